@@ -9,6 +9,16 @@ from statistics import mode
 
 from impaqmd.errors import InputError
 
+_MAGIC = {b"root\0": "root", b"PAR1\x15": "parquet", b"PK\x03\x04": "zip", b"\x89HDF": "HDF5"}
+_SUFFIXES = {
+    ".root": "root",
+    ".parquet": "parquet",
+    ".yoda": "yoda",
+    ".yaml": "hepdata",
+    ".yml": "hepdata",
+    ".json": "hepdata",
+}
+
 
 def plain(name: str) -> str:
     """A name without its letter case and the marks between its words."""
@@ -93,3 +103,21 @@ def places_of(data: Iterable[str | os.PathLike[str]]) -> list[tuple[Path, str | 
     if len(set(resolved)) < len(resolved):
         raise InputError(f"{mode(resolved)[0]} is given twice: its events would count twice")
     return places
+
+
+def kind_of(path: Path) -> str:
+    """root, parquet, yoda, hepdata or text: by how the file begins, or else by its suffix."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(5)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not start:
+        raise InputError(f"{path} is empty")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    marked = (kind for magic, kind in _MAGIC.items() if start.startswith(magic))
+    kind = next(marked, _SUFFIXES.get(suffix, "text"))
+    if kind in ("zip", "HDF5"):
+        what = "a workbook or zip archive" if kind == "zip" else "an HDF5 file"
+        raise InputError(f"{path} is {what}: save the table as CSV or Parquet")
+    return kind

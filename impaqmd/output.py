@@ -43,14 +43,17 @@ def new_file(
 
 
 @contextmanager
-def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+def new_folder(
+    path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+) -> Iterator[Path]:
     """Give an empty folder to fill, which becomes `path` if the block ends without an error.
 
     With `overwrite`, the files that we wrote there before are removed, and all others are kept.
+    A folder in which that would remove one of the `inputs` is refused.
     """
     target = Path(path).resolve()
     with claim(path) as work, _drafts(work) as drafts:
-        _check_folder(Path(path), overwrite)
+        _check_folder(Path(path), overwrite, inputs)
         draft = drafts / "new"
         draft.mkdir()
         yield draft
@@ -77,14 +80,9 @@ def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
 def check_folder(
     path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
 ) -> None:
-    """Raise now what `new_folder` would raise on entry, or if it would remove one of `inputs`."""
+    """Raise now what `new_folder` would raise on entry."""
     with claim(path):
-        target = Path(path).resolve()
-        doomed = {target, *(target / name for name in _ours(target))}
-        for source in inputs:
-            if Path(os.path.realpath(os.path.expanduser(source))) in doomed:  # noqa: PTH111
-                raise InputError(f"{source} is an input, and would be lost: give a new folder")
-        _check_folder(Path(path), overwrite)
+        _check_folder(Path(path), overwrite, inputs)
 
 
 def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
@@ -179,7 +177,12 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _check_folder(path: Path, overwrite: bool) -> None:
+def _check_folder(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
+    target = path.resolve()
+    doomed = {target, *(target / name for name in _ours(target))}
+    for source in inputs:
+        if Path(os.path.realpath(os.path.expanduser(source))) in doomed:  # noqa: PTH111
+            raise InputError(f"{source} is an input, and would be lost: give a new folder")
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file: give the name of a folder to write")
     if not path.exists() or not any(path.iterdir()):
@@ -190,7 +193,6 @@ def _check_folder(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} exists: add --overwrite to replace the result in it")
     if not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: {os.strerror(errno.EACCES)}")
-    _ours(path)
 
 
 def _files(folder: Path) -> set[str]:

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import NDArray
 
-MAGIC = b"PAR1\x15"
-"""How a Parquet file begins."""
 GROUP_BYTES = 2 << 20
 """The size in memory of a row group, which bounds what writing and reading hold."""
 
@@ -193,12 +191,6 @@ def check_name(output: PathLike) -> None:
     if Path(output).suffix.lower() in (".csv", ".tsv", ".txt", ".dat", ".root", ".h5", ".hdf5"):
         better = Path(output).with_suffix(".parquet")
         raise InputError(f"event tables are written as Parquet: name the output {better}")
-
-
-def is_parquet(path: Path) -> bool:
-    """Whether a file is named, or begins, as a Parquet file."""
-    with path.open("rb") as file:
-        return path.suffix.lower() == ".parquet" or file.read(5) == MAGIC
 
 
 def read_metadata(path: PathLike) -> Metadata | None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from impaqmd.checks import real
 from impaqmd.errors import InputError
 from impaqmd.names import listed
-from impaqmd.output import PathLike, check_folder, new_folder
+from impaqmd.output import PathLike, new_folder
 from impaqmd.progress import progress
 from impaqmd.recon.arrays import Array
 from impaqmd.recon.options import flag
@@ -93,8 +93,7 @@ def predict(
             if tables is not None:
                 if classes is None and percentiles is None:
                     raise InputError("--tables needs --classes or --percentiles")
-                check_folder(tables, overwrite=overwrite, inputs=inputs)
-                place = stack.enter_context(new_folder(tables, overwrite=overwrite))
+                place = stack.enter_context(new_folder(tables, overwrite=overwrite, inputs=inputs))
             prediction = Prediction(found, source, calibrate, weights, classes, percentiles)
             if tables is not None and prediction.classes:
                 write_classes(prediction.classes, place)

@@ -14,7 +14,7 @@ from impaqmd import __version__
 from impaqmd.checks import whole
 from impaqmd.errors import InputError
 from impaqmd.metadata import FORMAT, KEY, Metadata, event_count
-from impaqmd.names import places_of
+from impaqmd.names import kind_of, places_of
 from impaqmd.output import PathLike
 from impaqmd.progress import note, progress
 from impaqmd.sim import observables
@@ -24,7 +24,7 @@ from impaqmd.sim.lists.collision import collision
 from impaqmd.sim.lists.formats import read_blocks
 from impaqmd.sim.lists.stored import LISTS, Stored
 from impaqmd.sim.settings import SEED_LIMIT
-from impaqmd.table import is_parquet, new_table, read_metadata, to_batch, to_frame, write_table
+from impaqmd.table import new_table, read_metadata, to_batch, to_frame, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +111,7 @@ def _listed(data: Any) -> list[Any]:
 def _is_ours(data: Any, places: Sequence[tuple[Path, str | None]]) -> bool:
     if not places:
         return KEY in data.attrs
-    return any(is_parquet(path) and read_metadata(path) for path, _ in places)
+    return any(kind_of(path) == "parquet" and read_metadata(path) for path, _ in places)
 
 
 def _like(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -11,20 +11,9 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.metadata import KEY
-from impaqmd.names import places_of
+from impaqmd.names import kind_of, places_of
 from impaqmd.recon.read.bins import Bins, from_uhi
 from impaqmd.recon.read.sources import EventSource, MemorySource, ParquetSource, TextSource
-from impaqmd.table import MAGIC
-
-_MAGIC = {b"root\0": "root", MAGIC: "parquet", b"PK\x03\x04": "zip", b"\x89HDF": "HDF5"}
-_SUFFIXES = {
-    ".root": "root",
-    ".parquet": "parquet",
-    ".yoda": "yoda",
-    ".yaml": "hepdata",
-    ".yml": "hepdata",
-    ".json": "hepdata",
-}
 
 
 def locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSource | Bins]:
@@ -40,25 +29,8 @@ def locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSour
     return [_in_memory(items, names, truth)]
 
 
-def _kind(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            start = file.read(5)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not start:
-        raise InputError(f"{path} is empty")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    marked = (kind for magic, kind in _MAGIC.items() if start.startswith(magic))
-    kind = next(marked, _SUFFIXES.get(suffix, "text"))
-    if kind in ("zip", "HDF5"):
-        what = "a workbook or zip archive" if kind == "zip" else "an HDF5 file"
-        raise InputError(f"{path} is {what}: save the table as CSV or Parquet")
-    return kind
-
-
 def _files(places: list[tuple[Path, str | None]], truth: str | None) -> list[EventSource | Bins]:
-    kinds = [_kind(path) for path, _ in places]
+    kinds = [kind_of(path) for path, _ in places]
     if set(kinds) == {"parquet"} and not any(inside for _, inside in places):
         return [ParquetSource([path for path, _ in places])]
     return [

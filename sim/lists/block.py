@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.sim.beam import Beam
+from impaqmd.sim.constants import MASS
 from impaqmd.sim.particles import Particles
 
 FrameName = Literal["lab", "cm", "nn", "projectile"]
@@ -178,6 +179,11 @@ def checked(
         raise InputError(f"{label} has a nucleus with Z = {z[odd][0]:g} and A = {a[odd][0]:g}")
     if np.any((z != 0) & (mass <= 0)):
         raise InputError(f"{label} has a charged particle with no mass")
+    if (odd := (a > 0) & ((mass < 0.3 * a * MASS) | (mass > 3 * a * MASS))).any():
+        raise InputError(
+            f"{label} has a particle with A = {a[odd][0]:g} and a mass of {mass[odd][0]:.4g} MeV: "
+            "give masses in MeV or GeV, or leave them out"
+        )
     if not np.all(np.abs(momentum) < 1e18):
         raise InputError(f"{label} has a momentum too large to be one")
     return Particles(offsets, a.astype(np.int16), z.astype(np.int16), mass, momentum)

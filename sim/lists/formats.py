@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from impaqmd.errors import InputError
+from impaqmd.names import kind_of
 from impaqmd.sim.lists.block import Block, Lines
 from impaqmd.sim.lists.measured import open_table, read_measured
 from impaqmd.sim.lists.oscar import read_1997, read_2013
@@ -28,7 +29,7 @@ def read_blocks(
 ) -> Iterator[Block]:
     """The events of each file or DataFrame in turn. `columns` and `unit` are for tables."""
     for source, inside in places:
-        if isinstance(source, Path) and source.suffix.lower() not in (".parquet", ".root"):
+        if isinstance(source, Path) and kind_of(source) not in ("parquet", "root"):
             with open_text(source) as file:
                 lines = Lines(file, source)
                 first = next(iter(lines), "").strip()

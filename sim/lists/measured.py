@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.names import find_column, listing, matches
+from impaqmd.names import find_column, kind_of, listing, matches
 from impaqmd.sim.constants import MASS
 from impaqmd.sim.lists.block import (
     BLOCK_EVENTS,
@@ -62,10 +62,10 @@ def open_table(source: Any, tree: str | None = None) -> Table:
             list(frame.columns),
             lambda names: iter(pa.table(frame[list(names)]).to_batches(BLOCK_PARTICLES)),
         )
-    if source.suffix.lower() == ".parquet":
+    if (kind := kind_of(source)) == "parquet":
         tables = open_tables(source)
         return Table(str(source), tables.schema.names, tables.batches)
-    if source.suffix.lower() == ".root":
+    if kind == "root":
         from impaqmd.trees import Tree
 
         found = Tree.in_file(source, tree)
@@ -193,10 +193,10 @@ def _from_lists(
 
 def _scale(table: Table, name: str, unit: str | None) -> float:
     """From a column's unit to MeV."""
-    written = re.search(r"(?i)[MG]eV", name)
+    written = re.search(r"(?i)[kMG]eV", name)
     if not (written or unit):
         raise InputError(f"{table.label} does not give the unit of {name}: add --unit MeV or GeV")
-    return GEV if (written[0] if written else str(unit)).lower() == "gev" else 1.0
+    return {"k": 1 / GEV, "m": 1.0, "g": GEV}[(written[0] if written else str(unit))[0].lower()]
 
 
 def _angle_unit(table: Table, names: Mapping[str, str]) -> float:
@@ -225,7 +225,7 @@ def _from_angles(
     radians: float,
 ) -> NDArray[np.float64]:
     kinetic = values["ekin"].astype(float) * _scale(table, names["ekin"], unit)
-    if re.search(r"(?i)eV\W?(u|A|n|nucleon)\b|\bA[. ]?[MG]eV", names["ekin"]):
+    if re.search(r"(?i)eV\W?(u|A|n|nucleon)\b|\bA[. ]?[kMG]eV", names["ekin"]):
         kinetic = kinetic * np.maximum(a, 1)
     theta, phi = (values[role].astype(float) * radians for role in ("theta", "phi"))
     if np.any(kinetic < 0) or np.any((theta < 0) | (theta > np.pi + 1e-3)):

@@ -182,7 +182,9 @@ def test_measured_particles_in_every_form(measured, tmp_path, monkeypatch):
         pdg=10**9 + 10**4 * events.z.astype(int) + 10 * events.a
     )
     options = NAMED | {"frame": "lab", "unit": "GeV"}
-    for data in (table, angles, degrees, coded, tmp_path / "p.csv"):
+    kev = angles.drop(columns="Ekin (MeV/u)").assign(**{"Ekin (keV/u)": 1000 * kinetic})
+    table.to_parquet(tmp_path / "p.pq")
+    for data in (table, angles, degrees, kev, coded, tmp_path / "p.csv", tmp_path / "p.pq"):
         found = impaqmd.observe(data, **options)
         check(found, events)
         assert list(found.event) == list(range(100, 106))
@@ -208,6 +210,7 @@ def test_bad_tables_of_particles(measured):
         (table.drop(columns="A"), "identity"),
         (table.assign(Z=table.A + 1), "nucleus with Z"),
         (table.assign(A=0), "no mass"),
+        (table.assign(**{"mass (MeV)": table.A * 1.007}), "a mass of"),
         (table.assign(px=np.nan), "row 1"),
         (table.assign(b=table.px), "varies within"),
         (table.iloc[:0], "no events"),
