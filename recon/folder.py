@@ -5,10 +5,10 @@ result.json holds the whole result, and is all that `load` reads. docs/reconstru
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,20 +16,17 @@ from impaqmd import __version__
 from impaqmd.errors import InputError
 from impaqmd.output import PathLike
 from impaqmd.recon.arrays import Array
-from impaqmd.recon.blur import Blur
-from impaqmd.recon.classes import Classifier
 from impaqmd.recon.diagnostics import Diagnostics
-from impaqmd.recon.kernel import Kernel
-from impaqmd.recon.normalisation import Normalisation
-from impaqmd.recon.result import CentralityClass, FitSummary, Result
+from impaqmd.recon.result import CentralityClass, Result
 from impaqmd.recon.stored import read_record, write_b_table, write_rows
-from impaqmd.recon.summary import class_rows
+from impaqmd.recon.summary import as_text, class_rows
+from impaqmd.recon.verdict import CONVERGED
 
 if TYPE_CHECKING:
     from impaqmd.report import Section
 
 FORMAT = 1
-Record = TypeVar("Record")
+_LARGEST = 1e100
 _NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
 
 
@@ -63,31 +60,50 @@ def load_result(path: PathLike, commands: str = "reconstruct") -> Result:
 
 
 def _result(stored: dict[str, Any]) -> Result:
-    parts = {
-        "normalisation": _build(Normalisation, stored["normalisation"]),
-        "blur": _build(Blur, stored["blur"]),
-        "classes": [_build(CentralityClass, item) for item in stored["classes"]],
-        "fits": [_build(FitSummary, item) for item in stored["fits"]],
-        "classifier": stored["classifier"] and _build(Classifier, stored["classifier"]),
-        "kernel": _build(Kernel, stored["kernel"]),
-        "diagnostics": _build(Diagnostics, stored["diagnostics"]),
-    }
-    result = _build(Result, stored | parts)
-    local, size = result.kernel.local, len(result.observables)
-    if not np.isfinite(local).all() or len(local) != size * (size + 3) // 2:
-        raise ValueError("the kernel is not one of these observables")
+    """Keys that it does not know are passed over, and values that cannot be are refused."""
+    from cattrs import Converter, cols
+    from cattrs.errors import CattrsError
+
+    converter = Converter(detailed_validation=False)
+    converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
+    converter.register_structure_hook_func(lambda kind: kind == Array, _array)
+    converter.register_structure_hook(float, lambda value, _: float(np.asarray_chkfinite(value)))
+    try:
+        result = converter.structure(stored, Result)
+    except CattrsError as error:
+        raise ValueError(error) from None
+    with np.errstate(all="ignore"):
+        if not all(_soundness(result)):
+            raise ValueError("its parts do not fit together")
+    as_text(result)  # It reads all that a report would.
     return result
 
 
-def _build(kind: type[Record], stored: dict[str, Any]) -> Record:
-    """A dataclass from its stored fields. Keys that it does not know are passed over."""
-    values = {}
-    for field in fields(kind):  # type: ignore[arg-type]
-        if field.name in stored:
-            value = stored[field.name]
-            is_array = field.type in (Array, Array | None) and value is not None
-            values[field.name] = np.array(value, float) if is_array else value
-    return kind(**values)
+def _array(values: list[Any], _: object) -> Array:
+    return np.array(list(values), float)
+
+
+def _soundness(result: Result) -> Iterator[Any]:
+    """What must hold for `predict` and `reweight` to give numbers."""
+    kernel, rule, size = result.kernel, result.classifier, len(result.observables)
+    yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
+    yield len(kernel.local) == size * (size + 3) // 2
+    yield 0 < (b_max := result.geometry.b_max) < _LARGEST and 0 <= result.blur.value < 100 * b_max
+    yield 0 < result.normalisation.hundred_percent <= 1
+    tables = [kernel.local, kernel.covariance, *(item.density for item in result.classes)]
+    if kernel.correction is not None:
+        yield kernel.correction.shape[:-1] == (2,)
+        tables.append(kernel.correction)
+    yield len(result.classes) == (0 if rule is None else len(rule))
+    if rule is not None and (rule.rule == "kmeans" or rule.centres is not None):
+        centres, scale = np.asarray(rule.centres), np.asarray(rule.scale)
+        yield centres.shape == (len(rule), size) and scale.shape == (size,)
+        tables.append(centres / scale)
+    yield all((np.abs(table) < _LARGEST).all() for table in tables)
+    if result.status == CONVERGED:
+        yield np.isfinite(kernel.mean_centrality(kernel.mean)).all()
+    for item in result.classes:
+        yield item.density.shape == result.b.shape and item.density.min() >= 0 < item.density.max()
 
 
 def _plain(value: Any, *, drawn: bool = False) -> Any:

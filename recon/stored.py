@@ -55,7 +55,7 @@ def read_record(
             return build(stored)
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError):
         raise InputError(f"{file} is damaged, or not {what}") from None
     raise InputError(
         f"{file} has format {stored['format']}, and this impaqmd reads up to {newest}: "

@@ -109,7 +109,7 @@ def headline(result: Result) -> list[str]:
 
 def fit_statement(result: Result) -> str:
     """How well the spectrum is described."""
-    best = next(fit for fit in result.fits if fit.preferred)
+    (best,) = (fit for fit in result.fits if fit.preferred)
     chi2 = "" if result.chi2_reduced is None else f"reduced chi-square {result.chi2_reduced:.2f}, "
     return (
         f"{sum(fit.accepted for fit in result.fits)} of {len(result.fits)} fits are acceptable. "

@@ -120,3 +120,20 @@ def test_detectors(file, edits):
     with suppress(impaqmd.InputError):
         detector = impaqmd.Detector.load(file("d.toml", f"name ={text}", edits))
         assert impaqmd.Detector.load(json.loads(json.dumps(detector.as_dict()))) == detector
+
+
+@fuzz(250)
+@given(st.data())
+def test_results(tmp_path_factory, data):
+    """One value of result.json is replaced, at any depth."""
+    stored = part = json.loads((ROOT / "tests/reconstruction/result-format-1.json").read_text())
+    while isinstance(part, dict | list) and part and (part is stored or data.draw(st.booleans())):
+        keys = list(part) if isinstance(part, dict) else [0, -1]
+        parent, key = part, data.draw(st.sampled_from(keys))
+        part = parent[key]
+    parent[key] = data.draw(st.sampled_from([None, "x", -1, 0, 1e308, np.nan, [], {}, [[1]]]))
+    (path := tmp_path_factory.getbasetemp() / "result.json").write_text(json.dumps(stored))
+    with suppress(impaqmd.ImpaqmdError):
+        result = impaqmd.load(path)
+        found = result.predict({"n": [200, 100, 20], "pt": [60, 26, 4]})
+        assert (found[found["class"] >= 0] >= 0).all(axis=None) and "mean b" in str(result)
