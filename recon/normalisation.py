@@ -6,12 +6,13 @@ from typing import Any
 
 from impaqmd.errors import InputError
 from impaqmd.metadata import event_count
-from impaqmd.recon.options import Options
+from impaqmd.recon.options import Options, flag
 
 MB_PER_FM2 = 10.0
 _UNKNOWN_ANCHOR = 0.5
 """Stands in for the anchor when only the cross-section above the threshold is known. The b of a
 class does not depend on it, since the prior 2 pi b db is the same for any total."""
+_SCALES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
 _HOW = "--threshold X with --anchor SHARE or --sigma-above MB"
 
 
@@ -43,6 +44,7 @@ def normalise(
     b_max = options.b_max
     if options.sigma is not None:
         b_max = math.sqrt(options.sigma / MB_PER_FM2 / math.pi)
+    _check_scale(options)
     anchor = 1.0 if options.complete else options.anchor
     if metadata is not None:
         own_radius = _own_radius(metadata, options)
@@ -114,6 +116,18 @@ def refuse_matched(metadata: dict[str, Any] | None) -> None:
             "these events follow a b table, as a class does already: cutting them again would "
             "narrow it twice. Compare all of them with the class's data"
         )
+
+
+def _check_scale(options: Options) -> None:
+    """The default blur is in fm, so a cross-section in barns would not merely scale every b."""
+    if options.blur is not None or options.method == "paper":
+        return
+    for name, (low, high, unit) in _SCALES.items():
+        if (value := getattr(options, name)) is not None and not low <= value <= high:
+            raise InputError(
+                f"{flag(name)} {value:g} is no size of a nuclear collision: give it in {unit}, "
+                f"from {low:g} to {high:g}"
+            )
 
 
 def _own_radius(metadata: dict[str, Any], options: Options) -> float | None:
