@@ -78,6 +78,15 @@ def event_count(ranges: Iterable[Sequence[int]]) -> int:
     return sum(stop - first for first, stop in ranges)
 
 
+def detector_arrays(metadata: Metadata) -> list[dict[str, Any]] | None:
+    """The detector, empty if it sees everything. That of measured events is not known."""
+    detector = (metadata.get("settings") or {}).get("acceptance")
+    if not detector:
+        return [] if metadata.get("geometry") else None
+    ideal = {"theta": [0, 180], "phi": [0, 360], "charge": [1, 200], "thresholds": {}}
+    return [] if ideal | {"efficiency": 1} in detector["arrays"] else detector["arrays"]
+
+
 def with_ranges(metadata: Metadata, ranges: Sequence[Sequence[int]], rows: int) -> Metadata:
     """The metadata of other events of the same run."""
     settings = metadata.get("settings") or {}

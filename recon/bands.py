@@ -14,8 +14,6 @@ Z95 = 1.96
 METHOD_ERROR = (0.12, 0.10)
 """On the mean and the width, as shares of a class's smearing, at 95%. They are the errors that
 remain on generated events at the best blur, from scripts/measure_blur.py."""
-_CORRELATION = 0.1
-"""The uncertainty of that correlation, where the kernel fits the data exactly."""
 
 
 def band_terms(
@@ -44,7 +42,7 @@ def band_terms(
     by_fit = moments(geometry, np.array(found.fits))
     if method == "paper":
         return {"models": envelope(by_fit)}
-    terms = {"models": symmetric(Z95 * by_fit.std(axis=1))}
+    terms = {"models": np.maximum(symmetric(Z95 * by_fit.std(axis=1)), envelope(by_fit))}
     if counted:
         slopes = (moments(geometry, found.mean + 1e-3 * found.shifts) - centre[:, None]) / 1e-3
         terms["statistics"] = symmetric(Z95 * np.linalg.norm(slopes, axis=1))
@@ -55,10 +53,9 @@ def band_terms(
     # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
     smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
     terms["method"] = symmetric(np.outer(METHOD_ERROR, smear))
-    if found.off_ridge.any():
+    if found.doubt.any():
         # A spectrum barely shows how the fluctuations across its ridge go with b.
-        correlation = min(_CORRELATION + 2 * found.residual, 0.5)
-        terms["correlation"] = symmetric(np.outer([1, 0.5], correlation * found.off_ridge * smear))
+        terms["correlation"] = symmetric(np.outer([1, 0.5], found.doubt * smear))
     # Every b goes as the square root of the cross-section that the threshold keeps.
     errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
     for name, error in errors.items():

@@ -37,6 +37,8 @@ class Law(NamedTuple):
     rising_share: float
     down: float = 0.0
     up: float = 0.0
+    rising_up: float = 0.0
+    """In place of `up`, for a rising observable: its knee may hide a long tail."""
 
     def __call__(self, energy: float | None, b_max: float, resolution: float, kind: Kind) -> float:
         r = min(resolution, _MOST_RESOLUTION)
@@ -46,8 +48,8 @@ class Law(NamedTuple):
         return float(max((self.floor + self.slope * x) * size - share * r, 0))
 
 
-WITH_ENERGY = Law(0.37, 0.30, 0.68, 0.27, 0.52, 0.24, 0.51)
-WITHOUT_ENERGY = Law(0.38, 0.26, 0.72, 0.42, 0.68, 0.28, 0.53)
+WITH_ENERGY = Law(0.39, 0.24, 0.60, 0.29, 0.47, 0.19, 0.44, 1.94)
+WITHOUT_ENERGY = Law(0.40, 0.22, 0.58, 0.43, 0.62, 0.24, 0.56, 2.78)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +87,8 @@ def measured_blur(resolution: float, kind: Kind, energy: float | None, b_max: fl
     found = []
     for radius in [b_max] if b_max else [_TYPICAL_RADIUS, *RADII]:
         s = law(energy, radius, resolution * radius, kind)
-        changes = widening * np.array([0, -law.down, law.up]) * (s**2 + (resolution * radius) ** 2)
+        up = law.rising_up if kind == "rising" else law.up
+        changes = widening * np.array([0, -law.down, up]) * (s**2 + (resolution * radius) ** 2)
         found.append(np.sqrt(np.maximum(s**2 + changes, 0)) / (1 if b_max else radius))
     origin = "measured with our generator, " + (
         f"for {energy:g} MeV/u"

@@ -6,7 +6,7 @@ local table (see `kernel.to_local`) of shape (..., columns, nodes).
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,8 @@ class Curves(ABC):
     """The size of each observable."""
     exponential: tuple[bool, ...]
     """Which means follow Eq. 11. Those that rise or may be negative are plain polynomials."""
+    plateau: float | None = field(default=None, kw_only=True)
+    """A centrality at which every curve has levelled off, and beyond which it is constant."""
 
     @property
     def size(self) -> int:
@@ -83,6 +85,8 @@ class Curves(ABC):
     def _design(self) -> Array:
         """Shape (parameters, columns, nodes)."""
         t = nodes(self.count) ** 2 / self.reach
+        if self.plateau is not None:
+            t = 1 - np.maximum(1 - t * self.reach / self.plateau, 0) ** 2
         order = np.arange(max(self.column_degrees) + 1)
         held = legvander(2 * np.minimum(t, 1) - 1, order[-1]).T
         straight = held + np.outer(order * (order + 1), np.maximum(t - 1, 0))

@@ -1,8 +1,8 @@
 """What every reader gives the reconstruction: a list of events, or a histogram."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,10 @@ class Events:
         """The position of the observable that a user means by `name`, in any letter case."""
         return position(name, self.names)
 
+    def without(self, k: int) -> Self:
+        """The same events, less observable k."""
+        return replace(self, names=_less(self.names, k), values=np.delete(self.values, k, axis=1))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Histogram:
@@ -52,6 +56,23 @@ class Histogram:
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""
         return position(name, self.names, self.aliases)
+
+    def without(self, k: int) -> Self:
+        """The same events, summed over observable k."""
+        return replace(
+            self,
+            names=_less(self.names, k),
+            edges=_less(self.edges, k),
+            integer=_less(self.integer, k),
+            contents=self.contents.sum(axis=k),
+            variances=None if self.variances is None else self.variances.sum(axis=k),
+            truth=self.truth and (self.truth[0], self.truth[1].sum(axis=k)),
+            aliases={name: j - (j > k) for name, j in self.aliases.items() if j != k},
+        )
+
+
+def _less(items: tuple[Any, ...], k: int) -> tuple[Any, ...]:
+    return items[:k] + items[k + 1 :]
 
 
 def position(name: str, names: Sequence[str], aliases: Mapping[str, int] | None = None) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from impaqmd.recon.bands import band, band_terms, density_band
 from impaqmd.recon.blur import Blur
+from impaqmd.recon.direction import looks_mirrored
 from impaqmd.recon.ensemble import Ensemble
 from impaqmd.recon.geometry import Geometry
 from impaqmd.recon.normalisation import Normalisation
@@ -16,7 +17,6 @@ from impaqmd.recon.sorting import Sorting
 from impaqmd.recon.truth import Truth
 
 TRUTH_BINS = 50
-_POOR_RESIDUAL = 0.15
 
 
 def describe_classes(
@@ -120,19 +120,15 @@ def remarks(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> li
             f"The threshold keeps only {kept:.1%} of the recorded events, less than its anchor: "
             "that holds only if some of those beyond it are not collisions."
         )
-    if len(sample.names) > 1 and fit.residual() > _POOR_RESIDUAL:
+    if looks_mirrored(ensemble.window) and (options.rising or options.falling):
         notes.append(
-            f"At fixed {name}, the later observables are far from Gaussian, which widens the bands "
-            "of classes that lie side by side. Leaving one out may give a sharper result."
+            f"Events crowd on the central side of {name}, and not as usual on the peripheral side: "
+            "check --rising and --falling."
         )
-    central, middle, far = ensemble.window.value_at(
-        np.array([0.02, 0.5, 0.98]) * ensemble.window.anchor
-    )
-    if abs(middle - central) < 0.7 * abs(far - middle) and ensemble.window.anchor > 0.5:
-        way = "rise" if sample.axes[0].rising else "fall"
+    if ensemble.whole:
         notes.append(
-            f"Events crowd on the central side of {name}, and not as usual on the peripheral side. "
-            f"It was taken to {way} with b, which the spectrum cannot check: see --rising."
+            f"{name} may saturate, so {len(ensemble.whole)} fit(s) of its whole spectrum, with "
+            "nothing pooled, are averaged with the others."
         )
     if fit.pile_up > 0:
         note = f"Pile-up makes up {fit.pile_up:.2%} of the events. It is modelled in the fit"

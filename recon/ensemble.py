@@ -3,7 +3,7 @@
 A better chi-square is not a better b, so every acceptable fit counts equally in the result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.curves import PaperCurves
+from impaqmd.recon.far_knee import far_knee_fits
 from impaqmd.recon.fit import Fit, Likelihood, descend, polish, refit
 from impaqmd.recon.options import Options
 from impaqmd.recon.pilot import families, first_guess, pilot
@@ -34,10 +35,14 @@ class Ensemble:
     """If there are none, `preferred` is merely the best."""
     preferred: Fit
     """The acceptable fit that is shown, and whose chi-square is quoted."""
+    whole: Sequence[Fit] = ()
+    """For an observable that saturates: the acceptable fits with nothing pooled."""
 
     @property
     def members(self) -> list[Fit]:
-        return self.accepted or [self.preferred]
+        """What is averaged. Each of the `whole` fits counts as much as all the others together."""
+        pooled = self.accepted or [self.preferred]
+        return [*pooled, *list(self.whole) * len(pooled)]
 
 
 def best_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:
@@ -59,7 +64,9 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
         advance(1)
     fits = [polish(fit) for fit in fits]
     accepted = _acceptable(fits)
-    return Ensemble(window, fits, accepted, min(accepted or fits, key=_information))
+    preferred = min(accepted or fits, key=_information)
+    whole = far_knee_fits(window, preferred) if accepted and options.degrees is None else []
+    return Ensemble(window, fits, accepted, preferred, _acceptable(whole))
 
 
 def paper_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:

@@ -28,6 +28,7 @@ def cumulative(family: Family, edges: Array, mean: Array, variance: Array) -> Ar
     if family == "gaussian":
         return ndtr((x - mean) / np.sqrt(variance))
     if family == "gamma":
+        mean = np.maximum(mean, 1e-6 * np.sqrt(variance))  # A plain polynomial may pass through 0.
         return _gamma(mean**2 / variance, np.maximum(x, 0) * (mean / variance))
     return _discrete(edges, mean, variance / mean)
 

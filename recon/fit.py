@@ -4,6 +4,7 @@ Fisher scoring with exact derivatives does the descent. MINUIT confirms the mini
 covariance, in variables that the Fisher matrix has made independent.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -222,11 +223,10 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
     """Go from the kernel nearest to `local` to the minimum, by damped Fisher scoring."""
     parameters = np.append(likelihood.curves.nearest(local), [pile_up] * likelihood.has_pile_up)
     damping, converged = 1e-4, False
-    with np.errstate(all="ignore"):
+    # A kernel that has shrunk to a point has a singular Fisher matrix.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         cost, gradient, fisher = likelihood.expand(parameters)
-        if not np.isfinite(cost + fisher.sum()):
-            return Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
-        for _ in range(MOST_STEPS):
+        for _ in range(MOST_STEPS if np.isfinite(cost + fisher.sum()) else 0):
             free = np.ones(len(parameters), bool)
             free[-1] = not (likelihood.has_pile_up and parameters[-1] <= 0 and gradient[-1] > 0)
             slope, curvature = gradient[free], fisher[np.ix_(free, free)]
@@ -244,7 +244,9 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
                 damping *= max(0.1, 1 - (2 * gain - 1) ** 3)
             else:
                 damping = max(5 * damping, 1e-7)
-    return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
+        if np.isfinite(cost + fisher.sum()):
+            return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
+    return Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
 
 
 def refit(fit: Fit, **changes: Any) -> Fit:

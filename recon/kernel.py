@@ -91,15 +91,16 @@ class Kernel:
         passed = selection(dict(zip(self.names, x, strict=True)))
         return np.bincount(node, table[level, node] * passed, len(self.mean)) / draws
 
-    def posteriors(self, values: Array, *, cautious: bool = False) -> Iterator[Array]:
+    def posteriors(self, values: Array, *, trust: float | None = None) -> Iterator[Array]:
         """P(node | X) for events of shape (events, observables), some thousands at a time.
 
-        If `cautious`, events in the pooled periphery are judged by their first observable alone.
-        Only its spectrum is matched there, so the others would claim a precision never fitted.
+        With a `trust`, the later observables' likelihood is raised to that power, and in the pooled
+        periphery left out. Only the first one's spectrum is matched there, so the others would
+        claim a precision never fitted.
         """
         levels, table = self._table
-        size = len(self.names)
-        normalisation = self.local[size + 1 : 2 * size].sum(0) / 2
+        size, power = len(self.names), 1.0 if trust is None else trust
+        normalisation = power * self.local[size + 1 : 2 * size].sum(0) / 2
         prior = np.log(node_weights(len(self.mean))) - normalisation
         log_first = np.where(table > 1e-13, np.log(np.maximum(table, 1e-13)), -1e4) + prior
         log_first = log_first.astype(np.float32)
@@ -109,7 +110,8 @@ class Kernel:
             x = np.clip(values[start : start + _BLOCK], low, high)
             log_p = log_first[np.searchsorted(borders, x[:, 0])]
             centred = np.column_stack([x - self.mean[0], np.ones(len(x))]).astype(np.float32)
-            if cautious:
+            if trust is not None:
+                centred *= np.sqrt(trust)
                 pooled = self._pooled(x[:, 0])
                 centred[pooled] = 0
                 log_p[pooled] += normalisation

@@ -21,6 +21,8 @@ class Options:
     only one, or multiplicity and pt_total in our own event tables."""
     rising: Sequence[str] | None = None
     """Observables that rise with b, such as forward energy. All others fall."""
+    falling: Sequence[str] | None = None
+    """Observables that fall with b, where their spectrum or a detector leaves that in doubt."""
     classes: int | None = None
     """Sort events into this many classes by K-means. Default: 5."""
     percentiles: Sequence[float] | None = None
@@ -67,7 +69,7 @@ class Options:
     """A condition that events must meet, such as "trigger == 1 and abs(vz) < 2"."""
 
     def __post_init__(self) -> None:
-        for name in ("observables", "rising", "percentiles", "cuts", "degrees"):
+        for name in ("observables", "rising", "falling", "percentiles", "cuts", "degrees"):
             if (value := getattr(self, name)) is not None:
                 items = [value] if isinstance(value, str | Real) else value
                 object.__setattr__(self, name, tuple(items) or None)

@@ -1,6 +1,7 @@
 """A reconstruction applied to single events: the posterior of b under its kernel."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from impaqmd.recon.result import Result
 
 _THINNING = 4
 """Quantiles are interpolated between every so many points of the table of b."""
+_HALF_TRUST = 0.2
+"""At this residual of the fit, the later observables count for half."""
 
 
 def posterior_batches(
@@ -32,17 +35,23 @@ def posterior_batches(
 
 
 def _impact_parameters(result: Result, values: Array, level: float) -> Array:
-    """The posterior mean of b and the ends of its central interval: shape (3, events)."""
+    """The posterior mean of b and the ends of its central interval: shape (3, events).
+
+    The interval holds the blur's range too, by a three-point Gaussian rule.
+    """
     geometry, kernel = result.geometry, result.kernel
     below = geometry.node_cumulatives(len(kernel.mean))
     means = np.trapezoid(1 - below, geometry.b).astype(np.float32)
+    others = (replace(geometry, blur=s) for s in (result.blur.low, result.blur.high))
+    below = (4 * below + sum(other.node_cumulatives(len(kernel.mean)) for other in others)) / 6
     below, b = below[:, ::_THINNING].astype(np.float32), geometry.b[::_THINNING]
     spread: Array | slice = slice(None)
     if values.shape[1] == 1:
         distinct, spread = np.unique(values[:, 0], return_inverse=True)
         values = distinct[:, None]
     parts = [np.empty((3, 0))]
-    for posterior in kernel.posteriors(values, cautious=True):
+    trust = 1 / (1 + (result.residual / _HALF_TRUST) ** 2)
+    for posterior in kernel.posteriors(values, trust=trust):
         cumulative, rows = posterior @ below, np.arange(len(posterior))
         ends = []
         for share in ((1 - level) / 2, (1 + level) / 2):

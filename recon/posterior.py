@@ -1,6 +1,7 @@
 """Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from impaqmd.recon.arrays import Array
 from impaqmd.recon.fit import Fit
 from impaqmd.recon.geometry import Distribution, Geometry, node_weights, nodes
 from impaqmd.recon.kernel import Kernel, from_local
+from impaqmd.recon.ridge import doubts
 from impaqmd.recon.sorting import Singles
 
 _PERIPHERY_FACTOR = 3.0
@@ -27,10 +29,8 @@ class Acceptances:
     periphery: Array
     """Its change if the pooled periphery resolves b much less well than its border does."""
 
-    off_ridge: Array
-    """For each class, the mean distance of its events from the ridge, in standard deviations."""
-    residual: float
-    """Of the preferred fit."""
+    doubt: Array
+    """Of each class's mean b, from its place across the ridge, in units of its smearing."""
 
     @property
     def mean(self) -> Array:
@@ -69,11 +69,10 @@ def acceptances(
     slopes = np.tensordot((vectors * np.sqrt(np.abs(values))).T, slopes, 1)
     shifts = np.einsum("pqn,kqn->pkn", slopes, np.tensordot(members[:-1], score, 1))
 
-    tables = [integrate(fit) for fit in fits]
+    tables = list(map(cache(integrate), fits))
     periphery = integrate(preferred, _PERIPHERY_FACTOR) - tables[fits.index(preferred)]
-    scores = (members[:-1] * found.share) @ cells.normal_scores() / shares[:-1, None]
-    off_ridge = np.linalg.norm(scores, axis=1)
-    return Acceptances(tables, shifts, periphery, off_ridge, preferred.residual())
+    doubt = np.linalg.norm(doubts(found, members, preferred), axis=1)
+    return Acceptances(tables, shifts, periphery, doubt)
 
 
 def balance(table: Array, shares: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The reconstruction from end to end: spectrum > kernel fit > classes > P(b | class)."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from impaqmd.recon.blur import Blur, given_blur, measured_blur, traits
 from impaqmd.recon.data import Events, Histogram
 from impaqmd.recon.describe import describe_classes, describe_fits, remarks
 from impaqmd.recon.diagnostics import diagnose
+from impaqmd.recon.direction import check_crowding, directions
 from impaqmd.recon.ensemble import best_ensemble, paper_ensemble
 from impaqmd.recon.kernel import Kernel
 from impaqmd.recon.normalisation import Normalisation, normalise
@@ -22,6 +23,7 @@ from impaqmd.recon.options import MOST_OBSERVABLES, Options
 from impaqmd.recon.posterior import combined_kernel
 from impaqmd.recon.read import read
 from impaqmd.recon.result import RejectedFit, Result
+from impaqmd.recon.ridge import misleading
 from impaqmd.recon.sample import Sample, as_sample
 from impaqmd.recon.sorting import singles, sort, without_pile_up
 from impaqmd.recon.spectrum import Window
@@ -82,6 +84,8 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
     blur = _blur(kernel, sample, options, metadata, normalisation.b_max)
     # The paper's method shows its best fit even where it accepts none.
     sorting = sort(found, options, kernel) if status == CONVERGED or not ours else None
+    if ours and sorting is not None and (k := misleading(sorting, fit)):
+        return _reconstruct(*_without(k, data, options))
     classes = []
     if sorting is not None:
         truth = true_classes(data, sorting)
@@ -114,6 +118,22 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
     )
 
 
+def _without(
+    k: int, data: Events | Histogram, options: Options
+) -> tuple[Events | Histogram, Options]:
+    """The data and the options with observable k left out, and a note that says so."""
+    note = (
+        f"{data.names[k]} is left out: at fixed {data.names[0]} it is far from Gaussian, so the "
+        "spectrum cannot tell how it goes with b."
+    )
+    rising, falling = (
+        [name for name in names or () if data.index(name) != k]
+        for names in (options.rising, options.falling)
+    )
+    rest = replace(data.without(k), notes=[*data.notes, note])
+    return rest, replace(options, rising=rising, falling=falling)
+
+
 def _window(
     data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
 ) -> tuple[Window, Normalisation]:
@@ -123,7 +143,7 @@ def _window(
     if isinstance(data, Events) and len(data.values) < FEWEST_EVENTS:
         raise InputError(f"too few events: {len(data.values)}, and {FEWEST_EVENTS} are needed")
     limits = [x for x in (options.threshold, options.upper) if x is not None]
-    sample = as_sample(data, _directions(data, options, metadata), limits)
+    sample = as_sample(data, directions(data, options, metadata), limits)
     name, size = sample.names[0], sample.axes[0].size
     start = 0 if options.upper is None else sample.bins_within(options.upper, inclusive=False)
     stop = size if options.threshold is None else sample.bins_within(options.threshold)
@@ -140,7 +160,9 @@ def _window(
     if events < FEWEST_EVENTS * (1 - 1e-9):
         where = f" in the range of {name} that the limits leave" * bool(limits)
         raise InputError(f"too few events: {events:.0f}{where}, and {FEWEST_EVENTS} are needed")
-    return Window(sample, start, stop, normalisation.anchor), normalisation
+    window = Window(sample, start, stop, normalisation.anchor)
+    check_crowding(window, data, options, metadata)
+    return window, normalisation
 
 
 def _blur(
@@ -160,19 +182,3 @@ def _blur(
         radius = 1.2 * sum(int(mass) ** (1 / 3) for mass in masses)
         resolution, b_max = resolution * b_max / radius, radius
     return measured_blur(resolution, kind, options.energy or settings.get("energy"), b_max)
-
-
-def _directions(
-    data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
-) -> list[bool]:
-    """Which observables rise with b."""
-    known = metadata or {}
-    named = {data.index(name) for name in options.rising or ()}
-    for k in named:
-        if data.names[k] in known.get("falling", ()):
-            raise InputError(f"{data.names[k]} falls with b: leave it out of --rising")
-    rising = [k in named or name in known.get("rising", ()) for k, name in enumerate(data.names)]
-    first = data.names[0]
-    if first in known.get("units", ()) and not (rising[0] or first in known.get("falling", ())):
-        raise InputError(f"{first} neither only rises nor only falls with b: put another first")
-    return rising

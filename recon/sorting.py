@@ -24,6 +24,9 @@ _LEVELS = 30_000
 """The steps of sqrt(c_b) at which a percentile of several observables may end."""
 _LEAST_PURITY = 0.1
 """Events are left out from where fewer than this share are single collisions."""
+_PAST_THE_PEAK = 0.95
+"""A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b.
+It is no class of its own."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,8 @@ def _choose_classes(found: Singles, options: Options, kernel: Kernel) -> Classif
     else:
         scale = np.array([np.ptp(_quantiles(x, weights, [0.01, 0.99])) for x in points.T])
         scale = np.where(scale > 0, scale, 1.0)
+        if sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
+            points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
     widths = np.abs(np.diff(sample.edges[found.cells.bounds]))[found.cells.bin[usable]]
     count = options.classes or DEFAULT_CLASSES
     classifier = by_kmeans(limits, points, widths, weights, scale, count)

@@ -33,7 +33,8 @@ def measure(k: int, run: Run) -> Iterator[dict]:
                 continue
             table = result.table().filter(regex="^(class|b_mean|b_std|true)")
             table[["unblurred_b_mean", "unblurred_b_std"]] = with_blur(result, 0)
-            yield from (case | {"status": result.status} | row for row in table.to_dict("records"))
+            case |= {"status": result.status, "left_out": len(names) - len(result.observables)}
+            yield from (case | row for row in table.to_dict("records"))
 
 
 def summarise(classes: pd.DataFrame) -> dict[str, float]:
@@ -41,6 +42,7 @@ def summarise(classes: pd.DataFrame) -> dict[str, float]:
     fits = classes.groupby(["run", "detector", "observables"]).status.first()
     found = classes[classes.status == "converged"]
     row = {"fits": len(fits), "converged": (fits == "converged").sum()}
+    row["with_one_left_out"] = (found[found["class"] == 0].left_out > 0).sum()
     errors = {
         "mean_error": found.b_mean - found.true_b_mean,
         "width_error": found.b_std / found.true_b_std - 1,

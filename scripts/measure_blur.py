@@ -16,7 +16,7 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares
 
 from impaqmd import style
-from impaqmd.errors import FitError
+from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.blur import Law, traits
 from impaqmd.recon.result import Result
@@ -30,6 +30,8 @@ OBSERVABLES = (
     ("multiplicity", "et_light", "z_bound"),
     ("z_bound",),
 )
+SKEWED = ("z_max", "z_forward")
+"""Poor first observables, with long tails. They set the range for rising ones, and not the law."""
 BLURS = np.arange(0, 2, 0.05)
 
 
@@ -46,8 +48,8 @@ class Case(NamedTuple):
 def measure(run: Run) -> Iterator[Case]:
     for detector, events in tables(run):
         # A beam hole hides the largest fragment, after which z_bound no longer rises with b.
-        for names in OBSERVABLES if detector == "none" else OBSERVABLES[:4]:
-            with suppress(FitError):
+        for names in (*OBSERVABLES, *zip(SKEWED)) if detector == "none" else OBSERVABLES[:4]:
+            with suppress(ImpaqmdError):
                 row = {"run": str(run), "detector": detector, "observables": " ".join(names)}
                 yield scan(reconstruct(events, names), row | {"energy": run.energy})
 
@@ -89,16 +91,15 @@ def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
         return np.array(list(map(law, energies, table.b_max, table.resolution, table.kind)))
 
     def errors(coefficients: np.ndarray) -> np.ndarray:
-        return np.ravel(
-            [case.errors(s) for case, s in zip(cases, blurs(coefficients), strict=True)]
-        )
+        found = [case.errors(s) for case, s in zip(cases, blurs(coefficients), strict=True)]
+        return np.array(found)[~table.observables.isin(SKEWED)].ravel()
 
     found = least_squares(errors, [0.3, 0.3, 0.5, 0.1, 0.1], loss="soft_l1", f_scale=0.1).x
     s = blurs(found)
-    down, up = np.quantile(
-        (table.best_blur**2 - s**2) / (s**2 + table.resolution**2), [0.025, 0.975]
-    )
-    return Law(*found, -down, up), s
+    excess = (table.best_blur**2 - s**2) / (s**2 + table.resolution**2)
+    rising = table.kind == "rising"
+    ups = (excess[part].quantile(0.975) for part in (~rising, rising))
+    return Law(*found, -excess.quantile(0.025), *ups), s
 
 
 def draw(table: pd.DataFrame) -> Figure:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import event_count
+from impaqmd.metadata import detector_arrays, event_count
 from impaqmd.names import listing
 from impaqmd.recon.arrays import Array
 from impaqmd.recon.learn.features import Features
@@ -19,9 +19,10 @@ from impaqmd.recon.read import EventSource
 
 CURE = "train through the data's detector, or add --calibrate"
 _MOST_OUTSIDE = 0.1
-PLAIN, NOTABLE = 1.1, 0.3
+PLAIN, NOTABLE = 1.1, 0.4
 """Shifts from the ridge, in standard deviations of one event. Other forces and cross-sections
-mostly lie between the two, and other detectors beyond."""
+mostly lie between the two, and bias b by 0.2 fm. So does a loss of 10% of the particles, which
+biases it by 0.6 fm: only our own runs can be known to have no such loss."""
 _COMPARED, _SLICES = 4096, 20
 
 
@@ -61,7 +62,7 @@ class Domain:
         for name in ("projectile", "target", "energy"):
             if ours.get(name) and theirs.get(name) and ours[name] != theirs[name]:
                 return f"its {name} is {theirs[name]}, and the training's {ours[name]}"
-        arrays = _arrays(self.origin), _arrays(other)
+        arrays = detector_arrays(self.origin), detector_arrays(other)
         if None not in arrays and arrays[0] != arrays[1]:
             return "it was seen through another detector"
         return None
@@ -69,15 +70,6 @@ class Domain:
     def check_origin(self, source: EventSource) -> None:
         if difference := self.other_origin(source):
             raise InputError(f"the model does not fit {source.label}: {difference}; {CURE}")
-
-
-def _arrays(origin: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The detector, empty if it sees everything. That of measured events is not known."""
-    detector = (origin["settings"] or {}).get("acceptance")
-    if not detector:
-        return [] if origin["geometry"] else None
-    ideal = {"theta": [0, 180], "phi": [0, 360], "charge": [1, 200], "thresholds": {}}
-    return [] if ideal | {"efficiency": 1} in detector["arrays"] else detector["arrays"]
 
 
 class Comparison:

@@ -11,7 +11,7 @@ from impaqmd.progress import note
 from impaqmd.recon.arrays import Array
 from impaqmd.recon.learn.calibration import Window, calibrate
 from impaqmd.recon.learn.classes import Classes, borders, describe
-from impaqmd.recon.learn.domain import CURE, NOTABLE, Comparison
+from impaqmd.recon.learn.domain import CURE, NOTABLE, PLAIN, Comparison, origin_of
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.target import target_of
 from impaqmd.recon.normalisation import refuse_matched
@@ -77,7 +77,10 @@ class Prediction:
                 b[0] = estimate.clip(*model.limits_)
             comparison.add(model.features_.totals(x), estimate)
             yield batch, b, labels
-        if not calibration and (difference := comparison.difference()):
+        generated = model.domain_.origin["geometry"] and origin_of(self.source, 0)["geometry"]
+        if not calibration and (
+            difference := comparison.difference(PLAIN if generated else NOTABLE)
+        ):
             raise InputError(f"the model does not fit {self.source.label}: {difference}; {CURE}")
         if not calibration and (difference := comparison.difference(NOTABLE)):
             note(f"On average {difference}: --calibrate would remove the bias that this brings.")

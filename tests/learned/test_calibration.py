@@ -112,3 +112,11 @@ def test_events_out_of_range_are_counted(model, fresh, capsys):
         "2 of 50 events lie outside the training range, most of them in z"
         in capsys.readouterr().err
     )
+
+
+def test_a_loss_of_efficiency_in_measured_events_stops_the_prediction(model, fresh):
+    """It biases b, but shifts the events off their ridge by less than another force."""
+    lossy = fresh.assign(n=0.93 * fresh.n)
+    with pytest.raises(impaqmd.InputError, match=r"n is 0.\d standard deviations below"):
+        impaqmd.predict(model, lossy)
+    assert linear.error(impaqmd.predict(model, lossy, calibrate="training"), fresh) < 0.42

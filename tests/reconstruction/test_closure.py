@@ -1,12 +1,13 @@
 """The whole reconstruction on events of known kernels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import impaqmd
-from impaqmd.errors import FitError
+from impaqmd.errors import FitError, InputError
 from reconstruction.known import B_MAX, WHOLE, assert_true, column, events
 
 BLIND = WHOLE | {"truth": None}
@@ -66,6 +67,63 @@ def test_direction_that_looks_mirrored_is_remarked_on(table, result):
     mirrored = impaqmd.reconstruct(table[:20_000], observables="n", rising="n", **BLIND)
     assert any("--rising" in note for note in mirrored.notes)
     assert result.notes == []
+
+
+def test_a_forgotten_rising_is_refused(table):
+    mirrored = 300 - table.n[:20_000].rename("n")
+    with pytest.raises(InputError, match="crowd at high n, as peripheral ones do: add --rising n"):
+        impaqmd.reconstruct(mirrored, **BLIND)
+    with pytest.raises(FitError, match="falls by only"):
+        impaqmd.reconstruct(mirrored, falling="n", **BLIND)
+
+
+def saturating(count=200_000):
+    """An energy that levels off at 65% centrality, with a width that grows with it."""
+    random = np.random.default_rng(7)
+    c = random.random(count)
+    mean = 70 - 50 * np.maximum(1 - c / 0.65, 0) ** 2
+    return pd.DataFrame({"b": B_MAX * np.sqrt(c), "e": random.normal(mean, 0.45 * np.sqrt(mean))})
+
+
+def test_the_band_holds_an_observable_that_saturates():
+    options = WHOLE | {"observables": "e", "rising": "e", "percentiles": [10, 30, 40, 50, 60]}
+    found = impaqmd.reconstruct(saturating(), **options).table()
+    for name in ("b_mean", "b_std"):
+        assert found[f"true_{name}"].between(found[f"{name}_low"], found[f"{name}_high"]).all()
+    assert (found.b_mean - found.true_b_mean).abs().max() < 0.45
+
+
+def test_the_tail_past_a_peak_is_no_class():
+    table = saturating(30_000)
+    fused = table.index[table.b < 4][:200]
+    table.loc[fused, "e"] = np.linspace(90, 130, 200)
+    assert_true(
+        impaqmd.reconstruct(table, observables="e", rising="e", **WHOLE), mean=0.6, width=0.5
+    )
+
+
+def test_an_observable_with_two_branches_is_left_out():
+    """The largest fragment, which a detector sees in some events, and more often at large b."""
+    table, random = events(30_000, fano=5), np.random.default_rng(8)
+    seen = random.random(len(table)) < 1 / (1 + np.exp(1.5 * (5 - table.b)))
+    table["z"] = np.where(seen, 25 + table.b, 3) + random.normal(size=len(table))
+    alone = impaqmd.reconstruct(table, observables="n", **WHOLE)
+    binned = np.histogram2d(table.n, table.z, 80)
+    for data in (table, binned):
+        result = impaqmd.reconstruct(data, observables=["n", "z"], rising="z", **BLIND)
+        assert result.observables == ("n",) and any("z is left out" in x for x in result.notes)
+        np.testing.assert_allclose(column(result, "b_mean"), column(alone, "true_b_mean"), atol=0.3)
+
+
+def test_a_singular_fit_fails_in_a_line(table, monkeypatch):
+    """As when a kernel shrinks to a point, on a value that most events have."""
+
+    def singular(_, parameters):
+        return 1.0, np.ones(len(parameters)), np.ones((len(parameters),) * 2)
+
+    monkeypatch.setattr("impaqmd.recon.fit.Likelihood.expand", singular)
+    with pytest.raises(FitError, match="did not converge"):
+        impaqmd.reconstruct(table.n, **BLIND)
 
 
 def test_trigger_losses_below_the_threshold_do_not_matter(table):

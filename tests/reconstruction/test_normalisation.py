@@ -93,6 +93,7 @@ def test_our_own_trigger_is_anchored_by_the_events_generated(table):
         ({"rows": 200_000}, {}, "of its 200,000 rows"),
         ({}, {"select": "b < 8"}, "may not be geometric"),
         ({}, {"rising": "multiplicity"}, "falls with b"),
+        ({"settings": {"acceptance": {"arrays": [{}]}}}, {"observables": "z_bound"}, "detector"),
         ({}, {"observables": "other"}, "put another first"),
     ],
 )

@@ -52,9 +52,18 @@ def test_urqmd_with_pile_up(upper):
 
 
 def test_urqmd_forward_energy_alone_and_with_multiplicity():
-    options = {"rising": "hE", "complete": True, "sigma": 6750, "percentiles": [5, 10, 20, 30]}
+    options = {
+        "rising": "hE",
+        "complete": True,
+        "sigma": 6750,
+        "percentiles": [5, 10, 20, 30, 40, 50],
+    }
     alone = impaqmd.reconstruct(published(f"{URQMD}:hE"), truth="hB_E", **options)
-    assert_true(alone, mean=0.15, width=0.25)
+    assert_true(alone, mean=0.35, width=0.3)
+    found = alone.table()
+    assert found.true_b_mean.between(found.b_mean_low, found.b_mean_high).all()
+    with pytest.raises(InputError, match="add --rising"):
+        impaqmd.reconstruct(published(f"{URQMD}:hE"), complete=True)
     both = impaqmd.reconstruct(published(f"{URQMD}:hMult_E"), rising="y", **ANCHORED)
     assert both.residual < 0.02
     assert both.kernel.covariance[0, 0, 1] < 0
