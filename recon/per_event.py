@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from impaqmd.recon.arrays import Array
 from impaqmd.recon.normalisation import refuse_matched
@@ -26,12 +27,10 @@ def posterior_batches(
     names = [source.find(name) for name in result.observables]
     for batch in source.batches(names, keep=keep):
         values = np.column_stack([source.numbers(batch, name) for name in names])
-        labels = classifier.label(values, result.kernel)
-        yield (
-            batch,
-            np.where(labels >= 0, _impact_parameters(result, values, level), np.nan),
-            labels,
-        )
+        with threadpool_limits(1):  # The matrices are small: threads gain nothing.
+            labels = classifier.label(values, result.kernel)
+            b = _impact_parameters(result, values, level)
+        yield batch, np.where(labels >= 0, b, np.nan), labels
 
 
 def _impact_parameters(result: Result, values: Array, level: float) -> Array:

@@ -16,16 +16,17 @@ Row = tuple[str, float, str, str]
 
 # A child inherits the peak memory of its parent, so a small process stands between.
 _MEASURE = """
-import os, subprocess, sys
+import os, subprocess, sys, time
+start = time.perf_counter()
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 _, status, used = os.wait4(child.pid, 0)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.6))
+print(time.perf_counter() - start, used.ru_maxrss / (1e6 if sys.platform == "darwin" else 976.6))
 sys.exit(status != 0)
 """
 
 
 class Cost(NamedTuple):
-    """The CPU time and the peak memory of a whole process."""
+    """The time by the clock, and the peak memory, of a whole process."""
 
     seconds: float
     megabytes: float
@@ -39,6 +40,16 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def clock_seconds(work: Callable[[], object]) -> float:
+    """The time of one run by the clock; of a second one, if the first was short."""
+    for _ in range(2):
+        start = time.perf_counter()
+        work()
+        if (seconds := time.perf_counter() - start) > 5:
+            break
+    return seconds
 
 
 def python_cost(*words: object, **environment: str) -> Cost:

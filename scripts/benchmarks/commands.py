@@ -1,6 +1,7 @@
-"""Every command and its Python call, on a small input and on a large one.
+"""Every command and its Python call, by the clock, on a small input and on a large one.
 
-The events are 40Ca+40Ca. Large tables repeat a generated one.
+But for the demo's, the events are 40Ca+40Ca. Tables of ten million repeat a sample of 500,000,
+which takes two minutes to make and is kept.
 """
 
 import shutil
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import impaqmd
-from benchmarks import Row, command_cost, copies, cpu_seconds
+from benchmarks import Row, clock_seconds, command_cost, copies
+from samples import sample
 
 CALCIUM = {"projectile": "40Ca", "target": "40Ca", "energy": 120, "seed": 1}
-PART = 20_000
+PART = 500_000
 Case = tuple[str, int, list[Any], dict[str, Any]]
 """A command, its number of events, its arguments and its options."""
 
@@ -23,7 +25,8 @@ def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for command, events, arguments, options in _cases(folder):
-            label, output = f"{command}, {events:,} events", folder / "output"
+            kind = f" {arguments[0].name}" if command == "predict" else ""
+            label, output = f"{command}{kind}, {events:,} events", folder / "output"
             words = [
                 x for given in arguments for x in (given if isinstance(given, list) else [given])
             ]
@@ -36,7 +39,8 @@ def measure() -> list[Row]:
                 rows += [
                     (f"{label}: Python", _in_python(command, arguments, options, output), "s", "")
                 ]
-    return rows
+        first = command_cost("demo", "-o", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cold"))
+    return [*rows, ("demo, the first time, compiling", first.seconds, "s", "< 120")]
 
 
 def _in_python(command: str, arguments: list[Any], options: dict[str, Any], output: Path) -> float:
@@ -44,9 +48,7 @@ def _in_python(command: str, arguments: list[Any], options: dict[str, Any], outp
     if command in ("simulate", "observe", "reweight", "merge", "predict"):
         options = options | {"output": output, "overwrite": True}
     call = getattr(impaqmd, "describe" if command == "info" else command)
-    seconds = cpu_seconds(lambda: call(*arguments, **options), 1)
-    if seconds < 3:
-        seconds = cpu_seconds(lambda: call(*arguments, **options), 1)
+    seconds = clock_seconds(lambda: call(*arguments, **options))
     _remove(output)
     return seconds
 
@@ -56,27 +58,31 @@ def _remove(path: Path) -> None:
 
 
 def _cases(folder: Path) -> Iterator[Case]:
-    whole = impaqmd.simulate(**CALCIUM, events=PART, fragments=True, output=folder / "fragments")
-    small = impaqmd.simulate(**CALCIUM, events=2000, fragments=True, output=folder / "small")
-    parts = copies(impaqmd.observe(whole, output=folder / "plain"), 500)
-    half, large = (impaqmd.merge(parts[:n], folder / f"merged{n}") for n in (25, 500))
-    result = impaqmd.reconstruct(whole).save(folder / "result")
-    model = impaqmd.train(whole, model="lightgbm").save(folder / "model")
-    for events in (10, 100_000):
+    whole = sample(**CALCIUM, events=PART, fragments=True)
+    small, usual = (
+        impaqmd.simulate(**CALCIUM, events=n, fragments=True, output=folder / f"{n}")
+        for n in (2000, 20_000)
+    )
+    parts = copies(impaqmd.observe(whole, output=folder / "plain"), 20)
+    large = impaqmd.merge(parts, folder / "large")
+    result = impaqmd.reconstruct(usual).save(folder / "result")
+    model = impaqmd.train(usual, model="lightgbm").save(folder / "model")
+    for events in (10, 200_000):
         yield "simulate", events, [], CALCIUM | {"events": events}
     for events in (10, 5000):
         yield "fluctuations", events, [], CALCIUM | {"events": events, "b": 2}
-    yield "observe", 2000, [small], {}
-    yield "observe", 25 * PART, [impaqmd.merge(copies(whole, 25), folder / "lists")], {}
-    yield "merge", 2 * PART, [parts[:2]], {}
-    yield "merge", 500 * PART, [parts], {}
-    for events, table in ((2000, small), (500 * PART, large)):
+    yield "merge", 4000, [copies(small, 2)], {}
+    yield "merge", 20 * PART, [parts], {}
+    for events, table in ((2000, small), (PART, whole)):
+        yield "observe", events, [table], {}
+        yield "train", events, [table], {}
+    for events, table in ((2000, small), (20 * PART, large)):
         yield "info", events, [table], {}
         yield "reconstruct", events, [table], {}
+        yield "predict", events, [result, table], {}
         yield "predict", events, [model, table], {}
         yield "reweight", events, [table, result], {"class_": 2}
-    yield "train", 2000, [small], {}
-    yield "train", 25 * PART, [half], {}
-    for events in (200, PART):
-        yield "explain", events, [model, whole], {"events": events}
-    yield "demo", 2000, [], {"events": 2000}
+    for events in (200, 20_000):
+        yield "explain", events, [model, usual], {"events": events}
+    for events in (2000, 200_000):
+        yield "demo", events, [], {"events": events}

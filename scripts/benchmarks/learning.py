@@ -3,44 +3,58 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
 import pandas as pd
 
 import impaqmd
-from benchmarks import Row, command_cost, cpu_seconds
+from benchmarks import Row, clock_seconds, command_cost, cpu_seconds
+from samples import sample
 
-EVENTS = 20_000
+EVENTS = 50_000
 CALCIUM = {"projectile": "40Ca", "target": "40Ca", "energy": 120, "b_weight": "flat", "seed": 1}
 
 
 def measure() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        return [*_trees(Path(folder)), _convolution()]
+    events = impaqmd.read_events(sample(**CALCIUM, events=EVENTS, spectrum=True))
+    best = clock_seconds(lambda: impaqmd.train(events))
+    with tempfile.TemporaryDirectory() as name:
+        return [
+            (f"best trains on {EVENTS:,} events, by the clock", best, "s", "< 300"),
+            *_trees(Path(name, "seven"), events, None, 1_000_000),
+            *_trees(Path(name, "spectrum"), events, ["spectrum"], 100_000),
+            _convolution(),
+        ]
 
 
-def _trees(folder: Path) -> Iterator[Row]:
-    events = impaqmd.simulate(**CALCIUM, events=EVENTS)
-    model = impaqmd.train(events, model="lightgbm")
+def _trees(folder: Path, events: pd.DataFrame, features: Any, count: int) -> Iterator[Row]:
+    model = impaqmd.train(events, model="lightgbm", features=features)
     model.save(folder / "model")
-    names, million = list(model.features_.names), folder / "million.parquet"
-    pd.concat([events[names]] * (1_000_000 // EVENTS), ignore_index=True).to_parquet(million)
+    names, data = list(model.features_.names), folder / "data.parquet"
+    pd.concat([events[names]] * (count // EVENTS), ignore_index=True).to_parquet(data)
     trees = lightgbm.Booster(model_file=folder / "model" / "trees.txt")
 
     def bare() -> None:
-        b = trees.predict(pd.read_parquet(million).to_numpy(np.float32))
-        pd.DataFrame({"b": b}).to_parquet(folder / "bare.parquet")
+        table = pd.read_parquet(data)
+        x = np.stack(table.spectrum) if features else table.to_numpy()
+        pd.DataFrame({"b": trees.predict(x.astype(np.float32))}).to_parquet(folder / "bare.parquet")
 
-    case, output = "LightGBM predicts a million events", {"output": folder / "b", "overwrite": True}
-    ours = cpu_seconds(lambda: impaqmd.predict(folder / "model", million, **output), 2)
-    yield f"{case}, with intervals, from file to file", ours, "s", "< 10"
-    yield "the same, over bare pandas and LightGBM", ours / cpu_seconds(bare, 2), "x", "<= 2"
-    words = ["predict", folder / "model", million, "-o", folder / "b", "--overwrite"]
+    case, per_million = (
+        f"LightGBM on {'the spectrum' if features else 'seven features'}",
+        1e6 / count,
+    )
+    output = {"output": folder / "b", "overwrite": True}
+    ours = clock_seconds(lambda: impaqmd.predict(folder / "model", data, **output))
+    yield f"{case}: trees", trees.num_trees(), "", ""
+    yield f"{case}: a million events, with intervals, by the clock", ours * per_million, "s", "< 10"
+    yield f"{case}: over bare pandas and LightGBM", ours / clock_seconds(bare), "x", "<= 2"
+    words = ["predict", folder / "model", data, "-o", folder / "b", "--overwrite"]
     for label, more in (("", []), (", calibrated", ["--calibrate", "training"])):
         cost = command_cost(*words, *more)
-        yield f"the same, as a command{label}", cost.seconds, "s", "< 10"
-        yield f"the same, as a command{label}: peak memory", cost.megabytes, "MB", "< 1000"
+        yield f"{case}: {count:,} events as a command{label}", cost.seconds, "s", ""
+        yield f"{case}: the same, peak memory", cost.megabytes, "MB", "< 1000"
 
 
 def _convolution() -> Row:

@@ -8,6 +8,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,7 @@ Rows = Iterator[Row]
 
 def measure() -> list[Row]:
     rows = []
-    for part in (start_up, memory_and_merging, dask, kills):
+    for part in (start_up, memory_and_merging, dask, interruption, kills):
         with tempfile.TemporaryDirectory() as folder:
             rows += part(Path(folder))
     return rows
@@ -40,11 +42,11 @@ def measure() -> list[Row]:
 def start_up(folder: Path) -> Rows:
     for words in (["--help"], ["simulate", "--help"]):
         best = min(command_cost(*words).seconds for _ in range(9))
-        yield f"impaqmd {' '.join(words)}", best, "CPU s", "< 0.3"
+        yield f"impaqmd {' '.join(words)}", best, "s", "< 0.3"
     ten = [*_simulate(TIN, events=10, output=folder / "ten"), "--overwrite"]
     cold, *warm = (command_cost(*ten, NUMBA_CACHE_DIR=str(folder)).seconds for _ in range(4))
-    yield "simulate, 10 events, first run", cold, "CPU s", "< 30"
-    yield "simulate, 10 events, warm cache", min(warm), "CPU s", "< 2"
+    yield "simulate, 10 events, first run", cold, "s", "< 30"
+    yield "simulate, 10 events, warm cache", min(warm), "s", "< 2"
 
 
 def memory_and_merging(folder: Path) -> Rows:
@@ -105,6 +107,20 @@ def dask(folder: Path) -> Rows:
                     pool.oldest()
         for name, process, used in zip(("client", "scheduler"), everyone, before, strict=False):
             yield f"a chunk, to the Dask {name}", 1e3 * (_cpu(process) - used) / count, "CPU ms", ""
+
+
+def interruption(folder: Path) -> Rows:
+    """Watch a long run save its events for a minute, and then press Ctrl-C."""
+    command = [*COMMAND, *_simulate(TIN, events=10**6, output=folder / "long")]
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job does not.
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heeding) as process:
+        time.sleep(60)
+        saves = sorted(p.stat().st_mtime for p in folder.glob("long.partial/events-*"))
+        start = time.time()
+        process.send_signal(signal.SIGINT)
+    yield "from Ctrl-C to the exit", time.time() - start, "s", "< 1"
+    gaps = [later - earlier for earlier, later in pairwise([*saves, start])]
+    yield "the most work that a kill would lose", max(gaps), "s", "< 30"
 
 
 def kills(folder: Path) -> Rows:

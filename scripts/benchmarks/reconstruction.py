@@ -36,6 +36,7 @@ def measure() -> list[Row]:
     million = "reconstruct a million events"
     return [
         ("reconstruct a histogram, one observable", seconds(histogram), "s", "< 0.5"),
+        ("the same, rising", seconds((counts[::-1], histogram[1]), rising="x"), "s", "< 0.5"),
         (f"{million}, one observable", seconds(events, observables="n"), "s", "< 0.5"),
         (f"{million}, two observables", seconds(events, observables=NAMES), "s", "< 10"),
         (f"{million}, four observables", seconds(events, observables=list(events)), "s", ""),
