@@ -142,7 +142,7 @@ def spaced_bounds(sample: Sample, start: int, stop: int, bins: int, least: float
     x = np.abs(sample.edges[start : stop + 1] - sample.edges[start])
     least /= sample.effective_events * contents.sum() / sample.spectrum.sum()
     tail = x[max(np.searchsorted(share, max(least, 1e-5)) - 1, 0)]
-    position = (share + np.maximum(x - tail, 0) / (x[-1] - tail)) * bins / 2
+    position = (share + np.maximum(x - tail, 0) / (x[-1] - tail or 1)) * bins / 2
     bounds = [0]
     for k in np.flatnonzero(np.diff(np.floor(position))) + 1:
         if share[k] - share[bounds[-1]] >= least and 1 - share[k] >= least:

@@ -61,7 +61,13 @@ def reconstruct(data: Any, **options: Any) -> Result:
     )
     # The matrices are small: threads would cost more than they gain.
     with threadpool_limits(1):
-        result = _reconstruct(measured, settings)
+        try:
+            result = _reconstruct(measured, settings)
+        except np.linalg.LinAlgError:
+            raise FitError(
+                "the fitted kernel has no width somewhere: leave out any observable that has one "
+                "value in most events"
+            ) from None
     if result.status != CONVERGED:
         raise RejectedFit(result)
     return result

@@ -126,6 +126,15 @@ def test_a_singular_fit_fails_in_a_line(table, monkeypatch):
         impaqmd.reconstruct(table.n, **BLIND)
 
 
+def test_a_covariance_without_width_fails_in_a_line(table, monkeypatch):
+    def flat(local, size):
+        return local[:size].T, np.ones((local.shape[1], size, size))
+
+    monkeypatch.setattr("impaqmd.recon.posterior.from_local", flat)
+    with pytest.raises(FitError, match="no width"):
+        impaqmd.reconstruct(table[:5000], observables=["n", "pt"], **BLIND)
+
+
 def test_trigger_losses_below_the_threshold_do_not_matter(table):
     kept = table[np.random.default_rng(1).random(len(table)) < (table.n / 40) ** 3]
     above = (table.n >= 40).mean()
