@@ -104,7 +104,7 @@ def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced
     alike = [fit for fit in fits if fit.likelihood.family == family]
     local = np.mean([_continued(found, fit) for fit in alike], axis=0)
     mean, covariance = from_local(local, len(sample.names))
-    np.linalg.cholesky(covariance)  # It raises for a kernel that single events could not use.
+    covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
     integer = tuple(axis.integer for axis in sample.axes)
     kernel = Kernel(
         names=sample.names, family=family, mean=mean, covariance=covariance, integer=integer

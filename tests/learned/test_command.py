@@ -54,7 +54,7 @@ def test_a_root_tree_with_an_array_branch(tmp_path):
     table = linear.events(1000, 3)
     with uproot.recreate(tmp_path / "e.root") as file:
         arrays = {"b": table.b.to_numpy(), "all": table[linear.NAMES].to_numpy().copy()}
-        file.mktree("t", {"b": "f8", "all": ("f8", (4,))}).extend(arrays)
+        file.mktree("t", {"b": "f8", "all": np.dtype(("f8", (4,)))}).extend(arrays)
     model = impaqmd.train(f"{tmp_path}/e.root:t", model="lightgbm", features="all")
     plain = impaqmd.train(table, model="lightgbm", features=linear.NAMES)
     assert np.array_equal(model.predict(f"{tmp_path}/e.root:t"), plain.predict(table))

@@ -126,13 +126,13 @@ def test_a_singular_fit_fails_in_a_line(table, monkeypatch):
         impaqmd.reconstruct(table.n, **BLIND)
 
 
-def test_a_covariance_without_width_fails_in_a_line(table, monkeypatch):
+def test_a_kernel_with_no_width_across_its_ridge_still_predicts(table, monkeypatch):
     def flat(local, size):
         return local[:size].T, np.ones((local.shape[1], size, size))
 
     monkeypatch.setattr("impaqmd.recon.posterior.from_local", flat)
-    with pytest.raises(FitError, match="no width"):
-        impaqmd.reconstruct(table[:5000], observables=["n", "pt"], **BLIND)
+    result = impaqmd.reconstruct(table[:5000], observables=["n", "pt"], **BLIND)
+    assert np.isfinite(result.predict(table[:100])).all(axis=None)
 
 
 def test_trigger_losses_below_the_threshold_do_not_matter(table):
