@@ -98,12 +98,14 @@ def _default_step(beam: Beam, force: Force) -> tuple[float, float]:
 
     The late step is set by the conservation of energy. Narrow packets need a shorter one, and so do
     the faster nucleons of every force but the IQ sets, whose Fermi spheres are small. The early
-    step must also resolve the passage of one nucleus through the other.
+    step must also resolve the passage of one packet through another.
     """
     slow = force in (FORCES["iq1"], FORCES["iq2"], FORCES["iq3"])
     late = 2.0 if force.t_md else LONGEST_STEP if slow else 3.5
-    late = min(late, 3 * force.variance(beam.projectile.a, beam.target.a))
-    dt = max(min(0.6 * late, 2 * (120 / beam.energy) ** 0.5), 0.05)
+    variance = force.variance(beam.projectile.a, beam.target.a)
+    late = min(late, 3 * variance)
+    passage = 2 * (120 / beam.energy) ** 0.5 * min(variance, 1) ** 2
+    dt = max(min(0.6 * late, passage), 0.05)
     return round(dt, 2), round(min(max(late / dt, 1.0), 4.0), 2)
 
 

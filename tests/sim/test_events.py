@@ -111,6 +111,12 @@ def test_energy_is_conserved_through_many_collisions(force, energy, events, limi
     assert np.abs(np.diff(history.energy)).max() / 224 < limit
 
 
+def test_the_narrowest_packets_conserve_energy_too():
+    generator = Generator(Beam.named("12C", "12C", 250), Model(force="iq1"), seed=2)
+    history = generator.history(range(1000), np.linspace(0, 5, 1000), [0, 200])
+    assert np.quantile(np.abs(np.diff(history.energy)), 0.99) / 24 < 0.1
+
+
 def test_central_collisions_have_the_expected_multiplicity():
     multiplicity = multiplicities(Generator(TIN, Model(), seed=3).fragments(range(300), 2.0))
     assert 55 < multiplicity.mean() < 85
