@@ -59,6 +59,22 @@ def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
     assert len(impaqmd.load("centrality").classes) == 5
 
 
+def test_the_tutorial_runs_and_finds_the_true_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    text = (ROOT / "docs" / "tutorial.md").read_text().replace("\\\n", "").replace("50000", "4000")
+    variables = {}
+    for kind, code in re.findall(r"(?s)```(sh|python)\n(.*?)```", text):
+        if kind == "python":
+            exec(code, variables)
+        for line in code.splitlines() if kind == "sh" else ():
+            main(shlex.split(line)[1:])
+    assert variables["above"] == pytest.approx(2130, rel=0.03)
+    true = variables["nature"].b.groupby(pd.read_parquet("bayesian.parquet")["class"]).mean()
+    np.testing.assert_allclose(impaqmd.load("centrality").table().b_mean, true[1:], atol=0.4)
+    assert variables["error"] < 0.65 and variables["measured"] > variables["modelled"]
+
+
 def test_the_reference_has_every_option_and_name(capsys):
     page = (ROOT / "docs" / "reference.md").read_text()
     for name in COMMANDS:
