@@ -84,6 +84,7 @@ def draw_spectrum(axes: Axes, result: Result) -> None:
             axes.axvline(item.cut, color=GREY, linewidth=0.5, linestyle=":")
     name = literal(result.observables[0])
     axes.set(xlabel=_label(result, 0), ylabel=f"events per unit of {name}", yscale="log")
+    axes.set_ylim(max(axes.get_ylim()[0], (found.contents / width)[found.contents > 0].min() / 30))
     axes.legend(loc="lower left")
 
 

@@ -62,7 +62,7 @@ def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
 def test_the_tutorial_runs_and_finds_the_true_classes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    text = (ROOT / "docs" / "tutorial.md").read_text().replace("\\\n", "").replace("50000", "4000")
+    text = (ROOT / "docs" / "tutorial.md").read_text().replace("\\\n", "").replace("50000", "9000")
     variables = {}
     for kind, code in re.findall(r"(?s)```(sh|python)\n(.*?)```", text):
         if kind == "python":
