@@ -27,6 +27,13 @@ def build(kind: Any, options: Mapping[str, Any], what: str) -> Any:
     return kind(**options)
 
 
+def check_text(**options: Any) -> None:
+    """Refuse an array, or anything else, where a column's name or a condition is meant."""
+    for name, value in options.items():
+        if not isinstance(value, str | None):
+            raise InputError(f"{name} must be text: put arrays in a DataFrame, and name columns")
+
+
 def real(name: str, value: Any) -> float:
     """`value` as a finite number."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):

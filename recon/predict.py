@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.checks import real
+from impaqmd.checks import check_text, real
 from impaqmd.errors import InputError
 from impaqmd.names import listed
 from impaqmd.output import PathLike, new_folder
@@ -68,6 +68,7 @@ def predict(
         predict("model", "run42.root:events", calibrate="centrality", output="b.parquet")
     """
     found = opened(folder)
+    check_text(weights=weights)
     if not 0 < real("level", level) < 1:
         raise InputError(f"--level is a probability between 0 and 1, such as 0.68; it is {level}")
     source = open_events(

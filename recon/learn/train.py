@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from impaqmd.btable import B_LIMIT
+from impaqmd.checks import check_text
 from impaqmd.errors import InputError
 from impaqmd.names import listed
 from impaqmd.recon.learn.best import BestRegressor
@@ -56,6 +57,9 @@ def train(
     """
     if not isinstance(model, Regressor) and str(model).lower() not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")
+    check_text(truth=truth, weights=weights, select=select)
+    if not truth:
+        raise InputError("--truth names the column of known b, which training needs")
     chosen = clone(model) if isinstance(model, Regressor) else MODELS[model.lower()]()
     given = {"features": features, "rounds": rounds, "validation": validation, "seed": seed}
     chosen.set_params(**{name: value for name, value in given.items() if value is not None})

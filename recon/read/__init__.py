@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from impaqmd.checks import check_text
 from impaqmd.errors import InputError
 from impaqmd.names import listed
 from impaqmd.recon.data import Events, Histogram
@@ -55,9 +56,7 @@ def read(
         read("run.root:events", observables=["ntracks"], select="abs(vz) < 2")
     """
     names = listed(observables or ())
-    for option, value in {"truth": truth, "weights": weights, "select": select}.items():
-        if not isinstance(value, str | None):
-            raise InputError(f"{option} must be text: put arrays in a DataFrame, and name columns")
+    check_text(truth=truth, weights=weights, select=select)
     if contents is not None and contents not in get_args(Contents):
         raise InputError(f"--contents is events, counts or density, not {contents!r}")
     if events is not None and not 0 < events < np.inf:

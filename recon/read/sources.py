@@ -188,9 +188,11 @@ class MemorySource(EventSource):
             lengths = {len(column) for column in columns.values()}
         except TypeError:
             raise InputError(f"{label}: each column must be an array of numbers") from None
+        if not lengths:
+            raise InputError(f"{label} has no columns")
         if len(lengths) > 1:
             raise InputError(f"{label} has columns of different lengths: {sorted(lengths)}")
-        self.rows = max(lengths, default=0)
+        self.rows = max(lengths)
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         table = pa.table({name: self._array(name) for name in names})

@@ -161,3 +161,11 @@ def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):
     ):
         assert "would be lost" in refusal(*words, "--overwrite")
     assert len(impaqmd.predict(folder, data)) == len(fresh)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"truth": ""}, "known b"), ({"weights": np.ones(300)}, "must be text")]
+)
+def test_columns_must_be_named(options, cause):
+    with pytest.raises(impaqmd.InputError, match=cause):
+        impaqmd.train(linear.events(300, 1), features=linear.NAMES, **options)
