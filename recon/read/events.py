@@ -38,27 +38,29 @@ def read_events(
     extras = [name for name in (truth, weights) if name]
     selection = Selection(select, source) if select is not None else None
 
-    values = np.empty((0, sum(widths)), np.float32) if widths else np.empty((0, len(columns)))
-    others = {name: np.empty(0) for name in extras}
-    seen = 0
+    room = 0 if selection else source.rows or 0
+    width, kind = (sum(widths), np.float32) if widths else (len(columns), np.float64)
+    values, others = np.empty((room, width), kind), {name: np.empty(room) for name in extras}
+    seen = stop = 0
     with progress("Reading", source.rows) as advance:
         for batch in source.batches([*columns, *extras, *(selection.names if selection else ())]):
             rows = np.flatnonzero(selection.meets(batch)) if selection else None
-            start = len(values)
-            stop = start + len(batch if rows is None else rows)
-            # Growing in place never holds the table twice, as joining the pieces would.
-            values.resize((stop, values.shape[1]), refcheck=False)
+            start, stop = stop, stop + len(batch if rows is None else rows)
+            if stop > len(values):
+                _resize([values, *others.values()], stop)
             if widths:
-                values[start:] = source.matrix(batch, dict(zip(columns, widths, strict=True)), rows)
+                values[start:stop] = source.matrix(
+                    batch, dict(zip(columns, widths, strict=True)), rows
+                )
             else:
                 for k, name in enumerate(columns):
-                    values[start:, k] = source.numbers(batch, name, rows)
+                    values[start:stop, k] = source.numbers(batch, name, rows)
             for name, column in others.items():
-                column.resize(stop, refcheck=False)
-                column[start:] = source.numbers(batch, name, rows)
+                column[start:stop] = source.numbers(batch, name, rows)
             seen += len(batch)
             advance(len(batch))
 
+    _resize([values, *others.values()], stop)
     notes = list(source.notes)
     if not len(values):
         cause = f"none of its {seen:,} events passes --select" if seen else "it has no rows"
@@ -77,6 +79,12 @@ def read_events(
         metadata=source.metadata,
         notes=notes,
     )
+
+
+def _resize(arrays: Sequence[NDArray[Any]], rows: int) -> None:
+    """Growing in place never holds the table twice, as joining the pieces would."""
+    for array in arrays:
+        array.resize((rows, *array.shape[1:]), refcheck=False)
 
 
 def _default(source: EventSource, taken: set[str | None]) -> Sequence[str]:

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -112,8 +111,8 @@ def dask(folder: Path) -> Rows:
 def interruption(folder: Path) -> Rows:
     """Watch a long run save its events for a minute, and then press Ctrl-C."""
     command = [*COMMAND, *_simulate(TIN, events=10**6, output=folder / "long")]
-    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job does not.
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heeding) as process:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         time.sleep(60)
         saves = sorted(p.stat().st_mtime for p in folder.glob("long.partial/events-*"))
         start = time.time()
