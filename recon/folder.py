@@ -88,7 +88,9 @@ def _soundness(result: Result) -> Iterator[Any]:
     kernel, rule, size = result.kernel, result.classifier, len(result.observables)
     yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
     yield len(kernel.local) == size * (size + 3) // 2
-    yield 0 < (b_max := result.geometry.b_max) < _LARGEST and 0 <= result.blur.value < 100 * b_max
+    b_max, blur = result.geometry.b_max, result.blur
+    yield 0 < b_max < _LARGEST and 0 <= result.residual < _LARGEST
+    yield all(0 <= s < 100 * b_max for s in (blur.low, blur.value, blur.high))
     yield 0 < result.normalisation.hundred_percent <= 1
     tables = [kernel.local, kernel.covariance, *(item.density for item in result.classes)]
     if kernel.correction is not None:
