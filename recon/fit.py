@@ -223,10 +223,13 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
     """Go from the kernel nearest to `local` to the minimum, by damped Fisher scoring."""
     parameters = np.append(likelihood.curves.nearest(local), [pile_up] * likelihood.has_pile_up)
     damping, converged = 1e-4, False
+    failed = Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
     # A kernel that has shrunk to a point has a singular Fisher matrix.
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         cost, gradient, fisher = likelihood.expand(parameters)
-        for _ in range(MOST_STEPS if np.isfinite(cost + fisher.sum()) else 0):
+        if not np.isfinite(cost + fisher.sum()):
+            return failed
+        for _ in range(MOST_STEPS):
             free = np.ones(len(parameters), bool)
             free[-1] = not (likelihood.has_pile_up and parameters[-1] <= 0 and gradient[-1] > 0)
             slope, curvature = gradient[free], fisher[np.ix_(free, free)]
@@ -244,9 +247,8 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
                 damping *= max(0.1, 1 - (2 * gain - 1) ** 3)
             else:
                 damping = max(5 * damping, 1e-7)
-        if np.isfinite(cost + fisher.sum()):
-            return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
-    return Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
+        return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
+    return replace(failed, parameters=parameters)
 
 
 def refit(fit: Fit, **changes: Any) -> Fit:

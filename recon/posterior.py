@@ -1,7 +1,7 @@
 """Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced
     """The mean of the acceptable kernels of the preferred family: what single events are given."""
     sample, family = found.window.sample, preferred.likelihood.family
     alike = [fit for fit in fits if fit.likelihood.family == family]
-    local = np.mean([_continued(found, fit) for fit in alike], axis=0)
+    local = np.mean(list(map(cache(partial(_continued, found)), alike)), axis=0)
     mean, covariance = from_local(local, len(sample.names))
     covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
     integer = tuple(axis.integer for axis in sample.axes)

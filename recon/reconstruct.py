@@ -87,11 +87,11 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
 
     found = singles(*without_pile_up(ensemble.window, fit))
     kernel = combined_kernel(found, ensemble.members, fit, balanced=ours)
-    blur = _blur(kernel, sample, options, metadata, normalisation.b_max)
     # The paper's method shows its best fit even where it accepts none.
     sorting = sort(found, options, kernel) if status == CONVERGED or not ours else None
     if ours and sorting is not None and (k := misleading(sorting, fit)):
         return _reconstruct(*_without(k, data, options))
+    blur = _blur(kernel, sample, options, metadata, normalisation.b_max)
     classes = []
     if sorting is not None:
         truth = true_classes(data, sorting)
