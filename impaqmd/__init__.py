@@ -6,7 +6,7 @@ The public names load on first use, so that importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+from impaqmd.version import __version__ as __version__
 
 _HOMES = {
     "FitError": "errors",

@@ -1,14 +1,10 @@
 """Our Numba decorators, with the compiler options and the disk cache in one place."""
 
 import hashlib
-import os
 import pickle
-import secrets
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import llvmlite
@@ -20,8 +16,8 @@ from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from impaqmd.fingerprint import cache_folder, fingerprint, recall, remember
 from impaqmd.progress import note
-from impaqmd.sources import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,13 +25,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FASTMATH = ("contract", "reassoc", "arcp", "afn", "nsz")
 OPTIONS: dict[str, Any] = {"fastmath": set(FASTMATH), "error_model": "numpy"}
 _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_SWITCHES = (
+    "OPT",
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "DISABLE_INTEL_SVML",
+    "ENABLE_AVX",
+    "EXTEND_VARIABLE_LIFETIMES",
+    "LLVM_REFPRUNE_FLAGS",
+    "LLVM_REFPRUNE_PASS",
+    "LOOP_VECTORIZE",
+    "SLP_VECTORIZE",
+)
+"""The settings that Numba takes from the environment and that change its machine code."""
 
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     compiled = numba.njit(nogil=True, pipeline_class=_SelfContained, **OPTIONS)(function)
     if function.__module__.startswith("impaqmd."):
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function, compiled.targetoptions)
         # It takes NumPy types alone, so other packages' Numba extensions need not be imported.
         compiled._compilation_chain_init_hook = lambda: None
     return cast(Function, compiled)
@@ -49,12 +58,6 @@ def kernel(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """A `kernel` that is always inlined into its caller's loop."""
     return cast(Function, numba.njit(forceinline=True, **_INTERNAL, **OPTIONS)(function))
-
-
-def cache_folder() -> Path:
-    """Where compiled code is kept: never in the install, which may be shared or read-only."""
-    chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    return Path(chosen or os.path.expanduser("~/.cache"), "impaqmd")  # noqa: PTH111
 
 
 class _SelfContained(Compiler):
@@ -89,47 +92,39 @@ class _Cache(NullCache):
     index to race for. A file that is damaged, or cannot be written, only costs a compilation.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self.function, self.options = function, options
         self.source = fingerprint(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        with suppress(OSError):
-            stored = self._path(signature, context.codegen()).read_bytes()
-            checksum, content = stored[:32], stored[32:]
-            if hashlib.sha256(content).digest() == checksum:
-                # Machine code needs only the runtime: the compiler takes a second to import.
-                rtsys.initialize(context)
-                return CompileResult._rebuild(context, *pickle.loads(content))
-        _announce()
-        return None
+        content = recall(self._name(signature, context.codegen()))
+        if content is None:
+            _announce()
+            return None
+        # Machine code needs only the runtime: the compiler takes a second to import.
+        rtsys.initialize(context)
+        return CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses that hold in this process alone
             return
-        path, content = self._path(signature, result.codegen), dumps(result._reduce())
-        draft = path.with_suffix(f".{secrets.token_hex(8)}")
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
-            draft.replace(path)
+            remember(self._name(signature, result.codegen), dumps(result._reduce()))
         except OSError as error:
             _complain(error.strerror)
-            with suppress(OSError):
-                draft.unlink()
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _name(self, signature: Any, codegen: Any) -> str:
         function = self.function
         key = (
-            (function.__module__, function.__qualname__, function.__code__.co_firstlineno),
+            (function.__module__, function.__qualname__, self.source, str(signature)),
             dumps([cell.cell_contents for cell in function.__closure__ or ()]),
-            (self.source, fingerprint(__name__), str(signature)),
             codegen.magic_tuple(),  # the system, the CPU's name and its features
             (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
-            [getattr(numba.config, name) for name in ("OPT", "BOUNDSCHECK")],
+            [(name, sorted(x) if isinstance(x, set) else x) for name, x in self.options.items()],
+            [getattr(numba.config, name) for name in _SWITCHES],
         )
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        return cache_folder() / f"{function.__name__}-{digest}.compiled"
+        return f"{function.__name__}-{digest}.compiled"
 
 
 @cache

@@ -127,17 +127,24 @@ def differences(one: Metadata, other: Metadata, *, extent: bool = True) -> str:
         for name in ours | theirs
         if (extent or name not in _EXTENT) and ours.get(name) != theirs.get(name)
     ]
-    codes = [f"{metadata.get('code')} ({metadata.get('version')})" for metadata in (one, other)]
-    if codes[0] != codes[1]:
+    if _code(one) != _code(other):
+        codes = (f"{metadata.get('code')} ({metadata.get('version')})" for metadata in (one, other))
         found.append("the code is {} against {}".format(*codes))
     elif not found:
-        rest = sorted((one.keys() | other.keys()) - {"format", "settings", "ranges", "rows"})
+        rest = sorted(
+            (one.keys() | other.keys()) - {"format", "version", "settings", "ranges", "rows"}
+        )
         found = [
             _difference(key, one.get(key), other.get(key))
             for key in rest
             if one.get(key) != other.get(key)
         ]
     return "; ".join(found[:4])
+
+
+def _code(metadata: Metadata) -> object:
+    """What made the rows. The version counts only where no fingerprint was stored."""
+    return metadata.get("code") or metadata.get("version")
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, Template
 
-from impaqmd import __version__
+from impaqmd.version import __version__
 
 
 @dataclass(frozen=True)

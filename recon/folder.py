@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from impaqmd import __version__
 from impaqmd.errors import InputError
 from impaqmd.output import PathLike
 from impaqmd.recon.arrays import Array
@@ -21,6 +20,7 @@ from impaqmd.recon.result import CentralityClass, Result
 from impaqmd.recon.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.summary import as_text, class_rows
 from impaqmd.recon.verdict import CONVERGED
+from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     from impaqmd.report import Section

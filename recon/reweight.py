@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-import impaqmd
 from impaqmd.errors import InputError
 from impaqmd.metadata import FORMAT, Metadata
 from impaqmd.names import matches
@@ -21,6 +20,7 @@ from impaqmd.recon.folder import load_result
 from impaqmd.recon.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.read import EventSource, open_events
 from impaqmd.table import new_table, to_frame, write_table
+from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +71,7 @@ def reweight(
         effective = float(1 / (counts @ weights**2))
         note(f"{counts.sum():,.0f} events are worth {effective:,.0f} unweighted ones of this class")
         foreign: Metadata = {
-            "version": impaqmd.__version__,
+            "version": __version__,
             "settings": {},
             "geometry": None,
             "ranges": [],

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from impaqmd import __version__
+from impaqmd.fingerprint import fingerprint
 from impaqmd.metadata import FORMAT, Metadata
 from impaqmd.sim import geometry, observables
 from impaqmd.sim.acceptance import Detector, record
@@ -23,8 +23,8 @@ from impaqmd.sim.beam import Beam
 from impaqmd.sim.forces import Force
 from impaqmd.sim.generator import Generator
 from impaqmd.sim.model import Model
-from impaqmd.sources import fingerprint
 from impaqmd.table import to_batch
+from impaqmd.version import __version__
 
 CODE = fingerprint(__name__)
 _preparing = threading.Lock()

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from impaqmd import __version__, style
+from impaqmd import style
 from impaqmd.report import Section, page
 from impaqmd.sim.fluctuations import CASES, OBSERVABLES, Case, Fluctuations
+from impaqmd.version import __version__
 
 FORMAT = 1
 LABELS = {"multiplicity": "$M$", "pt_total": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}

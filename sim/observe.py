@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd import __version__
 from impaqmd.checks import whole
 from impaqmd.errors import InputError
+from impaqmd.fingerprint import fingerprint
 from impaqmd.metadata import FORMAT, KEY, Metadata, event_count
 from impaqmd.names import kind_of, places_of
 from impaqmd.output import PathLike
@@ -25,6 +25,7 @@ from impaqmd.sim.lists.formats import read_blocks
 from impaqmd.sim.lists.stored import LISTS, Stored
 from impaqmd.sim.settings import SEED_LIMIT
 from impaqmd.table import new_table, read_metadata, to_batch, to_frame, write_table
+from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -192,7 +193,12 @@ def _of_others(
         seed = int(np.random.default_rng().integers(2**48))
         note(f"Seed {seed}")
     settings |= {"acceptance": detector and detector.as_dict(), "seed": seed, "spectrum": spectrum}
-    metadata |= {"format": FORMAT, "version": __version__, "code": None, "settings": settings}
+    metadata |= {
+        "format": FORMAT,
+        "version": __version__,
+        "code": fingerprint(__name__),
+        "settings": settings,
+    }
     metadata |= {"geometry": None, "ranges": [], **_described({"event": "", "b": "fm"})}
     count = recorded = 0
     with progress("Observing", None) as advance:

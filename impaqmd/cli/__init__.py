@@ -18,10 +18,10 @@ from typing import Annotated, NoReturn
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
-from impaqmd import __version__
 from impaqmd.cli.config import Config
 from impaqmd.cli.help import epilogue, print_options, usage
 from impaqmd.errors import ImpaqmdError, InputError
+from impaqmd.version import __version__
 
 COMMANDS = {
     "demo": "Simulate collisions, reconstruct their b, and report against the truth.",

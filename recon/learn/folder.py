@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from impaqmd import __version__
 from impaqmd.errors import InputError
 from impaqmd.recon.learn.domain import Domain
 from impaqmd.recon.learn.estimator import Regressor
@@ -17,6 +16,7 @@ from impaqmd.recon.learn.features import Features
 from impaqmd.recon.learn.held_out import HeldOut
 from impaqmd.recon.learn.train import MODELS
 from impaqmd.recon.stored import read_record, write_b_table, write_rows
+from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     from impaqmd.recon.learn.classes import Classes

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import islice, takewhile
 from typing import Any
 
-from impaqmd import __version__
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import note
 from impaqmd.sim.chunk import CODE, Chunk, make_chunk
@@ -20,7 +20,7 @@ try:
 except ImportError:
     raise InputError("--scheduler needs Dask: install impaqmd with its [dask] extra") from None
 
-IDENTITY = f"impaqmd {__version__} (code {CODE})"
+IDENTITY = f"impaqmd with the code {CODE}"
 CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 2.0
 _FETCH = 16
@@ -106,10 +106,10 @@ def _caller() -> Callable[..., Any]:
     answers with an error, where a function sent by name would crash it.
     """
 
-    def impaqmd(name: str, *arguments: object) -> Any:
-        from impaqmd.sim.production import dask_workers
+    module = __name__
 
-        return getattr(dask_workers, name)(*arguments)
+    def impaqmd(name: str, *arguments: object) -> Any:
+        return getattr(import_module(module), name)(*arguments)
 
     return impaqmd
 
