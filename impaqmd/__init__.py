@@ -12,35 +12,35 @@ _HOMES = {
     "FitError": "errors",
     "ImpaqmdError": "errors",
     "InputError": "errors",
-    "direct_fit": "recon.direct",
-    "direct_statistics": "recon.direct",
-    "Geometry": "recon.geometry",
-    "Kernel": "recon.kernel",
-    "BestRegressor": "recon.learn.best",
-    "CNNRegressor": "recon.learn.cnn",
-    "explain": "recon.learn.explain",
-    "ANNRegressor": "recon.learn.perceptron",
-    "train": "recon.learn.train",
-    "LightGBMRegressor": "recon.learn.trees",
+    "direct_fit": "recon.fit.direct",
+    "direct_statistics": "recon.fit.direct",
+    "Geometry": "recon.response.geometry",
+    "Kernel": "recon.response.kernel",
+    "BestRegressor": "recon.learn.models.best",
+    "CNNRegressor": "recon.learn.models.cnn",
+    "explain": "recon.explain",
+    "ANNRegressor": "recon.learn.models.perceptron",
+    "train": "recon.train",
+    "LightGBMRegressor": "recon.learn.models.trees",
     "classify": "recon.predict",
     "predict": "recon.predict",
     "reconstruct": "recon.reconstruct",
-    "reweight": "recon.reweight",
-    "load": "recon.stored",
-    "Detector": "sim.acceptance",
-    "Beam": "sim.beam",
+    "reweight": "recon.analysis.reweight",
+    "load": "recon.base.stored",
+    "Detector": "sim.detector.acceptance",
+    "Beam": "sim.setup.beam",
     "describe": "sim.describe",
-    "flow": "sim.flow",
-    "fluctuations": "sim.fluctuations",
-    "FORCES": "sim.forces",
-    "Force": "sim.forces",
-    "Generator": "sim.generator",
-    "Model": "sim.model",
-    "Nuclide": "sim.nuclide",
+    "flow": "sim.studies.flow",
+    "fluctuations": "sim.studies.fluctuations",
+    "FORCES": "sim.setup.forces",
+    "Force": "sim.setup.forces",
+    "Generator": "sim.events.generator",
+    "Model": "sim.setup.model",
+    "Nuclide": "nuclide",
     "observe": "sim.observe",
-    "box_cascade": "sim.probes",
-    "matter_potential": "sim.probes",
-    "mean_field": "sim.probes",
+    "box_cascade": "sim.studies.probes",
+    "matter_potential": "sim.studies.probes",
+    "mean_field": "sim.studies.probes",
     "Settings": "sim.settings",
     "simulate": "sim.simulate",
     "merge": "table",
@@ -52,37 +52,37 @@ if TYPE_CHECKING:
     from impaqmd.errors import FitError as FitError
     from impaqmd.errors import ImpaqmdError as ImpaqmdError
     from impaqmd.errors import InputError as InputError
-    from impaqmd.recon.direct import direct_fit as direct_fit
-    from impaqmd.recon.direct import direct_statistics as direct_statistics
-    from impaqmd.recon.geometry import Geometry as Geometry
-    from impaqmd.recon.kernel import Kernel as Kernel
-    from impaqmd.recon.learn.best import BestRegressor as BestRegressor
-    from impaqmd.recon.learn.cnn import CNNRegressor as CNNRegressor
-    from impaqmd.recon.learn.explain import explain as explain
-    from impaqmd.recon.learn.perceptron import ANNRegressor as ANNRegressor
-    from impaqmd.recon.learn.train import train as train
-    from impaqmd.recon.learn.trees import LightGBMRegressor as LightGBMRegressor
+    from impaqmd.nuclide import Nuclide as Nuclide
+    from impaqmd.recon.analysis.reweight import reweight as reweight
+    from impaqmd.recon.base.stored import load as load
+    from impaqmd.recon.explain import explain as explain
+    from impaqmd.recon.fit.direct import direct_fit as direct_fit
+    from impaqmd.recon.fit.direct import direct_statistics as direct_statistics
+    from impaqmd.recon.learn.models.best import BestRegressor as BestRegressor
+    from impaqmd.recon.learn.models.cnn import CNNRegressor as CNNRegressor
+    from impaqmd.recon.learn.models.perceptron import ANNRegressor as ANNRegressor
+    from impaqmd.recon.learn.models.trees import LightGBMRegressor as LightGBMRegressor
     from impaqmd.recon.predict import classify as classify
     from impaqmd.recon.predict import predict as predict
     from impaqmd.recon.reconstruct import reconstruct as reconstruct
-    from impaqmd.recon.reweight import reweight as reweight
-    from impaqmd.recon.stored import load as load
-    from impaqmd.sim.acceptance import Detector as Detector
-    from impaqmd.sim.beam import Beam as Beam
+    from impaqmd.recon.response.geometry import Geometry as Geometry
+    from impaqmd.recon.response.kernel import Kernel as Kernel
+    from impaqmd.recon.train import train as train
     from impaqmd.sim.describe import describe as describe
-    from impaqmd.sim.flow import flow as flow
-    from impaqmd.sim.fluctuations import fluctuations as fluctuations
-    from impaqmd.sim.forces import FORCES as FORCES
-    from impaqmd.sim.forces import Force as Force
-    from impaqmd.sim.generator import Generator as Generator
-    from impaqmd.sim.model import Model as Model
-    from impaqmd.sim.nuclide import Nuclide as Nuclide
+    from impaqmd.sim.detector.acceptance import Detector as Detector
+    from impaqmd.sim.events.generator import Generator as Generator
     from impaqmd.sim.observe import observe as observe
-    from impaqmd.sim.probes import box_cascade as box_cascade
-    from impaqmd.sim.probes import matter_potential as matter_potential
-    from impaqmd.sim.probes import mean_field as mean_field
     from impaqmd.sim.settings import Settings as Settings
+    from impaqmd.sim.setup.beam import Beam as Beam
+    from impaqmd.sim.setup.forces import FORCES as FORCES
+    from impaqmd.sim.setup.forces import Force as Force
+    from impaqmd.sim.setup.model import Model as Model
     from impaqmd.sim.simulate import simulate as simulate
+    from impaqmd.sim.studies.flow import flow as flow
+    from impaqmd.sim.studies.fluctuations import fluctuations as fluctuations
+    from impaqmd.sim.studies.probes import box_cascade as box_cascade
+    from impaqmd.sim.studies.probes import matter_potential as matter_potential
+    from impaqmd.sim.studies.probes import mean_field as mean_field
     from impaqmd.table import merge as merge
     from impaqmd.table import read_events as read_events
 

@@ -15,19 +15,20 @@ from impaqmd.errors import InputError
 from impaqmd.names import listed
 from impaqmd.output import PathLike, new_folder
 from impaqmd.progress import progress
-from impaqmd.recon.arrays import Array
-from impaqmd.recon.options import flag
-from impaqmd.recon.per_event import posterior_batches
-from impaqmd.recon.read import EventSource, open_events
-from impaqmd.recon.result import Result
-from impaqmd.recon.stored import opened
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import flag
+from impaqmd.recon.base.stored import opened
+from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.read.sources import EventSource
+from impaqmd.recon.result.per_event import posterior_batches
+from impaqmd.recon.result.result import Result
 from impaqmd.table import new_table, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from impaqmd.recon.learn.classes import Classes
-    from impaqmd.recon.learn.estimator import Regressor
+    from impaqmd.recon.learn.apply.classes import Classes
+    from impaqmd.recon.learn.models.estimator import Regressor
 
 COLUMNS = ("b_mean", "b_low", "b_high", "class")
 
@@ -88,8 +89,8 @@ def predict(
                 raise InputError(f"{flag(name)} is for trained models, not for a reconstruction")
             stream, unit = posterior_batches(found, source, level, kept), found.b_unit
         else:
-            from impaqmd.recon.learn.folder import write_classes
-            from impaqmd.recon.learn.predict import Prediction
+            from impaqmd.recon.learn.apply.predict import Prediction
+            from impaqmd.recon.learn.show.folder import write_classes
 
             if tables is not None:
                 if classes is None and percentiles is None:
@@ -124,8 +125,8 @@ def classify(
     Example:
         print(classify("model", "run42.root:events", calibrate="centrality", percentiles=[5, 10]))
     """
-    from impaqmd.recon.learn.predict import Prediction
-    from impaqmd.recon.sorting import DEFAULT_CLASSES
+    from impaqmd.recon.classes.sorting import DEFAULT_CLASSES
+    from impaqmd.recon.learn.apply.predict import Prediction
 
     found = opened(model)
     if isinstance(found, Result):

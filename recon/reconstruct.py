@@ -10,25 +10,25 @@ from threadpoolctl import threadpool_limits
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
-from impaqmd.recon.bands import not_given
-from impaqmd.recon.blur import Blur, given_blur, measured_blur, traits
-from impaqmd.recon.data import Events, Histogram
-from impaqmd.recon.describe import describe_classes, describe_fits, remarks
-from impaqmd.recon.diagnostics import diagnose
-from impaqmd.recon.direction import check_crowding, directions
-from impaqmd.recon.ensemble import best_ensemble, paper_ensemble
-from impaqmd.recon.kernel import Kernel
-from impaqmd.recon.normalisation import Normalisation, normalise
-from impaqmd.recon.options import MOST_OBSERVABLES, Options
-from impaqmd.recon.posterior import combined_kernel
-from impaqmd.recon.read import read
-from impaqmd.recon.result import RejectedFit, Result
-from impaqmd.recon.ridge import misleading
-from impaqmd.recon.sample import Sample, as_sample
-from impaqmd.recon.sorting import singles, sort, without_pile_up
-from impaqmd.recon.spectrum import Window
-from impaqmd.recon.truth import true_classes
-from impaqmd.recon.verdict import CONVERGED, judge
+from impaqmd.recon.base.options import MOST_OBSERVABLES, Options
+from impaqmd.recon.classes.bands import not_given
+from impaqmd.recon.classes.posterior import combined_kernel
+from impaqmd.recon.classes.ridge import misleading
+from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
+from impaqmd.recon.classes.truth import true_classes
+from impaqmd.recon.fit.diagnostics import diagnose
+from impaqmd.recon.fit.ensemble import best_ensemble, paper_ensemble
+from impaqmd.recon.fit.verdict import CONVERGED, judge
+from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.read.reader import read
+from impaqmd.recon.response.blur import Blur, given_blur, measured_blur, traits
+from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks
+from impaqmd.recon.result.result import RejectedFit, Result
+from impaqmd.recon.spectrum.direction import check_crowding, directions
+from impaqmd.recon.spectrum.normalisation import Normalisation, normalise
+from impaqmd.recon.spectrum.sample import Sample, as_sample
+from impaqmd.recon.spectrum.window import Window
 
 FEWEST_EVENTS = 1000
 
@@ -38,7 +38,7 @@ def reconstruct(data: Any, **options: Any) -> Result:
 
     Args:
         data: A path, `FILE:OBJECT` or a list of them; a DataFrame or arrays; a histogram.
-        options: The fields of `impaqmd.recon.options.Options`, named as on the command line.
+        options: The fields of `impaqmd.recon.base.options.Options`, named as on the command line.
 
     Raises:
         InputError: The data or the options cannot be used.

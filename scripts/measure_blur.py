@@ -1,4 +1,4 @@
-"""Measure the blur with our generator: the laws of recon/blur.py and the method's own error.
+"""Measure the blur with our generator: the laws of blur.py, and the method's own error.
 
 Usage: python scripts/measure_blur.py
 
@@ -18,8 +18,8 @@ from scipy.optimize import least_squares
 from impaqmd import style
 from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
-from impaqmd.recon.blur import Law, traits
-from impaqmd.recon.result import Result
+from impaqmd.recon.response.blur import Law, traits
+from impaqmd.recon.result.result import Result
 from reconstruction_samples import BLUR_RUNS, FIGURES, Run, reconstruct, tables, with_blur
 
 OBSERVABLES = (

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from impaqmd.recon.result import Result
+from impaqmd.recon.result.result import Result
 from samples import ROOT, sample
 
 DETECTOR = ROOT / "examples" / "detector.toml"

@@ -8,7 +8,7 @@ from typing import Any
 
 import impaqmd
 from impaqmd.progress import note
-from impaqmd.sim.chunk import CODE
+from impaqmd.sim.production.chunk import CODE
 from impaqmd.table import read_metadata
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -17,8 +17,8 @@ from impaqmd.metadata import FORMAT, KEY, Metadata, event_count
 from impaqmd.names import kind_of, places_of
 from impaqmd.output import PathLike
 from impaqmd.progress import note, progress
-from impaqmd.sim import observables
-from impaqmd.sim.acceptance import Detector, record
+from impaqmd.sim.detector import observables
+from impaqmd.sim.detector.acceptance import Detector, record
 from impaqmd.sim.lists.block import Block, FrameName
 from impaqmd.sim.lists.collision import collision
 from impaqmd.sim.lists.formats import read_blocks

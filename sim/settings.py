@@ -13,9 +13,9 @@ from typing import Any, Literal
 from impaqmd.btable import impact_parameter, read_b_table
 from impaqmd.checks import build, real, whole
 from impaqmd.errors import InputError
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.forces import Force
-from impaqmd.sim.model import Model, Physics
+from impaqmd.sim.setup.beam import Beam
+from impaqmd.sim.setup.forces import Force
+from impaqmd.sim.setup.model import Model, Physics
 
 EVENT_LIMIT = 10**12
 SEED_LIMIT = 2**63 - 1
@@ -144,7 +144,7 @@ class Settings(Model, Collision):
     def _detector(self) -> dict[str, Any] | None:
         if self.acceptance is None:
             return None
-        from impaqmd.sim.acceptance import Detector
+        from impaqmd.sim.detector.acceptance import Detector
 
         return Detector.load(self.acceptance).as_dict()
 

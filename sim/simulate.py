@@ -10,7 +10,7 @@ from impaqmd.checks import build, whole
 from impaqmd.errors import InputError
 from impaqmd.output import PathLike, check_replaceable, claim
 from impaqmd.progress import note, progress
-from impaqmd.sim.chunk import describe_run
+from impaqmd.sim.production.chunk import describe_run
 from impaqmd.sim.production.partial import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.workers import Pool, Threads, chunks
 from impaqmd.sim.settings import Settings

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import impaqmd
-from impaqmd.recon.read import read
+from impaqmd.recon.read.reader import read
 from input.test_histograms import COUNTS, EDGES, formats
 from observables import test_particle_lists as lists
 from samples import ROOT

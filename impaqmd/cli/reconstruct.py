@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import impaqmd
 from impaqmd.cli import Output
-from impaqmd.recon.options import Options
+from impaqmd.recon.base.options import Options
 
 
 def reconstruct(
@@ -33,7 +33,7 @@ def reconstruct(
         overwrite: Replace an earlier result in that folder.
     """
     from impaqmd.output import check_folder
-    from impaqmd.recon.result import RejectedFit
+    from impaqmd.recon.result.result import RejectedFit
 
     check_folder(output, overwrite=overwrite, inputs=data)
     try:

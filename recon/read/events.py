@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from impaqmd.errors import InputError
 from impaqmd.names import listing, matches, plain
 from impaqmd.progress import progress
-from impaqmd.recon.data import Events
+from impaqmd.recon.read.data import Events
 from impaqmd.recon.read.selection import Selection
 from impaqmd.recon.read.sources import EventSource
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.names import listing, matches, plain, without_unit
-from impaqmd.recon.data import Histogram, position
 from impaqmd.recon.read.bins import Bins, Floats, is_whole
 from impaqmd.recon.read.contents import as_counts
+from impaqmd.recon.read.data import Histogram, position
 from impaqmd.recon.read.integers import SLACK, integer_bins
 
 

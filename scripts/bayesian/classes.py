@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 
 import impaqmd
 from bayesian.study import Study
-from impaqmd.recon.figures import draw_distributions, draw_plane
-from impaqmd.recon.result import Result
+from impaqmd.recon.result.figures import draw_distributions, draw_plane
+from impaqmd.recon.result.result import Result
 from impaqmd.style import GREY, PAGE, colour, styled
 
 _AXES = {"xlabel": "$M$", "ylabel": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}

@@ -6,7 +6,7 @@ import pandas as pd
 
 import impaqmd
 from bayesian.study import Study
-from impaqmd.sim import fluctuations_report as report
+from impaqmd.sim.studies import fluctuations_report as report
 from samples import TIN
 
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
 from bayesian.study import LABELS, NAMES, Study
-from impaqmd.recon.result import Result
+from impaqmd.recon.result.result import Result
 from impaqmd.style import COLOURS, GREY, PAGE, styled
 
 PARAMETERS = {

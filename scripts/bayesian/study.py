@@ -9,8 +9,8 @@ import pandas as pd
 
 import impaqmd
 from bayesian_samples import FIXED_B, PARTS, fixed_b, minimum_bias
-from impaqmd.recon.direct import DirectKernel
-from impaqmd.recon.result import RejectedFit, Result
+from impaqmd.recon.fit.direct import DirectKernel
+from impaqmd.recon.result.result import RejectedFit, Result
 
 NAMES = ["multiplicity", "pt_total"]
 LABELS = ["$M_0$", r"$p_{t0}^\mathrm{tot}$"]

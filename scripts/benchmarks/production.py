@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 import impaqmd
 from benchmarks import Cost, Row, command_cost, copies, cpu_seconds
-from impaqmd.sim.chunk import Chunk, describe_run
+from impaqmd.sim.production.chunk import Chunk, describe_run
 from impaqmd.sim.production.dask_workers import Cluster
 from impaqmd.sim.production.partial import PartialRun
 

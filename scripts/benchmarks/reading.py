@@ -12,17 +12,17 @@ import uproot
 
 import impaqmd
 from benchmarks import Row, cpu_seconds, python_cost
-from impaqmd.recon.read import read
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.fragments import Fragments
-from impaqmd.sim.nuclide import Nuclide
-from impaqmd.sim.observables import observe
+from impaqmd.nuclide import Nuclide
+from impaqmd.recon.read.reader import read
+from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.detector.observables import observe
+from impaqmd.sim.setup.beam import Beam
 
 EVENTS = 10_000_000
 NAMES = ["ntracks", "et"]
 _READ = """
 import sys
-from impaqmd.recon.read import read
+from impaqmd.recon.read.reader import read
 read(sys.argv[1], observables=["ntracks", "et"], select="abs(vz) < 3")
 """
 

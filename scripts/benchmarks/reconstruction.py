@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 import impaqmd
 from benchmarks import Row, command_cost, cpu_seconds
-from impaqmd.recon.data import Events
-from impaqmd.recon.fit import Likelihood, descend, polish
-from impaqmd.recon.geometry import node_weights
-from impaqmd.recon.pilot import pilot_model
-from impaqmd.recon.sample import as_sample
-from impaqmd.recon.spectrum import Window
+from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
+from impaqmd.recon.fit.pilot import pilot_model
+from impaqmd.recon.read.data import Events
+from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.spectrum.sample import as_sample
+from impaqmd.recon.spectrum.window import Window
 
 WHOLE = {"complete": True, "b_max": 12.0}
 NAMES = ["n", "pt"]

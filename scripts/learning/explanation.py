@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from impaqmd.recon.learn import figures
+from impaqmd.recon.learn.show import figures
 from impaqmd.style import COLOURS, COLUMN, PAGE, styled
 from learning.study import Study
 from learning_samples import FIGURE_7_B

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.sim.constants import HBAR, MASS
+from impaqmd.constants import HBAR, MASS
 
 
 def scaled(events: int, size: float) -> int:

@@ -6,8 +6,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 import impaqmd
-from impaqmd.sim.constants import MASS, MB
-from impaqmd.sim.probes import Cascade
+from impaqmd.constants import MASS, MB
+from impaqmd.sim.studies.probes import Cascade
 from validation import fermi_momentum, isotropic, kinetic, scaled
 
 NUCLEONS, SIDE, SIGMA = 1280, 20.0, 40.0

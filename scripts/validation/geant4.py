@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 import impaqmd
 import peer
 from impaqmd import style
-from impaqmd.sim.fluctuations_report import LABELS
+from impaqmd.sim.studies.fluctuations_report import LABELS
 from samples import FOLDER, TIN, sample
 from validation import scaled
 

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 import impaqmd
 from impaqmd import style
-from impaqmd.sim.constants import MASS
+from impaqmd.constants import MASS
 from validation import kinetic, scaled
 
 CHARGE_RADII = {"40Ca": 3.478, "112Sn": 4.595, "132Sn": 4.709, "197Au": 5.437}

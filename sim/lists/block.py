@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.constants import MASS
-from impaqmd.sim.particles import Particles
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.setup.beam import Beam
 
 FrameName = Literal["lab", "cm", "nn", "projectile"]
 BLOCK_PARTICLES = 2**16

@@ -6,8 +6,8 @@ from typing import Any, get_args
 import numpy as np
 
 from impaqmd.errors import InputError
+from impaqmd.nuclide import Nuclide
 from impaqmd.sim.lists.block import AnyBeam, FrameName, Stated
-from impaqmd.sim.nuclide import Nuclide
 
 
 def collision(

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.names import find_column, kind_of, listing, matches
-from impaqmd.sim.constants import MASS
 from impaqmd.sim.lists.block import (
     BLOCK_EVENTS,
     BLOCK_PARTICLES,

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.metadata import KEY
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.fragments import Fragments
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.lists.block import BLOCK_EVENTS
-from impaqmd.sim.nuclide import Nuclide
+from impaqmd.sim.setup.beam import Beam
 from impaqmd.table import open_tables
 
 LISTS = tuple(f"fragment_{name}" for name in ("a", "z", "px", "py", "pz"))

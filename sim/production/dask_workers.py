@@ -12,7 +12,7 @@ from typing import Any
 
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import note
-from impaqmd.sim.chunk import CODE, Chunk, make_chunk
+from impaqmd.sim.production.chunk import CODE, Chunk, make_chunk
 
 try:
     import distributed

@@ -12,7 +12,7 @@ from pathlib import Path
 from impaqmd.errors import InputError
 from impaqmd.metadata import Metadata, differences, with_ranges
 from impaqmd.output import drafted
-from impaqmd.sim.chunk import Chunk
+from impaqmd.sim.production.chunk import Chunk
 from impaqmd.table import open_tables, read_metadata, write_table
 
 SAVE_SECONDS = 10.0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
-from impaqmd.sim.chunk import Chunk, make_chunk
+from impaqmd.sim.production.chunk import Chunk, make_chunk
 
 LARGEST_CHUNK = 4096
 AHEAD = 3

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
-from impaqmd.recon.data import Events
-from impaqmd.recon.read import open_events, read, root, selected
+from impaqmd.recon.read import root
+from impaqmd.recon.read.data import Events
+from impaqmd.recon.read.reader import open_events, read, selected
 
 rng = np.random.default_rng(1)
 TABLE = pd.DataFrame(

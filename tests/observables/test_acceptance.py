@@ -8,12 +8,12 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import main
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.sim.acceptance import Array, Detector, record
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.constants import MASS
-from impaqmd.sim.fragments import Fragments
-from impaqmd.sim.nuclide import Nuclide
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.detector.acceptance import Array, Detector, record
+from impaqmd.sim.setup.beam import Beam
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "detector.toml"
 BEAM = Beam(Nuclide(20, 40), Nuclide(50, 124), 100)

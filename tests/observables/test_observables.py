@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.constants import MASS
-from impaqmd.sim.flow import flow
-from impaqmd.sim.fragments import Fragments
-from impaqmd.sim.nuclide import Nuclide
-from impaqmd.sim.observables import COLUMNS, observe
-from impaqmd.sim.particles import Particles
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.observables import COLUMNS, observe
+from impaqmd.sim.setup.beam import Beam
+from impaqmd.sim.studies.flow import flow
 
 BEAM = Beam(Nuclide(20, 48), Nuclide(50, 124), 270)
 KINDS = [(1, 0), (2, 0), (1, 1), (2, 1), (3, 1), (4, 1), (2, 2), (3, 2), (4, 2), (7, 3), (50, 21)]

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import impaqmd
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.sim.beam import Beam
-from impaqmd.sim.constants import MASS
-from impaqmd.sim.fragments import Fragments
-from impaqmd.sim.nuclide import Nuclide
-from impaqmd.sim.observables import observe
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.detector.observables import observe
+from impaqmd.sim.setup.beam import Beam
 from input.reference import published
 
 BEAM = Beam(Nuclide(20, 48), Nuclide(50, 124), 400)

@@ -4,8 +4,8 @@ import numba
 import pytest
 
 from impaqmd.jit import entry
-from impaqmd.sim.neighbours import find_order
-from impaqmd.sim.system import allocate
+from impaqmd.sim.base.neighbours import find_order
+from impaqmd.sim.base.system import allocate
 
 SCRIPT = """
 import numpy as np
@@ -15,7 +15,7 @@ print(*(scaled(kind(1.5)) for kind in (getattr(np, name) for name in {})))
 PROBE = """
 from impaqmd.jit import entry
 from impaqmd.sim import (
-    beam,
+    setup,
     factor,
 )
 
@@ -56,6 +56,7 @@ def test_jobs_that_start_together_leave_a_sound_cache_that_knows_its_limits(
 
     other_cpu = job("int64", NUMBA_CPU_NAME="generic")
     assert outcome(other_cpu) == ("2", True)
+    assert outcome(job("int64", NUMBA_LOOP_VECTORIZE=0)) == ("2", True)
 
     (copy_of_package / "impaqmd" / "sim" / "factor.py").write_text("FACTOR = 4")
     assert outcome(job("int64")) == ("4", True)

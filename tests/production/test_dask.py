@@ -69,7 +69,7 @@ def test_a_killed_worker_changes_nothing(client, add_worker, carbon, words, wait
 
 
 def test_a_worker_with_other_code_is_refused(client, add_worker, carbon, copy_of_package):
-    with (copy_of_package / "impaqmd" / "sim" / "constants.py").open("a") as source:
+    with (copy_of_package / "impaqmd" / "constants.py").open("a") as source:
         source.write("MASS = 938.0\n")
     add_worker(PYTHONPATH=copy_of_package)
     with pytest.raises(InputError, match="a Dask worker has impaqmd"):  # It joins in mid-run.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import impaqmd
-from impaqmd.sim.geometry import impact_parameters, quantile
+from impaqmd.sim.initial.geometry import impact_parameters, quantile
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ KILLS = """
 import json, os, random, sys, time
 from pathlib import Path
 import impaqmd
-from impaqmd.sim.chunk import make_chunk
+from impaqmd.sim.production.chunk import make_chunk
 from impaqmd.sim.production import partial, workers
 
 settings, folder, wanted = json.loads(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])

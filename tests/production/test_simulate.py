@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import impaqmd
-from impaqmd.sim.chunk import Chunk
+from impaqmd.sim.production.chunk import Chunk
 from impaqmd.sim.production.workers import AHEAD, LARGEST_CHUNK, chunks
 
 DETECTOR = {"arrays": [{"theta": [3, 170], "efficiency": 0.8}], "trigger": {"multiplicity": 4}}

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from impaqmd.recon import blur
-from impaqmd.recon.bands import METHOD_ERROR
+from impaqmd.recon.classes.bands import METHOD_ERROR
+from impaqmd.recon.response import blur
 
 MEASURED = Path(__file__).parents[2] / "figures" / "reconstruction"
 

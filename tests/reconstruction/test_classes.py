@@ -7,8 +7,8 @@ from sklearn.cluster import KMeans
 
 import impaqmd
 from impaqmd.errors import InputError
-from impaqmd.recon.read import selected
-from impaqmd.recon.summary import class_rules
+from impaqmd.recon.read.reader import selected
+from impaqmd.recon.result.summary import class_rules
 from reconstruction.known import WHOLE, assert_true, column, events
 
 

@@ -121,7 +121,7 @@ def test_a_singular_fit_fails_in_a_line(table, monkeypatch):
     def singular(_, parameters):
         return 1.0, np.ones(len(parameters)), np.ones((len(parameters),) * 2)
 
-    monkeypatch.setattr("impaqmd.recon.fit.Likelihood.expand", singular)
+    monkeypatch.setattr("impaqmd.recon.fit.likelihood.Likelihood.expand", singular)
     with pytest.raises(FitError, match="did not converge"):
         impaqmd.reconstruct(table.n, **BLIND)
 
@@ -130,7 +130,7 @@ def test_a_kernel_with_no_width_across_its_ridge_still_predicts(table, monkeypat
     def flat(local, size):
         return local[:size].T, np.ones((local.shape[1], size, size))
 
-    monkeypatch.setattr("impaqmd.recon.posterior.from_local", flat)
+    monkeypatch.setattr("impaqmd.recon.classes.posterior.from_local", flat)
     result = impaqmd.reconstruct(table[:5000], observables=["n", "pt"], **BLIND)
     assert np.isfinite(result.predict(table[:100])).all(axis=None)
 

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from impaqmd.recon.cells import spaced_bounds, tile
-from impaqmd.recon.curves import AnchoredCurves, PaperCurves
-from impaqmd.recon.data import Events
-from impaqmd.recon.families import cumulative
-from impaqmd.recon.fit import Likelihood
-from impaqmd.recon.geometry import Geometry, nodes
-from impaqmd.recon.kernel import Kernel, from_local, to_local
-from impaqmd.recon.sample import as_sample
-from impaqmd.recon.spectrum import Window, pile_up_shares, pooled_spectrum
+from impaqmd.recon.fit.likelihood import Likelihood
+from impaqmd.recon.read.data import Events
+from impaqmd.recon.response.curves import AnchoredCurves, PaperCurves
+from impaqmd.recon.response.families import cumulative
+from impaqmd.recon.response.geometry import Geometry, nodes
+from impaqmd.recon.response.kernel import Kernel, from_local, to_local
+from impaqmd.recon.spectrum.cells import spaced_bounds, tile
+from impaqmd.recon.spectrum.sample import as_sample
+from impaqmd.recon.spectrum.window import Window, pile_up_shares, pooled_spectrum
 from reconstruction import known
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 import impaqmd
+from impaqmd.constants import HBAR, MASS
 from impaqmd.jit import entry
-from impaqmd.sim import crosssections
-from impaqmd.sim.collisions import deflect, scattering_cosine
-from impaqmd.sim.constants import HBAR, MASS
-from impaqmd.sim.lanes import get, put
+from impaqmd.sim.base.lanes import get, put
+from impaqmd.sim.transport import crosssections
+from impaqmd.sim.transport.collisions import deflect, scattering_cosine
 from validation import box
 
 

@@ -1,0 +1,56 @@
+"""Nuclides: their names, and their measured binding energies (AME2020, by `periodictable`)."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from impaqmd.constants import AMU
+from impaqmd.errors import InputError
+
+LIGHTEST, HEAVIEST = 12, 238
+_NAME = re.compile(r"(\d{1,3})-?([a-z]{1,2})|([a-z]{1,2})-?(\d{1,3})")
+
+
+def _elements() -> Any:
+    from periodictable import elements  # 20 ms that `--help` need not wait
+
+    return elements
+
+
+@dataclass(frozen=True)
+class Nuclide:
+    """A nucleus of `z` protons and `a` nucleons."""
+
+    z: int
+    a: int
+
+    @classmethod
+    def named(cls, name: str) -> "Nuclide":
+        """Read a name such as `112Sn`, `Sn112` or `sn-112`."""
+        match = _NAME.fullmatch(str(name).strip().lower())
+        elements = {e.symbol.lower(): e for e in _elements() if e.number > 0}
+        element = elements.get(match[2] or match[3]) if match else None
+        if match is None or element is None:
+            raise InputError(f"unknown nuclide {name!r}: write it like 112Sn, Sn112 or sn-112")
+        a = int(match[1] or match[4])
+        if not LIGHTEST <= a <= HEAVIEST:
+            raise InputError(f"{name} is out of range: A must be from {LIGHTEST} to {HEAVIEST}")
+        if a not in element.isotopes:
+            known = f"A from {min(element.isotopes)} to {max(element.isotopes)}"
+            raise InputError(f"{name} has no known mass: {element.symbol} has {known}")
+        return cls(element.number, a)
+
+    def __str__(self) -> str:
+        return f"{self.a}{_elements()[self.z].symbol}"
+
+    @property
+    def binding_energy(self) -> float:
+        """In MeV, for the whole nucleus."""
+        elements = _elements()
+        parts = self.z * elements.H[1].mass + (self.a - self.z) * elements.n.mass
+        return float(parts - elements[self.z][self.a].mass) * AMU
+
+    @property
+    def radius(self) -> float:
+        """The sharp radius 1.2 A^(1/3) [fm] that bounds minimum bias."""
+        return float(1.2 * self.a ** (1 / 3))

@@ -1,0 +1,1 @@
+"""What users do with a result and their events."""

@@ -1,0 +1,113 @@
+"""A simulation weighted to have the b distribution of one reconstructed class."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from impaqmd.errors import InputError
+from impaqmd.metadata import FORMAT, Metadata
+from impaqmd.names import matches
+from impaqmd.output import PathLike
+from impaqmd.progress import note, progress
+from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.read.sources import EventSource
+from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
+from impaqmd.recon.result.folder import load_result
+from impaqmd.table import new_table, to_frame, write_table
+from impaqmd.version import __version__
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Floats = NDArray[np.float64]
+
+
+def reweight(
+    simulation: Any,
+    result: Any,
+    class_: int,
+    *,
+    truth: str = "b",
+    output: PathLike | None = None,
+    overwrite: bool = False,
+) -> "pd.DataFrame | Path":
+    """Add a column `weight`, which sums to 1, so that b is distributed as in one class.
+
+    The events are not to be cut on the class again, and `predict` refuses them.
+
+    Args:
+        simulation: Any table of events with known b, as a path or a DataFrame.
+        result: The result of `reconstruct`, or its folder.
+        class_: The class; 0 is the most central.
+        truth: The column of b [fm].
+        output: A Parquet file to write.
+        overwrite: Replace an existing output.
+
+    Returns:
+        The path of `output`; without one, a DataFrame with every row and column of the simulation.
+
+    Example:
+        events = reweight("model.parquet", "data-result", 0)
+        print(np.average(events["pt_total"], weights=events["weight"]))
+    """
+    b, density = _class_distribution(result, class_)
+    source = open_events(simulation)
+    column = source.find(truth)
+    if matches("weight", source.names):
+        raise InputError(f"{source.label} has a column of weights already: give unweighted events")
+    with ExitStack() as stack:
+        if output is not None:
+            draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=source.paths))
+        counts = np.zeros(STEPS + 1)
+        for batch in source.batches([column]):
+            counts += np.bincount(step_of(source.numbers(batch, column), b), minlength=len(counts))
+        weights = matching_weights(b, density, counts, "the class")
+        effective = float(1 / (counts @ weights**2))
+        note(f"{counts.sum():,.0f} events are worth {effective:,.0f} unweighted ones of this class")
+        foreign: Metadata = {
+            "version": __version__,
+            "settings": {},
+            "geometry": None,
+            "ranges": [],
+        }
+        metadata = (source.metadata or foreign) | {
+            "format": FORMAT,
+            "reweighted": {"class": int(class_), "effective_events": effective},
+        }
+        batches = _weighted(source, column, b, weights)
+        if output is None:
+            return to_frame(pa.Table.from_batches(batches), metadata | {"rows": int(counts.sum())})
+        first = next(batches)
+        write_table(draft, first.schema, chain([first], batches), metadata)
+    return Path(output)
+
+
+def _weighted(
+    source: EventSource, column: str, b: Floats, weights: Floats
+) -> Iterator[pa.RecordBatch]:
+    with progress("Reweighting", source.rows) as advance:
+        for batch in source.batches((), keep=source.names):
+            weight = weights[step_of(source.numbers(batch, column), b)]
+            yield batch.append_column("weight", pa.array(weight))
+            advance(len(batch))
+
+
+def _class_distribution(result: Any, class_: int) -> tuple[Floats, Floats]:
+    if isinstance(result, str | os.PathLike):
+        result = load_result(result)
+    if not hasattr(result, "classes") or not hasattr(result, "b_unit"):
+        raise InputError("reweighting needs the result of reconstruct, or its folder")
+    if result.status != "converged":
+        raise InputError(f"the reconstruction cannot be used: {result.status}")
+    if result.b_unit != "fm":
+        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
+    if class_ not in range(len(result.classes)):
+        raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {class_!r}")
+    return result.b, result.classes[int(class_)].density

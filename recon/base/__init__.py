@@ -1,0 +1,1 @@
+"""What every step stands on: array types, the options, and stored JSON."""

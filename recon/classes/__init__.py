@@ -1,0 +1,1 @@
+"""Centrality classes, and the distribution of b in each."""

@@ -1,0 +1,90 @@
+"""95% bands on each class's mean b and width: independent terms, added in quadrature."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.posterior import Acceptances, moments
+from impaqmd.recon.response.blur import Blur
+from impaqmd.recon.response.geometry import Geometry
+from impaqmd.recon.spectrum.normalisation import Normalisation
+
+Z95 = 1.96
+METHOD_ERROR = (0.12, 0.10)
+"""On the mean and the width, as shares of a class's smearing, at 95%. They are the errors that
+remain on generated events at the best blur, from scripts/measure_blur.py."""
+
+
+def band_terms(
+    found: Acceptances,
+    geometry: Geometry,
+    blur: Blur,
+    normalisation: Normalisation,
+    sharp_widths: Array,
+    *,
+    counted: bool,
+    method: str,
+) -> dict[str, Array]:
+    """Each term, of shape (2: down and up, 2: mean and width, classes).
+
+    The paper's band is the range over its accepted fits, and nothing else.
+    """
+    centre = moments(geometry, found.mean)
+
+    def envelope(variants: Array) -> Array:
+        change = variants - centre[:, None]
+        return np.maximum([-change.min(axis=1), change.max(axis=1)], 0)
+
+    def symmetric(half_width: Array) -> Array:
+        return np.array([half_width, half_width])
+
+    by_fit = moments(geometry, np.array(found.fits))
+    if method == "paper":
+        return {"models": envelope(by_fit)}
+    terms = {"models": np.maximum(symmetric(Z95 * by_fit.std(axis=1)), envelope(by_fit))}
+    if counted:
+        slopes = (moments(geometry, found.mean + 1e-3 * found.shifts) - centre[:, None]) / 1e-3
+        terms["statistics"] = symmetric(Z95 * np.linalg.norm(slopes, axis=1))
+    terms["periphery"] = symmetric(np.abs(moments(geometry, found.mean + found.periphery) - centre))
+    if blur.high > blur.low:
+        ends = [moments(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
+        terms["blur"] = envelope(np.stack(ends, axis=1))
+    # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
+    smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
+    terms["method"] = symmetric(np.outer(METHOD_ERROR, smear))
+    if found.doubt.any():
+        # A spectrum barely shows how the fluctuations across its ridge go with b.
+        terms["correlation"] = symmetric(np.outer([1, 0.5], found.doubt * smear))
+    # Every b goes as the square root of the cross-section that the threshold keeps.
+    errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
+    for name, error in errors.items():
+        if error is not None:
+            terms[name] = symmetric(Z95 * error / 2 * centre)
+    return terms
+
+
+def band(centre: Array, terms: dict[str, Array]) -> Array:
+    """The low and the high end, on a new first axis."""
+    down, up = np.linalg.norm(list(terms.values()), axis=0)
+    return np.array([np.maximum(centre - down, 0), centre + up])
+
+
+def not_given(normalisation: Normalisation, *, counted: bool, anchored: bool) -> list[str]:
+    """What the bands lack, because the user or the data did not give it."""
+    missing = ["statistics: the data have neither an event count nor errors (--events)"] * (
+        not counted
+    )
+    if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
+        missing.append("the error of the cross-section (--sigma-error)")
+    if anchored and normalisation.anchor_error is None:
+        missing.append("the error of the anchor (--anchor-error)")
+    return missing
+
+
+def density_band(found: Acceptances, geometry: Geometry, blur: Blur) -> Array:
+    """The envelope of P(b | class) over fits and blurs, of shape (classes, 2, points)."""
+    variants = [(geometry, table) for table in found.fits]
+    variants += [(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
+    densities = np.array([[g.distribution(row).density for row in table] for g, table in variants])
+    return np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)

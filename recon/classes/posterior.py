@@ -1,0 +1,167 @@
+"""Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.ridge import doubts
+from impaqmd.recon.classes.sorting import Singles
+from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights, nodes
+from impaqmd.recon.response.kernel import Kernel, from_local
+
+_PERIPHERY_FACTOR = 3.0
+"""Within the pooled periphery, the kernel may be this many times wider than extrapolated."""
+_RANK_STEP = 0.1
+
+
+@dataclass(frozen=True)
+class Acceptances:
+    """P(class | c_b), of shape (classes, nodes), under every assumption that the band covers."""
+
+    fits: list[Array]
+    """One for each acceptable fit."""
+    shifts: Array
+    """Shape (parameters, classes, nodes): its change for one standard deviation of each
+    independent combination of the preferred fit's parameters."""
+    periphery: Array
+    """Its change if the pooled periphery resolves b much less well than its border does."""
+
+    doubt: Array
+    """Of each class's mean b, from its place across the ridge, in units of its smearing."""
+
+    @property
+    def mean(self) -> Array:
+        return np.mean(self.fits, axis=0)
+
+
+def acceptances(
+    found: Singles, members: Array, fits: list[Fit], preferred: Fit, *, balanced: bool
+) -> Acceptances:
+    """Integrate each kernel over the classes, given each cell's shares `members` in them.
+
+    If `balanced`, each class is scaled to hold its measured share of the events.
+    """
+    cells, shares = found.cells, members @ found.share
+
+    pooled = _ranks(found)[cells.bin] > preferred.likelihood.curves.reach
+
+    def integrate(fit: Fit, widening: float = 1.0) -> Array:
+        family, size = fit.likelihood.family, fit.likelihood.curves.size
+        p = cells.probabilities(family, fit.local)
+        if not balanced:
+            return members[:-1] @ p
+        if pooled.sum() > 1:
+            # The fit says which collisions are pooled; the continued kernel, how they share out.
+            local = _continued(found, fit)
+            local[size : 2 * size] += 2 * np.log(widening)
+            within = cells.probabilities(family, local)[pooled]
+            p[pooled] = within * (p[pooled].sum(axis=0) / np.maximum(within.sum(axis=0), 1e-300))
+        return balance(members @ p, shares)[0][:-1]
+
+    curves = preferred.likelihood.curves
+    p, score = cells.with_scores(preferred.likelihood.family, preferred.local)
+    score *= p[:, None]
+    slopes = curves.derivatives(preferred.likelihood.split(preferred.parameters)[0])
+    values, vectors = np.linalg.eigh(preferred.covariance[: len(slopes), : len(slopes)])
+    slopes = np.tensordot((vectors * np.sqrt(np.abs(values))).T, slopes, 1)
+    shifts = np.einsum("pqn,kqn->pkn", slopes, np.tensordot(members[:-1], score, 1))
+
+    tables = list(map(cache(integrate), fits))
+    periphery = integrate(preferred, _PERIPHERY_FACTOR) - tables[fits.index(preferred)]
+    doubt = np.linalg.norm(doubts(found, members, preferred), axis=1)
+    return Acceptances(tables, shifts, periphery, doubt)
+
+
+def balance(table: Array, shares: Array) -> tuple[Array, Array]:
+    """Scale the rows of P(row | c_b) until each holds its share; also give the factors' logarithms.
+
+    Each column still sums to 1, so the rows' b distributions still sum to the prior. Where the
+    spectrum is fitted this changes next to nothing. Where it is pooled, it moves the borders of the
+    continued kernel to where the data have them. The factors are found by Newton's method.
+    """
+    weights = node_weights(table.shape[1])
+    table, log_factors = (table + 1e-7) * shares[:, None].astype(bool), np.zeros(len(shares))
+    reach, last = 2.0, np.inf
+    for _ in range(100):
+        scaled = table * np.exp(log_factors - log_factors.max())[:, None]
+        scaled /= scaled.sum(axis=0)
+        held = scaled @ weights
+        if (off := np.abs(held - shares).sum()) < 1e-7:
+            break
+        reach, last = reach / 2 if off > last else reach, off
+        curvature = np.diag(held * (1 + 1e-8) + 1e-14) - scaled * weights @ scaled.T
+        step = np.linalg.solve(curvature, shares - held)
+        log_factors += step * min(1, reach / np.abs(step).max())
+    return scaled, log_factors
+
+
+def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced: bool) -> Kernel:
+    """The mean of the acceptable kernels of the preferred family: what single events are given."""
+    sample, family = found.window.sample, preferred.likelihood.family
+    alike = [fit for fit in fits if fit.likelihood.family == family]
+    local = np.mean(list(map(cache(partial(_continued, found)), alike)), axis=0)
+    mean, covariance = from_local(local, len(sample.names))
+    covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
+    integer = tuple(axis.integer for axis in sample.axes)
+    kernel = Kernel(
+        names=sample.names, family=family, mean=mean, covariance=covariance, integer=integer
+    )
+    if not balanced:
+        return kernel
+    # One factor for all that was fitted, and one for each fiftieth of the events beyond it.
+    cells, reach = found.cells, preferred.likelihood.curves.reach
+    shares = cells.by_bin(found.share)
+    group = np.unique(np.ceil(np.maximum(_ranks(found) - reach, 0) * 50), return_inverse=True)[1]
+    groups = np.eye(group[-1] + 1)[group].T
+    table = groups @ cells.by_bin(cells.probabilities(family, local))
+    log_factors = balance(table, groups @ shares)[1][group]
+    steps = np.flatnonzero(np.diff(group, append=-1))[:-1]
+    if len(steps) == 0:
+        return kernel
+    edges, tiny = cells.edges[steps + 1], 1e-9 * np.ptp(sample.edges) * np.sign(cells.edges[-1])
+    points = np.column_stack([edges - tiny, edges + tiny]).ravel()
+    values = np.column_stack([log_factors[steps], log_factors[steps + 1]]).ravel()
+    return replace(kernel, correction=np.array([points, values])[:, np.argsort(points)])
+
+
+def _continued(found: Singles, fit: Fit) -> Array:
+    """The kernel, with its means following the ranks of the events through the pooled periphery."""
+    cells, curves = found.cells, fit.likelihood.curves
+    shares = cells.by_bin(found.share * found.inside)
+    group = np.floor((_ranks(found) - curves.reach) / _RANK_STEP).astype(int)
+    group -= group.min()
+    totals = np.bincount(group, shares)
+    columns = (_ranks(found), *cells.bin_centre.T)
+    sums = np.array([np.bincount(group, shares * column) for column in columns])
+    ranks, *means = sums[:, totals > _RANK_STEP / 10] / totals[totals > _RANK_STEP / 10]
+    if len(ranks) == 0:
+        return fit.local.copy()
+    local = curves.continued(fit.likelihood.split(fit.parameters)[0], ranks, np.array(means))
+    if found.window.sample.axes[0].integer and curves.exponential[0]:
+        # A count narrows below Poisson only where it nears its limit, which grazing nuclei do not.
+        beyond = np.clip((nodes(curves.count) ** 2 - curves.reach) / _RANK_STEP, 0, 1)
+        local[curves.size] += beyond * np.maximum(np.log(local[0]) - local[curves.size], 0)
+    return local
+
+
+def _ranks(found: Singles) -> Array:
+    """The share of all collisions on the central side of each bin's middle."""
+    shares = found.cells.by_bin(found.share)
+    return np.cumsum(shares) - shares / 2
+
+
+def moments(geometry: Geometry, tables: Array) -> Array:
+    """The mean and the width of b, on a new first axis, for acceptances with nodes on the last."""
+    b, transfer = geometry.b, geometry.transfer(tables.shape[-1])
+    powers = np.array([b**0, b, b**2])[:, :, None] * geometry.prior[:, None]
+    total, first, second = np.moveaxis(tables @ np.trapezoid(powers * transfer, b, axis=1).T, -1, 0)
+    return np.array([first / total, np.sqrt(np.maximum(second / total - (first / total) ** 2, 0))])
+
+
+def sharp_cut(b_max: float, start: float, end: float) -> Distribution:
+    """Cavata's estimate: the events from rank `start` to `end` fill a ring of b, and no more."""
+    b = b_max * np.linspace(np.sqrt(start), np.sqrt(end), 201)
+    return Distribution(b, 2 * b / (b[-1] ** 2 - b[0] ** 2), end - start)

@@ -1,0 +1,200 @@
+"""A sample sorted into classes, after the fit has told collisions from pile-up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.recon.base.arrays import Array, indices_by_block, tally
+from impaqmd.recon.base.options import Options
+from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
+from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
+from impaqmd.recon.spectrum.normalisation import check_reach
+from impaqmd.recon.spectrum.sample import Sample
+from impaqmd.recon.spectrum.window import Window
+
+DEFAULT_CLASSES = 5
+_FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
+"""Bins of the first observable and slices of the others, by the number of observables."""
+_LEVELS = 30_000
+"""The steps of sqrt(c_b) at which a percentile of several observables may end."""
+_LEAST_PURITY = 0.1
+"""Events are left out from where fewer than this share are single collisions."""
+_PAST_THE_PEAK = 0.95
+"""A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b.
+It is no class of its own."""
+
+
+@dataclass(frozen=True)
+class Singles:
+    """The single collisions of a window, in cells much smaller than a class."""
+
+    window: Window
+    cells: Cells
+    share: Array
+    """Of all collisions, in each cell. They sum to 1, with those that the trigger lost."""
+    purity: Array
+    """The share of each cell's events that are single collisions."""
+    bin_purity: Array
+    """The same for each narrow bin of the first observable."""
+    inside: Array
+    """Which cells lie in the window."""
+
+
+def without_pile_up(window: Window, fit: Fit) -> tuple[Window, Array]:
+    """The window that ends where pile-up takes over, and the purity of each narrow bin."""
+    spectrum, size = fit.likelihood.spectrum, window.sample.axes[0].size
+    if spectrum.pile_up is None:
+        return window, np.ones(size)
+    cells, single = spectrum.cells, spectrum.cells.probabilities(fit.likelihood.family, fit.local)
+    alone = (1 - fit.pile_up) * cells.by_bin(single @ node_weights(single.shape[1]))
+    purity = alone / (alone + fit.pile_up * cells.by_bin(spectrum.pile_up))
+    swamped = np.flatnonzero(purity < _LEAST_PURITY)
+    first = max(swamped[-1] + 1 if len(swamped) else 0, int(spectrum.limited))
+    narrower = replace(window, start=int(cells.bounds[first]), beyond=float(alone[:first].sum()))
+    return narrower, np.repeat(purity, np.diff(cells.bounds))
+
+
+def singles(window: Window, purity: Array, cuts: Sequence[float] = ()) -> Singles:
+    """Share out the collisions over fine cells, whose bins also end at `cuts`."""
+    sample = window.sample
+    bins, slices = _FINE_GRID[len(sample.axes)]
+    bounds = spaced_bounds(sample, window.start, window.stop, bins, 1e-9)
+    at_cuts = np.array([sample.bins_within(cut) for cut in cuts], int)
+    bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
+    enclosed = window.enclose(bounds)
+    limited = window.start > 0
+    lost = len(enclosed) > len(bounds) + limited
+    cells = tile(sample, enclosed, slices, 3, [0] * limited + [-1] * lost)
+    inside = np.ones(len(cells.bin), bool)
+    inside[[0] * limited + [-1] * lost] = False
+    of_cells = purity[np.minimum(enclosed[cells.bin], len(purity) - 1)]
+    share = np.maximum(cells.contents, 0) * of_cells * inside
+    share *= (window.anchor - window.beyond) / share.sum()
+    share[0] += window.beyond
+    share[-1] += 1 - window.anchor
+    return Singles(window, cells, share, of_cells, purity, inside)
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """Classes, and how the cells of single collisions share out over them."""
+
+    classifier: Classifier
+    singles: Singles
+    labels: Array
+    """The class of each point of `singles.window.sample`."""
+    members: Array
+    """Shape (classes + 1, cells): each cell's share in each class, and last in none."""
+
+
+def sort(found: Singles, options: Options, kernel: Kernel) -> Sorting:
+    """Sort the sample into the classes that the options ask for."""
+    classifier = _choose_classes(found, options, kernel)
+    window, purity = found.window, found.bin_purity
+    sample = window.sample
+    if classifier.rule == "cuts":
+        if sample.binned and len(sample.axes) == 1 and not (sample.axes[0].integer or options.cuts):
+            sample, old = sample.split(classifier.borders)
+            start, stop = map(int, np.searchsorted(old, [window.start, window.stop]))
+            window, purity = replace(window, sample=sample, start=start, stop=stop), purity[old]
+        found = singles(window, purity, classifier.borders)
+    labels = classifier.label(sample.values, kernel)
+    members = _membership(found, labels, len(classifier))
+    for empty in np.flatnonzero(members[:-1] @ found.share <= 0):
+        raise InputError(f"class {empty} holds no events: ask for fewer, or wider, classes")
+    return Sorting(classifier, found, labels, members)
+
+
+def _choose_classes(found: Singles, options: Options, kernel: Kernel) -> Classifier:
+    """The classes that the options ask for."""
+    window, sample = found.window, found.window.sample
+    upper = options.upper
+    if window.start > (0 if upper is None else sample.bins_within(upper, inclusive=False)):
+        upper = _pasteable(sample, sample.edges[window.start], central_side=False)
+    limits = Classifier(
+        rule="cuts", rising=sample.axes[0].rising, threshold=options.threshold, upper=upper
+    )
+    if options.cuts:
+        return by_cuts(limits, options.cuts)
+    if options.percentiles:
+        return _by_percentiles(found, limits, np.array(options.percentiles) / 100, kernel)
+    usable = found.inside & (found.share > 0)
+    points, weights = found.cells.centre[usable], found.share[usable]
+    if options.method == "paper":
+        scale = np.abs(sample.values).max(axis=0).astype(float)
+    else:
+        scale = np.array([np.ptp(_quantiles(x, weights, [0.01, 0.99])) for x in points.T])
+        scale = np.where(scale > 0, scale, 1.0)
+        if sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
+            points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
+    widths = np.abs(np.diff(sample.edges[found.cells.bounds]))[found.cells.bin[usable]]
+    count = options.classes or DEFAULT_CLASSES
+    classifier = by_kmeans(limits, points, widths, weights, scale, count)
+    cuts = [_pasteable(sample, border) for border in classifier.borders]
+    return replace(classifier, borders=cuts)
+
+
+def _by_percentiles(
+    found: Singles, limits: Classifier, shares: Array, kernel: Kernel
+) -> Classifier:
+    window, sample = found.window, found.window.sample
+    check_reach(shares[-1], window.anchor)
+    shares = shares[(shares > 0) & (shares < window.anchor - 1e-4)]
+    if len(sample.axes) > 1:
+        return replace(
+            limits, rule="centrality", borders=_centrality_borders(found, shares, kernel)
+        )
+    edges = sample.edges[found.cells.bounds]
+    ranks = np.append(0, np.cumsum(found.share))
+    if sample.axes[0].continuous or (sample.binned and not sample.axes[0].integer):
+        return replace(limits, borders=[float(f"{x:.6g}") for x in np.interp(shares, ranks, edges)])
+    nearest = np.abs(ranks - shares[:, None]).argmin(axis=1)
+    nearest = nearest[ranks[nearest] < window.anchor - 1e-9]
+    return replace(limits, borders=[_pasteable(sample, edge) for edge in edges[nearest]])
+
+
+def _centrality_borders(found: Singles, shares: Array, kernel: Kernel) -> list[float]:
+    """The posterior means of c_b within which the given shares of all collisions lie."""
+    sample, cells = found.window.sample, found.cells
+    levels = indices_by_block(
+        len(sample.values),
+        _LEVELS,
+        lambda rows: np.sqrt(kernel.mean_centrality(sample.values[rows])) * _LEVELS,
+    )
+    purity = (found.purity * found.inside).astype(np.float32)[cells.member]
+    weights = purity if sample.weights is None else purity * sample.weights
+    below = np.append(0, np.cumsum(tally((levels,), (_LEVELS + 1,), weights)))
+    ranks = found.window.beyond + below / below[-1] * (found.window.anchor - found.window.beyond)
+    nearest = np.abs(ranks - shares[:, None]).argmin(axis=1)
+    return ((nearest / _LEVELS) ** 2).tolist()
+
+
+def _pasteable(sample: Sample, border: float, *, central_side: bool = True) -> float:
+    """A border as users write it. For a count, the last value on the given side of it."""
+    axis = sample.axes[0]
+    if not axis.integer:
+        return float(f"{border:.6g}")
+    return float(np.floor(border) if axis.rising == central_side else np.ceil(border))
+
+
+def _quantiles(values: Array, weights: Array, shares: Array | list[float]) -> Array:
+    order = np.argsort(values)
+    total = np.maximum.accumulate(np.cumsum(weights[order]))
+    at = np.searchsorted(total, np.asarray(shares) * total[-1])
+    return values[order[np.minimum(at, len(values) - 1)]]
+
+
+def _membership(found: Singles, labels: Array, count: int) -> Array:
+    cells, sample = found.cells, found.window.sample
+    shape = (count + 1, len(cells.bin))
+    table = np.abs(tally((labels, cells.member), shape, sample.weights)) * found.inside
+    # An empty cell goes with the one before it.
+    table[-1, ~found.inside] = 1
+    filled = np.flatnonzero(table.sum(axis=0) > 0)
+    nearest = filled[np.maximum(np.searchsorted(filled, np.arange(len(cells.bin)), "right") - 1, 0)]
+    return table[:, nearest] / table[:, nearest].sum(axis=0)

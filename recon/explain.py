@@ -1,0 +1,140 @@
+"""What a model has learned: its features' importance, their SHAP values and their correlations."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from impaqmd.checks import whole
+from impaqmd.errors import InputError
+from impaqmd.output import PathLike, new_folder
+from impaqmd.progress import note
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.stored import opened
+from impaqmd.recon.learn.apply.shapley import contributions
+from impaqmd.recon.learn.inputs.domain import Comparison
+from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
+from impaqmd.recon.read.reader import open_events
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Explanation:
+    """How a model comes to its estimates. Lengths are in fm.
+
+    A spectrum counts as 25 features: its sums over blocks of cells.
+    """
+
+    importance: pd.DataFrame
+    """A row for each feature, the most important first: `mean_abs_shap`, `pearson` with b and, for
+    LightGBM, the feature's share of all `gain` and its number of `splits`."""
+    contributions: pd.DataFrame
+    """SHAP values: a column for each feature, and a row for each event, by its row in the data."""
+    base: float
+    """An event's estimate is this plus its contributions."""
+    values: pd.DataFrame
+    """The same events' features."""
+    units: dict[str, str]
+    """Of the features, where the training events gave them."""
+    b: Array
+    """Their true b if it is known, or else their estimates."""
+    known: bool
+    pearson: pd.DataFrame
+    """The correlations of b and the features with each other."""
+
+    @property
+    def estimate(self) -> Array:
+        return self.base + self.contributions.to_numpy().sum(axis=1)
+
+    def plot(self) -> "Figure":
+        """The importance of each feature, beside the SHAP summary."""
+        from impaqmd.recon.learn.show.figures import explanation
+
+        return explanation(self)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the tables, the figures and report.html."""
+        from impaqmd.recon.learn.show.report import write_explanation
+
+        with new_folder(folder, overwrite=overwrite) as draft:
+            write_explanation(self, draft)
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return self.importance.to_string(float_format="%.3f")
+
+    def _repr_html_(self) -> str:
+        from impaqmd.recon.learn.show.report import importance_section
+        from impaqmd.report import fragment
+
+        return fragment([importance_section(self)])
+
+
+def explain(
+    model: "PathLike | Regressor", data: Any, *, truth: str | None = None, events: int | None = None
+) -> Explanation:
+    """Explain a trained model on the events of `data`, or on a random part of them.
+
+    Args:
+        model: A trained model, or its folder.
+        data: A path, `FILE:TREE` or a list of them; a DataFrame or an array.
+        truth: The column of known b [fm], for the correlations. Default: b, in our own tables.
+        events: How many events to explain. Default: 2,000, and 50 for the CNN.
+
+    Example:
+        explain("model", "test.parquet").importance
+    """
+    found = opened(model)
+    if not isinstance(found, Regressor):
+        raise InputError("explain takes a model of impaqmd train, not a reconstruction")
+    features, usual = found.features_, 50 if found.kind == "cnn" else 2000
+    most = features.most_drawn
+    count = whole("events", min(usual, most) if events is None else events, 1, most)
+    source = open_events(data, features.names)
+    if truth is None and source.metadata is not None and "b" in source.names:
+        truth = "b"
+    also = [] if truth is None else [source.find(truth)]
+
+    def wanted(batch: Any) -> tuple[Array, list[Array]]:
+        return np.ones(len(batch), bool), [source.numbers(batch, name) for name in also]
+
+    # Correlations are cheap, and have more events than the SHAP values.
+    draw, rows, x, *known = features.drawn(source, wanted, also)
+    totals, chosen = features.totals(x), np.sort(np.argsort(draw)[:count])
+    shap, base = contributions(found, x[chosen])
+    estimate = base + shap.sum(axis=1)
+    comparison = Comparison(features, found.domain_, found.held_out_)
+    comparison.add(totals[chosen], estimate)
+    if difference := found.domain_.other_origin(source) or comparison.difference():
+        raise InputError(f"the model does not fit {source.label}: {difference}")
+    if comparison.outside:
+        note(f"{comparison.outside_statement()}.")
+
+    names = list(features.parts)
+    pairs = np.column_stack([known[0], totals] if known else [estimate, totals[chosen]])
+    labels = ["b" if known else "estimate", *names]
+    pearson = pd.DataFrame(pairs, columns=labels).corr()
+    columns = {"mean_abs_shap": np.abs(shap).mean(axis=0), "pearson": pearson.to_numpy()[0, 1:]}
+    if isinstance(found, LightGBMRegressor):
+        trees = booster(found.state_["trees"])
+        gain, splits = features.totals(
+            np.array([*map(trees.feature_importance, ("gain", "split"))])
+        )
+        columns |= {"gain": gain / (gain.sum() or 1), "splits": splits.astype(int)}
+    importance = pd.DataFrame(columns, pd.Index(names, name="feature"))
+    index = pd.Index(rows[chosen], name="row")
+    return Explanation(
+        importance=importance.sort_values("mean_abs_shap", ascending=False, kind="stable"),
+        contributions=pd.DataFrame(shap, index, names),
+        base=base,
+        values=pd.DataFrame(totals[chosen], index, names),
+        units=found.domain_.origin["units"],
+        b=known[0][chosen] if known else estimate,
+        known=bool(known),
+        pearson=pearson,
+    )

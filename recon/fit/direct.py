@@ -1,0 +1,195 @@
+"""The kernel read directly from events of known b: by their moments, or by a Gaussian fit.
+
+These are the paper's two model-dependent checks on the kernel that is reconstructed without b.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from impaqmd.errors import InputError
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
+from impaqmd.recon.read.data import Events
+from impaqmd.recon.read.reader import read
+from impaqmd.recon.response.curves import AnchoredCurves
+from impaqmd.recon.response.geometry import Distribution, Geometry, nodes
+from impaqmd.recon.response.kernel import Kernel, Selection, from_local, to_local
+from impaqmd.recon.spectrum.cells import spaced_bounds
+from impaqmd.recon.spectrum.sample import as_sample
+from impaqmd.recon.spectrum.window import Window, spectrum_between
+
+FEWEST_EVENTS = 50
+"""At each b."""
+_MOST_FIXED = 200
+"""With more different values than this, b is taken as continuous, and binned."""
+_NODES = 200
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DirectKernel:
+    """The Gaussian of Eq. 3 at each of some impact parameters."""
+
+    names: tuple[str, ...]
+    integer: tuple[bool, ...]
+    b: Array
+    """[fm], rising."""
+    events: Array
+    mean: Array
+    """Shape (b, observables)."""
+    covariance: Array
+    """Shape (b, observables, observables)."""
+    chi2_reduced: Array | None = None
+    """Of the Gaussian fit at each b. Where it is NaN, the events take too few different values
+    for a fit, and the moments stand in."""
+
+    @property
+    def amplitude(self) -> Array:
+        """The height of Eq. 3 at each b: A = 1 / (2 pi sqrt|Sigma|) for two observables."""
+        with np.errstate(divide="ignore"):
+            return np.linalg.det(2 * np.pi * self.covariance) ** -0.5
+
+    def kernel(self, b_max: float) -> Kernel:
+        """Interpolated from 0 to `b_max` [fm], and held constant beyond the outermost b."""
+        if len(self.b) < 2:
+            raise InputError("Eq. 18 needs the kernel at more than one b")
+        local = to_local(self.mean, _definite(self.covariance, self.mean))
+        b = np.clip(b_max * nodes(_NODES), self.b[0], self.b[-1])
+        table = PchipInterpolator(self.b, local, axis=1)(b)
+        mean, covariance = from_local(table, len(self.names))
+        return Kernel(
+            names=self.names,
+            family="gaussian",
+            mean=mean,
+            covariance=covariance,
+            integer=self.integer,
+        )
+
+    def distribution(self, selection: Selection, b_max: float) -> Distribution:
+        """Eq. 18: P(b | selection), for events spread geometrically up to `b_max` [fm].
+
+        Example:
+            direct.distribution(result.selection(0), b_max=11.57).mean
+        """
+        return self.kernel(b_max).distribution(selection, Geometry(b_max))
+
+
+def direct_statistics(
+    data: Any,
+    observables: Sequence[str] | None = None,
+    *,
+    truth: str = "b",
+    weights: str | None = None,
+    bins: int = 24,
+) -> DirectKernel:
+    """Eqs. 4 to 8: the observables' means and covariances at each known b.
+
+    Args:
+        data: Any table of events, as `reconstruct` takes it.
+        observables: Its columns. Default: multiplicity and pt_total in our own tables.
+        truth: The column of known b [fm].
+        weights: A column of event weights.
+        bins: For b that is not fixed, its number of bins. The trend within each is taken out.
+
+    Example:
+        direct_statistics("sn.parquet", ["multiplicity", "pt_total"]).mean
+    """
+    return _direct(data, observables, truth, weights, bins, fitted=False)
+
+
+def direct_fit(
+    data: Any,
+    observables: Sequence[str] | None = None,
+    *,
+    truth: str = "b",
+    weights: str | None = None,
+    bins: int = 24,
+) -> DirectKernel:
+    """Eq. 3 fitted at each known b, with its reduced chi-square. Arguments as `direct_statistics`.
+
+    Example:
+        direct_fit(pd.concat(runs_at_fixed_b), ["multiplicity", "pt_total"]).chi2_reduced
+    """
+    return _direct(data, observables, truth, weights, bins, fitted=True)
+
+
+def _direct(
+    data: Any,
+    observables: Sequence[str] | None,
+    truth: str,
+    weights: str | None,
+    bins: int,
+    fitted: bool,
+) -> DirectKernel:
+    events = read(data, observables=observables, truth=truth, weights=weights)
+    if not isinstance(events, Events) or events.truth is None:
+        raise InputError("a direct kernel needs a list of events with known b, not a histogram")
+    rows = []
+    for b, group in _groups(events, events.truth, bins):
+        at_b = events.values[group]
+        weight = None if events.weights is None else events.weights[group]
+        spread = np.cov(np.column_stack([at_b, events.truth[group]]).T, aweights=weight, ddof=0)
+        mean, covariance, chi2 = np.average(at_b, 0, weight), spread[:-1, :-1], np.nan
+        if fitted:
+            one = Events(names=events.names, values=at_b, weights=weight)
+            mean, covariance, chi2 = _gaussian_fit(one, mean, covariance)
+        if np.ptp(events.truth[group]) > 0:
+            covariance = covariance - np.outer(spread[-1, :-1], spread[-1, :-1]) / spread[-1, -1]
+        rows.append((b, len(at_b), mean, covariance, chi2))
+    if not rows:
+        raise InputError(f"too few events: no value or bin of b has {FEWEST_EVENTS}")
+    b_values, counts, means, covariances, chi2s = map(np.array, zip(*rows, strict=True))
+    return DirectKernel(
+        names=events.names,
+        integer=tuple(np.all(events.values == np.rint(events.values), axis=0).tolist()),
+        b=b_values,
+        events=counts,
+        mean=means,
+        covariance=covariances,
+        chi2_reduced=chi2s if fitted else None,
+    )
+
+
+def _groups(events: Events, b: Array, bins: int) -> Iterator[tuple[float, Array]]:
+    """The mean b, and the rows, of each value or bin of b that has enough events."""
+    values, index = np.unique(b, return_inverse=True)
+    if len(values) > _MOST_FIXED:
+        if not 1 <= bins <= _MOST_FIXED:
+            raise InputError(f"bins must be from 1 to {_MOST_FIXED}; it is {bins}")
+        index = np.searchsorted(np.linspace(values[0], values[-1], bins + 1)[1:-1], b)
+    for k in np.flatnonzero(np.bincount(index) >= FEWEST_EVENTS):
+        rows = np.flatnonzero(index == k)
+        weights = None if events.weights is None else events.weights[rows]
+        if weights is None or weights.any():
+            yield float(np.average(b[rows], weights=weights)), rows
+
+
+def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array, Array, float]:
+    """The fit of the whole spectrum, with a single node and constant curves."""
+    size = len(mean)
+    try:
+        sample = as_sample(events, [False] * size)
+    except InputError:
+        return mean, covariance, np.nan
+    stop = sample.axes[0].size
+    bounds = spaced_bounds(sample, 0, stop, 40, 10 * 4 ** (size - 1))
+    spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, max(20 // size, 4))
+    scale = tuple(np.hypot(mean, np.sqrt(np.diag(covariance))))
+    curves = AnchoredCurves((0, 0), 1, 1.0, scale, (False,) * size)
+    start = to_local(mean[None], _definite(covariance[None], mean[None]))
+    fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
+    sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
+    if fit.ndf < 1 or len(bounds) < 4 or not (sliced and fit.converged):
+        return mean, covariance, np.nan
+    means, covariances = from_local(fit.local, size)
+    return means[0], covariances[0], fit.chi2_reduced
+
+
+def _definite(covariance: Array, mean: Array) -> Array:
+    """Covariances lifted off zero, where all events at a b are alike."""
+    values, vectors = np.linalg.eigh(covariance)
+    floor = 1e-8 * max(np.abs(mean).max(axis=0).min() ** 2, 1e-30)
+    return (vectors * np.maximum(values, floor)[:, None]) @ vectors.transpose(0, 2, 1)

@@ -1,0 +1,290 @@
+"""One kernel fitted to the spectrum: the Poisson likelihood of Eq. 9, and its minimum.
+
+Fisher scoring with exact derivatives does the descent. MINUIT confirms the minimum and gives the
+covariance, in variables that the Fisher matrix has made independent.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from iminuit import Minuit
+from scipy.special import xlogy
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.response.curves import Curves
+from impaqmd.recon.response.families import Family
+from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.spectrum.cells import Cells
+
+MOST_STEPS = 80
+TOLERANCE = 0.05
+"""The estimated distance to the minimum, in chi-square, at which the descent stops."""
+_STRAYS = 1e-3
+"""Events expected in every cell whatever the kernel, so that no stray one has infinite weight."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """What is fitted. The last cell is the pooled periphery, if `pooled`."""
+
+    cells: Cells
+    contents: Array
+    """Of each cell, with the events that the trigger lost."""
+    precision: Array
+    """Content over variance, for each cell: 1 for plain counts."""
+    limited: bool
+    """Whether the first cell lies beyond an upper limit, and is left out."""
+    pooled: bool
+    pile_up: Array | None = None
+    """How the events that are two collisions share out over the cells, if they are modelled."""
+
+    @property
+    def fitted(self) -> slice:
+        return slice(int(self.limited), None)
+
+    def chi2(self, expected: Array) -> float:
+        """The Poisson chi-square of the fitted cells."""
+        seen = np.maximum(self.contents[self.fitted], 0)
+        return float(self.precision[self.fitted] @ _deviance(seen, expected))
+
+
+def _deviance(seen: Array, expected: Array) -> Array:
+    return 2 * (expected - seen + xlogy(seen, seen / expected))
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The cost of a kernel's parameters, the last of which is the pile-up share if there is one."""
+
+    spectrum: Spectrum
+    family: Family
+    curves: Curves
+    trust: float = 1.0
+    """A factor on the chi-square, below 1 where the data are more precise than any model."""
+    later_trust: float = 1.0
+    """A further factor on the part that the later observables add to the first one's. Below 1, a
+    later observable that is far from Gaussian cannot bend the fit of the first."""
+
+    @cached_property
+    def prior(self) -> Array:
+        """The inverse variance of each parameter's prior."""
+        return np.append(self.curves.prior_widths**-2, [1.0] * self.has_pile_up)
+
+    @property
+    def has_pile_up(self) -> bool:
+        return self.spectrum.pile_up is not None
+
+    def split(self, parameters: Array) -> tuple[Array, float]:
+        return (parameters[:-1], parameters[-1]) if self.has_pile_up else (parameters, 0.0)
+
+    def expected(self, parameters: Array) -> Array:
+        """Eq. 9: the content of each fitted cell."""
+        shape, pile_up = self.split(parameters)
+        p = self.spectrum.cells.probabilities(self.family, self.curves.local(shape))
+        return self._contents(p @ node_weights(self.curves.count), pile_up)[0]
+
+    def cost(self, parameters: Array, expected: Array | None = None) -> float:
+        expected = self.expected(parameters) if expected is None else expected
+        seen, weights = self._data
+        cost = weights @ _deviance(seen, self._rows(expected)) + self.prior @ parameters**2
+        return float(cost) if np.isfinite(cost) else np.inf
+
+    def expand(self, parameters: Array) -> tuple[float, Array, Array]:
+        """The cost, half its gradient, and the Fisher matrix, which stands for half its Hessian."""
+        spectrum, (shape, pile_up) = self.spectrum, self.split(parameters)
+        p, score = spectrum.cells.with_scores(self.family, self.curves.local(shape))
+        p *= node_weights(self.curves.count)
+        score *= p[:, None]
+        by_local = self.curves.derivatives(shape).reshape(len(shape), -1)
+        single, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_local.T
+        if spectrum.pile_up is not None:
+            slopes = np.column_stack([(1 - pile_up) * slopes, spectrum.pile_up - single])
+        expected, factor = self._contents(single, pile_up)
+        slopes = slopes[spectrum.fitted]
+        slopes -= np.outer(expected / expected.sum(), slopes.sum(axis=0))
+        (seen, weights), rows, slopes = (
+            self._data,
+            self._rows(expected),
+            self._rows(factor * slopes),
+        )
+        weighted = slopes.T * (weights / rows)
+        gradient = weighted @ (rows - seen) + self.prior * parameters
+        return self.cost(parameters, expected), gradient, weighted @ slopes + np.diag(self.prior)
+
+    @property
+    def terms(self) -> float:
+        """The number of terms in the cost, each counted by `later_trust`."""
+        return float(self._shares.sum())
+
+    def _rows(self, cells: Array) -> Array:
+        """A row for each fitted cell; then, if they count for more, one for each of their bins."""
+        if self.later_trust == 1:
+            return cells
+        bins = self.spectrum.cells.bin[self.spectrum.fitted]
+        return np.concatenate(
+            [cells, np.add.reduceat(cells, np.unique(bins, return_index=True)[1])]
+        )
+
+    @cached_property
+    def _shares(self) -> Array:
+        cells = np.ones(len(self.spectrum.contents[self.spectrum.fitted]))
+        is_cell = np.arange(len(self._rows(cells))) < len(cells)
+        return np.where(is_cell, self.later_trust, 1 - self.later_trust)
+
+    @cached_property
+    def _data(self) -> tuple[Array, Array]:
+        """The content of each row, and its weight in the cost."""
+        spectrum = self.spectrum
+        seen = np.maximum(spectrum.contents[spectrum.fitted], 0)
+        precision = spectrum.precision[spectrum.fitted]
+        padded = seen + _STRAYS / precision
+        precision = self._rows(padded) / self._rows(padded / precision)
+        return self._rows(seen), self.trust * self._shares * precision
+
+    def _contents(self, single: Array, pile_up: float) -> tuple[Array, float]:
+        spectrum = self.spectrum
+        share = (
+            single if spectrum.pile_up is None else single + pile_up * (spectrum.pile_up - single)
+        )
+        factor = spectrum.contents[spectrum.fitted].sum() / share[spectrum.fitted].sum()
+        return (factor * share + _STRAYS / spectrum.precision)[spectrum.fitted], factor
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A minimum of a likelihood."""
+
+    likelihood: Likelihood
+    parameters: Array
+    covariance: Array
+    cost: float
+    converged: bool
+
+    @cached_property
+    def local(self) -> Array:
+        return self.likelihood.curves.local(self.likelihood.split(self.parameters)[0])
+
+    @property
+    def pile_up(self) -> float:
+        return float(self.likelihood.split(self.parameters)[1])
+
+    @cached_property
+    def expected(self) -> Array:
+        return self.likelihood.expected(self.parameters)
+
+    @property
+    def chi2(self) -> float:
+        return self.likelihood.spectrum.chi2(self.expected)
+
+    @property
+    def ndf(self) -> int:
+        return len(self.expected) - 1 - len(self.parameters)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of the cost: `ndf`, if all cells count in full."""
+        likelihood, curves = self.likelihood, self.likelihood.curves
+        first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
+        spent = first + likelihood.later_trust * (len(self.parameters) - first)
+        return max(likelihood.terms - 1 - spent, 1)
+
+    @property
+    def chi2_reduced(self) -> float:
+        return self.chi2 / max(self.ndf, 1)
+
+    @property
+    def is_monotonic(self) -> bool:
+        """Whether the first observable's mean keeps its direction, save for a plateau."""
+        away = self.local[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
+        width = np.exp(self.local[self.likelihood.curves.size] / 2)
+        return bool(np.all(np.maximum.accumulate(away) - away < 0.3 * width))
+
+    def residual(self, *, first_only: bool = False) -> float:
+        """The root mean square of data / fit - 1 over the events, beyond statistical fluctuations.
+
+        It is taken over the cells, or over the bins of the first observable alone.
+        """
+        spectrum = self.likelihood.spectrum
+        events = np.zeros((len(spectrum.contents), 2))
+        events[spectrum.fitted] = np.column_stack(
+            [spectrum.contents[spectrum.fitted], self.expected]
+        )
+        events *= spectrum.precision[:, None]
+        seen, expected = (spectrum.cells.by_bin(events) if first_only else events).T
+        chi2 = 4 * np.sum((np.sqrt(np.maximum(seen, 0)) - np.sqrt(expected)) ** 2)
+        inside = seen[:-1] if spectrum.pooled else seen
+        return float(np.sqrt(max(chi2 - len(seen) - np.sqrt(2 * len(seen)), 0) / inside.sum()))
+
+
+def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
+    """Go from the kernel nearest to `local` to the minimum, by damped Fisher scoring."""
+    parameters = np.append(likelihood.curves.nearest(local), [pile_up] * likelihood.has_pile_up)
+    damping, converged = 1e-4, False
+    failed = Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
+    # A kernel that has shrunk to a point has a singular Fisher matrix.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        cost, gradient, fisher = likelihood.expand(parameters)
+        if not np.isfinite(cost + fisher.sum()):
+            return failed
+        for _ in range(MOST_STEPS):
+            free = np.ones(len(parameters), bool)
+            free[-1] = not (likelihood.has_pile_up and parameters[-1] <= 0 and gradient[-1] > 0)
+            slope, curvature = gradient[free], fisher[np.ix_(free, free)]
+            if converged := bool(slope @ np.linalg.solve(curvature, slope) < TOLERANCE):
+                break
+            step = -np.linalg.solve(curvature + damping * np.diag(np.diag(curvature)), slope)
+            trial = parameters.copy()
+            trial[free] += step
+            if likelihood.has_pile_up:
+                trial[-1] = max(trial[-1], 0)
+            new = likelihood.expand(trial)
+            gain = (cost - new[0]) / -(2 * slope @ step + step @ curvature @ step)
+            if gain > 0 and np.isfinite(new[2].sum()):
+                parameters, (cost, gradient, fisher) = trial, new
+                damping *= max(0.1, 1 - (2 * gain - 1) ** 3)
+            else:
+                damping = max(5 * damping, 1e-7)
+        return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
+    return replace(failed, parameters=parameters)
+
+
+def refit(fit: Fit, **changes: Any) -> Fit:
+    """Descend from a fit's kernel, in its likelihood with some fields changed."""
+    return descend(replace(fit.likelihood, **changes), fit.local, fit.pile_up)
+
+
+def polish(fit: Fit) -> Fit:
+    """Let MINUIT finish a descent, judge it, and give the covariance."""
+    if not np.isfinite(fit.cost):
+        return fit
+    likelihood, size = fit.likelihood, len(fit.parameters)
+    values, vectors = np.linalg.eigh(fit.covariance)
+    whiten = vectors * np.sqrt(np.abs(values))
+    known: dict[bytes, tuple[float, Array, Array]] = {}
+
+    def expand(z: Array) -> tuple[float, Array, Array]:
+        if z.tobytes() not in known:
+            cost, gradient, fisher = likelihood.expand(fit.parameters + whiten @ z)
+            if not np.isfinite(cost + fisher.sum()):
+                return fit.cost + 1e3 * (1 + z @ z), 2e3 * z, 2e3 * np.eye(size)
+            known[z.tobytes()] = cost, 2 * gradient @ whiten, 2 * whiten.T @ fisher @ whiten
+        return known[z.tobytes()]
+
+    minuit = Minuit(
+        lambda z: expand(z)[0],
+        np.zeros(size),
+        grad=lambda z: expand(z)[1],
+        hessian=lambda z: expand(z)[2],
+    )
+    minuit.strategy, minuit.errors = 0, 1.0
+    minuit.tol = 500 * 5 * TOLERANCE  # MIGRAD's goal is 0.002 tol
+    with np.errstate(all="ignore"):
+        minuit.migrad(ncall=60, iterate=1)
+    if minuit.covariance is None or minuit.fval is None or minuit.fval > fit.cost + TOLERANCE:
+        return fit
+    parameters = fit.parameters + whiten @ np.array(minuit.values)
+    covariance = whiten @ np.array(minuit.covariance) @ whiten.T
+    return Fit(likelihood, parameters, covariance, minuit.fval, minuit.valid)

@@ -1,0 +1,115 @@
+"""Whether a fit fixes the result: it must describe the spectrum, and the spectrum must have a knee.
+
+A reduced chi-square grows with the number of events for any model that is not exact, so it is no
+test of our method. What counts is how large the misfit is, beyond what the statistics explain.
+"""
+
+import numpy as np
+
+from impaqmd.recon.fit.ensemble import PAPER_CHI2, Ensemble
+from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.response.geometry import node_weights, nodes
+from impaqmd.recon.spectrum.normalisation import Normalisation
+from impaqmd.recon.spectrum.window import Window
+
+CONVERGED = "converged"
+MOST_RESIDUAL = 0.10
+"""The first observable's spectrum may be off by this share, as a root mean square over events."""
+MOST_SHIFT = 0.015
+"""No cut on it may keep a share of all events that is off by more than this."""
+_KNEE_SHARPNESS = 0.8
+"""The length of a tenfold fall in the tail, over that of one on the plateau, may be this much."""
+_MOST_PILE_UP = 0.2
+_LEAST_FALL = 1.1
+"""The logarithm of a falling observable drops at least this fast with c_b."""
+_LEAST_SPAN = 1.5
+"""The mean must move by this many widths from the knee to the end of the fitted range."""
+
+
+def judge(ensemble: Ensemble, method: str, normalisation: Normalisation) -> str:
+    """`CONVERGED`, or the reason why the result cannot be used."""
+    fit, window = ensemble.preferred, ensemble.window
+    if not np.isfinite(fit.cost):
+        return "the fit did not converge from any start"
+    claimed = not normalisation.generated and normalisation.hundred_percent == 1
+    if cause := _no_knee(fit, window) or (claimed and _not_minimum_bias(fit, window)):
+        return cause
+    if method == "paper":
+        return CONVERGED if ensemble.accepted else (
+            f"no fit has a reduced chi-square under {PAPER_CHI2:g}: the best, at degrees "
+            f"{fit.likelihood.curves.degrees}, has {fit.chi2_reduced:.2f}. Try --method best"
+        )  # fmt: skip
+    off, shift = fit.residual(first_only=True), _shift(fit, window)
+    if off > MOST_RESIDUAL or shift > MOST_SHIFT:
+        return (
+            f"no kernel describes the spectrum of {window.sample.names[0]}: the best is off by "
+            f"{off:.0%} a bin and by up to {shift:.1%} of all events. Check its direction "
+            "(--rising), and leave out trigger losses (--threshold) and false tails (--upper)"
+        )
+    if not ensemble.accepted:
+        return (
+            f"no fit converged to a mean of {window.sample.names[0]} that keeps its direction "
+            "with b: put another observable first, or check --rising"
+        )
+    return CONVERGED
+
+
+def _shift(fit: Fit, window: Window) -> float:
+    """Kolmogorov's distance in the first observable, less what statistics allow."""
+    spectrum = fit.likelihood.spectrum
+    difference = np.zeros(len(spectrum.contents))
+    difference[spectrum.fitted] = spectrum.contents[spectrum.fitted] - fit.expected
+    distance = np.abs(np.cumsum(spectrum.cells.by_bin(difference))).max() / window.total
+    return float(max(distance - 1 / np.sqrt(window.sample.effective_events), 0))
+
+
+def _no_knee(fit: Fit, window: Window) -> str:
+    """The knee is the mean at b = 0. Only the tail past it shows the kernel's width."""
+    spectrum, curves, name = fit.likelihood.spectrum, fit.likelihood.curves, window.sample.names[0]
+    cells, sign = spectrum.cells, np.sign(spectrum.cells.edges[-1])
+    away, width = sign * fit.local[0], np.exp(fit.local[curves.size] / 2)
+    edges = sign * window.sample.edges[window.start : window.stop + 1]
+    if spectrum.limited and away[0] - edges[0] < 0.8 * width[0]:
+        return f"the upper limit cuts off the knee of {name}: move --upper outward"
+    at_knee = np.diff(edges)[np.clip(np.searchsorted(edges, away[0]) - 1, 0, len(edges) - 2)]
+    # The outermost bin may be an overflow, so the knee must show before it.
+    hidden = away[0] - edges[1] < 0.3 * width[0] and window.ranks[1] > 0.02
+    if hidden or width[0] < max(at_knee / 3, 0.01 * np.ptp(away)):
+        return (
+            f"the spectrum of {name} ends abruptly, or its bins are too coarse to show the knee: "
+            "give its whole central tail, in finer bins"
+        )
+    singles = cells.by_bin(cells.probabilities(fit.likelihood.family, fit.local))
+    ranks = np.cumsum(singles @ node_weights(curves.count))[:-1]
+    # An exponential falls tenfold over the same distance everywhere; past a knee it is faster.
+    reach = min(curves.reach, 0.3)
+    shares = np.log(reach * np.array([1 / 300, 1 / 30, 1 / 10, 1]))
+    if ranks[0] < np.exp(shares[1]):
+        slope = np.diff(np.log(ranks[:2])) / np.diff(sign * cells.edges[1:3])
+        x = np.interp(shares, np.log(ranks), sign * cells.edges[1:-1])
+        x += np.minimum(shares - np.log(ranks[0]), 0) / slope
+        sharpness = (x[1] - x[0]) / (x[3] - x[2])
+    else:
+        sharpness = 0.0
+    span = (np.interp(curves.reach, nodes(curves.count) ** 2, away) - away[0]) / width[0]
+    if sharpness > _KNEE_SHARPNESS or span < _LEAST_SPAN or fit.pile_up > _MOST_PILE_UP:
+        return (
+            f"the spectrum of {name} has no knee, where a plateau gives way to a steep tail, so it "
+            "cannot tell fluctuations from b: use a wider range of centrality or another observable"
+        )
+    return ""
+
+
+def _not_minimum_bias(fit: Fit, window: Window) -> str:
+    """Over most of the cross-section, whatever counts participants falls to a small part."""
+    reach = min(window.anchor, 0.95)
+    if not fit.likelihood.curves.exponential[0] or reach < 0.4:
+        return ""
+    left = window.value_at(reach) / window.value_at(0.01)
+    if left < np.exp(-_LEAST_FALL * reach):
+        return ""
+    return (
+        f"{window.sample.names[0]} falls by only {1 - left:.0%} over {reach:.0%} of the "
+        "cross-section, as in a central selection and not in minimum bias: give --threshold with "
+        "its true --anchor, and subtract any pedestal"
+    )

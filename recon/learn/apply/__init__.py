@@ -1,0 +1,1 @@
+"""A trained model on other events: calibration, classes, b and SHAP values."""

@@ -1,0 +1,156 @@
+"""Centrality classes from calibrated estimates, each with its P(b | class)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.output import PathLike, new_folder
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.apply.calibration import Calibration
+from impaqmd.recon.response.geometry import POINTS, Distribution
+from impaqmd.recon.spectrum.normalisation import check_reach
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_FEWEST = 10
+"""Held-out events that a class's distribution is drawn from."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classes:
+    """Classes of the events that `predict` was given, most central first.
+
+    Example:
+        found = impaqmd.classify(model, "run.parquet", calibrate="centrality", percentiles=[10, 20])
+        found.distributions[0].mean
+    """
+
+    percentiles: Array
+    """Where the classes start, and where the last ends, as achieved."""
+    distributions: Sequence[Distribution]
+    statement: str
+    """What the classes rest on."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "class": k,
+                "fraction": item.fraction,
+                "percentile_from": float(self.percentiles[k]),
+                "percentile_to": float(self.percentiles[k + 1]),
+                "b_mean": item.mean,
+                "b_std": item.std,
+            }
+            for k, item in enumerate(self.distributions)
+        ]
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each class, as in classes.csv. Lengths are in fm."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+    def plot(self) -> "Figure":
+        """P(b | class)."""
+        from impaqmd.recon.learn.show.figures import classes
+
+        return classes(self)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
+        """Write classes.csv, a b table for each class, a figure and report.html."""
+        from impaqmd.recon.learn.show.folder import write_classes
+
+        with new_folder(folder, overwrite=overwrite) as draft:
+            write_classes(self, draft)
+        return Path(folder)
+
+    def __repr__(self) -> str:
+        return f"{self.table().to_string(index=False, float_format='%.3f')}\n\n{self.statement}"
+
+    def _repr_html_(self) -> str:
+        from impaqmd.recon.learn.show.report import classes_section
+        from impaqmd.report import fragment
+
+        return fragment([classes_section(self)])
+
+
+def borders(
+    calibration: Calibration, count: int | None, percentiles: Sequence[float] | None
+) -> Array:
+    """The model's own estimates at which each class but the last ends.
+
+    Classes end at `percentiles` of the whole cross-section, or else there are `count` by K-means.
+    """
+    target, data = calibration.target, calibration.data
+    start, end = target.percentiles
+    if percentiles:
+        check_reach(percentiles[-1] / 100, end / 100)
+        wanted = np.array([(x - start) / (end - start) for x in percentiles if x > start])
+        wanted = wanted[wanted < 1 - 1e-4]
+    else:
+        wanted = _by_kmeans(calibration, count or 1)
+    # Events with the same estimate stay together.
+    return data.values[np.abs(data.through - wanted[:, None]).argmin(axis=1)]
+
+
+def describe(calibration: Calibration, ends: Array) -> Classes:
+    """The classes whose `borders` are `ends`, from the reference events of the same ranks."""
+    target, data = calibration.target, calibration.data
+    start, end = target.percentiles
+    ranks = np.r_[0, data.through[np.searchsorted(data.values, ends)], 1]
+    reference, distributions = target.reference, []
+    labels = np.searchsorted(calibration.within(ranks[1:-1]), reference.ranks)
+    for k, share in enumerate(np.diff(ranks)):
+        if share <= 0 or np.count_nonzero(labels == k) < _FEWEST:
+            raise InputError(
+                f"class {k} holds too few events to tell its b: ask for fewer, or wider, classes, "
+                "or train on more events"
+            )
+        b, density = _density(calibration, labels == k)
+        distributions.append(Distribution(b, density, float(share * (end - start) / 100)))
+    statement = (
+        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The widths rest "
+        "on the fluctuations of the training's physics."
+    )
+    return Classes(start + (end - start) * ranks, distributions, statement)
+
+
+def _by_kmeans(calibration: Calibration, count: int) -> Array:
+    """The ranks in the data at which K-means on the estimates puts its borders."""
+    from sklearn.cluster import KMeans
+
+    reference, (first, last) = calibration.target.reference, calibration.target.covered
+    if len(calibration.reference.values) < count:
+        raise InputError(f"the estimates have too few different values for {count} classes")
+    ends = calibration.reference.value(np.array([0.005, 0.995]))
+    starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], ends)[:, None]
+    means = KMeans(count, init=starts, tol=0, max_iter=1000)
+    means.fit(reference.estimate[:, None], sample_weight=reference.weight)
+    centres = np.sort(means.cluster_centers_[:, 0])
+    return first + (last - first) * calibration.reference.rank((centres[1:] + centres[:-1]) / 2)
+
+
+def _density(calibration: Calibration, member: Array) -> tuple[Array, Array]:
+    """The b of some reference events, smoothed without changing its width.
+
+    Each event is spread in proportion to the prior, so that its zeros and edges stay sharp.
+    """
+    reference, prior = calibration.target.reference, calibration.target.prior
+    b, weight = reference.b[member], reference.weight[member] / reference.weight[member].sum()
+    grid = np.linspace(*calibration.model.domain_.b_range, POINTS)
+    shape = np.ones(POINTS) if prior is None else np.interp(grid, *prior, left=0, right=0)
+    mean = weight @ b
+    spread = np.sqrt(weight @ (b - mean) ** 2)
+    reach = max(0.7 * spread * (weight @ weight) ** 0.2, grid[1] - grid[0])
+    b = mean + (b - mean) * np.sqrt(max(1 - (reach / max(spread, reach)) ** 2, 0))
+    half = (grid[1] - grid[0]) / 2
+    counts = np.histogram(b, np.append(grid - half, grid[-1] + half), weights=weight)[0]
+    spreading = shape[:, None] * np.exp(-(((grid[:, None] - grid) / reach) ** 2) / 2)
+    density = spreading @ (counts / (spreading.sum(axis=0) + 1e-300))
+    return grid, density / np.trapezoid(density, grid)

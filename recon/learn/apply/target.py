@@ -1,0 +1,120 @@
+"""The overall distribution of b that some data are known to have, as `--calibrate` gives it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from impaqmd.btable import read_b_table
+from impaqmd.errors import InputError
+from impaqmd.names import matches
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.response.geometry import Distribution
+from impaqmd.recon.response.matching import LEAST, STEPS, matching_weights, step_of
+from impaqmd.recon.result.folder import load_result
+from impaqmd.recon.result.result import Result
+
+_MOST_BEYOND = 0.03
+"""The share of the data that may have a b beyond the model's range."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Target:
+    """What the data would look like if they came from the training's physics."""
+
+    label: str
+    reference: HeldOut
+    """The held-out events, weighted and cut as the data are."""
+    prior: tuple[Array, Array] | None = None
+    """Points of b and a density that the data's P(b) is a smooth multiple of."""
+    covered: tuple[float, float] = (0.0, 1.0)
+    """The ranks in the data between which b lies within the model's range."""
+    percentiles: tuple[float, float] = (0.0, 100.0)
+    """The part of the whole cross-section that the data are."""
+    result: Result | None = None
+
+
+def target_of(given: Any, model: Regressor) -> Target:
+    """From "training", a b table, or a result of `reconstruct` or its folder."""
+    if isinstance(given, str) and given.lower() == "training":
+        return Target(label="the training's distribution of b", reference=model.held_out_)
+    if isinstance(given, Result):
+        return _of_result(given, "the reconstruction", model)
+    if isinstance(given, str | os.PathLike):
+        if Path(given).is_dir() or Path(given).suffix.lower() == ".json":
+            return _of_result(load_result(given), str(given), model)
+        label = str(given)
+    else:
+        label = "the b table"
+    if not hasattr(given, "keys") and not os.path.isfile(label):  # noqa: PTH113 (as in names)
+        raise InputError(
+            f"--calibrate takes training, a b table or the folder of reconstruct, not {given!r}"
+        )
+    table = read_b_table(given)
+    b = np.linspace(table["b_fm"][0], table["b_fm"][-1], STEPS + 1)
+    prior = b, np.interp(b, table["b_fm"], table["density"])
+    covered = _covered(*prior, label, model)
+    reference = _matched(model, *prior, label)
+    return Target(label=label, reference=reference, prior=prior, covered=covered)
+
+
+def _of_result(result: Result, label: str, model: Regressor) -> Target:
+    classifier = result.usable_classifier()
+    if result.b_unit != "fm":
+        raise InputError(f"{label} is not in fm: reconstruct with --sigma or --b-max")
+    density = np.sum([item.fraction * item.density for item in result.classes], axis=0)
+    covered = _covered(result.b, density, label, model)
+    percentiles = result.classes[0].percentiles[0], result.classes[-1].percentiles[1]
+    parts = list(model.features_.parts)
+    trigger = matches(result.observables[0], parts)
+    if trigger and model.domain_.origin["unselected"]:
+        # A trigger cuts on an observable, not on b. So the held-out events are made geometric, and
+        # cut on that observable where they keep the same cross-section as the data.
+        reference = _matched(model, result.b, result.geometry.prior, label)
+        start, end = np.multiply(percentiles, result.normalisation.hundred_percent / 100)
+        low, high = np.square(np.clip(np.divide(model.domain_.b_range, result.b[-1]), 0, 1))
+        lost = np.multiply([covered[0], 1 - covered[1]], end - start)
+        ends = (np.array([start + lost[0], end - lost[1]]) - low) / (high - low)
+        away = reference.parts[:, parts.index(trigger[0])] * (1 if classifier.rising else -1)
+        _, level = np.unique(away, return_inverse=True)
+        edges = np.append(0, np.cumsum(np.bincount(level, reference.weight)))
+        edges /= edges[-1]
+        kept = np.diff(edges.clip(*ends)) / np.maximum(np.diff(edges), 1e-300)
+        reference = reference.weighted(kept[level])
+    else:
+        reference = _matched(model, result.b, density, label)
+    return Target(
+        label=label,
+        reference=reference,
+        prior=(result.b, result.geometry.prior),
+        covered=covered,
+        percentiles=percentiles,
+        result=result,
+    )
+
+
+def _covered(b: Array, density: Array, label: str, model: Regressor) -> tuple[float, float]:
+    below = Distribution(b, density, 1).cumulative
+    first, last = np.interp(model.domain_.b_range, b, below / below[-1])
+    if last - first < 1 - _MOST_BEYOND:
+        raise InputError(
+            "the model knows b from {:.1f} to {:.1f} fm".format(*model.domain_.b_range)
+            + f", and {1 - last + first:.0%} of {label} lies outside that: train on a wider range, "
+            "or calibrate to a reconstruction whose --threshold keeps only such events"
+        )
+    return float(first), float(last)
+
+
+def _matched(model: Regressor, b: Array, density: Array, label: str) -> HeldOut:
+    """The held-out events, weighted to follow a density within the model's range."""
+    held, (low, high) = model.held_out_, model.domain_.b_range
+    points = np.linspace(max(b[0], low), min(b[-1], high), STEPS + 1)
+    step = step_of(held.b, points)
+    counts, totals = (np.bincount(step, w, STEPS + 1) for w in (None, held.weight))
+    wanted = np.interp(points, b, density)
+    least = min(len(held.b) // 50 + 1, LEAST)
+    return held.weighted(matching_weights(points, wanted, counts, label, totals, least)[step])

@@ -1,0 +1,75 @@
+"""Our most accurate model: trees and networks together, on every observable.
+
+Most of its gain over the paper comes from the features: the event's shape and the spectators'
+charges. Trees and networks err differently, so their mean does a little better than either.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.features import measurable
+from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
+from impaqmd.recon.learn.models.perceptron import ANNRegressor
+from impaqmd.recon.learn.models.trees import LightGBMRegressor
+from impaqmd.recon.read.sources import EventSource
+
+_NETWORKS = 2
+
+
+class BestRegressor(Regressor):
+    """b [fm] by a weighted mean of boosted trees and two dense networks.
+
+    Args:
+        features: Columns to learn from. Default: every observable of our tables but the spectrum.
+        rounds: The most trees. A network has at most a twentieth as many epochs.
+        validation: The share of events that is held out, up to 50,000.
+        seed: Of that choice, and of the learners.
+
+    Example:
+        model = BestRegressor().fit(events, events["b"])
+    """
+
+    kind = "best"
+
+    def __init__(
+        self,
+        features: Sequence[str] | None = None,
+        *,
+        rounds: int = 2000,
+        validation: float = 0.15,
+        seed: int = 0,
+    ) -> None:
+        self.features, self.rounds, self.validation, self.seed = features, rounds, validation, seed
+
+    def default_features(self, source: EventSource) -> Sequence[str]:
+        return measurable(source)
+
+    def _members(self) -> list[Regressor]:
+        network = ANNRegressor(rounds=-(-self.rounds // 20))
+        return [LightGBMRegressor(rounds=self.rounds, learning_rate=0.06), *[network] * _NETWORKS]
+
+    def _learn(
+        self, training: Sample, held: Sample, random: np.random.Generator
+    ) -> tuple[State, Curve]:
+        """The curve is that of the trees, and then of the whole."""
+        from scipy.optimize import nnls
+
+        learned = [member._learn(training, held, random) for member in self._members()]
+        state = {f"{k}_{name}": x for k, (own, _) in enumerate(learned) for name, x in own.items()}
+        estimates, root = self._estimates(state, held.x), np.sqrt(held.weight)
+        shares = nnls(estimates * root[:, None], held.b * root)[0] + 1e-9
+        state["shares"] = shares / shares.sum()
+        return state, [*learned[0][1], held.errors(estimates @ state["shares"])]
+
+    def _estimate(self, state: State, x: Array) -> Array:
+        return self._estimates(state, x) @ state["shares"]
+
+    def _estimates(self, state: State, x: Array) -> Array:
+        columns = []
+        for k, member in enumerate(self._members()):
+            own = {name[2:]: value for name, value in state.items() if name.startswith(f"{k}_")}
+            columns.append(member._estimate(own, x))
+        return np.column_stack(columns)

@@ -1,0 +1,219 @@
+"""What all our scikit-learn estimators share: all but the learner itself."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from impaqmd.checks import real, whole
+from impaqmd.errors import FitError, InputError
+from impaqmd.names import listed
+from impaqmd.output import PathLike, new_folder
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.domain import Domain, origin_of
+from impaqmd.recon.learn.inputs.features import SEVEN, Features
+from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
+from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.read.sources import EventSource
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+State = dict[str, Any]
+"""All that a learner has learned: arrays and text, by name."""
+Curve = list[tuple[float, float]]
+"""The held-out events' mean absolute and root mean square error after each round [fm]."""
+MOST_ROUNDS = 100_000
+_BACKGROUND = 16
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """b [fm] from an event's features.
+
+    Attributes:
+        features_: The columns that it needs.
+        errors_: The mean absolute and root mean square error on the held-out events [fm].
+        curve_: The same after each round of training, of shape (rounds, 2).
+        domain_: The training events' range of b and of each feature, their beam and detector.
+        held_out_: The held-out events, from which intervals and calibrations are made.
+        limits_: The mean b of the most central and the most peripheral events that it can tell
+            [fm]. A learner may overshoot them, and a prediction does not.
+        seconds_: The processor time that training took.
+    """
+
+    kind: ClassVar[str]
+    """Its name for `--model`."""
+    features: Sequence[str] | None
+    rounds: int
+    validation: float
+    seed: int
+
+    @abstractmethod
+    def _learn(
+        self, training: Sample, held: Sample, random: np.random.Generator
+    ) -> tuple[State, Curve]: ...
+
+    @abstractmethod
+    def _estimate(self, state: State, x: Array) -> Array: ...
+
+    def default_features(self, source: EventSource) -> Sequence[str]:
+        """What it learns from in one of our own tables, unless it is given `features`."""
+        return SEVEN
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the impact parameters `y` [fm] from an array or a DataFrame.
+
+        Every column is a feature, unless `features` names some. Of a whole event table of ours,
+        which holds `b` or `event`, only the default features are used.
+        """
+        source = open_events(X) if hasattr(X, "iloc") else None
+        if source is not None:
+            columns = listed(getattr(X, "columns", source.names))  # An index is no feature.
+            whole_table = source.metadata is not None and {"b", "event"} & set(columns)
+            names = self.features or (self.default_features(source) if whole_table else None)
+            features = Features.of(source, listed(names or columns))
+            X = np.concatenate([x for _, x in features.batches(source)])
+        x, b = validate_data(self, X, y, dtype=np.float32, y_numeric=True, ensure_min_samples=5)
+        if source is None:
+            features = Features([f"x{k}" for k in range(x.shape[1])], [1] * x.shape[1])
+        weight = np.ones(len(b))
+        if sample_weight is not None:
+            weight = check_array(sample_weight, ensure_2d=False, dtype=float)
+        if weight.shape != b.shape or weight.min() < 0 or np.count_nonzero(weight) < 5:
+            raise InputError("give a weight for each event: none negative, and five above zero")
+        return self.fit_events(Sample(x, b.astype(float), weight), features, source)
+
+    def fit_events(self, events: Sample, features: Features, source: EventSource | None) -> Self:
+        """As `fit`, for events that have been read from `source`."""
+        whole("rounds", self.rounds, 1, MOST_ROUNDS)
+        if not 0 < real("validation", self.validation) <= 0.5:
+            raise InputError(f"validation is a share above 0, up to 0.5, not {self.validation}")
+        random = np.random.default_rng(whole("seed", self.seed, 0, 2**63 - 1))
+        start = time.process_time()
+        if source is not None:
+            _refuse_leaks(events, features)
+        training, held = split(events, self.validation, random)
+        state, curve = self._learn(training, held, random)
+        domain = Domain.of(features.totals(events.x), events.b, origin_of(source, len(events.b)))
+        estimate = self._estimate(state, held.x).clip(*domain.b_range)
+        if not np.isfinite(estimate).all():
+            raise FitError("the training diverged: lower the learning rate")
+        order = np.argsort(estimate, kind="stable")
+        parts = features.totals(held.x)
+        held_out = HeldOut(estimate[order], held.b[order], held.weight[order], parts[order])
+        typical = np.searchsorted(held_out.ranks, (np.arange(_BACKGROUND) + 0.5) / _BACKGROUND)
+        return self.restore(
+            features=features,
+            named=source is not None,
+            state=state,
+            curve=np.array(curve),
+            domain=domain,
+            held_out=held_out,
+            background=held.x[order[typical.clip(max=len(order) - 1)]],
+            seconds=time.process_time() - start,
+        )
+
+    def restore(
+        self,
+        *,
+        features: Features,
+        named: bool,
+        state: State,
+        curve: Array,
+        domain: Domain,
+        held_out: HeldOut,
+        background: Array,
+        seconds: float,
+    ) -> Self:
+        """Become the fitted model that has these parts."""
+        self.features_, self.named_, self.n_features_in_ = features, named, sum(features.widths)
+        self.state_, self.curve_, self.seconds_ = state, curve, seconds
+        self.domain_, self.held_out_, self.background_ = domain, held_out, background
+        self.limits_ = held_out.posterior(0.68).mean[[0, -1]].clip(*domain.b_range)
+        events = Sample(held_out.parts, held_out.b, held_out.weight)
+        self.errors_ = events.errors(held_out.estimate.clip(*self.limits_))
+        return self
+
+    def estimate(self, x: Array) -> Array:
+        """The learner's own output for a matrix of features, unchecked and unbounded."""
+        return self._estimate(self.state_, x) if len(x) else np.empty(0)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean b of each event [fm] and, with `return_std`, the width of its posterior.
+
+        `impaqmd.predict` also gives intervals and classes, calibrates, and refuses data whose
+        values plainly differ from the training events.
+        """
+        check_is_fitted(self)
+        if self.named_ and (hasattr(X, "iloc") or isinstance(X, str | Path)):
+            source = open_events(X)
+            self.domain_.check_origin(source)
+            parts = [self.estimate(x) for _, x in self.features_.batches(source)]
+        else:
+            x = X.to_numpy() if hasattr(X, "iloc") else X
+            parts = [self.estimate(validate_data(self, x, dtype=np.float32, reset=False))]
+        b = np.concatenate([np.empty(0), *parts]).clip(*self.limits_)
+        if not return_std:
+            return b
+        posterior = self.held_out_.posterior(0.68)
+        return b, np.interp(b, posterior.estimate, posterior.std)
+
+    def plot(self) -> "Figure":
+        """The held-out events' estimates against their true b, and the learning curve."""
+        from impaqmd.recon.learn.show.figures import training
+
+        check_is_fitted(self)
+        return training(self)
+
+    def summary(self) -> str:
+        """What it was trained on, and how well it does."""
+        from impaqmd.recon.learn.show.report import training_statements
+
+        check_is_fitted(self)
+        return "\n".join(training_statements(self))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the model as plain data, with a report. `impaqmd.load` reads it back."""
+        from impaqmd.recon.learn.show.folder import write_model
+
+        check_is_fitted(self)
+        with new_folder(folder, overwrite=overwrite) as draft:
+            write_model(self, draft)
+        return Path(folder)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from impaqmd.recon.learn.show.report import training_view
+
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": training_view(self)} if hasattr(self, "state_") else bundle
+
+    def _keep_best(
+        self, states: Iterable[State], held: Sample, patience: int
+    ) -> tuple[State, Curve]:
+        """Stop early: once `patience` rounds have not lowered the held-out error."""
+        best, curve, since = State(), Curve(), 0
+        for state in states:
+            curve.append(held.errors(self._estimate(state, held.x)))
+            improved = all(curve[-1][1] < earlier for _, earlier in curve[:-1])
+            best, since = (state, 0) if improved else (best, since + 1)
+            if since >= patience:
+                break
+        return best, curve
+
+
+def _refuse_leaks(events: Sample, features: Features) -> None:
+    """No observable orders events exactly as b does."""
+    some = slice(None, None, len(events.b) // 2000 + 1)
+    order = np.argsort(events.b[some])
+    steps = np.sign(np.diff(features.totals(events.x[some])[order], axis=0))
+    steps = steps[np.diff(events.b[some][order]) > 0]
+    for name, net in zip(features.parts, steps.sum(axis=0), strict=True):
+        if len(steps) >= 100 and abs(net) > 0.95 * len(steps):
+            raise InputError(
+                f"{name} is b itself, or a function of it: leave it out of the features"
+            )

@@ -1,0 +1,1 @@
+"""A trained model as figures, a report and a folder."""

@@ -1,0 +1,122 @@
+"""The model folder, and the tables of a model's classes. docs/formats.md describes them."""
+
+import hashlib
+import io
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
+from impaqmd.recon.learn.inputs.domain import Domain
+from impaqmd.recon.learn.inputs.features import Features
+from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.train import MODELS
+from impaqmd.version import __version__
+
+if TYPE_CHECKING:
+    from impaqmd.recon.learn.apply.classes import Classes
+
+FORMAT = 1
+_B_BINS = 40
+
+
+def write_model(model: Regressor, folder: Path) -> None:
+    """Write all of a model's files into an existing folder."""
+    from impaqmd.recon.learn.show.report import write_training_report
+
+    held, domain = model.held_out_, model.domain_
+    arrays = {f"held_out_{name}": x for name, x in asdict(held).items()}
+    arrays |= {"low": domain.low, "high": domain.high}
+    arrays |= {"background": model.background_, "curve": model.curve_}
+    files = ["arrays.npz"]
+    for name, value in model.state_.items():
+        if isinstance(value, str):
+            files.append(f"{name}.txt")
+            (folder / files[-1]).write_bytes(value.encode())
+        else:
+            arrays[f"learned_{name}"] = value
+    np.savez_compressed(folder / files[0], allow_pickle=False, **arrays)
+
+    density, edges = np.histogram(held.b, _B_BINS, domain.b_range, True, held.weight)
+    b = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
+    write_b_table(folder / "training_b.csv", b, np.pad(density, 1, "edge"))
+    errors = ("mean_absolute_error", "root_mean_square_error")
+    curve = enumerate(model.curve_.tolist(), 1)
+    rows = [{"round": k} | dict(zip(errors, row, strict=True)) for k, row in curve]
+    write_rows(folder / "learning_curve.csv", rows)
+    stored = {
+        "format": FORMAT,
+        "kind": "model",
+        "version": __version__,
+        "model": model.kind,
+        "features": list(model.features_.names),
+        "widths": list(model.features_.widths),
+        "named": model.named_,
+        "settings": model.get_params(),
+        "b_range": domain.b_range,
+        "training": domain.origin,
+        **dict(zip(errors, model.errors_, strict=True)),
+        "seconds": model.seconds_,
+        "files": {name: _digest((folder / name).read_bytes()) for name in files},
+    }
+    stored = json.loads(json.dumps(stored, default=lambda value: np.asarray(value).tolist()))
+    text = json.dumps(stored | {"checksum": _checksum(stored)}, indent=1)
+    (folder / "model.json").write_text(text + "\n", encoding="utf-8")
+    write_training_report(model, folder)
+
+
+def load_model(file: Path) -> Regressor:
+    """Read back a model, given its model.json."""
+    return read_record(file, FORMAT, "a model of impaqmd train", lambda x: _model(x, file.parent))
+
+
+def _model(stored: dict[str, Any], folder: Path) -> Regressor:
+    if stored.pop("checksum") != _checksum(stored):
+        raise ValueError("it was edited")
+    contents = {}
+    for name, digest in stored["files"].items():
+        file = folder / Path(name).name
+        if not file.is_file() or _digest(content := file.read_bytes()) != digest:
+            raise InputError(f"{file} is missing or damaged: copy the whole folder again")
+        contents[name] = content
+    arrays = dict(np.load(io.BytesIO(contents.pop("arrays.npz")), allow_pickle=False))
+    state = {Path(name).stem: text.decode() for name, text in contents.items()}
+    features = Features(stored["features"], stored["widths"])
+    low, high = stored["b_range"]
+    return MODELS[stored["model"]](**stored["settings"]).restore(
+        features=features,
+        named=stored["named"],
+        state=state | _starting("learned_", arrays),
+        curve=arrays["curve"],
+        domain=Domain((low, high), arrays["low"], arrays["high"], stored["training"]),
+        held_out=HeldOut(**_starting("held_out_", arrays)),
+        background=arrays["background"],
+        seconds=stored["seconds"],
+    )
+
+
+def write_classes(classes: "Classes", folder: Path) -> None:
+    """Write the classes' tables and report into an existing folder."""
+    from impaqmd.recon.learn.show.report import write_classes_report
+
+    write_rows(folder / "classes.csv", classes.rows())
+    for k, item in enumerate(classes.distributions):
+        write_b_table(folder / f"class_{k}.csv", item.b, item.density)
+    write_classes_report(classes, folder)
+
+
+def _starting(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+
+def _checksum(stored: dict[str, Any]) -> str:
+    return _digest(json.dumps(stored, sort_keys=True).encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

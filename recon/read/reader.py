@@ -1,0 +1,115 @@
+"""From what a user has, in a file or in memory, to `Events` or a `Histogram`.
+
+files, memory > sources (tables) > events          with selection
+                                 > tabulated > bins > histogram
+              > root, yoda, hepdata ------------^
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from impaqmd.checks import check_text
+from impaqmd.errors import InputError
+from impaqmd.names import listed
+from impaqmd.recon.read import tabulated
+from impaqmd.recon.read.bins import Bins, add
+from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.read.events import read_events
+from impaqmd.recon.read.histogram import to_histogram
+from impaqmd.recon.read.locate import locate
+from impaqmd.recon.read.selection import Selection
+from impaqmd.recon.read.sources import EventSource, MemorySource, join
+
+Contents = Literal["events", "counts", "density"]
+
+
+@np.errstate(over="ignore", invalid="ignore")  # Numbers that overflow are refused by name.
+def read(
+    data: Any,
+    *,
+    observables: str | Sequence[str] | None = None,
+    truth: str | None = None,
+    weights: str | None = None,
+    select: str | None = None,
+    contents: Contents | None = None,
+    events: float | None = None,
+) -> Events | Histogram:
+    """Read a list of events or a histogram. docs/input.md gives the formats and the rules.
+
+    Args:
+        data: A path, `FILE:OBJECT`, or a list of them; a DataFrame, Arrow table, mapping of
+            columns or array; a UHI histogram, or `(contents, edges...)` as from `np.histogram`.
+        observables: Columns or axes. Arrays and unnamed axes take these as their names.
+        truth: The column or axis of known b [fm], or a histogram of it in the same ROOT file.
+        weights: The column of event weights.
+        select: A condition that events must meet, such as `trigger == 1 and abs(vz) < 2`.
+        contents: What the rows or bins hold, where the data do not settle it.
+        events: The number of events behind shares or densities.
+
+    Example:
+        read("run.root:events", observables=["ntracks"], select="abs(vz) < 2")
+    """
+    names = listed(observables or ())
+    check_text(truth=truth, weights=weights, select=select)
+    if contents is not None and contents not in get_args(Contents):
+        raise InputError(f"--contents is events, counts or density, not {contents!r}")
+    if events is not None and not 0 < events < np.inf:
+        raise InputError(f"--events must be a positive number, not {events}")
+    found = [
+        tabulated.as_bins(item, names, truth, weights, contents) or item
+        if isinstance(item, EventSource)
+        else item
+        for item in locate(data, names, truth)
+    ]
+    binned = [item for item in found if isinstance(item, Bins)]
+    sources = [item for item in found if isinstance(item, EventSource)]
+    if binned and sources:
+        raise InputError(
+            f"{binned[0].label} holds bins and {sources[0].label} events: give one kind"
+        )
+    if sources:
+        source = join(sources)
+        if contents in ("counts", "density"):
+            raise InputError(f"{source.label} lists events: leave out --contents {contents}")
+        if events is not None:
+            raise InputError(f"{source.label} lists events, which we count: leave out --events")
+        return read_events(source, names, truth, weights, select)
+    given = {"--select": select, "--weights": weights, "--contents events": contents == "events"}
+    for option in filter(given.get, given):
+        raise InputError(f"{binned[0].label} is a histogram, and {option} needs a list of events")
+    bins = add(binned)
+    if contents == "counts" or contents == "density":
+        bins = replace(bins, contents=contents)
+    return to_histogram(bins, names, truth, events)
+
+
+def open_events(data: Any, names: Sequence[str] = ()) -> EventSource:
+    """Any table of events, to be streamed row for row. A bare array's columns take `names`.
+
+    Example:
+        source = open_events("run.root:events")
+        for batch in source.batches([column := source.find("ntracks")]):
+            tracks = source.numbers(batch, column)
+    """
+    sources = []
+    for item in locate(data, names, None):
+        if isinstance(item, Bins) or tabulated.is_plainly_binned(item):
+            raise InputError(f"{item.label} is a histogram: a table with a row an event is needed")
+        sources.append(item)
+    return join(sources)
+
+
+def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:
+    """Which rows meet a condition, written as for `--select`.
+
+    >>> selected("2 < n <= 4", {"n": [2, 3, 4, 5]})
+    array([False,  True,  True, False])
+    """
+    source = MemorySource("the data", dict(columns))
+    selection = Selection(expression, source)
+    parts = [selection.meets(batch) for batch in source.batches(selection.names)]
+    return np.concatenate([np.zeros(0, bool), *parts])

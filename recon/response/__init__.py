@@ -1,0 +1,1 @@
+"""From b to the observables, with no data: the geometry, the blur and the kernel."""

@@ -1,0 +1,193 @@
+"""The fluctuation kernel P(X | b), as a table of means and covariances against b.
+
+Equation numbers here and in the rest of `recon` are those of "Bayesian reconstruction of impact
+parameter distributions from two observables for intermediate energy heavy ion collisions".
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.response.families import Family, cumulative
+from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights, nodes
+
+Selection = Callable[[Mapping[str, Array]], Array]
+"""Takes the observables by name, and says which events pass."""
+
+_LEVELS = 4096
+"""The first observable is resolved into at most this many values."""
+_BLOCK = 4096
+"""Events handled at once, so that their posteriors stay in the processor's cache."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kernel:
+    """P(X | c_b) at the centralities `c_b = geometry.nodes(n) ** 2`.
+
+    The first observable follows `family`. The others are Gaussian about a linear regression on
+    those before them, so that the family "gaussian" is Eq. 10.
+
+    Example:
+        c = nodes(100) ** 2
+        mean = 220 * np.exp(-4 * c)[:, None]
+        kernel = Kernel(names=("n",), family="gamma", mean=mean, covariance=1.2 * mean[:, None])
+        kernel.distribution(lambda x: x["n"] >= 150, Geometry(b_max=14.7)).mean
+    """
+
+    names: tuple[str, ...]
+    family: Family
+    mean: Array
+    """Shape (nodes, observables)."""
+    covariance: Array
+    """Shape (nodes, observables, observables)."""
+    integer: tuple[bool, ...] = ()
+    """Which observables are counts. Default: none."""
+    correction: Array | None = None
+    """Shape (2, points): rising values of the first observable, and the logarithm of a factor on
+    P(x1 | c_b) there. It makes the kernel give back the measured spectrum, pooled part and all."""
+
+    @property
+    def centrality(self) -> Array:
+        """c_b at each node."""
+        return nodes(len(self.mean)) ** 2
+
+    @cached_property
+    def local(self) -> Array:
+        """The same table as regressions: see `to_local`."""
+        return to_local(self.mean, self.covariance)
+
+    def resolution(self, centrality: float) -> float:
+        """The width of one event's posterior near a centrality, in units of b_max."""
+        slope = np.gradient(self.mean, nodes(len(self.mean)), axis=0)
+        information = np.sum(
+            slope * np.linalg.solve(self.covariance, slope[..., None])[..., 0], axis=1
+        )
+        return float(max(np.interp(centrality, self.centrality, information), 1.0) ** -0.5)
+
+    def distribution(self, selection: Selection, geometry: Geometry) -> Distribution:
+        """Eq. 18: P(b | selection)."""
+        return geometry.distribution(self.acceptance(selection))
+
+    def acceptance(self, selection: Selection) -> Array:
+        """P(selection | c_b) at each node: the integral in the numerator of Eq. 18.
+
+        The first observable is summed over. The others are drawn, always from the same seed.
+        """
+        levels, table = self._table
+        level, node = np.nonzero(table > 1e-9)
+        draws = 1 if len(self.names) == 1 else 2 * (500_000 // len(level) + 1)
+        level, node = np.repeat(level, draws), np.repeat(node, draws)
+        size, random = len(self.names), np.random.default_rng(0)
+        x = [levels[level]]
+        for k in range(1, size):
+            z = np.outer(random.standard_normal(len(level) // 2), [1, -1]).ravel()
+            value = self.local[k, node] + z * np.exp(self.local[size + k] / 2)[node]
+            for j, slope in enumerate(self.local[slope_columns(size, k)]):
+                value += slope[node] * (x[j] - self.local[j, node])
+            x.append(np.rint(value) if self.integer and self.integer[k] else value)
+        passed = selection(dict(zip(self.names, x, strict=True)))
+        return np.bincount(node, table[level, node] * passed, len(self.mean)) / draws
+
+    def posteriors(self, values: Array, *, trust: float | None = None) -> Iterator[Array]:
+        """P(node | X) for events of shape (events, observables), some thousands at a time.
+
+        With a `trust`, the later observables' likelihood is raised to that power, and in the pooled
+        periphery left out. Only the first one's spectrum is matched there, so the others would
+        claim a precision never fitted.
+        """
+        levels, table = self._table
+        size, power = len(self.names), 1.0 if trust is None else trust
+        normalisation = power * self.local[size + 1 : 2 * size].sum(0) / 2
+        prior = np.log(node_weights(len(self.mean))) - normalisation
+        log_first = np.where(table > 1e-13, np.log(np.maximum(table, 1e-13)), -1e4) + prior
+        log_first = log_first.astype(np.float32)
+        borders = (levels[1:] + levels[:-1]) / 2
+        low, high = self._support
+        for start in range(0, len(values), _BLOCK):
+            x = np.clip(values[start : start + _BLOCK], low, high)
+            log_p = log_first[np.searchsorted(borders, x[:, 0])]
+            centred = np.column_stack([x - self.mean[0], np.ones(len(x))]).astype(np.float32)
+            if trust is not None:
+                centred *= np.sqrt(trust)
+                pooled = self._pooled(x[:, 0])
+                centred[pooled] = 0
+                log_p[pooled] += normalisation
+            for residual in self._residuals:
+                log_p -= np.square(centred @ residual)
+            log_p -= log_p.max(axis=1, keepdims=True)
+            p = np.exp(np.maximum(log_p, -40, out=log_p), out=log_p)
+            yield p / p.sum(axis=1, keepdims=True)
+
+    def mean_centrality(self, values: Array) -> Array:
+        """The posterior mean of c_b for each event."""
+        return np.concatenate([p @ self.centrality for p in self.posteriors(values)])
+
+    def _pooled(self, first: Array) -> Array:
+        """Which values of the first observable lie where the `correction` acts."""
+        if self.correction is None:
+            return np.zeros(len(first), bool)
+        rising = self.mean[-1, 0] > self.mean[0, 0]
+        return first > self.correction[0, 0] if rising else first < self.correction[0, -1]
+
+    @cached_property
+    def _support(self) -> tuple[Array, Array]:
+        width = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+        return (self.mean - 6 * width).min(axis=0), (self.mean + 8 * width).max(axis=0)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        """Finely spaced values of the first observable, and P(value | c_b) at each node."""
+        low, high = (float(end[0]) for end in self._support)
+        low = low if self.family == "gaussian" else max(low, 0.0)
+        if self.integer and self.integer[0] and high - low < _LEVELS:
+            levels = np.arange(np.floor(low), high + 1)
+        else:
+            levels = np.linspace(low, high, _LEVELS)
+        edges = np.concatenate([[-np.inf], (levels[1:] + levels[:-1]) / 2, [np.inf]])
+        below = cumulative(self.family, edges, self.mean[:, 0], self.covariance[:, 0, 0])
+        table = np.maximum(np.diff(below, axis=0), 0)
+        possible = table.max(axis=1) > 1e-10
+        levels, table = levels[possible], table[possible]
+        if self.correction is not None:
+            table *= np.exp(np.interp(levels, *self.correction))[:, None]
+        return levels, table / table.sum(axis=0)
+
+    @cached_property
+    def _residuals(self) -> list[Array]:
+        """Matrices that take (X - mean[0], 1) to each later observable's residual / sqrt(2)."""
+        size, matrices = len(self.names), []
+        for k in range(1, size):
+            rows = np.zeros((size + 1, len(self.mean)))
+            rows[:k], rows[k] = -self.local[slope_columns(size, k)], 1
+            rows[size] = -(rows[:size] * (self.mean - self.mean[0]).T).sum(axis=0)
+            matrices.append((rows / np.sqrt(2 * np.exp(self.local[size + k]))).astype(np.float32))
+        return matrices
+
+
+def slope_columns(size: int, k: int) -> slice:
+    """Where a local table holds the slopes of observable k on those before it."""
+    start = 2 * size + k * (k - 1) // 2
+    return slice(start, start + k)
+
+
+def to_local(mean: Array, covariance: Array) -> Array:
+    """A kernel as a chain of regressions, of shape (columns, nodes).
+
+    The columns are the means, the logarithms of each observable's variance given those before it,
+    and its slopes on them. Any such numbers stand for a positive definite covariance.
+    """
+    factor = np.linalg.cholesky(covariance)
+    width = np.diagonal(factor, axis1=1, axis2=2)
+    slopes = -np.linalg.inv(factor / width[:, None, :])
+    return np.hstack([mean, 2 * np.log(width), slopes[:, *np.tril_indices(mean.shape[1], -1)]]).T
+
+
+def from_local(local: Array, size: int) -> tuple[Array, Array]:
+    """The means and covariances of a local table of `size` observables."""
+    chain = np.tile(np.eye(size), (local.shape[1], 1, 1))
+    chain[:, *np.tril_indices(size, -1)] = -local[2 * size :].T
+    factor = np.linalg.inv(chain) * np.exp(local[size : 2 * size] / 2).T[:, None, :]
+    return local[:size].T, factor @ factor.transpose(0, 2, 1)

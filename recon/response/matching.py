@@ -1,0 +1,68 @@
+"""Weights that give events with known b a wanted distribution of b.
+
+The range of b is cut into cells, each as narrow as the events can fill. An event's weight is the
+wanted probability of its cell, shared among the events in it. That holds whatever their own
+distribution of b is, after any trigger.
+"""
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.recon.base.arrays import Array
+
+STEPS = 2000
+"""The finest division of the range."""
+LEAST = 20
+"""Events in a cell. Its weight then scatters by under a quarter."""
+_TOLERANCE = 0.1
+"""The largest Wasserstein distance from the wanted distribution, in units of its width."""
+
+
+def step_of(b: Array, points: Array) -> Array:
+    """The step of each b within the range of `points`; `STEPS` for a b outside it."""
+    if b.min(initial=0) < 0:
+        raise InputError(f"the simulation has a negative impact parameter, {b.min():g}")
+    step = np.floor((b.astype(float) - points[0]) * (STEPS / (points[-1] - points[0])))
+    return np.where(step < 0, STEPS, step.clip(max=STEPS)).astype(np.intp)
+
+
+def matching_weights(
+    points: Array,
+    density: Array,
+    counts: Array,
+    what: str,
+    totals: Array | None = None,
+    least: int = LEAST,
+) -> Array:
+    """The weight of an event in each step, so that b follows `what`: a `density` at `points`.
+
+    The steps hold `counts` events, and a cell at `least` so many. If they are weighted already,
+    give their `totals`, and multiply their weights by the result.
+    """
+    b = points[0] + (points[-1] - points[0]) * (np.arange(STEPS) + 0.5) / STEPS
+    counts, totals = counts[:STEPS], (counts if totals is None else totals)[:STEPS]
+    wanted = np.interp(b, points, density)
+    wanted /= wanted.sum()
+    cell, held = np.zeros(len(b), int), 0.0
+    for k in range(1, len(b)):
+        held += counts[k - 1]
+        cell[k], held = (cell[k - 1] + 1, 0.0) if held >= least else (cell[k - 1], held)
+    if counts[cell == cell[-1]].sum() < least:
+        cell = cell.clip(max=max(cell[-1] - 1, 0))
+    present = np.bincount(cell, totals)
+    weights = (np.bincount(cell, wanted) / np.where(present > 0, present, 1))[cell]
+
+    below = np.cumsum(wanted)
+    width = np.sqrt(wanted @ (b - wanted @ b) ** 2)
+    distance = np.abs(np.cumsum(weights * totals) - below).sum() * (b[1] - b[0])
+    filled = np.flatnonzero(counts)
+    covered = wanted[filled[0] : filled[-1] + 1].sum() if len(filled) else 0
+    if distance > _TOLERANCE * width or covered < 0.98:
+        low, high = b[np.searchsorted(below, [0.001, 0.999])]
+        inside = counts[(b >= low) & (b <= high)].sum()
+        raise InputError(
+            f"the simulation does not fill the range of {what}, b from {low:.1f} to {high:.1f} fm: "
+            f"it has {inside:,.0f} usable events there, spanning {covered:.0%} of it; "
+            "simulate more, over that range or with --b-table"
+        )
+    return np.append(weights, 0)

@@ -1,0 +1,1 @@
+"""A finished reconstruction: its numbers, text, figures and folder."""

@@ -1,0 +1,143 @@
+"""What a result says of each class and each fit."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from impaqmd.recon.base.options import Options
+from impaqmd.recon.classes.bands import band, band_terms, density_band
+from impaqmd.recon.classes.posterior import acceptances, sharp_cut
+from impaqmd.recon.classes.sorting import Sorting
+from impaqmd.recon.classes.truth import Truth
+from impaqmd.recon.fit.ensemble import Ensemble
+from impaqmd.recon.response.blur import Blur
+from impaqmd.recon.response.geometry import Geometry
+from impaqmd.recon.result.result import CentralityClass, FitSummary
+from impaqmd.recon.spectrum.direction import looks_mirrored
+from impaqmd.recon.spectrum.normalisation import Normalisation
+
+TRUTH_BINS = 50
+
+
+def describe_classes(
+    ensemble: Ensemble,
+    sorting: Sorting,
+    normalisation: Normalisation,
+    blur: Blur,
+    truth: list[Truth] | None,
+    method: str,
+) -> list[CentralityClass]:
+    """Each class's distribution of b, with its bands, the sharp cut and any known b beside it."""
+    found, members = sorting.singles, sorting.members
+    geometry = Geometry(normalisation.b_max or 1.0, blur.value)
+    tables = acceptances(
+        found, members, ensemble.members, ensemble.preferred, balanced=method == "best"
+    )
+    distributions = [geometry.distribution(row) for row in tables.mean]
+    shares, contents = members[:-1] * found.share, members[:-1] * found.cells.contents
+    ranks = np.minimum(found.window.beyond + np.append(0, np.cumsum(shares.sum(axis=1))), 1)
+    rings = [sharp_cut(geometry.b_max, start, end) for start, end in pairwise(ranks)]
+    counted, sharp_widths = found.window.sample.counted, np.array([ring.std for ring in rings])
+    terms = band_terms(
+        tables, geometry, blur, normalisation, sharp_widths, counted=counted, method=method
+    )
+    bands = band(np.array([[d.mean, d.std] for d in distributions]).T, terms)
+    ranges = density_band(tables, geometry, blur)
+    classifier, whole = sorting.classifier, normalisation.hundred_percent
+    cuts = [*classifier.borders, classifier.threshold] if classifier.rule == "cuts" else []
+
+    classes = []
+    for k, (ours, sharp) in enumerate(zip(distributions, rings, strict=True)):
+        scores = {}
+        if truth is not None and truth[k].contents.sum() > 0:
+            scores = {
+                "true_b_mean": truth[k].mean,
+                "true_b_std": truth[k].std,
+                "wasserstein": truth[k].wasserstein(ours),
+                "sharp_wasserstein": truth[k].wasserstein(sharp),
+                "true_density": truth[k].density(np.linspace(0, geometry.b_max, TRUTH_BINS + 1)),
+            }
+        described = CentralityClass(
+            fraction=float(shares[k].sum() / whole),
+            percentiles=(100 * ranks[k : k + 2] / whole).tolist(),
+            b_mean=ours.mean,
+            b_std=ours.std,
+            b_mean_band=bands[:, 0, k].tolist(),
+            b_std_band=bands[:, 1, k].tolist(),
+            band_terms={
+                quantity: {name: term[:, q, k].tolist() for name, term in terms.items()}
+                for q, quantity in enumerate(("b_mean", "b_std"))
+            },
+            c_b_mean=(ours.mean**2 + ours.std**2) / geometry.b_max**2 / whole,
+            centroid=np.average(found.cells.centre, axis=0, weights=shares[k]).tolist(),
+            cut=cuts[k] if cuts else None,
+            pile_up=float(np.average(1 - found.purity, weights=contents[k])),
+            sharp_b_mean=sharp.mean,
+            sharp_b_std=sharp.std,
+            acceptance=tables.mean[k],
+            density=ours.density,
+            density_range=ranges[k],
+            **scores,  # type: ignore[arg-type]
+        )
+        classes.append(described)
+    return classes
+
+
+def describe_fits(ensemble: Ensemble) -> list[FitSummary]:
+    """Every fit that was tried, simplest first."""
+    counted, size = ensemble.window.sample.counted, len(ensemble.window.sample.names)
+    summaries = [
+        FitSummary(
+            kernel=fit.likelihood.family
+            + ", saturating" * getattr(fit.likelihood.curves, "saturating", False),
+            degrees=(
+                fit.likelihood.curves.degrees[0],
+                max(fit.likelihood.curves.column_degrees[size:]),
+            ),
+            parameters=len(fit.parameters),
+            chi2_reduced=fit.chi2_reduced if counted and np.isfinite(fit.cost) else None,
+            converged=fit.converged,
+            accepted=fit in ensemble.accepted,
+            preferred=fit is ensemble.preferred,
+        )
+        for fit in ensemble.fits
+    ]
+    return sorted(summaries, key=lambda summary: (summary.kernel, summary.degrees))
+
+
+def remarks(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> list[str]:
+    """What the method did by itself that the user should know."""
+    sample, fit = ensemble.window.sample, ensemble.preferred
+    name, notes = sample.names[0], []
+    if not sample.counted:
+        notes.append(
+            "The data give neither an event count nor errors: there is no chi-square and no "
+            "statistical error. Add --events N for both."
+        )
+    kept = sample.spectrum[: ensemble.window.stop].sum() / sample.spectrum.sum()
+    if kept < 0.95 * ensemble.window.anchor and (options.anchor or options.sigma or options.b_max):
+        notes.append(
+            f"The threshold keeps only {kept:.1%} of the recorded events, less than its anchor: "
+            "that holds only if some of those beyond it are not collisions."
+        )
+    if looks_mirrored(ensemble.window) and (options.rising or options.falling):
+        notes.append(
+            f"Events crowd on the central side of {name}, and not as usual on the peripheral side: "
+            "check --rising and --falling."
+        )
+    if ensemble.whole:
+        notes.append(
+            f"{name} may saturate, so {len(ensemble.whole)} fit(s) of its whole spectrum, with "
+            "nothing pooled, are averaged with the others."
+        )
+    if fit.pile_up > 0:
+        note = f"Pile-up makes up {fit.pile_up:.2%} of the events. It is modelled in the fit"
+        if sorting is not None and sorting.classifier.upper is not None:
+            note += f", and events with {name} above {sorting.classifier.upper:g} are in no class"
+        notes.append(note + ".")
+    if options.cuts and sample.binned and not sample.axes[0].integer:
+        edges = [sample.edges[sample.bins_within(cut)] for cut in options.cuts]
+        if not np.allclose(edges, options.cuts, rtol=1e-4):
+            listed = ", ".join(f"{edge:.5g}" for edge in edges)
+            notes.append(f"Bins are not divided, so the cuts act at the edges {listed}.")
+    return notes

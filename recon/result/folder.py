@@ -1,0 +1,129 @@
+"""The result folder: result.json, classes.csv, a b table for each class, figures and report.html.
+
+result.json holds the whole result, and is all that `load` reads. docs/reconstruct.md describes it.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.output import PathLike
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
+from impaqmd.recon.fit.diagnostics import Diagnostics
+from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.result.result import CentralityClass, Result
+from impaqmd.recon.result.summary import as_text, class_rows
+from impaqmd.version import __version__
+
+if TYPE_CHECKING:
+    from impaqmd.report import Section
+
+FORMAT = 1
+_LARGEST = 1e100
+_NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
+
+
+def write_result(result: Result, folder: Path, sections: Sequence["Section"] = ()) -> None:
+    """Write all of a result's files into an existing folder."""
+    from impaqmd.recon.result.report import images, report
+
+    stored: dict[str, Any] = {"format": FORMAT, "kind": "reconstruction", "version": __version__}
+    stored |= {"b_unit": result.b_unit} | _plain(result)
+    length = "b_fm" if result.b_unit == "fm" else "b_over_b_max"
+    for k, item in enumerate(result.classes):
+        stored["classes"][k] = {"table": f"class_{k}.csv"} | stored["classes"][k]
+        write_b_table(folder / f"class_{k}.csv", result.b, item.density, length)
+    if rows := class_rows(result):
+        write_rows(folder / "classes.csv", rows)
+    text = json.dumps(stored, indent=1, allow_nan=False)
+    text = _NUMBER_LIST.sub(lambda found: "".join(found[0].split()), text)
+    (folder / "result.json").write_text(text + "\n", encoding="utf-8")
+    drawn = images(result)
+    for name, image in drawn.items():
+        (folder / f"{name}.png").write_bytes(image)
+    (folder / "report.html").write_text(report(result, drawn, sections), encoding="utf-8")
+
+
+def load_result(path: PathLike, commands: str = "reconstruct") -> Result:
+    """Read back a result: the folder, or its result.json. A refusal names the `commands`."""
+    file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"{file} does not exist: give the folder that impaqmd {commands} wrote")
+    return read_record(file, FORMAT, "a result of impaqmd reconstruct", _result)
+
+
+def _result(stored: dict[str, Any]) -> Result:
+    """Keys that it does not know are passed over, and values that cannot be are refused."""
+    from cattrs import Converter, cols
+    from cattrs.errors import CattrsError
+
+    converter = Converter(detailed_validation=False)
+    converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
+    converter.register_structure_hook_func(lambda kind: kind == Array, _array)
+    converter.register_structure_hook(float, lambda value, _: float(np.asarray_chkfinite(value)))
+    try:
+        result = converter.structure(stored, Result)
+    except CattrsError as error:
+        raise ValueError(error) from None
+    with np.errstate(all="ignore"):
+        if not all(_soundness(result)):
+            raise ValueError("its parts do not fit together")
+    as_text(result)  # It reads all that a report would.
+    return result
+
+
+def _array(values: list[Any], _: object) -> Array:
+    return np.array(list(values), float)
+
+
+def _soundness(result: Result) -> Iterator[Any]:
+    """What must hold for `predict` and `reweight` to give numbers."""
+    kernel, rule, size = result.kernel, result.classifier, len(result.observables)
+    yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
+    yield len(kernel.local) == size * (size + 3) // 2
+    b_max, blur = result.geometry.b_max, result.blur
+    yield 0 < b_max < _LARGEST and 0 <= result.residual < _LARGEST
+    yield all(0 <= s < 100 * b_max for s in (blur.low, blur.value, blur.high))
+    yield 0 < result.normalisation.hundred_percent <= 1
+    tables = [kernel.local, kernel.covariance, *(item.density for item in result.classes)]
+    if kernel.correction is not None:
+        yield kernel.correction.shape[:-1] == (2,)
+        tables.append(kernel.correction)
+    yield len(result.classes) == (0 if rule is None else len(rule))
+    if rule is not None and (rule.rule == "kmeans" or rule.centres is not None):
+        centres, scale = np.asarray(rule.centres), np.asarray(rule.scale)
+        yield centres.shape == (len(rule), size) and scale.shape == (size,)
+        tables.append(centres / scale)
+    yield all((np.abs(table) < _LARGEST).all() for table in tables)
+    if result.status == CONVERGED:
+        yield np.isfinite(kernel.mean_centrality(kernel.mean)).all()
+    for item in result.classes:
+        yield item.density.shape == result.b.shape and item.density.min() >= 0 < item.density.max()
+
+
+def _plain(value: Any, *, drawn: bool = False) -> Any:
+    """What JSON can hold: NaN becomes null, and arrays that are only `drawn` keep 7 digits."""
+    if is_dataclass(value):
+        drawn = isinstance(value, CentralityClass | Diagnostics)
+        items = [(field, getattr(value, field.name)) for field in fields(value)]
+        return {
+            field.name: _plain(item, drawn=drawn)
+            for field, item in items
+            if not (drawn and item is None and field.default is None)
+        }
+    if isinstance(value, np.ndarray):
+        return np.ma.masked_invalid(
+            np.char.mod("%.7g", value).astype(float) if drawn else value
+        ).tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,61 @@
+"""A reconstruction applied to single events: the posterior of b under its kernel."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.read.sources import EventSource
+from impaqmd.recon.result.result import Result
+from impaqmd.recon.spectrum.normalisation import refuse_matched
+
+_THINNING = 4
+"""Quantiles are interpolated between every so many points of the table of b."""
+_HALF_TRUST = 0.2
+"""At this residual of the fit, the later observables count for half."""
+
+
+def posterior_batches(
+    result: Result, source: EventSource, level: float, keep: Sequence[str]
+) -> Iterator[tuple[pa.RecordBatch, Array, Array | None]]:
+    """Each batch with its mean b and interval, of shape (3, events), and its classes."""
+    classifier = result.usable_classifier()
+    refuse_matched(source.metadata)
+    names = [source.find(name) for name in result.observables]
+    for batch in source.batches(names, keep=keep):
+        values = np.column_stack([source.numbers(batch, name) for name in names])
+        with threadpool_limits(1):  # The matrices are small: threads gain nothing.
+            labels = classifier.label(values, result.kernel)
+            b = _impact_parameters(result, values, level)
+        yield batch, np.where(labels >= 0, b, np.nan), labels
+
+
+def _impact_parameters(result: Result, values: Array, level: float) -> Array:
+    """The posterior mean of b and the ends of its central interval: shape (3, events).
+
+    The interval holds the blur's range too, by a three-point Gaussian rule.
+    """
+    geometry, kernel = result.geometry, result.kernel
+    below = geometry.node_cumulatives(len(kernel.mean))
+    means = np.trapezoid(1 - below, geometry.b).astype(np.float32)
+    others = (replace(geometry, blur=s) for s in (result.blur.low, result.blur.high))
+    below = (4 * below + sum(other.node_cumulatives(len(kernel.mean)) for other in others)) / 6
+    below, b = below[:, ::_THINNING].astype(np.float32), geometry.b[::_THINNING]
+    spread: Array | slice = slice(None)
+    if values.shape[1] == 1:
+        distinct, spread = np.unique(values[:, 0], return_inverse=True)
+        values = distinct[:, None]
+    parts = [np.empty((3, 0))]
+    trust = 1 / (1 + (result.residual / _HALF_TRUST) ** 2)
+    for posterior in kernel.posteriors(values, trust=trust):
+        cumulative, rows = posterior @ below, np.arange(len(posterior))
+        ends = []
+        for share in ((1 - level) / 2, (1 + level) / 2):
+            after = np.clip(np.argmax(cumulative >= min(share, 0.99999), axis=1), 1, len(b) - 1)
+            low, high = cumulative[rows, after - 1], cumulative[rows, after]
+            ends.append(b[after - 1] + b[1] * np.clip((share - low) / (high - low + 1e-12), 0, 1))
+        parts.append(np.array([posterior @ means, *ends]))
+    return np.concatenate(parts, axis=1).astype(np.float32)[:, spread]

@@ -1,0 +1,79 @@
+"""What the report of a reconstruction says."""
+
+from collections.abc import Mapping, Sequence
+
+from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.result import figures, summary
+from impaqmd.recon.result.result import Result
+from impaqmd.report import Section, fragment, page
+from impaqmd.style import png
+
+
+def images(result: Result) -> dict[str, bytes]:
+    """The figures of a result folder, as PNG, by their names."""
+    drawings = {"classes": figures.overview} if result.classes else {}
+    drawings |= {"spectrum": figures.spectrum, "kernel": figures.kernel}
+    return {name: png(draw(result)) for name, draw in drawings.items()}
+
+
+def report(result: Result, drawn: Mapping[str, bytes], more: Sequence[Section] = ()) -> str:
+    """report.html, with the figures from `images` and any further sections."""
+    sections = []
+    if result.classes:
+        notes = [
+            "The sharp cut, given as mean / width, takes the observables to order b exactly.",
+            *summary.band_statements(result),
+        ]
+        sections += [
+            Section("Classes", (), summary.class_table(result), drawn["classes"], notes=notes),
+            Section("Borders", code=summary.class_rules(result)),
+            Section(
+                "What the bands are made of",
+                [f"The larger side of each term, for mean b / width [{result.b_unit}]."],
+                _band_table(result),
+            ),
+        ]
+    kernel = (
+        "The observables' mean and covariance at each effective b, where the spectrum is fitted. "
+        "The shaded range is that of the acceptable fits."
+    )
+    sections += [
+        Section("Spectrum and fit", [summary.fit_statement(result)], figure=drawn["spectrum"]),
+        Section("Fluctuation kernel", [kernel], figure=drawn["kernel"]),
+        Section("Fits tried", table=_fit_table(result)),
+        Section("Options", code=[f"{name} = {value!r}" for name, value in result.options.items()]),
+    ]
+    lead = [*summary.headline(result), *result.notes]
+    sections = [section for section in sections if section.code or section.table or section.figure]
+    failed = result.status != CONVERGED
+    return page("Impact parameter by centrality class", lead, [*sections, *more], failed=failed)
+
+
+def notebook_view(result: Result) -> str:
+    """The verdict, the classes and their picture."""
+    image = png((figures.overview if result.classes else figures.spectrum)(result))
+    notes = [*summary.band_statements(result), *result.notes]
+    table = summary.class_table(result)
+    return fragment([Section("", summary.headline(result), table, image, notes=notes)])
+
+
+def _band_table(result: Result) -> list[list[str]]:
+    names = result.band["included"]
+    table = [["class", *(name.replace("_", "-") for name in names)]]
+    for k, item in enumerate(result.classes):
+        means, widths = item.band_terms["b_mean"], item.band_terms["b_std"]
+        table.append([str(k), *(f"{max(means[n]):.3f} / {max(widths[n]):.3f}" for n in names)])
+    return table
+
+
+def _fit_table(result: Result) -> list[list[str]]:
+    table = [["kernel", "degrees", "parameters", "reduced chi-square", "verdict"]]
+    for fit in result.fits:
+        verdict = "not acceptable" if fit.converged else "not converged"
+        if fit.accepted:
+            verdict = "preferred" if fit.preferred else "acceptable"
+        chi2 = "" if fit.chi2_reduced is None else f"{fit.chi2_reduced:.2f}"
+        table.append(
+            [fit.kernel, "{}, {}".format(*fit.degrees), str(fit.parameters), chi2, verdict]
+        )
+    return table

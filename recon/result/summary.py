@@ -1,0 +1,147 @@
+"""A result in words and tables, for the terminal, classes.csv and the report alike."""
+
+from typing import Any
+
+from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.result.result import Result
+
+_TERMS = {
+    "models": "the spread over acceptable fits",
+    "statistics": "statistics",
+    "periphery": "the resolution in the pooled periphery",
+    "blur": "the range of the blur",
+    "method": "the method's own error on generated events",
+    "correlation": "the observables' correlation with b",
+    "cross_section": "the error of the cross-section",
+    "anchor": "the error of the anchor",
+}
+
+
+def class_rows(result: Result) -> list[dict[str, Any]]:
+    """Every number of every class, flat. Columns that no class has are left out."""
+    rows = []
+    for k, item in enumerate(result.classes):
+        row: dict[str, Any] = {"class": k, "fraction": item.fraction}
+        row |= dict(zip(("percentile_from", "percentile_to"), item.percentiles, strict=True))
+        row["cut"] = item.cut
+        for name in ("b_mean", "b_std"):
+            low, high = getattr(item, f"{name}_band")
+            row |= {name: getattr(item, name), f"{name}_low": low, f"{name}_high": high}
+        row |= {"b_unit": result.b_unit, "pile_up": item.pile_up if result.pile_up else None}
+        for name in ("c_b_mean", "sharp_b_mean", "sharp_b_std", "true_b_mean", "true_b_std"):
+            row[name] = getattr(item, name)
+        row |= {"wasserstein": item.wasserstein, "sharp_wasserstein": item.sharp_wasserstein}
+        centroid = zip(result.observables, item.centroid, strict=True)
+        rows.append(row | {f"centroid_{name}": value for name, value in centroid})
+    used = [key for key in (rows[0] if rows else ()) if any(row[key] is not None for row in rows)]
+    return [{key: row[key] for key in used} for row in rows]
+
+
+def class_table(result: Result) -> list[list[str]]:
+    """The classes as a header and rows of text."""
+    digits = 2 if result.b_unit == "fm" else 3
+
+    def length(value: float | None) -> str:
+        return "" if value is None else f"{value:.{digits}f}"
+
+    table = []
+    for k, item in enumerate(result.classes):
+        cells = {"class": str(k), "centrality %": "{:.1f}-{:.1f}".format(*item.percentiles)}
+        if result.classes[0].cut is not None:
+            cells["cut"] = "" if item.cut is None else f"{item.cut:g}"
+        if result.b_unit != "fm":
+            cells["mean c_b"] = length(item.c_b_mean)
+        for label, value, ends in (
+            ("mean b", item.b_mean, item.b_mean_band),
+            ("width", item.b_std, item.b_std_band),
+        ):
+            cells[label] = f"{length(value)} [{length(ends[0])}, {length(ends[1])}]"
+        if any(other.true_b_mean is not None for other in result.classes):
+            cells |= {"true mean": length(item.true_b_mean), "true width": length(item.true_b_std)}
+        cells["sharp cut"] = f"{length(item.sharp_b_mean)} / {length(item.sharp_b_std)}"
+        table += [list(cells)] * (k == 0) + [list(cells.values())]
+    return table
+
+
+def class_rules(result: Result) -> list[str]:
+    """The classes as lines to paste into an analysis."""
+    if (classifier := result.classifier) is None:
+        return []
+    name = result.observables[0]
+    passes, fails = ("<=", ">") if classifier.rising else (">=", "<")
+    near = (
+        []
+        if classifier.upper is None
+        else [f"{name} {'>=' if classifier.rising else '<='} {classifier.upper:.10g}"]
+    )
+    far = [] if classifier.threshold is None else [f"{name} {passes} {classifier.threshold:.10g}"]
+    lines = []
+    if classifier.rule == "cuts":
+        starts = [near, *([f"{name} {fails} {cut:.10g}"] for cut in classifier.borders)]
+        ends = [*([f"{name} {passes} {cut:.10g}"] for cut in classifier.borders), far]
+        for k, (start, end) in enumerate(zip(starts, ends, strict=True)):
+            lines.append(f"class {k}: {' && '.join(end + start) or 'all events'}")
+        return lines
+    if near or far:
+        lines.append(f"Events need {' && '.join(far + near)}.")
+    if classifier.centres is None or classifier.scale is None:
+        borders = ", ".join(f"{border:.5f}" for border in classifier.borders)
+        lines.append(f"Classes end at these posterior means of c_b: {borders}.")
+        return [*lines, "Apply them with impaqmd predict."]
+    lines.append("An event is in the class with the smallest:")
+    for k, centre in enumerate(classifier.centres):
+        parts = zip(result.observables, centre, classifier.scale, strict=True)
+        squares = (f"pow(({name} - {x:.7g}) / {unit:#.7g}, 2)" for name, x, unit in parts)
+        lines.append(f"class {k}: {' + '.join(squares)}")
+    return lines
+
+
+def headline(result: Result) -> list[str]:
+    """The verdict, and what 100% is."""
+    names = ", ".join(result.observables)
+    verdict = (
+        f"Reconstruction from {names}: converged."
+        if result.status == CONVERGED
+        else f"FAILED: {result.status}."
+    )
+    return [verdict, result.normalisation.statement]
+
+
+def fit_statement(result: Result) -> str:
+    """How well the spectrum is described."""
+    (best,) = (fit for fit in result.fits if fit.preferred)
+    chi2 = "" if result.chi2_reduced is None else f"reduced chi-square {result.chi2_reduced:.2f}, "
+    return (
+        f"{sum(fit.accepted for fit in result.fits)} of {len(result.fits)} fits are acceptable. "
+        f"The one shown ({best.kernel}, degrees {best.degrees[0]} and {best.degrees[1]}) has "
+        f"{chi2}residuals of {result.residual:.1%} beyond statistics, and its knee at "
+        f"{result.knee:.4g}."
+    )
+
+
+def band_statements(result: Result) -> list[str]:
+    """What the bands hold and lack, and the blur."""
+    if not result.classes:
+        return []
+    unit, blur = result.b_unit, result.blur
+    included = ", ".join(_TERMS[name] for name in result.band["included"])
+    kind = "95% bands" if result.method == "best" else "ranges"
+    lines = [
+        f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}. The {kind} hold {included}."
+    ]
+    if result.band["not_given"]:
+        lines.append(f"Not given, and so not in the bands: {'; '.join(result.band['not_given'])}.")
+    if result.method == "best":
+        span = f" ({blur.low:.2g} to {blur.high:.2g})" if blur.high > blur.low else ""
+        lines.append(f"The blur is {blur.value:.2g} {unit}{span}: {blur.origin}.")
+    return lines
+
+
+def as_text(result: Result) -> str:
+    """What `print(result)` shows."""
+    table = class_table(result)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ["  ".join(map(str.rjust, row, widths)) for row in table]
+    remarks = [fit_statement(result), *band_statements(result), *result.notes]
+    parts = [headline(result), rows, class_rules(result), remarks]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)

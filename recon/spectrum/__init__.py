@@ -1,0 +1,1 @@
+"""From the data to the spectrum that is fitted: its cells, direction and normalisation."""

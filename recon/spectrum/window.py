@@ -1,0 +1,128 @@
+"""From a sample to the cells that are fitted: threshold, upper limit and the pooled periphery."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from impaqmd.errors import FitError
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.fit.likelihood import Spectrum
+from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
+from impaqmd.recon.spectrum.sample import Sample
+
+FEWEST_BINS = 9
+_LEAST = 20
+"""Events in a fitted cell."""
+_FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
+"""Bins of the first observable and slices of the others, by the number of observables."""
+_PAIRS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Window:
+    """The narrow bins of the first observable between the upper limit and the threshold."""
+
+    sample: Sample
+    start: int
+    stop: int
+    anchor: float
+    beyond: float = 0.0
+    """The share of all collisions that lie beyond the upper limit. The data there are not used."""
+
+    @property
+    def total(self) -> float:
+        """The weight that all collisions would have."""
+        return float(
+            self.sample.spectrum[self.start : self.stop].sum() / (self.anchor - self.beyond)
+        )
+
+    @property
+    def ranks(self) -> Array:
+        """The share of all collisions on the central side of each edge from `start` to `stop`."""
+        inside = self.sample.spectrum[self.start : self.stop]
+        return self.beyond + np.append(0, np.cumsum(inside)) / self.total
+
+    def value_at(self, rank: Array | float) -> Array:
+        """The first observable where the given share of all collisions lies on its central side."""
+        edges = self.sample.edges[self.start : self.stop + 1]
+        return np.asarray(np.interp(rank, self.ranks, edges))
+
+    def enclose(self, bounds: Array) -> Array:
+        """Bounds inside the window, with a bin for all that lies outside them on either side.
+
+        Events that a trigger lost need a bin even where none was recorded.
+        """
+        size = self.sample.axes[0].size
+        lost = bounds[-1] < size or self.anchor < 1
+        return np.concatenate([[0] * (self.start > 0), bounds, [size] * int(lost)]).astype(int)
+
+
+def pooled_spectrum(window: Window, fitted_share: float) -> Spectrum:
+    """Cells for the most central `fitted_share` of all collisions, and one for all the rest."""
+    sample = window.sample
+    stop = window.start + int(np.searchsorted(window.ranks, fitted_share, "right")) - 1
+    bins, slices = _FIT_GRID[len(sample.axes)]
+    bounds = np.array([window.start, stop])
+    if stop - window.start > 1 and sample.spectrum[window.start : stop].any():
+        bounds = spaced_bounds(sample, window.start, stop, bins, _LEAST / 2)
+    if len(bounds) <= FEWEST_BINS:
+        raise FitError(
+            f"too few bins: {sample.names[0]} has {len(bounds) - 1} well-filled ones in its most "
+            f"central {min(fitted_share, window.anchor):.0%}, and {FEWEST_BINS} are needed. Use "
+            "finer bins, a lower threshold, or put an observable with more values first"
+        )
+    return spectrum_between(window, bounds, slices)
+
+
+def spectrum_between(window: Window, bounds: Array, slices: int) -> Spectrum:
+    """Cells between `bounds` of the first observable. What lies on their far side is pooled."""
+    enclosed = window.enclose(bounds)
+    limited = window.start > 0
+    pooled = len(enclosed) > len(bounds) + limited
+    cells = tile(window.sample, enclosed, slices, _LEAST, [0] * limited + [-1] * pooled)
+    return _filled(window, cells, limited, pooled)
+
+
+def refilled(spectrum: Spectrum, window: Window) -> Spectrum:
+    """The same cells, with the pooled content that follows from another `beyond`."""
+    filled = _filled(window, spectrum.cells, spectrum.limited, spectrum.pooled)
+    return replace(filled, pile_up=spectrum.pile_up)
+
+
+def _filled(window: Window, cells: Cells, limited: bool, pooled: bool) -> Spectrum:
+    contents = cells.contents.copy()
+    usual = window.sample.effective_events / window.sample.spectrum.sum()
+    known = (cells.variances > 0) & (contents > 0)
+    precision = np.divide(contents, cells.variances, np.full(len(contents), usual), where=known)
+    if pooled:
+        contents[-1] = window.total * (1 - window.beyond) - contents[int(limited) : -1].sum()
+        precision[-1] = usual
+    return Spectrum(cells, contents, precision, limited, pooled)
+
+
+def pile_up_shares(window: Window, cells: Cells) -> Array:
+    """How the sums of two collisions share out over the cells: the spectrum folded with itself.
+
+    Collisions below the threshold are put at a third of it.
+    """
+    sample = window.sample
+    if len(sample.axes) == 1:
+        points, weights = sample.axes[0].centres[::-1, None], sample.spectrum
+        index = np.arange(len(points))
+    else:
+        some = slice(None, None, 1 if sample.binned else len(sample.values) // (4 * _PAIRS) + 1)
+        points, index = sample.values[some], sample.indices[0][some]
+        weights = np.ones(len(points)) if sample.weights is None else sample.weights[some]
+    weights = np.maximum(weights, 0) * (index < window.stop)
+    share = np.cumsum(weights) / weights.sum() * window.anchor
+    chosen = np.searchsorted(share, (np.arange(_PAIRS) + 0.5) / _PAIRS)
+    edge = cells.bin_centre[-2] / 3
+    singles = np.where((chosen < len(share))[:, None], points[chosen % len(share)], edge)
+    random = np.random.default_rng(0)
+    pairs = singles + singles[random.permutation(_PAIRS)]
+    if sample.binned or not sample.axes[0].integer:
+        # The sum of two bin centres would fall on an edge, or favour some bins.
+        axis = sample.axes[0]
+        widths = np.diff(axis.edges)[axis.index(singles[:, 0])]
+        pairs[:, 0] += (random.random(_PAIRS) - 0.5) * widths
+    return np.bincount(cells.locate(sample.locate(pairs)), minlength=len(cells.bin)) / _PAIRS

@@ -1,0 +1,99 @@
+"""From a table with known b to a trained model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from impaqmd.btable import B_LIMIT
+from impaqmd.checks import check_text
+from impaqmd.errors import InputError
+from impaqmd.names import listed
+from impaqmd.recon.learn.inputs.features import Features
+from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.models.best import BestRegressor
+from impaqmd.recon.learn.models.cnn import CNNRegressor
+from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.learn.models.perceptron import ANNRegressor
+from impaqmd.recon.learn.models.trees import LightGBMRegressor
+from impaqmd.recon.read.events import read_events
+from impaqmd.recon.read.reader import open_events
+
+MODELS: dict[str, Any] = {
+    model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
+}
+FEWEST_EVENTS, MOST_VALUES = 200, 2 * 10**9
+
+
+def train(
+    data: Any,
+    *,
+    model: str | Regressor = "best",
+    features: Sequence[str] | None = None,
+    truth: str = "b",
+    weights: str | None = None,
+    select: str | None = None,
+    rounds: int | None = None,
+    validation: float | None = None,
+    seed: int | None = None,
+) -> Regressor:
+    """Train a model that gives each event its b, and return it as a scikit-learn estimator.
+
+    Args:
+        data: A path, `FILE:TREE` or a list of them, or a DataFrame.
+        model: lightgbm, ann, cnn or best; or one of our estimators, which is copied.
+        features: Columns to learn from. Only our own tables have a default, which is the model's.
+        truth: The column of known b [fm].
+        weights: A column of event weights, or none to pass over a column named weight.
+        select: A condition that events must meet.
+        rounds: The most trees, or epochs.
+        validation: The share of events that is held out.
+        seed: Of that choice, and of the learner.
+
+    Example:
+        model = train("flat.parquet", model="lightgbm")
+        model.save("model")
+    """
+    if not isinstance(model, Regressor) and str(model).lower() not in MODELS:
+        raise InputError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")
+    check_text(truth=truth, weights=weights, select=select)
+    if not truth:
+        raise InputError("--truth names the column of known b, which training needs")
+    chosen = clone(model) if isinstance(model, Regressor) else MODELS[model.lower()]()
+    given = {"features": features, "rounds": rounds, "validation": validation, "seed": seed}
+    chosen.set_params(**{name: value for name, value in given.items() if value is not None})
+
+    names = listed(chosen.features or ())
+    source = open_events(data, [*names, truth] if names else ())
+    if not names and not (source.metadata or {}).get("units"):
+        raise InputError(
+            f"any column of {source.label} might hold the truth: choose with --features"
+        )
+    found = Features.of(source, names or chosen.default_features(source))
+    if (source.rows or 0) * sum(found.widths) > MOST_VALUES and select is None:
+        raise InputError(
+            f"training holds up to {MOST_VALUES:,} numbers, and {source.label} has "
+            f"{source.rows:,} events of {sum(found.widths):,}: give fewer, or --select some"
+        )
+    if "reweighted" in (source.metadata or {}):
+        weights = weights or "weight"
+    events = read_events(source, found.names, truth, weights, select, found.widths)
+    assert events.truth is not None
+    weight = np.ones(len(events.truth)) if events.weights is None else events.weights
+    sample = Sample(events.values, events.truth, weight / weight.max())
+    _check(sample, source.label, truth)
+    return chosen.fit_events(sample, found, source)
+
+
+def _check(events: Sample, label: str, truth: str) -> None:
+    count = events.weight.sum() ** 2 / (events.weight @ events.weight)
+    if count < FEWEST_EVENTS * (1 - 1e-9):
+        worth = "" if np.ptp(events.weight) == 0 else " once weighted"
+        raise InputError(f"too few events: {count:.0f}{worth}, and {FEWEST_EVENTS} are needed")
+    if events.b.max() > B_LIMIT:
+        raise InputError(
+            f"{label}: column {truth!r} reaches {events.b.max():g}, and b is at most {B_LIMIT:g} fm"
+        )
+    if np.ptp(events.b[events.weight > 0]) == 0:
+        raise InputError(f"all events of {label} have one b: train on a range, as in --b-range 0 7")

@@ -1,0 +1,1 @@
+"""What every stage stands on: SIMD lanes, random numbers, and the records of an event."""

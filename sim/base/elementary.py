@@ -1,0 +1,91 @@
+"""Elementary functions of lanes, as polynomials: the library's versions do not vectorise.
+
+Errors in single precision: `exp2` 7e-6 relative, `log2` 4e-6 absolute. In double precision both
+are at rounding level, so that they have no steps for a perturbation of 1e-8 to fall over.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import NDArray
+
+from impaqmd.jit import formula
+from impaqmd.sim.base.lanes import (
+    WIDTH,
+    Lanes,
+    frexp,
+    ldexp,
+    load,
+    maximum,
+    polynomial,
+    rint,
+    store,
+)
+
+LOG2_E = 1 / math.log(2)
+FLOOR = -80.0
+"""Exponents are clamped here, since subnormal numbers are very slow."""
+
+
+def _exp2_terms(double: bool) -> NDArray[np.float64]:
+    """2**f on [-1/2, 1/2], exact at 0."""
+    degree = 11 if double else 3
+    slope = Chebyshev.interpolate(lambda f: np.expm1(f / LOG2_E) / f, degree, [-0.5, 0.5])
+    return np.r_[1.0, slope.convert(kind=Polynomial).coef]
+
+
+def _log2_terms(double: bool) -> NDArray[Any]:
+    """log2(1 + f) / f on [-1/4, 1/2]."""
+    degree = 18 if double else 5
+    slope = Chebyshev.interpolate(lambda f: np.log1p(f) * LOG2_E / f, degree, [-0.25, 0.5])
+    return slope.convert(kind=Polynomial).coef
+
+
+_exp2_fraction = polynomial(_exp2_terms)
+_log2_slope = polynomial(_log2_terms)
+
+
+@formula
+def exp2_above_floor(x: Lanes) -> Lanes:
+    """2**x, for x from `FLOOR` to 127."""
+    whole = rint(x)
+    return ldexp(_exp2_fraction(x - whole), whole)
+
+
+@formula
+def exp2(x: Lanes) -> Lanes:
+    """2**x, for x up to 127."""
+    return exp2_above_floor(maximum(x, FLOOR))
+
+
+@formula
+def log2(x: Lanes) -> Lanes:
+    """The binary logarithm, for positive x."""
+    mantissa, exponent = frexp(x)
+    f = mantissa - 1.0
+    return exponent + f * _log2_slope(f)
+
+
+def sweep(function: Callable[[Lanes], Lanes]) -> Callable[[Any, Any, int], None]:
+    """A kernel that applies `function` to the first `size` values of an array, and a few more.
+
+    A polynomial is one long chain of dependent operations. Four side by side, in a loop of their
+    own, run twice as fast as one inside a loop over pairs.
+    """
+
+    @formula
+    def apply(source: Any, target: Any, size: int) -> None:
+        for k in range(size, size + 4 * WIDTH, WIDTH):
+            store(source, k, 1.0)
+        for k in range(0, size, 4 * WIDTH):
+            a, b = function(load(source, k)), function(load(source, k + WIDTH))
+            c, d = function(load(source, k + 2 * WIDTH)), function(load(source, k + 3 * WIDTH))
+            store(target, k, a)
+            store(target, k + WIDTH, b)
+            store(target, k + 2 * WIDTH, c)
+            store(target, k + 3 * WIDTH, d)
+
+    return apply

@@ -1,0 +1,1 @@
+"""From nucleons to the fragments that leave the collision."""

@@ -1,0 +1,206 @@
+"""The columns of the event table, from each event's particles.
+
+`multiplicity` and `pt_total` are M and pt_tot of "Bayesian reconstruction of impact parameter
+distributions from two observables for intermediate energy heavy ion collisions". Seven of
+the columns and the spectrum are DATASET2 and DATASET1 of "Application of machine learning in the
+determination of impact parameter in the 132Sn+124Sn system", whose equations are cited.
+
+Only charged particles count, and no column knows the reaction plane, so a detector could measure
+them all. A sum, mean or ratio over no particles is 0. Nothing decays: a cluster such as pp is one
+fragment of its charge, though not a helium isotope, and nn is neutral and not counted.
+"""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.base.particles import Frame, Particles
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Column(NamedTuple):
+    """An observable's unit, its trend as b grows (None if it has a maximum), and its meaning."""
+
+    unit: str
+    trend: Literal["falls", "rises"] | None
+    meaning: str
+
+
+COLUMNS = {
+    "multiplicity": Column("", "falls", "number of charged particles"),
+    "pt_total": Column("GeV/c", "falls", "sum of pt over Z = 1, 2"),
+    "et_light": Column("MeV", "falls", "sum of pt^2/2m over Z = 1, 2"),
+    "z_max": Column("", "rises", "largest charge of a fragment"),
+    "z_second": Column("", "rises", "second largest charge of a fragment"),
+    "z_bound": Column("", "rises", "charge in fragments with Z >= 2"),
+    "z_total": Column("", None, "charge in all fragments, free protons included"),
+    "n_imf": Column("", None, "number of fragments with 3 <= Z <= 20"),
+    "n_dthe": Column("", "falls", "number of deuterons, tritons and helium nuclei"),
+    "pt_dthe": Column("GeV/c", "falls", "mean pt of deuterons, tritons and helium nuclei"),
+    "n_protons_mid": Column("", "falls", "number of free protons with |y0| <= 0.5"),
+    "pt_protons_mid": Column("GeV/c", "falls", "mean pt of free protons with |y0| <= 0.5"),
+    "erat": Column("", "falls", "transverse over longitudinal kinetic energy of free protons"),
+    "erat_charged": Column("", "falls", "the same ratio for all charged particles"),
+    "z_forward": Column("", "rises", "charge beyond half the projectile's c.m. rapidity"),
+    "z_backward": Column("", "rises", "charge beyond half the target's c.m. rapidity"),
+    "flow_vector": Column("GeV/c", None, "length of the forward less the backward sum of pt"),
+    "sphericity": Column("", "falls", "of the kinetic energy tensor: 0 is a rod, 1 a sphere"),
+    "flow_angle": Column("deg", "falls", "between that tensor's long axis and the beam"),
+}
+UNITS = {name: column.unit for name, column in COLUMNS.items()}
+RISING = tuple(name for name, column in COLUMNS.items() if column.trend == "rises")
+FALLING = tuple(name for name, column in COLUMNS.items() if column.trend == "falls")
+_COUNTS = {name for name in COLUMNS if name.startswith(("multiplicity", "n_", "z_"))}
+
+SPECTRUM_BINS = 30
+SPECTRUM_PT = (0.0, 1.0)
+"""GeV/c, of the whole fragment."""
+SPECTRUM_Y0 = (-2.0, 2.0)
+
+GEV = 1000.0
+
+
+def observe(
+    fragments: Fragments | Particles,
+    beam: Frame | None,
+    *,
+    spectrum: bool = False,
+    dtype: DTypeLike = np.float64,
+) -> Columns:
+    """The `COLUMNS` of each event: counts as int32, and the rest as `dtype`.
+
+    `spectrum` adds a uint16 column of shape (events, 900): the charged particles in 30 bins of pt
+    by 30 of y0, the latter running fastest. Without a `beam`, only the columns that a boost along
+    the beam leaves alone are given. An event's values do not depend on the other events.
+
+    >>> alpha = Fragments(np.array([0, 1]), np.array([4]), np.array([2]), np.array([[300., 0, 0]]))
+    >>> observe(alpha, None)["pt_total"]
+    array([0.3])
+    """
+    particles = Particles.of(fragments)
+    charged = _Charged(particles.where(particles.z != 0))
+    columns = _transverse(charged) | _charges(charged)
+    if beam is not None:
+        columns |= _protons(charged, beam) | _sides(charged, beam) | _shape(charged)
+    table = {
+        name: columns[name].astype(np.int32 if name in _COUNTS else dtype)
+        for name in COLUMNS
+        if name in columns
+    }
+    if spectrum and beam is not None:
+        table["spectrum"] = _spectrum(charged, beam)
+    return table
+
+
+class _Charged:
+    """The charged particles' quantities that several observables share, and sums over events."""
+
+    def __init__(self, particles: Particles) -> None:
+        self.particles = particles
+        self.events, self.event = particles.events, particles.event
+        self.a, self.z, self.mass = particles.a, particles.z, particles.mass
+        self.px, self.py, self.pz = np.ascontiguousarray(particles.momentum.T)
+        self.pt2 = self.px * self.px + self.py * self.py
+        self.pt = np.sqrt(self.pt2)
+        mt2 = self.mass * self.mass + self.pt2
+        self.sinh_y = self.pz / np.sqrt(mt2)
+        # 1/(2m + T), so that p^2 times it is the kinetic energy T.
+        self.per_p2 = 1 / (self.mass + np.sqrt(mt2 + self.pz * self.pz))
+        self.z_fragment = self.z * (self.a > 0)
+        self._filled = np.flatnonzero(np.diff(particles.offsets))
+
+    def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[np.float64]:
+        """`operation` over each event's values, and 0 for an empty event."""
+        result = np.zeros(self.events)
+        starts = self.particles.offsets[self._filled]
+        result[self._filled] = operation.reduceat(values, starts, dtype=np.float64)
+        return result
+
+    def sum(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        return self.reduce(np.add, values)
+
+
+def _ratio(above: NDArray[np.float64], below: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
+
+
+def _transverse(c: _Charged) -> Columns:
+    light = np.abs(c.z) <= 2
+    dthe = ((c.z == 1) & ((c.a == 2) | (c.a == 3))) | ((c.z == 2) & (c.a >= 3))
+    n_dthe = c.sum(dthe)
+    return {
+        "multiplicity": np.diff(c.particles.offsets),
+        "pt_total": c.sum(c.pt * light) / GEV,
+        "et_light": c.sum(c.pt2 / c.mass * light) / 2,  # Eq. 4
+        "n_dthe": n_dthe,
+        "pt_dthe": _ratio(c.sum(c.pt * dthe), n_dthe) / GEV,
+    }
+
+
+def _charges(c: _Charged) -> Columns:
+    z = c.z_fragment
+    z_max = c.reduce(np.maximum, z)
+    largest = z == z_max[c.event]
+    return {
+        "z_max": z_max,
+        "z_second": np.where(c.sum(largest) > 1, z_max, c.reduce(np.maximum, z * ~largest)),
+        "z_bound": c.sum(z * (z >= 2)),
+        "z_total": c.sum(z),
+        "n_imf": c.sum((z >= 3) & (z <= 20)),
+    }
+
+
+def _protons(c: _Charged, beam: Frame) -> Columns:
+    proton = (c.a == 1) & (c.z == 1)
+    mid = proton & (np.abs(c.sinh_y) <= math.sinh(0.5 * beam.projectile_rapidity))
+    n_mid, weight = c.sum(mid), c.per_p2 * proton
+    return {
+        "n_protons_mid": n_mid,
+        "pt_protons_mid": _ratio(c.sum(c.pt * mid), n_mid) / GEV,
+        "erat": _ratio(c.sum(c.pt2 * weight), c.sum(c.pz * c.pz * weight)),  # Eq. 3
+    }
+
+
+def _sides(c: _Charged, beam: Frame) -> Columns:
+    """The spectators' charges, and the flow vector of Danielewicz and Odyniec (1985)."""
+    forward = c.sinh_y > math.sinh(0.5 * beam.projectile_rapidity)
+    backward = c.sinh_y < -math.sinh(0.5 * beam.cm_rapidity)
+    side = np.sign(c.pz) * (c.a > 0)
+    return {
+        "z_forward": c.sum(c.z_fragment * forward),
+        "z_backward": c.sum(c.z_fragment * backward),
+        "flow_vector": np.hypot(c.sum(side * c.px), c.sum(side * c.py)) / GEV,
+    }
+
+
+def _shape(c: _Charged) -> Columns:
+    """From the tensor sum p_i p_j / (2m + T), whose trace is the kinetic energy."""
+    p = (c.px, c.py, c.pz)
+    tensor = np.zeros((c.events, 3, 3))
+    for i in range(3):
+        weighted = p[i] * c.per_p2
+        for j in range(i + 1):
+            tensor[:, i, j] = c.sum(weighted * p[j])
+    values, axes = np.linalg.eigh(tensor, UPLO="L")
+    x, y, z = axes[:, :, 2].T
+    return {
+        "erat_charged": _ratio(tensor[:, 0, 0] + tensor[:, 1, 1], tensor[:, 2, 2]),
+        "sphericity": 1.5 * _ratio((values[:, 0] + values[:, 1]).clip(0), values.sum(axis=1)),
+        "flow_angle": np.degrees(np.arctan2(np.hypot(x, y), np.abs(z))),
+    }
+
+
+def _spectrum(c: _Charged, beam: Frame) -> NDArray[np.uint16]:
+    def bin_of(x: NDArray[np.float64], low: float, high: float) -> NDArray[np.intp]:
+        return np.floor((x - low) * (SPECTRUM_BINS / (high - low))).astype(np.intp)
+
+    i = bin_of(c.pt / GEV, *SPECTRUM_PT)
+    j = bin_of(np.arcsinh(c.sinh_y) / beam.projectile_rapidity, *SPECTRUM_Y0)
+    inside = (i < SPECTRUM_BINS) & (j >= 0) & (j < SPECTRUM_BINS)
+    cells = ((c.event * SPECTRUM_BINS + i) * SPECTRUM_BINS + j)[inside]
+    counts = np.bincount(cells, minlength=c.events * SPECTRUM_BINS**2)
+    return counts.astype(np.uint16).reshape(c.events, SPECTRUM_BINS**2)

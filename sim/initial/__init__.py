@@ -1,0 +1,1 @@
+"""How an event starts: its impact parameter, two ground states, and their Coulomb orbit."""

@@ -1,0 +1,55 @@
+"""The impact parameter of each event.
+
+Apart from a fixed b, every choice is a density that is linear between points: geometric is
+P(b) ~ b over a range, flat is constant, and a table lists the points itself. Event k inverts the
+cumulative distribution exactly, at the first number of its own stream.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from impaqmd.sim.base.streams import Purpose, first_uniforms
+
+
+def impact_parameters(
+    settings: Mapping[str, Any], events: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """b [fm] of these events, for resolved settings."""
+    if settings["b"] is not None:
+        return np.full(len(events), settings["b"])
+    if table := settings["b_table"]:
+        points, density = table["b_fm"], table["density"]
+    else:
+        points = settings["b_range"]
+        density = points if settings["b_weight"] == "geometric" else [1.0, 1.0]
+    shares = first_uniforms(settings["seed"], events, int(Purpose.GEOMETRY))
+    return quantile(points, density, shares)
+
+
+def quantile(
+    points: ArrayLike, density: ArrayLike, shares: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The b below which lie `shares`, each in [0, 1), of a density linear between `points`."""
+    b, f = np.asarray(points, float), np.asarray(density, float)
+    f, width = f / f.max(), np.diff(b)
+    areas = np.r_[0, np.cumsum(width * (f[:-1] + f[1:]) / 2)]
+    k = np.searchsorted(areas / areas[-1], shares, side="right") - 1
+    # In units of its interval, t solves f_k t + (f_k+1 - f_k) t^2 / 2 = rest.
+    rest = np.maximum(shares * areas[-1] - areas[k], 0) / width[k]
+    root = f[k] + np.sqrt(np.maximum(f[k] ** 2 + 2 * (f[k + 1] - f[k]) * rest, 0))
+    t = np.divide(2 * rest, root, out=np.zeros_like(rest), where=root > 0)
+    return np.minimum(b[k] + t * width[k], b[k + 1])
+
+
+def summary(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The `geometry` of an event table's metadata."""
+    if settings["b"] is not None:
+        weight, points = "fixed", [settings["b"]]
+    elif settings["b_table"]:
+        weight, points = "table", settings["b_table"]["b_fm"]
+    else:
+        weight, points = settings["b_weight"], settings["b_range"]
+    return {"weight": weight, "b_min": points[0], "b_max": points[-1]}

@@ -1,0 +1,104 @@
+"""A chunk of the event table: b, then transport, then the detector and the observables.
+
+It depends on the resolved settings and the numbers of its events alone, so any thread or machine
+can make it. `CODE` is the fingerprint of this file and of all the physics that it imports.
+"""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from impaqmd.fingerprint import fingerprint
+from impaqmd.metadata import FORMAT, Metadata
+from impaqmd.sim.detector import observables
+from impaqmd.sim.detector.acceptance import Detector, record
+from impaqmd.sim.events.generator import Generator
+from impaqmd.sim.initial import geometry
+from impaqmd.sim.setup.beam import Beam
+from impaqmd.sim.setup.forces import Force
+from impaqmd.sim.setup.model import Model
+from impaqmd.table import to_batch
+from impaqmd.version import __version__
+
+CODE = fingerprint(__name__)
+_preparing = threading.Lock()
+
+
+class Chunk(NamedTuple):
+    """Events `first` up to `stop`, less those that missed the trigger."""
+
+    first: int
+    stop: int
+    rows: pa.RecordBatch
+    seconds: float
+    """How long its worker took."""
+
+
+def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
+    """Generate events `first` up to `stop` of the run with these resolved settings."""
+    generator = generator_for(settings)
+    start = time.perf_counter()
+    real = np.float64 if settings["precision"] == "double" else np.float32
+    detector = Detector.load(settings["acceptance"]) if settings["acceptance"] else None
+
+    events = np.arange(first, stop, dtype=np.int64)
+    b = geometry.impact_parameters(settings, events)
+    fragments = generator.fragments(events, b)
+    observed, fired = record(
+        fragments,
+        generator.beam,
+        detector,
+        seed=settings["seed"],
+        events=events,
+        spectrum=settings["spectrum"],
+        dtype=real,
+    )
+
+    columns: dict[str, NDArray[Any] | tuple] = {"event": events, "b": b.astype(real), **observed}
+    if settings["fragments"]:
+        px, py, pz = fragments.momentum.T.astype(real)
+        lists = {"a": fragments.a, "z": fragments.z, "px": px, "py": py, "pz": pz}
+        columns |= {f"fragment_{name}": (fragments.offsets, x) for name, x in lists.items()}
+    return Chunk(first, stop, to_batch(columns, fired), time.perf_counter() - start)
+
+
+def describe_run(settings: dict[str, Any]) -> Metadata:
+    """The metadata of a whole run with these resolved settings."""
+    first, events = settings["first_event"], settings["events"]
+    units = {"event": "", "b": "fm", **observables.UNITS}
+    if settings["fragments"]:
+        units |= {f"fragment_p{axis}": "MeV/c" for axis in "xyz"}
+    return {
+        "format": FORMAT,
+        "version": __version__,
+        "code": CODE,
+        "units": units,
+        "settings": settings,
+        "geometry": geometry.summary(settings),
+        "ranges": [[first, first + events]],
+        "rows": events,
+        "rising": list(observables.RISING),
+        "falling": list(observables.FALLING),
+    }
+
+
+def generator_for(settings: Mapping[str, Any]) -> Generator:
+    """The generator of a run with these resolved settings, shared by its threads."""
+    model = {field.name: settings[field.name] for field in fields(Model)}
+    if isinstance(model["force"], Mapping):
+        model["force"] = Force(**model["force"])
+    beam = Beam.named(settings["projectile"], settings["target"], settings["energy"])
+    with _preparing:
+        return _generator(beam, Model(**model), settings["seed"])
+
+
+@lru_cache(maxsize=4)
+def _generator(beam: Beam, model: Model, seed: int) -> Generator:
+    return Generator(beam, model, seed)

@@ -1,0 +1,1 @@
+"""The beam and the physics settings, checked and resolved before any event is made."""

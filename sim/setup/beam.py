@@ -1,0 +1,61 @@
+"""Two nuclei and a beam energy: the kinematics, and the one conversion between frames."""
+
+import math
+from dataclasses import dataclass
+
+from impaqmd.constants import MASS
+from impaqmd.errors import InputError
+from impaqmd.nuclide import Nuclide
+
+ENERGIES = (20, 500)
+"""The range of beam energies [MeV/u]."""
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A projectile with kinetic energy `energy` [MeV/u] on a target at rest."""
+
+    projectile: Nuclide
+    target: Nuclide
+    energy: float
+
+    @classmethod
+    def named(cls, projectile: str, target: str, energy: float) -> "Beam":
+        """From the names of the nuclei: `Beam.named("132Sn", "124Sn", 270)`."""
+        return cls(Nuclide.named(projectile), Nuclide.named(target), energy)
+
+    def __post_init__(self) -> None:
+        low, high = ENERGIES
+        if not low <= self.energy <= high:
+            raise InputError(f"--energy must be from {low} to {high} MeV/u, not {self.energy:g}")
+
+    @property
+    def start_distance(self) -> float:
+        """How far apart the nuclei are at time zero [fm], unless they never come so close."""
+        return self.b_max + 6.0
+
+    @property
+    def b_max(self) -> float:
+        """The edge of minimum bias, 1.2 (Ap^1/3 + At^1/3) [fm]."""
+        return self.projectile.radius + self.target.radius
+
+    @property
+    def rapidity(self) -> float:
+        """The projectile's rapidity in the laboratory."""
+        return math.acosh(1 + self.energy / MASS)
+
+    @property
+    def cm_rapidity(self) -> float:
+        """The rapidity of the centre of mass in the laboratory."""
+        ap, at, y = self.projectile.a, self.target.a, self.rapidity
+        return math.atanh(ap * math.sinh(y) / (ap * math.cosh(y) + at))
+
+    @property
+    def projectile_rapidity(self) -> float:
+        """The projectile's rapidity in the centre-of-mass frame: the unit of y0."""
+        return self.rapidity - self.cm_rapidity
+
+    @property
+    def cm_momentum(self) -> float:
+        """Either nucleus's momentum in the centre-of-mass frame [MeV/c]."""
+        return self.target.a * MASS * math.sinh(self.cm_rapidity)

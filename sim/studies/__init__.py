@@ -1,0 +1,1 @@
+"""Studies of the generator itself, which stand on all the rest."""

@@ -1,0 +1,1 @@
+"""How nucleons move: the mean field, and collisions with Pauli blocking."""

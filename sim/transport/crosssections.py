@@ -1,0 +1,123 @@
+"""Elastic nucleon-nucleon cross-sections and angles, and their change in the medium.
+
+Free values are the fits of Cugnon, L'Hote and Vandermeulen, Nucl. Instrum. Meth. B 111, 215, as
+functions of the laboratory momentum p in GeV/c. In the medium they are multiplied by
+
+    F = 1 + (F_rho(u) - 1) fade(p)
+
+with u the mean of the two nucleons' densities over rho0. Kernels read all of this from tables.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.constants import MASS, MB
+from impaqmd.jit import formula
+from impaqmd.sim.base.lanes import get
+from impaqmd.sim.base.system import Record, record
+
+Array = NDArray[np.float64]
+
+POINTS = 2048
+MOMENTUM_STEP = 2.0
+"""Of the tables, in MeV/c."""
+DENSITY_STEP = 0.004
+"""Of the tables, in rho0."""
+
+
+def like_cross_section(p: Array) -> Array:
+    """pp and nn [mb]."""
+    q = np.maximum(p, 0.3)
+    fits: list[Any] = [60.0, 34 * (q / 0.4) ** -2.104, 23.5 + 1000 * (q - 0.7) ** 4]
+    fits += [1250 / (q + 50) - 4 * (q - 1.3) ** 2]
+    return np.select([p < 0.3, p < 0.44, p < 0.8, p < 2], fits, 77 / (q + 1.5))
+
+
+def unlike_cross_section(p: Array) -> Array:
+    """np [mb]."""
+    q = np.maximum(p, 0.3)
+    fits: list[Any] = [180.0, 6.3555 * q**-3.2481 * np.exp(-0.377 * np.log(q) ** 2)]
+    fits += [33 + 196 * np.abs(q - 0.95) ** 2.5, 31 / np.sqrt(q)]
+    return np.select([p < 0.3, p < 0.45, p < 0.8, p < 2], fits, 77 / (q + 1.5))
+
+
+def like_slope(p: Array) -> Array:
+    """B [GeV^-2] in dsigma/dt ~ exp(B t), for pp and nn."""
+    return np.where(p < 2, 5.5 * p**8 / (7.7 + p**8), 5.334 + 0.67 * (p - 2))
+
+
+def unlike_slope(p: Array) -> Array:
+    """B [GeV^-2] for np."""
+    fits: list[Any] = [0.0, 16.53 * (p - 0.225), 7.16 - 1.63 * p]
+    return np.select([p < 0.225, p < 0.6, p < 1.6], fits, like_slope(p))
+
+
+def unlike_backward_weight(p: Array) -> Array:
+    """The height of the backward np peak over that of the forward one. For pp and nn it is 1."""
+    return 0.64 / np.maximum(p**2, 0.64)
+
+
+def _fu3(u: Array) -> Array:
+    return 1 / 6 + 5 / 6 * np.exp(-3 * u)
+
+
+def _fp1(p: Array, share: float = 1.0) -> Array:
+    """In p_NN, which is `share` of |p_1 - p_2| in the pair's frame, in GeV/c."""
+    m = MASS / 1000
+    p_nn = share * np.sqrt(2 * m * (np.hypot(m, p) - m))
+    return np.where(p_nn < 1, 1 / (1 + (p_nn / 0.425) ** 5), 0.0)
+
+
+_MEDIUM: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "free": (np.ones_like, np.ones_like),
+    "reduced": (lambda u: np.maximum(1 - 0.2 * u, 0), np.ones_like),
+    "fu3fp1": (_fu3, _fp1),
+    "fu3fp1-q": (_fu3, lambda p: _fp1(p, 0.5)),
+}
+"""F_rho and fade, by name."""
+
+
+def tables(cross_section: str | float, variance: float, *, blocking: bool = True) -> Record:
+    """All that the collision term needs. A number is a constant, isotropic cross-section in mb.
+
+    Tables with two rows are for unlike and like pairs.
+    """
+    p = np.arange(POINTS) * MOMENTUM_STEP / 1000
+    weight = np.array([unlike_backward_weight(p), np.ones(POINTS)])
+    if isinstance(cross_section, str):
+        sigma = np.array([unlike_cross_section(p), like_cross_section(p)])
+        slope = np.array([unlike_slope(p), like_slope(p)])
+        by_density, fade = _MEDIUM[cross_section]
+    else:
+        sigma, slope = np.full((2, POINTS), float(cross_section)), np.zeros((2, POINTS))
+        by_density, fade = _MEDIUM["free"]
+    distance2 = sigma * MB / np.pi
+    return record(
+        distance2=distance2,
+        largest_distance2=distance2.max(axis=1),
+        slope=slope / 1000**2,
+        backward=weight / (1 + weight),
+        by_density=by_density(np.arange(POINTS, dtype=float) * DENSITY_STEP),
+        fade=fade(p),
+        variance=float(variance),
+        blocking=blocking,
+    )
+
+
+@formula
+def look_up(table: Array, position: float) -> float:
+    """Interpolate a table at a fractional index. Its last value holds beyond its end."""
+    position = position if position < POINTS - 1.001 else POINTS - 1.001
+    index = int(position)
+    return get(table, index) + (position - index) * (get(table, index + 1) - get(table, index))
+
+
+@formula
+def touching_distance2(scattering: Record, like: int, p_lab: float, u: float) -> float:
+    """sigma / pi [fm^2] at laboratory momentum `p_lab` [MeV/c] and density u."""
+    at = p_lab / MOMENTUM_STEP
+    change = look_up(scattering.by_density, u / DENSITY_STEP) - 1
+    return look_up(scattering.distance2[like], at) * (1 + change * look_up(scattering.fade, at))
