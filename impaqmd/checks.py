@@ -54,3 +54,24 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not exact or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
     return int(value)
+
+
+def within(name: str, value: Any, low: float, high: float, unit: str = "") -> float:
+    """`value` as a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} must be from {low:g} to {high:g}{unit}, not {value!r}")
+    return float(value)
+
+
+def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
+    """`value`, in any letter case, as one of the `allowed` words."""
+    if str(value).lower() not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
+    return str(value).lower()
+
+
+def switch(name: str, value: Any) -> bool:
+    """`value` as true or false."""
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return bool(value)

@@ -17,6 +17,11 @@ def _elements() -> Any:
     return elements
 
 
+def sharp_radius(a: int) -> float:
+    """The radius 1.2 A^(1/3) [fm] of `a` nucleons as a uniform sphere."""
+    return float(1.2 * a ** (1 / 3))
+
+
 @dataclass(frozen=True)
 class Nuclide:
     """A nucleus of `z` protons and `a` nucleons."""
@@ -52,5 +57,5 @@ class Nuclide:
 
     @property
     def radius(self) -> float:
-        """The sharp radius 1.2 A^(1/3) [fm] that bounds minimum bias."""
-        return float(1.2 * self.a ** (1 / 3))
+        """Its sharp radius [fm]."""
+        return sharp_radius(self.a)

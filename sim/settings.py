@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from impaqmd.btable import impact_parameter, read_b_table
-from impaqmd.checks import build, real, whole
+from impaqmd.checks import build, choice, real, switch, whole
 from impaqmd.errors import InputError
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
@@ -101,8 +101,8 @@ class Settings(Model, Collision):
             "first_event": first,
             **asdict(self._model().resolved(beam)),
             "acceptance": self._detector(),
-            "fragments": _switch("fragments", self.fragments),
-            "spectrum": _switch("spectrum", self.spectrum),
+            "fragments": switch("fragments", self.fragments),
+            "spectrum": switch("spectrum", self.spectrum),
         }
 
     def _beam(self) -> Beam:
@@ -129,8 +129,7 @@ class Settings(Model, Collision):
             return unset | {"b": impact_parameter("b", self.b)}
         if self.b_table is not None:
             return unset | {"b_table": read_b_table(self.b_table)}
-        if self.b_weight not in (None, "geometric", "flat"):
-            raise InputError(f"b_weight must be geometric or flat, not {self.b_weight!r}")
+        weight = choice("b_weight", self.b_weight or "geometric", ("geometric", "flat"))
         ends = (0.0, beam.b_max) if self.b_range is None else self.b_range
         if not hasattr(ends, "__len__") or len(ends) != 2:
             raise InputError(f"b_range must be two numbers, such as (0, 7), not {ends!r}")
@@ -139,7 +138,7 @@ class Settings(Model, Collision):
             raise InputError(
                 f"b_range must rise, not go from {low:g} to {high:g}: for one b, use --b"
             )
-        return unset | {"b_range": [low, high], "b_weight": self.b_weight or "geometric"}
+        return unset | {"b_range": [low, high], "b_weight": weight}
 
     def _detector(self) -> dict[str, Any] | None:
         if self.acceptance is None:
@@ -147,9 +146,3 @@ class Settings(Model, Collision):
         from impaqmd.sim.detector.acceptance import Detector
 
         return Detector.load(self.acceptance).as_dict()
-
-
-def _switch(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise InputError(f"{name} must be true or false, not {value!r}")
-    return bool(value)

@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     PERTURBATION = 3
     COLLISIONS = 4
     DETECTOR = 5
+    DECAY = 6
 
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.nuclide import sharp_radius
 from impaqmd.sim.base import system
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.clusters import spanning_tree
@@ -60,7 +61,7 @@ class Generator:
     def __init__(self, beam: Beam, model: Model, seed: int) -> None:
         self.beam, self.model = beam, model.resolved(beam)
         self.nucleons = beam.projectile.a + beam.target.a
-        self.length_unit = 1.2 * self.nucleons ** (1 / 3)
+        self.length_unit = sharp_radius(self.nucleons)
         """R_0 of the phase-space distance [fm]."""
         self._double = self.model.precision == "double"
         self._threads = threading.local()

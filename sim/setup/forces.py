@@ -1,10 +1,9 @@
 """Parameter sets of the Skyrme force. `meanfield.py` states the equations that use them."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
 from statistics import fmean
 
+from impaqmd.checks import real
 from impaqmd.errors import InputError
 
 
@@ -31,8 +30,7 @@ class Force:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, Real) or not math.isfinite(value):
-                raise InputError(f"a force's {name} must be a finite number, not {value!r}")
+            real(f"a force's {name}", value)
         if min(self.gamma, self.eta, self.rho0, self.width) <= 0:
             raise InputError("a force's gamma, eta, rho0 and width must be positive")
         if min(self.a_md, self.width_slope) < 0:

@@ -1,11 +1,10 @@
 """The physics settings of the transport: all that the generator needs beside a beam and a seed."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
+from impaqmd.checks import choice, within
 from impaqmd.errors import InputError
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import FORCES, Force
@@ -58,20 +57,20 @@ class Model(Physics):
         """A checked copy, with every default that depends on other settings filled in."""
         force, cross_section = self.force, self.cross_section
         if not isinstance(force, Force):
-            force = _choice("force", force, FORCES)
+            force = choice("--force", force, FORCES)
         if re.fullmatch(r"-?\d+\.?\d*", str(cross_section)):
-            cross_section = _within("cross-section", float(cross_section), 0, 200, " mb")
+            cross_section = within("--cross-section", float(cross_section), 0, 200, " mb")
         else:
-            cross_section = _choice("cross-section", cross_section, CROSS_SECTIONS)
-        init = _choice("init", self.init, ("standard", "perturbative"))
+            cross_section = choice("--cross-section", cross_section, CROSS_SECTIONS)
+        init = choice("--init", self.init, ("standard", "perturbative"))
         usual = "double" if init == "perturbative" else "single"
-        precision = _choice("precision", self.precision or usual, ("single", "double"))
+        precision = choice("--precision", self.precision or usual, ("single", "double"))
         if init == "perturbative" and precision == "single":
             raise InputError("--init perturbative needs double precision: drop --precision single")
-        clusters, radius = _choice("clusters", self.clusters, ("mst", "iso-mst")), None
+        clusters, radius = choice("--clusters", self.clusters, ("mst", "iso-mst")), None
         if clusters == "mst":
             radius = 3.5 if self.cluster_radius is None else self.cluster_radius
-            radius = _within("cluster-radius", radius, 1, 10, " fm")
+            radius = within("--cluster-radius", radius, 1, 10, " fm")
         elif self.cluster_radius is not None:
             raise InputError("iso-mst has its own radii: drop --cluster-radius or use mst")
 
@@ -81,14 +80,14 @@ class Model(Physics):
             force=force,
             cross_section=cross_section,
             init=init,
-            mode=_choice("mode", self.mode, ("full", "vlasov")),
+            mode=choice("--mode", self.mode, ("full", "vlasov")),
             precision=precision,
             clusters=clusters,
             cluster_radius=radius,
-            time=_within("time", self.time, 1, 5000, " fm/c"),
-            dt=_within("dt", dt if self.dt is None else self.dt, 0.05, LONGEST_STEP, " fm/c"),
-            dt_growth=_within(
-                "dt-growth", growth if self.dt_growth is None else self.dt_growth, 1, 4
+            time=within("--time", self.time, 1, 5000, " fm/c"),
+            dt=within("--dt", dt if self.dt is None else self.dt, 0.05, LONGEST_STEP, " fm/c"),
+            dt_growth=within(
+                "--dt-growth", growth if self.dt_growth is None else self.dt_growth, 1, 4
             ),
         )
 
@@ -107,15 +106,3 @@ def _default_step(beam: Beam, force: Force) -> tuple[float, float]:
     passage = 2 * (120 / beam.energy) ** 0.5 * min(variance, 1) ** 2
     dt = max(min(0.6 * late, passage), 0.05)
     return round(dt, 2), round(min(max(late / dt, 1.0), 4.0), 2)
-
-
-def _choice(option: str, value: object, allowed: Collection[str]) -> Any:
-    if str(value).lower() not in allowed:
-        raise InputError(f"--{option} must be one of {', '.join(allowed)}, not {value!r}")
-    return str(value).lower()
-
-
-def _within(option: str, value: object, low: float, high: float, unit: str = "") -> float:
-    if not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"--{option} must be from {low:g} to {high:g}{unit}, not {value!r}")
-    return float(value)
