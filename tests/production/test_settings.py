@@ -48,7 +48,7 @@ def test_refused_on_the_command_line(changes, cause, refusal, words, tmp_path):
         ({"energy": "120"}, "finite number"),
         ({"b_range": (7, 2)}, "must rise"),
         ({"b_range": 7}, "two numbers"),
-        ({"b_weight": "even"}, "geometric or flat"),
+        ({"b_weight": "even"}, "geometric, flat"),
         ({"fragments": "no"}, "true or false"),
         ({"force": {"alpha": -356}}, "'beta' is missing"),
         ({"b_table": {"b_fm": [0, 1], "density": [0, 0]}}, "all zero"),
