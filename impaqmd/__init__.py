@@ -26,7 +26,7 @@ _HOMES = {
     "predict": "recon.predict",
     "reconstruct": "recon.reconstruct",
     "reweight": "recon.analysis.reweight",
-    "load": "recon.base.stored",
+    "load": "recon.load",
     "Detector": "sim.detector.acceptance",
     "Beam": "sim.setup.beam",
     "describe": "sim.describe",
@@ -54,7 +54,6 @@ if TYPE_CHECKING:
     from impaqmd.errors import InputError as InputError
     from impaqmd.nuclide import Nuclide as Nuclide
     from impaqmd.recon.analysis.reweight import reweight as reweight
-    from impaqmd.recon.base.stored import load as load
     from impaqmd.recon.explain import explain as explain
     from impaqmd.recon.fit.direct import direct_fit as direct_fit
     from impaqmd.recon.fit.direct import direct_statistics as direct_statistics
@@ -62,6 +61,7 @@ if TYPE_CHECKING:
     from impaqmd.recon.learn.models.cnn import CNNRegressor as CNNRegressor
     from impaqmd.recon.learn.models.perceptron import ANNRegressor as ANNRegressor
     from impaqmd.recon.learn.models.trees import LightGBMRegressor as LightGBMRegressor
+    from impaqmd.recon.load import load as load
     from impaqmd.recon.predict import classify as classify
     from impaqmd.recon.predict import predict as predict
     from impaqmd.recon.reconstruct import reconstruct as reconstruct

@@ -17,6 +17,12 @@ def _elements() -> Any:
     return elements
 
 
+def mass_number(name: Any) -> int | None:
+    """The A in a name such as `4He`, within our range or not. None if there is none."""
+    match = _NAME.fullmatch(str(name).strip().lower())
+    return int(match[1] or match[4]) if match else None
+
+
 def sharp_radius(a: int) -> float:
     """The radius 1.2 A^(1/3) [fm] of `a` nucleons as a uniform sphere."""
     return float(1.2 * a ** (1 / 3))
@@ -35,9 +41,8 @@ class Nuclide:
         match = _NAME.fullmatch(str(name).strip().lower())
         elements = {e.symbol.lower(): e for e in _elements() if e.number > 0}
         element = elements.get(match[2] or match[3]) if match else None
-        if match is None or element is None:
+        if element is None or (a := mass_number(name)) is None:
             raise InputError(f"unknown nuclide {name!r}: write it like 112Sn, Sn112 or sn-112")
-        a = int(match[1] or match[4])
         if not LIGHTEST <= a <= HEAVIEST:
             raise InputError(f"{name} is out of range: A must be from {LIGHTEST} to {HEAVIEST}")
         if a not in element.isotopes:

@@ -12,11 +12,12 @@ from impaqmd.errors import InputError
 from impaqmd.output import PathLike, new_folder
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.stored import opened
 from impaqmd.recon.learn.apply.shapley import contributions
 from impaqmd.recon.learn.inputs.domain import Comparison
+from impaqmd.recon.learn.inputs.records import Explained
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
+from impaqmd.recon.load import opened
 from impaqmd.recon.read.reader import open_events
 
 if TYPE_CHECKING:
@@ -24,32 +25,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Explained):
     """How a model comes to its estimates. Lengths are in fm.
 
     A spectrum counts as 25 features: its sums over blocks of cells.
     """
-
-    importance: pd.DataFrame
-    """A row for each feature, the most important first: `mean_abs_shap`, `pearson` with b and, for
-    LightGBM, the feature's share of all `gain` and its number of `splits`."""
-    contributions: pd.DataFrame
-    """SHAP values: a column for each feature, and a row for each event, by its row in the data."""
-    base: float
-    """An event's estimate is this plus its contributions."""
-    values: pd.DataFrame
-    """The same events' features."""
-    units: dict[str, str]
-    """Of the features, where the training events gave them."""
-    b: Array
-    """Their true b if it is known, or else their estimates."""
-    known: bool
-    pearson: pd.DataFrame
-    """The correlations of b and the features with each other."""
-
-    @property
-    def estimate(self) -> Array:
-        return self.base + self.contributions.to_numpy().sum(axis=1)
 
     def plot(self) -> "Figure":
         """The importance of each feature, beside the SHAP summary."""

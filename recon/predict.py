@@ -1,36 +1,27 @@
 """b and a class for each event, from a reconstruction or a trained model, streamed row for row."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-
-from impaqmd.checks import check_text, real
+from impaqmd.checks import check_text
 from impaqmd.errors import InputError
-from impaqmd.names import listed
 from impaqmd.output import PathLike, new_folder
-from impaqmd.progress import progress
-from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.options import flag
-from impaqmd.recon.base.stored import opened
+from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
+from impaqmd.recon.load import opened
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.result.per_event import posterior_batches
 from impaqmd.recon.result.result import Result
-from impaqmd.table import new_table, write_table
+from impaqmd.recon.result.rows import Rows
+from impaqmd.table import new_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from impaqmd.recon.learn.apply.classes import Classes
     from impaqmd.recon.learn.models.estimator import Regressor
-
-COLUMNS = ("b_mean", "b_low", "b_high", "class")
 
 
 def predict(
@@ -70,42 +61,33 @@ def predict(
     """
     found = opened(folder)
     check_text(weights=weights)
-    if not 0 < real("level", level) < 1:
-        raise InputError(f"--level is a probability between 0 and 1, such as 0.68; it is {level}")
-    source = open_events(
-        data, found.observables if isinstance(found, Result) else found.features_.names
-    )
-    kept = list(dict.fromkeys(map(source.find, listed(keep))))
-    for name in set(kept) & set(COLUMNS):
-        raise InputError(f"--keep {name} would clash with the column {name} that predict writes")
-    inputs = [x for x in (folder, calibrate, *source.paths) if isinstance(x, str | os.PathLike)]
+    names = found.observables if isinstance(found, Result) else found.features_.names
+    rows = Rows(data, names, level, keep)
+    given = (folder, calibrate, *rows.source.paths)
+    inputs = [x for x in given if isinstance(x, str | os.PathLike)]
     with ExitStack() as stack:
         if output is not None:
             draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
         if isinstance(found, Result):
-            given = {"calibrate": calibrate, "weights": weights, "classes": classes}
-            given |= {"percentiles": percentiles, "tables": tables}
-            for name in (name for name, value in given.items() if value is not None):
+            others = {"calibrate": calibrate, "weights": weights, "classes": classes}
+            others |= {"percentiles": percentiles, "tables": tables}
+            for name in (name for name, value in others.items() if value is not None):
                 raise InputError(f"{flag(name)} is for trained models, not for a reconstruction")
-            stream, unit = posterior_batches(found, source, level, kept), found.b_unit
+            stream, unit = posterior_batches(found, rows), found.b_unit
         else:
             from impaqmd.recon.learn.apply.predict import Prediction
-            from impaqmd.recon.learn.show.folder import write_classes
 
             if tables is not None:
                 if classes is None and percentiles is None:
                     raise InputError("--tables needs --classes or --percentiles")
                 place = stack.enter_context(new_folder(tables, overwrite=overwrite, inputs=inputs))
-            prediction = Prediction(found, source, calibrate, weights, classes, percentiles)
+            prediction = Prediction(found, rows.source, calibrate, weights, classes, percentiles)
             if tables is not None and prediction.classes:
-                write_classes(prediction.classes, place)
-            stream, unit = prediction.batches(level, kept), "fm"
-        batches = _rows(stream, source, kept, {"unit": unit, "level": str(level)})
-        if (first := next(batches, None)) is None:
-            raise InputError(f"{source.label} has no events")
+                prediction.classes.write(place)
+            stream, unit = prediction.batches(level, rows.kept), "fm"
         if output is None:
-            return pa.Table.from_batches([first, *batches]).to_pandas()
-        write_table(draft, first.schema, chain([first], batches), None)
+            return rows.frame(stream, unit)
+        rows.write(stream, unit, draft)
     return Path(output)
 
 
@@ -125,7 +107,6 @@ def classify(
     Example:
         print(classify("model", "run42.root:events", calibrate="centrality", percentiles=[5, 10]))
     """
-    from impaqmd.recon.classes.sorting import DEFAULT_CLASSES
     from impaqmd.recon.learn.apply.predict import Prediction
 
     found = opened(model)
@@ -138,22 +119,3 @@ def classify(
     if made is None:
         raise InputError("give at least one percentile")
     return made
-
-
-def _rows(
-    stream: Iterator[tuple[pa.RecordBatch, Array, Array | None]],
-    source: EventSource,
-    kept: Sequence[str],
-    units: dict[str, str],
-) -> Iterator[pa.RecordBatch]:
-    """The columns that are kept, then `COLUMNS`."""
-    own = [pa.field(name, pa.float32(), metadata=units) for name in COLUMNS[:3]]
-    with progress("Predicting", source.rows) as advance:
-        for batch, b, labels in stream:
-            fields = [*map(batch.schema.field, kept), *own]
-            columns = [*map(batch.column, kept), *b.astype(np.float32)]
-            if labels is not None:
-                fields.append(pa.field(COLUMNS[3], pa.int16()))
-                columns.append(labels.astype(np.int16))
-            yield pa.record_batch(columns, schema=pa.schema(fields))
-            advance(len(batch))

@@ -1,6 +1,5 @@
 """The reconstruction from end to end: spectrum > kernel fit > classes > P(b | class)."""
 
-import re
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,6 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
+from impaqmd.metadata import Metadata
+from impaqmd.nuclide import mass_number, sharp_radius
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options
 from impaqmd.recon.classes.bands import not_given
@@ -17,8 +18,8 @@ from impaqmd.recon.classes.ridge import misleading
 from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose
-from impaqmd.recon.fit.ensemble import best_ensemble, paper_ensemble
 from impaqmd.recon.fit.verdict import CONVERGED, judge
+from impaqmd.recon.methods import METHODS
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
 from impaqmd.recon.response.blur import Blur, given_blur, measured_blur, traits
@@ -27,7 +28,7 @@ from impaqmd.recon.result.describe import describe_classes, describe_fits, remar
 from impaqmd.recon.result.result import RejectedFit, Result
 from impaqmd.recon.spectrum.direction import check_crowding, directions
 from impaqmd.recon.spectrum.normalisation import Normalisation, normalise
-from impaqmd.recon.spectrum.sample import Sample, as_sample
+from impaqmd.recon.spectrum.sample import as_sample
 from impaqmd.recon.spectrum.window import Window
 
 FEWEST_EVENTS = 1000
@@ -50,6 +51,7 @@ def reconstruct(data: Any, **options: Any) -> Result:
         print(result)
     """
     settings = build(Options, options, "option")
+    METHODS[settings.method].check(settings)
     measured = read(
         data,
         observables=settings.observables,
@@ -76,26 +78,28 @@ def reconstruct(data: Any, **options: Any) -> Result:
 def _reconstruct(data: Events | Histogram, options: Options) -> Result:
     metadata = data.metadata if isinstance(data, Events) else None
     window, normalisation = _window(data, options, metadata)
-    sample, ours = window.sample, options.method == "best"
+    sample, method = window.sample, METHODS[options.method]
 
     with progress("Fitting", None, unit="fits") as advance:
-        ensemble = (best_ensemble if ours else paper_ensemble)(window, options, advance)
+        ensemble = method.fit(window, options, advance)
     fit = ensemble.preferred
-    status = judge(ensemble, options.method, normalisation)
+    status = judge(ensemble, method.misfit, normalisation)
     if not np.isfinite(fit.cost):
         raise FitError(status)
 
     found = singles(*without_pile_up(ensemble.window, fit))
-    kernel = combined_kernel(found, ensemble.members, fit, balanced=ours)
-    # The paper's method shows its best fit even where it accepts none.
-    sorting = sort(found, options, kernel) if status == CONVERGED or not ours else None
-    if ours and sorting is not None and (k := misleading(sorting, fit)):
-        return _reconstruct(*_without(k, data, options))
-    blur = _blur(kernel, sample, options, metadata, normalisation.b_max)
-    classes = []
+    kernel = combined_kernel(found, ensemble.members, fit, balanced=method.balanced)
+    sorting, classes = None, []
+    if status == CONVERGED or method.sorts_rejected:
+        sorting = sort(found, options, kernel, method.space)
+        if method.drops_misleading and (k := misleading(sorting, fit)):
+            return _reconstruct(*_without(k, data, options))
+    blur = given_blur(options.blur or 0.0)
+    if method.blurred and options.blur is None:
+        blur = _default_blur(kernel, window, options, metadata, normalisation.b_max)
     if sorting is not None:
-        truth = true_classes(data, sorting)
-        classes = describe_classes(ensemble, sorting, normalisation, blur, truth, options.method)
+        known = ensemble, sorting, normalisation, blur, true_classes(data, sorting)
+        classes = describe_classes(*known, balanced=method.balanced, band_terms=method.band_terms)
     return Result(
         status=status,
         method=options.method,
@@ -141,7 +145,7 @@ def _without(
 
 
 def _window(
-    data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
+    data: Events | Histogram, options: Options, metadata: Metadata | None
 ) -> tuple[Window, Normalisation]:
     """The part of the data between the upper limit and the threshold, and what it is a part of."""
     if len(data.names) > MOST_OBSERVABLES:
@@ -171,20 +175,14 @@ def _window(
     return window, normalisation
 
 
-def _blur(
-    kernel: Kernel,
-    sample: Sample,
-    options: Options,
-    metadata: dict[str, Any] | None,
-    b_max: float | None,
+def _default_blur(
+    kernel: Kernel, window: Window, options: Options, metadata: Metadata | None, b_max: float | None
 ) -> Blur:
-    if options.blur is not None or options.method == "paper":
-        return given_blur(options.blur or 0.0)
     settings = (metadata or {}).get("settings") or {}
-    resolution, kind = traits(kernel, rising=sample.axes[0].rising)
+    resolution, kind = traits(kernel, rising=window.sample.axes[0].rising)
     # A range of b that was chosen for a simulation says nothing about the size of the nuclei.
-    masses = re.findall(r"\d+", f"{settings.get('projectile')} {settings.get('target')}")
-    if b_max and len(masses) == 2:
-        radius = 1.2 * sum(int(mass) ** (1 / 3) for mass in masses)
+    projectile, target = (mass_number(settings.get(name)) for name in ("projectile", "target"))
+    if b_max and projectile and target:
+        radius = sharp_radius(projectile) + sharp_radius(target)
         resolution, b_max = resolution * b_max / radius, radius
     return measured_blur(resolution, kind, options.energy or settings.get("energy"), b_max)

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.metadata import FORMAT, Metadata
 from impaqmd.names import matches
 from impaqmd.output import PathLike
 from impaqmd.progress import note, progress
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
+from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result
 from impaqmd.table import new_table, to_frame, write_table
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Floats = NDArray[np.float64]
 
 
 def reweight(
@@ -71,12 +71,7 @@ def reweight(
         weights = matching_weights(b, density, counts, "the class")
         effective = float(1 / (counts @ weights**2))
         note(f"{counts.sum():,.0f} events are worth {effective:,.0f} unweighted ones of this class")
-        foreign: Metadata = {
-            "version": __version__,
-            "settings": {},
-            "geometry": None,
-            "ranges": [],
-        }
+        foreign: Metadata = {"version": __version__, "settings": {}, "geometry": None, "ranges": []}
         metadata = (source.metadata or foreign) | {
             "format": FORMAT,
             "reweighted": {"class": int(class_), "effective_events": effective},
@@ -90,7 +85,7 @@ def reweight(
 
 
 def _weighted(
-    source: EventSource, column: str, b: Floats, weights: Floats
+    source: EventSource, column: str, b: Array, weights: Array
 ) -> Iterator[pa.RecordBatch]:
     with progress("Reweighting", source.rows) as advance:
         for batch in source.batches((), keep=source.names):
@@ -99,12 +94,12 @@ def _weighted(
             advance(len(batch))
 
 
-def _class_distribution(result: Any, class_: int) -> tuple[Floats, Floats]:
+def _class_distribution(result: Any, class_: int) -> tuple[Array, Array]:
     if isinstance(result, str | os.PathLike):
-        result = load_result(result)
-    if not hasattr(result, "classes") or not hasattr(result, "b_unit"):
+        result = load_result(result, Findings)
+    if not isinstance(result, Findings):
         raise InputError("reweighting needs the result of reconstruct, or its folder")
-    if result.status != "converged":
+    if result.status != CONVERGED:
         raise InputError(f"the reconstruction cannot be used: {result.status}")
     if result.b_unit != "fm":
         raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")

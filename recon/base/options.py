@@ -1,15 +1,19 @@
 """The settings of a reconstruction, each declared once with its unit, default and meaning."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral, Real
-from typing import Any, Literal
+from numbers import Real
+from typing import Any, Literal, get_args
 
+from impaqmd.checks import choice, positive, real, whole, within
 from impaqmd.errors import InputError
 
-MOST_OBSERVABLES, MOST_CLASSES, HIGHEST_DEGREE = 4, 100, 8
+DEFAULT_CLASSES, MOST_CLASSES, MOST_OBSERVABLES, HIGHEST_DEGREE = 5, 100, 4, 8
+_LARGEST = 1e12
+MethodName = Literal["best", "paper"]
+Family = Literal["gaussian", "gamma", "discrete"]
+Contents = Literal["events", "counts", "density"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +51,9 @@ class Options:
     """In place of an anchor: the cross-section that the threshold keeps [mb]."""
     upper: float | None = None
     """Leave out events on the central side of this value of the first observable."""
-    method: Literal["best", "paper"] = "best"
+    method: MethodName = "best"
     """Ours, or the procedure of the Bayesian paper with none of our additions."""
-    kernel: Literal["gaussian", "gamma", "discrete"] | None = None
+    kernel: Family | None = None
     """The shape of the first observable's fluctuations. Default: all that fit the data."""
     degrees: tuple[int, int] | None = None
     """Degrees of the polynomials for the mean and the covariance. Default: all that fit."""
@@ -59,7 +63,7 @@ class Options:
     """Beam kinetic energy on a target at rest [MeV/u]. It narrows the range of the blur."""
     truth: str | None = None
     """A column or axis of known b [fm], to score the result. The fit never sees it."""
-    contents: Literal["events", "counts", "density"] | None = None
+    contents: Contents | None = None
     """What the rows or bins hold, where the file does not settle it."""
     events: float | None = None
     """The number of events behind a histogram of shares or densities."""
@@ -77,27 +81,22 @@ class Options:
         self._check_combinations()
 
     def _check_values(self) -> None:
-        for name in ("b_max", "sigma", "sigma_above", "energy", "anchor"):
-            self._require(name, lambda x: 0 < x < 1e12, "a positive number")
-        for name in ("sigma_error", "anchor_error", "blur"):
-            self._require(name, lambda x: 0 <= x < 1e12, "zero or a positive number")
-        for name in ("threshold", "upper", "cuts"):
-            self._require(name, math.isfinite, "finite")
-        self._require("anchor", lambda x: x <= 1, "a share from 0 to 1, not a percentage")
-        self._require("percentiles", lambda x: 0 <= x <= 100, "from 0 to 100")
-        for name, low, high in (("classes", 1, MOST_CLASSES), ("degrees", 0, HIGHEST_DEGREE)):
-            whole = range(low, high + 1)
-            self._require(
-                name,
-                lambda x, whole=whole: isinstance(x, Integral) and x in whole,
-                f"a whole number from {low} to {high}",
-            )
+        self._require(positive, "b_max sigma sigma_above energy anchor")
+        self._require(within, "b_max sigma sigma_above energy", 0, _LARGEST)
+        self._require(within, "sigma_error anchor_error blur", 0, _LARGEST)
+        self._require(within, "anchor", 0, 1, " (a share, not a percentage)")
+        self._require(within, "percentiles", 0, 100)
+        self._require(real, "threshold upper cuts")
+        object.__setattr__(self, "method", choice("--method", self.method, get_args(MethodName)))
+        if self.kernel is not None:
+            object.__setattr__(self, "kernel", choice("--kernel", self.kernel, get_args(Family)))
+        if self.classes is not None:
+            object.__setattr__(self, "classes", whole("--classes", self.classes, 1, MOST_CLASSES))
+        if self.degrees:
+            degrees = tuple(whole("--degrees", x, 0, HIGHEST_DEGREE) for x in self.degrees)
+            object.__setattr__(self, "degrees", degrees)
         if self.degrees and (len(self.degrees) != 2 or self.degrees[0] == 0):
             raise InputError("--degrees takes two numbers, the first at least 1, such as 3 2")
-        if self.method not in ("best", "paper"):
-            raise InputError(f"--method is best or paper, not {self.method!r}")
-        if self.kernel not in (None, "gaussian", "gamma", "discrete"):
-            raise InputError(f"--kernel is gaussian, gamma or discrete, not {self.kernel!r}")
         if len(self.percentiles or self.cuts or ()) > MOST_CLASSES:
             raise InputError(f"there can be at most {MOST_CLASSES} classes")
         if any(low >= high for low, high in pairwise(self.percentiles or ())):
@@ -122,17 +121,16 @@ class Options:
         ):
             if self._has(name) and not any(map(self._has, needs)):
                 raise InputError(f"{flag(name)} needs {flag(needs[0])}")
-        if self.method == "paper" and (self.blur or self.kernel not in (None, "gaussian")):
-            raise InputError("--method paper has a Gaussian kernel and no blur: use --method best")
 
     def _has(self, name: str) -> bool:
         return getattr(self, name) is not None and getattr(self, name) is not False
 
-    def _require(self, name: str, holds: Any, what: str) -> None:
-        value = getattr(self, name)
-        for item in value if isinstance(value, tuple) else [] if value is None else [value]:
-            if not (isinstance(item, Real) and holds(item)):
-                raise InputError(f"{flag(name)} must be {what}; it is {item!r}")
+    def _require(self, check: Callable[..., float], names: str, *limits: Any) -> None:
+        """Hand each number of the options with these `names` to a `check`."""
+        for name in filter(self._has, names.split()):
+            value = getattr(self, name)
+            for item in value if isinstance(value, tuple) else [value]:
+                check(flag(name), item, *limits)
 
 
 def flag(name: str) -> str:

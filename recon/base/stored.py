@@ -1,48 +1,17 @@
-"""What the folders of results and of models share, and `load`, which reads either."""
+"""What the folders of results and of models share."""
 
 import csv
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike
 from impaqmd.recon.base.arrays import Array
 
-if TYPE_CHECKING:
-    from impaqmd.recon.learn.models.estimator import Regressor
-    from impaqmd.recon.result.result import Result
-
 Record = TypeVar("Record")
-
-
-def load(path: PathLike) -> "Result | Regressor":
-    """Read back a result or a trained model: its folder, or the JSON file in it.
-
-    Example:
-        load("sn").predict("more-events.parquet")
-    """
-    model = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
-    if model.name == "model.json" and model.is_file():
-        from impaqmd.recon.learn.show.folder import load_model
-
-        return load_model(model)
-    from impaqmd.recon.result.folder import load_result
-
-    return load_result(path, "reconstruct or train")
-
-
-def opened(given: Any) -> "Result | Regressor":
-    """A result or a trained model, given itself or its folder."""
-    if isinstance(given, str | os.PathLike):
-        return load(given)
-    if not hasattr(given, "usable_classifier") and not hasattr(given, "held_out_"):
-        raise InputError("give a result of reconstruct, a trained model, or the folder of either")
-    return given
 
 
 def read_record(

@@ -1,6 +1,7 @@
 """95% bands on each class's mean b and width: independent terms, added in quadrature."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,40 +17,34 @@ METHOD_ERROR = (0.12, 0.10)
 remain on generated events at the best blur, from scripts/measure_blur.py."""
 
 
+def range_terms(found: Acceptances, geometry: Geometry, *_: Any) -> dict[str, Array]:
+    """The paper's band: the range over its accepted fits, and nothing else."""
+    by_fit = moments(geometry, np.array(found.fits))
+    return {"models": _envelope(by_fit, moments(geometry, found.mean))}
+
+
 def band_terms(
     found: Acceptances,
     geometry: Geometry,
     blur: Blur,
     normalisation: Normalisation,
     sharp_widths: Array,
-    *,
     counted: bool,
-    method: str,
 ) -> dict[str, Array]:
-    """Each term, of shape (2: down and up, 2: mean and width, classes).
-
-    The paper's band is the range over its accepted fits, and nothing else.
-    """
-    centre = moments(geometry, found.mean)
-
-    def envelope(variants: Array) -> Array:
-        change = variants - centre[:, None]
-        return np.maximum([-change.min(axis=1), change.max(axis=1)], 0)
+    """Each term, of shape (2: down and up, 2: mean and width, classes)."""
+    centre, by_fit = moments(geometry, found.mean), moments(geometry, np.array(found.fits))
 
     def symmetric(half_width: Array) -> Array:
         return np.array([half_width, half_width])
 
-    by_fit = moments(geometry, np.array(found.fits))
-    if method == "paper":
-        return {"models": envelope(by_fit)}
-    terms = {"models": np.maximum(symmetric(Z95 * by_fit.std(axis=1)), envelope(by_fit))}
+    terms = {"models": np.maximum(symmetric(Z95 * by_fit.std(axis=1)), _envelope(by_fit, centre))}
     if counted:
         slopes = (moments(geometry, found.mean + 1e-3 * found.shifts) - centre[:, None]) / 1e-3
         terms["statistics"] = symmetric(Z95 * np.linalg.norm(slopes, axis=1))
     terms["periphery"] = symmetric(np.abs(moments(geometry, found.mean + found.periphery) - centre))
     if blur.high > blur.low:
         ends = [moments(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
-        terms["blur"] = envelope(np.stack(ends, axis=1))
+        terms["blur"] = _envelope(np.stack(ends, axis=1), centre)
     # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
     smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
     terms["method"] = symmetric(np.outer(METHOD_ERROR, smear))
@@ -64,6 +59,11 @@ def band_terms(
     return terms
 
 
+def _envelope(variants: Array, centre: Array) -> Array:
+    change = variants - centre[:, None]
+    return np.maximum([-change.min(axis=1), change.max(axis=1)], 0)
+
+
 def band(centre: Array, terms: dict[str, Array]) -> Array:
     """The low and the high end, on a new first axis."""
     down, up = np.linalg.norm(list(terms.values()), axis=0)
@@ -72,9 +72,9 @@ def band(centre: Array, terms: dict[str, Array]) -> Array:
 
 def not_given(normalisation: Normalisation, *, counted: bool, anchored: bool) -> list[str]:
     """What the bands lack, because the user or the data did not give it."""
-    missing = ["statistics: the data have neither an event count nor errors (--events)"] * (
-        not counted
-    )
+    missing = []
+    if not counted:
+        missing.append("statistics: the data have neither an event count nor errors (--events)")
     if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
         missing.append("the error of the cross-section (--sigma-error)")
     if anchored and normalisation.anchor_error is None:

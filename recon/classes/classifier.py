@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
+from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.response.kernel import Kernel
 
 _SPREAD_POINTS = 10_000
@@ -80,8 +80,6 @@ def by_kmeans(
 
     `widths` is each group's extent in the first observable.
     """
-    from sklearn.cluster import KMeans
-
     if len(np.unique(points, axis=0)) < count:
         raise InputError(f"the data have too few different values for {count} classes")
     # On a lattice the iteration stalls at many places, so it first runs on groups spread over
@@ -94,13 +92,9 @@ def by_kmeans(
     position = (rank + 1 - np.minimum(along / along[np.searchsorted(rank, 0.01)], 1)) / 2
     starts = np.searchsorted(np.maximum.accumulate(position), (np.arange(count) + 0.5) / count)
     centres = spread[np.minimum(starts, len(spread) - 1)] / scale
-    with threadpool_limits(1):
-        for x, w in ((spread, shares), (points, weights)):
-            means = KMeans(count, init=centres, tol=0, max_iter=1000)
-            centres = means.fit(x / scale, sample_weight=w).cluster_centers_
-    order = np.bincount(means.labels_, weights * rank[::copies]) / np.bincount(
-        means.labels_, weights
-    )
+    centres, _ = kmeans(spread / scale, shares, centres)
+    centres, labels = kmeans(points / scale, weights, centres)
+    order = np.bincount(labels, weights * rank[::copies]) / np.bincount(labels, weights)
     centres = centres[np.argsort(order)] * scale
     if points.shape[1] == 1:
         return replace(limits, rule="cuts", borders=list((centres[1:, 0] + centres[:-1, 0]) / 2))

@@ -1,25 +1,25 @@
 """A sample sorted into classes, after the fit has told collisions from pile-up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block, tally
-from impaqmd.recon.base.options import Options
+from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
 from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
 from impaqmd.recon.fit.likelihood import Fit
 from impaqmd.recon.response.geometry import node_weights
 from impaqmd.recon.response.kernel import Kernel
-from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
+from impaqmd.recon.spectrum.cells import Cells, spaced_bounds
 from impaqmd.recon.spectrum.normalisation import check_reach
 from impaqmd.recon.spectrum.sample import Sample
-from impaqmd.recon.spectrum.window import Window
+from impaqmd.recon.spectrum.window import Window, spectrum_between
 
-DEFAULT_CLASSES = 5
 _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
 """Bins of the first observable and slices of the others, by the number of observables."""
+_LEAST_FINE = 3  # Events in a cell of that grid; by hand.
 _LEVELS = 30_000
 """The steps of sqrt(c_b) at which a percentile of several observables may end."""
 _LEAST_PURITY = 0.1
@@ -27,6 +27,8 @@ _LEAST_PURITY = 0.1
 _PAST_THE_PEAK = 0.95
 """A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b.
 It is no class of its own."""
+Space = Callable[[Window, Array, Array], tuple[Array, Array]]
+"""From cells' centres and weights to the points that K-means sorts, and each observable's unit."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,10 @@ def singles(window: Window, purity: Array, cuts: Sequence[float] = ()) -> Single
     bounds = spaced_bounds(sample, window.start, window.stop, bins, 1e-9)
     at_cuts = np.array([sample.bins_within(cut) for cut in cuts], int)
     bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
-    enclosed = window.enclose(bounds)
-    limited = window.start > 0
-    lost = len(enclosed) > len(bounds) + limited
-    cells = tile(sample, enclosed, slices, 3, [0] * limited + [-1] * lost)
-    inside = np.ones(len(cells.bin), bool)
-    inside[[0] * limited + [-1] * lost] = False
-    of_cells = purity[np.minimum(enclosed[cells.bin], len(purity) - 1)]
+    spectrum = spectrum_between(window, bounds, slices, _LEAST_FINE)
+    cells, inside = spectrum.cells, np.ones(len(spectrum.contents), bool)
+    inside[[0] * spectrum.limited + [-1] * spectrum.pooled] = False
+    of_cells = purity[np.minimum(cells.bounds[cells.bin], len(purity) - 1)]
     share = np.maximum(cells.contents, 0) * of_cells * inside
     share *= (window.anchor - window.beyond) / share.sum()
     share[0] += window.beyond
@@ -92,9 +91,9 @@ class Sorting:
     """Shape (classes + 1, cells): each cell's share in each class, and last in none."""
 
 
-def sort(found: Singles, options: Options, kernel: Kernel) -> Sorting:
+def sort(found: Singles, options: Options, kernel: Kernel, space: Space) -> Sorting:
     """Sort the sample into the classes that the options ask for."""
-    classifier = _choose_classes(found, options, kernel)
+    classifier = _choose_classes(found, options, kernel, space)
     window, purity = found.window, found.bin_purity
     sample = window.sample
     if classifier.rule == "cuts":
@@ -110,7 +109,7 @@ def sort(found: Singles, options: Options, kernel: Kernel) -> Sorting:
     return Sorting(classifier, found, labels, members)
 
 
-def _choose_classes(found: Singles, options: Options, kernel: Kernel) -> Classifier:
+def _choose_classes(found: Singles, options: Options, kernel: Kernel, space: Space) -> Classifier:
     """The classes that the options ask for."""
     window, sample = found.window, found.window.sample
     upper = options.upper
@@ -125,18 +124,25 @@ def _choose_classes(found: Singles, options: Options, kernel: Kernel) -> Classif
         return _by_percentiles(found, limits, np.array(options.percentiles) / 100, kernel)
     usable = found.inside & (found.share > 0)
     points, weights = found.cells.centre[usable], found.share[usable]
-    if options.method == "paper":
-        scale = np.abs(sample.values).max(axis=0).astype(float)
-    else:
-        scale = np.array([np.ptp(_quantiles(x, weights, [0.01, 0.99])) for x in points.T])
-        scale = np.where(scale > 0, scale, 1.0)
-        if sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
-            points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
+    points, scale = space(window, points, weights)
     widths = np.abs(np.diff(sample.edges[found.cells.bounds]))[found.cells.bin[usable]]
     count = options.classes or DEFAULT_CLASSES
     classifier = by_kmeans(limits, points, widths, weights, scale, count)
     cuts = [_pasteable(sample, border) for border in classifier.borders]
     return replace(classifier, borders=cuts)
+
+
+def by_range(window: Window, points: Array, weights: Array) -> tuple[Array, Array]:
+    """Each observable in units of its range from 1% to 99% of the events."""
+    ends = np.quantile(points, [0.01, 0.99], 0, method="inverted_cdf", weights=weights)
+    if window.sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
+        points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
+    return points, np.where(ends[1] > ends[0], ends[1] - ends[0], 1.0)
+
+
+def by_maximum(window: Window, points: Array, weights: Array) -> tuple[Array, Array]:
+    """Each observable in units of its largest value, as in the paper."""
+    return points, np.abs(window.sample.values).max(axis=0).astype(float)
 
 
 def _by_percentiles(
@@ -180,13 +186,6 @@ def _pasteable(sample: Sample, border: float, *, central_side: bool = True) -> f
     if not axis.integer:
         return float(f"{border:.6g}")
     return float(np.floor(border) if axis.rising == central_side else np.ceil(border))
-
-
-def _quantiles(values: Array, weights: Array, shares: Array | list[float]) -> Array:
-    order = np.argsort(values)
-    total = np.maximum.accumulate(np.cumsum(weights[order]))
-    at = np.searchsorted(total, np.asarray(shares) * total[-1])
-    return values[order[np.minimum(at, len(values) - 1)]]
 
 
 def _membership(found: Singles, labels: Array, count: int) -> Array:

@@ -9,20 +9,14 @@ from itertools import product
 
 import numpy as np
 
-from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.fit.far_knee import far_knee_fits
-from impaqmd.recon.fit.likelihood import Fit, Likelihood, descend, polish, refit
-from impaqmd.recon.fit.pilot import families, first_guess, pilot
-from impaqmd.recon.response.curves import PaperCurves
-from impaqmd.recon.spectrum.window import Window, spectrum_between
+from impaqmd.recon.fit.likelihood import Fit, polish, refit
+from impaqmd.recon.fit.pilot import families, pilot
+from impaqmd.recon.spectrum.window import Window
 
 DEGREES = ((2, 1), (3, 2), (5, 3), (6, 3))
 """Of the means and the covariances. They are tried beside the pilot's, which they start from."""
-PAPER_CHI2 = 2.0
-_PAPER_NODES = 64
-_PAPER_GRID = (60, 14)
-"""Even bins of the first observable, and slices of the second."""
 
 
 @dataclass(frozen=True)
@@ -67,35 +61,6 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
     preferred = min(accepted or fits, key=_information)
     whole = far_knee_fits(window, preferred) if accepted and options.degrees is None else []
     return Ensemble(window, fits, accepted, preferred, _acceptable(whole))
-
-
-def paper_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:
-    """The paper's method: Eqs. 9 to 12 at all degrees, under a reduced chi-square of 2."""
-    sample = window.sample
-    if len(sample.axes) > 2:
-        raise InputError("--method paper takes one or two observables")
-    step = max((window.stop - window.start) // _PAPER_GRID[0], 1)
-    even = np.append(np.arange(window.start, window.stop, step), window.stop)
-    filled = window.ranks[even - window.start] * window.total
-    keep = np.append(True, (filled[1:] > 10 * sample.spectrum.sum() / sample.effective_events))
-    spectrum = spectrum_between(window, even[keep], _PAPER_GRID[1])
-    guess, shape = first_guess(window, spectrum)
-    sign = 1.0 if len({axis.rising for axis in sample.axes}) == 1 else -1.0
-    shape |= {"exponential": (True,) * len(sample.axes), "count": _PAPER_NODES}
-    found: dict[tuple[int, int], Fit] = {}
-    n_max, m_max = options.degrees or (5, 5)
-    for n, m in product(range(1, n_max + 1), range(min(m_max, 1), m_max + 1)):
-        likelihood = Likelihood(spectrum, "gaussian", PaperCurves((n, m), **shape, sign=sign))
-        below = [found[key] for key in ((n - 1, m), (n, m - 1)) if key in found]
-        starts = [min(below, key=lambda fit: fit.cost).local] if below else []
-        starts += [guess] * (n <= 3 and m <= 2)
-        found[n, m] = polish(min((descend(likelihood, s) for s in starts), key=lambda f: f.cost))
-        advance(1)
-    fits = [found[n_max, m_max]] if options.degrees else list(found.values())
-    accepted = [fit for fit in fits if fit.converged and fit.chi2_reduced < PAPER_CHI2]
-    if accepted:
-        return Ensemble(window, fits, accepted, min(accepted, key=lambda f: len(f.parameters)))
-    return Ensemble(window, fits, [], min(fits, key=lambda fit: fit.cost))
 
 
 def _information(fit: Fit) -> float:

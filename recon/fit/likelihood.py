@@ -14,41 +14,16 @@ from iminuit import Minuit
 from scipy.special import xlogy
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import Family
 from impaqmd.recon.response.curves import Curves
-from impaqmd.recon.response.families import Family
 from impaqmd.recon.response.geometry import node_weights
-from impaqmd.recon.spectrum.cells import Cells
+from impaqmd.recon.spectrum.window import Spectrum
 
 MOST_STEPS = 80
 TOLERANCE = 0.05
 """The estimated distance to the minimum, in chi-square, at which the descent stops."""
 _STRAYS = 1e-3
 """Events expected in every cell whatever the kernel, so that no stray one has infinite weight."""
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """What is fitted. The last cell is the pooled periphery, if `pooled`."""
-
-    cells: Cells
-    contents: Array
-    """Of each cell, with the events that the trigger lost."""
-    precision: Array
-    """Content over variance, for each cell: 1 for plain counts."""
-    limited: bool
-    """Whether the first cell lies beyond an upper limit, and is left out."""
-    pooled: bool
-    pile_up: Array | None = None
-    """How the events that are two collisions share out over the cells, if they are modelled."""
-
-    @property
-    def fitted(self) -> slice:
-        return slice(int(self.limited), None)
-
-    def chi2(self, expected: Array) -> float:
-        """The Poisson chi-square of the fitted cells."""
-        seen = np.maximum(self.contents[self.fitted], 0)
-        return float(self.precision[self.fitted] @ _deviance(seen, expected))
 
 
 def _deviance(seen: Array, expected: Array) -> Array:
@@ -105,19 +80,11 @@ class Likelihood:
         expected, factor = self._contents(single, pile_up)
         slopes = slopes[spectrum.fitted]
         slopes -= np.outer(expected / expected.sum(), slopes.sum(axis=0))
-        (seen, weights), rows, slopes = (
-            self._data,
-            self._rows(expected),
-            self._rows(factor * slopes),
-        )
+        seen, weights = self._data
+        rows, slopes = self._rows(expected), self._rows(factor * slopes)
         weighted = slopes.T * (weights / rows)
         gradient = weighted @ (rows - seen) + self.prior * parameters
         return self.cost(parameters, expected), gradient, weighted @ slopes + np.diag(self.prior)
-
-    @property
-    def terms(self) -> float:
-        """The number of terms in the cost, each counted by `later_trust`."""
-        return float(self._shares.sum())
 
     def _rows(self, cells: Array) -> Array:
         """A row for each fitted cell; then, if they count for more, one for each of their bins."""
@@ -129,7 +96,8 @@ class Likelihood:
         )
 
     @cached_property
-    def _shares(self) -> Array:
+    def shares(self) -> Array:
+        """How much each row counts."""
         cells = np.ones(len(self.spectrum.contents[self.spectrum.fitted]))
         is_cell = np.arange(len(self._rows(cells))) < len(cells)
         return np.where(is_cell, self.later_trust, 1 - self.later_trust)
@@ -142,7 +110,7 @@ class Likelihood:
         precision = spectrum.precision[spectrum.fitted]
         padded = seen + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
-        return self._rows(seen), self.trust * self._shares * precision
+        return self._rows(seen), self.trust * self.shares * precision
 
     def _contents(self, single: Array, pile_up: float) -> tuple[Array, float]:
         spectrum = self.spectrum
@@ -176,10 +144,6 @@ class Fit:
         return self.likelihood.expected(self.parameters)
 
     @property
-    def chi2(self) -> float:
-        return self.likelihood.spectrum.chi2(self.expected)
-
-    @property
     def ndf(self) -> int:
         return len(self.expected) - 1 - len(self.parameters)
 
@@ -189,11 +153,14 @@ class Fit:
         likelihood, curves = self.likelihood, self.likelihood.curves
         first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
         spent = first + likelihood.later_trust * (len(self.parameters) - first)
-        return max(likelihood.terms - 1 - spent, 1)
+        return max(float(likelihood.shares.sum()) - 1 - spent, 1)
 
     @property
     def chi2_reduced(self) -> float:
-        return self.chi2 / max(self.ndf, 1)
+        """The Poisson chi-square of the fitted cells, for each degree of freedom."""
+        spectrum = self.likelihood.spectrum
+        deviance = _deviance(np.maximum(spectrum.contents[spectrum.fitted], 0), self.expected)
+        return float(spectrum.precision[spectrum.fitted] @ deviance) / max(self.ndf, 1)
 
     @property
     def is_monotonic(self) -> bool:

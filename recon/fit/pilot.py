@@ -9,13 +9,12 @@ import numpy as np
 
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.options import Options
-from impaqmd.recon.fit.likelihood import Fit, Likelihood, Spectrum, descend, refit
+from impaqmd.recon.base.options import Family, Options
+from impaqmd.recon.fit.likelihood import Fit, Likelihood, descend, refit
 from impaqmd.recon.response.curves import AnchoredCurves
-from impaqmd.recon.response.families import Family
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.response.kernel import from_local, to_local
-from impaqmd.recon.spectrum.window import Window, pile_up_shares, pooled_spectrum, refilled
+from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pile_up_shares, pooled_spectrum
 
 FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
@@ -151,7 +150,7 @@ def _fit_share(
     if spectrum.limited:
         p = spectrum.cells.probabilities(family, fit.local)[0]
         window = replace(window, beyond=min(float(p @ node_weights(len(p))), window.anchor / 4))
-        fit = refit(fit, spectrum=refilled(fit.likelihood.spectrum, window))
+        fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
     return window, refit(fit, trust=likelihood.trust / _excess(fit))
 
 

@@ -4,9 +4,11 @@ A reduced chi-square grows with the number of events for any model that is not e
 test of our method. What counts is how large the misfit is, beyond what the statistics explain.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from impaqmd.recon.fit.ensemble import PAPER_CHI2, Ensemble
+from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import Fit
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.normalisation import Normalisation
@@ -26,19 +28,21 @@ _LEAST_SPAN = 1.5
 """The mean must move by this many widths from the knee to the end of the fitted range."""
 
 
-def judge(ensemble: Ensemble, method: str, normalisation: Normalisation) -> str:
-    """`CONVERGED`, or the reason why the result cannot be used."""
+def judge(
+    ensemble: Ensemble, misfit: Callable[[Ensemble], str], normalisation: Normalisation
+) -> str:
+    """`CONVERGED`, or the reason why the result cannot be used. `misfit` is the method's test."""
     fit, window = ensemble.preferred, ensemble.window
     if not np.isfinite(fit.cost):
         return "the fit did not converge from any start"
     claimed = not normalisation.generated and normalisation.hundred_percent == 1
-    if cause := _no_knee(fit, window) or (claimed and _not_minimum_bias(fit, window)):
-        return cause
-    if method == "paper":
-        return CONVERGED if ensemble.accepted else (
-            f"no fit has a reduced chi-square under {PAPER_CHI2:g}: the best, at degrees "
-            f"{fit.likelihood.curves.degrees}, has {fit.chi2_reduced:.2f}. Try --method best"
-        )  # fmt: skip
+    cause = _no_knee(fit, window) or (claimed and _not_minimum_bias(fit, window))
+    return cause or misfit(ensemble) or CONVERGED
+
+
+def residual_misfit(ensemble: Ensemble) -> str:
+    """Why the fits do not describe the spectrum, if they do not."""
+    fit, window = ensemble.preferred, ensemble.window
     off, shift = fit.residual(first_only=True), _shift(fit, window)
     if off > MOST_RESIDUAL or shift > MOST_SHIFT:
         return (
@@ -51,7 +55,7 @@ def judge(ensemble: Ensemble, method: str, normalisation: Normalisation) -> str:
             f"no fit converged to a mean of {window.sample.names[0]} that keeps its direction "
             "with b: put another observable first, or check --rising"
         )
-    return CONVERGED
+    return ""
 
 
 def _shift(fit: Fit, window: Window) -> float:

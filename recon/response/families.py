@@ -9,14 +9,11 @@ discrete   p(n + 1) / p(n) = (mean + (F - 1) n) / (F (n + 1)), with F = variance
            below F = 1, Poisson at it, negative binomial above it.
 """
 
-from typing import Literal
-
 import numpy as np
 from scipy.special import gammainc, gammaln, ndtr, xlogy
 
 from impaqmd.recon.base.arrays import Array
-
-Family = Literal["gaussian", "gamma", "discrete"]
+from impaqmd.recon.base.options import Family
 
 _STEP = 1e-6
 """Relative step for the derivatives that have no closed form."""

@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.response.families import Family, cumulative
+from impaqmd.recon.base.options import Family
+from impaqmd.recon.response.families import cumulative
 from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights, nodes
 
 Selection = Callable[[Mapping[str, Array]], Array]

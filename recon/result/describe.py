@@ -1,18 +1,20 @@
 """What a result says of each class and each fit."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
+from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import band, band_terms, density_band
+from impaqmd.recon.classes.bands import band, density_band
 from impaqmd.recon.classes.posterior import acceptances, sharp_cut
 from impaqmd.recon.classes.sorting import Sorting
 from impaqmd.recon.classes.truth import Truth
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.response.blur import Blur
 from impaqmd.recon.response.geometry import Geometry
-from impaqmd.recon.result.result import CentralityClass, FitSummary
+from impaqmd.recon.result.findings import CentralityClass, FitSummary
 from impaqmd.recon.spectrum.direction import looks_mirrored
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
@@ -25,22 +27,20 @@ def describe_classes(
     normalisation: Normalisation,
     blur: Blur,
     truth: list[Truth] | None,
-    method: str,
+    *,
+    balanced: bool,
+    band_terms: Callable[..., dict[str, Array]],
 ) -> list[CentralityClass]:
     """Each class's distribution of b, with its bands, the sharp cut and any known b beside it."""
     found, members = sorting.singles, sorting.members
     geometry = Geometry(normalisation.b_max or 1.0, blur.value)
-    tables = acceptances(
-        found, members, ensemble.members, ensemble.preferred, balanced=method == "best"
-    )
+    tables = acceptances(found, members, ensemble.members, ensemble.preferred, balanced=balanced)
     distributions = [geometry.distribution(row) for row in tables.mean]
     shares, contents = members[:-1] * found.share, members[:-1] * found.cells.contents
     ranks = np.minimum(found.window.beyond + np.append(0, np.cumsum(shares.sum(axis=1))), 1)
     rings = [sharp_cut(geometry.b_max, start, end) for start, end in pairwise(ranks)]
     counted, sharp_widths = found.window.sample.counted, np.array([ring.std for ring in rings])
-    terms = band_terms(
-        tables, geometry, blur, normalisation, sharp_widths, counted=counted, method=method
-    )
+    terms = band_terms(tables, geometry, blur, normalisation, sharp_widths, counted)
     bands = band(np.array([[d.mean, d.std] for d in distributions]).T, terms)
     ranges = density_band(tables, geometry, blur)
     classifier, whole = sorting.classifier, normalisation.hundred_percent

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from impaqmd.recon.response.geometry import nodes
-from impaqmd.recon.result.result import Result
+from impaqmd.recon.result.findings import Findings
 from impaqmd.style import COLOURS, GREY, PAGE, colour, literal, styled
 
 
-def overview(result: Result) -> Figure:
+def overview(result: Findings) -> Figure:
     """The classes in the observables, beside their distributions of b."""
     with styled(PAGE, 2.8) as figure:
         left, right = figure.subplots(1, 2, width_ratios=[2, 3])
@@ -24,7 +24,7 @@ def overview(result: Result) -> Figure:
     return figure
 
 
-def spectrum(result: Result) -> Figure:
+def spectrum(result: Findings) -> Figure:
     """The spectrum with the fit, and the residuals."""
     several = len(result.observables) > 1
     with styled(PAGE, 3.3) as figure:
@@ -40,7 +40,7 @@ def spectrum(result: Result) -> Figure:
     return figure
 
 
-def kernel(result: Result) -> Figure:
+def kernel(result: Findings) -> Figure:
     """The fitted means, widths and correlations against b."""
     found, size = result.diagnostics, len(result.observables)
     b = result.geometry.b_max * nodes(len(result.kernel.mean))
@@ -66,7 +66,7 @@ def kernel(result: Result) -> Figure:
     return figure
 
 
-def draw_spectrum(axes: Axes, result: Result) -> None:
+def draw_spectrum(axes: Axes, result: Findings) -> None:
     """The first observable's events and Eq. 9, with the cuts."""
     found = result.diagnostics
     x, width = (found.edges[1:] + found.edges[:-1]) / 2, np.abs(np.diff(found.edges))
@@ -88,7 +88,7 @@ def draw_spectrum(axes: Axes, result: Result) -> None:
     axes.legend(loc="lower left")
 
 
-def draw_plane(axes: Axes, result: Result) -> None:
+def draw_plane(axes: Axes, result: Findings) -> None:
     """The events in the first two observables, coloured by class, under the contours of Eq. 9."""
     found, classifier = result.diagnostics, result.classifier
     x, y, contents, expected = (
@@ -124,7 +124,7 @@ def draw_plane(axes: Axes, result: Result) -> None:
     axes.legend(handles=handles[: 1 + bool(result.classes)], loc=corner)
 
 
-def draw_distributions(axes: Axes, result: Result) -> None:
+def draw_distributions(axes: Axes, result: Findings) -> None:
     """P(b | class) with its envelope, and the known b if there is one."""
     b, end = result.b, 0.0
     for k, item in enumerate(result.classes):
@@ -149,7 +149,7 @@ def draw_distributions(axes: Axes, result: Result) -> None:
     axes.legend(handles=handles, loc="upper left", ncols=3, columnspacing=1, handlelength=1.4)
 
 
-def _draw_residuals(axes: Axes, result: Result) -> None:
+def _draw_residuals(axes: Axes, result: Findings) -> None:
     found = result.diagnostics
     x = (found.edges[1:] + found.edges[:-1]) / 2
     off, error = 100 * (found.contents / found.expected - 1), 100 * found.errors / found.expected
@@ -159,7 +159,7 @@ def _draw_residuals(axes: Axes, result: Result) -> None:
     axes.set(xlabel=_label(result, 0), ylabel="data / fit - 1 [%]", ylim=(-limit, limit))
 
 
-def _draw_cell_residuals(axes: Axes, result: Result) -> None:
+def _draw_cell_residuals(axes: Axes, result: Findings) -> None:
     found = result.diagnostics
     off = 100 * found.cell_residuals
     limit = max(np.quantile(np.abs(off), 0.95), 1.0)
@@ -169,10 +169,10 @@ def _draw_cell_residuals(axes: Axes, result: Result) -> None:
     axes.set(xlabel=_label(result, 0), ylabel=_label(result, 1))
 
 
-def _b_label(result: Result) -> str:
+def _b_label(result: Findings) -> str:
     return "b [fm]" if result.b_unit == "fm" else "b / b_max"
 
 
-def _label(result: Result, k: int) -> str:
+def _label(result: Findings, k: int) -> str:
     unit = result.units[k]
     return literal(result.observables[k] + (f" [{unit}]" if unit else ""))

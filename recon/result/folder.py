@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.result.result import CentralityClass, Result
+from impaqmd.recon.result.findings import CentralityClass, Findings
 from impaqmd.recon.result.summary import as_text, class_rows
 from impaqmd.version import __version__
 
@@ -26,11 +26,12 @@ if TYPE_CHECKING:
     from impaqmd.report import Section
 
 FORMAT = 1
+Kind = TypeVar("Kind", bound=Findings)
 _LARGEST = 1e100
 _NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
 
 
-def write_result(result: Result, folder: Path, sections: Sequence["Section"] = ()) -> None:
+def write_result(result: Findings, folder: Path, sections: Sequence["Section"] = ()) -> None:
     """Write all of a result's files into an existing folder."""
     from impaqmd.recon.result.report import images, report
 
@@ -51,25 +52,25 @@ def write_result(result: Result, folder: Path, sections: Sequence["Section"] = (
     (folder / "report.html").write_text(report(result, drawn, sections), encoding="utf-8")
 
 
-def load_result(path: PathLike, commands: str = "reconstruct") -> Result:
-    """Read back a result: the folder, or its result.json. A refusal names the `commands`."""
+def load_result(path: PathLike, kind: type[Kind], commands: str = "reconstruct") -> Kind:
+    """Read the folder, or its result.json, as a `kind`. A refusal names the `commands`."""
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise InputError(f"{file} does not exist: give the folder that impaqmd {commands} wrote")
-    return read_record(file, FORMAT, "a result of impaqmd reconstruct", _result)
+    return read_record(file, FORMAT, "a result of impaqmd reconstruct", lambda x: _result(x, kind))
 
 
-def _result(stored: dict[str, Any]) -> Result:
+def _result(stored: dict[str, Any], kind: type[Kind]) -> Kind:
     """Keys that it does not know are passed over, and values that cannot be are refused."""
     from cattrs import Converter, cols
     from cattrs.errors import CattrsError
 
     converter = Converter(detailed_validation=False)
     converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
-    converter.register_structure_hook_func(lambda kind: kind == Array, _array)
+    converter.register_structure_hook_func(lambda hint: hint == Array, _array)
     converter.register_structure_hook(float, lambda value, _: float(np.asarray_chkfinite(value)))
     try:
-        result = converter.structure(stored, Result)
+        result = converter.structure(stored, kind)
     except CattrsError as error:
         raise ValueError(error) from None
     with np.errstate(all="ignore"):
@@ -83,7 +84,7 @@ def _array(values: list[Any], _: object) -> Array:
     return np.array(list(values), float)
 
 
-def _soundness(result: Result) -> Iterator[Any]:
+def _soundness(result: Findings) -> Iterator[Any]:
     """What must hold for `predict` and `reweight` to give numbers."""
     kernel, rule, size = result.kernel, result.classifier, len(result.observables)
     yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1

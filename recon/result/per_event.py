@@ -1,15 +1,13 @@
 """A reconstruction applied to single events: the posterior of b under its kernel."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.read.sources import EventSource
-from impaqmd.recon.result.result import Result
+from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.result.rows import Rows, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 _THINNING = 4
@@ -18,22 +16,20 @@ _HALF_TRUST = 0.2
 """At this residual of the fit, the later observables count for half."""
 
 
-def posterior_batches(
-    result: Result, source: EventSource, level: float, keep: Sequence[str]
-) -> Iterator[tuple[pa.RecordBatch, Array, Array | None]]:
-    """Each batch with its mean b and interval, of shape (3, events), and its classes."""
-    classifier = result.usable_classifier()
+def posterior_batches(result: Findings, rows: Rows) -> Stream:
+    """Each event's b and class. Those in no class get no b."""
+    classifier, source = result.usable_classifier(), rows.source
     refuse_matched(source.metadata)
     names = [source.find(name) for name in result.observables]
-    for batch in source.batches(names, keep=keep):
+    for batch in source.batches(names, keep=rows.kept):
         values = np.column_stack([source.numbers(batch, name) for name in names])
         with threadpool_limits(1):  # The matrices are small: threads gain nothing.
             labels = classifier.label(values, result.kernel)
-            b = _impact_parameters(result, values, level)
+            b = _impact_parameters(result, values, rows.level)
         yield batch, np.where(labels >= 0, b, np.nan), labels
 
 
-def _impact_parameters(result: Result, values: Array, level: float) -> Array:
+def _impact_parameters(result: Findings, values: Array, level: float) -> Array:
     """The posterior mean of b and the ends of its central interval: shape (3, events).
 
     The interval holds the blur's range too, by a three-point Gaussian rule.

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.result import figures, summary
-from impaqmd.recon.result.result import Result
+from impaqmd.recon.result.findings import Findings
 from impaqmd.report import Section, fragment, page
 from impaqmd.style import png
 
 
-def images(result: Result) -> dict[str, bytes]:
+def images(result: Findings) -> dict[str, bytes]:
     """The figures of a result folder, as PNG, by their names."""
     drawings = {"classes": figures.overview} if result.classes else {}
     drawings |= {"spectrum": figures.spectrum, "kernel": figures.kernel}
     return {name: png(draw(result)) for name, draw in drawings.items()}
 
 
-def report(result: Result, drawn: Mapping[str, bytes], more: Sequence[Section] = ()) -> str:
+def report(result: Findings, drawn: Mapping[str, bytes], more: Sequence[Section] = ()) -> str:
     """report.html, with the figures from `images` and any further sections."""
     sections = []
     if result.classes:
@@ -49,7 +49,7 @@ def report(result: Result, drawn: Mapping[str, bytes], more: Sequence[Section] =
     return page("Impact parameter by centrality class", lead, [*sections, *more], failed=failed)
 
 
-def notebook_view(result: Result) -> str:
+def notebook_view(result: Findings) -> str:
     """The verdict, the classes and their picture."""
     image = png((figures.overview if result.classes else figures.spectrum)(result))
     notes = [*summary.band_statements(result), *result.notes]
@@ -57,7 +57,7 @@ def notebook_view(result: Result) -> str:
     return fragment([Section("", summary.headline(result), table, image, notes=notes)])
 
 
-def _band_table(result: Result) -> list[list[str]]:
+def _band_table(result: Findings) -> list[list[str]]:
     names = result.band["included"]
     table = [["class", *(name.replace("_", "-") for name in names)]]
     for k, item in enumerate(result.classes):
@@ -66,7 +66,7 @@ def _band_table(result: Result) -> list[list[str]]:
     return table
 
 
-def _fit_table(result: Result) -> list[list[str]]:
+def _fit_table(result: Findings) -> list[list[str]]:
     table = [["kernel", "degrees", "parameters", "reduced chi-square", "verdict"]]
     for fit in result.fits:
         verdict = "not acceptable" if fit.converged else "not converged"

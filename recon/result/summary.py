@@ -3,7 +3,7 @@
 from typing import Any
 
 from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.result.result import Result
+from impaqmd.recon.result.findings import Findings
 
 _TERMS = {
     "models": "the spread over acceptable fits",
@@ -17,7 +17,7 @@ _TERMS = {
 }
 
 
-def class_rows(result: Result) -> list[dict[str, Any]]:
+def class_rows(result: Findings) -> list[dict[str, Any]]:
     """Every number of every class, flat. Columns that no class has are left out."""
     rows = []
     for k, item in enumerate(result.classes):
@@ -37,7 +37,7 @@ def class_rows(result: Result) -> list[dict[str, Any]]:
     return [{key: row[key] for key in used} for row in rows]
 
 
-def class_table(result: Result) -> list[list[str]]:
+def class_table(result: Findings) -> list[list[str]]:
     """The classes as a header and rows of text."""
     digits = 2 if result.b_unit == "fm" else 3
 
@@ -63,7 +63,7 @@ def class_table(result: Result) -> list[list[str]]:
     return table
 
 
-def class_rules(result: Result) -> list[str]:
+def class_rules(result: Findings) -> list[str]:
     """The classes as lines to paste into an analysis."""
     if (classifier := result.classifier) is None:
         return []
@@ -96,7 +96,7 @@ def class_rules(result: Result) -> list[str]:
     return lines
 
 
-def headline(result: Result) -> list[str]:
+def headline(result: Findings) -> list[str]:
     """The verdict, and what 100% is."""
     names = ", ".join(result.observables)
     verdict = (
@@ -107,7 +107,7 @@ def headline(result: Result) -> list[str]:
     return [verdict, result.normalisation.statement]
 
 
-def fit_statement(result: Result) -> str:
+def fit_statement(result: Findings) -> str:
     """How well the spectrum is described."""
     (best,) = (fit for fit in result.fits if fit.preferred)
     chi2 = "" if result.chi2_reduced is None else f"reduced chi-square {result.chi2_reduced:.2f}, "
@@ -119,25 +119,26 @@ def fit_statement(result: Result) -> str:
     )
 
 
-def band_statements(result: Result) -> list[str]:
+def band_statements(result: Findings) -> list[str]:
     """What the bands hold and lack, and the blur."""
     if not result.classes:
         return []
     unit, blur = result.b_unit, result.blur
     included = ", ".join(_TERMS[name] for name in result.band["included"])
-    kind = "95% bands" if result.method == "best" else "ranges"
+    whole = "method" in result.band["included"]  # Else there is only the range over the fits.
+    kind = "95% bands" if whole else "ranges"
     lines = [
         f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}. The {kind} hold {included}."
     ]
     if result.band["not_given"]:
         lines.append(f"Not given, and so not in the bands: {'; '.join(result.band['not_given'])}.")
-    if result.method == "best":
+    if whole:
         span = f" ({blur.low:.2g} to {blur.high:.2g})" if blur.high > blur.low else ""
         lines.append(f"The blur is {blur.value:.2g} {unit}{span}: {blur.origin}.")
     return lines
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Findings) -> str:
     """What `print(result)` shows."""
     table = class_table(result)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -16,7 +16,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from impaqmd.recon.base.arrays import Array, blocks, indices_by_block, tally
-from impaqmd.recon.response.families import Family, cumulative, cumulative_slopes, normal_density
+from impaqmd.recon.base.options import Family
+from impaqmd.recon.response.families import cumulative, cumulative_slopes, normal_density
 from impaqmd.recon.response.kernel import slope_columns
 from impaqmd.recon.spectrum.sample import Sample
 

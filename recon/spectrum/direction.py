@@ -1,11 +1,9 @@
 """Which way each observable goes with b. A spectrum fits equally well mirrored."""
 
-from typing import Any
-
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import detector_arrays
+from impaqmd.metadata import Metadata, detector_arrays
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
@@ -15,9 +13,7 @@ _CROWDED = 0.7
 generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more."""
 
 
-def directions(
-    data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
-) -> list[bool]:
+def directions(data: Events | Histogram, options: Options, metadata: Metadata | None) -> list[bool]:
     """Which observables rise with b: as the user says, or as our own table does."""
     known = metadata or {}
     rises, falls = (
@@ -46,7 +42,7 @@ def looks_mirrored(window: Window) -> bool:
 
 
 def check_crowding(
-    window: Window, data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
+    window: Window, data: Events | Histogram, options: Options, metadata: Metadata | None
 ) -> None:
     """Refuse a spectrum that looks mirrored, unless its direction is settled."""
     if looks_mirrored(window) and not _is_settled(data, options, metadata):
@@ -57,9 +53,7 @@ def check_crowding(
         )
 
 
-def _is_settled(
-    data: Events | Histogram, options: Options, metadata: dict[str, Any] | None
-) -> bool:
+def _is_settled(data: Events | Histogram, options: Options, metadata: Metadata | None) -> bool:
     """Whether the first observable's direction was given, or is one that no detector changes."""
     named = [*(options.rising or ()), *(options.falling or ())]
     return 0 in map(data.index, named) or data.names[0] in (metadata or {}).get("falling", ())

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import event_count
+from impaqmd.metadata import Metadata, event_count
 from impaqmd.recon.base.options import Options, flag
 
 MB_PER_FM2 = 10.0
@@ -38,13 +37,12 @@ class Normalisation:
 
 
 def normalise(
-    options: Options, name: str, metadata: dict[str, Any] | None, rows: int, kept: float
+    options: Options, name: str, metadata: Metadata | None, rows: int, kept: float
 ) -> Normalisation:
     """Settle the 100% for `rows` events, of which the threshold on `name` keeps `kept`."""
     b_max = options.b_max
     if options.sigma is not None:
         b_max = math.sqrt(options.sigma / MB_PER_FM2 / math.pi)
-    _check_scale(options)
     anchor = 1.0 if options.complete else options.anchor
     if metadata is not None:
         own_radius = _own_radius(metadata, options)
@@ -108,7 +106,7 @@ def check_reach(last: float, kept: float) -> None:
         )
 
 
-def refuse_matched(metadata: dict[str, Any] | None) -> None:
+def refuse_matched(metadata: Metadata | None) -> None:
     """Refuse events whose b was drawn from, or reweighted to, a class's distribution."""
     drawn = ((metadata or {}).get("geometry") or {}).get("weight") == "table"
     if drawn or "reweighted" in (metadata or {}):
@@ -118,9 +116,9 @@ def refuse_matched(metadata: dict[str, Any] | None) -> None:
         )
 
 
-def _check_scale(options: Options) -> None:
+def check_scale(options: Options) -> None:
     """The default blur is in fm, so a cross-section in barns would not merely scale every b."""
-    if options.blur is not None or options.method == "paper":
+    if options.blur is not None:
         return
     for name, (low, high, unit) in _SCALES.items():
         if (value := getattr(options, name)) is not None and not low <= value <= high:
@@ -130,7 +128,7 @@ def _check_scale(options: Options) -> None:
             )
 
 
-def _own_radius(metadata: dict[str, Any], options: Options) -> float | None:
+def _own_radius(metadata: Metadata, options: Options) -> float | None:
     refuse_matched(metadata)
     geometry = metadata.get("geometry")
     if not geometry:
@@ -144,7 +142,7 @@ def _own_radius(metadata: dict[str, Any], options: Options) -> float | None:
     return float(geometry["b_max"])
 
 
-def _own_anchor(metadata: dict[str, Any], options: Options, rows: int, kept: float) -> float | None:
+def _own_anchor(metadata: Metadata, options: Options, rows: int, kept: float) -> float | None:
     """The anchor that our own file implies, or None if it implies none."""
     if not metadata.get("geometry"):
         return None

@@ -6,7 +6,6 @@ import numpy as np
 
 from impaqmd.errors import FitError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.fit.likelihood import Spectrum
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.sample import Sample
 
@@ -16,6 +15,26 @@ _LEAST = 20
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
 """Bins of the first observable and slices of the others, by the number of observables."""
 _PAIRS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """What is fitted. The last cell is the pooled periphery, if `pooled`."""
+
+    cells: Cells
+    contents: Array
+    """Of each cell, with the events that the trigger lost."""
+    precision: Array
+    """Content over variance, for each cell: 1 for plain counts."""
+    limited: bool
+    """Whether the first cell lies beyond an upper limit, and is left out."""
+    pooled: bool
+    pile_up: Array | None = None
+    """How the events that are two collisions share out over the cells, if they are modelled."""
+
+    @property
+    def fitted(self) -> slice:
+        return slice(int(self.limited), None)
 
 
 @dataclass(frozen=True)
@@ -47,15 +66,6 @@ class Window:
         edges = self.sample.edges[self.start : self.stop + 1]
         return np.asarray(np.interp(rank, self.ranks, edges))
 
-    def enclose(self, bounds: Array) -> Array:
-        """Bounds inside the window, with a bin for all that lies outside them on either side.
-
-        Events that a trigger lost need a bin even where none was recorded.
-        """
-        size = self.sample.axes[0].size
-        lost = bounds[-1] < size or self.anchor < 1
-        return np.concatenate([[0] * (self.start > 0), bounds, [size] * int(lost)]).astype(int)
-
 
 def pooled_spectrum(window: Window, fitted_share: float) -> Spectrum:
     """Cells for the most central `fitted_share` of all collisions, and one for all the rest."""
@@ -74,30 +84,29 @@ def pooled_spectrum(window: Window, fitted_share: float) -> Spectrum:
     return spectrum_between(window, bounds, slices)
 
 
-def spectrum_between(window: Window, bounds: Array, slices: int) -> Spectrum:
-    """Cells between `bounds` of the first observable. What lies on their far side is pooled."""
-    enclosed = window.enclose(bounds)
-    limited = window.start > 0
-    pooled = len(enclosed) > len(bounds) + limited
-    cells = tile(window.sample, enclosed, slices, _LEAST, [0] * limited + [-1] * pooled)
-    return _filled(window, cells, limited, pooled)
+def spectrum_between(window: Window, bounds: Array, slices: int, least: float = _LEAST) -> Spectrum:
+    """Cells between `bounds` of the first observable, and one for all that lies on either side.
 
-
-def refilled(spectrum: Spectrum, window: Window) -> Spectrum:
-    """The same cells, with the pooled content that follows from another `beyond`."""
-    filled = _filled(window, spectrum.cells, spectrum.limited, spectrum.pooled)
-    return replace(filled, pile_up=spectrum.pile_up)
-
-
-def _filled(window: Window, cells: Cells, limited: bool, pooled: bool) -> Spectrum:
-    contents = cells.contents.copy()
+    Events that a trigger lost need a cell even where none was recorded.
+    """
+    size = window.sample.axes[0].size
+    limited, pooled = window.start > 0, bool(bounds[-1] < size or window.anchor < 1)
+    enclosed = np.concatenate([[0] * limited, bounds, [size] * pooled]).astype(int)
+    cells = tile(window.sample, enclosed, slices, least, [0] * limited + [-1] * pooled)
     usual = window.sample.effective_events / window.sample.spectrum.sum()
-    known = (cells.variances > 0) & (contents > 0)
-    precision = np.divide(contents, cells.variances, np.full(len(contents), usual), where=known)
+    known = (cells.variances > 0) & (cells.contents > 0)
+    precision = np.divide(cells.contents, cells.variances, np.full(len(known), usual), where=known)
     if pooled:
-        contents[-1] = window.total * (1 - window.beyond) - contents[int(limited) : -1].sum()
         precision[-1] = usual
-    return Spectrum(cells, contents, precision, limited, pooled)
+    return filled(Spectrum(cells, cells.contents, precision, limited, pooled), window)
+
+
+def filled(spectrum: Spectrum, window: Window) -> Spectrum:
+    """The same cells, with the pooled content that follows from the window's `beyond`."""
+    contents = spectrum.contents.copy()
+    if spectrum.pooled:
+        contents[-1] = window.total * (1 - window.beyond) - contents[spectrum.fitted][:-1].sum()
+    return replace(spectrum, contents=contents)
 
 
 def pile_up_shares(window: Window, cells: Cells) -> Array:

@@ -30,22 +30,6 @@ _STEADY_SHARE = 0.4
 The number is that of our generator, between the paper's four parameter sets."""
 
 
-class Window:
-    """The events of a table that a target describes: those within its threshold and upper limit."""
-
-    def __init__(self, target: Target, source: EventSource) -> None:
-        self._source, self._rule = source, target.result and target.result.usable_classifier()
-        limited = self._rule and (self._rule.threshold, self._rule.upper) != (None, None)
-        self.columns = []
-        if target.result and limited:
-            self.columns = [source.find(target.result.observables[0])]
-
-    def holds(self, batch: pa.RecordBatch) -> Array:
-        if not (self._rule and self.columns):
-            return np.ones(len(batch), bool)
-        return self._rule.inside(self._source.numbers(batch, self.columns[0]))
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Calibration:
     """The map from the data's estimates onto those of the target's reference events."""
@@ -142,16 +126,19 @@ def _gathered(
     model: Regressor, source: EventSource, target: Target, weights: str | None, select: str | None
 ) -> tuple[Array, Array, Array | None]:
     """The features, weight and a reconstruction's first observable, of some random events."""
-    window, selection = Window(target, source), Selection(select, source) if select else None
+    selection = Selection(select, source) if select else None
     first = matches(target.result.observables[0], source.names)[:1] if target.result else []
-    also = [*first, *filter(None, [weights]), *(selection.names if selection else ())]
+    also = [
+        *(target.trigger(source) or first),
+        *filter(None, [weights]),
+        *(selection.names if selection else ()),
+    ]
 
     def wanted(batch: pa.RecordBatch) -> tuple[Array, list[Array]]:
         weight = source.numbers(batch, weights) if weights else np.ones(len(batch))
         check_not_negative(source, str(weights), weight)
-        counts = (
-            window.holds(batch) & (weight > 0) & (selection.meets(batch) if selection else True)
-        )
+        counts = target.holds(source, batch) & (weight > 0)
+        counts &= selection.meets(batch) if selection else True
         return counts, [weight, *(source.numbers(batch, name) for name in first)]
 
     _, _, x, weight, *rest = model.features_.drawn(source, wanted, also)

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.learn.apply.calibration import Calibration
+from impaqmd.recon.learn.inputs.records import Sorted
 from impaqmd.recon.response.geometry import POINTS, Distribution
 from impaqmd.recon.spectrum.normalisation import check_reach
 
@@ -23,32 +25,13 @@ _FEWEST = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classes:
+class Classes(Sorted):
     """Classes of the events that `predict` was given, most central first.
 
     Example:
         found = impaqmd.classify(model, "run.parquet", calibrate="centrality", percentiles=[10, 20])
         found.distributions[0].mean
     """
-
-    percentiles: Array
-    """Where the classes start, and where the last ends, as achieved."""
-    distributions: Sequence[Distribution]
-    statement: str
-    """What the classes rest on."""
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "class": k,
-                "fraction": item.fraction,
-                "percentile_from": float(self.percentiles[k]),
-                "percentile_to": float(self.percentiles[k + 1]),
-                "b_mean": item.mean,
-                "b_std": item.std,
-            }
-            for k, item in enumerate(self.distributions)
-        ]
 
     def table(self) -> "pd.DataFrame":
         """A row for each class, as in classes.csv. Lengths are in fm."""
@@ -64,11 +47,15 @@ class Classes:
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write classes.csv, a b table for each class, a figure and report.html."""
-        from impaqmd.recon.learn.show.folder import write_classes
-
         with new_folder(folder, overwrite=overwrite) as draft:
-            write_classes(self, draft)
+            self.write(draft)
         return Path(folder)
+
+    def write(self, folder: Path) -> None:
+        """As `save`, into a folder that the caller has made and looks after."""
+        from impaqmd.recon.learn.show.report import write_classes
+
+        write_classes(self, folder)
 
     def __repr__(self) -> str:
         return f"{self.table().to_string(index=False, float_format='%.3f')}\n\n{self.statement}"
@@ -123,16 +110,12 @@ def describe(calibration: Calibration, ends: Array) -> Classes:
 
 def _by_kmeans(calibration: Calibration, count: int) -> Array:
     """The ranks in the data at which K-means on the estimates puts its borders."""
-    from sklearn.cluster import KMeans
-
     reference, (first, last) = calibration.target.reference, calibration.target.covered
     if len(calibration.reference.values) < count:
         raise InputError(f"the estimates have too few different values for {count} classes")
     ends = calibration.reference.value(np.array([0.005, 0.995]))
     starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], ends)[:, None]
-    means = KMeans(count, init=starts, tol=0, max_iter=1000)
-    means.fit(reference.estimate[:, None], sample_weight=reference.weight)
-    centres = np.sort(means.cluster_centers_[:, 0])
+    centres = np.sort(kmeans(reference.estimate[:, None], reference.weight, starts)[0][:, 0])
     return first + (last - first) * calibration.reference.rank((centres[1:] + centres[:-1]) / 2)
 
 

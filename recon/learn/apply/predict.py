@@ -1,21 +1,21 @@
 """A trained model applied to a table, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.learn.apply.calibration import Window, calibrate
+from impaqmd.recon.learn.apply.calibration import calibrate
 from impaqmd.recon.learn.apply.classes import Classes, borders, describe
 from impaqmd.recon.learn.apply.target import target_of
 from impaqmd.recon.learn.inputs.domain import CURE, NOTABLE, PLAIN, Comparison, origin_of
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.read.sources import EventSource
+from impaqmd.recon.result.rows import Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 
@@ -52,19 +52,16 @@ class Prediction:
             ends = [item.percentiles[1] for item in result.classes]
             self._borders = borders(self.calibration, None, ends)
 
-    def batches(
-        self, level: float, keep: Sequence[str]
-    ) -> Iterator[tuple[pa.RecordBatch, Array, Array | None]]:
-        """Each batch with its mean b and interval, of shape (3, events), and its classes."""
+    def batches(self, level: float, keep: Sequence[str]) -> Stream:
+        """Each event's b, with an interval that holds `level`, and its class."""
         model, calibration, b_range = self.model, self.calibration, self.model.domain_.b_range
         comparison = Comparison(model.features_, model.domain_, model.held_out_)
         posterior = (calibration or model.held_out_).posterior(level)
-        window = calibration and Window(calibration.target, self.source)
-        also = window.columns if window else ()
+        also = calibration.target.trigger(self.source) if calibration else ()
         for batch, x in model.features_.batches(self.source, also, keep):
             b, labels = np.full((3, len(x)), np.nan), None
-            if calibration and window:
-                inside = window.holds(batch)
+            if calibration:
+                inside = calibration.target.holds(self.source, batch)
                 x = calibration.features(x[inside])
                 estimate = model.estimate(x)
                 b[:, inside] = posterior.at(calibration.estimate(estimate), b_range)

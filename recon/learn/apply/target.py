@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from impaqmd.btable import read_b_table
 from impaqmd.errors import InputError
@@ -13,10 +14,11 @@ from impaqmd.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.response.geometry import Distribution
 from impaqmd.recon.response.matching import LEAST, STEPS, matching_weights, step_of
+from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result
-from impaqmd.recon.result.result import Result
 
 _MOST_BEYOND = 0.03
 """The share of the data that may have a b beyond the model's range."""
@@ -35,18 +37,32 @@ class Target:
     """The ranks in the data between which b lies within the model's range."""
     percentiles: tuple[float, float] = (0.0, 100.0)
     """The part of the whole cross-section that the data are."""
-    result: Result | None = None
+    result: Findings | None = None
+
+    def trigger(self, source: EventSource) -> list[str]:
+        """The column that a threshold or an upper limit acts on, if there is one."""
+        if self.result is None:
+            return []
+        rule = self.result.usable_classifier()
+        limited = (rule.threshold, rule.upper) != (None, None)
+        return [source.find(self.result.observables[0])] if limited else []
+
+    def holds(self, source: EventSource, batch: pa.RecordBatch) -> Array:
+        """Which events it describes: those within its threshold and upper limit."""
+        if self.result is None or not (columns := self.trigger(source)):
+            return np.ones(len(batch), bool)
+        return self.result.usable_classifier().inside(source.numbers(batch, columns[0]))
 
 
 def target_of(given: Any, model: Regressor) -> Target:
     """From "training", a b table, or a result of `reconstruct` or its folder."""
     if isinstance(given, str) and given.lower() == "training":
         return Target(label="the training's distribution of b", reference=model.held_out_)
-    if isinstance(given, Result):
+    if isinstance(given, Findings):
         return _of_result(given, "the reconstruction", model)
     if isinstance(given, str | os.PathLike):
         if Path(given).is_dir() or Path(given).suffix.lower() == ".json":
-            return _of_result(load_result(given), str(given), model)
+            return _of_result(load_result(given, Findings), str(given), model)
         label = str(given)
     else:
         label = "the b table"
@@ -62,7 +78,7 @@ def target_of(given: Any, model: Regressor) -> Target:
     return Target(label=label, reference=reference, prior=prior, covered=covered)
 
 
-def _of_result(result: Result, label: str, model: Regressor) -> Target:
+def _of_result(result: Findings, label: str, model: Regressor) -> Target:
     classifier = result.usable_classifier()
     if result.b_unit != "fm":
         raise InputError(f"{label} is not in fm: reconstruct with --sigma or --b-max")

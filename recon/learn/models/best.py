@@ -11,7 +11,8 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import measurable
 from impaqmd.recon.learn.inputs.held_out import Sample
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
+from impaqmd.recon.learn.inputs.records import State
+from impaqmd.recon.learn.models.estimator import Curve, Regressor
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
 from impaqmd.recon.read.sources import EventSource
@@ -33,16 +34,6 @@ class BestRegressor(Regressor):
     """
 
     kind = "best"
-
-    def __init__(
-        self,
-        features: Sequence[str] | None = None,
-        *,
-        rounds: int = 2000,
-        validation: float = 0.15,
-        seed: int = 0,
-    ) -> None:
-        self.features, self.rounds, self.validation, self.seed = features, rounds, validation, seed
 
     def default_features(self, source: EventSource) -> Sequence[str]:
         return measurable(source)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +14,14 @@ from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM
 from impaqmd.recon.learn.inputs.held_out import Sample
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
+from impaqmd.recon.learn.inputs.records import State
+from impaqmd.recon.learn.models.estimator import Curve, Regressor
 from impaqmd.recon.read.sources import EventSource
 
 _PATIENCE, _SMALLEST_SIDE, _SCALING_EVENTS = 4, 10, 1024
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CNNRegressor(Regressor):
     """b [fm] by the paper's convolutional network. It needs the `cnn` extra.
 
@@ -35,18 +38,8 @@ class CNNRegressor(Regressor):
     """
 
     kind = "cnn"
-
-    def __init__(
-        self,
-        features: Sequence[str] | None = None,
-        *,
-        rounds: int = 10,
-        learning_rate: float = 0.01,
-        validation: float = 0.15,
-        seed: int = 0,
-    ) -> None:
-        self.features, self.rounds, self.validation, self.seed = features, rounds, validation, seed
-        self.learning_rate = learning_rate
+    rounds: int = 10
+    learning_rate: float = 0.01
 
     def default_features(self, source: EventSource) -> Sequence[str]:
         return SPECTRUM

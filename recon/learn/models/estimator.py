@@ -3,11 +3,12 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from impaqmd.checks import real, whole
@@ -18,40 +19,29 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.domain import Domain, origin_of
 from impaqmd.recon.learn.inputs.features import SEVEN, Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
+from impaqmd.recon.learn.inputs.records import State, Trained
+from impaqmd.recon.learn.show.folder import write_model
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.read.sources import EventSource
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-State = dict[str, Any]
-"""All that a learner has learned: arrays and text, by name."""
 Curve = list[tuple[float, float]]
 """The held-out events' mean absolute and root mean square error after each round [fm]."""
 MOST_ROUNDS = 100_000
 _BACKGROUND = 16
 
 
-class Regressor(RegressorMixin, BaseEstimator):
-    """b [fm] from an event's features.
+@dataclass(eq=False, repr=False)
+class Regressor(RegressorMixin, Trained):
+    """b [fm] from an event's features. Its fields are the settings that every learner has."""
 
-    Attributes:
-        features_: The columns that it needs.
-        errors_: The mean absolute and root mean square error on the held-out events [fm].
-        curve_: The same after each round of training, of shape (rounds, 2).
-        domain_: The training events' range of b and of each feature, their beam and detector.
-        held_out_: The held-out events, from which intervals and calibrations are made.
-        limits_: The mean b of the most central and the most peripheral events that it can tell
-            [fm]. A learner may overshoot them, and a prediction does not.
-        seconds_: The processor time that training took.
-    """
-
-    kind: ClassVar[str]
-    """Its name for `--model`."""
-    features: Sequence[str] | None
-    rounds: int
-    validation: float
-    seed: int
+    features: Sequence[str] | None = None
+    _: KW_ONLY
+    rounds: int = 2000
+    validation: float = 0.15
+    seed: int = 0
 
     @abstractmethod
     def _learn(
@@ -107,37 +97,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         parts = features.totals(held.x)
         held_out = HeldOut(estimate[order], held.b[order], held.weight[order], parts[order])
         typical = np.searchsorted(held_out.ranks, (np.arange(_BACKGROUND) + 0.5) / _BACKGROUND)
-        return self.restore(
-            features=features,
-            named=source is not None,
-            state=state,
-            curve=np.array(curve),
-            domain=domain,
-            held_out=held_out,
-            background=held.x[order[typical.clip(max=len(order) - 1)]],
-            seconds=time.process_time() - start,
-        )
-
-    def restore(
-        self,
-        *,
-        features: Features,
-        named: bool,
-        state: State,
-        curve: Array,
-        domain: Domain,
-        held_out: HeldOut,
-        background: Array,
-        seconds: float,
-    ) -> Self:
-        """Become the fitted model that has these parts."""
-        self.features_, self.named_, self.n_features_in_ = features, named, sum(features.widths)
-        self.state_, self.curve_, self.seconds_ = state, curve, seconds
-        self.domain_, self.held_out_, self.background_ = domain, held_out, background
-        self.limits_ = held_out.posterior(0.68).mean[[0, -1]].clip(*domain.b_range)
-        events = Sample(held_out.parts, held_out.b, held_out.weight)
-        self.errors_ = events.errors(held_out.estimate.clip(*self.limits_))
-        return self
+        self.features_, self.named_ = features, source is not None
+        self.state_, self.curve_ = state, np.array(curve)
+        self.domain_, self.held_out_ = domain, held_out
+        self.background_ = held.x[order[typical.clip(max=len(order) - 1)]]
+        self.seconds_ = time.process_time() - start
+        return self.complete()
 
     def estimate(self, x: Array) -> Array:
         """The learner's own output for a matrix of features, unchecked and unbounded."""
@@ -179,8 +144,6 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write the model as plain data, with a report. `impaqmd.load` reads it back."""
-        from impaqmd.recon.learn.show.folder import write_model
-
         check_is_fitted(self)
         with new_folder(folder, overwrite=overwrite) as draft:
             write_model(self, draft)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import count, takewhile
 
 import numpy as np
@@ -11,13 +12,15 @@ from impaqmd.checks import positive, whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import Sample
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
+from impaqmd.recon.learn.inputs.records import State
+from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
 _PATIENCE, _BATCH, _BLOCK = 8, 256, 4096
 _ROUND_EVENTS = 20_000, 200_000
 """A round is an epoch, but small samples are repeated, and large ones taken in parts."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ANNRegressor(Regressor):
     """b [fm] by a dense network of rectified units.
 
@@ -34,19 +37,9 @@ class ANNRegressor(Regressor):
     """
 
     kind = "ann"
-
-    def __init__(
-        self,
-        features: Sequence[str] | None = None,
-        *,
-        rounds: int = 100,
-        learning_rate: float = 0.002,
-        layers: Sequence[int] = (64, 64),
-        validation: float = 0.15,
-        seed: int = 0,
-    ) -> None:
-        self.features, self.rounds, self.validation, self.seed = features, rounds, validation, seed
-        self.learning_rate, self.layers = learning_rate, layers
+    rounds: int = 100
+    learning_rate: float = 0.002
+    layers: Sequence[int] = (64, 64)
 
     def _learn(
         self, training: Sample, held: Sample, random: np.random.Generator

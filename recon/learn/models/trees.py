@@ -1,6 +1,6 @@
 """Boosted trees: the paper's LightGBMa on the spectrum, and LightGBMb on the seven features."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,11 +11,13 @@ from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import Sample
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
+from impaqmd.recon.learn.inputs.records import State
+from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
 _PATIENCE = 30
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LightGBMRegressor(Regressor):
     """b [fm] by LightGBM.
 
@@ -33,19 +35,8 @@ class LightGBMRegressor(Regressor):
     """
 
     kind = "lightgbm"
-
-    def __init__(
-        self,
-        features: Sequence[str] | None = None,
-        *,
-        rounds: int = 2000,
-        learning_rate: float = 0.1,
-        leaves: int = 16,
-        validation: float = 0.15,
-        seed: int = 0,
-    ) -> None:
-        self.features, self.rounds, self.validation, self.seed = features, rounds, validation, seed
-        self.learning_rate, self.leaves = learning_rate, leaves
+    learning_rate: float = 0.1
+    leaves: int = 16
 
     def _learn(
         self, training: Sample, held: Sample, random: np.random.Generator

@@ -1,7 +1,6 @@
 """The pictures of a model, of its classes and of its explanation."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,18 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.records import Explained, Sorted, Trained
 from impaqmd.style import COLOURS, GREY, PAGE, colour, literal, styled
-
-if TYPE_CHECKING:
-    from impaqmd.recon.explain import Explanation
-    from impaqmd.recon.learn.apply.classes import Classes
-    from impaqmd.recon.learn.models.estimator import Regressor
 
 _SHOWN = 12
 """Features in a figure."""
 
 
-def training(model: "Regressor") -> Figure:
+def training(model: Trained) -> Figure:
     """The held-out events, their error against b, and the learning curve."""
     held, ends = model.held_out_, model.domain_.b_range
     with styled(PAGE, 2.4) as figure:
@@ -51,7 +46,7 @@ def training(model: "Regressor") -> Figure:
     return figure
 
 
-def classes(found: "Classes") -> Figure:
+def classes(found: Sorted) -> Figure:
     """P(b | class)."""
     with styled(PAGE, 2.6) as figure:
         axes = figure.subplots()
@@ -64,7 +59,7 @@ def classes(found: "Classes") -> Figure:
     return figure
 
 
-def explanation(found: "Explanation") -> Figure:
+def explanation(found: Explained) -> Figure:
     """The paper's Figs. 4 and 5, side by side."""
     names = _leading(found)
     with styled(PAGE, 1.0 + 0.26 * len(names)) as figure:
@@ -74,14 +69,14 @@ def explanation(found: "Explanation") -> Figure:
     return figure
 
 
-def draw_importance(axes: Axes, found: "Explanation", column: str, label: str) -> None:
+def draw_importance(axes: Axes, found: Explained, column: str, label: str) -> None:
     names = _leading(found)
     axes.barh(-np.arange(len(names)), found.importance.loc[names, column])
     axes.set_yticks(-np.arange(len(names)), map(_label, names))
     axes.set_xlabel(label)
 
 
-def draw_summary(axes: Axes, found: "Explanation") -> None:
+def draw_summary(axes: Axes, found: Explained) -> None:
     """A dot for each event and feature. Each row is as thick as its dots are dense."""
     names, random = _leading(found), np.random.default_rng(0)
     for k, name in enumerate(names):
@@ -98,7 +93,7 @@ def draw_summary(axes: Axes, found: "Explanation") -> None:
     bar.set_ticks([0, 1], labels=["low", "high"])
 
 
-def correlations(found: "Explanation") -> Figure:
+def correlations(found: Explained) -> Figure:
     """The paper's Fig. 6: each feature against b."""
     names = _leading(found)
     rows = -(-len(names) // 4)
@@ -113,7 +108,7 @@ def correlations(found: "Explanation") -> Figure:
     return figure
 
 
-def events(found: "Explanation") -> Figure:
+def events(found: Explained) -> Figure:
     """The paper's Fig. 7, for events from the most central to the most peripheral."""
     order = np.argsort(found.estimate)
     chosen = order[np.unique(np.linspace(0, len(order) - 1, 8).astype(int))]
@@ -124,7 +119,7 @@ def events(found: "Explanation") -> Figure:
     return figure
 
 
-def draw_events(axes: Axes, found: "Explanation", chosen: Array, names: Sequence[str]) -> None:
+def draw_events(axes: Axes, found: Explained, chosen: Array, names: Sequence[str]) -> None:
     """Bars that push each event's estimate down from the base, and then up."""
     table = found.contributions.iloc[chosen]
     bars = [(_label(name), colour(k), table[name].to_numpy()) for k, name in enumerate(names)]
@@ -155,7 +150,7 @@ def _density(axes: Axes, x: Array, y: Array, weight: Array | None) -> None:
     axes.pcolormesh(across, edges, shown, norm=norm, cmap="cividis_r", rasterized=True)
 
 
-def _leading(found: "Explanation") -> list[str]:
+def _leading(found: Explained) -> list[str]:
     return list(found.importance.index[:_SHOWN])
 
 

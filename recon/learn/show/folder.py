@@ -1,11 +1,12 @@
-"""The model folder, and the tables of a model's classes. docs/formats.md describes them."""
+"""The model folder. docs/formats.md describes it."""
 
 import hashlib
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +15,14 @@ from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.learn.inputs.domain import Domain
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut
-from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.train import MODELS
+from impaqmd.recon.learn.inputs.records import Trained
 from impaqmd.version import __version__
-
-if TYPE_CHECKING:
-    from impaqmd.recon.learn.apply.classes import Classes
 
 FORMAT = 1
 _B_BINS = 40
 
 
-def write_model(model: Regressor, folder: Path) -> None:
+def write_model(model: Trained, folder: Path) -> None:
     """Write all of a model's files into an existing folder."""
     from impaqmd.recon.learn.show.report import write_training_report
 
@@ -70,12 +67,13 @@ def write_model(model: Regressor, folder: Path) -> None:
     write_training_report(model, folder)
 
 
-def load_model(file: Path) -> Regressor:
-    """Read back a model, given its model.json."""
-    return read_record(file, FORMAT, "a model of impaqmd train", lambda x: _model(x, file.parent))
+def load_model(file: Path, kinds: Mapping[str, Any]) -> Any:
+    """Read back a model, given its model.json and the estimator of each kind."""
+    what = "a model of impaqmd train"
+    return read_record(file, FORMAT, what, lambda stored: _model(stored, file.parent, kinds))
 
 
-def _model(stored: dict[str, Any], folder: Path) -> Regressor:
+def _model(stored: dict[str, Any], folder: Path, kinds: Mapping[str, Any]) -> Trained:
     if stored.pop("checksum") != _checksum(stored):
         raise ValueError("it was edited")
     contents = {}
@@ -86,28 +84,14 @@ def _model(stored: dict[str, Any], folder: Path) -> Regressor:
         contents[name] = content
     arrays = dict(np.load(io.BytesIO(contents.pop("arrays.npz")), allow_pickle=False))
     state = {Path(name).stem: text.decode() for name, text in contents.items()}
-    features = Features(stored["features"], stored["widths"])
+    model: Trained = kinds[stored["model"]](**stored["settings"])
+    model.features_, model.named_ = Features(stored["features"], stored["widths"]), stored["named"]
+    model.state_, model.curve_ = state | _starting("learned_", arrays), arrays["curve"]
     low, high = stored["b_range"]
-    return MODELS[stored["model"]](**stored["settings"]).restore(
-        features=features,
-        named=stored["named"],
-        state=state | _starting("learned_", arrays),
-        curve=arrays["curve"],
-        domain=Domain((low, high), arrays["low"], arrays["high"], stored["training"]),
-        held_out=HeldOut(**_starting("held_out_", arrays)),
-        background=arrays["background"],
-        seconds=stored["seconds"],
-    )
-
-
-def write_classes(classes: "Classes", folder: Path) -> None:
-    """Write the classes' tables and report into an existing folder."""
-    from impaqmd.recon.learn.show.report import write_classes_report
-
-    write_rows(folder / "classes.csv", classes.rows())
-    for k, item in enumerate(classes.distributions):
-        write_b_table(folder / f"class_{k}.csv", item.b, item.density)
-    write_classes_report(classes, folder)
+    model.domain_ = Domain((low, high), arrays["low"], arrays["high"], stored["training"])
+    model.held_out_ = HeldOut(**_starting("held_out_", arrays))
+    model.background_, model.seconds_ = arrays["background"], stored["seconds"]
+    return model.complete()
 
 
 def _starting(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:

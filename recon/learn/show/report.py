@@ -1,24 +1,20 @@
 """What the reports of a model, of its classes and of its explanation say."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from impaqmd.names import listing
-from impaqmd.recon.base.stored import write_rows
+from impaqmd.recon.base.stored import write_b_table, write_rows
+from impaqmd.recon.learn.inputs.records import Explained, Sorted, Trained
 from impaqmd.recon.learn.show import figures
 from impaqmd.report import Section, fragment, page
 from impaqmd.style import png
 
-if TYPE_CHECKING:
-    from impaqmd.recon.explain import Explanation
-    from impaqmd.recon.learn.apply.classes import Classes
-    from impaqmd.recon.learn.models.estimator import Regressor
 
-
-def training_statements(model: "Regressor") -> list[str]:
+def training_statements(model: Trained) -> list[str]:
     """What the model learned from, and how well."""
     origin, held = model.domain_.origin, len(model.held_out_.b)
     settings = origin["settings"] or {}
@@ -38,47 +34,50 @@ def training_statements(model: "Regressor") -> list[str]:
     return lines
 
 
-def training_view(model: "Regressor") -> str:
+def training_view(model: Trained) -> str:
     """For a notebook."""
-    return fragment([Section("", training_statements(model), figure=png(model.plot()))])
+    return fragment([Section("", training_statements(model), figure=png(figures.training(model)))])
 
 
-def write_training_report(model: "Regressor", folder: Path) -> None:
+def write_training_report(model: Trained, folder: Path) -> None:
     text = (
         "An estimate is the mean b of events that look alike. Near the ends of the range it is "
         "therefore pulled inwards, and a histogram of estimates is narrower than that of b."
     )
     sections = {
-        "training": Section("Held-out events", [text], figure=png(model.plot())),
+        "training": Section("Held-out events", [text], figure=png(figures.training(model))),
         "": Section("Settings", code=[f"{k} = {x!r}" for k, x in model.get_params().items()]),
     }
     _write(folder, "A model of the impact parameter", training_statements(model), sections)
 
 
-def classes_section(classes: "Classes") -> Section:
+def classes_section(classes: Sorted) -> Section:
     table = [["class", "centrality %", "mean b [fm]", "width [fm]"]]
     for row in classes.rows():
         span = "{percentile_from:.1f}-{percentile_to:.1f}".format(**row)
         table.append([str(row["class"]), span, f"{row['b_mean']:.2f}", f"{row['b_std']:.2f}"])
-    return Section("Classes", (), table, png(classes.plot()))
+    return Section("Classes", (), table, png(figures.classes(classes)))
 
 
-def write_classes_report(classes: "Classes", folder: Path) -> None:
+def write_classes(classes: Sorted, folder: Path) -> None:
+    write_rows(folder / "classes.csv", classes.rows())
+    for k, item in enumerate(classes.distributions):
+        write_b_table(folder / f"class_{k}.csv", item.b, item.density)
     sections = {"classes": classes_section(classes)}
     _write(folder, "Impact parameter by centrality class", [classes.statement], sections)
 
 
-def importance_section(found: "Explanation") -> Section:
+def importance_section(found: Explained) -> Section:
     rows = _rows(found.importance)
     cells = [[f"{x:.3f}" if isinstance(x, float) else str(x) for x in row.values()] for row in rows]
     text = (
         "A SHAP value is a feature's share of one event's estimate. Features that are correlated "
         "share the credit, so a small value does not show that a feature tells nothing."
     )
-    return Section("Importance", [text], [list(rows[0]), *cells], png(found.plot()))
+    return Section("Importance", [text], [list(rows[0]), *cells], png(figures.explanation(found)))
 
 
-def write_explanation(found: "Explanation", folder: Path) -> None:
+def write_explanation(found: Explained, folder: Path) -> None:
     write_rows(folder / "importance.csv", _rows(found.importance))
     write_rows(folder / "pearson.csv", _rows(found.pearson))
     columns = {"row": found.contributions.index, "base": [found.base] * len(found.b)}

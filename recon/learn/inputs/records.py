@@ -1,0 +1,102 @@
+"""What a model, its classes and its explanation hold. Figures, reports and folders take these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.domain import Domain
+from impaqmd.recon.learn.inputs.features import Features
+from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample
+from impaqmd.recon.response.geometry import Distribution
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = dict[str, Any]
+"""All that a learner has learned: arrays and text, by name."""
+
+
+class Trained(BaseEstimator):
+    """What a fitted model holds."""
+
+    kind: ClassVar[str]
+    """Its name for `--model`."""
+    features_: Features
+    named_: bool
+    """Whether its features are columns with names, or only the places in an array."""
+    state_: State
+    curve_: Array
+    """The `errors_` after each round of training, of shape (rounds, 2)."""
+    domain_: Domain
+    held_out_: HeldOut
+    """The events from which intervals and calibrations are made."""
+    background_: Array
+    """Some typical events, from which SHAP values start."""
+    seconds_: float
+    """The processor time that training took."""
+
+    def complete(self) -> Self:
+        """Add what follows from the attributes above.
+
+        `limits_` are the mean b of the most central and the most peripheral events that it can tell
+        [fm]. A learner may overshoot them, and a prediction does not. `errors_` are the mean
+        absolute and root mean square error on the held-out events [fm].
+        """
+        held, self.n_features_in_ = self.held_out_, sum(self.features_.widths)
+        self.limits_ = held.posterior(0.68).mean[[0, -1]].clip(*self.domain_.b_range)
+        events = Sample(held.parts, held.b, held.weight)
+        self.errors_ = events.errors(held.estimate.clip(*self.limits_))
+        return self
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sorted:
+    """A model's classes, most central first."""
+
+    percentiles: Array
+    """Where the classes start, and where the last ends, as achieved."""
+    distributions: Sequence[Distribution]
+    statement: str
+    """What the classes rest on."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "class": k,
+                "fraction": item.fraction,
+                "percentile_from": float(self.percentiles[k]),
+                "percentile_to": float(self.percentiles[k + 1]),
+                "b_mean": item.mean,
+                "b_std": item.std,
+            }
+            for k, item in enumerate(self.distributions)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Explained:
+    """A model's SHAP values, with its features' importance and correlations."""
+
+    importance: "pd.DataFrame"
+    """A row for each feature, the most important first: `mean_abs_shap`, `pearson` with b and, for
+    LightGBM, the feature's share of all `gain` and its number of `splits`."""
+    contributions: "pd.DataFrame"
+    """SHAP values: a column for each feature, and a row for each event, by its row in the data."""
+    base: float
+    """An event's estimate is this plus its contributions."""
+    values: "pd.DataFrame"
+    """The same events' features."""
+    units: dict[str, str]
+    """Of the features, where the training events gave them."""
+    b: Array
+    """Their true b if it is known, or else their estimates."""
+    known: bool
+    pearson: "pd.DataFrame"
+    """The correlations of b and the features with each other."""
+
+    @property
+    def estimate(self) -> Array:
+        return self.base + self.contributions.to_numpy().sum(axis=1)

@@ -1,0 +1,160 @@
+"""What a reconstruction has found, and what can be asked of it. `Result` shows and saves it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from impaqmd.errors import FitError, InputError
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.fit.diagnostics import Diagnostics
+from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.read.reader import selected
+from impaqmd.recon.response.blur import Blur
+from impaqmd.recon.response.geometry import Distribution, Geometry
+from impaqmd.recon.response.kernel import Kernel, Selection
+from impaqmd.recon.spectrum.normalisation import Normalisation
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CentralityClass:
+    """One class. Lengths are in the result's `b_unit`, and bands are 95% ranges."""
+
+    fraction: float
+    """Its share of the 100%."""
+    percentiles: Sequence[float]
+    """Where it starts and ends, as achieved."""
+    b_mean: float
+    b_std: float
+    b_mean_band: Sequence[float]
+    b_std_band: Sequence[float]
+    band_terms: dict[str, dict[str, Sequence[float]]]
+    """For `b_mean` and `b_std`, how far each source of uncertainty moves it down and up."""
+    c_b_mean: float
+    centroid: Sequence[float]
+    """Eq. 14: the mean of each observable."""
+    cut: float | None
+    """For classes on one observable: its last value on the peripheral side, if it has one."""
+    pile_up: float
+    """The share of its events that are two collisions. Its b is that of the others."""
+    sharp_b_mean: float
+    """By the sharp cut of Cavata, which neglects all fluctuations."""
+    sharp_b_std: float
+    true_b_mean: float | None = None
+    true_b_std: float | None = None
+    wasserstein: float | None = None
+    """The area between the reconstructed and the true cumulative distribution."""
+    sharp_wasserstein: float | None = None
+    acceptance: Array
+    """P(class | c_b) at the kernel's nodes: all that Eq. 18 needs, with any blur."""
+    density: Array
+    """P(b | class) at the result's `b`."""
+    density_range: Array
+    """Shape (2, points): its envelope over the acceptable fits and the range of the blur."""
+    true_density: Array | None = None
+    """In even bins from 0 to b_max."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSummary:
+    """One of the fits that were tried."""
+
+    kernel: str
+    degrees: Sequence[int]
+    parameters: int
+    chi2_reduced: float | None
+    converged: bool
+    accepted: bool
+    preferred: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Findings:
+    """All that result.json holds."""
+
+    status: str
+    """"converged", or the reason why the result cannot be used."""
+    method: str
+    observables: Sequence[str]
+    units: Sequence[str]
+    """Of the observables, where the data give them; else empty."""
+    rising: Sequence[str]
+    normalisation: Normalisation
+    chi2_reduced: float | None
+    """Of the preferred fit. None if the data have neither an event count nor errors."""
+    residual: float
+    """The root mean square of data / fit - 1, beyond statistical fluctuations."""
+    knee: float
+    """The first observable's mean at b = 0."""
+    pile_up: float
+    """The fitted share of events that are two collisions."""
+    blur: Blur
+    band: dict[str, list[str]]
+    """What went into the bands ("included"), and what was "not_given"."""
+    notes: Sequence[str]
+    classes: Sequence[CentralityClass]
+    """Most central first."""
+    fits: Sequence[FitSummary]
+    options: dict[str, Any]
+    classifier: Classifier | None
+    kernel: Kernel
+    diagnostics: Diagnostics
+
+    @property
+    def b_unit(self) -> str:
+        """ "fm", or "b_max" if no cross-section was given."""
+        return "fm" if self.normalisation.b_max else "b_max"
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.normalisation.b_max or 1.0, self.blur.value)
+
+    @property
+    def b(self) -> Array:
+        """The impact parameters at which each class's `density` is given."""
+        return self.geometry.b
+
+    def distribution(self, selection: str | Selection) -> Distribution:
+        """P(b | selection), for any condition on the observables (Eq. 18).
+
+        The condition is text, as in "n >= 40 and pt < 12", or a function of the observables by
+        name, as in `lambda x: x["n"] >= 40`.
+        """
+        inside = self.usable_classifier().inside
+        passes = partial(selected, selection) if isinstance(selection, str) else selection
+        name = self.observables[0]
+        acceptance = self.kernel.acceptance(passes)
+        if acceptance.max() < 1e-7:
+            raise InputError("no events pass this selection")
+        found = self.geometry.distribution(acceptance)
+        if (threshold := self.normalisation.threshold) is not None:
+            far = np.sign(self.kernel.mean[-1, 0] - self.kernel.mean[0, 0])
+            lost = self.kernel.acceptance(
+                lambda x: passes(x) & ~inside(x[name]) & (far * x[name] > far * threshold)
+            )
+            if (lost - 0.01 * acceptance) @ np.sqrt(self.kernel.centrality) > 0:
+                raise InputError(
+                    f"this selection reaches beyond the threshold {name} = {threshold:g}"
+                )
+        fraction = found.fraction / self.normalisation.hundred_percent
+        return Distribution(found.b, found.density, fraction)
+
+    def selection(self, k: int) -> Selection:
+        """Class `k` as a condition on the observables, for Eq. 18 with any other kernel."""
+        if (classifier := self.classifier) is None or not 0 <= k < len(classifier):
+            raise InputError(f"there is no class {k}: this result has {len(self.classes)}")
+
+        def passes(x: Mapping[str, Array]) -> Array:
+            values = np.column_stack([x[name] for name in self.observables])
+            return classifier.label(values, self.kernel) == k
+
+        return passes
+
+    def usable_classifier(self) -> Classifier:
+        """The rule of the classes, unless the reconstruction failed."""
+        if self.status != CONVERGED or self.classifier is None:
+            raise FitError(f"this reconstruction failed, and gives no b: {self.status}")
+        return self.classifier

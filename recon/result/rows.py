@@ -1,0 +1,59 @@
+"""The table that `predict` gives: a row for each event of the input, in order."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from impaqmd.checks import real
+from impaqmd.errors import InputError
+from impaqmd.names import listed
+from impaqmd.progress import progress
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.read.reader import open_events
+from impaqmd.table import write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("b_mean", "b_low", "b_high", "class")
+Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None]]
+"""Each batch of events with its mean b and interval, of shape (3, events), and its classes."""
+
+
+class Rows:
+    """The events of `data`, the `level` of their intervals, and the columns to `keep`."""
+
+    def __init__(self, data: Any, names: Sequence[str], level: float, keep: Sequence[str]) -> None:
+        if not 0 < real("level", level) < 1:
+            raise InputError(f"--level is a probability between 0 and 1, such as 0.68, not {level}")
+        self.source, self.level = open_events(data, names), level
+        self.kept = list(dict.fromkeys(map(self.source.find, listed(keep))))
+        for name in set(self.kept) & set(COLUMNS):
+            raise InputError(f"--keep {name} would clash with the column that predict writes")
+
+    def frame(self, stream: Stream, unit: str) -> "pd.DataFrame":
+        return pa.Table.from_batches(list(self._batches(stream, unit))).to_pandas()
+
+    def write(self, stream: Stream, unit: str, file: Path) -> None:
+        first = next(batches := self._batches(stream, unit))
+        write_table(file, first.schema, chain([first], batches), None)
+
+    def _batches(self, stream: Stream, unit: str) -> Iterator[pa.RecordBatch]:
+        """The columns that are kept, then `COLUMNS`."""
+        units, batch = {"unit": unit, "level": str(self.level)}, None
+        own = [pa.field(name, pa.float32(), metadata=units) for name in COLUMNS[:3]]
+        with progress("Predicting", self.source.rows) as advance:
+            for batch, b, labels in stream:
+                fields = [*map(batch.schema.field, self.kept), *own]
+                columns = [*map(batch.column, self.kept), *b.astype(np.float32)]
+                if labels is not None:
+                    fields.append(pa.field(COLUMNS[3], pa.int16()))
+                    columns.append(labels.astype(np.int16))
+                yield pa.record_batch(columns, schema=pa.schema(fields))
+                advance(len(batch))
+        if batch is None:
+            raise InputError(f"{self.source.label} has no events")
