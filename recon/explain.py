@@ -66,8 +66,11 @@ def explain(
         truth: The column of known b [fm], for the correlations. Default: b, in our own tables.
         events: How many events to explain. Default: 2,000, and 50 for the CNN.
 
-    Example:
-        explain("model", "test.parquet").importance
+    >>> b = np.linspace(0, 8, 2000)
+    >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
+    >>> model = impaqmd.train(events, model="lightgbm", features=["n"])
+    >>> round(impaqmd.explain(model, events).base)
+    4
     """
     found = opened(model)
     if not isinstance(found, Regressor):

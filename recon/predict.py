@@ -56,8 +56,11 @@ def predict(
         tables: A folder for those classes' distributions of b, which `classify` also gives.
         overwrite: Replace the output and the tables.
 
-    Example:
-        predict("model", "run42.root:events", calibrate="centrality", output="b.parquet")
+    >>> b = np.linspace(0, 8, 2000)
+    >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
+    >>> model = impaqmd.train(events, model="lightgbm", features=["n"])
+    >>> list(impaqmd.predict(model, events, calibrate="training", classes=3))
+    ['b_mean', 'b_low', 'b_high', 'class']
     """
     found = opened(folder)
     check_text(weights=weights)
@@ -104,8 +107,12 @@ def classify(
 
     Without `classes` or `percentiles`, there are five.
 
-    Example:
-        print(classify("model", "run42.root:events", calibrate="centrality", percentiles=[5, 10]))
+    >>> b = np.linspace(0, 8, 2000)
+    >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
+    >>> model = impaqmd.train(events, model="lightgbm", features=["n"])
+    >>> found = impaqmd.classify(model, events, calibrate="training", classes=2)
+    >>> round(found.distributions[0].mean)
+    2
     """
     from impaqmd.recon.learn.apply.predict import Prediction
 

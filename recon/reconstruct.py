@@ -31,7 +31,7 @@ from impaqmd.recon.spectrum.normalisation import Normalisation, normalise
 from impaqmd.recon.spectrum.sample import as_sample
 from impaqmd.recon.spectrum.window import Window
 
-FEWEST_EVENTS = 1000
+FEWEST_EVENTS = 1000  # By hand.
 
 
 def reconstruct(data: Any, **options: Any) -> Result:
@@ -46,9 +46,10 @@ def reconstruct(data: Any, **options: Any) -> Result:
         FitError: The spectrum does not fix the result. If a fit was made, the error is a
             `RejectedFit`, whose `result` can be plotted and saved.
 
-    Example:
-        result = reconstruct("run.root:hMult", threshold=32, anchor=0.6, sigma=6750, classes=8)
-        print(result)
+    >>> n = np.random.default_rng(0).poisson(200 * np.exp(-3 * np.linspace(0, 1, 20_000)))
+    >>> result = impaqmd.reconstruct({"n": n}, threshold=45, anchor=0.5, sigma=4500, cuts=[100])
+    >>> [round(item.b_mean) for item in result.classes]
+    [4, 7]
     """
     settings = build(Options, options, "option")
     METHODS[settings.method].check(settings)

@@ -23,7 +23,7 @@ from impaqmd.recon.read.reader import open_events
 MODELS: dict[str, Any] = {
     model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
 }
-FEWEST_EVENTS, MOST_VALUES = 200, 2 * 10**9
+FEWEST_EVENTS, MOST_VALUES = 200, 2 * 10**9  # By hand.
 
 
 def train(
@@ -51,9 +51,10 @@ def train(
         validation: The share of events that is held out.
         seed: Of that choice, and of the learner.
 
-    Example:
-        model = train("flat.parquet", model="lightgbm")
-        model.save("model")
+    >>> b = np.linspace(0, 8, 2000)
+    >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
+    >>> impaqmd.train(events, model="lightgbm", features=["n"]).predict([[60]]).round()
+    array([4.])
     """
     if not isinstance(model, Regressor) and str(model).lower() not in MODELS:
         raise InputError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")

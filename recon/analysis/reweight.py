@@ -53,9 +53,11 @@ def reweight(
     Returns:
         The path of `output`; without one, a DataFrame with every row and column of the simulation.
 
-    Example:
-        events = reweight("model.parquet", "data-result", 0)
-        print(np.average(events["pt_total"], weights=events["weight"]))
+    >>> n = np.random.default_rng(0).poisson(200 * np.exp(-3 * np.linspace(0, 1, 20_000)))
+    >>> result = impaqmd.reconstruct({"n": n}, complete=True, b_max=12, cuts=[100])
+    >>> events = impaqmd.reweight({"b": np.linspace(0, 12, 5000)}, result, 0)
+    >>> round(events.b @ events.weight)
+    4
     """
     b, density = _class_distribution(result, class_)
     source = open_events(simulation)

@@ -11,7 +11,7 @@ from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.response.kernel import Kernel
 
-_SPREAD_POINTS = 10_000
+_SPREAD_POINTS = 10_000  # By hand.
 _GOLDEN = (5**0.5 - 1) / 2
 
 

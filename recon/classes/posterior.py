@@ -13,8 +13,9 @@ from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights
 from impaqmd.recon.response.kernel import Kernel, from_local
 
 _PERIPHERY_FACTOR = 3.0
-"""Within the pooled periphery, the kernel may be this many times wider than extrapolated."""
-_RANK_STEP = 0.1
+"""Within the pooled periphery, the kernel may be this many times wider than extrapolated. By
+hand."""
+_RANK_STEP = 0.1  # Between the measured means that the periphery follows. By hand.
 
 
 @dataclass(frozen=True)

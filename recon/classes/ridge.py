@@ -10,16 +10,17 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.classes.sorting import Singles, Sorting
 from impaqmd.recon.fit.likelihood import Fit
 
-_CORRELATION = 0.2
-"""The 95% error of that correlation, where the kernel fits the data exactly."""
-_MOST_DOUBT = 0.45
+_CORRELATION, _PER_RESIDUAL, _MOST_CORRELATION = 0.2, 2, 0.6
+"""The 95% error of that correlation where the kernel fits exactly, its growth with the residual,
+and its limit. By hand, with the closure study in view."""
+_MOST_DOUBT = 0.45  # By hand, with the closure study's worst class known.
 
 
 def doubts(found: Singles, members: Array, fit: Fit) -> Array:
     """How far each later observable may move each class's mean b, in units of its smearing."""
     shares = members[:-1] * found.share
     distances = shares @ found.cells.normal_scores() / shares.sum(axis=1, keepdims=True)
-    return min(_CORRELATION + 2 * fit.residual(), 0.6) * np.abs(distances)
+    return min(_CORRELATION + _PER_RESIDUAL * fit.residual(), _MOST_CORRELATION) * np.abs(distances)
 
 
 def misleading(sorting: Sorting, fit: Fit) -> int | None:

@@ -18,15 +18,15 @@ from impaqmd.recon.spectrum.sample import Sample
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
-"""Bins of the first observable and slices of the others, by the number of observables."""
-_LEAST_FINE = 3  # Events in a cell of that grid; by hand.
+"""Bins of the first observable and slices of the others, by the number of observables. By hand."""
+_LEAST_FINE = 3  # Events in a cell of that grid. By hand.
 _LEVELS = 30_000
 """The steps of sqrt(c_b) at which a percentile of several observables may end."""
 _LEAST_PURITY = 0.1
-"""Events are left out from where fewer than this share are single collisions."""
+"""Events are left out from where fewer than this share are single collisions. By hand."""
 _PAST_THE_PEAK = 0.95
-"""A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b.
-It is no class of its own."""
+"""A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b. It
+is no class of its own. By hand."""
 Space = Callable[[Window, Array, Array], tuple[Array, Array]]
 """From cells' centres and weights to the points that K-means sorts, and each observable's unit."""
 

@@ -13,7 +13,7 @@ from scipy.interpolate import PchipInterpolator
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
-from impaqmd.recon.read.data import Events
+from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
 from impaqmd.recon.response.curves import AnchoredCurves
 from impaqmd.recon.response.geometry import Distribution, Geometry, nodes
@@ -23,9 +23,9 @@ from impaqmd.recon.spectrum.sample import as_sample
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 FEWEST_EVENTS = 50
-"""At each b."""
+"""At each b. By hand."""
 _MOST_FIXED = 200
-"""With more different values than this, b is taken as continuous, and binned."""
+"""With more different values than this, b is taken as continuous, and binned. By hand."""
 _NODES = 200
 
 
@@ -69,11 +69,7 @@ class DirectKernel:
         )
 
     def distribution(self, selection: Selection, b_max: float) -> Distribution:
-        """Eq. 18: P(b | selection), for events spread geometrically up to `b_max` [fm].
-
-        Example:
-            direct.distribution(result.selection(0), b_max=11.57).mean
-        """
+        """Eq. 18: P(b | selection), for events spread geometrically up to `b_max` [fm]."""
         return self.kernel(b_max).distribution(selection, Geometry(b_max))
 
 
@@ -94,10 +90,12 @@ def direct_statistics(
         weights: A column of event weights.
         bins: For b that is not fixed, its number of bins. The trend within each is taken out.
 
-    Example:
-        direct_statistics("sn.parquet", ["multiplicity", "pt_total"]).mean
+    >>> n = np.random.default_rng(0).normal(60, 5, 2000)
+    >>> impaqmd.direct_statistics({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
+    array([[60.]])
     """
-    return _direct(data, observables, truth, weights, bins, fitted=False)
+    events = read(data, observables=observables, truth=truth, weights=weights)
+    return _direct(events, bins, fitted=False)
 
 
 def direct_fit(
@@ -110,21 +108,15 @@ def direct_fit(
 ) -> DirectKernel:
     """Eq. 3 fitted at each known b, with its reduced chi-square. Arguments as `direct_statistics`.
 
-    Example:
-        direct_fit(pd.concat(runs_at_fixed_b), ["multiplicity", "pt_total"]).chi2_reduced
+    >>> n = np.random.default_rng(0).normal(60, 5, 2000)
+    >>> impaqmd.direct_fit({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
+    array([[60.]])
     """
-    return _direct(data, observables, truth, weights, bins, fitted=True)
-
-
-def _direct(
-    data: Any,
-    observables: Sequence[str] | None,
-    truth: str,
-    weights: str | None,
-    bins: int,
-    fitted: bool,
-) -> DirectKernel:
     events = read(data, observables=observables, truth=truth, weights=weights)
+    return _direct(events, bins, fitted=True)
+
+
+def _direct(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKernel:
     if not isinstance(events, Events) or events.truth is None:
         raise InputError("a direct kernel needs a list of events with known b, not a histogram")
     rows = []

@@ -1,6 +1,7 @@
 """Which kernels are fitted, and which of them are acceptable.
 
-A better chi-square is not a better b, so every acceptable fit counts equally in the result.
+A better chi-square is not a better b, so the acceptable fits with a pooled periphery count equally.
+Each acceptable fit of a whole spectrum, from `far_knee`, counts as much as all of those together.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,8 @@ from impaqmd.recon.fit.pilot import families, pilot
 from impaqmd.recon.spectrum.window import Window
 
 DEGREES = ((2, 1), (3, 2), (5, 3), (6, 3))
-"""Of the means and the covariances. They are tried beside the pilot's, which they start from."""
+"""Of the means and the covariances. They are tried beside the pilot's, which they start from. By
+hand."""
 
 
 @dataclass(frozen=True)

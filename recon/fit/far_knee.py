@@ -14,13 +14,14 @@ from impaqmd.recon.fit.pilot import pilot_model
 from impaqmd.recon.spectrum.window import Window
 
 PLATEAUS = (None, 0.8, 0.7, 0.6, 0.5)
-"""Centralities from which the mean may be constant."""
-_SHARE, _DEGREES = 0.999, (4, 1)
+"""Centralities from which the mean may be constant. By hand, with UrQMD's forward energy in
+view."""
+_SHARE, _DEGREES = 0.999, (4, 1)  # By hand.
 _MOST_COST = 2.0
-"""For each degree of freedom, with errors that make the pooled fit's about 1."""
+"""For each degree of freedom, with errors that make the pooled fit's about 1. By hand."""
 _TAIL, _SIGMAS = np.array([0.97, 0.997]), (1.1, 2.4)
 """Two ranks in the tail. If a third of all events have saturated, they lie 1.1 standard deviations
-apart, and the second lies 2.4 above the mean."""
+apart, and the second lies 2.4 above the mean. Derived, for a Gaussian tail."""
 
 
 def far_knee_fits(window: Window, pooled: Fit) -> list[Fit]:

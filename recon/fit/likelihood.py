@@ -19,11 +19,13 @@ from impaqmd.recon.response.curves import Curves
 from impaqmd.recon.response.geometry import node_weights
 from impaqmd.recon.spectrum.window import Spectrum
 
-MOST_STEPS = 80
+MOST_STEPS = 80  # By hand.
 TOLERANCE = 0.05
-"""The estimated distance to the minimum, in chi-square, at which the descent stops."""
+"""The estimated distance to the minimum, in chi-square, at which the descent stops. By hand."""
 _STRAYS = 1e-3
-"""Events expected in every cell whatever the kernel, so that no stray one has infinite weight."""
+"""Events expected in every cell whatever the kernel, so that no stray one has infinite weight. By
+hand."""
+_TURN = 0.3  # The widths by which a mean may turn back on a plateau. By hand.
 
 
 def _deviance(seen: Array, expected: Array) -> Array:
@@ -167,7 +169,7 @@ class Fit:
         """Whether the first observable's mean keeps its direction, save for a plateau."""
         away = self.local[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
         width = np.exp(self.local[self.likelihood.curves.size] / 2)
-        return bool(np.all(np.maximum.accumulate(away) - away < 0.3 * width))
+        return bool(np.all(np.maximum.accumulate(away) - away < _TURN * width))
 
     def residual(self, *, first_only: bool = False) -> float:
         """The root mean square of data / fit - 1 over the events, beyond statistical fluctuations.

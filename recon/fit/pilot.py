@@ -18,17 +18,25 @@ from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pile_up_shar
 
 FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
-and no smooth kernel holds, is one cell of known content."""
-PILOT_DEGREES = (4, 2)
+and no smooth kernel holds, is one cell of known content. By hand."""
+_POOLING_COST, _LEAST_MISFIT = 1.5, 0.01
+"""A smaller share must cut the residual, plus the second number, by the first factor. By hand."""
+PILOT_DEGREES = (4, 2)  # By hand.
 MOST_EVENTS = 5e5
-"""More events than this sharpen the spectrum beyond what any few parameters describe."""
-_NODES, _MOST_NODES = 48, 400
-_PILE_UP_CHI2 = 20.0
-_GOOD_RESIDUAL = 0.025
+"""More events than this sharpen the spectrum beyond what any few parameters describe. By hand."""
+_NODES, _MOST_NODES, _WIDEST_STEP = 48, 400, 1.25
+"""Nodes are added until neighbouring kernels lie within so many widths of each other. By hand."""
+_PILE_UP_CHI2 = 20.0  # The gain that pile-up must bring. By hand.
+_GOOD_RESIDUAL = 0.025  # Below it, no more is pooled. By hand.
 _LATER_RESIDUAL, _FEWEST_LATER = 0.18, 150
-"""With this residual over the cells or more, the later observables count as only so many events."""
+"""With this residual over the cells or more, the later observables count as only so many events. By
+hand."""
+_MOST_BEYOND = 0.25  # Of the anchor, beyond an upper limit. By hand.
 _DISCRETE_BELOW, _MOST_DISCRETE = 100, 2000
-"""The largest counts for which the discrete kernel is tried, and allowed."""
+"""The largest counts for which the discrete kernel is tried, and allowed. By hand."""
+_PAST_THE_KNEE, _TAIL, _TAIL_SHARE = 0.015, (0.003, 0.03), 0.7
+"""For the start only: the rank from which bins give the mean, two ranks in the tail, and the share
+of their distance that is taken as the knee's width. By hand."""
 
 
 def families(window: Window, given: Family | None) -> list[Family]:
@@ -61,11 +69,11 @@ def pilot(window: Window, family: Family, options: Options) -> tuple[Window, Fit
                 raise
             break
         fit = tried[-1][1]
+        # A mean that turns back counts as a residual of 100%.
         off = fit.residual(first_only=True) + (not fit.is_monotonic) if np.isfinite(fit.cost) else 9
         if fit.converged and off < _GOOD_RESIDUAL:
             return tried[-1]
-        # Pooling more must pay for the information that it loses.
-        misfits.append((off + 0.01) * 1.5**k)
+        misfits.append((off + _LEAST_MISFIT) * _POOLING_COST**k)
     return tried[int(np.argmin(misfits))]
 
 
@@ -94,7 +102,7 @@ def first_guess(window: Window, spectrum: Spectrum) -> tuple[Array, dict[str, An
     shares = cells.by_bin(spectrum.contents)[inner] / window.total
     ranks = window.beyond + np.cumsum(shares) - shares / 2
     reach = float(min(window.beyond + shares.sum(), 1))
-    usable = (shares > 0) & (ranks > min(0.015, reach / 10))
+    usable = (shares > 0) & (ranks > min(_PAST_THE_KNEE, reach / 10))
     ranks, mean = ranks[usable], cells.bin_centre[inner[usable]]
     exponential = np.all(mean > 0, axis=0) & ~np.array([axis.rising for axis in axes])
     exponential[0] &= _is_positive(window)
@@ -110,8 +118,8 @@ def first_guess(window: Window, spectrum: Spectrum) -> tuple[Array, dict[str, An
     size = np.ptp(mean, axis=0) + np.sqrt(np.abs(np.diag(across))) + 1e-30
     values, vectors = np.linalg.eigh(across / np.outer(size, size))
     across = (vectors * np.maximum(values, 1e-6)) @ vectors.T * np.outer(size, size)
-    tail = window.value_at(np.array([0.003, 0.03]) * min(1, 3 * reach))
-    knee_width = max(0.7 * np.ptp(tail), 0.01 * size[0])
+    tail = window.value_at(np.array(_TAIL) * min(1, 3 * reach))
+    knee_width = max(_TAIL_SHARE * np.ptp(tail), 0.01 * size[0])
     central = mean[: max(np.searchsorted(ranks, reach / 3), 3)]
     along = np.polyfit(central[:, 0] - mean[0, 0], central, 1)[0] * [1, *[0.8] * (len(axes) - 1)]
     curve = np.column_stack([np.interp(nodes(_NODES) ** 2, ranks, column) for column in mean.T])
@@ -123,10 +131,8 @@ def first_guess(window: Window, spectrum: Spectrum) -> tuple[Array, dict[str, An
 
 def _is_positive(window: Window) -> bool:
     """Whether the first observable is never negative in the range that is fitted."""
-    return bool(
-        np.min(window.value_at(np.array([0, FITTED_SHARES[0]])))
-        >= -0.5 * window.sample.axes[0].integer
-    )
+    lowest = window.value_at(np.array([0, FITTED_SHARES[0]])).min()
+    return bool(lowest >= -0.5 * window.sample.axes[0].integer)
 
 
 def _fit_share(
@@ -149,7 +155,8 @@ def _fit_share(
             fit = _resolved(rival)
     if spectrum.limited:
         p = spectrum.cells.probabilities(family, fit.local)[0]
-        window = replace(window, beyond=min(float(p @ node_weights(len(p))), window.anchor / 4))
+        beyond = min(float(p @ node_weights(len(p))), _MOST_BEYOND * window.anchor)
+        window = replace(window, beyond=beyond)
         fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
     return window, refit(fit, trust=likelihood.trust / _excess(fit))
 
@@ -166,7 +173,7 @@ def _resolved(fit: Fit) -> Fit:
         joint = np.sqrt(np.sum(step * np.linalg.solve(covariance, step[..., None])[..., 0], axis=1))
         # A later observable may be narrow by a quirk, such as taking a single value somewhere.
         widest = max(first[fitted].max(), min(np.median(joint[fitted]), 2 * _NODES / curves.count))
-        if widest < 1.25:
+        if widest < _WIDEST_STEP:
             break
         fit = refit(fit, curves=replace(curves, count=int(min(curves.count * widest, _MOST_NODES))))
     return fit

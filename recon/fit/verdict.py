@@ -16,16 +16,25 @@ from impaqmd.recon.spectrum.window import Window
 
 CONVERGED = "converged"
 MOST_RESIDUAL = 0.10
-"""The first observable's spectrum may be off by this share, as a root mean square over events."""
+"""The first observable's spectrum may be off by this share, as a root mean square over events. By
+hand."""
 MOST_SHIFT = 0.015
-"""No cut on it may keep a share of all events that is off by more than this."""
-_KNEE_SHARPNESS = 0.8
-"""The length of a tenfold fall in the tail, over that of one on the plateau, may be this much."""
-_MOST_PILE_UP = 0.2
+"""No cut on it may keep a share of all events that is off by more than this. By hand."""
+_KNEE_SHARPNESS, _PLATEAU_END = 0.8, 0.3
+"""The length of a tenfold fall in the tail, over that of one on the plateau, may be this much. The
+plateau ends at the second number's rank. By hand."""
+_MOST_PILE_UP = 0.2  # By hand.
 _LEAST_FALL = 1.1
-"""The logarithm of a falling observable drops at least this fast with c_b."""
+"""The logarithm of a falling observable drops at least this fast with c_b. By hand, between
+PHENIX's central selection and our generated spectra."""
+_CHECKED_ANCHORS = 0.4, 0.95  # Where that is asked: from the first, up to the second. By hand.
 _LEAST_SPAN = 1.5
-"""The mean must move by this many widths from the knee to the end of the fitted range."""
+"""The mean must move by this many widths from the knee to the end of the fitted range. By hand."""
+_UPPER_ROOM, _EDGE_ROOM, _FULL_EDGE = 0.8, 0.3, 0.02
+"""The knee must lie so many widths inside an upper limit, and inside an outermost bin that holds
+over this share of all events. By hand."""
+_BINS_A_WIDTH, _LEAST_WIDTH = 1 / 3, 0.01
+"""The knee's width must be this many bins, and this share of the mean's whole range. By hand."""
 
 
 def judge(
@@ -73,12 +82,12 @@ def _no_knee(fit: Fit, window: Window) -> str:
     cells, sign = spectrum.cells, np.sign(spectrum.cells.edges[-1])
     away, width = sign * fit.local[0], np.exp(fit.local[curves.size] / 2)
     edges = sign * window.sample.edges[window.start : window.stop + 1]
-    if spectrum.limited and away[0] - edges[0] < 0.8 * width[0]:
+    if spectrum.limited and away[0] - edges[0] < _UPPER_ROOM * width[0]:
         return f"the upper limit cuts off the knee of {name}: move --upper outward"
     at_knee = np.diff(edges)[np.clip(np.searchsorted(edges, away[0]) - 1, 0, len(edges) - 2)]
     # The outermost bin may be an overflow, so the knee must show before it.
-    hidden = away[0] - edges[1] < 0.3 * width[0] and window.ranks[1] > 0.02
-    if hidden or width[0] < max(at_knee / 3, 0.01 * np.ptp(away)):
+    hidden = away[0] - edges[1] < _EDGE_ROOM * width[0] and window.ranks[1] > _FULL_EDGE
+    if hidden or width[0] < max(_BINS_A_WIDTH * at_knee, _LEAST_WIDTH * np.ptp(away)):
         return (
             f"the spectrum of {name} ends abruptly, or its bins are too coarse to show the knee: "
             "give its whole central tail, in finer bins"
@@ -86,15 +95,14 @@ def _no_knee(fit: Fit, window: Window) -> str:
     singles = cells.by_bin(cells.probabilities(fit.likelihood.family, fit.local))
     ranks = np.cumsum(singles @ node_weights(curves.count))[:-1]
     # An exponential falls tenfold over the same distance everywhere; past a knee it is faster.
-    reach = min(curves.reach, 0.3)
+    reach = min(curves.reach, _PLATEAU_END)
     shares = np.log(reach * np.array([1 / 300, 1 / 30, 1 / 10, 1]))
+    sharpness = 0.0
     if ranks[0] < np.exp(shares[1]):
         slope = np.diff(np.log(ranks[:2])) / np.diff(sign * cells.edges[1:3])
         x = np.interp(shares, np.log(ranks), sign * cells.edges[1:-1])
         x += np.minimum(shares - np.log(ranks[0]), 0) / slope
         sharpness = (x[1] - x[0]) / (x[3] - x[2])
-    else:
-        sharpness = 0.0
     span = (np.interp(curves.reach, nodes(curves.count) ** 2, away) - away[0]) / width[0]
     if sharpness > _KNEE_SHARPNESS or span < _LEAST_SPAN or fit.pile_up > _MOST_PILE_UP:
         return (
@@ -106,8 +114,8 @@ def _no_knee(fit: Fit, window: Window) -> str:
 
 def _not_minimum_bias(fit: Fit, window: Window) -> str:
     """Over most of the cross-section, whatever counts participants falls to a small part."""
-    reach = min(window.anchor, 0.95)
-    if not fit.likelihood.curves.exponential[0] or reach < 0.4:
+    reach = min(window.anchor, _CHECKED_ANCHORS[1])
+    if not fit.likelihood.curves.exponential[0] or reach < _CHECKED_ANCHORS[0]:
         return ""
     left = window.value_at(reach) / window.value_at(0.01)
     if left < np.exp(-_LEAST_FALL * reach):

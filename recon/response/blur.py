@@ -21,10 +21,10 @@ Kind = Literal["count", "sum", "rising"]
 ENERGIES = (30.0, 500.0)
 RADII = (6.8, 14.0)
 """Where it was measured [MeV/u, and fm of b_max]. Outside, the nearest value is used."""
-_TYPICAL_RADIUS = 10.0
-_MOST_RESOLUTION = 2.0
+_TYPICAL_RADIUS = 10.0  # [fm]. By hand.
+_MOST_RESOLUTION = 2.0  # [fm]. By hand.
 _BEYOND = 1.5
-"""The range is this much wider outside where it was measured."""
+"""The range is this much wider outside where it was measured. By hand."""
 
 
 class Law(NamedTuple):
@@ -48,8 +48,8 @@ class Law(NamedTuple):
         return float(max((self.floor + self.slope * x) * size - share * r, 0))
 
 
-WITH_ENERGY = Law(0.39, 0.24, 0.60, 0.29, 0.47, 0.19, 0.44, 1.94)
-WITHOUT_ENERGY = Law(0.40, 0.22, 0.58, 0.43, 0.62, 0.24, 0.56, 2.78)
+WITH_ENERGY = Law(0.39, 0.24, 0.60, 0.29, 0.47, 0.19, 0.44, 1.94)  # By measure_blur.py.
+WITHOUT_ENERGY = Law(0.40, 0.22, 0.58, 0.43, 0.62, 0.24, 0.56, 2.78)  # Likewise.
 
 
 @dataclass(frozen=True, kw_only=True)

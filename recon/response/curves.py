@@ -163,6 +163,7 @@ class AnchoredCurves(Curves):
 
     @cached_property
     def prior_widths(self) -> Array:
+        """For each column's linear term, and narrower for higher ones. By hand."""
         on_first = self._pairs[1] == 0
         linear = [3.0] * self.size + [0.3] + [1.0] * (self.size - 1)
         linear += [0.05 if first else 0.3 for first in on_first]

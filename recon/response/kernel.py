@@ -31,11 +31,10 @@ class Kernel:
     The first observable follows `family`. The others are Gaussian about a linear regression on
     those before them, so that the family "gaussian" is Eq. 10.
 
-    Example:
-        c = nodes(100) ** 2
-        mean = 220 * np.exp(-4 * c)[:, None]
-        kernel = Kernel(names=("n",), family="gamma", mean=mean, covariance=1.2 * mean[:, None])
-        kernel.distribution(lambda x: x["n"] >= 150, Geometry(b_max=14.7)).mean
+    >>> mean = 220 * np.exp(-4 * nodes(100)[:, None] ** 2)
+    >>> kernel = Kernel(names=("n",), family="gamma", mean=mean, covariance=1.2 * mean[:, None])
+    >>> round(kernel.distribution(lambda x: x["n"] >= 150, Geometry(b_max=14.7)).mean)
+    3
     """
 
     names: tuple[str, ...]

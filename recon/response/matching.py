@@ -15,7 +15,7 @@ STEPS = 2000
 LEAST = 20
 """Events in a cell. Its weight then scatters by under a quarter."""
 _TOLERANCE = 0.1
-"""The largest Wasserstein distance from the wanted distribution, in units of its width."""
+"""The largest Wasserstein distance from the wanted distribution, in units of its width. By hand."""
 
 
 def step_of(b: Array, points: Array) -> Array:

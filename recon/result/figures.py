@@ -91,12 +91,8 @@ def draw_spectrum(axes: Axes, result: Findings) -> None:
 def draw_plane(axes: Axes, result: Findings) -> None:
     """The events in the first two observables, coloured by class, under the contours of Eq. 9."""
     found, classifier = result.diagnostics, result.classifier
-    x, y, contents, expected = (
-        found.plane_x,
-        found.plane_y,
-        found.plane_contents,
-        found.plane_expected,
-    )
+    x, y = found.plane_x, found.plane_y
+    contents, expected = found.plane_contents, found.plane_expected
     assert x is not None and y is not None and contents is not None and expected is not None
     area = np.outer(np.diff(x), np.diff(y))
     density, expected = np.ma.masked_less_equal(contents / area, 0).T, (expected / area).T

@@ -13,7 +13,7 @@ from impaqmd.recon.spectrum.normalisation import refuse_matched
 _THINNING = 4
 """Quantiles are interpolated between every so many points of the table of b."""
 _HALF_TRUST = 0.2
-"""At this residual of the fit, the later observables count for half."""
+"""At this residual of the fit, the later observables count for half. By hand."""
 
 
 def posterior_batches(result: Findings, rows: Rows) -> Stream:

@@ -22,15 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result(Findings):
-    """Centrality classes and their distributions of b.
-
-    >>> n = np.random.default_rng(0).poisson(200 * np.exp(-3 * np.linspace(0, 1, 20_000)))
-    >>> result = impaqmd.reconstruct({"n": n}, complete=True, b_max=12, cuts=[100])
-    >>> round(result.classes[0].b_mean), round(result.distribution("n < 30").mean)
-    (4, 11)
-    >>> impaqmd.load(result.save("classes")).predict({"n": [150, 50]})["class"].tolist()
-    [0, 1]
-    """
+    """Centrality classes and their distributions of b, as `impaqmd.reconstruct` returns them."""
 
     def predict(
         self, data: Any, *, level: float = 0.68, keep: Sequence[str] = ()

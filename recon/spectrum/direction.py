@@ -10,7 +10,7 @@ from impaqmd.recon.spectrum.window import Window
 
 _CROWDED = 0.7
 """The central half of the events spans less than this share of what the peripheral half does. In
-generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more."""
+generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more. By hand."""
 
 
 def directions(data: Events | Histogram, options: Options, metadata: Metadata | None) -> list[bool]:

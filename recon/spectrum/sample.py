@@ -11,9 +11,9 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block, tally
 from impaqmd.recon.read.data import Events, Histogram
 
-NARROW_BINS = 1024
+NARROW_BINS = 1024  # By hand.
 NOMINAL_EVENTS = 1e5
-"""The weight in the fit of a histogram that gives neither an event count nor errors."""
+"""The weight in the fit of a histogram that gives neither an event count nor errors. By hand."""
 
 
 @dataclass(frozen=True)

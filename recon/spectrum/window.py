@@ -9,11 +9,11 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.sample import Sample
 
-FEWEST_BINS = 9
+FEWEST_BINS = 9  # By hand.
 _LEAST = 20
-"""Events in a fitted cell."""
+"""Events in a fitted cell. By hand."""
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
-"""Bins of the first observable and slices of the others, by the number of observables."""
+"""Bins of the first observable and slices of the others, by the number of observables. By hand."""
 _PAIRS = 1 << 17
 
 

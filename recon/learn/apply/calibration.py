@@ -21,10 +21,10 @@ from impaqmd.recon.read.events import check_not_negative, weights_column
 from impaqmd.recon.read.selection import Selection
 from impaqmd.recon.read.sources import EventSource
 
-FEWEST_EVENTS = 200
+FEWEST_EVENTS = 200  # By hand.
 _LEAST_NOISE = 0.75
 """Intervals shrink no further, since the nucleons' positions blur b in any physics. For data that
-plainly differ, they do not shrink at all."""
+plainly differ, they do not shrink at all. By hand."""
 _STEADY_SHARE = 0.4
 """Of the variance of b, for a spectrum. Its blocks show counting noise, which is only the rest.
 The number is that of our generator, between the paper's four parameter sets."""

@@ -21,17 +21,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FEWEST = 10
-"""Held-out events that a class's distribution is drawn from."""
+"""Held-out events that a class's distribution is drawn from. By hand."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classes(Sorted):
-    """Classes of the events that `predict` was given, most central first.
-
-    Example:
-        found = impaqmd.classify(model, "run.parquet", calibrate="centrality", percentiles=[10, 20])
-        found.distributions[0].mean
-    """
+    """Classes of the events that `predict` was given, most central first."""
 
     def table(self) -> "pd.DataFrame":
         """A row for each class, as in classes.csv. Lengths are in fm."""

@@ -21,7 +21,7 @@ from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result
 
 _MOST_BEYOND = 0.03
-"""The share of the data that may have a b beyond the model's range."""
+"""The share of the data that may have a b beyond the model's range. By hand."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -18,11 +18,11 @@ from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.read.sources import EventSource
 
 CURE = "train through the data's detector, or add --calibrate"
-_MOST_OUTSIDE = 0.1
+_MOST_OUTSIDE = 0.1  # The share of events beyond the training range. By hand.
 PLAIN, NOTABLE = 1.1, 0.4
 """Shifts from the ridge, in standard deviations of one event. Other forces and cross-sections
 mostly lie between the two, and bias b by 0.2 fm. So does a loss of 10% of the particles, which
-biases it by 0.6 fm: only our own runs can be known to have no such loss."""
+biases it by 0.6 fm: only our own runs can be known to have no such loss. By hand."""
 _COMPARED, _SLICES = 4096, 20
 
 

@@ -17,7 +17,7 @@ from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
 from impaqmd.recon.read.sources import EventSource
 
-_NETWORKS = 2
+_NETWORKS = 2  # By hand.
 
 
 class BestRegressor(Regressor):
@@ -29,8 +29,9 @@ class BestRegressor(Regressor):
         validation: The share of events that is held out, up to 50,000.
         seed: Of that choice, and of the learners.
 
-    Example:
-        model = BestRegressor().fit(events, events["b"])
+    >>> b = np.linspace(0, 8, 500)
+    >>> impaqmd.BestRegressor(rounds=60).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
+    array([4.])
     """
 
     kind = "best"

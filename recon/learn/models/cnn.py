@@ -18,7 +18,7 @@ from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 from impaqmd.recon.read.sources import EventSource
 
-_PATIENCE, _SMALLEST_SIDE, _SCALING_EVENTS = 4, 10, 1024
+_PATIENCE, _SMALLEST_SIDE, _SCALING_EVENTS = 4, 10, 1024  # By hand.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -33,8 +33,7 @@ class CNNRegressor(Regressor):
         validation: The share of events that is held out, up to 50,000.
         seed: Of that choice, and of the learner.
 
-    Example:
-        model = CNNRegressor(rounds=5).fit(events, events["b"])
+    >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
 
     kind = "cnn"

@@ -15,9 +15,9 @@ from impaqmd.recon.learn.inputs.held_out import Sample
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
-_PATIENCE, _BATCH, _BLOCK = 8, 256, 4096
+_PATIENCE, _BATCH, _BLOCK = 8, 256, 4096  # By hand.
 _ROUND_EVENTS = 20_000, 200_000
-"""A round is an epoch, but small samples are repeated, and large ones taken in parts."""
+"""A round is an epoch, but small samples are repeated, and large ones taken in parts. By hand."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,8 +32,9 @@ class ANNRegressor(Regressor):
         validation: The share of events that is held out, up to 50,000.
         seed: Of that choice, and of the learner.
 
-    Example:
-        model = ANNRegressor(layers=(32, 32)).fit(events, events["b"])
+    >>> b = np.linspace(0, 8, 500)
+    >>> impaqmd.ANNRegressor(rounds=10).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
+    array([4.])
     """
 
     kind = "ann"

@@ -14,7 +14,7 @@ from impaqmd.recon.learn.inputs.held_out import Sample
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
-_PATIENCE = 30
+_PATIENCE = 30  # By hand.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -29,9 +29,9 @@ class LightGBMRegressor(Regressor):
         validation: The share of events that is held out, up to 50,000.
         seed: Of that choice, and of the learner.
 
-    Example:
-        model = LightGBMRegressor(features=["spectrum"]).fit(events, events["b"])
-        b, width = model.predict(others, return_std=True)
+    >>> b = np.linspace(0, 8, 500)
+    >>> impaqmd.LightGBMRegressor().fit(100 - 10 * b[:, None], b).predict([[60]]).round()
+    array([4.])
     """
 
     kind = "lightgbm"
