@@ -31,7 +31,6 @@ _GOOD_RESIDUAL = 0.025  # Below it, no more is pooled. By hand.
 _LATER_RESIDUAL, _FEWEST_LATER = 0.18, 150
 """With this residual over the cells or more, the later observables count as only so many events. By
 hand."""
-_MOST_BEYOND = 0.25  # Of the anchor, beyond an upper limit. By hand.
 _DISCRETE_BELOW, _MOST_DISCRETE = 100, 2000
 """The largest counts for which the discrete kernel is tried, and allowed. By hand."""
 _PAST_THE_KNEE, _TAIL, _TAIL_SHARE = 0.015, (0.003, 0.03), 0.7
@@ -155,8 +154,7 @@ def _fit_share(
             fit = _resolved(rival)
     if spectrum.limited:
         p = spectrum.cells.probabilities(family, fit.local)[0]
-        beyond = min(float(p @ node_weights(len(p))), _MOST_BEYOND * window.anchor)
-        window = replace(window, beyond=beyond)
+        window = replace(window, beyond=float(p @ node_weights(len(p))))
         fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
     return window, refit(fit, trust=likelihood.trust / _excess(fit))
 

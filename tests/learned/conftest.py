@@ -4,6 +4,12 @@ import impaqmd
 from learned import linear
 
 
+@pytest.fixture
+def run():
+    """The settings of every event that these tests simulate."""
+    return {"projectile": "12C", "target": "12C", "energy": 120, "time": 60, "seed": 1}
+
+
 @pytest.fixture(scope="session")
 def model():
     return impaqmd.train(linear.events(30_000, 1), model="lightgbm", features=linear.NAMES)

@@ -2,14 +2,14 @@
 
 import json
 import shutil
+from hashlib import sha256
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import uproot
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.cli import main
@@ -19,7 +19,7 @@ from learned import linear
 STORED = Path(__file__).with_name("model-format-1")
 
 
-def test_from_a_foreign_table_to_classes_with_odd_names(tmp_path, monkeypatch):
+def test_from_a_foreign_table_to_classes_with_odd_names(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
     names = {"b": "bimp", "n": "<script>", "et": "=1+1", "z": "$z^$"}
     linear.events(3000, 1).rename(columns=names).to_csv("known.csv", sep=";", index=False)
@@ -39,8 +39,7 @@ def test_from_a_foreign_table_to_classes_with_odd_names(tmp_path, monkeypatch):
         data.bimp.groupby(found["class"]).mean(), abs=0.15
     )
     assert classes.b_mean.tolist() == pytest.approx([4 / 3, 4, 20 / 3], abs=0.3)
-    run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 1}
-    assert impaqmd.Settings(**run, b_table="b-classes/class_0.csv").stored()["b_table"]
+    assert impaqmd.Settings(**run, events=1, b_table="b-classes/class_0.csv").stored()["b_table"]
     for report in ("model", "why"):
         assert "<script>" not in Path(report, "report.html").read_text()
     for table in ("importance", "pearson"):
@@ -125,27 +124,31 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path):
         shutil.copy(STORED / name, copy)
 
 
-_PLACES = [
-    (key, inner)
-    for key, value in json.loads((STORED / "model.json").read_text()).items()
-    for inner in [None, *(value if isinstance(value, dict) else ())]
-]
+def test_an_edited_model_is_refused(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "model")
+    stored = json.loads((copy / "model.json").read_text())
+    (copy / "model.json").write_text(json.dumps(stored | {"b_range": [0, 7]}))
+    with pytest.raises(impaqmd.InputError, match="damaged"):
+        impaqmd.load(copy)
 
 
-@settings(
-    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
-)
-@given(st.sampled_from(_PLACES), st.sampled_from([None, -1, 0, "x", "ann", [], {}, [1], {"a": 1}]))
-def test_any_edit_of_a_model_gives_its_answer_or_one_line(tmp_path, fresh, place, value):
-    copy = shutil.copytree(STORED, tmp_path / "model", dirs_exist_ok=True)
-    stored, (key, inner) = json.loads((copy / "model.json").read_text()), place
-    stored[key] = value if inner is None else stored[key] | {inner: value}
-    (copy / "model.json").write_text(json.dumps(stored))
-    try:
-        found = impaqmd.predict(copy, fresh[:20])
-    except impaqmd.InputError:
-        return
-    assert found.equals(impaqmd.predict(STORED, fresh[:20]))
+def test_any_edit_under_a_new_checksum_gives_finite_b_or_one_line(tmp_path, fresh):
+    copy, refused = shutil.copytree(STORED, tmp_path / "model"), []
+    sound = json.loads((copy / "model.json").read_text())
+    del sound["checksum"]
+    for (key, old), value in product(sound.items(), [None, -1, "ann", [], [1], [1, 0], {"a": 1}]):
+        for new in [value, *(old | {inner: value} for inner in (old if type(old) is dict else ()))]:
+            stored = sound | {key: new}
+            checksum = sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
+            (copy / "model.json").write_text(json.dumps(stored | {"checksum": checksum}))
+            try:
+                found = impaqmd.predict(copy, fresh[:20])
+            except impaqmd.InputError as error:
+                refused.append(key)
+                assert "\n" not in str(error)
+            else:
+                assert np.isfinite(found).all(axis=None), (key, new)
+    assert "features" in refused and "seconds" not in refused
 
 
 def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):

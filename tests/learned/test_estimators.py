@@ -96,8 +96,7 @@ def test_without_jax_one_line_says_how_to_get_it(monkeypatch):
         impaqmd.CNNRegressor().fit(np.eye(100), np.arange(100))
 
 
-def test_our_tables_never_show_what_a_detector_cannot_see():
-    run = {"projectile": "12C", "target": "12C", "energy": 120, "time": 60, "seed": 1}
+def test_our_tables_never_show_what_a_detector_cannot_see(run):
     table = impaqmd.simulate(**run, events=400, fragments=True, spectrum=True)
     hidden = table.assign(collisions=table.b * 3)
     for model in (

@@ -11,6 +11,8 @@ from samples import ROOT
 
 def test_quick_reproduction_makes_every_table_and_figure(tmp_path):
     environment = os.environ | {"IMPAQMD_SAMPLES": str(tmp_path / "samples")}
+    # The second network then reuses the first one's compiled steps.
+    environment["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path / "jax")
     script = ROOT / "scripts" / "reproduce_learning.py"
     subprocess.run([sys.executable, script, "--quick", "-o", tmp_path], env=environment, check=True)
     made = {path.name for path in tmp_path.iterdir()}

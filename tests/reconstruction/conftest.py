@@ -4,6 +4,12 @@ import impaqmd
 from reconstruction import known
 
 
+@pytest.fixture
+def run():
+    """The settings of every event that these tests simulate. This system did not set the blur."""
+    return {"projectile": "28Si", "target": "28Si", "energy": 200, "seed": 1}
+
+
 @pytest.fixture(scope="session")
 def table():
     """Integer n, as a detector counts it."""

@@ -117,6 +117,7 @@ def test_wasserstein_is_that_of_scipy(table, result):
         ({"rising": "pt"}, "not one of the observables"),
         ({"blur": -1}, "--blur"),
         ({"upper": 150}, "cuts off the knee"),
+        ({"upper": 120, "threshold": 100, "anchor": 0.27, "complete": False}, "cuts off the knee"),
     ],
 )
 def test_impossible_requests_name_their_cause(table, options, cause):

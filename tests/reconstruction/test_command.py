@@ -139,7 +139,9 @@ def test_bad_data_get_one_line_and_no_folder(table, tmp_path, capsys, spoil, cau
 
 
 def test_a_report_takes_further_sections(table, tmp_path):
-    result = impaqmd.reconstruct(table, observables=["n", "pt", "other"], complete=True, classes=3)
+    result = impaqmd.reconstruct(
+        table[:20_000], observables=["n", "pt", "other"], complete=True, classes=3
+    )
     result.save(tmp_path / "r", sections=[Section("More <b>", ["text"], [["a"], ["1"]])])
     assert "<h2>More &lt;b&gt;</h2>" in (tmp_path / "r" / "report.html").read_text()
     assert (tmp_path / "r" / "class_0.csv").read_text().startswith("b_over_b_max,density")

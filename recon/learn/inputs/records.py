@@ -24,6 +24,8 @@ class Trained(BaseEstimator):
 
     kind: ClassVar[str]
     """Its name for `--model`."""
+    mark: ClassVar[str]
+    """A name in the `state_` of this kind, and of no other."""
     features_: Features
     named_: bool
     """Whether its features are columns with names, or only the places in an array."""

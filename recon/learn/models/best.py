@@ -34,7 +34,7 @@ class BestRegressor(Regressor):
     array([4.])
     """
 
-    kind = "best"
+    kind, mark = "best", "shares"
 
     def default_features(self, source: EventSource) -> Sequence[str]:
         return measurable(source)

@@ -36,7 +36,7 @@ class CNNRegressor(Regressor):
     >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
 
-    kind = "cnn"
+    kind, mark = "cnn", "filters0"
     rounds: int = 10
     learning_rate: float = 0.01
 

@@ -113,9 +113,10 @@ def _outputs(weights: Weights, batches: Any) -> Any:
 
 def outputs(weights: Weights, images: Array) -> Array:
     """The trained network's output for images of shape (events, side, side)."""
-    parts, size = [np.empty(0, np.float32)], BATCH * (_STEPS if len(images) > 4 * BATCH else 1)
-    for start in range(0, len(images), size):
-        some = images[start : start + size]
+    parts, start = [np.empty(0, np.float32)], 0
+    while start < len(images):
+        size = BATCH * (_STEPS if len(images) - start > 4 * BATCH else 1)
+        some, start = images[start : start + size], start + size
         full = np.resize(some, (size // BATCH, BATCH, *images.shape[1:]))
         parts.append(np.ravel(_outputs(weights, full))[: len(some)])
     return np.concatenate(parts)

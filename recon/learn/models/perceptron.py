@@ -37,7 +37,7 @@ class ANNRegressor(Regressor):
     array([4.])
     """
 
-    kind = "ann"
+    kind, mark = "ann", "matrix0"
     rounds: int = 100
     learning_rate: float = 0.002
     layers: Sequence[int] = (64, 64)

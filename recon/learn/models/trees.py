@@ -34,7 +34,7 @@ class LightGBMRegressor(Regressor):
     array([4.])
     """
 
-    kind = "lightgbm"
+    kind, mark = "lightgbm", "trees"
     learning_rate: float = 0.1
     leaves: int = 16
 

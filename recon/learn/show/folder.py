@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -91,7 +91,19 @@ def _model(stored: dict[str, Any], folder: Path, kinds: Mapping[str, Any]) -> Tr
     model.domain_ = Domain((low, high), arrays["low"], arrays["high"], stored["training"])
     model.held_out_ = HeldOut(**_starting("held_out_", arrays))
     model.background_, model.seconds_ = arrays["background"], stored["seconds"]
-    return model.complete()
+    if not all(_soundness(model.complete())):
+        raise ValueError("its parts do not fit together")
+    return model
+
+
+def _soundness(model: Trained) -> Iterator[Any]:
+    """What must hold for `predict` to give numbers."""
+    features, origin = model.features_, model.domain_.origin
+    yield model.mark in model.state_ and model.background_.shape[1] == model.n_features_in_
+    yield model.get_params()["rounds"] > 0
+    yield len(features.parts) == len(model.domain_.low) and all(map(str.strip, features.names))
+    yield model.domain_.b_range[0] <= model.domain_.b_range[1] and origin["events"] > 0
+    yield all(isinstance(origin[name] or {}, dict) for name in ("settings", "geometry", "units"))
 
 
 def _starting(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
