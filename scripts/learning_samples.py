@@ -81,7 +81,7 @@ QUICK = Samples(
     minimum_bias_events=3000,
     mst_events=400,
     modes=("SM-I", "HM-F"),
-    changes={"projectile": "40Ca", "target": "40Ca", "time": 50},
+    changes={"projectile": "58Ni", "target": "58Ni", "time": 70},
 )
 
 if __name__ == "__main__":
