@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import mode
+from typing import NamedTuple
 
 from impaqmd.errors import InputError
 
@@ -18,6 +19,16 @@ _SUFFIXES = {
     ".yml": "hepdata",
     ".json": "hepdata",
 }
+
+
+class Place(NamedTuple):
+    """A file that the user has named."""
+
+    path: Path
+    inside: str | None
+    """The object or column that is named after a colon."""
+    kind: str
+    """root, parquet, yoda, hepdata or text."""
 
 
 def plain(name: str) -> str:
@@ -93,7 +104,7 @@ def _split(data: str | os.PathLike[str]) -> tuple[Path, str | None]:
     raise InputError(f"{text} does not exist")
 
 
-def places_of(data: Iterable[str | os.PathLike[str]]) -> list[tuple[Path, str | None]]:
+def places_of(data: Iterable[str | os.PathLike[str]]) -> list[Place]:
     """Each `FILE` or `FILE:OBJECT`. If one alone names its object, that holds for all."""
     places = [_split(item) for item in data]
     named = {inside for _, inside in places if inside}
@@ -102,11 +113,11 @@ def places_of(data: Iterable[str | os.PathLike[str]]) -> list[tuple[Path, str | 
     resolved = [(path.resolve(), inside) for path, inside in places]
     if len(set(resolved)) < len(resolved):
         raise InputError(f"{mode(resolved)[0]} is given twice: its events would count twice")
-    return places
+    return [Place(path, inside, _kind_of(path)) for path, inside in places]
 
 
-def kind_of(path: Path) -> str:
-    """root, parquet, yoda, hepdata or text: by how the file begins, or else by its suffix."""
+def _kind_of(path: Path) -> str:
+    """By how the file begins, or else by its suffix."""
     try:
         with path.open("rb") as file:
             start = file.read(5)

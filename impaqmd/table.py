@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 GROUP_BYTES = 2 << 20
 """The size in memory of a row group, which bounds what writing and reading hold."""
 
+BATCH_ROWS, _BATCH_BYTES = 1 << 18, 8 << 20
+"""The most that a batch holds, of a table in memory or in a ROOT file."""
 _BATCH_VALUES = 1 << 17
 
 
@@ -133,6 +135,11 @@ def to_batch(
     fields = [pa.field(name, x.type, False) for name, x in zip(columns, arrays, strict=True)]
     batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
     return batch if keep is None or keep.all() else batch.take(_arrow(np.flatnonzero(keep)))
+
+
+def rows_per_batch(table: pa.Table) -> int:
+    """How many rows like these to take at a time: fewer where they hold lists."""
+    return min(BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1) + 1)
 
 
 def write_table(

@@ -1,10 +1,10 @@
 """ROOT files through uproot, and their TTrees and RNTuples as streams of Arrow batches."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,11 @@ import uproot
 
 from impaqmd.errors import InputError
 from impaqmd.names import choose_object
+from impaqmd.table import rows_per_batch
 
 TREES = ("TTree", "TNtuple", "ROOT::RNTuple")
+_FIRST_ROWS = 2**12
+"""Entries that are read before their size is known."""
 
 
 @contextmanager
@@ -54,51 +57,32 @@ def is_tree(thing: Any) -> bool:
     return hasattr(thing, "num_entries") and hasattr(thing, "iterate")
 
 
-class Tree:
-    """Only the branches that are asked for are read."""
+def branch_paths(tree: Any) -> dict[str, str]:
+    """Each branch's path, by its short name; or by its dotted path where the short one recurs."""
+    paths = tree.keys()
+    short = [path.rpartition("/")[2] for path in paths]
+    uses = Counter(short)
+    return {
+        name if uses[name] == 1 else path.replace("/", "."): path
+        for name, path in zip(short, paths, strict=True)
+    }
 
-    def __init__(self, tree: Any, label: str, place: tuple[Path, str] | None = None) -> None:
-        """With a `place`, the file is opened anew to be read: a thousand are not all held open."""
-        self.label, self.rows = label, int(tree.num_entries)
-        self._tree, self.place = None if place else tree, place
-        paths = tree.keys()
-        short = [path.rpartition("/")[2] for path in paths]
-        uses = Counter(short)
-        self._paths = {
-            name if uses[name] == 1 else path.replace("/", "."): path
-            for name, path in zip(short, paths, strict=True)
-        }
-        self.names = tuple(self._paths)
 
-    @classmethod
-    def in_file(cls, path: Path, inside: str | None) -> Self:
-        """The tree that `inside` names, or the only one."""
-        with open_root(path) as file:
-            name, _ = choose_in_root(file, path, inside, TREES)
-            return cls(file[name], f"{path}:{name}", (path, name))
-
-    def batches(self, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
-        """These branches, at most `rows` entries at a time."""
-        if self.place is None:
-            with _reading(self.label):
-                yield from self._batches(self._tree, names, rows)
-        else:
-            with open_root(self.place[0]) as file:
-                yield from self._batches(file[self.place[1]], names, rows)
-
-    def _batches(self, tree: Any, names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
-        branches = {name: tree[self._paths[name]] for name in names}
+def read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[pa.RecordBatch]:
+    """The branches at these paths, as named columns. No other branch is read."""
+    with _reading(label):
+        branches = {name: tree[path] for name, path in paths.items()}
         # Steps end where the file's own blocks do, so that few are unpacked twice.
         if hasattr(tree, "common_entry_offsets"):
-            ends = branches[names[0]].entry_offsets
+            ends = next(iter(branches.values())).entry_offsets
         else:
             ends = [cluster.num_first_entry for cluster in tree.cluster_summaries]
-        start = 0
-        for end in map(int, [*ends, self.rows]):
-            if end - start >= rows or start < end == self.rows:
-                columns = {name: _column(branch, start, end) for name, branch in branches.items()}
-                yield from pa.table(columns).to_batches(rows)
-                start = end
+        start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
+        for end in map(int, [*ends, entries]):
+            if end - start >= step or start < end == entries:
+                table = pa.table({name: _column(x, start, end) for name, x in branches.items()})
+                start, step = end, rows_per_batch(table)
+                yield from table.to_batches(step)
 
 
 def _column(branch: Any, start: int, stop: int) -> pa.Array:

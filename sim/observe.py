@@ -14,7 +14,7 @@ from impaqmd.checks import whole
 from impaqmd.errors import InputError
 from impaqmd.fingerprint import fingerprint
 from impaqmd.metadata import FORMAT, KEY, Metadata, event_count
-from impaqmd.names import kind_of, places_of
+from impaqmd.names import Place, places_of
 from impaqmd.output import PathLike
 from impaqmd.progress import note, progress
 from impaqmd.sim.detector import observables
@@ -77,22 +77,22 @@ def observe(
     given = {"projectile": projectile, "target": target, "energy": energy, "frame": frame}
     with ExitStack() as stack:
         if output is not None:
-            inputs = [path for path, _ in places]
+            inputs = [place.path for place in places]
             inputs += [Path(acceptance)] if isinstance(acceptance, str | os.PathLike) else []
             draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
         metadata: Metadata = {}
         if _is_ours(data, places):
-            stored = Stored([path for path, _ in places] or data)
+            stored = Stored([place.path for place in places] or data)
             for name, value in (given | {"columns": columns, "unit": unit}).items():
                 if value is not None:
                     raise InputError(f"{stored.label} carries its settings: leave out --{name}")
             batches = _of_stored(stored, detector, spectrum, seed, metadata)
         else:
-            blocks = read_blocks(places or [(data, None)], columns, unit)
+            blocks = read_blocks(places or [data], columns, unit)
             batches = _of_others(blocks, given, detector, spectrum, seed, metadata)
         first = next(batches, None)
         if first is None:
-            raise InputError(f"{places[0][0] if places else 'the DataFrame'} holds no events")
+            raise InputError(f"{places[0].path if places else 'the DataFrame'} holds no events")
         batches = (_like(batch, first.schema) for batch in chain([first], batches))
         if output is None:
             table = pa.Table.from_batches(batches)
@@ -109,10 +109,10 @@ def _listed(data: Any) -> list[Any]:
     return items
 
 
-def _is_ours(data: Any, places: Sequence[tuple[Path, str | None]]) -> bool:
+def _is_ours(data: Any, places: Sequence[Place]) -> bool:
     if not places:
         return KEY in data.attrs
-    return any(kind_of(path) == "parquet" and read_metadata(path) for path, _ in places)
+    return any(kind == "parquet" and read_metadata(path) for path, _, kind in places)
 
 
 def _like(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -125,15 +125,15 @@ def _of_stored(
     stored: Stored, detector: Detector | None, spectrum: bool, seed: int | None, metadata: Metadata
 ) -> Iterator[pa.RecordBatch]:
     """The same numbers as `simulate` gives with this detector. It fills `metadata`."""
-    settings = stored.settings
+    settings, rows = stored.settings, stored.metadata["rows"]
     before = settings.get("acceptance") and Detector.load(settings["acceptance"])
     detector = detector or before
     if seed not in (None, settings["seed"]):
         raise InputError(f"{stored.label} carries its settings: leave out --seed")
     generated = event_count(stored.metadata["ranges"])
-    if stored.rows != stored.metadata["rows"]:
+    if stored.table.rows != rows:
         raise InputError(f"{stored.label} has lost rows: observe the whole run, and select after")
-    if stored.rows < generated and detector != before:
+    if rows < generated and detector != before:
         raise InputError(
             f"{stored.label} lacks the events that missed its own trigger, which another detector "
             "might record: simulate with --fragments and no --acceptance"
@@ -143,9 +143,9 @@ def _of_stored(
     metadata |= stored.metadata | _described(units)
     metadata["settings"] = settings | changed | {"spectrum": bool(spectrum)}
     ours = (*LISTS, *observables.COLUMNS, "spectrum")
-    kept = [name for name in stored.schema.names if name not in ours]
+    kept = [name for name in stored.table.names if name not in ours]
     dtype = np.float64 if settings.get("precision") == "double" else np.float32
-    with progress("Observing", stored.rows) as advance:
+    with progress("Observing", rows) as advance:
         for fragments, batch in stored.chunks(kept):
             observed, fired = record(
                 fragments,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.metadata import FORMAT, Metadata
 from impaqmd.names import matches
@@ -18,7 +19,6 @@ from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result

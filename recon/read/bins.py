@@ -84,45 +84,6 @@ def span_of(text: str) -> tuple[float, float] | None:
     return None
 
 
-def from_uhi(histogram: Any, label: str) -> Bins:
-    """From an object with the UHI protocol: of hist, boost-histogram, uproot or PyROOT."""
-    if getattr(histogram.kind, "value", histogram.kind) != "COUNT":
-        raise InputError(f"{label} is a profile of means, not a histogram of events")
-    edges, names = [], []
-    for axis in histogram.axes:
-        cells = np.array(list(axis))
-        if cells.dtype.kind not in "iuf":
-            raise InputError(f"{label} has an axis of labels, not of numbers")
-        if cells.ndim == 1 and np.any(np.diff(cells) != 1):
-            raise InputError(f"{label} has an axis of categories, not of consecutive integers")
-        points = cells.ndim == 1
-        edges.append(
-            np.r_[cells, cells[-1] + 1] - 0.5 if points else np.r_[cells[:, 0], cells[-1, 1]]
-        )
-        names.append(getattr(axis, "name", "") or getattr(axis, "label", "") or "")
-    flows = [
-        (getattr(axis.traits, "underflow", False), getattr(axis.traits, "overflow", False))
-        for axis in histogram.axes
-    ]
-    options = {"flow": True} if np.any(flows) else {}
-    variances = histogram.variances(**options)
-    values = np.asarray(histogram.values(**options), float)
-    # Without stored weights, UHI offers the values as their own variances, even after a scaling.
-    guessed = variances is None or (np.array_equal(variances, values) and not are_counts(values))
-    return Bins(
-        label=label,
-        names=tuple(names),
-        edges=tuple(
-            np.r_[[-np.inf] * under, axis, [np.inf] * over]
-            for axis, (under, over) in zip(edges, flows, strict=True)
-        ),
-        values=values,
-        variances=None if guessed else np.asarray(variances, float),
-        contents="counts",
-        weighted=variances is None,
-    )
-
-
 def from_rows(
     label: str,
     names: Sequence[str],

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.names import listing, matches, plain
 from impaqmd.progress import progress
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.read.selection import Selection
-from impaqmd.recon.read.sources import EventSource
 
 OWN_OBSERVABLES = ("multiplicity", "pt_total")
 """What our own tables are read for, unless the user names others."""

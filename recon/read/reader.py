@@ -1,8 +1,8 @@
 """From what a user has, in a file or in memory, to `Events` or a `Histogram`.
 
-files, memory > sources (tables) > events          with selection
-                                 > tabulated > bins > histogram
-              > root, yoda, hepdata ------------^
+locate > a table (impaqmd.columns) > events, with selection
+                                   > formats/tabulated > bins > histogram
+       > the other formats/ -----------------------------^
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.checks import check_text
+from impaqmd.columns import EventSource, MemorySource, join
 from impaqmd.errors import InputError
 from impaqmd.names import listed
-from impaqmd.recon.read import tabulated
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.events import read_events
+from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.histogram import to_histogram
 from impaqmd.recon.read.locate import locate
 from impaqmd.recon.read.selection import Selection
-from impaqmd.recon.read.sources import EventSource, MemorySource, join
 
 Contents = Literal["events", "counts", "density"]
 

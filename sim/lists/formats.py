@@ -1,13 +1,13 @@
 """Which reader takes a file of particles that we did not write."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from impaqmd.columns import open_table
 from impaqmd.errors import InputError
-from impaqmd.names import kind_of
+from impaqmd.names import Place
 from impaqmd.sim.lists.block import Block, Lines
-from impaqmd.sim.lists.measured import open_table, read_measured
+from impaqmd.sim.lists.measured import read_measured
 from impaqmd.sim.lists.oscar import read_1997, read_2013
 from impaqmd.sim.lists.urqmd import read_urqmd
 from impaqmd.text import open_text
@@ -23,23 +23,23 @@ _READERS = {
 
 
 def read_blocks(
-    places: Sequence[tuple[Any, str | None]],
+    sources: Sequence[Place | Any],
     columns: Mapping[str, str] | Sequence[str] | None,
     unit: str | None,
 ) -> Iterator[Block]:
     """The events of each file or DataFrame in turn. `columns` and `unit` are for tables."""
-    for source, inside in places:
-        if isinstance(source, Path) and kind_of(source) not in ("parquet", "root"):
-            with open_text(source) as file:
-                lines = Lines(file, source)
+    for source in sources:
+        if isinstance(source, Place) and source.kind not in ("parquet", "root"):
+            with open_text(source.path) as file:
+                lines = Lines(file, source.path)
                 first = next(iter(lines), "").strip()
                 reader = next((_READERS[k] for k in _READERS if first.upper().startswith(k)), None)
                 if reader:
                     yield from reader(first, lines)
                     continue
                 if "OSC1999A" in first[:20]:
-                    raise InputError(f"{source} is a collision history: give final particle lists")
-        yield from read_measured(open_table(source, inside), _pairs(columns), _unit(unit))
+                    raise lines.error("this is a collision history: give final particle lists")
+        yield from read_measured(open_table(source), _pairs(columns), _unit(unit))
 
 
 def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:

@@ -1,28 +1,19 @@
 """Tables of measured particles: a row for each particle, or for each event with lists in it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from impaqmd.columns import EventSource
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.names import find_column, kind_of, listing, matches
-from impaqmd.sim.lists.block import (
-    BLOCK_EVENTS,
-    BLOCK_PARTICLES,
-    GEV,
-    MOST_PARTICLES,
-    Block,
-    checked,
-    identified,
-)
-from impaqmd.table import open_tables
-from impaqmd.text import TextTable, to_numbers
+from impaqmd.names import listing, matches
+from impaqmd.sim.lists.block import GEV, MOST_PARTICLES, Block, checked, identified
+from impaqmd.text import to_numbers
 
 ROLES = {
     "run": ("run",),
@@ -45,36 +36,9 @@ _OF_EVENT = ("run", "event", "b", "weight")
 Arrays = dict[str, NDArray[Any]]
 
 
-class Table(NamedTuple):
-    """Columns that can be streamed."""
-
-    label: str
-    names: Sequence[str]
-    batches: Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
-
-
-def open_table(source: Any, tree: str | None = None) -> Table:
-    """A DataFrame, or a Parquet, ROOT or text file."""
-    if not isinstance(source, Path):
-        frame = source.rename(columns=str)
-        return Table(
-            "the DataFrame",
-            list(frame.columns),
-            lambda names: iter(pa.table(frame[list(names)]).to_batches(BLOCK_PARTICLES)),
-        )
-    if (kind := kind_of(source)) == "parquet":
-        tables = open_tables(source)
-        return Table(str(source), tables.schema.names, tables.batches)
-    if kind == "root":
-        from impaqmd.trees import Tree
-
-        found = Tree.in_file(source, tree)
-        return Table(found.label, found.names, lambda names: found.batches(names, BLOCK_EVENTS))
-    text = TextTable(source)
-    return Table(str(source), text.names, text.batches)
-
-
-def read_measured(table: Table, columns: Mapping[str, str], unit: str | None) -> Iterator[Block]:
+def read_measured(
+    table: EventSource, columns: Mapping[str, str], unit: str | None
+) -> Iterator[Block]:
     """`columns` names those whose names are not in `ROLES`; `unit` is that of any with none."""
     names = _roles(table, columns)
     radians = _angle_unit(table, names) if "theta" in names else 1.0
@@ -97,14 +61,14 @@ def read_measured(table: Table, columns: Mapping[str, str], unit: str | None) ->
         yield Block(checked(table.label, offsets, a, z, mass, momentum), of_event)
 
 
-def _roles(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
+def _roles(table: EventSource, columns: Mapping[str, str]) -> dict[str, str]:
     if unknown := [role for role in columns if role not in ROLES]:
         raise InputError(f"--columns takes {listing(ROLES)}, not {unknown[0]!r}")
     names = {}
     for role, known in ROLES.items():
         name = columns.get(role) or next((n for n in known if matches(n, table.names)), None)
         if name:
-            names[role] = find_column(name, table.names, table.label)
+            names[role] = table.find(name)
     chosen = [*_OF_EVENT, "mass"]
     for what, options in (
         ("identity", (("z", "a"), ("pdg",))),
@@ -128,19 +92,21 @@ def _roles(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
     return {role: names[role] for role in chosen if role in names}
 
 
-def _events(table: Table, names: Mapping[str, str]) -> Iterator[tuple[NDArray[np.int64], Arrays]]:
+def _events(
+    table: EventSource, names: Mapping[str, str]
+) -> Iterator[tuple[NDArray[np.int64], Arrays]]:
     """Offsets and columns of whole events. An event may straddle two batches of rows."""
     held: Arrays = {}
     seen, row = [], 0
     keys = [role for role in ("run", "event") if role in names]
-    for batch in table.batches(list(dict.fromkeys(names.values()))):
+    for batch in table.batches(list(names.values())):
         cells = {role: batch[name] for role, name in names.items()}
         if any(pa.types.is_nested(column.type) for column in cells.values()):
             yield _from_lists(table, names, cells, row)
         elif "event" not in names:
             raise InputError(f"{table.label} has no column event: name it by --columns event=NAME")
         elif len(batch):
-            new = {role: to_numbers(cells[role], names[role], table.label, row) for role in cells}
+            new = {role: table.numbers(batch, name) for role, name in names.items()}
             held = {role: np.r_[held[role], new[role]] if held else new[role] for role in new}
             changes = np.any([held[key][1:] != held[key][:-1] for key in keys], axis=0)
             offsets = np.r_[0, np.flatnonzero(changes) + 1]
@@ -163,7 +129,7 @@ def _events(table: Table, names: Mapping[str, str]) -> Iterator[tuple[NDArray[np
         yield offsets, _first_rows(table, held, offsets)
 
 
-def _first_rows(table: Table, values: Arrays, offsets: NDArray[np.int64]) -> Arrays:
+def _first_rows(table: EventSource, values: Arrays, offsets: NDArray[np.int64]) -> Arrays:
     """The particles of whole events, and one value an event of what belongs to the event."""
     result = {role: column[: offsets[-1]] for role, column in values.items()}
     for role in set(_OF_EVENT) & set(values):
@@ -175,7 +141,7 @@ def _first_rows(table: Table, values: Arrays, offsets: NDArray[np.int64]) -> Arr
 
 
 def _from_lists(
-    table: Table, names: Mapping[str, str], cells: Mapping[str, pa.Array], row: int
+    table: EventSource, names: Mapping[str, str], cells: Mapping[str, pa.Array], row: int
 ) -> tuple[NDArray[np.int64], Arrays]:
     values, counts = {}, []
     for role, column in cells.items():
@@ -191,7 +157,7 @@ def _from_lists(
     return np.r_[0, np.cumsum(counts[0])], values
 
 
-def _scale(table: Table, name: str, unit: str | None) -> float:
+def _scale(table: EventSource, name: str, unit: str | None) -> float:
     """From a column's unit to MeV."""
     written = re.search(r"(?i)[kMG]eV", name)
     if not (written or unit):
@@ -199,7 +165,7 @@ def _scale(table: Table, name: str, unit: str | None) -> float:
     return {"k": 1 / GEV, "m": 1.0, "g": GEV}[(written[0] if written else str(unit))[0].lower()]
 
 
-def _angle_unit(table: Table, names: Mapping[str, str]) -> float:
+def _angle_unit(table: EventSource, names: Mapping[str, str]) -> float:
     """In radians. Azimuths go all around the beam, so many of them show their own unit."""
     pair = [names["theta"], names["phi"]]
     if written := re.search(r"(?i)rad|deg|\u00b0", " ".join(pair)):
@@ -216,7 +182,7 @@ def _angle_unit(table: Table, names: Mapping[str, str]) -> float:
 
 
 def _from_angles(
-    table: Table,
+    table: EventSource,
     names: Mapping[str, str],
     values: Arrays,
     a: NDArray[Any],

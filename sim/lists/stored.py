@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from impaqmd.columns import ParquetSource, open_table
 from impaqmd.errors import InputError
-from impaqmd.metadata import KEY
-from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.lists.block import BLOCK_EVENTS
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.table import open_tables
 
 LISTS = tuple(f"fragment_{name}" for name in ("a", "z", "px", "py", "pz"))
 
@@ -22,24 +20,16 @@ class Stored:
     """One run of ours."""
 
     def __init__(self, source: Sequence[Path] | Any) -> None:
-        if isinstance(source, Sequence):
-            tables = open_tables(source)
-            self.label, metadata, self.rows = str(source[0]), tables.metadata, tables.rows
-            self.schema, self._batches = tables.schema, tables.batches
-        else:
-            table = pa.Table.from_pandas(source, preserve_index=False).replace_schema_metadata()
-            self.label, metadata, self.rows = "the DataFrame", source.attrs.get(KEY), len(table)
-            self.schema = table.schema
-            self._batches = lambda columns=None: iter(table.select(columns).to_batches())
-        if metadata is None or not {"event", *LISTS} <= set(self.schema.names):
-            raise InputError(f"{self.label} has no stored fragments: simulate with --fragments")
-        self.metadata, self.settings = metadata, metadata["settings"]
-        nuclei = (Nuclide.named(self.settings[name]) for name in ("projectile", "target"))
-        self.beam = Beam(next(nuclei), next(nuclei), self.settings["energy"])
+        table = ParquetSource(source) if isinstance(source, Sequence) else open_table(source)
+        if table.metadata is None or not {"event", *LISTS} <= set(table.names):
+            raise InputError(f"{table.label} has no stored fragments: simulate with --fragments")
+        self.table, self.label = table, table.label
+        self.metadata, self.settings = table.metadata, table.metadata["settings"]
+        self.beam = Beam.named(*(self.settings[k] for k in ("projectile", "target", "energy")))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[tuple[Fragments, pa.RecordBatch]]:
         """The fragments of a few thousand events at a time, and these columns of theirs."""
-        for whole in self._batches([*columns, *LISTS]):
+        for whole in self.table.batches([*columns, *LISTS]):
             for start in range(0, len(whole), BLOCK_EVENTS // 4):
                 batch = whole.slice(start, BLOCK_EVENTS // 4)
                 a, z, *momentum = (batch[name].flatten().to_numpy() for name in LISTS)

@@ -108,7 +108,7 @@ def _chunks(events: Any, beam: Frame | None) -> Iterator[tuple[Particles, Frame,
         return
     events = [events] if isinstance(events, str | os.PathLike) else events
     stored = Stored(events if hasattr(events, "attrs") else [Path(path) for path in events])
-    weighted = "weight" in stored.schema.names
+    weighted = "weight" in stored.table.names
     for fragments, batch in stored.chunks(["weight" if weighted else "event"]):
         weights = batch["weight"].to_numpy() if weighted else np.ones(len(batch))
         yield Particles.of(fragments), stored.beam, weights

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
-from impaqmd.recon.read import root
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.read.reader import open_events, read, selected
 
@@ -43,7 +42,8 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["e.csv", "de.csv", "e.parquet", "e.root:tree", "e.root:ntuple"])
 def test_every_format_gives_the_same_selected_events(folder, name, monkeypatch):
-    monkeypatch.setattr(root, "BATCH_ROWS", 150)
+    monkeypatch.setattr("impaqmd.trees._FIRST_ROWS", 150)
+    monkeypatch.setattr("impaqmd.table.BATCH_ROWS", 150)
     options = {"truth": "b", "weights": "w", "select": "abs(vz) < 2 && ntracks > 15"}
     events = read(f"{folder}/{name}", observables=["ntracks", "et"], **options)
     right = TABLE[(TABLE.vz.abs() < 2) & (TABLE.ntracks > 15)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.names import listing, matches
 from impaqmd.recon.base.arrays import Array
@@ -19,7 +20,6 @@ from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.read.events import check_not_negative, weights_column
 from impaqmd.recon.read.selection import Selection
-from impaqmd.recon.read.sources import EventSource
 
 FEWEST_EVENTS = 200  # By hand.
 _LEAST_NOISE = 0.75

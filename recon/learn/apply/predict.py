@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
@@ -14,7 +15,6 @@ from impaqmd.recon.learn.apply.classes import Classes, borders, describe
 from impaqmd.recon.learn.apply.target import target_of
 from impaqmd.recon.learn.inputs.domain import CURE, NOTABLE, PLAIN, Comparison, origin_of
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.result.rows import Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.btable import read_b_table
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.read.sources import EventSource
 from impaqmd.recon.response.geometry import Distribution
 from impaqmd.recon.response.matching import LEAST, STEPS, matching_weights, step_of
 from impaqmd.recon.result.findings import Findings

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.metadata import detector_arrays, event_count
 from impaqmd.names import listing
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut
-from impaqmd.recon.read.sources import EventSource
 
 CURE = "train through the data's detector, or add --calibrate"
 _MOST_OUTSIDE = 0.1  # The share of events beyond the training range. By hand.

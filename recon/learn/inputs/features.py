@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
 from impaqmd.names import listing, matches
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.read.sources import EventSource
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from impaqmd.columns import EventSource
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import measurable
 from impaqmd.recon.learn.inputs.held_out import Sample
@@ -15,7 +16,6 @@ from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
-from impaqmd.recon.read.sources import EventSource
 
 _NETWORKS = 2  # By hand.
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from impaqmd.checks import positive
+from impaqmd.columns import EventSource
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
@@ -16,7 +17,6 @@ from impaqmd.recon.learn.inputs.features import SPECTRUM
 from impaqmd.recon.learn.inputs.held_out import Sample
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
-from impaqmd.recon.read.sources import EventSource
 
 _PATIENCE, _SMALLEST_SIDE, _SCALING_EVENTS = 4, 10, 1024  # By hand.
 

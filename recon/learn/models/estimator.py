@@ -12,6 +12,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from impaqmd.checks import real, whole
+from impaqmd.columns import EventSource
 from impaqmd.errors import FitError, InputError
 from impaqmd.names import listed
 from impaqmd.output import PathLike, new_folder
@@ -22,7 +23,6 @@ from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
 from impaqmd.recon.learn.inputs.records import State, Trained
 from impaqmd.recon.learn.show.folder import write_model
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.read.sources import EventSource
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,17 +1,14 @@
 """ROOT files, through uproot: TH1, TH2, TH3, TTree and RNTuple."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
+from impaqmd.columns import EventSource, TreeSource
 from impaqmd.errors import InputError
 from impaqmd.names import matches
 from impaqmd.recon.read.bins import Bins, are_counts
-from impaqmd.recon.read.sources import BATCH_ROWS, EventSource
-from impaqmd.trees import TREES, Tree, choose_in_root, is_tree, open_root
+from impaqmd.trees import TREES, choose_in_root, is_tree, open_root
 
 _HISTOGRAMS = ("TH1", "TH2", "TH3")
 _FULL = {"f4": 2**24, "i4": 2**31 - 1, "i2": 2**15 - 1, "i1": 2**7 - 1}
@@ -23,7 +20,7 @@ def read_root(path: Path, inside: str | None, truth: str | None) -> EventSource 
     with open_root(path) as file:
         name, names = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
         if is_tree(file[name]):
-            return TreeSource(Tree(file[name], f"{path}:{name}", (path, name)))
+            return TreeSource(file[name], f"{path}:{name}", (path, name))
         found = _histogram(file[name], f"{path}:{name}")
         if truth and truth != name and truth in names and not matches(truth, found.names):
             return replace(found, with_truth=_histogram(file[truth], f"{path}:{truth}"))
@@ -32,7 +29,7 @@ def read_root(path: Path, inside: str | None, truth: str | None) -> EventSource 
 
 def from_uproot(thing: Any, label: str) -> EventSource | Bins:
     """From an object that uproot has read."""
-    return TreeSource(Tree(thing, label)) if is_tree(thing) else _histogram(thing, label)
+    return TreeSource(thing, label) if is_tree(thing) else _histogram(thing, label)
 
 
 def _histogram(thing: Any, label: str) -> Bins:
@@ -63,16 +60,3 @@ def _histogram(thing: Any, label: str) -> Bins:
         object_name=str(thing.member("fName")),
         notes=notes,
     )
-
-
-class TreeSource(EventSource):
-    """A TTree or an RNTuple."""
-
-    of_events = True
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree, self.label, self.names, self.rows = tree, tree.label, tree.names, tree.rows
-        self.paths = tree.place[:1] if tree.place else ()
-
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._tree.batches(names, BATCH_ROWS)

@@ -1,20 +1,24 @@
-"""Tables whose columns can be streamed, whatever they are stored in."""
+"""Tables whose columns can be streamed, whatever they are stored in. `open_table` opens one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from statistics import mode
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.names import find_column
-from impaqmd.table import open_tables
+from impaqmd.metadata import KEY
+from impaqmd.names import Place, find_column
+from impaqmd.table import open_tables, rows_per_batch
 from impaqmd.text import TextTable, to_numbers
 
-BATCH_ROWS = 2**18
+if TYPE_CHECKING:
+    import pandas as pd
+
 _LARGEST = 1e15
 """Its square, summed over many events, is still a single-precision number."""
 
@@ -176,6 +180,30 @@ class TextSource(_Mixed):
         return self._table.batches(names)
 
 
+class TreeSource(EventSource):
+    """A TTree or an RNTuple. uproot is imported only for these, since it is slow to load."""
+
+    of_events = True
+
+    def __init__(self, tree: Any, label: str, home: tuple[Path, str] | None = None) -> None:
+        """Given its file and name, it is opened anew to be read: a thousand are not all held."""
+        from impaqmd.trees import branch_paths
+
+        self._tree, self._home, self._branches = None if home else tree, home, branch_paths(tree)
+        self.label, self.names, self.rows = label, tuple(self._branches), int(tree.num_entries)
+        self.paths = home[:1] if home else ()
+
+    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        from impaqmd.trees import open_root, read_branches
+
+        wanted = {name: self._branches[name] for name in names}
+        if self._home is None:
+            yield from read_branches(self._tree, wanted, self.label)
+        else:
+            with open_root(self._home[0]) as file:
+                yield from read_branches(file[self._home[1]], wanted, self.label)
+
+
 class MemorySource(EventSource):
     """Columns in memory. Only those that are asked for are converted."""
 
@@ -196,8 +224,7 @@ class MemorySource(EventSource):
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         table = pa.table({name: self._array(name) for name in names})
-        row_bytes = table.nbytes // max(len(table), 1)
-        return iter(table.to_batches(min(BATCH_ROWS, 2**23 // (row_bytes + 1) + 1)))
+        return iter(table.to_batches(rows_per_batch(table)))
 
     def _array(self, name: str) -> pa.Array | pa.ChunkedArray:
         column = self._columns[name]
@@ -232,6 +259,29 @@ class _Joined(_Mixed):
         for source, own in zip(self._sources, columns, strict=True):
             batches = source.batches(own)
             yield source.label, (part.select(own).rename_columns(list(names)) for part in batches)
+
+
+def open_table(data: "Place | pd.DataFrame") -> EventSource:
+    """A DataFrame, or the table in a Parquet, ROOT or text file."""
+    if not isinstance(data, Place):
+        return _from_frame(data)
+    if data.kind == "root":
+        from impaqmd.trees import TREES, choose_in_root, open_root
+
+        with open_root(data.path) as file:
+            name, _ = choose_in_root(file, data.path, data.inside, TREES)
+            return TreeSource(file[name], f"{data.path}:{name}", (data.path, name))
+    return ParquetSource([data.path]) if data.kind == "parquet" else TextSource(data.path)
+
+
+def _from_frame(frame: "pd.DataFrame") -> EventSource:
+    if not frame.columns.is_unique:
+        raise InputError(f"the DataFrame has two columns named {mode(frame.columns)!r}")
+    # `value_counts` and `groupby` keep the observables in the index.
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = {str(name): frame.index.get_level_values(name) for name in levels}
+    columns |= {str(name): column for name, column in frame.items()}
+    return MemorySource("the DataFrame", columns, frame.attrs.get(KEY))
 
 
 def join(sources: Sequence[EventSource]) -> EventSource:

@@ -1,0 +1,1 @@
+"""A reader for each form that data come in. Each gives `Bins`, or an `EventSource`."""
