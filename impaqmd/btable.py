@@ -1,11 +1,12 @@
 """The b table: a distribution of b as points of a density that is linear between them."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 from impaqmd.checks import real
 from impaqmd.errors import InputError
-from impaqmd.names import find_column, matches
+from impaqmd.names import find_column, matches, places_of
 
 B_LIMIT = 50.0
 TABLE_LIMIT = 10_000
@@ -13,16 +14,14 @@ TABLE_LIMIT = 10_000
 
 def read_b_table(source: Any) -> dict[str, list[float]]:
     """The points of a b table, from a file or from anything with named columns."""
-    where, columns = "b_table", source
-    if not hasattr(source, "keys"):
-        from impaqmd.text import read_text
+    if hasattr(source, "keys"):
+        where = "b_table"
+        b, density = (source[name] for name in _columns(list(source.keys()), where))
+    else:
+        from impaqmd.columns import open_table
 
-        where, columns = str(source), read_text(str(source))
-    names = list(columns.keys())
-    if names != ["1", "2"]:
-        b_name = matches("b", names) or [find_column("b_fm", names, where)]
-        names = [b_name[0], find_column("density", names, where)]
-    b, density = (columns[name] for name in names)
+        where, table = str(source), open_table(*places_of([str(source)]))
+        b, density = table.whole(_columns(table.names, where)).values()
     if not all(hasattr(column, "__len__") for column in (b, density)) or len(b) != len(density):
         raise InputError(f"{where} needs a list of b_fm, and a density for each")
     if not 2 <= len(b) <= TABLE_LIMIT:
@@ -38,6 +37,14 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
     if min(density) < 0 or max(density) == 0:
         raise InputError(f"the densities in {where} must not be negative, nor all zero")
     return {"b_fm": b, "density": density}
+
+
+def _columns(names: Sequence[str], where: str) -> list[str]:
+    """Those of b and of its density."""
+    if list(names) == ["1", "2"]:
+        return list(names)
+    b = matches("b", names) or [find_column("b_fm", names, where)]
+    return [b[0], find_column("density", names, where)]
 
 
 def impact_parameter(name: str, value: Any) -> float:

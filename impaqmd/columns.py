@@ -87,6 +87,14 @@ class EventSource(ABC):
             return to_numbers(batch[name], name, label, first, finite)
         return to_numbers(batch[name].take(rows), name, label, first + rows, finite)
 
+    def whole(self, names: Sequence[str]) -> dict[str, list[float]]:
+        """These columns of a small table, as finite numbers."""
+        columns: dict[str, list[float]] = {name: [] for name in names}
+        for batch in self.batches(names):
+            for name, column in columns.items():
+                column += self.numbers(batch, name).tolist()
+        return columns
+
     def widths(self, names: Sequence[str]) -> list[int]:
         """How many numbers each column holds for an event: more than one if it holds lists."""
         batch = next(filter(len, self.batches(names)), None)

@@ -1,4 +1,4 @@
-"""Text tables as people save them. pandas reads the cells, and `csv.Sniffer` finds the separator.
+"""Text tables as people save them. We find the layout, and pandas reads the cells.
 
 A table starts at its first row of numbers. The line of words above that row holds the names, and
 anything higher up is a title. Empty rows and `#` comments are passed over, and no other row is.
@@ -8,7 +8,6 @@ import csv
 import io
 import json
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -28,16 +27,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LONGEST_LINE = 2**20
-_BLOCK = 2**21
-_HEAD = 1000
-"""The layout is taken from this many lines."""
+_CHUNK_CELLS, _HEAD_LINES, _HEAD_SIZE = 2**17, 1000, 2**17
+"""The cells that are parsed at a time; the lines or characters that the layout is taken from."""
 # A spreadsheet's error values, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _FILLED = re.compile(r'[^\s,;|"]')
-_ROW = re.compile(rb'(?m)^[ \t,;|"]*[^\s,;|"]')
-_BARE = re.compile(rb"(?m)^[ \t,;|]+$")
+_EMPTY_ROW = re.compile(r'\n[ \t,;|"]++(?![^\n])')
+_NOT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_POINT, _COMMA = r"^([-+]?\d*\.\d+)$", r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
 _UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
 _MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
 
@@ -100,13 +99,15 @@ class TextTable:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path, self.notes = path, []
-        head, lines = list[str](), dict[int, str]()
+        head, lines, size = list[str](), dict[int, str](), 0
         with open_text(path) as file:
-            while len(lines) < _HEAD and (line := file.readline(LONGEST_LINE)):
+            while len(lines) < (_HEAD_LINES if size < _HEAD_SIZE else 30) and (
+                line := file.readline(LONGEST_LINE)
+            ):
                 if "\0" in line or len(line) == LONGEST_LINE:
                     raise InputError(f"{path} is not a text table, nor another kind that we read")
                 if _FILLED.search(bare := _COMMENT.sub("", line).strip("\n")):
-                    lines[len(head)] = bare
+                    lines[len(head)], size = bare, size + len(bare)
                 head.append(line)
         if not lines:
             raise InputError(f"{path} is empty")
@@ -126,92 +127,81 @@ class TextTable:
         if len(set(self.names)) < len(self.names):
             raise InputError(f"{path} has two columns named {mode(self.names)!r}: rename one")
         self._decimal = self._decimal_mark(body)
+        below = [line for k, line in lines.items() if k >= self._start]
+        self._padded = any(" " in line for line in below)
+        self._spare = range(len(names), max(len(names), len(self._split(below[0]))) + 1)
 
     def batches(self, names: Collection[str]) -> Iterator[pa.RecordBatch]:
-        """These columns, a block of rows at a time: as numbers if a block's cells all are."""
-        positions = {name: self.names.index(name) for name in names}
-        separator = (self._separator or "").encode()
-        others = bytes(set(range(256)) - set(b"\n" + separator))
-        with open_text(self.path) as file:
-            line = sum(1 for _ in islice(file, self._start))
-            while text := file.read(_BLOCK) + file.readline(LONGEST_LINE):
-                text = _COMMENT.sub("", text) if "#" in text else text
-                block = text.replace("\0", "\ufffd").encode()
-                # With every separator in its place, only the wanted cells need to be looked at.
-                skeleton = block.translate(None, others)
-                lines, frame = skeleton.count(b"\n"), None
-                if separator and skeleton == (separator * (len(self.names) - 1) + b"\n") * lines:
-                    frame = self._parsed(block, len(self.names), list(positions.values()))
-                if frame is None or len(frame) != lines or frame.isna().any(axis=None):
-                    frame = self._checked(block, line)
-                line += lines
-                if len(frame):
-                    yield pa.record_batch({n: self._column(frame[k]) for n, k in positions.items()})
-
-    def _parsed(
-        self, block: bytes, width: int, wanted: list[int] | None = None
-    ) -> "pd.DataFrame | None":
+        """These columns, a chunk of rows at a time: as numbers if a chunk's cells all are."""
         import pandas as pd
 
-        try:
-            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-                return pd.read_csv(
-                    io.BytesIO(block),
+        width, positions = len(self.names), {name: self.names.index(name) for name in names}
+        # `usecols` would hide a row that is too long, as `names` would without a spare column.
+        # A cell that is not wanted is therefore kept too, as its first byte.
+        unwanted = set(range(self._spare.stop)) - set(positions.values())
+        filled = dict.fromkeys(self._spare, False)
+        if not self._separator:  # Between spaces, a short row does not show which cell it lacks.
+            filled[width - 1] = True
+        with open_text(self.path) as file:
+            try:
+                for chunk in pd.read_csv(
+                    _Rows(file, self._start),
                     sep=self._separator or r"\s+",
                     decimal=self._decimal or ".",
-                    names=range(width),
-                    usecols=wanted,
+                    names=range(self._spare.stop),
                     index_col=False,
-                    skipinitialspace=b" " in block,
+                    dtype=dict.fromkeys(unwanted, "S1"),
+                    skipinitialspace=self._padded,  # It halves the parser's speed.
                     keep_default_na=False,
                     na_values=[""],
                     low_memory=False,
-                )
-        except (ValueError, pd.errors.ParserWarning, OverflowError):
-            return None
+                    chunksize=max(_CHUNK_CELLS // width, _CHUNK_CELLS // 128),
+                ):
+                    for k, expected in filled.items():
+                        cells = chunk[k].to_numpy() != b"" if k in unwanted else chunk[k].notna()
+                        if np.any(cells != expected):
+                            raise ValueError("its rows are of different lengths")
+                    yield pa.record_batch({n: self._column(chunk[k]) for n, k in positions.items()})
+            except InputError:
+                raise
+            except (ValueError, OverflowError) as error:
+                raise InputError(f"{self.path}: {self._fault() or error}") from None
 
-    def _checked(self, block: bytes, line: int) -> "pd.DataFrame":
-        """The rows that are not empty, unless one is too long or, between spaces, too short."""
+    def _fault(self) -> str | None:
+        """The first line that has a stray quote, is too long or, between spaces, too short."""
         width = len(self.names)
-        # A row of bare separators would turn every column of integers into floats.
-        frame = self._parsed(_BARE.sub(b"", block) if self._separator else block, width + 1)
-        sound = frame is not None and frame.pop(width).isna().all()
-        if frame is not None and sound and (self._separator or frame[width - 1].notna().all()):
-            frame = frame.dropna(how="all")
-            if b'"' not in block or len(frame) == len(_ROW.findall(block)):
-                return frame
-        for k, text in enumerate(block.decode().split("\n"), line + 1):
-            cells = len(self._cells(text))
-            if cells > width or (0 < cells < width and not self._separator):
-                raise InputError(f"{self.path}: line {k} has {cells} cells, and the table {width}")
-        raise InputError(
-            f"{self.path} has a stray quote, or a line break in a cell, after line {line}"
-        )
+        with open_text(self.path) as file:
+            for k, line in enumerate(islice(file, self._start, None), self._start + 1):
+                cells = len(self._cells(line := _COMMENT.sub("", line)))
+                if line.count('"') % 2:
+                    return f"line {k} has a stray quote, or a line break in a cell"
+                if cells > width or (0 < cells < width and not self._separator):
+                    return f"line {k} has {cells} cells, and the table {width}"
+        return None
 
     def _column(self, cells: "pd.Series") -> pa.Array:
+        """In a column with text in it, numbers get the decimal point that later steps expect."""
         if cells.dtype.kind not in "iufb":
-            cells = self._words(cells.astype("string").str.strip())
+            cells = cells.astype("string").str.strip()
+            if not self._decimal and cells.str.fullmatch(r"[-+]?\d*,\d+").any():
+                self._decimal = self._decimal_mark([[cell] for cell in cells.dropna()])
+            if self._decimal == ",":
+                # Beside decimal commas, 1.250 may be 1250. The words make it no number at all.
+                cells = cells.str.replace(_POINT, r"\1 among decimal commas", regex=True)
+                cells = cells.str.replace(_COMMA, r"\1.\2", regex=True)
         array = pa.array(cells)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
-    def _words(self, column: "pd.Series") -> "pd.Series":
-        """A column with text in it. Its numbers get the decimal point that later steps expect."""
-        if not self._decimal and column.str.fullmatch(r"[-+]?\d*,\d+").any():
-            self._decimal = self._decimal_mark([[cell] for cell in column.dropna()])
-        if self._decimal != ",":
-            return column
-        # Beside decimal commas, 1.250 may be 1250. The words make it no number at all.
-        column = column.str.replace(r"^([-+]?\d*\.\d+)$", r"\1 among decimal commas", regex=True)
-        return column.str.replace(r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", regex=True)
+    def _split(self, line: str) -> list[str]:
+        line = line.strip(" ") if self._separator else " ".join(line.split())
+        try:
+            return next(csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"{self.path} is not a text table: {error}") from None
 
     def _cells(self, line: str) -> list[str]:
         """One line's cells, up to the last that is filled."""
-        line = line.strip(" ") if self._separator else " ".join(line.split())
-        try:
-            reader = csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True)
-            cells = [cell.strip() for cell in next(reader)]
-        except csv.Error as error:
-            raise InputError(f"{self.path} is not a text table: {error}") from None
+        cells = [cell.strip() for cell in self._split(line)]
         while cells and not cells[-1]:
             cells.pop()
         return cells
@@ -267,30 +257,30 @@ class TextTable:
         )
 
 
+class _Rows(io.TextIOBase):
+    """A file from line `start` on, as pandas should see it: without comments or empty rows."""
+
+    def __init__(self, file: TextIO, start: int) -> None:
+        self._file = file
+        next(islice(file, start, start), None)
+
+    def read(self, size: int | None = -1) -> str:
+        if not (text := self._file.read(size or -1) + self._file.readline(LONGEST_LINE)):
+            return ""
+        text = _COMMENT.sub("", text) if "#" in text else text
+        if '"' in text and b'"' in text.encode().translate(None, _NOT_QUOTES).replace(b'""', b""):
+            raise ValueError("a stray quote would swallow the rows up to the next one")
+        return _EMPTY_ROW.sub("", "\n" + text).replace("\0", "\ufffd") or "\n"
+
+
 def _separator(line: str) -> str | None:
     """None stands for runs of spaces and tabs."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = [";", "|", "\t", ","]  # A comma beside any of the others is decimal.
-    try:
-        separator = sniffer.sniff(re.sub(r'"[^"]*"', "x", line.strip()), ";|\t,").delimiter
-    except csv.Error:
-        return None
     # Spaces between numbers part the cells, and then a tab is one more space, and a comma decimal.
     aligned = re.fullmatch(r"[-+.,\deE\s]*", line) and re.search(r"\d +[-+.\d]", line)
-    return None if aligned else separator
+    unquoted = re.sub(r'"[^"]*"', "x", line.strip())
+    # The comma comes last, since beside any of the others it is decimal.
+    return None if aligned else next((mark for mark in ";|\t," if mark in unquoted), None)
 
 
 def _numeric(cells: list[str]) -> frozenset[int]:
     return frozenset(k for k, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
-
-
-def read_text(path: str | PathLike[str]) -> dict[str, NDArray[np.float64]]:
-    """Every column of a small table of numbers, by name."""
-    table = TextTable(path)
-    parts: dict[str, list[NDArray[Any]]] = {name: [] for name in table.names}
-    row = 0
-    for batch in table.batches(table.names):
-        for name, part in parts.items():
-            part.append(to_numbers(batch[name], name, path, row))
-        row += len(batch)
-    return {name: np.concatenate(part, dtype=np.float64) for name, part in parts.items()}

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd import text
+from impaqmd.btable import read_b_table
+from impaqmd.columns import TextSource
 from impaqmd.errors import InputError
-from impaqmd.text import TextTable, read_text
+from impaqmd.text import TextTable
 
 RIGHT = {"m": [12, 40, 7], "pt": [3.25, 10.125, 0.5]}
 CLEAN = "m,pt\n12,3.25\n40,10.125\n7,0.5\n"
@@ -16,7 +18,8 @@ CLEAN = "m,pt\n12,3.25\n40,10.125\n7,0.5\n"
 def read(tmp_path, content, name="table.csv"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return {name: list(column) for name, column in read_text(path).items()}
+    source = TextSource(path)
+    return source.whole(source.names)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,7 @@ def read(tmp_path, content, name="table.csv"):
         '"m","pt",\n"12","3.25",\n"40","1.0125E+01",\n"7","0.5",\n',
         "m, pt\n-,[GeV/c]\n12, 3.25\n40, 10.125 # the best\n7, 0.5\n",
         "# made by numpy\n# m pt\n  12   3.25\n  40\t10.125\n\n   7   0.5  \n",
+        "m,pt,,,\n12,3.25,,,\n40,10.125,,,\n7,0.5,,,\n",
         "m pt\n12 3,25\n40 10,125\n7 0,5\n",
         "m\tpt\n12\t3,25\n40\t10,125\n7\t0,5\n",
     ],
@@ -55,6 +59,7 @@ def test_compressed_file_with_an_odd_name(tmp_path):
         ("m,m\n1,2\n", "two columns named 'm'"),
         ("m,pt\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
         ("m,pt\n1,2,,5\n3,4\n6,7\n", "line 2 has 4 cells"),
+        ("m,pt\n0,2,5,\n1,4\n2,7\n", "line 2 has 3 cells"),
         ("m,pt\n1,2\n3,4\n6\n9,1\n", "'pt' is empty or NaN in row 3"),
         ("m pt b\n1 2 3\n4 5\n6 7 8\n", "line 3 has 2 cells"),
         ("m,pt\n#N/A,2\n3,4\n5,6\n", "'#N/A' in row 1"),
@@ -77,19 +82,32 @@ def test_what_cannot_be_read_is_named(tmp_path, content, cause):
         read(tmp_path, content)
 
 
+def test_a_b_table_may_have_remarks_beside_it(tmp_path):
+    (tmp_path / "b.csv").write_text("b (fm);density;remark\n0;0;\n1,5;2;checked\n")
+    assert read_b_table(tmp_path / "b.csv") == {"b_fm": [0, 1.5], "density": [0, 2]}
+
+
 def test_a_title_is_reported(tmp_path):
     (tmp_path / "t.csv").write_text("Run of May\n" + CLEAN)
     assert "line 1 " in TextTable(tmp_path / "t.csv").notes[0]
 
 
 def test_rows_and_their_numbers_run_on_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK", 3000)
+    monkeypatch.setattr(text, "_CHUNK_CELLS", 998)
     rows = "".join(f"{k};{k},5\n" for k in range(2000))
     assert read(tmp_path, "m;pt\n" + rows)["pt"] == list(np.arange(2000) + 0.5)
     with pytest.raises(InputError, match="'x' in row 2001"):
         read(tmp_path, "m;pt\n" + rows + "1;x\n")
     with pytest.raises(InputError, match="line 2002 has 3 cells"):
         read(tmp_path, "m;pt\n" + rows + "1;2;3\n")
+    with pytest.raises(InputError, match="line 2002 has 4 cells"):  # It is the first of a chunk.
+        read(tmp_path, "m;pt\n" + rows + "1;2;;3\n")
+
+
+def test_a_row_is_checked_in_the_columns_that_are_not_wanted(tmp_path):
+    (tmp_path / "t.txt").write_text("m tag pt\n1 a 2\n3 b 4\n5 6\n7 d 8\n")
+    with pytest.raises(InputError, match="line 4 has 2 cells"):
+        list(TextTable(tmp_path / "t.txt").batches(["m"]))
 
 
 def test_decimal_commas_that_start_late(tmp_path):
