@@ -4,7 +4,6 @@ Command NAME is the function NAME in the file NAME.py here. Its signature gives 
 docstring the help. It imports what it runs inside its body, so that `--help` is instant.
 """
 
-import argparse
 import gc
 import os
 import re
@@ -39,6 +38,7 @@ COMMANDS = {
 
 Output = Annotated[Path, Parameter(alias="-o")]
 """The type of every command's `output` option."""
+_Word = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
 
 _HELP = """A fast QMD event generator, and impact parameters from measured observables.
 
@@ -76,7 +76,7 @@ def main(argv: Sequence[str | os.PathLike[str]] | None = None) -> None:
 def _run(words: list[str]) -> None:
     try:
         _dispatch(words)
-    except (CycloptsError, argparse.ArgumentError) as error:
+    except CycloptsError as error:
         option = getattr(getattr(error, "argument", None), "name", "")
         named = option.strip("-").replace("-", "_") in str(error).replace("-", "_")
         _fail(str(error) if named else f"{option}: {error}", error, status=2)
@@ -93,10 +93,7 @@ def _run(words: list[str]) -> None:
 
 
 def _dispatch(words: list[str]) -> None:
-    frame = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    frame.add_argument("--config", type=Path)
-    known, words = frame.parse_known_args(words)
-    config = [Config(known.config, COMMANDS)] if known.config else []
+    """The meta app takes --config, wherever it stands, and hands on the other words."""
     app = App(
         name="impaqmd",
         help=_HELP,
@@ -105,9 +102,20 @@ def _dispatch(words: list[str]) -> None:
         help_formatter=print_options,
         help_format="plaintext",
         version=__version__,
-        config=[*config, _refuse_fractions],
         default_parameter=Parameter(negative=(), consume_multiple=True),
     )
+    app.meta.help_flags = app.meta.version_flags = ()
+
+    @app.meta.default
+    def frame(*words: _Word, config: Annotated[Path | None, Parameter(show=False)] = None) -> None:
+        app.config = [*([Config(config, COMMANDS)] if config else []), _refuse_fractions]
+        _command(app, list(words))
+
+    _call(app.meta, words)
+
+
+def _command(app: App, words: list[str]) -> None:
+    """Only the command that is named is imported."""
     for place, (name, summary) in enumerate(COMMANDS.items()):
         if words[:1] == [name]:
             command = getattr(import_module(f"{__name__}.{name}"), name)
@@ -117,8 +125,12 @@ def _dispatch(words: list[str]) -> None:
     if words[:1] in ([name] for name in COMMANDS) and {"--help", "-h"} & set(words):
         app.help_print(words[:1])  # Parsing first would only make it slower.
     else:
-        command, arguments, _ = app.parse_args(words, print_error=False, exit_on_error=False)
-        command(*arguments.args, **arguments.kwargs)
+        _call(app, words)
+
+
+def _call(app: App, words: list[str]) -> None:
+    command, arguments, _ = app.parse_args(words, print_error=False, exit_on_error=False)
+    command(*arguments.args, **arguments.kwargs)
 
 
 def _refuse_fractions(_app: App, _chain: tuple[str, ...], arguments: ArgumentCollection) -> None:
