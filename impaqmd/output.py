@@ -32,8 +32,12 @@ def new_file(
     the `inputs`, and another process on the same output are all refused at the start.
 
     Example:
-        with new_file("b.csv", overwrite=overwrite) as draft:
-            draft.write_text(compute())
+        >>> with new_file("b.csv") as draft:
+        ...     _ = draft.write_text("b,density")
+        ...     Path("b.csv").exists()
+        False
+        >>> Path("b.csv").read_text()
+        'b,density'
     """
     with claim(path) as work:
         check_replaceable(path, overwrite=overwrite, inputs=inputs)

@@ -109,7 +109,10 @@ def read_events(
     The metadata is in `attrs["impaqmd"]`.
 
     Example:
-        events = read_events(["part0.parquet", "part1.parquet"], ["b", "multiplicity"])
+        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
+        >>> path = impaqmd.simulate(**run, output="c.parquet")
+        >>> read_events(path, ["b", "multiplicity"]).shape
+        (3, 2)
     """
     tables = open_tables(paths)
     pieces = [pa.table(batch) for batch in tables.batches(columns)]
@@ -176,7 +179,10 @@ def merge(files: Iterable[PathLike], output: PathLike, *, overwrite: bool = Fals
     It streams, and refuses different settings or code, and the same event twice.
 
     Example:
-        merge(Path("parts").glob("*.parquet"), "all.parquet")
+        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
+        >>> parts = [impaqmd.simulate(**run, first_event=k, output=f"{k}.parquet") for k in (3, 0)]
+        >>> read_events(merge(parts, "all.parquet")).event.tolist()
+        [0, 1, 2, 3, 4, 5]
     """
     files = _paths(files)
     with new_table(output, overwrite=overwrite, inputs=files) as draft:

@@ -13,7 +13,10 @@ def describe(path: PathLike) -> str:
     """TOML for `impaqmd simulate --config`, under comments that say what the file holds.
 
     Example:
-        Path("sn.toml").write_text(describe("sn.parquet"))
+        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
+        >>> config = describe(impaqmd.simulate(**run, output="c.parquet"))
+        >>> 'projectile = "12C"' in config.splitlines()
+        True
     """
     table = open_tables(path)
     if table.metadata is None:

@@ -68,8 +68,9 @@ class Settings(Model, Collision):
     """All that decides an event table: the collision, the transport model and what is recorded.
 
     Example:
-        settings = Settings(projectile="40Ca", target="40Ca", energy=50, events=1000, b=2)
-        events = impaqmd.simulate(settings, force="sm")
+        >>> settings = Settings(projectile="40Ca", target="40Ca", energy=50, events=3, b=2, seed=1)
+        >>> impaqmd.simulate(settings, force="sm").b.tolist()
+        [2.0, 2.0, 2.0]
     """
 
     acceptance: Path | Mapping[str, Any] | None = None

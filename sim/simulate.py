@@ -53,7 +53,9 @@ def simulate(
         in `attrs["impaqmd"]`.
 
     Example:
-        events = simulate(projectile="112Sn", target="112Sn", energy=120, events=1000, seed=1)
+        >>> events = simulate(projectile="40Ca", target="40Ca", energy=120, events=10, seed=1)
+        >>> events[["b", "multiplicity", "pt_total"]].shape
+        (10, 3)
     """
     if settings is not None:
         if not isinstance(settings, Settings):

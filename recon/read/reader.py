@@ -51,7 +51,9 @@ def read(
         events: The number of events behind shares or densities.
 
     Example:
-        read("run.root:events", observables=["ntracks"], select="abs(vz) < 2")
+        >>> table = pd.DataFrame({"ntracks": [12, 40, 7, 12], "vz": [0.5, 3.1, -1.2, 0.0]})
+        >>> read(table, observables="ntracks", select="abs(vz) < 2").values.tolist()
+        [[12.0], [7.0], [12.0]]
     """
     names = listed(observables or ())
     check_text(truth=truth, weights=weights, select=select)
@@ -91,9 +93,10 @@ def open_events(data: Any, names: Sequence[str] = ()) -> EventSource:
     """Any table of events, to be streamed row for row. A bare array's columns take `names`.
 
     Example:
-        source = open_events("run.root:events")
-        for batch in source.batches([column := source.find("ntracks")]):
-            tracks = source.numbers(batch, column)
+        >>> source = open_events({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
+        >>> for batch in source.batches([column := source.find("ntracks")]):
+        ...     print(source.numbers(batch, column))
+        [12 40  7]
     """
     sources = []
     for item in locate(data, names, None):

@@ -60,8 +60,9 @@ def fluctuations(
         **options: Settings by name, as for `simulate`, but for `init`, `mode` and ranges of b.
 
     Example:
-        result = fluctuations(projectile="112Sn", target="112Sn", energy=120, b=2, events=1000)
-        result.widths()
+        >>> study = fluctuations(projectile="12C", target="12C", energy=120, b=2, events=5, seed=1)
+        >>> len(study.widths())
+        4
     """
     given = vars(study) if study else {}
     options = vars(build(Study, given | options, "setting"))
