@@ -20,7 +20,7 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
     else:
         from impaqmd.columns import open_table
 
-        where, table = str(source), open_table(*places_of([str(source)]))
+        where, table = str(source), open_table(*places_of(str(source)))
         b, density = table.whole(_columns(table.names, where)).values()
     if not all(hasattr(column, "__len__") for column in (b, density)) or len(b) != len(density):
         raise InputError(f"{where} needs a list of b_fm, and a density for each")

@@ -1,7 +1,7 @@
 """Tables whose columns can be streamed, whatever they are stored in. `open_table` opens one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ class EventSource(ABC):
     """Whether every column is meant as an observable, as a bare array's is."""
     column: str | None = None
     """The column of contents that `FILE:COLUMN` names."""
+    _mixed: bool = False
+    """Whether a column's type is known only once it has all been read."""
     _place: tuple[str, int] = ("", 0)
 
     @abstractmethod
@@ -50,9 +52,9 @@ class EventSource(ABC):
     def _parts(self, names: Sequence[str]) -> Iterator[tuple[str, Iterator[pa.RecordBatch]]]:
         yield self.label, self._read(names)
 
-    def _types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
-        """A type that holds all of each column. Nothing, if every batch has it already."""
-        return {}
+    def _schemas(self, names: Sequence[str]) -> Iterable[pa.Schema]:
+        """Every set of types that these columns come in, where they can differ."""
+        return (batch.schema for batch in self.batches(names)) if self._mixed else ()
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`, in any letter case."""
@@ -63,7 +65,7 @@ class EventSource(ABC):
 
         Those in `keep` have one type throughout, so that they can be written out again.
         """
-        types = self._types(keep) if keep else {}
+        types = _widest_types(self._schemas(keep), keep) if keep else {}
         for label, part in self._parts(list(dict.fromkeys([*names, *keep]))):
             row = 0
             for batch in part:
@@ -138,15 +140,13 @@ def _flattened(cells: pa.Array) -> tuple[pa.Array, list[NDArray[Any]]]:
     return cells, lengths
 
 
-class _Mixed(EventSource):
-    """A table whose types are known only once it has been read."""
-
-    def _types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
-        seen: dict[str, set[pa.DataType]] = {name: set() for name in names}
-        for batch in self.batches(names):
-            for name, kinds in seen.items():
-                kinds.add(batch[name].type)
-        return {name: _widest(kinds) for name, kinds in seen.items() if len(kinds) > 1}
+def _widest_types(schemas: Iterable[pa.Schema], names: Sequence[str]) -> dict[str, pa.DataType]:
+    """A type that holds all of a column, for each that has several."""
+    seen: dict[str, set[pa.DataType]] = {name: set() for name in names}
+    for schema in schemas:
+        for name, kinds in seen.items():
+            kinds.add(schema.field(name).type)
+    return {name: _widest(kinds) for name, kinds in seen.items() if len(kinds) > 1}
 
 
 def _widest(kinds: set[pa.DataType]) -> pa.DataType:
@@ -169,16 +169,14 @@ class ParquetSource(EventSource):
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return self._tables.batches(names)
 
-    def _types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
-        if len(self._tables.paths) == 1:
-            return {}
-        schemas = [open_tables(path).schema for path in self._tables.paths]
-        seen = {name: {schema.field(name).type for schema in schemas} for name in names}
-        return {name: _widest(kinds) for name, kinds in seen.items() if len(kinds) > 1}
+    def _schemas(self, names: Sequence[str]) -> Iterable[pa.Schema]:
+        return (open_tables(path).schema for path in self.paths)
 
 
-class TextSource(_Mixed):
+class TextSource(EventSource):
     """A CSV or whitespace table."""
+
+    _mixed = True
 
     def __init__(self, path: Path) -> None:
         self._table, self.paths = TextTable(path), [path]
@@ -250,7 +248,9 @@ class MemorySource(EventSource):
             return pa.array([str(cell) for cell in column])
 
 
-class _Joined(_Mixed):
+class _Joined(EventSource):
+    _mixed = True
+
     def __init__(self, parts: Sequence[EventSource]) -> None:
         self._sources, self.names = parts, parts[0].names
         self.label = f"{parts[0].label} and {len(parts) - 1} more"

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import islice
 from pathlib import Path
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from impaqmd.errors import InputError
 
@@ -104,9 +104,15 @@ def _split(data: str | os.PathLike[str]) -> tuple[Path, str | None]:
     raise InputError(f"{text} does not exist")
 
 
-def places_of(data: Iterable[str | os.PathLike[str]]) -> list[Place]:
-    """Each `FILE` or `FILE:OBJECT`. If one alone names its object, that holds for all."""
-    places = [_split(item) for item in data]
+def places_of(data: Any) -> list[Place]:
+    """Each `FILE` or `FILE:OBJECT` that `data` names; none, if it is data in memory.
+
+    If one alone names its object, that holds for all.
+    """
+    items = list(data) if isinstance(data, list | tuple | Set | Iterator) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return []
+    places = [_split(item) for item in items]
     named = {inside for _, inside in places if inside}
     common = named.pop() if len(named) == 1 else None
     places = [(path, inside or common) for path, inside in places]

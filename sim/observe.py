@@ -69,20 +69,25 @@ def observe(
         The path of `output`; without one, a DataFrame with a row for each recorded event.
 
     Example:
-        events = observe("run.f14", acceptance="ball.toml", seed=1)
+        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 20, "seed": 1}
+        >>> events = impaqmd.simulate(**run, fragments=True)
+        >>> seen = observe(events, acceptance={"arrays": [{"theta": [7, 176]}]})
+        >>> bool(seen.multiplicity.sum() < events.multiplicity.sum())
+        True
     """
-    places = [] if hasattr(data, "attrs") else places_of(_listed(data))
+    if not (places := places_of(data)) and not hasattr(data, "attrs"):
+        raise InputError("give observe one or more files, or a DataFrame")
+    paths = [place.path for place in places]
     detector = None if acceptance is None else Detector.load(acceptance)
     seed = None if seed is None else whole("seed", seed, 0, SEED_LIMIT)
     given = {"projectile": projectile, "target": target, "energy": energy, "frame": frame}
     with ExitStack() as stack:
         if output is not None:
-            inputs = [place.path for place in places]
-            inputs += [Path(acceptance)] if isinstance(acceptance, str | os.PathLike) else []
+            inputs = [*paths, acceptance] if isinstance(acceptance, str | os.PathLike) else paths
             draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
         metadata: Metadata = {}
         if _is_ours(data, places):
-            stored = Stored([place.path for place in places] or data)
+            stored = Stored(paths or data)
             for name, value in (given | {"columns": columns, "unit": unit}).items():
                 if value is not None:
                     raise InputError(f"{stored.label} carries its settings: leave out --{name}")
@@ -92,21 +97,13 @@ def observe(
             batches = _of_others(blocks, given, detector, spectrum, seed, metadata)
         first = next(batches, None)
         if first is None:
-            raise InputError(f"{places[0].path if places else 'the DataFrame'} holds no events")
+            raise InputError(f"{paths[0] if paths else 'the DataFrame'} holds no events")
         batches = (_like(batch, first.schema) for batch in chain([first], batches))
         if output is None:
             table = pa.Table.from_batches(batches)
             return to_frame(table, metadata | {"rows": len(table)})
         write_table(draft, first.schema, batches, metadata)
     return Path(output)
-
-
-def _listed(data: Any) -> list[Any]:
-    items = [data] if isinstance(data, str | os.PathLike) else data
-    items = list(items) if hasattr(items, "__iter__") else []
-    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
-        raise InputError("give observe one or more files, or a DataFrame")
-    return items
 
 
 def _is_ours(data: Any, places: Sequence[Place]) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import suppress
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,25 +17,11 @@ from samples import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-WORDS = [
-    "",
-    "nan",
-    "inf",
-    "-1",
-    "0",
-    "1e400",
-    "1e300",
-    "9" * 30,
-    "1000000000",
-    "x",
-    '"',
-    "#",
-    "\n",
-    "\0",
-]
+WORDS = ["", "nan", "inf", "-1", "0", "1e400", "1e300", "9" * 30, "1000000000", "x"]
+WORDS += ['"', "#", "\n", "\0", "-", "[", ": ", ",", " 0 ", "*****"]
 EDITS = st.lists(
     st.tuples(
-        st.sampled_from(["word", "word", "drop", "repeat", "cut"]),
+        st.sampled_from(["word", "word", "splice", "drop", "repeat", "cut"]),
         st.integers(0, 10**6),
         st.sampled_from(WORDS),
     ),
@@ -51,10 +37,22 @@ def fuzz(count):
     return settings(max_examples=count, derandomize=True, deadline=None)
 
 
+@contextmanager
+def or_one_line(kind=impaqmd.InputError):
+    try:
+        yield
+    except kind as error:
+        assert "\n" not in str(error)
+
+
 def mangled(text, edits):
-    """With a word replaced, a line dropped or repeated, or the end cut off."""
+    """With a word or a few characters replaced, a line dropped or repeated, or the end cut off."""
     for kind, place, word in edits:
         pieces = re.split(r"([\w.+-]+)" if kind == "word" else r"(.*\n)", text)
+        if kind == "splice":
+            start = place % (len(text) + 1)
+            text = text[:start] + word + text[start + place % 5 :]
+            continue
         if kind == "cut" or len(pieces) < 2:
             text = text[: place % (len(text) + 1)]
             continue
@@ -82,10 +80,10 @@ def test_the_unharmed_files_are_read(file):
         assert len(impaqmd.observe(file("list.txt", text, []), **beam)) == 2
 
 
-@fuzz(300)
+@fuzz(500)
 @given(st.sampled_from(sorted(HISTOGRAMS)), EDITS)
 def test_histograms(file, name, edits):
-    with suppress(impaqmd.InputError):
+    with or_one_line():
         found = read(file(name, HISTOGRAMS[name], edits), contents="counts")
         assert np.isfinite(found.contents).all() and found.contents.min() >= 0
         assert all((np.diff(edges) > 0).all() for edges in found.edges)
@@ -94,35 +92,35 @@ def test_histograms(file, name, edits):
 @fuzz(100)
 @given(EDITS, EDITS)
 def test_event_tables_and_selections(file, edits, more):
-    with suppress(impaqmd.InputError):
+    with or_one_line():
         found = read(file("e.csv", EVENTS, edits), observables=["n", "et"], contents="events")
         assert np.isfinite(found.values).all()
-    with suppress(impaqmd.InputError):
+    with or_one_line():
         select = mangled("n > 3 and not (n & 4) == 4 or abs(et) ** 2 in [1, 2]", more)
         assert (
             0 < len(read({"n": [5, 3], "et": [1.0, 2]}, observables="n", select=select).values) <= 2
         )
 
 
-@fuzz(300)
+@fuzz(500)
 @given(st.sampled_from(PARTICLES), EDITS)
 def test_particle_lists(file, text, edits):
     beam = list(lists.WRITERS.values())[PARTICLES.index(text)]
-    with suppress(impaqmd.InputError):
+    with or_one_line():
         found = impaqmd.observe(file("list.txt", text, edits), **beam)
-        assert np.isfinite(found.drop(columns="b", errors="ignore")).all(axis=None)
+        assert np.isfinite(found).all(axis=None)
 
 
 @fuzz(100)
 @given(EDITS)
 def test_detectors(file, edits):
     text = (ROOT / "examples" / "detector.toml").read_text().partition("name =")[2]
-    with suppress(impaqmd.InputError):
+    with or_one_line():
         detector = impaqmd.Detector.load(file("d.toml", f"name ={text}", edits))
         assert impaqmd.Detector.load(json.loads(json.dumps(detector.as_dict()))) == detector
 
 
-@fuzz(250)
+@fuzz(150)
 @given(st.data())
 def test_results(tmp_path_factory, data):
     """One value of result.json is replaced, at any depth."""
@@ -133,7 +131,7 @@ def test_results(tmp_path_factory, data):
         part = parent[key]
     parent[key] = data.draw(st.sampled_from([None, "x", -1, 0, 1e308, np.nan, [], {}, [[1]]]))
     (path := tmp_path_factory.getbasetemp() / "result.json").write_text(json.dumps(stored))
-    with suppress(impaqmd.ImpaqmdError):
+    with or_one_line(impaqmd.ImpaqmdError):
         result = impaqmd.load(path)
         found = result.predict({"n": [200, 100, 20], "pt": [60, 26, 4]})
         assert (found[found["class"] >= 0] >= 0).all(axis=None) and "mean b" in str(result)

@@ -59,16 +59,24 @@ class Histogram:
 
     def without(self, k: int) -> Self:
         """The same events, summed over observable k."""
+        axes = _less(tuple(range(len(self.names))), k)
         return replace(
             self,
             names=_less(self.names, k),
             edges=_less(self.edges, k),
             integer=_less(self.integer, k),
-            contents=self.contents.sum(axis=k),
-            variances=None if self.variances is None else self.variances.sum(axis=k),
-            truth=self.truth and (self.truth[0], self.truth[1].sum(axis=k)),
+            contents=summed(self.contents, axes),
+            variances=summed(self.variances, axes),
+            truth=self.truth and (self.truth[0], summed(self.truth[1], [*axes, -1])),
             aliases={name: j - (j > k) for name, j in self.aliases.items() if j != k},
         )
+
+
+def summed(array: NDArray[np.float64] | None, axes: Sequence[int]) -> Any:
+    """Contents or variances, if there are any, summed over all but `axes`, in the order given."""
+    if array is None:
+        return None
+    return np.moveaxis(array, axes, range(len(axes))).sum(axis=tuple(range(len(axes), array.ndim)))
 
 
 def _less(items: tuple[Any, ...], k: int) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from impaqmd.errors import InputError
 from impaqmd.names import listing, matches, plain, without_unit
 from impaqmd.recon.read.bins import Bins, Floats, is_whole
 from impaqmd.recon.read.contents import as_counts
-from impaqmd.recon.read.data import Histogram, position
+from impaqmd.recon.read.data import Histogram, position, summed
 from impaqmd.recon.read.integers import SLACK, integer_bins
 
 
@@ -110,17 +110,12 @@ def _trimmed(bins: Bins) -> Bins:
 
 def _projected(bins: Bins, axes: Sequence[int]) -> Bins:
     """Summed over all but `axes`, which come in the order given."""
-
-    def project(array: Floats) -> Floats:
-        front = np.moveaxis(array, axes, range(len(axes)))
-        return front.sum(axis=tuple(range(len(axes), array.ndim)))
-
     return replace(
         bins,
         names=tuple(bins.names[k] for k in axes),
         edges=tuple(bins.edges[k] for k in axes),
-        values=project(bins.values),
-        variances=None if bins.variances is None else project(bins.variances),
+        values=summed(bins.values, axes),
+        variances=summed(bins.variances, axes),
     )
 
 

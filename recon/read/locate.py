@@ -1,7 +1,6 @@
 """What kind of thing the user's data are, and which reader takes each."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from impaqmd.columns import EventSource, ParquetSource, open_table
@@ -14,18 +13,11 @@ from impaqmd.recon.read.formats.yoda import read_yoda
 
 def locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSource | Bins]:
     """Open each table or histogram in `data`. A bare array's columns take `names`, then `truth`."""
-    items = [data] if isinstance(data, str | os.PathLike) else data
-    if hasattr(items, "__next__"):  # such as Path.glob
-        items = list(items)
-    if isinstance(items, list | tuple):
-        if not items:
-            raise InputError("no data were given")
-        if all(isinstance(item, str | os.PathLike) for item in items):
-            return _files(places_of(items), truth)
-    return [from_memory(items, names, truth)]
-
-
-def _files(places: list[Place], truth: str | None) -> list[EventSource | Bins]:
+    data = list(data) if isinstance(data, Iterator) else data
+    if isinstance(data, list | tuple) and not data:
+        raise InputError("no data were given")
+    if not (places := places_of(data)):
+        return [from_memory(data, names, truth)]
     if all(place.kind == "parquet" and not place.inside for place in places):
         return [ParquetSource([place.path for place in places])]
     return [_file(place, truth) for place in places]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from impaqmd.checks import check_spelling
+from impaqmd.checks import check_spelling, real, within
 from impaqmd.errors import InputError
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.particles import Frame, Particles
@@ -43,11 +43,11 @@ class Array:
         if not all(str(z).isdecimal() and int(z) > 0 for z in table):
             raise InputError("thresholds go by charge, as in thresholds = { 1 = 2.0, 3 = 4.5 }")
         thresholds = {
-            str(int(z)): _number(f"the threshold of Z = {z}", table[z], 0, math.inf)
+            str(int(z)): _least(f"the threshold of Z = {z}", table[z])
             for z in sorted(table, key=int)
         }
         object.__setattr__(self, "thresholds", thresholds)
-        object.__setattr__(self, "efficiency", _number("efficiency", self.efficiency, 0, 1))
+        object.__setattr__(self, "efficiency", within("efficiency", self.efficiency, 0, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class Detector:
         if not self.arrays:
             raise InputError("a detector needs at least one [[arrays]] table")
         table = _table("trigger", self.trigger, COLUMNS)
-        trigger = {k: _number(f"the trigger on {k}", table[k], 0, math.inf) for k in sorted(table)}
+        trigger = {k: _least(f"the trigger on {k}", table[k]) for k in sorted(table)}
         object.__setattr__(self, "trigger", trigger)
         object.__setattr__(self, "arrays", tuple(self.arrays))
         object.__setattr__(self, "name", str(self.name))
@@ -173,18 +173,14 @@ def _table(name: str, table: Any, keys: Collection[str] | None = None) -> dict[s
     return dict(table)
 
 
-def _number(name: str, value: Any, low: float, high: float) -> float:
-    real = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
-    if not (real and low <= value <= high and math.isfinite(value)):
-        allowed = f"from {low} to {high}" if math.isfinite(high) else f"of {low} or more"
-        raise InputError(f"{name} must be a number {allowed}, not {value!r}")
-    return float(value)
+def _least(name: str, value: Any) -> float:
+    return within(name, real(name, value), 0, math.inf)
 
 
 def _range(name: str, pair: Any, low: float, high: float) -> tuple[float, float]:
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise InputError(f"{name} must be a range such as [{low}, {high}], not {pair!r}")
-    first, last = (_number(f"each end of {name}", end, low, high) for end in pair)
+    first, last = (within(f"each end of {name}", end, low, high) for end in pair)
     if first > last:
         raise InputError(f"{name} must name its lower end first, not {list(pair)}")
     return first, last

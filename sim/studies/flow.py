@@ -5,15 +5,14 @@ parameter in the 132Sn+124Sn system", and the slope of <px/A> that transport cod
 Each follows from sums over particles, so samples stream. Errors are by a jackknife over events.
 """
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.names import places_of
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.particles import Frame, Particles
 from impaqmd.sim.lists.stored import Stored
@@ -68,9 +67,10 @@ def flow(
         px_window: The largest |y0| in the fit of px/A.
 
     Example:
-        events = simulate(projectile="197Au", target="197Au", energy=400, b=7, events=1000,
-                          fragments=True)
-        print(flow(events).v1_slope)
+        >>> run = {"projectile": "40Ca", "target": "40Ca", "energy": 400, "b": 3, "seed": 1}
+        >>> found = flow(impaqmd.simulate(**run, events=50, fragments=True))
+        >>> found.multiplicity.value > found.proton_yield.value > 10 * found.proton_yield.error
+        True
     """
     sums: dict[str, Floats] = {}
     count = 0
@@ -106,8 +106,7 @@ def _chunks(events: Any, beam: Frame | None) -> Iterator[tuple[Particles, Frame,
             raise InputError("the flow of Fragments needs their beam")
         yield Particles.of(events), beam, np.ones(len(events.offsets) - 1)
         return
-    events = [events] if isinstance(events, str | os.PathLike) else events
-    stored = Stored(events if hasattr(events, "attrs") else [Path(path) for path in events])
+    stored = Stored(events if hasattr(events, "attrs") else [x.path for x in places_of(events)])
     weighted = "weight" in stored.table.names
     for fragments, batch in stored.chunks(["weight" if weighted else "event"]):
         weights = batch["weight"].to_numpy() if weighted else np.ones(len(batch))

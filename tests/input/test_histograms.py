@@ -86,25 +86,13 @@ def test_every_text_format_gives_back_its_histogram(tmp_path_factory, bins):
         check(read(write(tmp_path_factory.getbasetemp(), name, content)), edges, counts, counts)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(
-    name=st.sampled_from(list(formats(EDGES, COUNTS))),
-    place=st.floats(0, 1),
-    cut=st.sampled_from([0, 1, 3, 20, 9999]),
-    junk=st.sampled_from(["", "-", "\n", "nan", "1e999", "[", ": ", "9" * 30, "#", ",", " 0 "]),
-)
-def test_a_damaged_file_is_refused_or_still_sound(tmp_path_factory, name, place, cut, junk):
-    content = formats(EDGES, COUNTS)[name]
-    k = int(place * len(content))
-    try:
-        found = read(
-            write(tmp_path_factory.getbasetemp(), name, content[:k] + junk + content[k + cut :])
-        )
-    except InputError as error:
-        assert "\n" not in str(error)
-    else:
-        numbers = getattr(found, "contents", None)
-        assert numbers is None or (np.all(np.diff(found.edges[0]) > 0) and numbers.min() >= 0)
+def test_leaving_an_observable_out_is_reading_without_it():
+    columns = np.random.default_rng(1).gamma(3, size=(500, 3))
+    data = np.histogramdd(columns, (4, 5, 6))
+    found, right = read(data, truth="z").without(0), read(data, observables="y", truth="z")
+    assert found.names == right.names
+    np.testing.assert_array_equal(found.variances, np.histogram(columns[:, 1], 5)[0])
+    np.testing.assert_array_equal(found.truth[1], right.truth[1])
 
 
 def test_uneven_bins_are_settled_by_their_sum_or_name_or_else_refused():

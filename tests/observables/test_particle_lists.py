@@ -95,25 +95,6 @@ def test_other_codes(tmp_path_factory, writer, sizes):
     assert list(found.b) == [k + 0.5 for k in range(len(sizes))]
 
 
-@settings(derandomize=True, max_examples=250, deadline=None)
-@given(
-    writer=st.sampled_from(list(WRITERS)),
-    place=st.floats(0, 1),
-    cut=st.sampled_from([0, 1, 4, 90, 99999]),
-    junk=st.sampled_from(["", "-", "\n", " nan ", " 1e999 ", "9" * 30, "#", " 0 ", "*****"]),
-)
-def test_a_damaged_file_is_refused_or_still_sound(tmp_path_factory, writer, place, cut, junk):
-    text, path = writer(nucleons([2, 3])), tmp_path_factory.getbasetemp() / "events.txt"
-    k = int(place * len(text))
-    path.write_text(text[:k] + junk + text[k + cut :])
-    try:
-        found = impaqmd.observe(path, **WRITERS[writer])
-    except InputError as error:
-        assert "\n" not in str(error)
-    else:
-        assert np.isfinite(found.to_numpy(float)).all()
-
-
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_file_cut_short_or_a_lost_line_is_refused_and_leaves_nothing(tmp_path, writer):
     lines = writer(nucleons([20, 20])).splitlines(keepends=True)
