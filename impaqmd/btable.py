@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from impaqmd.checks import real
+from impaqmd.checks import real, within
 from impaqmd.errors import InputError
 from impaqmd.names import find_column, matches, places_of
 
@@ -49,7 +49,4 @@ def _columns(names: Sequence[str], where: str) -> list[str]:
 
 def impact_parameter(name: str, value: Any) -> float:
     """`value` as a b within our limit [fm]."""
-    b = real(name, value)
-    if not 0 <= b <= B_LIMIT:
-        raise InputError(f"{name} must be from 0 to {B_LIMIT:g} fm, not {b:g}")
-    return b
+    return within(name, real(name, value), 0, B_LIMIT, " fm")

@@ -148,7 +148,7 @@ def rows_per_batch(table: pa.Table) -> int:
 def write_table(
     path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], metadata: Metadata | None
 ) -> None:
-    """Stream `batches` to the Parquet file `path`, which should be a draft of `impaqmd.output`.
+    """Stream `batches` to the Parquet file `path`, which should be a draft of `new_table`.
 
     `metadata` is read after the last batch, and stored with `format` and `rows` filled in.
     """

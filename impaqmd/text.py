@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LONGEST_LINE = 2**20
-_CHUNK_CELLS, _HEAD_LINES, _HEAD_SIZE = 2**17, 1000, 2**17
-"""The cells that are parsed at a time; the lines or characters that the layout is taken from."""
+_CHUNK_CELLS = 2**18
+"""Cells that are parsed at a time, unless that would be too few rows to be worth a call."""
+_HEAD_LINES, _HEAD_SIZE = 1000, 2**17
+"""The layout is taken from this many lines, or from fewer that hold this many characters."""
 # A spreadsheet's error values, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _FILLED = re.compile(r'[^\s,;|"]')
@@ -101,14 +103,14 @@ class TextTable:
         self.path, self.notes = path, []
         head, lines, size = list[str](), dict[int, str](), 0
         with open_text(path) as file:
-            while len(lines) < (_HEAD_LINES if size < _HEAD_SIZE else 30) and (
-                line := file.readline(LONGEST_LINE)
-            ):
+            while line := file.readline(LONGEST_LINE):
                 if "\0" in line or len(line) == LONGEST_LINE:
                     raise InputError(f"{path} is not a text table, nor another kind that we read")
                 if _FILLED.search(bare := _COMMENT.sub("", line).strip("\n")):
                     lines[len(head)], size = bare, size + len(bare)
                 head.append(line)
+                if len(lines) >= (_HEAD_LINES if size < _HEAD_SIZE else 30):
+                    break
         if not lines:
             raise InputError(f"{path} is empty")
         # The commonest kind of line is a row of the table, whatever lies above or below it.
@@ -155,7 +157,7 @@ class TextTable:
                     keep_default_na=False,
                     na_values=[""],
                     low_memory=False,
-                    chunksize=max(_CHUNK_CELLS // width, _CHUNK_CELLS // 128),
+                    chunksize=_CHUNK_CELLS // min(width, 256),
                 ):
                     for k, expected in filled.items():
                         cells = chunk[k].to_numpy() != b"" if k in unwanted else chunk[k].notna()

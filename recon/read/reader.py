@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from impaqmd.checks import check_text
+from impaqmd.checks import check_text, choice, positive
 from impaqmd.columns import EventSource, MemorySource, join
 from impaqmd.errors import InputError
 from impaqmd.names import listed
@@ -57,10 +57,8 @@ def read(
     """
     names = listed(observables or ())
     check_text(truth=truth, weights=weights, select=select)
-    if contents is not None and contents not in get_args(Contents):
-        raise InputError(f"--contents is events, counts or density, not {contents!r}")
-    if events is not None and not 0 < events < np.inf:
-        raise InputError(f"--events must be a positive number, not {events}")
+    contents = contents and choice("--contents", contents, get_args(Contents))
+    events = None if events is None else positive("--events", events)
     found = [
         tabulated.as_bins(item, names, truth, weights, contents) or item
         if isinstance(item, EventSource)

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from impaqmd.checks import choice
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.lists.block import AnyBeam, FrameName, Stated
@@ -21,13 +22,13 @@ def collision(
     for name, value in given.items():
         if value is not None and name in ("projectile", "target"):
             value = Nuclide.named(value)
+        elif value is not None and name == "frame":
+            value = choice("--frame", value, get_args(FrameName))
         chosen[name] = own.get(name) if value is None else value
         if own.get(name) is not None and chosen[name] != own[name]:
             close = name == "energy" and np.isclose(value, own[name], rtol=0.01)
             if not close:
                 raise InputError(f"--{name} is {value}, but the file states {_shown(own[name])}")
-    if chosen["frame"] not in (None, *get_args(FrameName)):
-        raise InputError(f"--frame is lab, cm, nn or projectile, not {chosen['frame']!r}")
     settings = {name: _shown(value) for name, value in chosen.items()}
     if missing := [name for name, value in chosen.items() if value is None]:
         if any(value is not None for value in given.values()):

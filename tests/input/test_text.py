@@ -93,7 +93,7 @@ def test_a_title_is_reported(tmp_path):
 
 
 def test_rows_and_their_numbers_run_on_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK_CELLS", 998)
+    monkeypatch.setattr(text, "_CHUNK_CELLS", 1000)
     rows = "".join(f"{k};{k},5\n" for k in range(2000))
     assert read(tmp_path, "m;pt\n" + rows)["pt"] == list(np.arange(2000) + 0.5)
     with pytest.raises(InputError, match="'x' in row 2001"):
