@@ -269,10 +269,17 @@ class _Rows(io.TextIOBase):
     def read(self, size: int | None = -1) -> str:
         if not (text := self._file.read(size or -1) + self._file.readline(LONGEST_LINE)):
             return ""
-        text = _COMMENT.sub("", text) if "#" in text else text
-        if '"' in text and b'"' in text.encode().translate(None, _NOT_QUOTES).replace(b'""', b""):
+        text = "\n" + (_COMMENT.sub("", text) if "#" in text else text).replace("\0", "\ufffd")
+        block = text.encode() + b"\n"
+        quotes = block.translate(None, _NOT_QUOTES) if '"' in text else b""
+        if quotes.count(b'"') != 2 * quotes.count(b'""'):
             raise ValueError("a stray quote would swallow the rows up to the next one")
-        return _EMPTY_ROW.sub("", "\n" + text).replace("\0", "\ufffd") or "\n"
+        # The search for empty rows is slow, and needless if no line starts with two bare marks.
+        codes = np.frombuffer(block, np.uint8)
+        bare = (codes <= ord(",")) | (codes == ord(";")) | (codes == ord("|"))
+        if np.any((codes[:-2] == ord("\n")) & bare[1:-1] & bare[2:]):
+            return _EMPTY_ROW.sub("", text) or "\n"
+        return text
 
 
 def _separator(line: str) -> str | None:
