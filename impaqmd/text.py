@@ -177,6 +177,8 @@ class TextTable:
                 cells = len(self._cells(line := _COMMENT.sub("", line)))
                 if line.count('"') % 2:
                     return f"line {k} has a stray quote, or a line break in a cell"
+                if cells and (marked := len(self._split(line))) > self._spare.stop:
+                    cells = marked
                 if cells > width or (0 < cells < width and not self._separator):
                     return f"line {k} has {cells} cells, and the table {width}"
         return None

@@ -61,6 +61,7 @@ def test_compressed_file_with_an_odd_name(tmp_path):
         ("m,pt\n1,2,,5\n3,4\n6,7\n", "line 2 has 4 cells"),
         ("m,pt\n0,2,5,\n1,4\n2,7\n", "line 2 has 3 cells"),
         ("m,pt\n1,2\n3,4\n6\n9,1\n", "'pt' is empty or NaN in row 3"),
+        ("Title\n\nm,pt\n1,2\n3,4\n6,7,,,\n", "line 6 has 5 cells"),
         ("m pt b\n1 2 3\n4 5\n6 7 8\n", "line 3 has 2 cells"),
         ("m,pt\n#N/A,2\n3,4\n5,6\n", "'#N/A' in row 1"),
         ("m,pt\n1,2\n#DIV/0!,4\n5,6\n", "'#DIV/0!' in row 2"),
