@@ -7,7 +7,7 @@ locate > a table (impaqmd.columns) > events, with selection
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,7 @@ from impaqmd.checks import check_text, choice, positive
 from impaqmd.columns import EventSource, MemorySource, join
 from impaqmd.errors import InputError
 from impaqmd.names import listed
+from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.events import read_events
@@ -23,8 +24,6 @@ from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.histogram import to_histogram
 from impaqmd.recon.read.locate import locate
 from impaqmd.recon.read.selection import Selection
-
-Contents = Literal["events", "counts", "density"]
 
 
 @np.errstate(over="ignore", invalid="ignore")  # Numbers that overflow are refused by name.
