@@ -43,8 +43,8 @@ _HOMES = {
     "mean_field": "sim.studies.probes",
     "Settings": "sim.settings",
     "simulate": "sim.simulate",
-    "merge": "table",
-    "read_events": "table",
+    "merge": "files.table",
+    "read_events": "files.table",
 }
 __all__ = list(_HOMES)
 
@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from impaqmd.errors import FitError as FitError
     from impaqmd.errors import ImpaqmdError as ImpaqmdError
     from impaqmd.errors import InputError as InputError
+    from impaqmd.files.table import merge as merge
+    from impaqmd.files.table import read_events as read_events
     from impaqmd.nuclide import Nuclide as Nuclide
     from impaqmd.recon.analysis.reweight import reweight as reweight
     from impaqmd.recon.explain import explain as explain
@@ -83,8 +85,6 @@ if TYPE_CHECKING:
     from impaqmd.sim.studies.probes import box_cascade as box_cascade
     from impaqmd.sim.studies.probes import matter_potential as matter_potential
     from impaqmd.sim.studies.probes import mean_field as mean_field
-    from impaqmd.table import merge as merge
-    from impaqmd.table import read_events as read_events
 
 
 def __getattr__(name: str) -> Any:

@@ -18,9 +18,9 @@ from typing import Any
 
 _BYSTANDERS = {
     "impaqmd",  # the index of public names
+    "impaqmd.files.metadata",
+    "impaqmd.files.output",
     "impaqmd.fingerprint",
-    "impaqmd.metadata",
-    "impaqmd.output",
     "impaqmd.progress",
     "impaqmd.version",
 }

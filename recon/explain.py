@@ -9,7 +9,7 @@ import pandas as pd
 
 from impaqmd.checks import whole
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, new_folder
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.apply.shapley import contributions

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike
+from impaqmd.files.output import PathLike
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.result import Result
 

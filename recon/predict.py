@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from impaqmd.checks import check_text
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, new_folder
+from impaqmd.files.table import new_table
 from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
 from impaqmd.recon.load import opened
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.per_event import posterior_batches
 from impaqmd.recon.result.result import Result
 from impaqmd.recon.result.rows import Rows
-from impaqmd.table import new_table
 
 if TYPE_CHECKING:
     import pandas as pd

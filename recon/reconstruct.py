@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
-from impaqmd.metadata import Metadata
+from impaqmd.files.metadata import Metadata
 from impaqmd.nuclide import mass_number, sharp_radius
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from impaqmd.btable import B_LIMIT
 from impaqmd.checks import check_text
 from impaqmd.errors import InputError
-from impaqmd.names import listed
+from impaqmd.files.btable import B_LIMIT
+from impaqmd.files.names import listed
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import Sample
 from impaqmd.recon.learn.models.best import BestRegressor

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import impaqmd
+from impaqmd.files.table import read_metadata
 from impaqmd.progress import note
 from impaqmd.sim.production.chunk import CODE
-from impaqmd.table import read_metadata
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = Path(os.environ.get("IMPAQMD_SAMPLES") or ROOT / "samples")

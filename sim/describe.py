@@ -5,8 +5,8 @@ import textwrap
 import tomli_w
 
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike
-from impaqmd.table import open_tables
+from impaqmd.files.output import PathLike
+from impaqmd.files.table import open_tables
 
 
 def describe(path: PathLike) -> str:

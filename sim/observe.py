@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from impaqmd.checks import whole
 from impaqmd.errors import InputError
+from impaqmd.files.metadata import FORMAT, KEY, Metadata, event_count
+from impaqmd.files.names import Place, places_of
+from impaqmd.files.output import PathLike
+from impaqmd.files.table import new_table, read_metadata, to_batch, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
-from impaqmd.metadata import FORMAT, KEY, Metadata, event_count
-from impaqmd.names import Place, places_of
-from impaqmd.output import PathLike
 from impaqmd.progress import note, progress
 from impaqmd.sim.detector import observables
 from impaqmd.sim.detector.acceptance import Detector, record
@@ -24,7 +25,6 @@ from impaqmd.sim.lists.collision import collision
 from impaqmd.sim.lists.formats import read_blocks
 from impaqmd.sim.lists.stored import LISTS, Stored
 from impaqmd.sim.settings import SEED_LIMIT
-from impaqmd.table import new_table, read_metadata, to_batch, to_frame, write_table
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from impaqmd.btable import impact_parameter, read_b_table
 from impaqmd.checks import build, choice, real, switch, whole
 from impaqmd.errors import InputError
+from impaqmd.files.btable import impact_parameter, read_b_table
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model, Physics

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from impaqmd.checks import build, whole
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike, check_replaceable, claim
+from impaqmd.files.output import PathLike, check_replaceable, claim
+from impaqmd.files.table import check_name, to_frame
 from impaqmd.progress import note, progress
 from impaqmd.sim.production.chunk import describe_run
 from impaqmd.sim.production.partial import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.workers import Pool, Threads, chunks
 from impaqmd.sim.settings import Settings
-from impaqmd.table import check_name, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -21,7 +21,9 @@ MODULES = sorted(
 
 
 def test_both_halves_are_searched():
-    assert {"impaqmd.names", "impaqmd.sim.simulate", "impaqmd.recon.read.reader"} <= set(MODULES)
+    assert {"impaqmd.files.names", "impaqmd.sim.simulate", "impaqmd.recon.read.reader"} <= set(
+        MODULES
+    )
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -1,8 +1,4 @@
-"""The `impaqmd` command.
-
-Command NAME is the function NAME in the file NAME.py here. Its signature gives the options and its
-docstring the help. It imports what it runs inside its body, so that `--help` is instant.
-"""
+"""The `impaqmd` command: it parses the words, runs one of `commands`, and reports a failure."""
 
 import gc
 import os
@@ -17,27 +13,12 @@ from typing import Annotated, NoReturn
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
+from impaqmd.cli.commands import COMMANDS
 from impaqmd.cli.config import Config
 from impaqmd.cli.help import epilogue, print_options, usage
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.version import __version__
 
-COMMANDS = {
-    "demo": "Simulate collisions, reconstruct their b, and report against the truth.",
-    "simulate": "Generate QMD events.",
-    "observe": "Compute our observables from lists of particles, through a detector.",
-    "reweight": "Weight a simulation to match a class's distribution of b.",
-    "fluctuations": "Find where the fluctuations at one b come from.",
-    "merge": "Join event tables of one run.",
-    "info": "Print an event table's settings as a config that reproduces it.",
-    "reconstruct": "Sort events into centrality classes, and reconstruct their b.",
-    "train": "Train a model that gives each event its b.",
-    "predict": "Give each event its b and its class.",
-    "explain": "Show what a trained model has learned.",
-}
-
-Output = Annotated[Path, Parameter(alias="-o")]
-"""The type of every command's `output` option."""
 _Word = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
 
 _HELP = """A fast QMD event generator, and impact parameters from measured observables.
@@ -118,10 +99,10 @@ def _command(app: App, words: list[str]) -> None:
     """Only the command that is named is imported."""
     for place, (name, summary) in enumerate(COMMANDS.items()):
         if words[:1] == [name]:
-            command = getattr(import_module(f"{__name__}.{name}"), name)
+            command = getattr(import_module(f"{__name__}.commands.{name}"), name)
             app.command(command, usage=usage(command), help_epilogue=epilogue(command))
         else:
-            app.command(f"{__name__}.{name}:{name}", help=summary, sort_key=place)
+            app.command(f"{__name__}.commands.{name}:{name}", help=summary, sort_key=place)
     if words[:1] in ([name] for name in COMMANDS) and {"--help", "-h"} & set(words):
         app.help_print(words[:1])  # Parsing first would only make it slower.
     else:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.metadata import FORMAT, Metadata
-from impaqmd.names import matches
-from impaqmd.output import PathLike
+from impaqmd.files.columns import EventSource
+from impaqmd.files.metadata import FORMAT, Metadata
+from impaqmd.files.names import matches
+from impaqmd.files.output import PathLike
+from impaqmd.files.table import new_table, to_frame, write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.verdict import CONVERGED
@@ -22,7 +23,6 @@ from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result
-from impaqmd.table import new_table, to_frame, write_table
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:

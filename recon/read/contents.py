@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.names import plain, without_unit
+from impaqmd.files.names import plain, without_unit
 from impaqmd.recon.read.bins import Bins, Floats, are_counts, is_normalised
 
 _DENSITY = re.compile(r"dens|pdf|d(n|p|sigma|\u03c3)\w*\)?/d|^dnd|/\(?[kmgt]ev|ev\^?1")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches
+from impaqmd.files.names import listing, matches
 
 
 @dataclass(frozen=True, kw_only=True)

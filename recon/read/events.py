@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches, plain
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listing, matches, plain
 from impaqmd.progress import progress
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.read.selection import Selection

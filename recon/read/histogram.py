@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches, plain, without_unit
+from impaqmd.files.names import listing, matches, plain, without_unit
 from impaqmd.recon.read.bins import Bins, Floats, is_whole
 from impaqmd.recon.read.contents import as_counts
 from impaqmd.recon.read.data import Histogram, position, summed

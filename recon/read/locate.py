@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from impaqmd.columns import EventSource, ParquetSource, open_table
 from impaqmd.errors import InputError
-from impaqmd.names import Place, places_of
+from impaqmd.files.columns import EventSource, ParquetSource, open_table
+from impaqmd.files.names import Place, places_of
 from impaqmd.recon.read.bins import Bins
 from impaqmd.recon.read.formats.memory import from_memory
 from impaqmd.recon.read.formats.yoda import read_yoda

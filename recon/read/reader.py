@@ -1,6 +1,6 @@
 """From what a user has, in a file or in memory, to `Events` or a `Histogram`.
 
-locate > a table (impaqmd.columns) > events, with selection
+locate > a table (impaqmd.files.columns) > events, with selection
                                    > formats/tabulated > bins > histogram
        > the other formats/ -----------------------------^
 """
@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.checks import check_text, choice, positive
-from impaqmd.columns import EventSource, MemorySource, join
 from impaqmd.errors import InputError
-from impaqmd.names import listed
+from impaqmd.files.columns import EventSource, MemorySource, join
+from impaqmd.files.names import listed
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Events, Histogram

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import matches
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import matches
 
 LONGEST = 2000
 """Characters in an expression."""

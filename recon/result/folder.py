@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike
+from impaqmd.files.output import PathLike
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.fit.diagnostics import Diagnostics

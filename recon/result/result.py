@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from impaqmd.errors import FitError
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import write_result
 from impaqmd.recon.result.per_event import posterior_batches

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from impaqmd.checks import real
 from impaqmd.errors import InputError
-from impaqmd.names import listed
+from impaqmd.files.names import listed
+from impaqmd.files.table import write_table
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.read.reader import open_events
-from impaqmd.table import write_table
 
 if TYPE_CHECKING:
     import pandas as pd

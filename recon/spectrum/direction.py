@@ -3,7 +3,7 @@
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import Metadata, detector_arrays
+from impaqmd.files.metadata import Metadata, detector_arrays
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import Metadata, event_count
+from impaqmd.files.metadata import Metadata, event_count
 from impaqmd.recon.base.options import Options, flag
 
 MB_PER_FM2 = 10.0

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from impaqmd import table
-from impaqmd.metadata import with_ranges
+from impaqmd.files import table
+from impaqmd.files.metadata import with_ranges
 
 Row = tuple[str, float, str, str]
 """A case, its value, the unit and the target."""

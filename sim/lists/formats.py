@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from impaqmd.columns import open_table
 from impaqmd.errors import InputError
-from impaqmd.names import Place
+from impaqmd.files.columns import open_table
+from impaqmd.files.names import Place
+from impaqmd.files.text import open_text
 from impaqmd.sim.lists.block import Block, Lines
 from impaqmd.sim.lists.measured import read_measured
 from impaqmd.sim.lists.oscar import read_1997, read_2013
 from impaqmd.sim.lists.urqmd import read_urqmd
-from impaqmd.text import open_text
 
 _READERS = {
     "#!OSCAR2013": read_2013,

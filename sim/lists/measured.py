@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from impaqmd.columns import EventSource
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listing, matches
+from impaqmd.files.text import to_numbers
 from impaqmd.sim.lists.block import GEV, MOST_PARTICLES, Block, checked, identified
-from impaqmd.text import to_numbers
 
 ROLES = {
     "run": ("run",),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import ParquetSource, open_table
 from impaqmd.errors import InputError
+from impaqmd.files.columns import ParquetSource, open_table
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.lists.block import BLOCK_EVENTS
 from impaqmd.sim.setup.beam import Beam

@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from impaqmd.files.metadata import FORMAT, Metadata
+from impaqmd.files.table import to_batch
 from impaqmd.fingerprint import fingerprint
-from impaqmd.metadata import FORMAT, Metadata
 from impaqmd.sim.detector import observables
 from impaqmd.sim.detector.acceptance import Detector, record
 from impaqmd.sim.events.generator import Generator
@@ -24,7 +25,6 @@ from impaqmd.sim.initial import geometry
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
-from impaqmd.table import to_batch
 from impaqmd.version import __version__
 
 CODE = fingerprint(__name__)

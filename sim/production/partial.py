@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import Metadata, differences, with_ranges
-from impaqmd.output import drafted
+from impaqmd.files.metadata import Metadata, differences, with_ranges
+from impaqmd.files.output import drafted
+from impaqmd.files.table import open_tables, read_metadata, write_table
 from impaqmd.sim.production.chunk import Chunk
-from impaqmd.table import open_tables, read_metadata, write_table
 
 SAVE_SECONDS = 10.0
 """The longest that finished events wait in memory. A young run saves more often."""

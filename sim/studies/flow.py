@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.names import places_of
+from impaqmd.files.names import places_of
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.particles import Frame, Particles
 from impaqmd.sim.lists.stored import Stored

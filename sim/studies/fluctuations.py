@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from impaqmd.checks import build, whole
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, new_folder
 from impaqmd.report import Section, fragment
 from impaqmd.sim.production.chunk import generator_for
 from impaqmd.sim.settings import Settings, Study

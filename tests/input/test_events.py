@@ -42,8 +42,8 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["e.csv", "de.csv", "e.parquet", "e.root:tree", "e.root:ntuple"])
 def test_every_format_gives_the_same_selected_events(folder, name, monkeypatch):
-    monkeypatch.setattr("impaqmd.trees._FIRST_ROWS", 150)
-    monkeypatch.setattr("impaqmd.table.BATCH_ROWS", 150)
+    monkeypatch.setattr("impaqmd.files.trees._FIRST_ROWS", 150)
+    monkeypatch.setattr("impaqmd.files.table.BATCH_ROWS", 150)
     options = {"truth": "b", "weights": "w", "select": "abs(vz) < 2 && ntracks > 15"}
     events = read(f"{folder}/{name}", observables=["ntracks", "et"], **options)
     right = TABLE[(TABLE.vz.abs() < 2) & (TABLE.ntracks > 15)]
@@ -106,7 +106,7 @@ def test_weights_are_not_passed_over_unasked():
 
 
 def test_kept_columns_have_one_type(tmp_path, monkeypatch):
-    monkeypatch.setattr("impaqmd.text._CHUNK_CELLS", 20)
+    monkeypatch.setattr("impaqmd.files.text._CHUNK_CELLS", 20)
     rows = [f"{k},{k if k < 90 else k + 0.5},{k if k < 95 else 'x'}" for k in range(100)]
     (tmp_path / "e.csv").write_text("\n".join(["id,e,tag", *rows, ",,"]))
     batches = open_events(tmp_path / "e.csv").batches(["e"], keep=["id", "e", "tag"])

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from impaqmd import text
-from impaqmd.btable import read_b_table
-from impaqmd.columns import TextSource
 from impaqmd.errors import InputError
-from impaqmd.text import TextTable
+from impaqmd.files import text
+from impaqmd.files.btable import read_b_table
+from impaqmd.files.columns import TextSource
+from impaqmd.files.text import TextTable
 
 RIGHT = {"m": [12, 40, 7], "pt": [3.25, 10.125, 0.5]}
 CLEAN = "m,pt\n12,3.25\n40,10.125\n7,0.5\n"

@@ -13,7 +13,7 @@ import uproot
 
 import impaqmd
 from impaqmd.cli import main
-from impaqmd.output import new_folder
+from impaqmd.files.output import new_folder
 from learned import linear
 
 STORED = Path(__file__).with_name("model-format-1")

@@ -9,7 +9,7 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import COMMANDS, main
-from impaqmd.table import read_metadata
+from impaqmd.files.table import read_metadata
 
 
 @pytest.mark.parametrize("name", COMMANDS)

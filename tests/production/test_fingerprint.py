@@ -3,7 +3,7 @@
 import pytest
 
 from impaqmd import fingerprint as module
-from impaqmd.metadata import differences
+from impaqmd.files.metadata import differences
 
 CHUNK = "impaqmd.sim.production.chunk"
 

@@ -9,8 +9,8 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import main
+from impaqmd.files.table import read_metadata
 from impaqmd.sim.production import partial, workers
-from impaqmd.table import read_metadata
 
 
 def parts(output):

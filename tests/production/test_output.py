@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from impaqmd.errors import InputError
-from impaqmd.output import MANIFEST, check_folder, new_file, new_folder
+from impaqmd.files.output import MANIFEST, check_folder, new_file, new_folder
 
 
 def write(folder, files, **options):
@@ -38,7 +38,7 @@ def test_a_failure_leaves_the_old_outputs_and_nothing_else(tmp_path):
 def test_a_killed_writer_leaves_no_result_and_no_lock(tmp_path, launch):
     script = f"""
 import os
-from impaqmd.output import new_folder
+from impaqmd.files.output import new_folder
 with new_folder({str(tmp_path / "r")!r}) as draft:
     (draft / "half").write_text("x")
     os.kill(os.getpid(), 9)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.errors import InputError
-from impaqmd.table import open_tables
+from impaqmd.files.table import open_tables
 
 STORED = Path(__file__).with_name("events-format-1.parquet")
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listing, matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.apply.target import Target
 from impaqmd.recon.learn.inputs.domain import Comparison, origin_of

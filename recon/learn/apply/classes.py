@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.learn.apply.calibration import Calibration

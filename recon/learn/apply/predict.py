@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
+from impaqmd.files.columns import EventSource
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.btable import read_b_table
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import matches
+from impaqmd.files.btable import read_b_table
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.learn.models.estimator import Regressor

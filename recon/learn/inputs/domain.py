@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.metadata import detector_arrays, event_count
-from impaqmd.names import listing
+from impaqmd.files.columns import EventSource
+from impaqmd.files.metadata import detector_arrays, event_count
+from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut

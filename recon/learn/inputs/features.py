@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listing, matches
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 

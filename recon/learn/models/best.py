@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from impaqmd.columns import EventSource
+from impaqmd.files.columns import EventSource
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import measurable
 from impaqmd.recon.learn.inputs.held_out import Sample

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from impaqmd.checks import positive
-from impaqmd.columns import EventSource
 from impaqmd.errors import ImpaqmdError, InputError
+from impaqmd.files.columns import EventSource
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM

@@ -12,10 +12,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from impaqmd.checks import real, whole
-from impaqmd.columns import EventSource
 from impaqmd.errors import FitError, InputError
-from impaqmd.names import listed
-from impaqmd.output import PathLike, new_folder
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listed
+from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.domain import Domain, origin_of
 from impaqmd.recon.learn.inputs.features import SEVEN, Features

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from impaqmd.names import listing
+from impaqmd.files.names import listing
 from impaqmd.recon.base.stored import write_b_table, write_rows
 from impaqmd.recon.learn.inputs.records import Explained, Sorted, Trained
 from impaqmd.recon.learn.show import figures

@@ -7,9 +7,9 @@ import numpy as np
 import yaml
 
 from impaqmd.errors import InputError
-from impaqmd.names import choose_object
+from impaqmd.files.names import choose_object
+from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical
-from impaqmd.text import open_text
 
 LARGEST = 2**26
 """Characters in a file."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import EventSource, MemorySource, open_table
 from impaqmd.errors import InputError
+from impaqmd.files.columns import EventSource, MemorySource, open_table
 from impaqmd.recon.read.bins import Bins, are_counts
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from impaqmd.columns import EventSource, TreeSource
 from impaqmd.errors import InputError
-from impaqmd.names import matches
+from impaqmd.files.columns import EventSource, TreeSource
+from impaqmd.files.names import matches
+from impaqmd.files.trees import TREES, choose_in_root, is_tree, open_root
 from impaqmd.recon.read.bins import Bins, are_counts
-from impaqmd.trees import TREES, choose_in_root, is_tree, open_root
 
 _HISTOGRAMS = ("TH1", "TH2", "TH3")
 _FULL = {"f4": 2**24, "i4": 2**31 - 1, "i2": 2**15 - 1, "i1": 2**7 - 1}

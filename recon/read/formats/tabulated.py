@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.columns import EventSource
 from impaqmd.errors import InputError
-from impaqmd.names import listing, matches, plain, without_unit
+from impaqmd.files.columns import EventSource
+from impaqmd.files.names import listing, matches, plain, without_unit
+from impaqmd.files.text import to_numbers
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, span_of
 from impaqmd.recon.read.contents import named_as, names_contents
-from impaqmd.text import to_numbers
 
 _PEEK = 100_000
 """Rows that are looked at to tell bins from events."""

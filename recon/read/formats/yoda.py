@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.names import choose_object
+from impaqmd.files.names import choose_object
+from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical
-from impaqmd.text import open_text
 
 _BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")
 _KINDS = re.compile(r"(SCATTER)([23])D|(HISTO|ESTIMATE)([123])D|BINNED(HISTO|ESTIMATE)<([DIS,]+)>")

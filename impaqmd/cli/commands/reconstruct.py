@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 from impaqmd.recon.base.options import Options
 
 
@@ -32,7 +32,7 @@ def reconstruct(
         output: The folder to write: result.json, tables, figures and report.html.
         overwrite: Replace an earlier result in that folder.
     """
-    from impaqmd.output import check_folder
+    from impaqmd.files.output import check_folder
     from impaqmd.recon.result.result import RejectedFit
 
     check_folder(output, overwrite=overwrite, inputs=data)

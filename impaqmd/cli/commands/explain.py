@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def explain(
@@ -29,7 +29,7 @@ def explain(
         events: How many random events get SHAP values. Default: 2000, and 50 for cnn.
         overwrite: Replace an earlier explanation in that folder.
     """
-    from impaqmd.output import check_folder
+    from impaqmd.files.output import check_folder
 
     check_folder(output, overwrite=overwrite, inputs=[model, *data])
     found = impaqmd.explain(model, data, truth=truth, events=events)

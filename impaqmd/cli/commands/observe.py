@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def observe(

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def reweight(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def merge(files: list[Path], *, output: Output, overwrite: bool = False) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 from impaqmd.sim.settings import Settings
 
 
@@ -34,7 +34,7 @@ def simulate(
     """
     import logging
 
-    from impaqmd.table import open_tables
+    from impaqmd.files.table import open_tables
 
     if scheduler:  # A lost cluster is reported in one line, without the client's tracebacks.
         for name in ("distributed.client", "asyncio"):

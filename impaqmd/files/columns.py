@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import KEY
-from impaqmd.names import Place, find_column
-from impaqmd.table import open_tables, rows_per_batch
-from impaqmd.text import TextTable, to_numbers
+from impaqmd.files.metadata import KEY
+from impaqmd.files.names import Place, find_column
+from impaqmd.files.table import open_tables, rows_per_batch
+from impaqmd.files.text import TextTable, to_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,7 +157,7 @@ def _widest(kinds: set[pa.DataType]) -> pa.DataType:
 
 
 class ParquetSource(EventSource):
-    """One or many Parquet files, which `impaqmd.table` checks against each other."""
+    """One or many Parquet files, which `impaqmd.files.table` checks against each other."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._tables, self.paths = open_tables(paths), paths
@@ -193,14 +193,14 @@ class TreeSource(EventSource):
 
     def __init__(self, tree: Any, label: str, home: tuple[Path, str] | None = None) -> None:
         """Given its file and name, it is opened anew to be read: a thousand are not all held."""
-        from impaqmd.trees import branch_paths
+        from impaqmd.files.trees import branch_paths
 
         self._tree, self._home, self._branches = None if home else tree, home, branch_paths(tree)
         self.label, self.names, self.rows = label, tuple(self._branches), int(tree.num_entries)
         self.paths = home[:1] if home else ()
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        from impaqmd.trees import open_root, read_branches
+        from impaqmd.files.trees import open_root, read_branches
 
         wanted = {name: self._branches[name] for name in names}
         if self._home is None:
@@ -274,7 +274,7 @@ def open_table(data: "Place | pd.DataFrame") -> EventSource:
     if not isinstance(data, Place):
         return _from_frame(data)
     if data.kind == "root":
-        from impaqmd.trees import TREES, choose_in_root, open_root
+        from impaqmd.files.trees import TREES, choose_in_root, open_root
 
         with open_root(data.path) as file:
             name, _ = choose_in_root(file, data.path, data.inside, TREES)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 _COLLISION: dict[str, Any] = {"projectile": "112Sn", "target": "112Sn", "energy": 120}
 
@@ -27,7 +27,7 @@ def demo(
         seed: Seed of the random numbers.
         workers: Number of threads. Default: the cores that this process is allowed.
     """
-    from impaqmd.output import new_folder
+    from impaqmd.files.output import new_folder
 
     run = _COLLISION | {"seed": seed, "workers": workers}
     with new_folder(output, overwrite=(output / "demo.toml").is_file()) as draft:

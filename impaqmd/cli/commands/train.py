@@ -3,7 +3,7 @@
 from typing import Literal
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def train(
@@ -41,7 +41,7 @@ def train(
         seed: Of that choice, and of the learner. Default: 0.
         overwrite: Replace an earlier model in that folder.
     """
-    from impaqmd.output import check_folder
+    from impaqmd.files.output import check_folder
 
     check_folder(output, overwrite=overwrite, inputs=data)
     trained = impaqmd.train(

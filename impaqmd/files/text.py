@@ -21,7 +21,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.names import listing
+from impaqmd.files.names import listing
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 
 
 def predict(
@@ -46,7 +46,7 @@ def predict(
             with -classes for its suffix.
         overwrite: Replace the output and the tables.
     """
-    from impaqmd.table import open_tables
+    from impaqmd.files.table import open_tables
 
     if tables is None and (classes is not None or percentiles):
         tables = output.parent / f"{output.stem}-classes"

@@ -11,8 +11,8 @@ import pyarrow as pa
 import uproot
 
 from impaqmd.errors import InputError
-from impaqmd.names import choose_object
-from impaqmd.table import rows_per_batch
+from impaqmd.files.names import choose_object
+from impaqmd.files.table import rows_per_batch
 
 TREES = ("TTree", "TNtuple", "ROOT::RNTuple")
 _FIRST_ROWS = 2**12

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import impaqmd
-from impaqmd.cli import Output
+from impaqmd.cli.commands import Output
 from impaqmd.sim.settings import Study
 
 
@@ -29,7 +29,7 @@ def fluctuations(
         overwrite: Replace an earlier study in that folder.
         workers: Number of threads. Default: the cores that this process is allowed.
     """
-    from impaqmd.output import check_folder
+    from impaqmd.files.output import check_folder
 
     check_folder(output, overwrite=overwrite)
     result = impaqmd.fluctuations(study, workers=workers)

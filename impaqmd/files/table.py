@@ -15,8 +15,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from impaqmd.errors import InputError
-from impaqmd.metadata import KEY, Metadata, differences, from_footer, joined, to_footer, with_ranges
-from impaqmd.output import PathLike, new_file
+from impaqmd.files.metadata import (
+    KEY,
+    Metadata,
+    differences,
+    from_footer,
+    joined,
+    to_footer,
+    with_ranges,
+)
+from impaqmd.files.output import PathLike, new_file
 from impaqmd.progress import progress
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 
 from impaqmd.checks import real, within
 from impaqmd.errors import InputError
-from impaqmd.names import find_column, matches, places_of
+from impaqmd.files.names import find_column, matches, places_of
 
 B_LIMIT = 50.0
 TABLE_LIMIT = 10_000
@@ -18,7 +18,7 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
         where = "b_table"
         b, density = (source[name] for name in _columns(list(source.keys()), where))
     else:
-        from impaqmd.columns import open_table
+        from impaqmd.files.columns import open_table
 
         where, table = str(source), open_table(*places_of(str(source)))
         b, density = table.whole(_columns(table.names, where)).values()

@@ -1,0 +1,27 @@
+"""The commands.
+
+Command NAME is the function NAME in the file NAME.py here. Its signature gives the options and its
+docstring the help. It imports what it runs inside its body, so that `--help` is instant.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+COMMANDS = {
+    "demo": "Simulate collisions, reconstruct their b, and report against the truth.",
+    "simulate": "Generate QMD events.",
+    "observe": "Compute our observables from lists of particles, through a detector.",
+    "reweight": "Weight a simulation to match a class's distribution of b.",
+    "fluctuations": "Find where the fluctuations at one b come from.",
+    "merge": "Join event tables of one run.",
+    "info": "Print an event table's settings as a config that reproduces it.",
+    "reconstruct": "Sort events into centrality classes, and reconstruct their b.",
+    "train": "Train a model that gives each event its b.",
+    "predict": "Give each event its b and its class.",
+    "explain": "Show what a trained model has learned.",
+}
+
+Output = Annotated[Path, Parameter(alias="-o")]
+"""The type of every command's `output` option."""

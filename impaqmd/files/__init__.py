@@ -1,0 +1,1 @@
+"""What both halves need to find, read and write files."""
