@@ -1,52 +1,15 @@
 """A fast QMD event generator, and impact parameters reconstructed from measured observables.
 
-The public names load on first use, so that importing the package costs nothing.
+The public names are those imported below. Each loads on first use, so that importing the package
+costs nothing.
 """
 
+import re
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from impaqmd.version import __version__ as __version__
-
-_HOMES = {
-    "FitError": "errors",
-    "ImpaqmdError": "errors",
-    "InputError": "errors",
-    "direct_fit": "recon.fit.direct",
-    "direct_statistics": "recon.fit.direct",
-    "Geometry": "recon.response.geometry",
-    "Kernel": "recon.response.kernel",
-    "BestRegressor": "recon.learn.models.best",
-    "CNNRegressor": "recon.learn.models.cnn",
-    "explain": "recon.explain",
-    "ANNRegressor": "recon.learn.models.perceptron",
-    "train": "recon.train",
-    "LightGBMRegressor": "recon.learn.models.trees",
-    "classify": "recon.predict",
-    "predict": "recon.predict",
-    "reconstruct": "recon.reconstruct",
-    "reweight": "recon.analysis.reweight",
-    "load": "recon.load",
-    "Detector": "sim.detector.acceptance",
-    "Beam": "sim.setup.beam",
-    "describe": "sim.describe",
-    "flow": "sim.studies.flow",
-    "fluctuations": "sim.studies.fluctuations",
-    "FORCES": "sim.setup.forces",
-    "Force": "sim.setup.forces",
-    "Generator": "sim.events.generator",
-    "Model": "sim.setup.model",
-    "Nuclide": "nuclide",
-    "observe": "sim.observe",
-    "box_cascade": "sim.studies.probes",
-    "matter_potential": "sim.studies.probes",
-    "mean_field": "sim.studies.probes",
-    "Settings": "sim.settings",
-    "simulate": "sim.simulate",
-    "merge": "files.table",
-    "read_events": "files.table",
-}
-__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from impaqmd.errors import FitError as FitError
@@ -86,11 +49,15 @@ if TYPE_CHECKING:
     from impaqmd.sim.studies.probes import matter_potential as matter_potential
     from impaqmd.sim.studies.probes import mean_field as mean_field
 
+_SOURCE = Path(__file__).read_text(encoding="utf-8")
+_HOMES = {name: home for home, name in re.findall(r" from (\S+) import (\w+) as ", _SOURCE)}
+__all__ = list(_HOMES)
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'impaqmd' has no attribute {name!r}")
-    return getattr(import_module(f"impaqmd.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

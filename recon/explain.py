@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from impaqmd.checks import whole
 from impaqmd.errors import InputError
@@ -17,11 +18,10 @@ from impaqmd.recon.learn.inputs.domain import Comparison
 from impaqmd.recon.learn.inputs.records import Explained
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
+from impaqmd.recon.learn.show import figures, report
 from impaqmd.recon.load import opened
 from impaqmd.recon.read.reader import open_events
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from impaqmd.report import fragment
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,28 +31,21 @@ class Explanation(Explained):
     A spectrum counts as 25 features: its sums over blocks of cells.
     """
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The importance of each feature, beside the SHAP summary."""
-        from impaqmd.recon.learn.show.figures import explanation
-
-        return explanation(self)
+        return figures.explanation(self)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write the tables, the figures and report.html."""
-        from impaqmd.recon.learn.show.report import write_explanation
-
         with new_folder(folder, overwrite=overwrite) as draft:
-            write_explanation(self, draft)
+            report.write_explanation(self, draft)
         return Path(folder)
 
     def __repr__(self) -> str:
         return self.importance.to_string(float_format="%.3f")
 
     def _repr_html_(self) -> str:
-        from impaqmd.recon.learn.show.report import importance_section
-        from impaqmd.report import fragment
-
-        return fragment([importance_section(self)])
+        return fragment([report.importance_section(self)])
 
 
 def explain(

@@ -83,18 +83,14 @@ def train(
     assert events.truth is not None
     weight = np.ones(len(events.truth)) if events.weights is None else events.weights
     sample = Sample(events.values, events.truth, weight / weight.max())
-    _check(sample, source.label, truth)
-    return chosen.fit_events(sample, found, source)
-
-
-def _check(events: Sample, label: str, truth: str) -> None:
-    count = events.weight.sum() ** 2 / (events.weight @ events.weight)
+    count, label = sample.weight.sum() ** 2 / (sample.weight @ sample.weight), source.label
     if count < FEWEST_EVENTS * (1 - 1e-9):
-        worth = "" if np.ptp(events.weight) == 0 else " once weighted"
+        worth = "" if np.ptp(sample.weight) == 0 else " once weighted"
         raise InputError(f"too few events: {count:.0f}{worth}, and {FEWEST_EVENTS} are needed")
-    if events.b.max() > B_LIMIT:
+    if sample.b.max() > B_LIMIT:
         raise InputError(
-            f"{label}: column {truth!r} reaches {events.b.max():g}, and b is at most {B_LIMIT:g} fm"
+            f"{label}: column {truth!r} reaches {sample.b.max():g}, and b is at most {B_LIMIT:g} fm"
         )
-    if np.ptp(events.b[events.weight > 0]) == 0:
+    if np.ptp(sample.b[sample.weight > 0]) == 0:
         raise InputError(f"all events of {label} have one b: train on a range, as in --b-range 0 7")
+    return chosen.fit_events(sample, found, source)

@@ -62,7 +62,7 @@ def new_folder(
         draft.mkdir()
         yield draft
         names = _files(draft) - {MANIFEST}
-        _write_manifest(draft, names)
+        _write_manifest(draft, names, draft)
         for written in [*draft.rglob("*"), draft]:
             _sync(written)
         _check_folder(Path(path), overwrite)
@@ -215,8 +215,9 @@ def _ours(folder: Path) -> set[str]:
         raise InputError(f"{folder / MANIFEST} is damaged: give a new folder") from None
 
 
-def _write_manifest(folder: Path, names: set[str]) -> None:
-    (folder / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
+def _write_manifest(draft: Path, names: set[str], folder: Path) -> None:
+    (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
+    shutil.move(draft / MANIFEST, folder / MANIFEST)
 
 
 def _is_all_ours(folder: Path) -> bool:
@@ -237,12 +238,10 @@ def _replace_ours(folder: Path, draft: Path, names: set[str]) -> None:
     for name in sorted(names - old):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder / name} is not ours to replace: move it, and run again")
-    _write_manifest(draft, old | names)
-    shutil.move(draft / MANIFEST, folder / MANIFEST)
+    _write_manifest(draft, old | names, folder)
     for name in sorted(old, key=lambda name: not name.endswith(".json")):
         (folder / name).unlink()
     for name in sorted(names, key=lambda name: name.endswith(".json")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(draft / name, folder / name)
-    _write_manifest(draft, names)
-    shutil.move(draft / MANIFEST, folder / MANIFEST)
+    _write_manifest(draft, names, folder)

@@ -1,7 +1,6 @@
 """A simulation weighted to have the b distribution of one reconstructed class."""
 
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -11,13 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
 from impaqmd.files.metadata import FORMAT, Metadata
 from impaqmd.files.names import matches
 from impaqmd.files.output import PathLike
 from impaqmd.files.table import new_table, to_frame, write_table
 from impaqmd.progress import note, progress
-from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
@@ -59,7 +56,17 @@ def reweight(
     >>> round(events.b @ events.weight)
     4
     """
-    b, density = _class_distribution(result, class_)
+    if isinstance(result, str | os.PathLike):
+        result = load_result(result, Findings)
+    if not isinstance(result, Findings):
+        raise InputError("reweighting needs the result of reconstruct, or its folder")
+    if result.status != CONVERGED:
+        raise InputError(f"the reconstruction cannot be used: {result.status}")
+    if result.b_unit != "fm":
+        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
+    if class_ not in range(len(result.classes)):
+        raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {class_!r}")
+    b, density = result.b, result.classes[int(class_)].density
     source = open_events(simulation)
     column = source.find(truth)
     if matches("weight", source.names):
@@ -78,33 +85,16 @@ def reweight(
             "format": FORMAT,
             "reweighted": {"class": int(class_), "effective_events": effective},
         }
-        batches = _weighted(source, column, b, weights)
+        advance = stack.enter_context(progress("Reweighting", source.rows))
+
+        def weighted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            weight = weights[step_of(source.numbers(batch, column), b)]
+            advance(len(batch))
+            return batch.append_column("weight", pa.array(weight))
+
+        batches = map(weighted, source.batches((), keep=source.names))
         if output is None:
             return to_frame(pa.Table.from_batches(batches), metadata | {"rows": int(counts.sum())})
         first = next(batches)
         write_table(draft, first.schema, chain([first], batches), metadata)
     return Path(output)
-
-
-def _weighted(
-    source: EventSource, column: str, b: Array, weights: Array
-) -> Iterator[pa.RecordBatch]:
-    with progress("Reweighting", source.rows) as advance:
-        for batch in source.batches((), keep=source.names):
-            weight = weights[step_of(source.numbers(batch, column), b)]
-            yield batch.append_column("weight", pa.array(weight))
-            advance(len(batch))
-
-
-def _class_distribution(result: Any, class_: int) -> tuple[Array, Array]:
-    if isinstance(result, str | os.PathLike):
-        result = load_result(result, Findings)
-    if not isinstance(result, Findings):
-        raise InputError("reweighting needs the result of reconstruct, or its folder")
-    if result.status != CONVERGED:
-        raise InputError(f"the reconstruction cannot be used: {result.status}")
-    if result.b_unit != "fm":
-        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
-    if class_ not in range(len(result.classes)):
-        raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {class_!r}")
-    return result.b, result.classes[int(class_)].density

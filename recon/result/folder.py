@@ -67,7 +67,7 @@ def _result(stored: dict[str, Any], kind: type[Kind]) -> Kind:
 
     converter = Converter(detailed_validation=False)
     converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
-    converter.register_structure_hook_func(lambda hint: hint == Array, _array)
+    converter.register_structure_hook_func(lambda x: x == Array, lambda x, _: np.array([*x], float))
     converter.register_structure_hook(float, lambda value, _: float(np.asarray_chkfinite(value)))
     try:
         result = converter.structure(stored, kind)
@@ -78,10 +78,6 @@ def _result(stored: dict[str, Any], kind: type[Kind]) -> Kind:
             raise ValueError("its parts do not fit together")
     as_text(result)  # It reads all that a report would.
     return result
-
-
-def _array(values: list[Any], _: object) -> Array:
-    return np.array(list(values), float)
 
 
 def _soundness(result: Findings) -> Iterator[Any]:

@@ -46,23 +46,12 @@ def predict(
             with -classes for its suffix.
         overwrite: Replace the output and the tables.
     """
-    from impaqmd.files.table import open_tables
-
     if tables is None and (classes is not None or percentiles):
         tables = output.parent / f"{output.stem}-classes"
-    impaqmd.predict(
-        folder,
-        data,
-        output=output,
-        level=level,
-        keep=keep or (),
-        calibrate=calibrate,
-        weights=weights,
-        classes=classes,
-        percentiles=percentiles,
-        tables=tables,
-        overwrite=overwrite,
-    )
+    keep = keep or []
+    impaqmd.predict(**locals())  # Every option has the same name in Python.
+    from impaqmd.files.table import open_tables
+
     print(f"{output}: {open_tables(output).rows:,} events")
     if tables is not None:
         print(f"Report: {tables / 'report.html'}")

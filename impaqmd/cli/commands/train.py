@@ -41,19 +41,10 @@ def train(
         seed: Of that choice, and of the learner. Default: 0.
         overwrite: Replace an earlier model in that folder.
     """
+    options = {name: x for name, x in locals().items() if name not in ("output", "overwrite")}
     from impaqmd.files.output import check_folder
 
     check_folder(output, overwrite=overwrite, inputs=data)
-    trained = impaqmd.train(
-        data,
-        model=model,
-        features=features,
-        truth=truth,
-        weights=weights,
-        select=select,
-        rounds=rounds,
-        validation=validation,
-        seed=seed,
-    )
+    trained = impaqmd.train(**options)
     trained.save(output, overwrite=overwrite)
     print(f"{trained.summary()}\n\nReport: {output / 'report.html'}")

@@ -4,8 +4,6 @@ Other physics shifts a model's estimates, but hardly changes their order. So an 
 the held-out events that have the same rank, once those follow the data's distribution of b.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
@@ -30,24 +28,62 @@ _STEADY_SHARE = 0.4
 The number is that of our generator, between the paper's four parameter sets."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Calibration:
     """The map from the data's estimates onto those of the target's reference events."""
 
-    model: Regressor
-    target: Target
-    mapped: dict[int, tuple[Ranks, Ranks]]
-    """For data that plainly differ: the same kind of map for each feature, by its place."""
-    data: Ranks
-    reference: Ranks
-    events: float
-    """The effective number of events behind the ranks."""
-    noise: float
-    """How much wider the data scatter about their ridge than the reference does."""
+    def __init__(
+        self, model: Regressor, source: EventSource, target: Target, weights: str | None
+    ) -> None:
+        """Find the ranks of the events in `source`. Their true b, if there is one, is not read."""
+        options = target.result.options if target.result else {}
+        weights = weights_column(source, weights or options.get("weights"), model.features_.names)
+        x, weight, first = _gathered(model, source, target, weights, options.get("select"))
+        self.events = events = float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
+        if events < FEWEST_EVENTS:
+            raise InputError(
+                f"too few events to calibrate on: {events:.0f}, and {FEWEST_EVENTS} are needed"
+            )
+        _check_spectrum(first, weight, events, source, target)
+        if weights is None and not options.get("select"):
+            _check_geometry(source, target)
+
+        self.model, self.target, reference, features = (
+            model,
+            target,
+            target.reference,
+            model.features_,
+        )
+        self.mapped: dict[int, tuple[Ranks, Ranks]] = {}
+        """For data that plainly differ: the same kind of map for each feature, by its place."""
+        estimate = model.estimate(x)
+        comparison = Comparison(features, model.domain_, model.held_out_)
+        comparison.add(features.totals(x), estimate)
+        if comparison.difference() or model.domain_.other_origin(source):
+            for k, places in enumerate(features.parts.values()):
+                if len(places) == 1:
+                    theirs = Ranks.of(reference.parts[:, k], reference.weight)
+                    self.mapped[int(places[0])] = Ranks.of(x[:, places[0]], weight), theirs
+            estimate = model.estimate(x := self.features(x)) if self.mapped else estimate
+        ridge = Ridge.of(features.totals(x), estimate, weight)
+        usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
+        if broken := [list(features.parts)[k] for k in ridge.broken(usual)]:
+            raise InputError(
+                f"in {source.label}, {listing(broken)} no longer go(es) with the estimate as in "
+                "the training: train through the data's detector, or choose other --features"
+            )
+        steady = _STEADY_SHARE if len(features.parts) < x.shape[1] else 0
+        noise = float(np.sqrt(steady + (1 - steady) * ridge.noise_ratio(usual) ** 2))
+        self.noise = max(noise, 1.0 if self.mapped else _LEAST_NOISE)
+        """How much wider the data scatter about their ridge than the reference does."""
+        self.data, self.b_range = Ranks.of(estimate, weight), model.domain_.b_range
+        self.reference = Ranks.of(reference.estimate, reference.weight)
 
     def features(self, x: Array) -> Array:
         """The matrix as the model should see it."""
-        return _mapped(x, self.mapped)
+        x = x.copy() if self.mapped else x
+        for place, (ours, theirs) in self.mapped.items():
+            x[:, place] = theirs.value(ours.rank(x[:, place]))
+        return x
 
     def within(self, rank: Array) -> Array:
         """A rank in the data as a rank among the events within the model's range of b."""
@@ -67,59 +103,6 @@ class Calibration:
         return found._replace(
             std=found.std * factor, low=found.low * factor, high=found.high * factor
         )
-
-
-def calibrate(
-    model: Regressor, source: EventSource, target: Target, weights: str | None
-) -> Calibration:
-    """Find the ranks of the events in `source`. Their true b, if there is one, is not read."""
-    options = target.result.options if target.result else {}
-    weights = weights_column(source, weights or options.get("weights"), model.features_.names)
-    x, weight, first = _gathered(model, source, target, weights, options.get("select"))
-    events = float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
-    if events < FEWEST_EVENTS:
-        raise InputError(
-            f"too few events to calibrate on: {events:.0f}, and {FEWEST_EVENTS} are needed"
-        )
-    _check_spectrum(first, weight, events, source, target)
-    if weights is None and not options.get("select"):
-        _check_geometry(source, target)
-
-    reference, features, mapped = target.reference, model.features_, {}
-    estimate = model.estimate(x)
-    comparison = Comparison(features, model.domain_, model.held_out_)
-    comparison.add(features.totals(x), estimate)
-    if comparison.difference() or model.domain_.other_origin(source):
-        for k, places in enumerate(features.parts.values()):
-            if len(places) == 1:
-                theirs = Ranks.of(reference.parts[:, k], reference.weight)
-                mapped[int(places[0])] = Ranks.of(x[:, places[0]], weight), theirs
-        estimate = model.estimate(x := _mapped(x, mapped)) if mapped else estimate
-    ridge = Ridge.of(features.totals(x), estimate, weight)
-    usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
-    if broken := [list(features.parts)[k] for k in ridge.broken(usual)]:
-        raise InputError(
-            f"in {source.label}, {listing(broken)} no longer go(es) with the estimate as in the "
-            "training: train through the data's detector, or choose other --features"
-        )
-    steady = _STEADY_SHARE if len(features.parts) < x.shape[1] else 0
-    noise = float(np.sqrt(steady + (1 - steady) * ridge.noise_ratio(usual) ** 2))
-    return Calibration(
-        model=model,
-        target=target,
-        mapped=mapped,
-        data=Ranks.of(estimate, weight),
-        reference=Ranks.of(reference.estimate, reference.weight),
-        events=events,
-        noise=max(noise, 1.0 if mapped else _LEAST_NOISE),
-    )
-
-
-def _mapped(x: Array, maps: dict[int, tuple[Ranks, Ranks]]) -> Array:
-    x = x.copy() if maps else x
-    for place, (ours, theirs) in maps.items():
-        x[:, place] = theirs.value(ours.rank(x[:, place]))
-    return x
 
 
 def _gathered(

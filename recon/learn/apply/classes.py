@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.learn.apply.calibration import Calibration
-from impaqmd.recon.learn.inputs.records import Sorted
 from impaqmd.recon.response.geometry import POINTS, Distribution
 from impaqmd.recon.spectrum.normalisation import check_reach
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 _FEWEST = 10
@@ -25,20 +24,28 @@ _FEWEST = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classes(Sorted):
+class Classes:
     """Classes of the events that `predict` was given, most central first."""
 
-    def table(self) -> "pd.DataFrame":
-        """A row for each class, as in classes.csv. Lengths are in fm."""
-        import pandas as pd
+    percentiles: Array
+    """Where the classes start, and where the last ends, as achieved."""
+    distributions: Sequence[Distribution]
+    statement: str
+    """What the classes rest on."""
 
-        return pd.DataFrame(self.rows())
+    def table(self) -> pd.DataFrame:
+        """A row for each class, as in classes.csv. Lengths are in fm."""
+        rows = [(k, x.fraction, x.mean, x.std) for k, x in enumerate(self.distributions)]
+        table = pd.DataFrame(rows, columns=["class", "fraction", "b_mean", "b_std"])
+        table.insert(2, "percentile_from", self.percentiles[:-1])
+        table.insert(3, "percentile_to", self.percentiles[1:])
+        return table
 
     def plot(self) -> "Figure":
         """P(b | class)."""
         from impaqmd.recon.learn.show.figures import classes
 
-        return classes(self)
+        return classes(self.distributions)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write classes.csv, a b table for each class, a figure and report.html."""
@@ -50,7 +57,7 @@ class Classes(Sorted):
         """As `save`, into a folder that the caller has made and looks after."""
         from impaqmd.recon.learn.show.report import write_classes
 
-        write_classes(self, folder)
+        write_classes(self.table(), self.distributions, self.statement, folder)
 
     def __repr__(self) -> str:
         return f"{self.table().to_string(index=False, float_format='%.3f')}\n\n{self.statement}"
@@ -59,7 +66,7 @@ class Classes(Sorted):
         from impaqmd.recon.learn.show.report import classes_section
         from impaqmd.report import fragment
 
-        return fragment([classes_section(self)])
+        return fragment([classes_section(self.table(), self.distributions)])
 
 
 def borders(
@@ -121,7 +128,7 @@ def _density(calibration: Calibration, member: Array) -> tuple[Array, Array]:
     """
     reference, prior = calibration.target.reference, calibration.target.prior
     b, weight = reference.b[member], reference.weight[member] / reference.weight[member].sum()
-    grid = np.linspace(*calibration.model.domain_.b_range, POINTS)
+    grid = np.linspace(*calibration.b_range, POINTS)
     shape = np.ones(POINTS) if prior is None else np.interp(grid, *prior, left=0, right=0)
     mean = weight @ b
     spread = np.sqrt(weight @ (b - mean) ** 2)

@@ -10,7 +10,7 @@ from impaqmd.files.columns import EventSource
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.learn.apply.calibration import calibrate
+from impaqmd.recon.learn.apply.calibration import Calibration
 from impaqmd.recon.learn.apply.classes import Classes, borders, describe
 from impaqmd.recon.learn.apply.target import target_of
 from impaqmd.recon.learn.inputs.domain import CURE, NOTABLE, PLAIN, Comparison, origin_of
@@ -44,7 +44,7 @@ class Prediction:
             return
         if sorting:
             refuse_matched(source.metadata)
-        self.calibration = calibrate(model, source, target_of(target, model), weights)
+        self.calibration = Calibration(model, source, target_of(target, model), weights)
         if sorting:
             self._borders = borders(self.calibration, wanted.classes, wanted.percentiles)
             self.classes = describe(self.calibration, self._borders)

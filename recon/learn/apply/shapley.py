@@ -20,16 +20,14 @@ def contributions(model: Regressor, x: Array) -> tuple[Array, float]:
     with progress("Explaining", len(x)) as advance:
         for start in range(0, len(x), size):
             some = x[start : start + size]
-            found, base = _of_trees(model, some) if exact else _sampled(model, some, random)
+            if exact:  # LightGBM's TreeSHAP, whose last column is the base.
+                found = booster(model.state_["trees"]).predict(some, pred_contrib=True)
+                found, base = model.features_.totals(found[:, :-1]), float(found[0, -1])
+            else:
+                found, base = _sampled(model, some, random)
             parts.append(found)
             advance(len(some))
     return np.concatenate(parts), base
-
-
-def _of_trees(model: Regressor, x: Array) -> tuple[Array, float]:
-    """LightGBM's exact TreeSHAP, whose last column is the base."""
-    found = booster(model.state_["trees"]).predict(x, pred_contrib=True)
-    return model.features_.totals(found[:, :-1]), float(found[0, -1])
 
 
 def _sampled(model: Regressor, x: Array, random: np.random.Generator) -> tuple[Array, float]:

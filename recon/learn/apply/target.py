@@ -60,12 +60,9 @@ def target_of(given: Any, model: Regressor) -> Target:
         return Target(label="the training's distribution of b", reference=model.held_out_)
     if isinstance(given, Findings):
         return _of_result(given, "the reconstruction", model)
-    if isinstance(given, str | os.PathLike):
-        if Path(given).is_dir() or Path(given).suffix.lower() == ".json":
-            return _of_result(load_result(given, Findings), str(given), model)
-        label = str(given)
-    else:
-        label = "the b table"
+    label = str(given) if (named := isinstance(given, str | os.PathLike)) else "the b table"
+    if named and (Path(given).is_dir() or Path(given).suffix.lower() == ".json"):
+        return _of_result(load_result(given, Findings), label, model)
     if not hasattr(given, "keys") and not os.path.isfile(label):  # noqa: PTH113 (as in names)
         raise InputError(
             f"--calibrate takes training, a b table or the folder of reconstruct, not {given!r}"

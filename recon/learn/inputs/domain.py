@@ -5,7 +5,7 @@ of the same estimate: another detector, beam or unit moves them off that ridge, 
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -51,10 +51,6 @@ class Domain:
     high: Array
     origin: dict[str, Any]
 
-    @classmethod
-    def of(cls, parts: Array, b: Array, origin: dict[str, Any]) -> Self:
-        return cls((float(b.min()), float(b.max())), parts.min(axis=0), parts.max(axis=0), origin)
-
     def other_origin(self, source: EventSource) -> str | None:
         """How a table's own settings differ from those of the training, in words."""
         other = origin_of(source, 0)
@@ -77,7 +73,7 @@ class Comparison:
 
     def __init__(self, features: Features, domain: Domain, held_out: HeldOut) -> None:
         self._names, self._domain = np.array(list(features.parts)), domain
-        groups = np.array_split(np.arange(len(held_out.b)), _slices(held_out))
+        groups = np.array_split(np.arange(n := len(held_out.b)), np.clip(n // 25, 1, _SLICES))
         parts = held_out.parts.clip(*np.quantile(held_out.parts, [0.001, 0.999], axis=0))
         self._borders = [held_out.estimate[group[0]] for group in groups[1:]]
         self._mean = np.array([parts[group].mean(axis=0) for group in groups])
@@ -130,7 +126,3 @@ class Comparison:
                 f"{'above' if shift[k] > 0 else 'below'} that of training events with the same b"
             )
         return None
-
-
-def _slices(held_out: HeldOut) -> int:
-    return int(np.clip(len(held_out.b) // 25, 1, _SLICES))

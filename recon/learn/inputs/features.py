@@ -75,29 +75,25 @@ class Features:
         `wanted` says which events of a batch count, and gives further columns, from those in
         `also`. The result is each event's random number, row, features and further columns.
         """
-        most = self.most_drawn
-        random, chance, row, held = np.random.default_rng(0), 1.0, 0, list[list[Array]]()
+        most, random, row, held = self.most_drawn, np.random.default_rng(0), 0, list[list[Array]]()
 
-        def thinned() -> tuple[float, list[Array]]:
+        def thinned() -> list[Array]:
             columns = [np.concatenate(pieces) for pieces in zip(*held, strict=True)]
-            if len(columns[0]) <= most:
-                return chance, columns
-            limit = np.partition(columns[0], most)[most]
-            return limit, [column[columns[0] < limit] for column in columns]
+            kept = np.sort(np.argpartition(columns[0], min(most, len(columns[0]) - 1))[:most])
+            return [column[kept] for column in columns]
 
         with progress("Reading", source.rows) as advance:
             for batch, x in self.batches(source, also):
                 draw, (counts, further) = random.random(len(x)), wanted(batch)
                 columns = [draw, row + np.arange(len(x)), x, *further]
-                held.append([column[counts & (draw < chance)] for column in columns])
+                held.append([column[counts] for column in columns])
                 if sum(len(pieces[0]) for pieces in held) > 2 * most:
-                    chance, columns = thinned()
-                    held = [columns]
+                    held = [thinned()]
                 row += len(x)
                 advance(len(x))
         if not row:
             raise InputError(f"{source.label} has no events")
-        return thinned()[1]
+        return thinned()
 
     @cached_property
     def parts(self) -> dict[str, Array]:

@@ -34,11 +34,9 @@ def split(events: Sample, share: float, random: np.random.Generator) -> tuple[Sa
     count = min(max(round(share * len(order)), 1), MOST_HELD_OUT)
     places = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
     training, held = np.sort(np.delete(order, places)), random.permutation(order[places])
-    unit = events.weight[order].mean()
-    return (
-        Sample(events.x[training], events.b[training], events.weight[training] / unit),
-        Sample(events.x[held], events.b[held], events.weight[held] / unit),
-    )
+    scaled = events._replace(weight=events.weight / events.weight[order].mean())
+    first, second = (Sample(*(column[k] for column in scaled)) for k in (training, held))
+    return first, second
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """What a model, its classes and its explanation hold. Figures, reports and folders take these."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,7 +9,6 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.domain import Domain
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample
-from impaqmd.recon.response.geometry import Distribution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,30 +50,6 @@ class Trained(BaseEstimator):
         events = Sample(held.parts, held.b, held.weight)
         self.errors_ = events.errors(held.estimate.clip(*self.limits_))
         return self
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sorted:
-    """A model's classes, most central first."""
-
-    percentiles: Array
-    """Where the classes start, and where the last ends, as achieved."""
-    distributions: Sequence[Distribution]
-    statement: str
-    """What the classes rest on."""
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "class": k,
-                "fraction": item.fraction,
-                "percentile_from": float(self.percentiles[k]),
-                "percentile_to": float(self.percentiles[k + 1]),
-                "b_mean": item.mean,
-                "b_std": item.std,
-            }
-            for k, item in enumerate(self.distributions)
-        ]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -4,13 +4,9 @@ Most of its gain over the paper comes from the features: the event's shape and t
 charges. Trees and networks err differently, so their mean does a little better than either.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from impaqmd.files.columns import EventSource
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.features import measurable
 from impaqmd.recon.learn.inputs.held_out import Sample
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
@@ -34,10 +30,7 @@ class BestRegressor(Regressor):
     array([4.])
     """
 
-    kind, mark = "best", "shares"
-
-    def default_features(self, source: EventSource) -> Sequence[str]:
-        return measurable(source)
+    kind, mark, _usual = "best", "shares", ()
 
     def _members(self) -> list[Regressor]:
         network = ANNRegressor(rounds=-(-self.rounds // 20))

@@ -1,7 +1,7 @@
 """The paper's CNNa, as an estimator. The network itself is in `convolution`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,6 @@ import numpy as np
 
 from impaqmd.checks import positive
 from impaqmd.errors import ImpaqmdError, InputError
-from impaqmd.files.columns import EventSource
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM
@@ -36,12 +35,9 @@ class CNNRegressor(Regressor):
     >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
 
-    kind, mark = "cnn", "filters0"
+    kind, mark, _usual = "cnn", "filters0", SPECTRUM
     rounds: int = 10
     learning_rate: float = 0.01
-
-    def default_features(self, source: EventSource) -> Sequence[str]:
-        return SPECTRUM
 
     def _learn(
         self, training: Sample, held: Sample, random: np.random.Generator

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -18,7 +18,7 @@ from impaqmd.files.names import listed
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.domain import Domain, origin_of
-from impaqmd.recon.learn.inputs.features import SEVEN, Features
+from impaqmd.recon.learn.inputs.features import SEVEN, Features, measurable
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
 from impaqmd.recon.learn.inputs.records import State, Trained
 from impaqmd.recon.learn.show.folder import write_model
@@ -42,6 +42,7 @@ class Regressor(RegressorMixin, Trained):
     rounds: int = 2000
     validation: float = 0.15
     seed: int = 0
+    _usual: ClassVar[Sequence[str]] = SEVEN
 
     @abstractmethod
     def _learn(
@@ -53,7 +54,7 @@ class Regressor(RegressorMixin, Trained):
 
     def default_features(self, source: EventSource) -> Sequence[str]:
         """What it learns from in one of our own tables, unless it is given `features`."""
-        return SEVEN
+        return self._usual or measurable(source)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the impact parameters `y` [fm] from an array or a DataFrame.
@@ -89,7 +90,8 @@ class Regressor(RegressorMixin, Trained):
             _refuse_leaks(events, features)
         training, held = split(events, self.validation, random)
         state, curve = self._learn(training, held, random)
-        domain = Domain.of(features.totals(events.x), events.b, origin_of(source, len(events.b)))
+        totals, b_range = features.totals(events.x), (float(events.b.min()), float(events.b.max()))
+        domain = Domain(b_range, totals.min(0), totals.max(0), origin_of(source, len(events.b)))
         estimate = self._estimate(state, held.x).clip(*domain.b_range)
         if not np.isfinite(estimate).all():
             raise FitError("the training diverged: lower the learning rate")

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.records import Explained, Sorted, Trained
+from impaqmd.recon.learn.inputs.records import Explained, Trained
+from impaqmd.recon.response.geometry import Distribution
 from impaqmd.style import COLOURS, GREY, PAGE, colour, literal, styled
 
 _SHOWN = 12
@@ -46,11 +47,11 @@ def training(model: Trained) -> Figure:
     return figure
 
 
-def classes(found: Sorted) -> Figure:
+def classes(distributions: Sequence[Distribution]) -> Figure:
     """P(b | class)."""
     with styled(PAGE, 2.6) as figure:
         axes = figure.subplots()
-        for k, item in enumerate(found.distributions):
+        for k, item in enumerate(distributions):
             axes.plot(item.b, item.density, color=colour(k))
             peak = item.density.argmax()
             axes.text(item.b[peak], 1.03 * item.density[peak], str(k), color=colour(k), ha="center")

@@ -1,5 +1,6 @@
 """What the reports of a model, of its classes and of its explanation say."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import pyarrow.parquet as pq
 
 from impaqmd.files.names import listing
 from impaqmd.recon.base.stored import write_b_table, write_rows
-from impaqmd.recon.learn.inputs.records import Explained, Sorted, Trained
+from impaqmd.recon.learn.inputs.records import Explained, Trained
 from impaqmd.recon.learn.show import figures
+from impaqmd.recon.response.geometry import Distribution
 from impaqmd.report import Section, fragment, page
 from impaqmd.style import png
 
@@ -51,20 +53,20 @@ def write_training_report(model: Trained, folder: Path) -> None:
     _write(folder, "A model of the impact parameter", training_statements(model), sections)
 
 
-def classes_section(classes: Sorted) -> Section:
+def classes_section(classes: Any, shapes: Sequence[Distribution]) -> Section:
     table = [["class", "centrality %", "mean b [fm]", "width [fm]"]]
-    for row in classes.rows():
+    for row in classes.to_dict("records"):
         span = "{percentile_from:.1f}-{percentile_to:.1f}".format(**row)
         table.append([str(row["class"]), span, f"{row['b_mean']:.2f}", f"{row['b_std']:.2f}"])
-    return Section("Classes", (), table, png(figures.classes(classes)))
+    return Section("Classes", (), table, png(figures.classes(shapes)))
 
 
-def write_classes(classes: Sorted, folder: Path) -> None:
-    write_rows(folder / "classes.csv", classes.rows())
-    for k, item in enumerate(classes.distributions):
+def write_classes(classes: Any, shapes: Sequence[Distribution], lead: str, folder: Path) -> None:
+    write_rows(folder / "classes.csv", classes.to_dict("records"))
+    for k, item in enumerate(shapes):
         write_b_table(folder / f"class_{k}.csv", item.b, item.density)
-    sections = {"classes": classes_section(classes)}
-    _write(folder, "Impact parameter by centrality class", [classes.statement], sections)
+    sections = {"classes": classes_section(classes, shapes)}
+    _write(folder, "Impact parameter by centrality class", [lead], sections)
 
 
 def importance_section(found: Explained) -> Section:
