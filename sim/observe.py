@@ -86,7 +86,7 @@ def observe(
             inputs = [*paths, acceptance] if isinstance(acceptance, str | os.PathLike) else paths
             draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
         metadata: Metadata = {}
-        if _is_ours(data, places):
+        if KEY in getattr(data, "attrs", ()) or any(map(_is_ours, places)):
             stored = Stored(paths or data)
             for name, value in (given | {"columns": columns, "unit": unit}).items():
                 if value is not None:
@@ -106,10 +106,8 @@ def observe(
     return Path(output)
 
 
-def _is_ours(data: Any, places: Sequence[Place]) -> bool:
-    if not places:
-        return KEY in data.attrs
-    return any(kind == "parquet" and read_metadata(path) for path, _, kind in places)
+def _is_ours(place: Place) -> bool:
+    return place.kind == "parquet" and bool(read_metadata(place.path))
 
 
 def _like(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

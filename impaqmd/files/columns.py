@@ -1,7 +1,7 @@
 """Tables whose columns can be streamed, whatever they are stored in. `open_table` opens one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from impaqmd.files.metadata import KEY
 from impaqmd.files.names import Place, find_column
 from impaqmd.files.table import open_tables, rows_per_batch
 from impaqmd.files.text import TextTable, to_numbers
+from impaqmd.files.trees import TREES, branch_paths, choose_in_root, open_root, read_branches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,7 @@ _LARGEST = 1e15
 """Its square, summed over many events, is still a single-precision number."""
 
 
-class EventSource(ABC):
+class EventSource:
     """A table that is read a few megabytes at a time."""
 
     label: str
@@ -45,9 +46,7 @@ class EventSource(ABC):
     _mixed: bool = False
     """Whether a column's type is known only once it has all been read."""
     _place: tuple[str, int] = ("", 0)
-
-    @abstractmethod
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+    _read: Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
 
     def _parts(self, names: Sequence[str]) -> Iterator[tuple[str, Iterator[pa.RecordBatch]]]:
         yield self.label, self._read(names)
@@ -142,11 +141,9 @@ def _flattened(cells: pa.Array) -> tuple[pa.Array, list[NDArray[Any]]]:
 
 def _widest_types(schemas: Iterable[pa.Schema], names: Sequence[str]) -> dict[str, pa.DataType]:
     """A type that holds all of a column, for each that has several."""
-    seen: dict[str, set[pa.DataType]] = {name: set() for name in names}
-    for schema in schemas:
-        for name, kinds in seen.items():
-            kinds.add(schema.field(name).type)
-    return {name: _widest(kinds) for name, kinds in seen.items() if len(kinds) > 1}
+    seen = {tuple(schema.field(name).type for name in names) for schema in schemas}
+    types = {name: {row[k] for row in seen} for k, name in enumerate(names)}
+    return {name: _widest(kinds) for name, kinds in types.items() if len(kinds) > 1}
 
 
 def _widest(kinds: set[pa.DataType]) -> pa.DataType:
@@ -160,14 +157,10 @@ class ParquetSource(EventSource):
     """One or many Parquet files, which `impaqmd.files.table` checks against each other."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._tables, self.paths = open_tables(paths), paths
+        tables, self.paths = open_tables(paths), paths
         self.label = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-        self.names, self.rows = tuple(self._tables.schema.names), self._tables.rows
-        self.metadata = self._tables.metadata
-        self.of_events = self.metadata is not None
-
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._tables.batches(names)
+        self.names, self.rows, self._read = tuple(tables.schema.names), tables.rows, tables.batches
+        self.metadata, self.of_events = tables.metadata, tables.metadata is not None
 
     def _schemas(self, names: Sequence[str]) -> Iterable[pa.Schema]:
         return (open_tables(path).schema for path in self.paths)
@@ -179,29 +172,23 @@ class TextSource(EventSource):
     _mixed = True
 
     def __init__(self, path: Path) -> None:
-        self._table, self.paths = TextTable(path), [path]
-        self.label, self.names, self.notes = str(path), self._table.names, self._table.notes
-
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._table.batches(names)
+        table, self.paths = TextTable(path), [path]
+        self.label, self.names, self.notes = str(path), table.names, table.notes
+        self._read = table.batches
 
 
 class TreeSource(EventSource):
-    """A TTree or an RNTuple. uproot is imported only for these, since it is slow to load."""
+    """A TTree or an RNTuple."""
 
     of_events = True
 
     def __init__(self, tree: Any, label: str, home: tuple[Path, str] | None = None) -> None:
         """Given its file and name, it is opened anew to be read: a thousand are not all held."""
-        from impaqmd.files.trees import branch_paths
-
         self._tree, self._home, self._branches = None if home else tree, home, branch_paths(tree)
         self.label, self.names, self.rows = label, tuple(self._branches), int(tree.num_entries)
         self.paths = home[:1] if home else ()
 
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        from impaqmd.files.trees import open_root, read_branches
-
         wanted = {name: self._branches[name] for name in names}
         if self._home is None:
             yield from read_branches(self._tree, wanted, self.label)
@@ -238,14 +225,12 @@ class MemorySource(EventSource):
             return column
         if getattr(getattr(column, "dtype", None), "isnative", True) is False:
             column = column.astype(column.dtype.newbyteorder())
-        try:
+        with suppress(pa.ArrowException, OverflowError):  # Its types are mixed.
             array = pa.array(column)
             kind = getattr(array.type, "value_type", array.type)
-            if isinstance(kind, pa.ExtensionType):  # such as pandas' intervals
-                return pa.array([str(cell) for cell in column])
-            return array
-        except (pa.ArrowException, OverflowError):  # Mixed types: the first odd cell gets named.
-            return pa.array([str(cell) for cell in column])
+            if not isinstance(kind, pa.ExtensionType):  # such as pandas' intervals
+                return array
+        return pa.array([str(cell) for cell in column])  # The first odd cell gets named.
 
 
 class _Joined(EventSource):
@@ -259,9 +244,6 @@ class _Joined(EventSource):
         if all(part.rows is not None for part in parts):
             self.rows = sum(part.rows or 0 for part in parts)
 
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return (batch for _, part in self._parts(names) for batch in part)
-
     def _parts(self, names: Sequence[str]) -> Iterator[tuple[str, Iterator[pa.RecordBatch]]]:
         columns = [[source.find(name) for name in names] for source in self._sources]
         for source, own in zip(self._sources, columns, strict=True):
@@ -274,8 +256,6 @@ def open_table(data: "Place | pd.DataFrame") -> EventSource:
     if not isinstance(data, Place):
         return _from_frame(data)
     if data.kind == "root":
-        from impaqmd.files.trees import TREES, choose_in_root, open_root
-
         with open_root(data.path) as file:
             name, _ = choose_in_root(file, data.path, data.inside, TREES)
             return TreeSource(file[name], f"{data.path}:{name}", (data.path, name))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import uproot
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import choose_object
@@ -34,6 +33,8 @@ def _reading(label: object) -> Iterator[None]:
 @contextmanager
 def open_root(path: Path) -> Iterator[Any]:
     """A local ROOT file. The mapping keeps uproot from taking its name for an address."""
+    import uproot  # It is slow to load, and most runs do without it.
+
     options = {"handler": uproot.MultithreadedFileSource, "use_threads": False, "array_cache": None}
     with _reading(path), uproot.open({str(path): None}, **options) as file:
         yield file
@@ -50,11 +51,6 @@ def choose_in_root(
     if inside and inside.partition(";")[0] in names and inside in file:  # It may name a cycle.
         return inside, names
     return choose_object(path, inside, names), names
-
-
-def is_tree(thing: Any) -> bool:
-    """Whether an object of uproot's is a TTree or an RNTuple."""
-    return hasattr(thing, "num_entries") and hasattr(thing, "iterate")
 
 
 def branch_paths(tree: Any) -> dict[str, str]:
@@ -86,7 +82,7 @@ def read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[p
 
 
 def _column(branch: Any, start: int, stop: int) -> pa.Array:
-    if isinstance(getattr(branch, "interpretation", None), uproot.AsDtype):
+    if hasattr(getattr(branch, "interpretation", None), "from_dtype"):
         values = branch.array(entry_start=start, entry_stop=stop, library="np")
         if values.ndim == 1 and not values.dtype.names:
             return pa.array(np.asarray(values, values.dtype.newbyteorder("=")))

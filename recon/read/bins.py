@@ -1,7 +1,7 @@
 """Binned data as a file states them, before we decide what their contents and edges mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -56,6 +56,11 @@ class Bins:
                 raise InputError(f"{self.label} has a bin whose {what} is not a finite number")
         if self.variances is not None and self.variances.min() < 0:
             raise InputError(f"{self.label} has a bin with a negative variance")
+
+    def regridded(self, edges: Iterable[Floats], move: Callable[[Floats], Floats]) -> "Bins":
+        """The same events in other bins, into which `move` takes values and variances alike."""
+        variances = None if self.variances is None else move(self.variances)
+        return replace(self, edges=tuple(edges), values=move(self.values), variances=variances)
 
 
 def is_whole(values: Floats, tolerance: float = 1e-6) -> bool:

@@ -39,10 +39,8 @@ def to_histogram(
         counted = integer_bins(_projected(spectrum, [k]), names[axis], notes)
         integer.append(counted is not None)
         if counted:
-            spectrum, known = (
-                _rebinned(spectrum, k, *counted),
-                known and _rebinned(known, k, *counted),
-            )
+            spectrum = _rebinned(spectrum, k, *counted)
+            known = known and _rebinned(known, k, *counted)
     others = aliases | {name: axis for axis, name in enumerate(names)}
     return Histogram(
         names=tuple(observables or (names[axis] for axis in axes)),
@@ -100,23 +98,14 @@ def _trimmed(bins: Bins) -> Bins:
     for k, edges in enumerate(bins.edges):
         under, over = (np.isinf(edges[i]) and not bins.values.take(i, k).any() for i in (0, -1))
         kept.append(slice(int(under), len(edges) - 1 - int(over)))
-    return replace(
-        bins,
-        edges=tuple(e[s.start : s.stop + 1] for e, s in zip(bins.edges, kept, strict=True)),
-        values=bins.values[*kept],
-        variances=None if bins.variances is None else bins.variances[*kept],
-    )
+    inner = (e[s.start : s.stop + 1] for e, s in zip(bins.edges, kept, strict=True))
+    return bins.regridded(inner, lambda array: array[*kept])
 
 
 def _projected(bins: Bins, axes: Sequence[int]) -> Bins:
     """Summed over all but `axes`, which come in the order given."""
-    return replace(
-        bins,
-        names=tuple(bins.names[k] for k in axes),
-        edges=tuple(bins.edges[k] for k in axes),
-        values=summed(bins.values, axes),
-        variances=summed(bins.variances, axes),
-    )
+    fewer = bins.regridded((bins.edges[k] for k in axes), lambda array: summed(array, axes))
+    return replace(fewer, names=tuple(bins.names[k] for k in axes))
 
 
 def _rebinned(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
@@ -128,12 +117,7 @@ def _rebinned(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
         np.add.at(result, index, np.moveaxis(array, axis, 0))
         return np.ascontiguousarray(np.moveaxis(result, 0, axis))
 
-    return replace(
-        bins,
-        edges=(*bins.edges[:axis], edges, *bins.edges[axis + 1 :]),
-        values=gather(bins.values),
-        variances=None if bins.variances is None else gather(bins.variances),
-    )
+    return bins.regridded((*bins.edges[:axis], edges, *bins.edges[axis + 1 :]), gather)
 
 
 def _with_b_last(known: Bins, spectrum: Bins) -> Bins:

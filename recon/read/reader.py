@@ -1,11 +1,11 @@
 """From what a user has, in a file or in memory, to `Events` or a `Histogram`.
 
-locate > a table (impaqmd.files.columns) > events, with selection
+data   > a table (impaqmd.files.columns) > events, with selection
                                    > formats/tabulated > bins > histogram
        > the other formats/ -----------------------------^
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -14,15 +14,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.checks import check_text, choice, positive
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource, MemorySource, join
-from impaqmd.files.names import listed
+from impaqmd.files.columns import EventSource, MemorySource, ParquetSource, join, open_table
+from impaqmd.files.names import Place, listed, places_of
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.events import read_events
 from impaqmd.recon.read.formats import tabulated
+from impaqmd.recon.read.formats.hepdata import read_hepdata
+from impaqmd.recon.read.formats.memory import from_memory
+from impaqmd.recon.read.formats.root import read_root
+from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
-from impaqmd.recon.read.locate import locate
 from impaqmd.recon.read.selection import Selection
 
 
@@ -62,7 +65,7 @@ def read(
         tabulated.as_bins(item, names, truth, weights, contents) or item
         if isinstance(item, EventSource)
         else item
-        for item in locate(data, names, truth)
+        for item in _locate(data, names, truth)
     ]
     binned = [item for item in found if isinstance(item, Bins)]
     sources = [item for item in found if isinstance(item, EventSource)]
@@ -96,11 +99,38 @@ def open_events(data: Any, names: Sequence[str] = ()) -> EventSource:
         [12 40  7]
     """
     sources = []
-    for item in locate(data, names, None):
+    for item in _locate(data, names, None):
         if isinstance(item, Bins) or tabulated.is_plainly_binned(item):
             raise InputError(f"{item.label} is a histogram: a table with a row an event is needed")
         sources.append(item)
     return join(sources)
+
+
+def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSource | Bins]:
+    """Open each table or histogram in `data`. A bare array's columns take `names`, then `truth`."""
+    data = list(data) if isinstance(data, Iterator) else data
+    if isinstance(data, list | tuple) and not data:
+        raise InputError("no data were given")
+    if not (places := places_of(data)):
+        return [from_memory(data, names, truth)]
+    if all(place.kind == "parquet" and not place.inside for place in places):
+        return [ParquetSource([place.path for place in places])]
+    return [_file(place, truth) for place in places]
+
+
+def _file(place: Place, truth: str | None) -> EventSource | Bins:
+    path, inside, kind = place
+    if kind == "root":
+        return read_root(path, inside, truth)
+    if kind == "hepdata":
+        return read_hepdata(path, inside)
+    if kind == "yoda":
+        return read_yoda(path, inside)
+    source = open_table(place)
+    if inside and source.of_events:
+        raise InputError(f"{path} lists events: name its columns with --observables, not a colon")
+    source.column = inside and source.find(inside)
+    return source
 
 
 def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:

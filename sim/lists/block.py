@@ -1,7 +1,7 @@
 """What every reader of particle lists gives, and the pieces that several of them need."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, NamedTuple
@@ -109,7 +109,7 @@ class Lines:
         return InputError(f"{self.label}, line {self.number}: {cause}")
 
 
-def gathered(events: Iterable[ListedEvent]) -> Iterator[list[ListedEvent]]:
+def _gathered(events: Iterable[ListedEvent]) -> Iterator[list[ListedEvent]]:
     """Events of one collision, in groups that are worth a call to the parser."""
     group, size = list[ListedEvent](), 0
     for event in events:
@@ -123,7 +123,7 @@ def gathered(events: Iterable[ListedEvent]) -> Iterator[list[ListedEvent]]:
         yield group
 
 
-def parsed(group: Sequence[ListedEvent], columns: Sequence[int], label: object) -> NDArray[Any]:
+def _parsed(group: Sequence[ListedEvent], columns: Sequence[int], label: object) -> NDArray[Any]:
     """These columns of all the group's particles; shape (columns, particles)."""
 
     def table(lines: list[str]) -> NDArray[Any] | None:
@@ -146,21 +146,29 @@ def parsed(group: Sequence[ListedEvent], columns: Sequence[int], label: object) 
     )
 
 
-def to_block(
-    group: Sequence[ListedEvent],
+def blocks(
+    events: Iterable[ListedEvent],
     label: object,
-    a: NDArray[Any],
-    z: NDArray[Any],
-    mass: NDArray[np.float64],
-    momentum: NDArray[np.float64],
-) -> Block:
-    """From masses [GeV] and momenta [GeV/c] of shape (3, particles)."""
-    offsets = np.cumsum([0, *(len(event.lines) for event in group)])
-    b = [event.b for event in group if event.b is not None]
-    if 0 < len(b) < len(group) or min(b, default=0) < 0:
-        raise InputError(f"{label} lacks the impact parameter of some events, or has one below 0")
-    particles = checked(label, offsets, a, z, mass * GEV, momentum.T * GEV)
-    return Block(particles, {"b": np.array(b)} if b else {}, group[0].stated)
+    columns: Sequence[int],
+    identify: Callable[..., Any] | None = None,
+    last: int = 0,
+) -> Iterator[Block]:
+    """`columns` are those of mass, px, py and pz [GeV], and then what `identify` needs.
+
+    It gives A and Z. By default it takes a PDG code, and a charge if there is one.
+    A line must reach the column `last`, which shows that none of these is cut short.
+    """
+    for group in _gathered(events):
+        mass, px, py, pz, *codes, _ = _parsed(group, [*columns, last], label)
+        a, z = identify(*codes) if identify else identified(label, *codes)
+        offsets = np.cumsum([0, *(len(event.lines) for event in group)])
+        b = [event.b for event in group if event.b is not None]
+        if 0 < len(b) < len(group) or min(b, default=0) < 0:
+            raise InputError(
+                f"{label} lacks the impact parameter of some events, or has one below 0"
+            )
+        particles = checked(label, offsets, a, z, mass * GEV, np.column_stack([px, py, pz]) * GEV)
+        yield Block(particles, {"b": np.array(b)} if b else {}, group[0].stated)
 
 
 def checked(
@@ -189,15 +197,15 @@ def checked(
     return Particles(offsets, a.astype(np.int16), z.astype(np.int16), mass, momentum)
 
 
-def identified(codes: NDArray[Any], label: object, charges: bool = True) -> NDArray[Any]:
-    """The mass number and the charge that each PDG code stands for; shape (2, particles)."""
+def identified(label: object, codes: NDArray[Any], z: NDArray[Any] | None = None) -> Any:
+    """The mass number and the charge that each PDG code stands for, unless `z` is known."""
     from particle import pdgid
 
     distinct, inverse = np.unique(codes, return_inverse=True)
     found = np.zeros((2, len(distinct)))
     for k, code in enumerate(map(int, distinct)):
-        charge = pdgid.charge(code) if charges else 0
+        charge = pdgid.charge(code) if z is None else 0
         if charge is None or code != distinct[k]:
             raise InputError(f"{label} has a particle with {distinct[k]:.0f}, which is no PDG code")
         found[:, k] = (code > 0 and pdgid.A(code)) or 0, charge
-    return found[:, inverse]
+    return found[0, inverse], found[1, inverse] if z is None else z

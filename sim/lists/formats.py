@@ -39,7 +39,7 @@ def read_blocks(
                     continue
                 if "OSC1999A" in first[:20]:
                     raise lines.error("this is a collision history: give final particle lists")
-        yield from read_measured(open_table(source), _pairs(columns), _unit(unit))
+        yield from read_measured(open_table(source), _pairs(columns), unit)
 
 
 def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
@@ -49,9 +49,3 @@ def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
     if not all("=" in word for word in words):
         raise InputError("write --columns as OURS=THEIRS, such as z=Zpart")
     return {role.lower(): name for role, _, name in (word.partition("=") for word in words)}
-
-
-def _unit(unit: str | None) -> str | None:
-    if unit is not None and unit.lower().removesuffix("/c") not in ("mev", "gev"):
-        raise InputError(f"--unit is MeV or GeV, not {unit!r}")
-    return unit and unit[:3]

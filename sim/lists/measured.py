@@ -33,6 +33,7 @@ ROLES = {
 }
 """What a column can stand for, and the names that it is known by."""
 _OF_EVENT = ("run", "event", "b", "weight")
+_ENERGIES = ("mass", "px", "py", "pz", "ekin")
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -40,24 +41,25 @@ def read_measured(
     table: EventSource, columns: Mapping[str, str], unit: str | None
 ) -> Iterator[Block]:
     """`columns` names those whose names are not in `ROLES`; `unit` is that of any with none."""
+    if unit is not None and unit.lower().removesuffix("/c") not in ("mev", "gev"):
+        raise InputError(f"--unit is MeV or GeV, not {unit!r}")
     names = _roles(table, columns)
-    radians = _angle_unit(table, names) if "theta" in names else 1.0
+    scales = {role: _scale(table, names[role], unit) for role in _ENERGIES if role in names}
+    if "theta" in names:
+        scales["theta"] = scales["phi"] = _angle_unit(table, names)
     for offsets, values in _events(table, names):
         of_event = {role: values.pop(role) for role in _OF_EVENT if role in values}
+        values |= {role: values[role].astype(float) * scale for role, scale in scales.items()}
         if "pdg" in values:
-            a, z = identified(values["pdg"], table.label)
-        else:
-            a, z = values["a"], values["z"]
-        mass = a * MASS
-        if "mass" in values:
-            mass = values["mass"] * _scale(table, names["mass"], unit)
-        elif "pdg" in values:
+            values["a"], values["z"] = identified(table.label, values["pdg"])
+        a, z = values["a"], values["z"]
+        mass = values.get("mass", a * MASS)
+        if "pdg" in values and "mass" not in values:
             mass = np.where(a > 0, mass, _hadron_masses(values["pdg"] * (a == 0) * (z != 0)))
         if "px" in values:
-            parts = [values[r] * _scale(table, names[r], unit) for r in ("px", "py", "pz")]
-            momentum = np.column_stack(parts)
+            momentum = np.column_stack([values[role] for role in ("px", "py", "pz")])
         else:
-            momentum = _from_angles(table, names, values, a, mass, unit, radians)
+            momentum = _from_angles(table.label, names["ekin"], values, mass)
         yield Block(checked(table.label, offsets, a, z, mass, momentum), of_event)
 
 
@@ -82,12 +84,7 @@ def _roles(table: EventSource, columns: Mapping[str, str]) -> dict[str, str]:
                 f"{listing(table.names)}; say which is which, as in --columns {options[0][0]}=NAME"
             )
         chosen += max(complete, key=lambda roles: bool(set(roles) & set(columns)))
-    if (
-        {"x", "y"} <= set(table.names)
-        and "z" in chosen
-        and names["z"] == "z"
-        and "z" not in columns
-    ):
+    if {"x", "y"} <= set(table.names) and "z" in set(chosen) - set(columns) and names["z"] == "z":
         raise InputError(f"{table.label}: z may be a position; name the charge by --columns z=NAME")
     return {role: names[role] for role in chosen if role in names}
 
@@ -181,21 +178,12 @@ def _angle_unit(table: EventSource, names: Mapping[str, str]) -> float:
     raise InputError(f"{table.label}: write the angles' unit in the header, as in 'theta (deg)'")
 
 
-def _from_angles(
-    table: EventSource,
-    names: Mapping[str, str],
-    values: Arrays,
-    a: NDArray[Any],
-    mass: NDArray[np.float64],
-    unit: str | None,
-    radians: float,
-) -> NDArray[np.float64]:
-    kinetic = values["ekin"].astype(float) * _scale(table, names["ekin"], unit)
-    if re.search(r"(?i)eV\W?(u|A|n|nucleon)\b|\bA[. ]?[kMG]eV", names["ekin"]):
-        kinetic = kinetic * np.maximum(a, 1)
-    theta, phi = (values[role].astype(float) * radians for role in ("theta", "phi"))
+def _from_angles(label: str, name: str, values: Arrays, mass: NDArray[Any]) -> NDArray[Any]:
+    kinetic, theta, phi = values["ekin"], values["theta"], values["phi"]
+    if re.search(r"(?i)eV\W?(u|A|n|nucleon)\b|\bA[. ]?[kMG]eV", name):
+        kinetic = kinetic * np.maximum(values["a"], 1)
     if np.any(kinetic < 0) or np.any((theta < 0) | (theta > np.pi + 1e-3)):
-        raise InputError(f"{table.label} has a negative energy, or theta outside 0 to 180 degrees")
+        raise InputError(f"{label} has a negative energy, or theta outside 0 to 180 degrees")
     p = np.sqrt(kinetic * (kinetic + 2 * np.abs(mass)))
     pt = p * np.sin(theta)
     return np.column_stack([pt * np.cos(phi), pt * np.sin(phi), p * np.cos(theta)])

@@ -3,18 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from impaqmd.sim.lists.block import (
-    GEV,
-    Block,
-    FrameName,
-    Lines,
-    ListedEvent,
-    Stated,
-    gathered,
-    identified,
-    parsed,
-    to_block,
-)
+from impaqmd.sim.lists.block import GEV, Block, FrameName, Lines, ListedEvent, Stated, blocks
 
 _EVENT = re.compile(r"#\s*event\s+(\S+)(?:\s+ensemble\s+(\S+))?\s+(in|out|end)\b(.*)")
 _SYSTEM = re.compile(
@@ -40,12 +29,7 @@ def read_2013(first: str, lines: Lines) -> Iterator[Block]:
     wanted = ["mass", "px", "py", "pz", "pdg", *({"charge"} & set(names))]
     if missing := [name for name in wanted if name not in names]:
         raise lines.error(f"the header names no column {missing[0]}")
-    columns = [names.index(name) for name in wanted]
-    for group in gathered(_events_2013(lines)):
-        table = parsed(group, columns, lines.label)
-        a, z = identified(table[4], lines.label, charges="charge" not in wanted)
-        z = table[5] if "charge" in wanted else z
-        yield to_block(group, lines.label, a, z, table[0], table[1:4])
+    return blocks(_events_2013(lines), lines.label, [names.index(name) for name in wanted])
 
 
 def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
@@ -80,10 +64,7 @@ def read_1997(first: str, lines: Lines) -> Iterator[Block]:
     """A particle is: number, PDG code, px, py, pz, E, mass, x, y, z, t."""
     if lines.next().split()[0].lower() != "final_id_p_x":
         raise lines.error("this OSC1997A file is not of the kind final_id_p_x")
-    for group in gathered(_events_1997(lines)):
-        table = parsed(group, (1, 2, 3, 4, 6, 7), lines.label)
-        a, z = identified(table[0], lines.label)
-        yield to_block(group, lines.label, a, z, table[4], table[1:4])
+    return blocks(_events_1997(lines), lines.label, (6, 2, 3, 4, 1), last=7)
 
 
 def _events_1997(lines: Lines) -> Iterator[ListedEvent]:

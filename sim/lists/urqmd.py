@@ -3,17 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from impaqmd.sim.lists.block import (
-    GEV,
-    Block,
-    FrameName,
-    Lines,
-    ListedEvent,
-    Stated,
-    gathered,
-    parsed,
-    to_block,
-)
+from impaqmd.sim.lists.block import GEV, Block, FrameName, Lines, ListedEvent, Stated, blocks
 
 _NUCLEON = 1
 """UrQMD's `ityp` of protons and neutrons."""
@@ -26,10 +16,8 @@ def read_urqmd(first: str, lines: Lines) -> Iterator[Block]:
     """A particle is: t, x, y, z, E, px, py, pz, mass, ityp, twice I3, charge, and its history."""
     if first.split()[-1] not in ("13", "14"):
         raise lines.error(f"this is UrQMD's file {first.split()[-1]}: give its file 13 or 14")
-    for group in gathered(_events(lines)):
-        table = parsed(group, (5, 6, 7, 8, 9, 11, 12), lines.label)
-        a = (table[4] == _NUCLEON).astype(int)
-        yield to_block(group, lines.label, a, table[5], table[3], table[:3])
+    columns = (8, 5, 6, 7, 9, 11)
+    return blocks(_events(lines), lines.label, columns, lambda k, z: (1 * (k == _NUCLEON), z), 12)
 
 
 def _events(lines: Lines) -> Iterator[ListedEvent]:

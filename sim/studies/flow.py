@@ -114,15 +114,10 @@ def _chunks(events: Any, beam: Frame | None) -> Iterator[tuple[Particles, Frame,
 
 
 def _sums(
-    particles: Particles,
-    beam: Frame,
-    weights: Floats,
-    group: NDArray[np.intp],
-    v1_window: float,
-    v2_window: float,
-    px_window: float,
+    particles: Particles, beam: Frame, weights: Floats, group: NDArray[np.intp], *windows: float
 ) -> dict[str, Floats]:
     """The sums that each quantity needs, of shape (groups, sums)."""
+    v1_window, v2_window, px_window = windows
     event = particles.event
     px, py, _ = particles.momentum.T
     pt = np.hypot(px, py)

@@ -42,17 +42,5 @@ def observe(
         unit: MeV or GeV, for a table's momenta and energies whose names have no unit.
         overwrite: Replace the output if it exists.
     """
-    impaqmd.observe(
-        files,
-        output=output,
-        overwrite=overwrite,
-        acceptance=acceptance,
-        spectrum=spectrum,
-        projectile=projectile,
-        target=target,
-        energy=energy,
-        frame=frame,
-        seed=seed,
-        columns=columns,
-        unit=unit,
-    )
+    options = dict(locals())
+    impaqmd.observe(options.pop("files"), **options)

@@ -81,18 +81,13 @@ def _bins(label: str, table: dict[str, Any], variable: dict[str, Any]) -> Bins:
     if not axes or any(len(axis["values"]) != len(cells) for axis in axes):
         raise InputError(f"{label} does not have one bin for each of its {len(cells)} values")
     given = [k for k, cell in enumerate(cells) if _text(cell["value"]) not in ("-", "")]
-    notes = [f"{len(cells) - len(given)} bin(s) have no value, and are left out."]
+    lacking = len(cells) - len(given)
+    notes = [f"{lacking} bin(s) have no value, and are left out."] if lacking else []
     spans = [np.array([_span(axis["values"][k]) for k in given]).reshape(-1, 2) for axis in axes]
     values: Floats = np.array([float(cells[k]["value"]) for k in given])
-    return from_rows(
-        label,
-        [_title(axis) for axis in axes],
-        [(span[:, 0], span[:, 1]) for span in spans],
-        values,
-        np.array([_variance(cells[k]) for k in given]),
-        title=_title(variable),
-        notes=notes if len(given) < len(cells) else [],
-    )
+    names, ends = [_title(axis) for axis in axes], [(span[:, 0], span[:, 1]) for span in spans]
+    variances = np.array([_variance(cells[k]) for k in given])
+    return from_rows(label, names, ends, values, variances, title=_title(variable), notes=notes)
 
 
 def _span(cell: dict[str, Any]) -> tuple[float, float]:

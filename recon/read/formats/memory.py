@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource, MemorySource, open_table
+from impaqmd.files.columns import EventSource, MemorySource, TreeSource, open_table
 from impaqmd.recon.read.bins import Bins, are_counts
+from impaqmd.recon.read.formats.root import root_histogram
 
 
 def from_memory(data: Any, names: Sequence[str], truth: str | None) -> EventSource | Bins:
     """A bare array's columns take `names`, then `truth`."""
     library = type(data).__module__.partition(".")[0]
     if library == "uproot":
-        from impaqmd.recon.read.formats.root import from_uproot
-
-        return from_uproot(data, getattr(data, "name", None) or "the ROOT object")
+        label = getattr(data, "name", None) or "the ROOT object"
+        return TreeSource(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return _from_uhi(data)
     if isinstance(data, tuple) and (bins := _from_numpy_histogram(data)):
@@ -46,16 +46,11 @@ def _from_uhi(histogram: Any) -> Bins:
             raise InputError("the histogram has an axis of labels, not of numbers")
         if cells.ndim == 1 and np.any(np.diff(cells) != 1):
             raise InputError("the histogram has an axis of categories, not of consecutive integers")
-        points = cells.ndim == 1
-        edges.append(
-            np.r_[cells, cells[-1] + 1] - 0.5 if points else np.r_[cells[:, 0], cells[-1, 1]]
-        )
+        spans = cells if cells.ndim == 2 else cells[:, None] + [-0.5, 0.5]
+        under, over = (getattr(axis.traits, side, False) for side in ("underflow", "overflow"))
+        edges.append(np.r_[[-np.inf] * under, spans[:, 0], spans[-1, 1], [np.inf] * over])
         names.append(getattr(axis, "name", "") or getattr(axis, "label", "") or "")
-    flows = [
-        (getattr(axis.traits, "underflow", False), getattr(axis.traits, "overflow", False))
-        for axis in histogram.axes
-    ]
-    options = {"flow": True} if np.any(flows) else {}
+    options = {"flow": True} if np.isinf(np.concatenate(edges)).any() else {}
     variances = histogram.variances(**options)
     values = np.asarray(histogram.values(**options), float)
     # Without stored weights, UHI offers the values as their own variances, even after a scaling.
@@ -63,10 +58,7 @@ def _from_uhi(histogram: Any) -> Bins:
     return Bins(
         label="the histogram",
         names=tuple(names),
-        edges=tuple(
-            np.r_[[-np.inf] * under, axis, [np.inf] * over]
-            for axis, (under, over) in zip(edges, flows, strict=True)
-        ),
+        edges=tuple(edges),
         values=values,
         variances=None if guessed else np.asarray(variances, float),
         contents="counts",

@@ -7,7 +7,7 @@ from typing import Any
 from impaqmd.errors import InputError
 from impaqmd.files.columns import EventSource, TreeSource
 from impaqmd.files.names import matches
-from impaqmd.files.trees import TREES, choose_in_root, is_tree, open_root
+from impaqmd.files.trees import TREES, choose_in_root, open_root
 from impaqmd.recon.read.bins import Bins, are_counts
 
 _HISTOGRAMS = ("TH1", "TH2", "TH3")
@@ -19,20 +19,16 @@ def read_root(path: Path, inside: str | None, truth: str | None) -> EventSource 
     """The object named `inside`, or the only one. `truth` may name a second histogram."""
     with open_root(path) as file:
         name, names = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
-        if is_tree(file[name]):
+        if file.classname_of(name).startswith(TREES):
             return TreeSource(file[name], f"{path}:{name}", (path, name))
-        found = _histogram(file[name], f"{path}:{name}")
+        found = root_histogram(file[name], f"{path}:{name}")
         if truth and truth != name and truth in names and not matches(truth, found.names):
-            return replace(found, with_truth=_histogram(file[truth], f"{path}:{truth}"))
+            return replace(found, with_truth=root_histogram(file[truth], f"{path}:{truth}"))
         return found
 
 
-def from_uproot(thing: Any, label: str) -> EventSource | Bins:
+def root_histogram(thing: Any, label: str) -> Bins:
     """From an object that uproot has read."""
-    return TreeSource(thing, label) if is_tree(thing) else _histogram(thing, label)
-
-
-def _histogram(thing: Any, label: str) -> Bins:
     if not getattr(thing, "classname", "").startswith(_HISTOGRAMS):
         raise InputError(f"{label} is not a ROOT histogram")
     stored = thing.values(flow=True)

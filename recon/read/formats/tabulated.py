@@ -183,7 +183,7 @@ def _on_a_grid(source: EventSource, axes: Sequence[_Axis], has_contents: bool) -
         return False
     try:
         batch = batch.slice(0, _PEEK)
-        points = np.column_stack([_points(source, name, batch[name], 0)[0] for name in names])
+        points = np.column_stack([_points(source, name, batch[name])[0] for name in names])
     except InputError:
         if has_contents or axes[0].high:
             raise
@@ -203,18 +203,17 @@ def _on_a_grid(source: EventSource, axes: Sequence[_Axis], has_contents: bool) -
     return bool(even or (ordered and (has_contents or axes[0].high or len(points) <= 5000)))
 
 
-def _points(source: EventSource, name: str, cells: Any, row: int) -> tuple[Floats, Floats]:
+def _points(source: EventSource, name: str, cells: Any) -> tuple[Floats, Floats]:
     """A column of bin positions as (low, high), which differ for words such as `>=24`."""
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         values = np.asarray(cells.to_numpy(zero_copy_only=False))
-        if values.dtype.kind == "f" and not np.isnan(values).any():  # An edge may be infinite.
-            return values.astype(float), values.astype(float)
-        values = to_numbers(cells, name, source.label, row).astype(float)
-        return values, values
+        if values.dtype.kind != "f" or np.isnan(values).any():  # An edge may be infinite.
+            values = to_numbers(cells, name, source.label)
+        return values.astype(float), values.astype(float)
     words = cells.to_pylist()
     spans = [span_of(word or "") for word in words]
     bare = ["0" if span else word for span, word in zip(spans, words, strict=True)]
-    values = to_numbers(pa.array(bare, pa.string()), name, source.label, row)
+    values = to_numbers(pa.array(bare, pa.string()), name, source.label)
     low, high = np.array([span or (x, x) for span, x in zip(spans, values, strict=True)]).T
     return low, high
 
@@ -228,35 +227,29 @@ def _read(source: EventSource, axes: Sequence[_Axis], column: str, rest: Sequenc
         errors = [name for name in after[:stop] if name in errors] or errors
     errors = [name for name in errors if "stat" in _key(name)] or errors
     positions = [name for axis in axes for name in axis[1:] if name]
-    points: dict[str, list[tuple[Floats, Floats]]] = {name: [] for name in positions}
-    numbers: dict[str, list[Floats]] = {name: [] for name in (column, *errors[:1])}
-    row = 0
-    for batch in source.batches([*points, *numbers]):
-        for name, pairs in points.items():
-            pairs.append(_points(source, name, batch[name], row))
-        for name, parts in numbers.items():
-            parts.append(source.numbers(batch, name).astype(float))
-        row += len(batch)
-    if not row:
+    used = [*positions, column, *errors[:1]]
+    batches = list(source.batches(used, keep=used))
+    if not sum(map(len, batches)):
         raise InputError(f"{source.label} has no rows")
-    spans = [_span(axis, points) for axis in axes]
-    values, variances = np.concatenate(numbers[column]), None
+    cells = pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
+    spans = [_span(source, axis, cells) for axis in axes]
+    values, variances = to_numbers(cells[column], column, source.label).astype(float), None
     if errors:
-        variances = np.concatenate(numbers[errors[0]])
+        variances = to_numbers(cells[errors[0]], errors[0], source.label).astype(float)
         variances = variances if _VARIANCE.fullmatch(_key(errors[0])) else variances**2
     names = ["" if axis.name.isdecimal() else axis.name for axis in axes]
     bins = from_rows(
         source.label, names, spans, values, variances, title=column, notes=list(source.notes)
     )
-    if unread := [name for name in source.names if name not in (*points, *numbers)]:
+    if unread := [name for name in source.names if name not in used]:
         bins.notes.append(f"The contents are in column {column}; {listing(unread)} is not used.")
     return _with_open_tail(bins) if len(axes) == 1 and np.array_equal(*spans[0]) else bins
 
 
-def _span(axis: _Axis, points: dict[str, list[tuple[Floats, Floats]]]) -> tuple[Floats, Floats]:
-    low, high = np.concatenate(points[axis.low], axis=1)
+def _span(source: EventSource, axis: _Axis, cells: pa.RecordBatch) -> tuple[Floats, Floats]:
+    low, high = _points(source, axis.low, cells[axis.low])
     if axis.high:
-        return low, np.concatenate(points[axis.high], axis=1)[1]
+        return low, _points(source, axis.high, cells[axis.high])[1]
     edges = np.unique(low)
     if len(edges) > 1 and re.search(r"(?i)(^|[\W_]|x|bin)(low|lower|left|edges?)", axis.low):
         following = np.r_[edges[1:], 2 * edges[-1] - edges[-2]][np.searchsorted(edges, low)]
