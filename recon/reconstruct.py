@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
-from impaqmd.files.metadata import Metadata
 from impaqmd.nuclide import mass_number, sharp_radius
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options
@@ -22,7 +21,7 @@ from impaqmd.recon.fit.verdict import CONVERGED, judge
 from impaqmd.recon.methods import METHODS
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
-from impaqmd.recon.response.blur import Blur, given_blur, measured_blur, traits
+from impaqmd.recon.response.blur import Blur, measured_blur, traits
 from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks
 from impaqmd.recon.result.result import RejectedFit, Result
@@ -77,8 +76,7 @@ def reconstruct(data: Any, **options: Any) -> Result:
 
 
 def _reconstruct(data: Events | Histogram, options: Options) -> Result:
-    metadata = data.metadata if isinstance(data, Events) else None
-    window, normalisation = _window(data, options, metadata)
+    window, normalisation = _window(data, options)
     sample, method = window.sample, METHODS[options.method]
 
     with progress("Fitting", None, unit="fits") as advance:
@@ -95,9 +93,10 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         sorting = sort(found, options, kernel, method.space)
         if method.drops_misleading and (k := misleading(sorting, fit)):
             return _reconstruct(*_without(k, data, options))
-    blur = given_blur(options.blur or 0.0)
+    given = options.blur or 0.0
+    blur = Blur(value=given, low=given, high=given, origin="as given")
     if method.blurred and options.blur is None:
-        blur = _default_blur(kernel, window, options, metadata, normalisation.b_max)
+        blur = _default_blur(kernel, window, data, options, normalisation.b_max)
     if sorting is not None:
         known = ensemble, sorting, normalisation, blur, true_classes(data, sorting)
         classes = describe_classes(*known, balanced=method.balanced, band_terms=method.band_terms)
@@ -105,7 +104,7 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         status=status,
         method=options.method,
         observables=sample.names,
-        units=[(metadata or {}).get("units", {}).get(name, "") for name in sample.names],
+        units=[(data.metadata or {}).get("units", {}).get(name, "") for name in sample.names],
         rising=[name for name, axis in zip(sample.names, sample.axes, strict=True) if axis.rising],
         normalisation=normalisation,
         chi2_reduced=fit.chi2_reduced if sample.counted else None,
@@ -115,9 +114,7 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         blur=blur,
         band={
             "included": list(classes[0].band_terms["b_mean"]) if classes else [],
-            "not_given": not_given(
-                normalisation, counted=sample.counted, anchored=options.anchor is not None
-            ),
+            "not_given": not_given(normalisation, options, sample.counted),
         },
         notes=[*data.notes, *remarks(ensemble, sorting, options)],
         classes=classes,
@@ -145,41 +142,36 @@ def _without(
     return rest, replace(options, rising=rising, falling=falling)
 
 
-def _window(
-    data: Events | Histogram, options: Options, metadata: Metadata | None
-) -> tuple[Window, Normalisation]:
+def _window(data: Events | Histogram, options: Options) -> tuple[Window, Normalisation]:
     """The part of the data between the upper limit and the threshold, and what it is a part of."""
     if len(data.names) > MOST_OBSERVABLES:
         raise InputError(f"choose at most {MOST_OBSERVABLES} of the columns with --observables")
     if isinstance(data, Events) and len(data.values) < FEWEST_EVENTS:
         raise InputError(f"too few events: {len(data.values)}, and {FEWEST_EVENTS} are needed")
     limits = [x for x in (options.threshold, options.upper) if x is not None]
-    sample = as_sample(data, directions(data, options, metadata), limits)
+    sample = as_sample(data, directions(data, options), limits)
     name, size = sample.names[0], sample.axes[0].size
     start = 0 if options.upper is None else sample.bins_within(options.upper, inclusive=False)
     stop = size if options.threshold is None else sample.bins_within(options.threshold)
-    kept = float(sample.spectrum[:stop].sum())
-    normalisation = normalise(options, name, metadata, len(sample.values), kept)
-    if normalisation.b_max is None and (options.truth or options.blur):
+    normalisation = normalise(options, data, kept=float(sample.spectrum[:stop].sum()))
+    if (b_max := normalisation.b_max) is None and (options.truth or options.blur):
         option = "--truth" if options.truth else "--blur"
         raise InputError(f"{option} is in fm, which needs a scale: add --sigma MB or --b-max FM")
-    if options.blur and normalisation.b_max and options.blur > normalisation.b_max / 2:
-        raise InputError(
-            f"--blur is over half of b_max = {normalisation.b_max:.3g} fm: give it in fm"
-        )
-    events = sample.effective_events * sample.spectrum[start:stop].sum() / sample.spectrum.sum()
+    if options.blur and b_max and options.blur > b_max / 2:
+        raise InputError(f"--blur is over half of b_max = {b_max:.3g} fm: give it in fm")
+    window = Window(sample, start, stop, normalisation.anchor)
+    events = sample.effective_events * window.contents.sum() / sample.spectrum.sum()
     if events < FEWEST_EVENTS * (1 - 1e-9):
         where = f" in the range of {name} that the limits leave" * bool(limits)
         raise InputError(f"too few events: {events:.0f}{where}, and {FEWEST_EVENTS} are needed")
-    window = Window(sample, start, stop, normalisation.anchor)
-    check_crowding(window, data, options, metadata)
+    check_crowding(window, data, options)
     return window, normalisation
 
 
 def _default_blur(
-    kernel: Kernel, window: Window, options: Options, metadata: Metadata | None, b_max: float | None
+    kernel: Kernel, window: Window, data: Events | Histogram, options: Options, b_max: float | None
 ) -> Blur:
-    settings = (metadata or {}).get("settings") or {}
+    settings = (data.metadata or {}).get("settings") or {}
     resolution, kind = traits(kernel, rising=window.sample.axes[0].rising)
     # A range of b that was chosen for a simulation says nothing about the size of the nuclei.
     projectile, target = (mass_number(settings.get(name)) for name in ("projectile", "target"))

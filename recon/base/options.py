@@ -77,10 +77,6 @@ class Options:
             if (value := getattr(self, name)) is not None:
                 items = [value] if isinstance(value, str | Real) else value
                 object.__setattr__(self, name, tuple(items) or None)
-        self._check_values()
-        self._check_combinations()
-
-    def _check_values(self) -> None:
         self._require(positive, "b_max sigma sigma_above energy anchor")
         self._require(within, "b_max sigma sigma_above energy", 0, _LARGEST)
         self._require(within, "sigma_error anchor_error blur", 0, _LARGEST)
@@ -103,6 +99,7 @@ class Options:
             raise InputError("--percentiles must rise, as in 5 10 20")
         if len(self.observables or ()) > MOST_OBSERVABLES:
             raise InputError(f"--observables takes at most {MOST_OBSERVABLES} names")
+        self._check_combinations()
 
     def _check_combinations(self) -> None:
         for names in (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.posterior import Acceptances, moments
 from impaqmd.recon.response.blur import Blur
 from impaqmd.recon.response.geometry import Geometry
@@ -33,30 +34,24 @@ def band_terms(
 ) -> dict[str, Array]:
     """Each term, of shape (2: down and up, 2: mean and width, classes)."""
     centre, by_fit = moments(geometry, found.mean), moments(geometry, np.array(found.fits))
-
-    def symmetric(half_width: Array) -> Array:
-        return np.array([half_width, half_width])
-
-    terms = {"models": np.maximum(symmetric(Z95 * by_fit.std(axis=1)), _envelope(by_fit, centre))}
+    terms = {"models": np.maximum(Z95 * by_fit.std(axis=1), _envelope(by_fit, centre))}
     if counted:
         slopes = (moments(geometry, found.mean + 1e-3 * found.shifts) - centre[:, None]) / 1e-3
-        terms["statistics"] = symmetric(Z95 * np.linalg.norm(slopes, axis=1))
-    terms["periphery"] = symmetric(np.abs(moments(geometry, found.mean + found.periphery) - centre))
+        terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
+    terms["periphery"] = np.abs(moments(geometry, found.mean + found.periphery) - centre)
     if blur.high > blur.low:
         ends = [moments(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
         terms["blur"] = _envelope(np.stack(ends, axis=1), centre)
     # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
     smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
-    terms["method"] = symmetric(np.outer(METHOD_ERROR, smear))
+    terms["method"] = np.outer(METHOD_ERROR, smear)
     if found.doubt.any():
         # A spectrum barely shows how the fluctuations across its ridge go with b.
-        terms["correlation"] = symmetric(np.outer([1, 0.5], found.doubt * smear))
+        terms["correlation"] = np.outer([1, 0.5], found.doubt * smear)
     # Every b goes as the square root of the cross-section that the threshold keeps.
     errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
-    for name, error in errors.items():
-        if error is not None:
-            terms[name] = symmetric(Z95 * error / 2 * centre)
-    return terms
+    terms |= {name: Z95 * error / 2 * centre for name, error in errors.items() if error is not None}
+    return {name: np.broadcast_to(term, (2, *centre.shape)) for name, term in terms.items()}
 
 
 def _envelope(variants: Array, centre: Array) -> Array:
@@ -70,14 +65,14 @@ def band(centre: Array, terms: dict[str, Array]) -> Array:
     return np.array([np.maximum(centre - down, 0), centre + up])
 
 
-def not_given(normalisation: Normalisation, *, counted: bool, anchored: bool) -> list[str]:
+def not_given(normalisation: Normalisation, options: Options, counted: bool) -> list[str]:
     """What the bands lack, because the user or the data did not give it."""
     missing = []
     if not counted:
         missing.append("statistics: the data have neither an event count nor errors (--events)")
     if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
         missing.append("the error of the cross-section (--sigma-error)")
-    if anchored and normalisation.anchor_error is None:
+    if options.anchor and normalisation.anchor_error is None:
         missing.append("the error of the anchor (--anchor-error)")
     return missing
 

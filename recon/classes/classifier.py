@@ -45,21 +45,18 @@ class Classifier:
 
     def label(self, values: Array, kernel: Kernel | None = None) -> Array:
         """The class of events of shape (events, observables). "centrality" needs the `kernel`."""
-
-        def find(rows: slice) -> Array:
-            block = values[rows].astype(float)
-            return np.where(self.inside(block[:, 0]), self._label(block, kernel), -1)
-
-        return indices_by_block(len(values), len(self), find)
+        return indices_by_block(len(values), len(self), lambda at: self._label(values[at], kernel))
 
     def _label(self, values: Array, kernel: Kernel | None) -> Array:
+        values, sign = values.astype(float), 1 if self.rising else -1
         if self.centres is not None and self.scale is not None:
             centres = self.centres / self.scale
-            return np.argmax(values / self.scale @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
-        if self.rule == "centrality" and kernel is not None:
-            return np.searchsorted(self.borders, kernel.mean_centrality(values))
-        sign = 1 if self.rising else -1
-        return np.searchsorted(sign * np.asarray(self.borders), sign * values[:, 0])
+            found = np.argmax(values / self.scale @ centres.T - (centres**2).sum(1) / 2, axis=1)
+        elif self.rule == "centrality" and kernel is not None:
+            found = np.searchsorted(self.borders, kernel.mean_centrality(values))
+        else:
+            found = np.searchsorted(sign * np.asarray(self.borders), sign * values[:, 0])
+        return np.where(self.inside(values[:, 0]), found, -1)
 
 
 def by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:

@@ -152,9 +152,8 @@ def _by_percentiles(
     check_reach(shares[-1], window.anchor)
     shares = shares[(shares > 0) & (shares < window.anchor - 1e-4)]
     if len(sample.axes) > 1:
-        return replace(
-            limits, rule="centrality", borders=_centrality_borders(found, shares, kernel)
-        )
+        borders = _centrality_borders(found, shares, kernel)
+        return replace(limits, rule="centrality", borders=borders)
     edges = sample.edges[found.cells.bounds]
     ranks = np.append(0, np.cumsum(found.share))
     if sample.axes[0].continuous or (sample.binned and not sample.axes[0].integer):

@@ -1,6 +1,6 @@
 """Classes scored against known b. No other part of the reconstruction sees it."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,42 +10,29 @@ from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.response.geometry import Distribution
 from impaqmd.recon.spectrum.sample import finite_edges
 
-_BINS = 2000
+_BINS, _SHOWN_BINS = 2000, 50
+Truth = tuple[Array, Array]
+"""The known b of one class: the edges of narrow bins [fm], and their contents."""
 
 
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """The known b of one class, in narrow bins [fm]."""
+def scores(truth: Truth, ours: Distribution, sharp: Distribution) -> dict[str, Any]:
+    """The fields of a `CentralityClass` that compare it with known b."""
+    edges, contents = truth
+    centres, below = (edges[1:] + edges[:-1]) / 2, np.append(0, np.cumsum(contents))
+    mean, shown = np.average(centres, weights=contents), np.linspace(0, ours.b[-1], _SHOWN_BINS + 1)
 
-    edges: Array
-    contents: Array
+    def area_to(other: Distribution) -> float:
+        b = np.union1d(edges, other.b)
+        gap = np.interp(b, edges, below / below[-1]) - np.interp(b, other.b, other.cumulative)
+        return float(np.trapezoid(np.abs(gap), b))
 
-    @property
-    def mean(self) -> float:
-        return float(np.average(self._centres, weights=self.contents))
-
-    @property
-    def std(self) -> float:
-        return float(np.sqrt(np.average((self._centres - self.mean) ** 2, weights=self.contents)))
-
-    def wasserstein(self, distribution: Distribution) -> float:
-        """The area between the two cumulative distributions [fm]."""
-        b = np.union1d(self.edges, distribution.b)
-        other = np.interp(b, distribution.b, distribution.cumulative)
-        return float(np.trapezoid(np.abs(self._cumulative(b) - other), b))
-
-    def density(self, edges: Array) -> Array:
-        """P(b | class) in the bins between other edges."""
-        return np.diff(self._cumulative(edges)) / np.diff(edges)
-
-    @property
-    def _centres(self) -> Array:
-        return (self.edges[1:] + self.edges[:-1]) / 2
-
-    def _cumulative(self, b: Array) -> Array:
-        return np.interp(
-            b, self.edges, np.append(0, np.cumsum(self.contents)) / self.contents.sum()
-        )
+    return {
+        "true_b_mean": float(mean),
+        "true_b_std": float(np.sqrt(np.average((centres - mean) ** 2, weights=contents))),
+        "wasserstein": area_to(ours),
+        "sharp_wasserstein": area_to(sharp),
+        "true_density": np.diff(np.interp(shown, edges, below / below[-1])) / np.diff(shown),
+    }
 
 
 def true_classes(data: Events | Histogram, sorting: Sorting) -> list[Truth] | None:
@@ -58,7 +45,7 @@ def true_classes(data: Events | Histogram, sorting: Sorting) -> list[Truth] | No
         b = data.truth
         bins = indices_by_block(len(b), _BINS, lambda at: np.minimum(b[at] / edges[1], _BINS - 1))
         table = tally((sorting.labels, bins), (count + 1, _BINS), data.weights)
-        return [Truth(edges, row) for row in table[:count]]
+        return [(edges, row) for row in table[:count]]
     # The sample's bins are the histogram's, or even parts of them.
     sample, (edges, contents) = sorting.singles.window.sample, data.truth
     axes = zip(data.edges, sample.values.T, strict=True)
@@ -66,4 +53,4 @@ def true_classes(data: Events | Histogram, sorting: Sorting) -> list[Truth] | No
     whole = data.contents[where]
     part = np.asarray(sample.weights) / np.where(whole == 0, np.inf, whole)
     members = (sorting.labels == np.arange(count)[:, None]) * part
-    return [Truth(finite_edges(edges), row) for row in members @ contents[where]]
+    return [(finite_edges(edges), row) for row in members @ contents[where]]

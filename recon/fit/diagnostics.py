@@ -45,24 +45,18 @@ def diagnose(ensemble: Ensemble) -> Diagnostics:
     """Collect what the figures of the fit need."""
     fit, sample = ensemble.preferred, ensemble.window.sample
     spectrum = fit.likelihood.spectrum
-    cells = spectrum.cells
-    expected = np.full(len(cells.bin), np.nan)
-    expected[spectrum.fitted] = fit.expected
-    if spectrum.pooled:
-        expected[-1] = np.nan
+    cells, fitted = spectrum.cells, slice(int(spectrum.limited), -1 if spectrum.pooled else None)
+    expected = fit.beside_data[:, 1]
     # The parts that are not fitted are shown in bins as wide as the fitted ones.
     size, step = sample.axes[0].size, max(int(np.median(np.diff(cells.bounds))), 1)
-    inner = cells.bounds[int(spectrum.limited) : -1 if spectrum.pooled else None]
+    inner = cells.bounds[fitted]
     before, after = np.arange(0, inner[0], step), np.arange(inner[-1] + step, size, step)
     bounds = np.unique(np.concatenate([before, inner, after, [size]]))
     by_bin = np.full(len(bounds) - 1, np.nan)
-    by_bin[len(before) : len(before) + len(inner) - 1] = cells.by_bin(expected)[
-        int(spectrum.limited) : int(spectrum.limited) + len(inner) - 1
-    ]
+    by_bin[len(before) : len(before) + len(inner) - 1] = cells.by_bin(expected)[fitted]
     variances = tally(sample.indices[:1], (size,), sample.variances)
     kernels = [from_local(member.local, len(sample.names)) for member in ensemble.members]
     means, covariances = (np.array(part) for part in zip(*kernels, strict=True))
-    fitted = np.isfinite(expected)
     return Diagnostics(
         edges=sample.edges[bounds],
         contents=np.add.reduceat(sample.spectrum, bounds[:-1]),

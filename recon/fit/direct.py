@@ -94,8 +94,7 @@ def direct_statistics(
     >>> impaqmd.direct_statistics({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
     array([[60.]])
     """
-    events = read(data, observables=observables, truth=truth, weights=weights)
-    return _direct(events, bins, fitted=False)
+    return _direct(read(data, observables=observables, truth=truth, weights=weights), bins, False)
 
 
 def direct_fit(
@@ -112,17 +111,18 @@ def direct_fit(
     >>> impaqmd.direct_fit({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
     array([[60.]])
     """
-    events = read(data, observables=observables, truth=truth, weights=weights)
-    return _direct(events, bins, fitted=True)
+    return _direct(read(data, observables=observables, truth=truth, weights=weights), bins, True)
 
 
-def _direct(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKernel:
+def _direct(events: Events | Histogram, bins: int, fitted: bool) -> DirectKernel:
     if not isinstance(events, Events) or events.truth is None:
         raise InputError("a direct kernel needs a list of events with known b, not a histogram")
     rows = []
-    for b, group in _groups(events, events.truth, bins):
+    for group in _groups(events.truth, bins):
         at_b = events.values[group]
         weight = None if events.weights is None else events.weights[group]
+        if weight is not None and not weight.any():
+            continue
         spread = np.cov(np.column_stack([at_b, events.truth[group]]).T, aweights=weight, ddof=0)
         mean, covariance, chi2 = np.average(at_b, 0, weight), spread[:-1, :-1], np.nan
         if fitted:
@@ -130,7 +130,7 @@ def _direct(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKer
             mean, covariance, chi2 = _gaussian_fit(one, mean, covariance)
         if np.ptp(events.truth[group]) > 0:
             covariance = covariance - np.outer(spread[-1, :-1], spread[-1, :-1]) / spread[-1, -1]
-        rows.append((b, len(at_b), mean, covariance, chi2))
+        rows.append((np.average(events.truth[group], 0, weight), len(at_b), mean, covariance, chi2))
     if not rows:
         raise InputError(f"too few events: no value or bin of b has {FEWEST_EVENTS}")
     b_values, counts, means, covariances, chi2s = map(np.array, zip(*rows, strict=True))
@@ -145,18 +145,14 @@ def _direct(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKer
     )
 
 
-def _groups(events: Events, b: Array, bins: int) -> Iterator[tuple[float, Array]]:
-    """The mean b, and the rows, of each value or bin of b that has enough events."""
+def _groups(b: Array, bins: int) -> Iterator[Array]:
+    """The rows of each value or bin of b that has enough events."""
     values, index = np.unique(b, return_inverse=True)
     if len(values) > _MOST_FIXED:
         if not 1 <= bins <= _MOST_FIXED:
             raise InputError(f"bins must be from 1 to {_MOST_FIXED}; it is {bins}")
         index = np.searchsorted(np.linspace(values[0], values[-1], bins + 1)[1:-1], b)
-    for k in np.flatnonzero(np.bincount(index) >= FEWEST_EVENTS):
-        rows = np.flatnonzero(index == k)
-        weights = None if events.weights is None else events.weights[rows]
-        if weights is None or weights.any():
-            yield float(np.average(b[rows], weights=weights)), rows
+    return (np.flatnonzero(index == k) for k in np.flatnonzero(np.bincount(index) >= FEWEST_EVENTS))
 
 
 def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array, Array, float]:

@@ -6,7 +6,7 @@ covariance, in variables that the Fisher matrix has made independent.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -93,9 +93,7 @@ class Likelihood:
         if self.later_trust == 1:
             return cells
         bins = self.spectrum.cells.bin[self.spectrum.fitted]
-        return np.concatenate(
-            [cells, np.add.reduceat(cells, np.unique(bins, return_index=True)[1])]
-        )
+        return np.concatenate([cells, np.add.reduceat(cells, np.unique_all(bins).indices)])
 
     @cached_property
     def shares(self) -> Array:
@@ -116,9 +114,7 @@ class Likelihood:
 
     def _contents(self, single: Array, pile_up: float) -> tuple[Array, float]:
         spectrum = self.spectrum
-        share = (
-            single if spectrum.pile_up is None else single + pile_up * (spectrum.pile_up - single)
-        )
+        share = single + pile_up * ((spectrum.pile_up if self.has_pile_up else 0) - single)
         factor = spectrum.contents[spectrum.fitted].sum() / share[spectrum.fitted].sum()
         return (factor * share + _STRAYS / spectrum.precision)[spectrum.fitted], factor
 
@@ -144,6 +140,13 @@ class Fit:
     @cached_property
     def expected(self) -> Array:
         return self.likelihood.expected(self.parameters)
+
+    @property
+    def beside_data(self) -> Array:
+        """Shape (cells, 2): each cell's content and its expectation, or 0 if it is not fitted."""
+        spectrum = self.likelihood.spectrum
+        pairs = np.column_stack([spectrum.contents[spectrum.fitted], self.expected])
+        return np.pad(pairs, [(int(spectrum.limited), 0), (0, 0)])
 
     @property
     def ndf(self) -> int:
@@ -177,11 +180,7 @@ class Fit:
         It is taken over the cells, or over the bins of the first observable alone.
         """
         spectrum = self.likelihood.spectrum
-        events = np.zeros((len(spectrum.contents), 2))
-        events[spectrum.fitted] = np.column_stack(
-            [spectrum.contents[spectrum.fitted], self.expected]
-        )
-        events *= spectrum.precision[:, None]
+        events = self.beside_data * spectrum.precision[:, None]
         seen, expected = (spectrum.cells.by_bin(events) if first_only else events).T
         chi2 = 4 * np.sum((np.sqrt(np.maximum(seen, 0)) - np.sqrt(expected)) ** 2)
         inside = seen[:-1] if spectrum.pooled else seen
@@ -232,22 +231,17 @@ def polish(fit: Fit) -> Fit:
     likelihood, size = fit.likelihood, len(fit.parameters)
     values, vectors = np.linalg.eigh(fit.covariance)
     whiten = vectors * np.sqrt(np.abs(values))
-    known: dict[bytes, tuple[float, Array, Array]] = {}
 
-    def expand(z: Array) -> tuple[float, Array, Array]:
-        if z.tobytes() not in known:
-            cost, gradient, fisher = likelihood.expand(fit.parameters + whiten @ z)
-            if not np.isfinite(cost + fisher.sum()):
-                return fit.cost + 1e3 * (1 + z @ z), 2e3 * z, 2e3 * np.eye(size)
-            known[z.tobytes()] = cost, 2 * gradient @ whiten, 2 * whiten.T @ fisher @ whiten
-        return known[z.tobytes()]
+    @cache
+    def expand(*at: float) -> tuple[float, Array, Array]:
+        z = np.array(at)
+        cost, gradient, fisher = likelihood.expand(fit.parameters + whiten @ z)
+        if not np.isfinite(cost + fisher.sum()):
+            return fit.cost + 1e3 * (1 + z @ z), 2e3 * z, 2e3 * np.eye(size)
+        return cost, 2 * gradient @ whiten, 2 * whiten.T @ fisher @ whiten
 
-    minuit = Minuit(
-        lambda z: expand(z)[0],
-        np.zeros(size),
-        grad=lambda z: expand(z)[1],
-        hessian=lambda z: expand(z)[2],
-    )
+    slope, curvature = (lambda z: expand(*z)[1]), (lambda z: expand(*z)[2])
+    minuit = Minuit(lambda z: expand(*z)[0], np.zeros(size), grad=slope, hessian=curvature)
     minuit.strategy, minuit.errors = 0, 1.0
     minuit.tol = 500 * 5 * TOLERANCE  # MIGRAD's goal is 0.002 tol
     with np.errstate(all="ignore"):

@@ -47,9 +47,8 @@ def paper_ensemble(window: Window, options: Options, advance: Callable[[int], ob
         advance(1)
     fits = [found[n_max, m_max]] if options.degrees else list(found.values())
     accepted = [fit for fit in fits if fit.converged and fit.chi2_reduced < _MOST_CHI2]
-    if accepted:
-        return Ensemble(window, fits, accepted, min(accepted, key=lambda f: len(f.parameters)))
-    return Ensemble(window, fits, [], min(fits, key=lambda fit: fit.cost))
+    preferred = min(accepted or fits, key=lambda fit: len(fit.parameters) if accepted else fit.cost)
+    return Ensemble(window, fits, accepted, preferred)
 
 
 def paper_misfit(ensemble: Ensemble) -> str:

@@ -58,22 +58,20 @@ def families(window: Window, given: Family | None) -> list[Family]:
 
 def pilot(window: Window, family: Family, options: Options) -> tuple[Window, Fit]:
     """A fit of as much of the spectrum as a smooth kernel describes."""
-    tried: list[tuple[Window, Fit]] = []
-    misfits = []
+    tried: dict[float, tuple[Window, Fit]] = {}  # By their misfits.
     for k, share in enumerate(FITTED_SHARES):
         try:
-            tried.append(_fit_share(window, family, options, share))
+            fitted, fit = _fit_share(window, family, options, share)
         except FitError:
             if not tried:
                 raise
             break
-        fit = tried[-1][1]
         # A mean that turns back counts as a residual of 100%.
         off = fit.residual(first_only=True) + (not fit.is_monotonic) if np.isfinite(fit.cost) else 9
         if fit.converged and off < _GOOD_RESIDUAL:
-            return tried[-1]
-        misfits.append((off + _LEAST_MISFIT) * _POOLING_COST**k)
-    return tried[int(np.argmin(misfits))]
+            return fitted, fit
+        tried[(off + _LEAST_MISFIT) * _POOLING_COST**k] = fitted, fit
+    return tried[min(tried)]
 
 
 def pilot_model(

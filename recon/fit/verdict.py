@@ -69,10 +69,8 @@ def residual_misfit(ensemble: Ensemble) -> str:
 
 def _shift(fit: Fit, window: Window) -> float:
     """Kolmogorov's distance in the first observable, less what statistics allow."""
-    spectrum = fit.likelihood.spectrum
-    difference = np.zeros(len(spectrum.contents))
-    difference[spectrum.fitted] = spectrum.contents[spectrum.fitted] - fit.expected
-    distance = np.abs(np.cumsum(spectrum.cells.by_bin(difference))).max() / window.total
+    seen, expected = fit.likelihood.spectrum.cells.by_bin(fit.beside_data).T
+    distance = np.abs(np.cumsum(seen - expected)).max() / window.total
     return float(max(distance - 1 / np.sqrt(window.sample.effective_events), 0))
 
 

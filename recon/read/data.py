@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,7 @@ class Histogram:
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, int] = field(default_factory=dict)
     """Other names of the axes, such as x and y, with their positions."""
+    metadata: ClassVar[None] = None
 
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""

@@ -65,11 +65,6 @@ class Blur:
     """Whether the energy or the system lies outside those at which it was measured."""
 
 
-def given_blur(value: float) -> Blur:
-    """The user's own blur, which has no range."""
-    return Blur(value=value, low=value, high=value, origin="as given")
-
-
 def traits(kernel: Kernel, *, rising: bool) -> tuple[float, Kind]:
     """What the blur takes from a kernel: r in units of b_max, and its first observable's kind."""
     kind: Kind = "rising" if rising else "count" if kernel.integer[0] else "sum"

@@ -90,19 +90,15 @@ class Curves(ABC):
         order = np.arange(max(self.column_degrees) + 1)
         held = legvander(2 * np.minimum(t, 1) - 1, order[-1]).T
         straight = held + np.outer(order * (order + 1), np.maximum(t - 1, 0))
-        blocks = []
-        for column, degree in enumerate(self.column_degrees):
-            block = np.zeros((degree + 1, len(self.column_degrees), self.count))
-            block[:, column] = (straight if column < self.size else held)[: degree + 1]
-            blocks.append(block)
-        return np.concatenate(blocks)
+        own, rows = np.eye(len(self.column_degrees))[:, :, None], []
+        for k, degree in enumerate(self.column_degrees):
+            rows.extend(own[k] * (straight if k < self.size else held)[: degree + 1, None])
+        return np.array(rows)
 
-    def _means(self, polynomials: Array) -> list[Array]:
-        """Eq. 11, in units of `scale`."""
-        rows = [polynomials[..., k, :] for k in range(self.size)]
-        return [
-            np.exp(row) if log else row for row, log in zip(rows, self.exponential, strict=True)
-        ]
+    def _means(self, polynomials: Array) -> Array:
+        """Eq. 11, of shape (..., observables, nodes)."""
+        means, log = polynomials[..., : self.size, :], np.array(self.exponential)[:, None]
+        return np.exp(means, out=means.copy(), where=log) * np.array(self.scale)[:, None]
 
     def _mean_polynomials(self, local: Array) -> Array:
         means = local[: self.size] / np.array(self.scale)[:, None]
@@ -121,7 +117,7 @@ class PaperCurves(Curves):
         return [self.degrees[0]] * self.size + [self.degrees[1]] * (2 * self.size - 1)
 
     def _to_local(self, polynomials: Array) -> Array:
-        rows = [s * mean for s, mean in zip(self.scale, self._means(polynomials), strict=True)]
+        rows = list(np.moveaxis(self._means(polynomials), -2, 0))
         log_11, *rest = np.moveaxis(polynomials[..., self.size :, :], -2, 0)
         rows.append(log_11 + 2 * np.log(self.scale[0]))
         if rest:
@@ -164,33 +160,23 @@ class AnchoredCurves(Curves):
     @cached_property
     def prior_widths(self) -> Array:
         """For each column's linear term, and narrower for higher ones. By hand."""
-        on_first = self._pairs[1] == 0
+        on_first = np.tril_indices(self.size, -1)[1] == 0
         linear = [3.0] * self.size + [0.3] + [1.0] * (self.size - 1)
         linear += [0.05 if first else 0.3 for first in on_first]
-        return np.concatenate(
-            [
-                np.append(10.0, width / np.arange(1, degree + 1) ** 2)
-                for width, degree in zip(linear, self.column_degrees, strict=True)
-            ]
-        )
+        columns = zip(linear, self.column_degrees, strict=True)
+        return np.concatenate([[10.0, *width / np.arange(1, n + 1) ** 2] for width, n in columns])
 
     def _to_local(self, polynomials: Array) -> Array:
-        means = np.stack(self._means(polynomials), axis=-2) * np.array(self.scale)[:, None]
         log_unit, slope_unit = self._units(polynomials[..., : self.size, :])
         variances = polynomials[..., self.size : 2 * self.size, :] + log_unit
         slopes = polynomials[..., 2 * self.size :, :] * slope_unit
-        return np.concatenate([means, variances, slopes], axis=-2)
+        return np.concatenate([self._means(polynomials), variances, slopes], axis=-2)
 
     def _from_local(self, local: Array) -> Array:
         means = self._mean_polynomials(local)
         log_unit, slope_unit = self._units(means)
         variances = local[self.size : 2 * self.size] - log_unit
         return np.vstack([means, variances, local[2 * self.size :] / slope_unit])
-
-    @cached_property
-    def _pairs(self) -> tuple[Array, Array]:
-        """For each slope, the observable and the earlier one that it is regressed on."""
-        return np.tril_indices(self.size, -1)
 
     def _units(self, mean_polynomials: Array) -> tuple[Array, Array]:
         """The natural sizes, at each node, of the logarithmic variances and of the slopes."""
@@ -199,6 +185,6 @@ class AnchoredCurves(Curves):
         if self.saturating:
             slope = np.gradient(mean_polynomials[..., 0, :], nodes(self.count) ** 2, axis=-1)
             growth[..., 0, :] = np.log(slope**2 + 0.1**2) / 2
-        later, earlier = self._pairs
+        later, earlier = np.nonzero(np.tri(self.size, k=-1))  # Of each slope.
         log_width = log_scale + growth / 2
         return 2 * log_scale + growth, np.exp(log_width[..., later, :] - log_width[..., earlier, :])

@@ -45,10 +45,9 @@ def cumulative_slopes(
         by_log_y = np.exp(xlogy(shape, y) - y - gammaln(shape))
         by_log_shape = finite * (_gamma(shape * (1 + _STEP), y) - value) / _STEP
         return (2 * by_log_shape + by_log_y) / mean, -by_log_shape - by_log_y
-    return (
-        (cumulative(family, edges, mean * (1 + _STEP), variance) - value) / (_STEP * mean),
-        (cumulative(family, edges, mean, variance * (1 + _STEP)) - value) / _STEP,
-    )
+    by_mean = cumulative(family, edges, mean * (1 + _STEP), variance) - value
+    by_variance = cumulative(family, edges, mean, variance * (1 + _STEP)) - value
+    return by_mean / (_STEP * mean), by_variance / _STEP
 
 
 def normal_density(z: Array) -> Array:

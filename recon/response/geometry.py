@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 from scipy.special import i0e
 
@@ -52,7 +53,7 @@ class Distribution:
     @property
     def cumulative(self) -> Array:
         """P(b' < b) at each b."""
-        return _running_integral(self.density, self.b)
+        return cumulative_trapezoid(self.density, self.b, initial=0)
 
     def __repr__(self) -> str:
         return (
@@ -87,7 +88,7 @@ class Geometry:
 
     def node_cumulatives(self, count: int) -> Array:
         """P(b' < b | node), of shape (nodes, points)."""
-        joint = _running_integral(self.transfer(count).T * self.prior, self.b)
+        joint = cumulative_trapezoid(self.transfer(count).T * self.prior, self.b, initial=0)
         return joint / joint[:, -1:]
 
 
@@ -108,8 +109,3 @@ def _transfer(blur: float, count: int) -> Array:
     rice *= b_eff / (rice @ b_eff)[:, None]
     share = np.trapezoid(2 * b[:, None] * rice, b, axis=0)
     return rice @ interpolate(np.sqrt(np.cumsum(share) - share / 2))
-
-
-def _running_integral(y: Array, x: Array) -> Array:
-    steps = (y[..., 1:] + y[..., :-1]) / 2 * np.diff(x)
-    return np.concatenate([np.zeros_like(y[..., :1]), np.cumsum(steps, axis=-1)], axis=-1)

@@ -62,9 +62,7 @@ class Kernel:
     def resolution(self, centrality: float) -> float:
         """The width of one event's posterior near a centrality, in units of b_max."""
         slope = np.gradient(self.mean, nodes(len(self.mean)), axis=0)
-        information = np.sum(
-            slope * np.linalg.solve(self.covariance, slope[..., None])[..., 0], axis=1
-        )
+        information = np.vecdot(slope, np.linalg.solve(self.covariance, slope[..., None])[..., 0])
         return float(max(np.interp(centrality, self.centrality, information), 1.0) ** -0.5)
 
     def distribution(self, selection: Selection, geometry: Geometry) -> Distribution:

@@ -10,15 +10,13 @@ from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import band, density_band
 from impaqmd.recon.classes.posterior import acceptances, sharp_cut
 from impaqmd.recon.classes.sorting import Sorting
-from impaqmd.recon.classes.truth import Truth
+from impaqmd.recon.classes.truth import Truth, scores
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.response.blur import Blur
 from impaqmd.recon.response.geometry import Geometry
 from impaqmd.recon.result.findings import CentralityClass, FitSummary
 from impaqmd.recon.spectrum.direction import looks_mirrored
 from impaqmd.recon.spectrum.normalisation import Normalisation
-
-TRUTH_BINS = 50
 
 
 def describe_classes(
@@ -48,15 +46,6 @@ def describe_classes(
 
     classes = []
     for k, (ours, sharp) in enumerate(zip(distributions, rings, strict=True)):
-        scores = {}
-        if truth is not None and truth[k].contents.sum() > 0:
-            scores = {
-                "true_b_mean": truth[k].mean,
-                "true_b_std": truth[k].std,
-                "wasserstein": truth[k].wasserstein(ours),
-                "sharp_wasserstein": truth[k].wasserstein(sharp),
-                "true_density": truth[k].density(np.linspace(0, geometry.b_max, TRUTH_BINS + 1)),
-            }
         described = CentralityClass(
             fraction=float(shares[k].sum() / whole),
             percentiles=(100 * ranks[k : k + 2] / whole).tolist(),
@@ -77,7 +66,7 @@ def describe_classes(
             acceptance=tables.mean[k],
             density=ours.density,
             density_range=ranges[k],
-            **scores,  # type: ignore[arg-type]
+            **(scores(truth[k], ours, sharp) if truth and truth[k][1].sum() > 0 else {}),
         )
         classes.append(described)
     return classes
@@ -85,22 +74,18 @@ def describe_classes(
 
 def describe_fits(ensemble: Ensemble) -> list[FitSummary]:
     """Every fit that was tried, simplest first."""
-    counted, size = ensemble.window.sample.counted, len(ensemble.window.sample.names)
+    counted = ensemble.window.sample.counted
     summaries = [
         FitSummary(
-            kernel=fit.likelihood.family
-            + ", saturating" * getattr(fit.likelihood.curves, "saturating", False),
-            degrees=(
-                fit.likelihood.curves.degrees[0],
-                max(fit.likelihood.curves.column_degrees[size:]),
-            ),
+            kernel=fit.likelihood.family + ", saturating" * getattr(curves, "saturating", False),
+            degrees=(curves.degrees[0], max(curves.column_degrees[curves.size :])),
             parameters=len(fit.parameters),
             chi2_reduced=fit.chi2_reduced if counted and np.isfinite(fit.cost) else None,
             converged=fit.converged,
             accepted=fit in ensemble.accepted,
             preferred=fit is ensemble.preferred,
         )
-        for fit in ensemble.fits
+        for fit, curves in ((fit, fit.likelihood.curves) for fit in ensemble.fits)
     ]
     return sorted(summaries, key=lambda summary: (summary.kernel, summary.degrees))
 

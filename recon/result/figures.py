@@ -50,11 +50,10 @@ def kernel(result: Findings) -> Figure:
         (f"mean of {_label(result, k)}", result.kernel.mean[:, k], found.mean_range[:, :, k])
         for k in range(size)
     ]
+    covariance, ranges = result.kernel.covariance, found.covariance_range
     for i, j in combinations_with_replacement(range(size), 2):
         title = f"variance of {names[i]}" if i == j else f"covariance of\n{names[i]} and {names[j]}"
-        panels.append(
-            (title, result.kernel.covariance[:, i, j], found.covariance_range[:, :, i, j])
-        )
+        panels.append((title, covariance[:, i, j], ranges[:, :, i, j]))
     columns = min(size + 1, 4)
     rows = -(-len(panels) // columns)
     with styled(PAGE, 2.0 * rows + 0.2) as figure:
@@ -71,10 +70,7 @@ def draw_spectrum(axes: Axes, result: Findings) -> None:
     found = result.diagnostics
     x, width = (found.edges[1:] + found.edges[:-1]) / 2, np.abs(np.diff(found.edges))
     fitted = np.isfinite(found.expected)
-    for part, shade, label in (
-        (fitted, "black", "data"),
-        (~fitted, "#aaaaaa", "pooled or left out"),
-    ):
+    for part, shade, label in (fitted, "black", "data"), (~fitted, "#aaaaaa", "pooled or left out"):
         if np.any(shown := part & (found.contents > 0)):
             y, error = (found.contents / width)[shown], (found.errors / width)[shown]
             axes.errorbar(x[shown], y, error, fmt="o", color=shade, elinewidth=0.6, label=label)

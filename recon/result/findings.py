@@ -1,6 +1,6 @@
 """What a reconstruction has found, and what can be asked of it. `Result` shows and saves it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -123,7 +123,7 @@ class Findings:
         The condition is text, as in "n >= 40 and pt < 12", or a function of the observables by
         name, as in `lambda x: x["n"] >= 40`.
         """
-        inside = self.usable_classifier().inside
+        self.usable_classifier()
         passes = partial(selected, selection) if isinstance(selection, str) else selection
         name = self.observables[0]
         acceptance = self.kernel.acceptance(passes)
@@ -132,9 +132,7 @@ class Findings:
         found = self.geometry.distribution(acceptance)
         if (threshold := self.normalisation.threshold) is not None:
             far = np.sign(self.kernel.mean[-1, 0] - self.kernel.mean[0, 0])
-            lost = self.kernel.acceptance(
-                lambda x: passes(x) & ~inside(x[name]) & (far * x[name] > far * threshold)
-            )
+            lost = self.kernel.acceptance(lambda x: passes(x) & (far * x[name] > far * threshold))
             if (lost - 0.01 * acceptance) @ np.sqrt(self.kernel.centrality) > 0:
                 raise InputError(
                     f"this selection reaches beyond the threshold {name} = {threshold:g}"
@@ -146,12 +144,8 @@ class Findings:
         """Class `k` as a condition on the observables, for Eq. 18 with any other kernel."""
         if (classifier := self.classifier) is None or not 0 <= k < len(classifier):
             raise InputError(f"there is no class {k}: this result has {len(self.classes)}")
-
-        def passes(x: Mapping[str, Array]) -> Array:
-            values = np.column_stack([x[name] for name in self.observables])
-            return classifier.label(values, self.kernel) == k
-
-        return passes
+        names, kernel = self.observables, self.kernel
+        return lambda x: classifier.label(np.column_stack([x[name] for name in names]), kernel) == k
 
     def usable_classifier(self) -> Classifier:
         """The rule of the classes, unless the reconstruction failed."""

@@ -73,7 +73,6 @@ def _fit_table(result: Findings) -> list[list[str]]:
         if fit.accepted:
             verdict = "preferred" if fit.preferred else "acceptable"
         chi2 = "" if fit.chi2_reduced is None else f"{fit.chi2_reduced:.2f}"
-        table.append(
-            [fit.kernel, "{}, {}".format(*fit.degrees), str(fit.parameters), chi2, verdict]
-        )
+        degrees = "{}, {}".format(*fit.degrees)
+        table.append([fit.kernel, degrees, str(fit.parameters), chi2, verdict])
     return table

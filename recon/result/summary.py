@@ -69,11 +69,8 @@ def class_rules(result: Findings) -> list[str]:
         return []
     name = result.observables[0]
     passes, fails = ("<=", ">") if classifier.rising else (">=", "<")
-    near = (
-        []
-        if classifier.upper is None
-        else [f"{name} {'>=' if classifier.rising else '<='} {classifier.upper:.10g}"]
-    )
+    within = ">=" if classifier.rising else "<="
+    near = [] if classifier.upper is None else [f"{name} {within} {classifier.upper:.10g}"]
     far = [] if classifier.threshold is None else [f"{name} {passes} {classifier.threshold:.10g}"]
     lines = []
     if classifier.rule == "cuts":
@@ -98,12 +95,8 @@ def class_rules(result: Findings) -> list[str]:
 
 def headline(result: Findings) -> list[str]:
     """The verdict, and what 100% is."""
-    names = ", ".join(result.observables)
-    verdict = (
-        f"Reconstruction from {names}: converged."
-        if result.status == CONVERGED
-        else f"FAILED: {result.status}."
-    )
+    success = f"Reconstruction from {', '.join(result.observables)}: converged."
+    verdict = success if result.status == CONVERGED else f"FAILED: {result.status}."
     return [verdict, result.normalisation.statement]
 
 

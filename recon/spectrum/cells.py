@@ -82,9 +82,7 @@ class Cells:
         contents, box = np.maximum(self.contents, 0), np.arange(len(self.bin))
         for k, level in reversed(list(enumerate(self.levels))):
             totals = np.bincount(level.parent, contents)
-            earlier = (
-                np.cumsum(contents) - contents / 2 - (np.cumsum(totals) - totals)[level.parent]
-            )
+            earlier = np.cumsum(contents) - contents / 2 - (totals.cumsum() - totals)[level.parent]
             rank = np.divide(earlier, totals[level.parent], 0.5 + 0 * earlier, where=contents > 0)
             scores[:, k] = ndtri(np.clip(rank, 1e-3, 1 - 1e-3))[box]
             contents, box = totals, level.parent[box]
@@ -92,20 +90,17 @@ class Cells:
 
     def probabilities(self, family: Family, local: Array) -> Array:
         """P(cell | c_b), of shape (cells, nodes), for a kernel's `local` table."""
-        return self._evaluate(family, local, with_scores=False)[0]
+        return self.with_scores(family, local, scored=False)[0]
 
-    def with_scores(self, family: Family, local: Array) -> tuple[Array, Array]:
+    def with_scores(self, family: Family, local: Array, scored: bool = True) -> tuple[Array, Array]:
         """Also d log P(cell | c_b) / d local, of shape (cells, columns of local, nodes)."""
-        return self._evaluate(family, local, with_scores=True)
-
-    def _evaluate(self, family: Family, local: Array, with_scores: bool) -> tuple[Array, Array]:
         size = len(self.levels) + 1
         mean, variance = local[:size], np.exp(local[size : 2 * size])
         sign = np.sign(self.edges[-1])
         below = cumulative(family, self.edges, mean[0], variance[0])
         p = np.abs(np.diff(below, axis=0)) + _NEVER
-        score = np.zeros((len(p), len(local) * with_scores, local.shape[1]))
-        if with_scores:
+        score = np.zeros((len(p), len(local) * scored, local.shape[1]))
+        if scored:
             slopes = cumulative_slopes(family, self.edges, mean[0], variance[0], below)
             score[:, 0], score[:, size] = (sign * np.diff(d, axis=0) / p for d in slopes)
         for k, level in enumerate(self.levels, start=1):
@@ -119,17 +114,15 @@ class Cells:
             high = np.clip((level.high[:, None] - centre) / width, -9, 9)
             factor = ndtr(high) - ndtr(low) + _NEVER
             p, score = p[level.parent] * factor, score[level.parent]
-            if with_scores:
+            if scored:
                 at_low, at_high = normal_density(low), normal_density(high)
                 by_mean = (at_low - at_high) / (width * factor)
                 by_variance = (low * at_low - high * at_high) / (2 * width**2 * factor)
                 score[:, k] += by_mean
                 score[:, :k] -= by_mean[:, None] * slope
                 score[:, size + k] = by_variance * variance[k]
-                score[:, columns] = (
-                    by_mean[:, None] * offset[level.parent]
-                    + 2 * by_variance[:, None] * leak[level.parent]
-                )
+                by_offset = by_mean[:, None] * offset[level.parent]
+                score[:, columns] = by_offset + 2 * by_variance[:, None] * leak[level.parent]
         return p, score
 
 
@@ -212,14 +205,10 @@ def _slice(table: Array, count: Array, edges: Array) -> tuple[Array, Array, Arra
     return parent, low, high, np.cumsum(starts, dtype=np.int32).reshape(table.shape) - 1
 
 
-def _origin(sample: Sample) -> Array:
-    return np.array([axis.edges[0] for axis in sample.axes])
-
-
 def _moments(sample: Sample, rows: slice, member: Array, cells: int) -> Array:
-    """Sums of w y_i y_j over `rows` in each cell, for y = (1, observables less their `_origin`)."""
+    """Sums of w y_i y_j over `rows` in each cell, for y = (1, observables less their low edges)."""
     weights = np.ones(len(member)) if sample.weights is None else sample.weights[rows]
-    y = [1.0, *(sample.column(k, rows) - origin for k, origin in enumerate(_origin(sample)))]
+    y = [1.0, *(sample.column(k, rows) - axis.edges[0] for k, axis in enumerate(sample.axes))]
     sums = np.empty((cells, len(y), len(y)))
     for i, j in combinations_with_replacement(range(len(y)), 2):
         sums[:, i, j] = sums[:, j, i] = np.bincount(member, weights * y[i] * y[j], cells)
@@ -232,5 +221,5 @@ def _moments(sample: Sample, rows: slice, member: Array, cells: int) -> Array:
 def _centred(moments: Array, sample: Sample) -> tuple[Array, Array]:
     weight = moments[:, :1, :1]
     scaled = np.divide(moments, weight, out=np.zeros_like(moments), where=weight > 0)
-    mean = scaled[:, 0, 1:]
-    return mean + _origin(sample), scaled[:, 1:, 1:] - mean[:, :, None] * mean[:, None, :]
+    mean, origin = scaled[:, 0, 1:], [axis.edges[0] for axis in sample.axes]
+    return mean + origin, scaled[:, 1:, 1:] - mean[:, :, None] * mean[:, None, :]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import Metadata, detector_arrays
+from impaqmd.files.metadata import detector_arrays
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
@@ -13,9 +13,9 @@ _CROWDED = 0.7
 generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more. By hand."""
 
 
-def directions(data: Events | Histogram, options: Options, metadata: Metadata | None) -> list[bool]:
+def directions(data: Events | Histogram, options: Options) -> list[bool]:
     """Which observables rise with b: as the user says, or as our own table does."""
-    known = metadata or {}
+    known = data.metadata or {}
     rises, falls = (
         {data.index(name) for name in names or ()} for names in (options.rising, options.falling)
     )
@@ -24,7 +24,7 @@ def directions(data: Events | Histogram, options: Options, metadata: Metadata | 
             raise InputError(f"{data.names[k]} falls with b: leave it out of --rising")
     rises |= {k for k, name in enumerate(data.names) if name in known.get("rising", ())} - falls
     first = data.names[0]
-    if first in known.get("units", ()) and not _is_settled(data, options, metadata):
+    if first in known.get("units", ()) and not _is_settled(data, options):
         if 0 not in rises:
             raise InputError(f"{first} neither only rises nor only falls with b: put another first")
         if detector_arrays(known) != []:
@@ -41,11 +41,9 @@ def looks_mirrored(window: Window) -> bool:
     return window.anchor > 0.5 and abs(middle - central) < _CROWDED * abs(far - middle)
 
 
-def check_crowding(
-    window: Window, data: Events | Histogram, options: Options, metadata: Metadata | None
-) -> None:
+def check_crowding(window: Window, data: Events | Histogram, options: Options) -> None:
     """Refuse a spectrum that looks mirrored, unless its direction is settled."""
-    if looks_mirrored(window) and not _is_settled(data, options, metadata):
+    if looks_mirrored(window) and not _is_settled(data, options):
         name = data.names[0]
         raise InputError(
             f"events crowd at {'low' if window.sample.axes[0].rising else 'high'} {name}, as "
@@ -53,7 +51,7 @@ def check_crowding(
         )
 
 
-def _is_settled(data: Events | Histogram, options: Options, metadata: Metadata | None) -> bool:
+def _is_settled(data: Events | Histogram, options: Options) -> bool:
     """Whether the first observable's direction was given, or is one that no detector changes."""
     named = [*(options.rising or ()), *(options.falling or ())]
-    return 0 in map(data.index, named) or data.names[0] in (metadata or {}).get("falling", ())
+    return 0 in map(data.index, named) or data.names[0] in (data.metadata or {}).get("falling", ())

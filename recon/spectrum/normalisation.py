@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from impaqmd.errors import InputError
 from impaqmd.files.metadata import Metadata, event_count
 from impaqmd.recon.base.options import Options, flag
+from impaqmd.recon.read.data import Events, Histogram
 
 MB_PER_FM2 = 10.0
 _UNKNOWN_ANCHOR = 0.5
@@ -36,19 +37,17 @@ class Normalisation:
     """Whether the disc is known from our own event table."""
 
 
-def normalise(
-    options: Options, name: str, metadata: Metadata | None, rows: int, kept: float
-) -> Normalisation:
-    """Settle the 100% for `rows` events, of which the threshold on `name` keeps `kept`."""
-    b_max = options.b_max
-    if options.sigma is not None:
-        b_max = math.sqrt(options.sigma / MB_PER_FM2 / math.pi)
+def normalise(options: Options, data: Events | Histogram, kept: float) -> Normalisation:
+    """Settle the 100% for data of which the threshold keeps the weight `kept`."""
+    name, metadata = data.names[0], data.metadata or {}
+    refuse_matched(metadata)
+    b_max = _radius(options.sigma) if options.sigma else options.b_max
     anchor = 1.0 if options.complete else options.anchor
-    if metadata is not None:
-        own_radius = _own_radius(metadata, options)
-        b_max = b_max or own_radius
+    if isinstance(data, Events) and (geometry := metadata.get("geometry")):
+        _check_geometric(geometry, options)
+        b_max = b_max or float(geometry["b_max"])
         if anchor is None and options.sigma_above is None:
-            anchor = _own_anchor(metadata, options, rows, kept)
+            anchor = _own_anchor(metadata, options, len(data.values), kept)
     sigma = b_max and MB_PER_FM2 * math.pi * b_max**2
     error = options.sigma_error and options.sigma_error / (sigma or options.sigma_above or 1)
     if options.sigma_above is not None and sigma is None:
@@ -57,7 +56,7 @@ def normalise(
         return Normalisation(
             statement=f"100% is the {options.sigma_above:g} mb that the threshold {name} = "
             f"{options.threshold:g} keeps, since the whole cross-section was not given.",
-            b_max=math.sqrt(options.sigma_above / _UNKNOWN_ANCHOR / MB_PER_FM2 / math.pi),
+            b_max=_radius(options.sigma_above / _UNKNOWN_ANCHOR),
             threshold=options.threshold,
             anchor=_UNKNOWN_ANCHOR,
             hundred_percent=_UNKNOWN_ANCHOR,
@@ -67,14 +66,12 @@ def normalise(
         anchor = options.sigma_above / sigma
         if anchor > 1:
             raise InputError(f"--sigma-above exceeds the whole cross-section of {sigma:.0f} mb")
-    if anchor is None and options.threshold is not None:
+    if anchor is None:
         raise InputError(
             "a spectrum cannot tell how much of the cross-section its threshold keeps: "
             "add --anchor SHARE or --sigma-above MB"
-        )
-    if anchor is None:
-        raise InputError(
-            "a spectrum cannot tell whether peripheral events are missing: "
+            if options.threshold is not None
+            else "a spectrum cannot tell whether peripheral events are missing: "
             f"add --complete if none are, or else {_HOW}"
         )
     statement = (
@@ -93,7 +90,7 @@ def normalise(
         anchor=anchor,
         sigma_error=error,
         anchor_error=options.anchor_error and options.anchor_error / anchor,
-        generated=metadata is not None and "geometry" in metadata,
+        generated="geometry" in metadata,
     )
 
 
@@ -128,24 +125,21 @@ def check_scale(options: Options) -> None:
             )
 
 
-def _own_radius(metadata: Metadata, options: Options) -> float | None:
-    refuse_matched(metadata)
-    geometry = metadata.get("geometry")
-    if not geometry:
-        return None
+def _radius(sigma: float) -> float:
+    return math.sqrt(sigma / MB_PER_FM2 / math.pi)
+
+
+def _check_geometric(geometry: Metadata, options: Options) -> None:
     made_geometric = geometry["weight"] == "flat" and _weighted(options)
     if geometry["b_min"] > 0 or not (geometry["weight"] == "geometric" or made_geometric):
         raise InputError(
             f"these events have {geometry['weight']} b from {geometry['b_min']:g} fm, and the "
             "method needs geometric b from 0: simulate with --b-range 0 B --b-weight geometric"
         )
-    return float(geometry["b_max"])
 
 
-def _own_anchor(metadata: Metadata, options: Options, rows: int, kept: float) -> float | None:
-    """The anchor that our own file implies, or None if it implies none."""
-    if not metadata.get("geometry"):
-        return None
+def _own_anchor(metadata: Metadata, options: Options, rows: int, kept: float) -> float:
+    """The anchor that our own file implies."""
     generated = event_count(metadata["ranges"])
     if rows != metadata["rows"] or _weighted(options):
         change = (

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -37,18 +36,16 @@ class Axis:
 
     def index(self, values: Array) -> Array:
         """The bin of each value. A value on an edge goes to its central side."""
-        side: Literal["left", "right"] = "left" if self.rising else "right"
+        unit_bins = self.integer and np.all(np.diff(self.edges) == 1)
 
         def find(block: slice) -> Array:
-            if self._unit_bins:
+            if unit_bins:
                 return np.clip(values[block] - self.edges[0], 0, self.size - 1)
-            return np.searchsorted(self.edges[1:-1], values[block], side)
+            return np.searchsorted(
+                self.edges[1:-1], values[block], "left" if self.rising else "right"
+            )
 
         return indices_by_block(len(values), self.size, find)
-
-    @cached_property
-    def _unit_bins(self) -> bool:
-        return self.integer and bool(np.all(np.diff(self.edges) == 1))
 
 
 @dataclass(frozen=True)
@@ -134,7 +131,13 @@ def as_sample(
     data: Events | Histogram, rising: Sequence[bool], limits: Sequence[float] = ()
 ) -> Sample:
     """Put data in the common form. `limits` on the first observable become edges, if they can."""
-    sample = _of_events(data, rising) if isinstance(data, Events) else _of_histogram(data, rising)
+    if isinstance(data, Events):
+        axes, weights = tuple(map(_axis, data.names, data.values.T, rising)), data.weights
+        sample = Sample(
+            data.names, axes, data.values, weights, None if weights is None else weights**2
+        )
+    else:
+        sample = _of_histogram(data, rising)
     _check_independent(sample)
     first = sample.axes[0]
     if first.continuous:
@@ -154,14 +157,6 @@ def _check_independent(sample: Sample) -> None:
     for k in np.flatnonzero(unexplained < 1e-5 * np.linalg.norm(some, axis=0)[: len(unexplained)]):
         earlier = " and ".join(sample.names[:k])
         raise InputError(f"{sample.names[k]} follows from {earlier} exactly: leave it out")
-
-
-def _of_events(data: Events, rising: Sequence[bool]) -> Sample:
-    values, weights = data.values, data.weights
-    if len(values) == 0:
-        raise InputError("the data hold no events")
-    axes = tuple(_axis(name, values[:, k], rising[k]) for k, name in enumerate(data.names))
-    return Sample(data.names, axes, values, weights, None if weights is None else weights**2)
 
 
 def _axis(name: str, values: Array, rising: bool) -> Axis:

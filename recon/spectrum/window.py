@@ -49,17 +49,18 @@ class Window:
     """The share of all collisions that lie beyond the upper limit. The data there are not used."""
 
     @property
+    def contents(self) -> Array:
+        return self.sample.spectrum[self.start : self.stop]
+
+    @property
     def total(self) -> float:
         """The weight that all collisions would have."""
-        return float(
-            self.sample.spectrum[self.start : self.stop].sum() / (self.anchor - self.beyond)
-        )
+        return float(self.contents.sum() / (self.anchor - self.beyond))
 
     @property
     def ranks(self) -> Array:
         """The share of all collisions on the central side of each edge from `start` to `stop`."""
-        inside = self.sample.spectrum[self.start : self.stop]
-        return self.beyond + np.append(0, np.cumsum(inside)) / self.total
+        return self.beyond + np.append(0, np.cumsum(self.contents)) / self.total
 
     def value_at(self, rank: Array | float) -> Array:
         """The first observable where the given share of all collisions lies on its central side."""
