@@ -1,12 +1,9 @@
 """A fast QMD event generator, and impact parameters reconstructed from measured observables.
 
-The public names are those imported below. Each loads on first use, so that importing the package
-costs nothing.
+The public names load on first use, so that importing the package costs nothing.
 """
 
-import re
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from impaqmd.version import __version__ as __version__
@@ -49,8 +46,37 @@ if TYPE_CHECKING:
     from impaqmd.sim.studies.probes import matter_potential as matter_potential
     from impaqmd.sim.studies.probes import mean_field as mean_field
 
-_SOURCE = Path(__file__).read_text(encoding="utf-8")
-_HOMES = {name: home for home, name in re.findall(r" from (\S+) import (\w+) as ", _SOURCE)}
+_NAMES = {
+    "errors": "FitError ImpaqmdError InputError",
+    "files.table": "merge read_events",
+    "nuclide": "Nuclide",
+    "recon.analysis.reweight": "reweight",
+    "recon.explain": "explain",
+    "recon.fit.direct": "direct_fit direct_statistics",
+    "recon.learn.models.best": "BestRegressor",
+    "recon.learn.models.cnn": "CNNRegressor",
+    "recon.learn.models.perceptron": "ANNRegressor",
+    "recon.learn.models.trees": "LightGBMRegressor",
+    "recon.load": "load",
+    "recon.predict": "classify predict",
+    "recon.reconstruct": "reconstruct",
+    "recon.response.geometry": "Geometry",
+    "recon.response.kernel": "Kernel",
+    "recon.train": "train",
+    "sim.describe": "describe",
+    "sim.detector.acceptance": "Detector",
+    "sim.events.generator": "Generator",
+    "sim.observe": "observe",
+    "sim.settings": "Settings",
+    "sim.setup.beam": "Beam",
+    "sim.setup.forces": "FORCES Force",
+    "sim.setup.model": "Model",
+    "sim.simulate": "simulate",
+    "sim.studies.flow": "flow",
+    "sim.studies.fluctuations": "fluctuations",
+    "sim.studies.probes": "box_cascade matter_potential mean_field",
+}
+_HOMES = {name: f"impaqmd.{home}" for home, names in _NAMES.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 

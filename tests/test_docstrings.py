@@ -32,8 +32,9 @@ def test_examples(name, tmp_path_factory, monkeypatch):
     runner = doctest.DocTestRunner(
         verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     )
-    for docstring in doctest.DocTestFinder().find(import_module(name), extraglobs=given):
-        if docstring.examples:
-            monkeypatch.chdir(tmp_path_factory.mktemp("example"))
-            runner.run(docstring)
-    assert runner.tries and not runner.failures
+    docstrings = doctest.DocTestFinder().find(import_module(name), extraglobs=given)
+    examples = [docstring for docstring in docstrings if docstring.examples]
+    for docstring in examples:
+        monkeypatch.chdir(tmp_path_factory.mktemp("example"))
+        runner.run(docstring)
+    assert examples and not runner.failures
