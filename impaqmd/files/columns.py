@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.files.arrays import load_arrays
 from impaqmd.files.metadata import KEY
 from impaqmd.files.names import Place, find_column
 from impaqmd.files.table import open_tables, rows_per_batch
@@ -249,16 +250,27 @@ class _Joined(EventSource):
         for source, own in zip(self._sources, columns, strict=True):
             batches = source.batches(own)
             yield source.label, (part.select(own).rename_columns(list(names)) for part in batches)
+            self.notes = [note for part in self._sources for note in part.notes]
 
 
 def open_table(data: "Place | pd.DataFrame") -> EventSource:
-    """A DataFrame, or the table in a Parquet, ROOT or text file."""
+    """A DataFrame, or the table in a file."""
     if not isinstance(data, Place):
         return _from_frame(data)
     if data.kind == "root":
         with open_root(data.path) as file:
             name, _ = choose_in_root(file, data.path, data.inside, TREES)
             return TreeSource(file[name], f"{data.path}:{name}", (data.path, name))
+    if data.kind == "arrays":
+        columns = load_arrays(data.path)
+        if not isinstance(columns, dict):  # Its columns are called by their positions, as in text.
+            bare = (
+                columns.reshape(*columns.shape[:1], -1).T if columns.ndim and columns.size else ()
+            )
+            columns = {str(k + 1): column for k, column in enumerate(bare)}
+        source = MemorySource(str(data.path), columns)
+        source.paths = [data.path]
+        return source
     return ParquetSource([data.path]) if data.kind == "parquet" else TextSource(data.path)
 
 

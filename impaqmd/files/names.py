@@ -1,5 +1,6 @@
 """How a user's words find files, objects inside them, and columns."""
 
+import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
@@ -10,8 +11,16 @@ from typing import Any, NamedTuple
 
 from impaqmd.errors import InputError
 
-_MAGIC = {b"root\0": "root", b"PAR1\x15": "parquet", b"PK\x03\x04": "zip", b"\x89HDF": "HDF5"}
+_MAGIC = {
+    b"root\0": "root",
+    b"PAR1\x15": "parquet",
+    b"\x93NUMPY": "arrays",
+    b"ARROW1": "arrays",
+    b"\x89HDF": "HDF5",
+}
+_PACKED = re.compile(r"\.(gz|bz2|xz|zst|lz4|zip)$")
 _SUFFIXES = {
+    ".npz": "arrays",
     ".root": "root",
     ".parquet": "parquet",
     ".yoda": "yoda",
@@ -28,7 +37,7 @@ class Place(NamedTuple):
     inside: str | None
     """The object or column that is named after a colon."""
     kind: str
-    """root, parquet, yoda, hepdata or text."""
+    """root, parquet, arrays, yoda, hepdata or text."""
 
 
 def plain(name: str) -> str:
@@ -92,13 +101,20 @@ def choose_object(path: object, inside: str | None, names: Sequence[str]) -> str
     raise InputError(f"{path} holds {listing(found)}: name one, as in {path}:{found[0]}")
 
 
-def _split(data: str | os.PathLike[str]) -> tuple[Path, str | None]:
-    """`FILE:OBJECT` as its two parts. Either may have colons of its own."""
+def expanded(path: str | os.PathLike[str]) -> list[Path]:
+    """The files that a pattern matches, in order. A file that has this very name is no pattern."""
+    name = os.path.expanduser(path)  # noqa: PTH111 (Path's raises for ~nobody)
+    exact = os.path.isfile(name) or "\0" in name  # noqa: PTH113 (Path's raises for a long name)
+    names = [name] if exact else glob.glob(name, recursive=True)  # noqa: PTH207
+    return [Path(file) for file in sorted(filter(os.path.isfile, names))]
+
+
+def _split(data: str | os.PathLike[str]) -> list[tuple[Path, str | None]]:
+    """`FILE:OBJECT` as its two parts, for each file. Either may have colons of its own."""
     text = os.fspath(data)
     for end in [len(text), *(k for k in reversed(range(len(text))) if text[k] == ":")]:
-        path = Path(os.path.expanduser(text[:end]))  # noqa: PTH111 (Path's raises for ~nobody)
-        if os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
-            return path, text[end + 1 :] or None
+        if files := expanded(text[:end]):
+            return [(file, text[end + 1 :] or None) for file in files]
     if os.path.isdir(text):  # noqa: PTH112
         raise InputError(f"{text} is a folder: name the files in it")
     raise InputError(f"{text} does not exist")
@@ -112,7 +128,7 @@ def places_of(data: Any) -> list[Place]:
     items = list(data) if isinstance(data, list | tuple | Set | Iterator) else [data]
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return []
-    places = [_split(item) for item in items]
+    places = [place for item in items for place in _split(item)]
     named = {inside for _, inside in places if inside}
     common = named.pop() if len(named) == 1 else None
     places = [(path, inside or common) for path, inside in places]
@@ -126,15 +142,14 @@ def _kind_of(path: Path) -> str:
     """By how the file begins, or else by its suffix."""
     try:
         with path.open("rb") as file:
-            start = file.read(5)
+            start = file.read(6)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not start:
         raise InputError(f"{path} is empty")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(_PACKED.sub("", path.name.lower())).suffix
     marked = (kind for magic, kind in _MAGIC.items() if start.startswith(magic))
     kind = next(marked, _SUFFIXES.get(suffix, "text"))
-    if kind in ("zip", "HDF5"):
-        what = "a workbook or zip archive" if kind == "zip" else "an HDF5 file"
-        raise InputError(f"{path} is {what}: save the table as CSV or Parquet")
+    if kind == "HDF5":
+        raise InputError(f"{path} is an HDF5 file: save the table as CSV or Parquet")
     return kind

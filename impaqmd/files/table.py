@@ -24,6 +24,7 @@ from impaqmd.files.metadata import (
     to_footer,
     with_ranges,
 )
+from impaqmd.files.names import expanded
 from impaqmd.files.output import PathLike, new_file
 from impaqmd.progress import progress
 
@@ -233,7 +234,8 @@ def _arrow(column: "NDArray[Any] | tuple") -> pa.Array:
 
 
 def _paths(paths: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
-    return tuple(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    names = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return tuple(path for name in names for path in expanded(name) or [Path(name)])
 
 
 def _first_event(path: PathLike) -> int:

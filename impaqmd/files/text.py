@@ -1,18 +1,18 @@
 """Text tables as people save them. We find the layout, and pandas reads the cells.
 
 A table starts at its first row of numbers. The line of words above that row holds the names, and
-anything higher up is a title. Empty rows and `#` comments are passed over, and no other row is.
+anything higher up is a title. Empty rows, `#` comments and remarks, which are lines of words that
+hold no row's numbers, are passed over. No other row is.
 """
 
 import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from statistics import mode
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -21,7 +21,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.names import listing
+from impaqmd.files.names import listing, plain, without_unit
+from impaqmd.files.packed import open_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,31 +30,30 @@ if TYPE_CHECKING:
 LONGEST_LINE = 2**20
 _CHUNK_CELLS = 2**18
 """Cells that are parsed at a time, unless that would be too few rows to be worth a call."""
+_MOST_NOTES = 6
 _HEAD_LINES, _HEAD_SIZE = 1000, 2**17
 """The layout is taken from this many lines, or from fewer that hold this many characters."""
 # A spreadsheet's error values, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _FILLED = re.compile(r'[^\s,;|"]')
 _EMPTY_ROW = re.compile(r'\n[ \t,;|"]++(?![^\n])')
+_BARE = np.array([code <= ord(",") or code in b";|" for code in range(256)])
 _NOT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT, _COMMA = r"^([-+]?\d*\.\d+)$", r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
 _UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
 _MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average):?")
+_PLAIN = b'0123456789+-.eE,;|\t \n"'
 
 
 @contextmanager
 def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
-    """A text file, which may be compressed, with any failure to read it as an `InputError`."""
-    try:
-        with pa.input_stream(Path(path)) as raw:
-            stream = io.BufferedReader(raw)
-            encoding = json.detect_encoding(stream.peek(4)[:4])  # By its byte-order mark.
-            yield io.TextIOWrapper(stream, encoding, errors="replace")
-    except OSError as error:
-        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error
-        raise InputError(f"cannot read {path}: {cause}") from None
+    """A text file, which may be packed. Any failure to read it is an `InputError`."""
+    with open_bytes(path) as stream:
+        encoding = json.detect_encoding(stream.peek(4)[:4])  # By its byte-order mark.
+        yield io.TextIOWrapper(stream, encoding, errors="replace")
 
 
 def to_numbers(
@@ -122,14 +122,16 @@ class TextTable:
         if not any(numeric for _, numeric in kinds):
             raise InputError(f"{path} has no rows of numbers")
         width, numeric = mode(kind for kind in kinds if kind[1])
-        self._start, names = self._header(rows, width, numeric, head)
-        body = [cells for k, cells in rows.items() if k >= self._start]
+        self._width, self._numeric = width, numeric
+        self._start, names = self._header(rows, head)
         names += [""] * (width - len(names))
         self.names = tuple(name or str(k + 1) for k, name in enumerate(names))
         if len(set(self.names)) < len(self.names):
             raise InputError(f"{path} has two columns named {mode(self.names)!r}: rename one")
-        self._decimal = self._decimal_mark(body)
-        below = [line for k, line in lines.items() if k >= self._start]
+        below = [x for k, x in lines.items() if k >= self._start and not self._is_remark(rows[k])]
+        if not below:
+            raise InputError(f"{path} has no rows of numbers")
+        self._decimal = self._decimal_mark([self._cells(line) for line in below])
         self._padded = any(" " in line for line in below)
         self._spare = range(len(names), max(len(names), len(self._split(below[0]))) + 1)
 
@@ -147,7 +149,7 @@ class TextTable:
         with open_text(self.path) as file:
             try:
                 for chunk in pd.read_csv(
-                    _Rows(file, self._start),
+                    _Rows(file, self._start, self._without_remarks),
                     sep=self._separator or r"\s+",
                     decimal=self._decimal or ".",
                     names=range(self._spare.stop),
@@ -174,7 +176,9 @@ class TextTable:
         width = len(self.names)
         with open_text(self.path) as file:
             for k, line in enumerate(islice(file, self._start, None), self._start + 1):
-                cells = len(self._cells(line := _COMMENT.sub("", line)))
+                cells = len(found := self._cells(line := _COMMENT.sub("", line)))
+                if self._is_remark(found):
+                    continue
                 if line.count('"') % 2:
                     return f"line {k} has a stray quote, or a line break in a cell"
                 if cells and (marked := len(self._split(line))) > self._spare.stop:
@@ -183,10 +187,55 @@ class TextTable:
                     return f"line {k} has {cells} cells, and the table {width}"
         return None
 
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a line among the rows is prose, the header again, or a sum below a column.
+
+        A row with a word or a marker for a missing value in place of a number is none of these.
+        """
+        if re.fullmatch(r"[-=*_~`]{3,}", "".join(cells)) or tuple(cells) == self.names:
+            return True
+        if any(plain(cell) in map(plain, self.names) for cell in cells[:1]):
+            return False  # Another header, whose columns differ.
+        if not cells or _NUMBER.fullmatch(cells[0]) or any(map(_MISSING.fullmatch, cells)):
+            return False
+        words = sum(bool(re.search(r"[^\W\d]{2}", word)) for word in " ".join(cells).split())
+        if 0 not in self._numeric:  # It may be a row with only its label.
+            return words > 2 and not _numeric(cells) & self._numeric
+        if _TOTAL.fullmatch(cells[0]):
+            return True
+        if not self._separator and len(_numeric(cells[1 - self._width :])) == self._width - 1 > 0:
+            return False  # A row whose label is several words.
+        if _numeric(cells) & self._numeric:  # Between spaces, a remark's numbers fall in columns.
+            return not self._separator and len(cells) != self._width and words > 1
+        return words > 1 or (words == 1 and len(cells) != self._width)
+
+    def _without_remarks(self, text: str) -> str:
+        def kept(line: re.Match[str]) -> str:
+            if not self._is_remark(self._cells(line[1])):
+                return line[0]
+            said = (
+                f"{self.path}: the line {line[1].strip()[:60]!r} is not a row, and is passed over."
+            )
+            if said not in self.notes and len(self.notes) < _MOST_NOTES:
+                self.notes.append(said)
+            return ""
+
+        if 0 in self._numeric:
+            if not (text.encode().translate(None, _PLAIN) or "---" in text):
+                return text
+            suspect = r'\n([ \t"]*+(?:[^-+.,;|\d\n]|---).*)'
+        elif self._separator and " " not in text and self.names[0] not in text:
+            return text
+        else:  # A line with no number in the first column of numbers.
+            mark = re.escape(self._separator or " \t")
+            cell = rf"[^{mark}\n]*+[{mark}]" if self._separator else r"[ \t]*+\S++[ \t]++"
+            suspect = rf'\n(?!(?:{cell}){{{min(self._numeric)}}}[ "]*+[-+.,]?\d)(.+)'
+        return re.sub(suspect, kept, text)
+
     def _column(self, cells: "pd.Series") -> pa.Array:
         """In a column with text in it, numbers get the decimal point that later steps expect."""
         if cells.dtype.kind not in "iufb":
-            cells = cells.astype("string").str.strip()
+            cells = cells.astype("string").str.strip().str.replace("\u2212", "-")  # As typeset.
             if not self._decimal and cells.str.fullmatch(r"[-+]?\d*,\d+").any():
                 self._decimal = self._decimal_mark([[cell] for cell in cells.dropna()])
             if self._decimal == ",":
@@ -210,10 +259,9 @@ class TextTable:
             cells.pop()
         return cells
 
-    def _header(
-        self, rows: dict[int, list[str]], width: int, numeric: frozenset[int], head: list[str]
-    ) -> tuple[int, list[str]]:
+    def _header(self, rows: dict[int, list[str]], head: list[str]) -> tuple[int, list[str]]:
         """The line at which the rows start, and the names."""
+        width, numeric = self._width, self._numeric
         first = next(k for k, cells in rows.items() if _numeric(cells) >= numeric)
         words = [
             k
@@ -229,6 +277,13 @@ class TextTable:
         start = max([words[-1], *(k for k in rows if k < first and set(rows[k]) == {"-"})]) + 1
         if len(words) > 1 and all(map(_UNIT.fullmatch, rows[words[-1]])):
             words.pop()
+        # A remark may stand below the header. Unlike the names and the rows, it reads as prose.
+        spaced = ", " in head[first]
+        able = [k for k in words if len(rows[k]) == width and (spaced or ", " not in head[k])]
+        if able and not (self._separator and all(" " not in x for x in rows[words[-1]])):
+            last, earlier = rows[words[-1]], rows[able[-1]]
+            if len(last) <= max(numeric) or all(" " not in without_unit(x) for x in earlier):
+                words = words[: words.index(able[-1]) + 1]
         names = rows[words[-1]]
         if len(names) <= max(numeric) or (len(names) > width and not self._separator):
             comma = ", or decimal points for decimal commas" if self._separator == "," else ""
@@ -262,10 +317,10 @@ class TextTable:
 
 
 class _Rows(io.TextIOBase):
-    """A file from line `start` on, as pandas should see it: without comments or empty rows."""
+    """A file from line `start` on, as pandas should see it: no comments, remarks or empty rows."""
 
-    def __init__(self, file: TextIO, start: int) -> None:
-        self._file = file
+    def __init__(self, file: TextIO, start: int, without_remarks: Callable[[str], str]) -> None:
+        self._file, self._without_remarks = file, without_remarks
         next(islice(file, start, start), None)
 
     def read(self, size: int | None = -1) -> str:
@@ -273,15 +328,18 @@ class _Rows(io.TextIOBase):
             return ""
         text = "\n" + (_COMMENT.sub("", text) if "#" in text else text).replace("\0", "\ufffd")
         block = text.encode() + b"\n"
-        quotes = block.translate(None, _NOT_QUOTES) if '"' in text else b""
+        codes = np.frombuffer(block, np.uint8)
+        starts = np.flatnonzero(codes[:-2] == ord("\n")) + 1
+        first, second = codes[starts], codes[starts + 1]
+        # Searching for remarks and empty rows is slow, so we first look at how the lines start.
+        if first.tobytes().translate(None, b"0123456789\n"):
+            text = self._without_remarks(text)
+        quotes = text.encode().translate(None, _NOT_QUOTES) if '"' in text else b""
         if quotes.count(b'"') != 2 * quotes.count(b'""'):
             raise ValueError("a stray quote would swallow the rows up to the next one")
-        # The search for empty rows is slow, and needless if no line starts with two bare marks.
-        codes = np.frombuffer(block, np.uint8)
-        bare = (codes <= ord(",")) | (codes == ord(";")) | (codes == ord("|"))
-        if np.any((codes[:-2] == ord("\n")) & bare[1:-1] & bare[2:]):
+        if np.any(_BARE[first] & _BARE[second]):
             return _EMPTY_ROW.sub("", text) or "\n"
-        return text
+        return text or "\n"
 
 
 def _separator(line: str) -> str | None:

@@ -54,14 +54,21 @@ def choose_in_root(
 
 
 def branch_paths(tree: Any) -> dict[str, str]:
-    """Each branch's path, by its short name; or by its dotted path where the short one recurs."""
-    paths = tree.keys()
+    """Each branch's path, by its short name; or by its dotted path where the short one recurs.
+
+    A split object, such as MCini's `event`, has no numbers of its own, and is left out.
+    """
+    paths = [path for path, branch in tree.items() if not _is_split(branch)]
     short = [path.rpartition("/")[2] for path in paths]
     uses = Counter(short)
     return {
         name if uses[name] == 1 else path.replace("/", "."): path
         for name, path in zip(short, paths, strict=True)
     }
+
+
+def _is_split(branch: Any) -> bool:
+    return bool(getattr(branch, "branches", None)) and hasattr(branch.interpretation, "subbranches")
 
 
 def read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[pa.RecordBatch]:

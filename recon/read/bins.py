@@ -74,10 +74,14 @@ def are_counts(values: Floats) -> bool:
 
 
 def statistical(labels: Sequence[str]) -> list[int]:
-    """Which of a bin's errors are statistical: those so labelled, or else all but systematics."""
+    """Which of a bin's errors are statistical: those so labelled, or else all but systematics.
+
+    A total is not counted beside its parts.
+    """
     named = [k for k, label in enumerate(labels) if "stat" in label.lower()]
     others = re.compile(r"(?i)sys|norm|lumi|scale|(?<!un)corr")
-    return named or [k for k, label in enumerate(labels) if not others.search(label)]
+    rest = [k for k, label in enumerate(labels) if not others.search(label)]
+    return named or [k for k in rest if "tot" not in labels[k].lower()] or rest
 
 
 def span_of(text: str) -> tuple[float, float] | None:

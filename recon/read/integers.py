@@ -13,7 +13,8 @@ from impaqmd.recon.read.bins import Bins, Floats, is_whole
 
 SLACK = 1e-3
 """How far a stored edge may lie from the number that it stands for."""
-_DIMENSIONED = re.compile(r"[kMGT]eV|\bfm\b")
+_DIMENSIONED = re.compile(r"[kMGT]eV|\bfm\b|(?i:\b[kmgt]ev\b)")
+_COUNTED = re.compile(r"(?i)mult|tracks|trk|hits|(?<![a-z])h?n_?(ch|part|coll|imf|lcp|c\b)")
 _WELL_FILLED = 8
 """Between bins with this many events, an empty one is no accident."""
 
@@ -24,7 +25,7 @@ def integer_bins(line: Bins, name: str, notes: list[str]) -> tuple[Floats, Float
     edges, values = line.edges[0][finite], line.values[finite[1:] & finite[:-1]]
     if _DIMENSIONED.search(line.names[0]) or np.abs(edges).max() > 1e9:
         return None
-    narrowest, moved = np.diff(edges).min(), np.ceil(line.edges[0] - SLACK) - 0.5
+    narrowest, moved = np.diff(edges).min(), _first_integers(line.edges[0]) - 0.5
     if narrowest > 0.5 and is_whole(edges + 0.5, SLACK):
         return moved[:-1], moved
     if is_whole(edges, SLACK) and round(narrowest) == 1:
@@ -40,10 +41,28 @@ def integer_bins(line: Bins, name: str, notes: list[str]) -> tuple[Floats, Float
         ends = np.r_[nearest - 0.5, nearest + 0.5, moved[~finite]]
         notes.append(f"{name} is read as a count, since only bins around integers are filled.")
         return nearest, np.unique(ends)
-    if narrowest > 1 + SLACK and _is_aliased(edges, values):
+    integers = np.diff(_first_integers(edges))
+    if np.any(values[integers == 0]) or narrowest < 0.9:
+        return None
+    per_integer, per_width = (
+        np.abs(np.diff((values / size.clip(0.1))[integers > 0], 4)).sum()
+        for size in (integers, np.diff(edges))
+    )
+    # A corrected multiplicity is continuous, and only the contents can tell.
+    expected = _COUNTED.search(name) and "corr" not in name.lower()
+    if per_integer < 0.6 * per_width:
         notes.append(f"{name} is read as a count, since bins with one more integer are fuller.")
-        return moved[:-1], moved
-    return None
+    elif per_width >= 0.6 * per_integer and (expected or np.allclose(np.diff(edges), 1, atol=0.01)):
+        notes.append(f"{name} is read as a count: each bin holds the integers that lie in it.")
+    else:
+        return None
+    return moved[:-1], np.unique(moved)
+
+
+def _first_integers(edges: Floats) -> Floats:
+    """The least integer at or above each edge. An edge of 1.001 may really mean just that."""
+    finite = np.nan_to_num(edges, posinf=0, neginf=0)
+    return np.ceil(edges - (SLACK if is_whole(finite, SLACK) else 1e-6 * np.abs(finite) + 1e-9))
 
 
 def _holes(line: Bins) -> NDArray[np.intp]:
@@ -63,9 +82,3 @@ def _is_comb(edges: Floats, values: Floats) -> bool:
     held = np.round((edges[filled] + edges[filled + 1]) / 2)
     empty = filled[-1] - filled[0] + 1 - len(filled)
     return bool(touches[filled].all() and empty >= 5 and len(np.unique(held)) == len(held))
-
-
-def _is_aliased(edges: Floats, values: Floats) -> bool:
-    """Whether the contents are much smoother per integer held than per unit of width."""
-    per_integer, per_width = values / np.diff(np.ceil(edges - SLACK)), values / np.diff(edges)
-    return bool(np.abs(np.diff(per_integer, 4)).sum() < 0.6 * np.abs(np.diff(per_width, 4)).sum())

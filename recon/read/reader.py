@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.checks import check_text, choice, positive
 from impaqmd.errors import InputError
+from impaqmd.files.arrays import load_arrays
 from impaqmd.files.columns import EventSource, MemorySource, ParquetSource, join, open_table
 from impaqmd.files.names import Place, listed, places_of
 from impaqmd.recon.base.options import Contents
@@ -22,7 +23,7 @@ from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.events import read_events
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
-from impaqmd.recon.read.formats.memory import from_memory
+from impaqmd.recon.read.formats.memory import from_array, from_memory, from_numpy_histogram
 from impaqmd.recon.read.formats.root import read_root
 from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
@@ -115,10 +116,10 @@ def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSou
         return [from_memory(data, names, truth)]
     if all(place.kind == "parquet" and not place.inside for place in places):
         return [ParquetSource([place.path for place in places])]
-    return [_file(place, truth) for place in places]
+    return [_file(place, names, truth) for place in places]
 
 
-def _file(place: Place, truth: str | None) -> EventSource | Bins:
+def _file(place: Place, names: Sequence[str], truth: str | None) -> EventSource | Bins:
     path, inside, kind = place
     if kind == "root":
         return read_root(path, inside, truth)
@@ -126,10 +127,28 @@ def _file(place: Place, truth: str | None) -> EventSource | Bins:
         return read_hepdata(path, inside)
     if kind == "yoda":
         return read_yoda(path, inside)
-    source = open_table(place)
+    source = _of_arrays(place, names, truth) if kind == "arrays" else open_table(place)
+    if isinstance(source, Bins):
+        return source
     if inside and source.of_events:
         raise InputError(f"{path} lists events: name its columns with --observables, not a colon")
     source.column = inside and source.find(inside)
+    return source
+
+
+def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> EventSource | Bins:
+    """As the same arrays in memory, of which two may be what `np.histogram` returned."""
+    data = load_arrays(place.path)
+    if isinstance(data, dict):
+        arrays = sorted(data.values(), key=np.size) if len(data) == 2 else list(data.values())
+        if bins := from_numpy_histogram(tuple(arrays)):
+            return replace(bins, label=str(place.path))
+        return open_table(place)
+    try:
+        source = from_array(data, names, truth)
+    except InputError as error:
+        raise InputError(f"{place.path}: {error}") from None
+    source.label, source.paths = str(place.path), [place.path]
     return source
 
 

@@ -1,4 +1,4 @@
-"""HEPData's tables, in its YAML format (or the same written as JSON)."""
+"""HEPData's tables, as the YAML that is submitted or the JSON that the site gives."""
 
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistica
 
 LARGEST = 2**26
 """Characters in a file."""
+_NO_VALUE = ("-", "", "nan", ".nan", "null")
 
 
 def read_hepdata(path: Path, inside: str | None) -> Bins:
     """The column that `inside` names by qualifier, header or number, or the only one."""
-    tables = _tables(path)
     try:
-        columns = {}
+        tables, columns = _tables(path), {}
         for table in tables:
             variables = table["dependent_variables"]
             prefix = f"{table.get('name', tables.index(table) + 1)}/" if len(tables) > 1 else ""
@@ -32,7 +32,7 @@ def read_hepdata(path: Path, inside: str | None) -> Bins:
         return _bins(f"{path}:{name}" if len(columns) > 1 else str(path), *columns[name])
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)[:100]
         raise InputError(f"{path} is not a whole HEPData table: {cause}") from None
 
@@ -47,10 +47,40 @@ def _tables(path: Path) -> list[dict[str, Any]]:
         documents = list(yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    tables = [d for d in documents if isinstance(d, dict) and "dependent_variables" in d]
+    tables = [_as_submitted(d) if "x_count" in d else d for d in documents if isinstance(d, dict)]
+    tables = [table for table in tables if "dependent_variables" in table]
     if not tables:
-        raise InputError(f"{path} has no dependent_variables: give a HEPData table, as YAML")
+        raise InputError(
+            f"{path} has no dependent_variables: give a HEPData table, as YAML or JSON"
+        )
     return tables
+
+
+def _as_submitted(record: dict[str, Any]) -> dict[str, Any]:
+    """The site's JSON has rows, and joins equal headers and qualifiers over a `colspan`."""
+    rows, count = record["values"], int(record["x_count"])
+    width = count + max(len(row["y"]) for row in rows)
+
+    def spread(cell: dict[str, Any]) -> range:
+        return range(min(int(cell["colspan"]), width))
+
+    headers = [header for header in record["headers"] for _ in spread(header)]
+    marks = [mark for marks in (record.get("qualifiers") or {}).values() for mark in marks]
+    groups = [{int(cell["group"]): cell for cell in row["y"]} for row in rows]
+    return {
+        "independent_variables": [
+            {"header": header, "values": [row["x"][k] for row in rows]}
+            for k, header in enumerate(headers[:count])
+        ],
+        "dependent_variables": [
+            {
+                "header": header,
+                "qualifiers": [mark for mark in marks if k - int(mark["group"]) in spread(mark)],
+                "values": [row.get(k, {"value": "-"}) for row in groups],
+            }
+            for k, header in enumerate(headers[count:])
+        ],
+    }
 
 
 def _text(value: Any) -> str:
@@ -80,7 +110,7 @@ def _bins(label: str, table: dict[str, Any], variable: dict[str, Any]) -> Bins:
     axes, cells = table["independent_variables"], variable["values"]
     if not axes or any(len(axis["values"]) != len(cells) for axis in axes):
         raise InputError(f"{label} does not have one bin for each of its {len(cells)} values")
-    given = [k for k, cell in enumerate(cells) if _text(cell["value"]) not in ("-", "")]
+    given = [k for k, cell in enumerate(cells) if _text(cell["value"]).lower() not in _NO_VALUE]
     lacking = len(cells) - len(given)
     notes = [f"{lacking} bin(s) have no value, and are left out."] if lacking else []
     spans = [np.array([_span(axis["values"][k]) for k in given]).reshape(-1, 2) for axis in axes]

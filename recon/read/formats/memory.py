@@ -20,7 +20,7 @@ def from_memory(data: Any, names: Sequence[str], truth: str | None) -> EventSour
         return TreeSource(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return _from_uhi(data)
-    if isinstance(data, tuple) and (bins := _from_numpy_histogram(data)):
+    if isinstance(data, tuple) and (bins := from_numpy_histogram(data)):
         return bins
     if isinstance(data, pa.Table | pa.RecordBatch):
         return MemorySource("the table", dict(zip(data.column_names, data.columns, strict=True)))
@@ -32,7 +32,7 @@ def from_memory(data: Any, names: Sequence[str], truth: str | None) -> EventSour
         data = {name: data[name] for name in data.fields}
     if isinstance(data, Mapping):
         return MemorySource("the mapping", {str(name): data[name] for name in data})
-    return _from_array(data, [*names, *filter(None, [truth])] if names else [])
+    return from_array(data, names, truth)
 
 
 def _from_uhi(histogram: Any) -> Bins:
@@ -66,7 +66,7 @@ def _from_uhi(histogram: Any) -> Bins:
     )
 
 
-def _from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
+def from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
     """What `np.histogram`, `histogram2d` and `histogramdd` return."""
     if len(data) < 2 or not isinstance(data[0], np.ndarray):
         return None
@@ -83,7 +83,9 @@ def _from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
     )
 
 
-def _from_array(data: Any, names: Sequence[str]) -> EventSource:
+def from_array(data: Any, names: Sequence[str], truth: str | None) -> EventSource:
+    """An array with a row for each event."""
+    names = [*names, *filter(None, [truth])] if names else []
     try:
         array = np.asanyarray(data)
     except ValueError:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
-from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical
+from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical
 
 _BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")
 _KINDS = re.compile(r"(SCATTER)([23])D|(HISTO|ESTIMATE)([123])D|BINNED(HISTO|ESTIMATE)<([DIS,]+)>")
@@ -37,23 +38,29 @@ def read_yoda(path: Path, inside: str | None) -> Bins:
     form = parts[1] or parts[3] or parts[5]
     axes = int(parts[2]) - 1 if parts[2] else int(parts[4] or parts[6].count(",") + 1)
     titles = [about.get(f"{letter}Label", "") for letter in "XYZT"]
-    facts = {"title": titles[axes], "object_name": name.rpartition("/")[2]}
+    facts: dict[str, Any] = {
+        "title": titles[axes],
+        "object_name": name.rpartition("/")[2],
+        "notes": [],
+    }
     try:
         if form == "SCATTER":
-            return _scatter(label, titles[:axes], rows, facts)
+            return _scatter(label, titles[:axes], rows, _breakdown(lines), facts)
         if "Edges(A1)" in about:
             edges = [about[f"Edges(A{k + 1})"] for k in range(axes)]
             kinds = parts[6].split(",") if parts[6] else ["D"] * axes
             if form == "HISTO":
                 table, facts["contents"] = _table(rows, 2), "counts"
             else:
-                table = _estimates(rows, about.get("ErrorLabels", ""))
+                table = _estimates(rows, about.get("ErrorLabels", ""), facts["notes"])
+            table[:, [int(k) for k in re.findall(r"\d+", about.get("MaskedBins", ""))]] = np.nan
             return _gridded(label, titles[:axes], kinds, edges, table, **facts)
         return _listed(label, titles[:axes], rows, facts)
     except InputError:
         raise
-    except (ValueError, IndexError, KeyError, OverflowError) as error:
-        raise InputError(f"{label} is not a whole YODA {kind}: {error}") from None
+    except (ValueError, IndexError, KeyError, OverflowError, TypeError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).split())[:100]
+        raise InputError(f"{label} is not a whole YODA {kind}: {cause}") from None
 
 
 def _objects(path: Path) -> dict[str, tuple[str, list[str]]]:
@@ -83,12 +90,58 @@ def _table(rows: list[list[str]], columns: int) -> Floats:
     return np.array([row[:columns] for row in rows], float).T
 
 
-def _scatter(label: str, names: list[str], rows: list[list[str]], facts: dict[str, Any]) -> Bins:
+def _breakdown(lines: list[str]) -> Any:
+    """YODA 1's parts of the errors: YAML in braces, by point, source, and `dn` or `up`."""
+    text = "\n".join(lines).partition("ErrorBreakdown:")[2]
+    if not text.lstrip(" '\"").startswith("{"):
+        return {}
+    depth = np.cumsum([(mark == "{") - (mark == "}") for mark in text])
+    start = text.index("{")
+    braces = text[start : start + int(depth[start:].argmin()) + 1]
+    return yaml.load(braces, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+
+
+def _scatter(
+    label: str, names: list[str], rows: list[list[str]], breakdown: Any, facts: dict[str, Any]
+) -> Bins:
     """Each row is value, error below and error above: on each axis, and then of the content."""
-    *axes, (values, below, above) = _table(rows, 3 * len(names) + 3).reshape(-1, 3, len(rows))
+    *axes, (values, *total) = _table(rows, 3 * len(names) + 3).reshape(-1, 3, len(rows))
     spans = [(x - np.abs(minus), x + np.abs(plus)) for x, minus, plus in axes]
-    variances = ((np.abs(below) + np.abs(above)) / 2) ** 2
-    return from_rows(label, names, spans, values, variances, **facts)
+    errors = {"": np.array(total)}
+    for point in breakdown:
+        for source in filter(None, breakdown[point]):
+            part = errors.setdefault(source, np.zeros((2, len(rows))))
+            part[:, int(point)] = [float(breakdown[point][source][side]) for side in ("dn", "up")]
+    variances = _variances(values, errors, facts["notes"])
+    return _given(label, names, np.array(spans), values, variances, **facts)
+
+
+def _variances(values: Floats, errors: dict[str, Floats], notes: list[str]) -> Floats:
+    """The statistical ones, from the errors down and up of each source. "" is the total."""
+    squares = {source: np.abs(pair).mean(axis=0) ** 2 for source, pair in errors.items()}
+    total, parts = squares.pop("", 0 * values), list(squares)
+    if own := [squares[parts[k]] for k in statistical(parts)]:
+        return np.sum(own, axis=0)
+    rest = total - sum(squares.values())
+    filled = (values > 0) & (total > 0)
+    if parts or not filled.any():
+        return np.where(rest > 1e-5 * total, rest, 0)
+    # Systematic errors fade in the tail, where that of a count is its root.
+    if are_counts(values[filled]) and 0.9 < np.min(total[filled] / values[filled]) < 1.5:
+        return values
+    notes.append("Only total errors are stored. Any systematic part is taken as statistical.")
+    return total
+
+
+def _given(
+    label: str, names: list[str], spans: Floats, values: Floats, variances: Floats, **facts: Any
+) -> Bins:
+    """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
+    given = ~np.isnan(values)
+    if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
+        facts["notes"].append(f"{lacking} bin(s) are masked or have no value, and are left out.")
+    ends = [(low[given], high[given]) for low, high in spans]
+    return from_rows(label, names, ends, values[given], variances[given], **facts)
 
 
 def _listed(label: str, names: list[str], rows: list[list[str]], facts: dict[str, Any]) -> Bins:
@@ -99,15 +152,15 @@ def _listed(label: str, names: list[str], rows: list[list[str]], facts: dict[str
         under = [-np.inf, table[0].min(), *map(float, flows.get("Underflow", (0, 0)))]
         over = [table[1].max(), np.inf, *map(float, flows.get("Overflow", (0, 0)))]
         table = np.column_stack([under, table, over])
-    notes = []
     if "Total" in flows and not math.isclose(
         float(flows["Total"][0]), table[-2].sum(), rel_tol=1e-4
     ):
         if len(names) == 1:
             raise ValueError("its bins do not add up to its total")
-        notes.append(f"{label} does not store its events outside the axes, and they are left out.")
+        outside = f"{label} does not store its events outside the axes, and they are left out."
+        facts["notes"].append(outside)
     spans = [(table[2 * k], table[2 * k + 1]) for k in range(len(names))]
-    return from_rows(label, names, spans, *table[-2:], contents="counts", notes=notes, **facts)
+    return from_rows(label, names, spans, *table[-2:], contents="counts", **facts)
 
 
 def _gridded(
@@ -127,18 +180,15 @@ def _gridded(
     cells = np.unravel_index(np.arange(table.shape[1]), shape, order="F")
     rows = np.array([span[cell].T for span, cell in zip(spans, cells, strict=True)])
     listed = ~np.isnan(rows).any(axis=(0, 1))
-    if table[0, ~listed].any():
+    if np.nan_to_num(table[0, ~listed]).any():
         raise InputError(f"{label} has events at values that it does not list")
-    ends = [(low[listed], high[listed]) for low, high in rows]
-    return from_rows(label, names, ends, table[0, listed], table[1, listed], **facts)
+    return _given(label, names, rows[:, :, listed], *table[:, listed], **facts)
 
 
-def _estimates(rows: list[list[str]], labels: str) -> Floats:
+def _estimates(rows: list[list[str]], labels: str, notes: list[str]) -> Floats:
     """Each row is a value, or nan for none, then the errors down and up from each source."""
     sources = re.findall(r'"([^"]*)"', labels)
     cells = [[cell.replace("---", "0") for cell in row] for row in rows]
     values, *errors = _table(cells, 1 + 2 * len(sources))
-    variances = np.zeros(len(values))
-    for k in statistical(sources):
-        variances += ((np.abs(errors[2 * k]) + np.abs(errors[2 * k + 1])) / 2) ** 2
-    return np.where(np.isnan(values), 0, [values, variances])
+    pairs = {source: np.array(errors[2 * k : 2 * k + 2]) for k, source in enumerate(sources)}
+    return np.array([values, _variances(values, pairs, notes)])
