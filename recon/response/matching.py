@@ -40,9 +40,12 @@ def matching_weights(
     give their `totals`, and multiply their weights by the result.
     """
     b = points[0] + (points[-1] - points[0]) * (np.arange(STEPS) + 0.5) / STEPS
+    unweighted = totals is None
     counts, totals = counts[:STEPS], (counts if totals is None else totals)[:STEPS]
     wanted = np.interp(b, points, density)
     wanted /= wanted.sum()
+    if unweighted and (weights := _on_a_grid(b, wanted, counts)) is not None:
+        return np.append(weights, 0)
     cell, held = np.zeros(len(b), int), 0.0
     for k in range(1, len(b)):
         held += counts[k - 1]
@@ -66,3 +69,22 @@ def matching_weights(
             "simulate more, over that range or with --b-table"
         )
     return np.append(weights, 0)
+
+
+def _on_a_grid(b: Array, wanted: Array, counts: Array) -> Array | None:
+    """For events at a few fixed values of b: the density at each, times the room that it has.
+
+    None if they are not such, or if the grid is too coarse to give the mean and the width.
+    """
+    filled = np.flatnonzero(counts)
+    if not 2 < len(filled) <= STEPS // 10 or counts[filled].min() < LEAST:
+        return None
+    outer = np.r_[2 * filled[0] - filled[1], filled, 2 * filled[-1] - filled[-2]]
+    ends = ((outer[1:] + outer[:-1] + 1) / 2).clip(0, STEPS)
+    if wanted[int(ends[0]) : int(ends[-1])].sum() < 0.98 or not wanted[filled].any():
+        return None
+    shares: Array = np.bincount(filled, wanted[filled] * np.diff(ends), STEPS)
+    shares = shares / shares.sum()
+    found, right = ([p @ b, np.sqrt(p @ (b - p @ b) ** 2)] for p in (shares, wanted))
+    close = np.allclose(found, right, rtol=0, atol=_TOLERANCE * right[1])
+    return shares / counts.clip(1) if close else None

@@ -53,7 +53,13 @@ def test_command_marks_its_output_so_that_it_is_not_cut_again(result, tmp_path):
 
 @pytest.mark.parametrize(
     "b",
-    [np.full(5000, 2.0), np.arange(5000) % 11, np.linspace(0, 2, 5000), np.linspace(0, 10, 30), []],
+    [
+        np.full(5000, 2.0),
+        np.arange(5000) % 4 * 3,
+        np.linspace(0, 2, 5000),
+        np.linspace(0, 10, 30),
+        [],
+    ],
 )
 def test_a_simulation_that_cannot_match_is_refused(result, b):
     with pytest.raises(InputError, match="does not fill"):
