@@ -24,6 +24,8 @@ IDENTITY = f"impaqmd with the code {CODE}"
 CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 2.0
 _FETCH = 16
+_RESUBMISSIONS = 3
+"""Dask gives up a task after four deaths of its workers, even if others were the cause."""
 
 
 class Cluster:
@@ -35,6 +37,7 @@ class Cluster:
         self.call = _caller()
         self.owned = isinstance(scheduler, str)
         self.tasks: deque[Any] = deque()
+        self.orders: deque[tuple[str, int, int]] = deque()
         self.fetched: deque[Chunk] = deque()
         self.threads, self.counted = 0, -_CENSUS_SECONDS
         if not self.owned and not isinstance(scheduler, distributed.Client):
@@ -60,27 +63,32 @@ class Cluster:
         return max(self.threads, 1)
 
     def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
+        self.orders.append((json.dumps(settings), first, stop))
         with _failures():
-            task = self.client.submit(
-                self.call,
-                "_make_chunk",
-                IDENTITY,
-                json.dumps(settings),
-                first,
-                stop,
-                pure=False,
-                priority=-first,
-            )
-        self.tasks.append(task)
+            self.tasks.append(self._task(*self.orders[-1]))
 
     def oldest(self) -> Chunk:
         if not self.fetched:
-            # One round trip also brings the finished chunks that follow.
-            ready = takewhile(lambda task: task.status == "finished", islice(self.tasks, 1, _FETCH))
             with _failures():
-                self.fetched.extend(self.client.gather([self.tasks[0], *ready]))
+                self.fetched.extend(self._fetch(_RESUBMISSIONS))
         self.tasks.popleft()
+        self.orders.popleft()
         return self.fetched.popleft()
+
+    def _task(self, settings: str, first: int, stop: int) -> Any:
+        arguments = "_make_chunk", IDENTITY, settings, first, stop
+        return self.client.submit(self.call, *arguments, pure=False, priority=-first)
+
+    def _fetch(self, resubmissions: int) -> list[Chunk]:
+        """The oldest chunk. One round trip also brings the finished ones that follow."""
+        ready = takewhile(lambda task: task.status == "finished", islice(self.tasks, 1, _FETCH))
+        try:
+            return self.client.gather([self.tasks[0], *ready])
+        except distributed.KilledWorker:
+            if not resubmissions:
+                raise
+            self.tasks[0] = self._task(*self.orders[0])
+            return self._fetch(resubmissions - 1)
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may be gone, which has been reported already.
