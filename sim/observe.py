@@ -20,16 +20,19 @@ from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
 from impaqmd.sim.detector import observables
 from impaqmd.sim.detector.acceptance import Detector, record
-from impaqmd.sim.lists.block import Block, FrameName
+from impaqmd.sim.lists.block import Block, FrameName, Stated
 from impaqmd.sim.lists.collision import collision
+from impaqmd.sim.lists.conservation import Conservation, lacks_energy
 from impaqmd.sim.lists.formats import read_blocks
 from impaqmd.sim.lists.stored import LISTS, Stored
+from impaqmd.sim.lists.units import check_scale
 from impaqmd.sim.settings import SEED_LIMIT
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_GIVEN = ("projectile", "target", "energy", "frame")
 _BEAM_OPTIONS = "--projectile, --target, --energy and --frame"
 
 
@@ -51,8 +54,8 @@ def observe(
     """Compute our observables from lists of particles. docs/observables.md has the formats.
 
     Args:
-        data: One or many files of our stored fragments, OSCAR2013, OSC1997A, UrQMD's file 13 or
-            14, or a table of measured particles; or a DataFrame of the first or last kind.
+        data: One or many files of our stored fragments, of UrQMD, OSCAR, HepMC, MCini, UniGen,
+            AMPT or JAM, or a table of measured particles; or a DataFrame of the first or last kind.
         output: A Parquet file to write.
         overwrite: Replace an existing output.
         acceptance: A detector, or its TOML file. Default: that of our own run, or else none.
@@ -63,7 +66,7 @@ def observe(
         frame: The frame of the momenta, likewise: lab, cm (of the nuclei), nn or projectile.
         seed: Of the detector's random numbers. Default: our own run's, or else drawn afresh.
         columns: A table's own names for our columns, as `{"z": "Zpart"}` or `["z=Zpart"]`.
-        unit: MeV or GeV, for a table's momenta and energies whose names have no unit.
+        unit: MeV, GeV or MeV/u, for a table's momenta and energies whose names have no unit.
 
     Returns:
         The path of `output`; without one, a DataFrame with a row for each recorded event.
@@ -80,7 +83,7 @@ def observe(
     paths = [place.path for place in places]
     detector = None if acceptance is None else Detector.load(acceptance)
     seed = None if seed is None else whole("seed", seed, 0, SEED_LIMIT)
-    given = {"projectile": projectile, "target": target, "energy": energy, "frame": frame}
+    given = dict(zip(_GIVEN, (projectile, target, energy, frame), strict=True))
     with ExitStack() as stack:
         if output is not None:
             inputs = [*paths, acceptance] if isinstance(acceptance, str | os.PathLike) else paths
@@ -177,7 +180,12 @@ def _of_others(
     first = next(blocks, None)
     if first is None:
         return
-    beam, frame, settings = collision(first.stated, given)
+    stated = first.stated
+    if _has_wrong_energy(first):  # Afterburners often write a fixed header, whatever they ran.
+        check_scale(first.particles, "the file")
+        note(f"The events have more energy than the stated {stated.energy:g} MeV/u can give")
+        stated = Stated()
+    beam, frame, settings = collision(stated, given)
     if beam is None:
         if detector or spectrum:
             raise InputError(f"a detector or spectrum needs the beam: add {_BEAM_OPTIONS}")
@@ -195,15 +203,20 @@ def _of_others(
         "settings": settings,
     }
     metadata |= {"geometry": None, "ranges": [], **_described({"event": "", "b": "fm"})}
-    count = recorded = 0
+    conservation = beam and Conservation(beam)
+    count = reactions = recorded = 0
     with progress("Observing", None) as advance:
         for block in chain([first], blocks):
-            if block.stated != first.stated:
+            if not _same_beam(block.stated, first.stated):
                 raise InputError("the events are of different beams or frames: observe each alone")
             particles = block.particles
-            if beam and frame:
-                particles = particles.boosted(beam.to_cm(frame))
+            if not particles.events:
+                continue
             events = np.arange(count, count + particles.events)
+            real = np.ones(particles.events, bool) & block.collided
+            if beam and frame and conservation:
+                particles = particles.boosted(stated.boost + beam.to_cm(frame))
+                real &= conservation.possible(particles, block.columns.get("event", events))
             observed, fired = record(
                 particles, beam, detector, seed=seed or 0, events=events, spectrum=spectrum
             )
@@ -211,10 +224,34 @@ def _of_others(
                 name: block.columns[name].astype(np.int64 if name in ("run", "event") else float)
                 for name in sorted(block.columns)
             }
-            yield to_batch({"event": events} | own | observed, fired)
-            count, recorded = count + particles.events, recorded + int(fired.sum())
+            yield to_batch({"event": events} | own | observed, fired & real)
+            count, reactions = count + particles.events, reactions + int(real.sum())
+            recorded += int((fired & real).sum())
             advance(particles.events)
     if not count:
         raise InputError("the data hold no events")
-    if recorded < count:
-        note(f"The trigger recorded {recorded:,} of {count:,} events")
+    impossible = conservation.left_out if conservation else 0
+    if conservation and impossible:
+        conservation.check_share()
+        note(f"{impossible:,} event(s) hold more than one collision can give, and are left out")
+    if not reactions:
+        raise InputError(f"the nuclei missed each other in all {count:,} events")
+    if missed := count - reactions - impossible:
+        note(f"{missed:,} event(s) in which the nuclei missed each other are left out")
+    if recorded < reactions:
+        note(f"The trigger recorded {recorded:,} of {reactions:,} events")
+
+
+def _same_beam(one: Stated, other: Stated) -> bool:
+    """Within the spread that a generator may give its beams."""
+    ours, theirs = ((x.energy or 0, x.boost) for x in (one, other))
+    alike = (one.nuclei, one.frame) == (other.nuclei, other.frame)
+    return alike and np.allclose(ours, theirs, rtol=0.01, atol=0.01)
+
+
+def _has_wrong_energy(block: Block) -> bool:
+    """Whether the events fit the nuclei that their file states, but not its energy."""
+    beam, frame, _ = collision(block.stated, dict.fromkeys(_GIVEN))
+    if not (beam and frame):
+        return False
+    return lacks_energy(block.particles.boosted(block.stated.boost + beam.to_cm(frame)), beam)

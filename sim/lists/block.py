@@ -1,16 +1,19 @@
 """What every reader of particle lists gives, and the pieces that several of them need."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Literal, NamedTuple
+from functools import cache
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.constants import MASS
+from impaqmd.constants import AMU, MASS
 from impaqmd.errors import InputError
+from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.setup.beam import Beam
 
@@ -20,6 +23,11 @@ BLOCK_EVENTS = 2**12
 MOST_PARTICLES = 10**6
 """In one event."""
 GEV = 1000.0
+_PROTON, _NEUTRON = 938.272, 939.565
+Nuclei = tuple[tuple[int, int], tuple[int, int]]
+_Event = TypeVar("_Event", bound=Any)
+_FORTRAN_EXPONENT = re.compile(r"(?<=\d)(?:[dD](?=[-+]\d)|(?=[-+]\d{3}\s))")
+"""Where Fortran writes a D for the E, or drops it before three digits."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,34 @@ class AnyBeam(Beam):
 class Stated(NamedTuple):
     """What a file says of its collision."""
 
-    nuclei: tuple[tuple[int, int], tuple[int, int]] | None = None
+    nuclei: Nuclei | None = None
     """(Z, A) of the projectile and of the target."""
     energy: float | None = None
     """MeV/u."""
     frame: FrameName | None = None
+    boost: float = 0.0
+    """What to add to the file's rapidities to reach `frame`, if its own frame has no name."""
+
+
+def energy_of(rapidity: float) -> float:
+    """The kinetic energy [MeV/u] of a beam of this rapidity."""
+    return float(f"{MASS * (math.cosh(rapidity) - 1):.6g}")
+
+
+def stated_by(nuclei: Nuclei, projectile: float, target: float) -> Stated:
+    """From the rapidities of the two nuclei in the file's frame."""
+    (_, ap), (_, at) = nuclei
+    if min(ap, at) <= 0 or not 1e-3 < projectile - target < 23:
+        return Stated()
+    centre = math.atanh(
+        (ap * math.sinh(projectile) + at * math.sinh(target))
+        / (ap * math.cosh(projectile) + at * math.cosh(target))
+    )
+    frames: dict[FrameName, float] = {
+        "lab": target, "nn": (projectile + target) / 2, "cm": centre, "projectile": projectile
+    }  # fmt: skip
+    frame = min(frames, key=lambda name: round(abs(frames[name]), 4))
+    return Stated(nuclei, energy_of(projectile - target), frame, -round(float(frames[frame]), 6))
 
 
 class Block(NamedTuple):
@@ -53,16 +84,19 @@ class Block(NamedTuple):
     columns: dict[str, NDArray[Any]]
     """What the file has for each event, such as b."""
     stated: Stated = Stated()
+    collided: NDArray[np.bool_] | bool = True
+    """False for an event in which the file says that the nuclei missed each other."""
 
 
 class ListedEvent(NamedTuple):
     """One event of a text file, not yet parsed."""
 
-    lines: list[str]
+    particles: list[str]
     line: int
-    """The number of the first of them."""
+    """The number of the first of these lines."""
     b: float | None
     stated: Stated = Stated()
+    collided: bool = True
 
 
 class Lines:
@@ -77,6 +111,10 @@ class Lines:
             self.number += 1
             if line.strip():
                 yield line
+
+    def starting_with(self, line: str) -> Iterator[str]:
+        """A line that was taken already, and then the others."""
+        return chain([line], self)
 
     def next(self) -> str:
         """A line that must be there."""
@@ -109,40 +147,40 @@ class Lines:
         return InputError(f"{self.label}, line {self.number}: {cause}")
 
 
-def _gathered(events: Iterable[ListedEvent]) -> Iterator[list[ListedEvent]]:
+def gathered(events: Iterable[_Event]) -> Iterator[list[_Event]]:
     """Events of one collision, in groups that are worth a call to the parser."""
-    group, size = list[ListedEvent](), 0
+    group, size = list[_Event](), 0
     for event in events:
         full = size >= BLOCK_PARTICLES or len(group) >= BLOCK_EVENTS
         if group and (full or event.stated != group[0].stated):
             yield group
             group, size = [], 0
         group.append(event)
-        size += len(event.lines)
+        size += len(event.particles)
     if group:
         yield group
 
 
-def _parsed(group: Sequence[ListedEvent], columns: Sequence[int], label: object) -> NDArray[Any]:
+def parsed(group: Sequence[ListedEvent], columns: Sequence[int], label: object) -> NDArray[Any]:
     """These columns of all the group's particles; shape (columns, particles)."""
 
-    def table(lines: list[str]) -> NDArray[Any] | None:
+    def table(lines: list[str], mended: bool = False) -> NDArray[Any] | None:
         if not lines:
             return np.empty((len(columns), 0))
         try:
             values = np.loadtxt(lines, usecols=columns, comments=None, ndmin=2).T
         except ValueError:
-            return None
+            return None if mended else table([_FORTRAN_EXPONENT.sub("E", x) for x in lines], True)
         sound = values.shape[1] == len(lines) and np.all(np.abs(values) < 1e15)
         return values if sound else None
 
-    if (values := table([line for event in group for line in event.lines])) is not None:
+    if (values := table([line for event in group for line in event.particles])) is not None:
         return values
-    event = next(event for event in group if table(event.lines) is None)
-    k = next(k for k, line in enumerate(event.lines) if table([line]) is None)
+    event = next(event for event in group if table(event.particles) is None)
+    k = next(k for k, line in enumerate(event.particles) if table([line]) is None)
     raise InputError(
         f"{label}, line {event.line + k}: expected a particle, with {max(columns) + 1} numbers "
-        f"or more, not {' '.join(event.lines[k].split())[:60]!r}"
+        f"or more, not {' '.join(event.particles[k].split())[:60]!r}"
     )
 
 
@@ -158,17 +196,18 @@ def blocks(
     It gives A and Z. By default it takes a PDG code, and a charge if there is one.
     A line must reach the column `last`, which shows that none of these is cut short.
     """
-    for group in _gathered(events):
-        mass, px, py, pz, *codes, _ = _parsed(group, [*columns, last], label)
+    for group in gathered(events):
+        mass, px, py, pz, *codes, _ = parsed(group, [*columns, last], label)
         a, z = identify(*codes) if identify else identified(label, *codes)
-        offsets = np.cumsum([0, *(len(event.lines) for event in group)])
+        offsets = np.cumsum([0, *(len(event.particles) for event in group)])
         b = [event.b for event in group if event.b is not None]
         if 0 < len(b) < len(group) or min(b, default=0) < 0:
             raise InputError(
                 f"{label} lacks the impact parameter of some events, or has one below 0"
             )
         particles = checked(label, offsets, a, z, mass * GEV, np.column_stack([px, py, pz]) * GEV)
-        yield Block(particles, {"b": np.array(b)} if b else {}, group[0].stated)
+        collided = np.array([event.collided for event in group])
+        yield Block(particles, {"b": np.array(b)} if b else {}, group[0].stated, collided)
 
 
 def checked(
@@ -183,29 +222,65 @@ def checked(
     for name, values, least in (("mass number", a, 0), ("charge", z, -200)):
         if (odd := (values != np.round(values)) | (values < least) | (values > 500)).any():
             raise InputError(f"{label} has a particle with the {name} {values[odd][0]:g}")
-    if (odd := (a > 0) & ((z > a) | (z < 0))).any():
+    if (odd := np.where(a > 0, (z > a) | (z < 0), np.abs(z) > 2)).any():
         raise InputError(f"{label} has a nucleus with Z = {z[odd][0]:g} and A = {a[odd][0]:g}")
-    if np.any((z != 0) & (mass <= 0)):
+    if np.any((z != 0) & ~(mass > 0)):
         raise InputError(f"{label} has a charged particle with no mass")
-    if (odd := (a > 0) & ((mass < 0.3 * a * MASS) | (mass > 3 * a * MASS))).any():
+    leeway = np.where(a > 1, 1.3, 3)  # A transport code may have a nucleon far off its mass shell.
+    if (odd := (a > 0) & ~((a * MASS / leeway < mass) & (mass < a * MASS * leeway))).any():
         raise InputError(
             f"{label} has a particle with A = {a[odd][0]:g} and a mass of {mass[odd][0]:.4g} MeV: "
             "give masses in MeV or GeV, or leave them out"
         )
-    if not np.all(np.abs(momentum) < 1e18):
+    if not (np.all(np.abs(momentum) < 1e18) and np.all(np.abs(mass) < 1e18)):
         raise InputError(f"{label} has a momentum too large to be one")
     return Particles(offsets, a.astype(np.int16), z.astype(np.int16), mass, momentum)
 
 
-def identified(label: object, codes: NDArray[Any], z: NDArray[Any] | None = None) -> Any:
-    """The mass number and the charge that each PDG code stands for, unless `z` is known."""
-    from particle import pdgid
+def identified(
+    label: object,
+    codes: NDArray[Any],
+    z: NDArray[Any] | None = None,
+    own: Mapping[int, int] | None = None,
+) -> Any:
+    """The mass number and the charge that each PDG code stands for, unless `z` is known.
 
+    `own` gives the PDG's code for those that a program has made up.
+    """
     distinct, inverse = np.unique(codes, return_inverse=True)
     found = np.zeros((2, len(distinct)))
     for k, code in enumerate(map(int, distinct)):
-        charge = pdgid.charge(code) if z is None else 0
-        if charge is None or code != distinct[k]:
+        a, charge = _species((own or {}).get(code, code))
+        if (charge is None and z is None) or code != distinct[k]:
             raise InputError(f"{label} has a particle with {distinct[k]:.0f}, which is no PDG code")
-        found[:, k] = (code > 0 and pdgid.A(code)) or 0, charge
+        found[:, k] = a, charge or 0
     return found[0, inverse], found[1, inverse] if z is None else z
+
+
+@cache
+def _species(code: int) -> tuple[int, Any]:
+    from particle import pdgid
+
+    return (code > 0 and pdgid.A(code)) or 0, pdgid.charge(code)
+
+
+def masses(a: NDArray[Any], z: NDArray[Any], codes: NDArray[Any] | None) -> NDArray[np.float64]:
+    """In MeV: the measured ones of nuclei and, by their codes, of other charged particles."""
+    others = 0 if codes is None else codes.astype(np.int64) * (z != 0)
+    nuclei = 10**9 + 10**4 * z.clip(0, 999).astype(np.int64) + 10 * a.clip(0, 999).astype(np.int64)
+    distinct, inverse = np.unique(np.where(a > 0, nuclei, others), return_inverse=True)
+    return np.array([_mass(code) for code in distinct.tolist()], float)[inverse]
+
+
+@cache
+def _mass(code: int) -> float:
+    if abs(code) > 10**9:
+        z, a = abs(code) // 10**4 % 1000, abs(code) // 10 % 1000
+        try:
+            return z * _PROTON + (a - z) * _NEUTRON - Nuclide(z, a).binding_energy
+        except KeyError:  # Its mass is not known.
+            return a * (MASS if a < 5 else AMU)
+    from particle import Particle
+
+    found = Particle.findall(pdgid=code) if code else []
+    return (found[0].mass or 0) if found else 0

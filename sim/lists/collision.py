@@ -27,6 +27,9 @@ def collision(
         chosen[name] = own.get(name) if value is None else value
         if own.get(name) is not None and chosen[name] != own[name]:
             close = name == "energy" and np.isclose(value, own[name], rtol=0.01)
+            if name == "frame" and chosen["projectile"] and chosen["target"]:
+                symmetric = chosen["projectile"].a == chosen["target"].a
+                close = symmetric and {value, own[name]} == {"cm", "nn"}
             if not close:
                 raise InputError(f"--{name} is {value}, but the file states {_shown(own[name])}")
     settings = {name: _shown(value) for name, value in chosen.items()}

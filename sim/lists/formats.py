@@ -1,5 +1,6 @@
 """Which reader takes a file of particles that we did not write."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,18 +9,19 @@ from impaqmd.files.columns import open_table
 from impaqmd.files.names import Place
 from impaqmd.files.text import open_text
 from impaqmd.sim.lists.block import Block, Lines
+from impaqmd.sim.lists.codes import ampt, hepmc, jam, mcini, oscar, urqmd
 from impaqmd.sim.lists.measured import read_measured
-from impaqmd.sim.lists.oscar import read_1997, read_2013
-from impaqmd.sim.lists.urqmd import read_urqmd
 
 _READERS = {
-    "#!OSCAR2013": read_2013,
-    "#!ASCII": read_2013,
-    "OSC1997A": read_1997,
-    "UQMD": read_urqmd,
-    "URQMD": read_urqmd,
+    r"#!(OSCAR2013|ASCII)": oscar.read_2013,
+    r"OSC1997A": oscar.read_1997,
+    r"#?\s*OSC1999A": oscar.read_1999,
+    r"UR?QMD\s+version": urqmd.read_urqmd,
+    r"HepMC::": hepmc.read_hepmc,
+    ampt.EVENT_LINE: ampt.read_ampt,
+    jam.RUN_LINE: jam.read_jam,
 }
-"""By how a file begins."""
+"""By the pattern of a file's first line."""
 
 
 def read_blocks(
@@ -29,17 +31,20 @@ def read_blocks(
 ) -> Iterator[Block]:
     """The events of each file or DataFrame in turn. `columns` and `unit` are for tables."""
     for source in sources:
-        if isinstance(source, Place) and source.kind not in ("parquet", "root"):
+        kind = source.kind if isinstance(source, Place) else None
+        if kind == "text":
             with open_text(source.path) as file:
                 lines = Lines(file, source.path)
                 first = next(iter(lines), "").strip()
-                reader = next((_READERS[k] for k in _READERS if first.upper().startswith(k)), None)
-                if reader:
+                known = (_READERS[k] for k in _READERS if re.match(k, first[:200], re.IGNORECASE))
+                if reader := next(known, None):
                     yield from reader(first, lines)
                     continue
-                if "OSC1999A" in first[:20]:
-                    raise lines.error("this is a collision history: give final particle lists")
-        yield from read_measured(open_table(source), _pairs(columns), unit)
+        table = open_table(source)
+        if kind == "root" and not columns and mcini.branches(table):
+            yield from mcini.read_mcini(table)
+        else:
+            yield from read_measured(table, _pairs(columns), unit)
 
 
 def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:

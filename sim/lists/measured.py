@@ -1,6 +1,5 @@
 """Tables of measured particles: a row for each particle, or for each event with lists in it."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +12,9 @@ from impaqmd.errors import InputError
 from impaqmd.files.columns import EventSource
 from impaqmd.files.names import listing, matches
 from impaqmd.files.text import to_numbers
-from impaqmd.sim.lists.block import GEV, MOST_PARTICLES, Block, checked, identified
+from impaqmd.progress import note
+from impaqmd.sim.lists import units
+from impaqmd.sim.lists.block import MOST_PARTICLES, Block, checked, identified, masses
 
 ROLES = {
     "run": ("run",),
@@ -41,26 +42,31 @@ def read_measured(
     table: EventSource, columns: Mapping[str, str], unit: str | None
 ) -> Iterator[Block]:
     """`columns` names those whose names are not in `ROLES`; `unit` is that of any with none."""
-    if unit is not None and unit.lower().removesuffix("/c") not in ("mev", "gev"):
-        raise InputError(f"--unit is MeV or GeV, not {unit!r}")
-    names = _roles(table, columns)
-    scales = {role: _scale(table, names[role], unit) for role in _ENERGIES if role in names}
+    units.check_option(unit)
+    names, label = _roles(table, columns), table.label
+    known = {r: units.energy_unit(names[r], label, unit) for r in _ENERGIES if r in names}
+    if "mass" in known:  # The option's "per nucleon" is not meant for masses.
+        known["mass"] = units.energy_unit(names["mass"], label, unit and units.whole(unit))
     if "theta" in names:
-        scales["theta"] = scales["phi"] = _angle_unit(table, names)
+        known |= units.angle_units(table, names)
     for offsets, values in _events(table, names):
         of_event = {role: values.pop(role) for role in _OF_EVENT if role in values}
-        values |= {role: values[role].astype(float) * scale for role, scale in scales.items()}
-        if "pdg" in values:
-            values["a"], values["z"] = identified(table.label, values["pdg"])
-        a, z = values["a"], values["z"]
-        mass = values.get("mass", a * MASS)
-        if "pdg" in values and "mass" not in values:
-            mass = np.where(a > 0, mass, _hadron_masses(values["pdg"] * (a == 0) * (z != 0)))
+        a, z = identified(label, values["pdg"]) if "pdg" in values else (values["a"], values["z"])
+        for role, (size, per_nucleon) in known.items():
+            values[role] = values[role].astype(float) * size * (a.clip(1) if per_nucleon else 1)
+        if "mass" not in values:
+            values["mass"] = masses(a, z, values.get("pdg"))
         if "px" in values:
             momentum = np.column_stack([values[role] for role in ("px", "py", "pz")])
         else:
-            momentum = _from_angles(table.label, names["ekin"], values, mass)
-        yield Block(checked(table.label, offsets, a, z, mass, momentum), of_event)
+            momentum = _from_angles(label, values)
+        particles = checked(label, offsets, a, z, values["mass"], momentum)
+        if "pdg" not in values and np.any((a == 0) & (z > 0) & (particles.mass > 0.9 * MASS)):
+            raise InputError(f"{label} has a nucleus with A = 0: give each its mass number")
+        units.check_scale(particles, label)
+        yield Block(particles, of_event)
+    for text in table.notes:
+        note(text)
 
 
 def _roles(table: EventSource, columns: Mapping[str, str]) -> dict[str, str]:
@@ -69,8 +75,14 @@ def _roles(table: EventSource, columns: Mapping[str, str]) -> dict[str, str]:
     names = {}
     for role, known in ROLES.items():
         name = columns.get(role) or next((n for n in known if matches(n, table.names)), None)
+        if name is None and role in (*_ENERGIES, "theta", "phi"):
+            suffixed = [n for n in table.names if any(matches(k, [units.stem(n)]) for k in known)]
+            name = suffixed[0] if len(suffixed) == 1 else None
         if name:
             names[role] = table.find(name)
+    for role in {"run", "event"} & names.keys() - columns.keys():
+        if table.of_events and table.widths([names[role]]) != [1]:  # It only shares the name.
+            del names[role]
     chosen = [*_OF_EVENT, "mass"]
     for what, options in (
         ("identity", (("z", "a"), ("pdg",))),
@@ -97,9 +109,8 @@ def _events(
     seen, row = [], 0
     keys = [role for role in ("run", "event") if role in names]
     for batch in table.batches(list(names.values())):
-        cells = {role: batch[name] for role, name in names.items()}
-        if any(pa.types.is_nested(column.type) for column in cells.values()):
-            yield _from_lists(table, names, cells, row)
+        if any(pa.types.is_nested(column.type) for column in batch.columns):
+            yield from_lists(table, names, batch, row)
         elif "event" not in names:
             raise InputError(f"{table.label} has no column event: name it by --columns event=NAME")
         elif len(batch):
@@ -137,11 +148,13 @@ def _first_rows(table: EventSource, values: Arrays, offsets: NDArray[np.int64]) 
     return result
 
 
-def _from_lists(
-    table: EventSource, names: Mapping[str, str], cells: Mapping[str, pa.Array], row: int
+def from_lists(
+    table: EventSource, names: Mapping[str, str], batch: pa.RecordBatch, row: int
 ) -> tuple[NDArray[np.int64], Arrays]:
+    """Offsets and columns, from a batch with a row for each event that starts at `row`."""
     values, counts = {}, []
-    for role, column in cells.items():
+    for role, name in names.items():
+        column = batch[name]
         rows: Any = row
         if role not in _OF_EVENT:
             if not hasattr(column, "value_lengths") or column.null_count:
@@ -154,44 +167,11 @@ def _from_lists(
     return np.r_[0, np.cumsum(counts[0])], values
 
 
-def _scale(table: EventSource, name: str, unit: str | None) -> float:
-    """From a column's unit to MeV."""
-    written = re.search(r"(?i)[kMG]eV", name)
-    if not (written or unit):
-        raise InputError(f"{table.label} does not give the unit of {name}: add --unit MeV or GeV")
-    return {"k": 1 / GEV, "m": 1.0, "g": GEV}[(written[0] if written else str(unit))[0].lower()]
-
-
-def _angle_unit(table: EventSource, names: Mapping[str, str]) -> float:
-    """In radians. Azimuths go all around the beam, so many of them show their own unit."""
-    pair = [names["theta"], names["phi"]]
-    if written := re.search(r"(?i)rad|deg|\u00b0", " ".join(pair)):
-        return 1.0 if written[0].lower() == "rad" else np.pi / 180
-    count = 0
-    for batch in table.batches(pair):
-        cells = (c.flatten() if pa.types.is_nested(c.type) else c for c in batch.columns)
-        theta, phi = (to_numbers(c, n, table.label) for c, n in zip(cells, pair, strict=True))
-        if np.any(np.abs(phi) > 2 * np.pi + 0.01) or np.any(theta > np.pi + 0.01):
-            return np.pi / 180
-        if (count := count + int(np.count_nonzero(phi))) >= 20:
-            return 1.0
-    raise InputError(f"{table.label}: write the angles' unit in the header, as in 'theta (deg)'")
-
-
-def _from_angles(label: str, name: str, values: Arrays, mass: NDArray[Any]) -> NDArray[Any]:
+def _from_angles(label: str, values: Arrays) -> NDArray[np.float64]:
     kinetic, theta, phi = values["ekin"], values["theta"], values["phi"]
-    if re.search(r"(?i)eV\W?(u|A|n|nucleon)\b|\bA[. ]?[kMG]eV", name):
-        kinetic = kinetic * np.maximum(values["a"], 1)
-    if np.any(kinetic < 0) or np.any((theta < 0) | (theta > np.pi + 1e-3)):
-        raise InputError(f"{label} has a negative energy, or theta outside 0 to 180 degrees")
-    p = np.sqrt(kinetic * (kinetic + 2 * np.abs(mass)))
+    if np.any(kinetic < 0):
+        raise InputError(f"{label} has a negative kinetic energy")
+    units.check_angles(theta, phi, label)
+    p = np.sqrt(kinetic * (kinetic + 2 * np.abs(values["mass"])))
     pt = p * np.sin(theta)
     return np.column_stack([pt * np.cos(phi), pt * np.sin(phi), p * np.cos(theta)])
-
-
-def _hadron_masses(codes: NDArray[Any]) -> NDArray[np.float64]:
-    from particle import Particle
-
-    distinct, inverse = np.unique(codes.astype(int), return_inverse=True)
-    found = [Particle.findall(pdgid=int(code)) if code else [] for code in distinct]
-    return np.array([(match[0].mass or 0) if match else 0 for match in found], float)[inverse]

@@ -15,6 +15,7 @@ from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.observables import observe
 from impaqmd.sim.setup.beam import Beam
 from input.reference import published
@@ -132,15 +133,21 @@ def test_the_beam_is_never_guessed(tmp_path):
         impaqmd.observe([tmp_path / "urqmd", tmp_path / "smash"])
 
 
+def nuclear_mass(z, a):
+    return 938.272 * z + 939.565 * (a - z) - Nuclide(int(z), int(a)).binding_energy
+
+
 @pytest.fixture
 def measured():
     events = nucleons([5, 30, 12, 9, 1, 20])
     z = np.random.default_rng(5).integers(1, 4, len(events.z), dtype=np.int16)
     events = events._replace(z=z, a=2 * z - events.z)
-    _, e, px, py, pz = np.concatenate(listed(events, BEAM.cm_rapidity)).T
+    mass = np.array([nuclear_mass(*pair) for pair in zip(z, events.a, strict=True)])
+    events = Particles.of(events)._replace(mass=mass)
+    px, py, pz = (lab := events.boosted(BEAM.cm_rapidity)).momentum.T / 1000
     number = np.repeat(np.arange(6) + 100, np.diff(events.offsets))
     table = pd.DataFrame({"Event": number, "Z": z, "A": events.a, "px": px, "py": py, "pz": pz})
-    return events, table, 1000 * (e / events.a - M)
+    return events, table, (lab.energy - mass) / events.a
 
 
 def test_measured_particles_in_every_form(measured, tmp_path, monkeypatch):
@@ -180,7 +187,7 @@ def test_pions_are_charged_particles_but_not_protons():
     )
     found = impaqmd.observe(table, unit="MeV", frame="cm", **NAMED).iloc[0]
     assert (found.multiplicity, found.n_protons_mid, found.z_total) == (3, 1, 1)
-    assert found.et_light == pytest.approx(5000 * (1 / 139.57 + 1 / 1189.37 + 1 / MASS), rel=1e-4)
+    assert found.et_light == pytest.approx(5000 * (1 / 139.57 + 1 / 1189.37 + 1 / 938.27), rel=1e-4)
 
 
 def test_bad_tables_of_particles(measured):
@@ -190,7 +197,7 @@ def test_bad_tables_of_particles(measured):
         (table.drop(columns="Event"), "no column event"),
         (table.drop(columns="A"), "identity"),
         (table.assign(Z=table.A + 1), "nucleus with Z"),
-        (table.assign(A=0), "no mass"),
+        (table.assign(Z=1, A=0), "no mass"),
         (table.assign(**{"mass (MeV)": table.A * 1.007}), "a mass of"),
         (table.assign(px=np.nan), "row 1"),
         (table.assign(b=table.px), "varies within"),

@@ -28,8 +28,8 @@ def observe(
       impaqmd observe urqmd/*.f14 --acceptance ball.toml -o urqmd.parquet
 
     Args:
-        files: Our stored fragments, OSCAR2013, OSC1997A, UrQMD's file 13 or 14, or a table of
-            measured particles (text, Parquet, or FILE.root:TREE).
+        files: Our stored fragments; events of UrQMD, OSCAR, HepMC, MCini, UniGen, AMPT or JAM; or
+            a table of measured particles (text, Parquet, or FILE.root:TREE).
         output: The Parquet file to write.
         acceptance: TOML file of a detector and its trigger. Default: that of our own run, or none.
         spectrum: Also store each event's 30 x 30 spectrum in pt and rapidity.
@@ -39,7 +39,7 @@ def observe(
         frame: Frame of the momenta, likewise. cm is that of the nuclei, nn that of two nucleons.
         seed: Seed of the detector. Default: that of our own run, or drawn afresh, shown and stored.
         columns: A table's own names for our columns, as in z=Zpart a=Apart.
-        unit: MeV or GeV, for a table's momenta and energies whose names have no unit.
+        unit: MeV, GeV or MeV/u, for a table's momenta and energies whose names have no unit.
         overwrite: Replace the output if it exists.
     """
     options = dict(locals())

@@ -1,0 +1,22 @@
+"""AMPT's ampt.dat, which has no file header and so does not state its beam."""
+
+from collections.abc import Iterator
+
+from impaqmd.sim.lists.block import Block, Lines, ListedEvent, blocks, identified
+
+EVENT_LINE = r"(\d+\s+){3}\d*\.\d+(\s+\d+){6}(\s+-?\d*\.\d+)?$"
+"""Event, run, particles, b, six counts of participants and, since 2012, the plane's angle."""
+_OWN_CODES = {42: 1000010020, -42: -1000010020}
+"""AMPT's deuteron. To the PDG, 42 is a leptoquark."""
+
+
+def read_ampt(first: str, lines: Lines) -> Iterator[Block]:
+    """A particle is: PDG code, px, py, pz, mass, x, y, z, t."""
+    label, events = lines.label, _events(first, lines)
+    return blocks(events, label, (4, 1, 2, 3, 0), lambda k: identified(label, k, own=_OWN_CODES), 8)
+
+
+def _events(first: str, lines: Lines) -> Iterator[ListedEvent]:
+    for line in lines.starting_with(first):
+        _, _, count, b, *_ = lines.numbers(line.split(), 10, "an event's line; is a count wrong?")
+        yield ListedEvent(*lines.particles(int(count)), b)
