@@ -25,8 +25,10 @@ from impaqmd.recon.response.blur import Blur, measured_blur, traits
 from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks
 from impaqmd.recon.result.result import RejectedFit, Result
-from impaqmd.recon.spectrum.direction import check_crowding, directions
+from impaqmd.recon.spectrum.direction import check_crowding, check_turning, directions
+from impaqmd.recon.spectrum.markers import without_markers
 from impaqmd.recon.spectrum.normalisation import Normalisation, normalise
+from impaqmd.recon.spectrum.rows import check_steady, each_once
 from impaqmd.recon.spectrum.sample import as_sample
 from impaqmd.recon.spectrum.window import Window
 
@@ -61,6 +63,7 @@ def reconstruct(data: Any, **options: Any) -> Result:
         contents=settings.contents,
         events=settings.events,
     )
+    measured = _sound(measured, settings)
     # The matrices are small: threads would cost more than they gain.
     with threadpool_limits(1):
         try:
@@ -73,6 +76,18 @@ def reconstruct(data: Any, **options: Any) -> Result:
     if result.status != CONVERGED:
         raise RejectedFit(result)
     return result
+
+
+def _sound(data: Events | Histogram, options: Options) -> Events | Histogram:
+    """The data less their repeated rows and marked values."""
+    own = data.metadata if (data.metadata or {}).get("geometry") else None
+    if isinstance(data, Events) and len(data.values) >= FEWEST_EVENTS:
+        if data.truth is not None and np.ptp(data.truth) == 0 and not own:
+            raise InputError(f"--truth {options.truth} is the same in every event: leave it out")
+        if not own or own["rows"] != len(data.values):
+            data = each_once(data)
+        data = replace(data, numbers=None)  # They would hold memory to the end.
+    return data if own else without_markers(data, options, directions(data, options)[0])
 
 
 def _reconstruct(data: Events | Histogram, options: Options) -> Result:
@@ -164,7 +179,10 @@ def _window(data: Events | Histogram, options: Options) -> tuple[Window, Normali
     if events < FEWEST_EVENTS * (1 - 1e-9):
         where = f" in the range of {name} that the limits leave" * bool(limits)
         raise InputError(f"too few events: {events:.0f}{where}, and {FEWEST_EVENTS} are needed")
+    if isinstance(data, Events) and not normalisation.generated:
+        check_steady(window, data.runs)
     check_crowding(window, data, options)
+    check_turning(window)
     return window, normalisation
 
 

@@ -38,7 +38,7 @@ class Options:
     sigma: float | None = None
     """The whole reaction cross-section [mb]."""
     sigma_error: float | None = None
-    """The standard error of sigma, or of sigma-above if that alone is given [mb]."""
+    """The standard error of sigma [mb]. With sigma-above, b does not depend on it."""
     complete: bool = False
     """The data hold all of the reaction cross-section: no trigger lost peripheral events."""
     threshold: float | None = None
@@ -49,6 +49,8 @@ class Options:
     """The standard error of the anchor."""
     sigma_above: float | None = None
     """In place of an anchor: the cross-section that the threshold keeps [mb]."""
+    sigma_above_error: float | None = None
+    """The standard error of sigma-above [mb]."""
     upper: float | None = None
     """Leave out events on the central side of this value of the first observable."""
     method: MethodName = "best"
@@ -79,7 +81,7 @@ class Options:
                 object.__setattr__(self, name, tuple(items) or None)
         self._require(positive, "b_max sigma sigma_above energy anchor")
         self._require(within, "b_max sigma sigma_above energy", 0, _LARGEST)
-        self._require(within, "sigma_error anchor_error blur", 0, _LARGEST)
+        self._require(within, "sigma_error sigma_above_error anchor_error blur", 0, _LARGEST)
         self._require(within, "anchor", 0, 1, " (a share, not a percentage)")
         self._require(within, "percentiles", 0, 100)
         self._require(real, "threshold upper cuts")
@@ -114,6 +116,7 @@ class Options:
             ("anchor", ("threshold",)),
             ("sigma_above", ("threshold",)),
             ("anchor_error", ("anchor",)),
+            ("sigma_above_error", ("sigma_above",)),
             ("sigma_error", ("sigma", "sigma_above", "b_max")),
         ):
             if self._has(name) and not any(map(self._has, needs)):

@@ -71,7 +71,8 @@ def not_given(normalisation: Normalisation, options: Options, counted: bool) -> 
     if not counted:
         missing.append("statistics: the data have neither an event count nor errors (--events)")
     if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
-        missing.append("the error of the cross-section (--sigma-error)")
+        option = "--sigma-above-error" if options.sigma_above else "--sigma-error"
+        missing.append(f"the error of the cross-section ({option})")
     if options.anchor and normalisation.anchor_error is None:
         missing.append("the error of the anchor (--anchor-error)")
     return missing

@@ -10,7 +10,7 @@ from impaqmd.recon.base.arrays import Array, indices_by_block, tally
 from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
 from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
 from impaqmd.recon.fit.likelihood import Fit
-from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.fit.pile_up import parts
 from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds
 from impaqmd.recon.spectrum.normalisation import check_reach
@@ -52,9 +52,8 @@ def without_pile_up(window: Window, fit: Fit) -> tuple[Window, Array]:
     spectrum, size = fit.likelihood.spectrum, window.sample.axes[0].size
     if spectrum.pile_up is None:
         return window, np.ones(size)
-    cells, single = spectrum.cells, spectrum.cells.probabilities(fit.likelihood.family, fit.local)
-    alone = (1 - fit.pile_up) * cells.by_bin(single @ node_weights(single.shape[1]))
-    purity = alone / (alone + fit.pile_up * cells.by_bin(spectrum.pile_up))
+    cells, (alone, pairs) = spectrum.cells, parts(fit)
+    purity = alone / (alone + pairs)
     swamped = np.flatnonzero(purity < _LEAST_PURITY)
     first = max(swamped[-1] + 1 if len(swamped) else 0, int(spectrum.limited))
     narrower = replace(window, start=int(cells.bounds[first]), beyond=float(alone[:first].sum()))

@@ -11,10 +11,11 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family, Options
 from impaqmd.recon.fit.likelihood import Fit, Likelihood, descend, refit
+from impaqmd.recon.fit.pile_up import may_hide_pile_up, with_pile_up
 from impaqmd.recon.response.curves import AnchoredCurves
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.response.kernel import from_local, to_local
-from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pile_up_shares, pooled_spectrum
+from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pooled_spectrum
 
 FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
@@ -26,7 +27,9 @@ MOST_EVENTS = 5e5
 """More events than this sharpen the spectrum beyond what any few parameters describe. By hand."""
 _NODES, _MOST_NODES, _WIDEST_STEP = 48, 400, 1.25
 """Nodes are added until neighbouring kernels lie within so many widths of each other. By hand."""
-_PILE_UP_CHI2 = 20.0  # The gain that pile-up must bring. By hand.
+_PILE_UP_CHI2, _HEAVY_CHI2, _HEAVY = 20.0, 8.0, 0.15
+"""The gain that pile-up must bring. Above the last share it needs only the second, and no more is
+pooled: to overlook so much moves b by 1 fm. By hand."""
 _GOOD_RESIDUAL = 0.025  # Below it, no more is pooled. By hand.
 _LATER_RESIDUAL, _FEWEST_LATER = 0.18, 150
 """With this residual over the cells or more, the later observables count as only so many events. By
@@ -68,7 +71,7 @@ def pilot(window: Window, family: Family, options: Options) -> tuple[Window, Fit
             break
         # A mean that turns back counts as a residual of 100%.
         off = fit.residual(first_only=True) + (not fit.is_monotonic) if np.isfinite(fit.cost) else 9
-        if fit.converged and off < _GOOD_RESIDUAL:
+        if (fit.converged and off < _GOOD_RESIDUAL) or fit.pile_up > _HEAVY:
             return fitted, fit
         tried[(off + _LEAST_MISFIT) * _POOLING_COST**k] = fitted, fit
     return tried[min(tried)]
@@ -146,9 +149,9 @@ def _fit_share(
     if not np.isfinite(fit.cost):
         return window, fit
     if likelihood.curves.exponential[0]:
-        piled = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells))
-        rival = descend(replace(fit.likelihood, spectrum=piled), guess, 1e-3)
-        if rival.pile_up > 0 and fit.cost - rival.cost > _PILE_UP_CHI2 * _excess(rival):
+        rival = with_pile_up(window, fit, guess)
+        gain = _HEAVY_CHI2 if rival.pile_up > _HEAVY and may_hide_pile_up(fit) else _PILE_UP_CHI2
+        if rival.pile_up > 0 and fit.cost - rival.cost > gain * _excess(rival):
             fit = _resolved(rival)
     if spectrum.limited:
         p = spectrum.cells.probabilities(family, fit.local)[0]

@@ -12,6 +12,7 @@ from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import Fit
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.normalisation import Normalisation
+from impaqmd.recon.spectrum.shape import odd_shape
 from impaqmd.recon.spectrum.window import Window
 
 CONVERGED = "converged"
@@ -30,10 +31,9 @@ PHENIX's central selection and our generated spectra."""
 _CHECKED_ANCHORS = 0.4, 0.95  # Where that is asked: from the first, up to the second. By hand.
 _LEAST_SPAN = 1.5
 """The mean must move by this many widths from the knee to the end of the fitted range. By hand."""
-_UPPER_ROOM, _EDGE_ROOM, _FULL_EDGE = 0.8, 0.3, 0.02
-"""The knee must lie so many widths inside an upper limit, and inside an outermost bin that holds
-over this share of all events. By hand."""
-_BINS_A_WIDTH, _LEAST_WIDTH = 1 / 3, 0.01
+_UPPER_ROOM = 0.8
+"""The knee must lie so many widths inside an upper limit. By hand."""
+_BINS_A_WIDTH, _LEAST_WIDTH = 1 / 3, 0.002
 """The knee's width must be this many bins, and this share of the mean's whole range. By hand."""
 
 
@@ -42,6 +42,8 @@ def judge(
 ) -> str:
     """`CONVERGED`, or the reason why the result cannot be used. `misfit` is the method's test."""
     fit, window = ensemble.preferred, ensemble.window
+    if odd := odd_shape(window, generated=normalisation.generated):
+        return odd
     if not np.isfinite(fit.cost):
         return "the fit did not converge from any start"
     claimed = not normalisation.generated and normalisation.hundred_percent == 1
@@ -83,9 +85,7 @@ def _no_knee(fit: Fit, window: Window) -> str:
     if spectrum.limited and away[0] - edges[0] < _UPPER_ROOM * width[0]:
         return f"the upper limit cuts off the knee of {name}: move --upper outward"
     at_knee = np.diff(edges)[np.clip(np.searchsorted(edges, away[0]) - 1, 0, len(edges) - 2)]
-    # The outermost bin may be an overflow, so the knee must show before it.
-    hidden = away[0] - edges[1] < _EDGE_ROOM * width[0] and window.ranks[1] > _FULL_EDGE
-    if hidden or width[0] < max(_BINS_A_WIDTH * at_knee, _LEAST_WIDTH * np.ptp(away)):
+    if width[0] < max(_BINS_A_WIDTH * at_knee, _LEAST_WIDTH * np.ptp(away)):
         return (
             f"the spectrum of {name} ends abruptly, or its bins are too coarse to show the knee: "
             "give its whole central tail, in finer bins"
@@ -102,10 +102,15 @@ def _no_knee(fit: Fit, window: Window) -> str:
         x += np.minimum(shares - np.log(ranks[0]), 0) / slope
         sharpness = (x[1] - x[0]) / (x[3] - x[2])
     span = (np.interp(curves.reach, nodes(curves.count) ** 2, away) - away[0]) / width[0]
-    if sharpness > _KNEE_SHARPNESS or span < _LEAST_SPAN or fit.pile_up > _MOST_PILE_UP:
+    if sharpness > _KNEE_SHARPNESS or span < _LEAST_SPAN:
         return (
             f"the spectrum of {name} has no knee, where a plateau gives way to a steep tail, so it "
             "cannot tell fluctuations from b: use a wider range of centrality or another observable"
+        )
+    if fit.pile_up > _MOST_PILE_UP:
+        return (
+            f"the spectrum of {name} has no knee, or {fit.pile_up:.0%} of pile-up that hides it: "
+            "reject pile-up first, take runs at a lower rate, or use another observable"
         )
     return ""
 
@@ -113,7 +118,8 @@ def _no_knee(fit: Fit, window: Window) -> str:
 def _not_minimum_bias(fit: Fit, window: Window) -> str:
     """Over most of the cross-section, whatever counts participants falls to a small part."""
     reach = min(window.anchor, _CHECKED_ANCHORS[1])
-    if not fit.likelihood.curves.exponential[0] or reach < _CHECKED_ANCHORS[0]:
+    falls = fit.likelihood.curves.exponential[0] and not window.sample.axes[0].rising
+    if not falls or reach < _CHECKED_ANCHORS[0]:
         return ""
     left = window.value_at(reach) / window.value_at(0.01)
     if left < np.exp(-_LEAST_FALL * reach):

@@ -25,6 +25,15 @@ class Events:
     """The metadata of our own event table, or None for data that we did not generate."""
     notes: list[str] = field(default_factory=list)
     """What the reader did that the user should know, such as rows that `select` removed."""
+    numbers: NDArray[np.int64] | None = None
+    """Each row's event number, if the table has a column that is named so."""
+    runs: NDArray[np.integer] | None = None
+    """Likewise its run."""
+
+    def rows(self, kept: NDArray[Any], note: str) -> Self:
+        """The rows that are `kept`, by a mask or by index, with a `note` that says why."""
+        columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **columns, notes=[*self.notes, note])
 
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from impaqmd.recon.read.selection import Selection
 
 OWN_OBSERVABLES = ("multiplicity", "pt_total")
 """What our own tables are read for, unless the user names others."""
+_IDENTIFIERS = {"numbers": "event|evt|ev(?=.)", "runs": "run|period"}
+"""The fields of `Events` that tell events apart, and the words in their columns' names."""
 
 
 def read_events(
@@ -41,13 +45,16 @@ def read_events(
     room = 0 if selection else source.rows or 0
     width, kind = (sum(widths), np.float32) if widths else (len(columns), np.float64)
     values, others = np.empty((room, width), kind), {name: np.empty(room) for name in extras}
+    named = {} if widths else _identifiers(source, [*columns, *extras])
+    labels = {name: np.empty(room, np.int64) for name in named}
+    needed = [*columns, *extras, *named.values(), *(selection.names if selection else ())]
     seen = stop = 0
     with progress("Reading", source.rows) as advance:
-        for batch in source.batches([*columns, *extras, *(selection.names if selection else ())]):
+        for batch in source.batches(needed):
             rows = np.flatnonzero(selection.meets(batch)) if selection else None
             start, stop = stop, stop + len(batch if rows is None else rows)
             if stop > len(values):
-                _resize([values, *others.values()], stop)
+                _resize([values, *others.values(), *labels.values()], stop)
             if widths:
                 values[start:stop] = source.matrix(
                     batch, dict(zip(columns, widths, strict=True)), rows
@@ -57,10 +64,15 @@ def read_events(
                     values[start:stop, k] = source.numbers(batch, name, rows)
             for name, column in others.items():
                 column[start:stop] = source.numbers(batch, name, rows)
+            for role in list(labels):
+                try:
+                    labels[role][start:stop] = source.numbers(batch, named[role], rows)
+                except InputError:  # Nobody asked for this column, so its faults stop nothing.
+                    del labels[role]
             seen += len(batch)
             advance(len(batch))
 
-    _resize([values, *others.values()], stop)
+    _resize([values, *others.values(), *labels.values()], stop)
     notes = list(source.notes)
     if not len(values):
         cause = f"none of its {seen:,} events passes --select" if seen else "it has no rows"
@@ -78,7 +90,20 @@ def read_events(
         truth=others[truth] if truth else None,
         metadata=source.metadata,
         notes=notes,
+        numbers=labels.get("numbers"),
+        runs=labels.get("runs"),
     )
+
+
+def _identifiers(source: EventSource, used: Sequence[str]) -> dict[str, str]:
+    """The columns, such as event_id or fRunNumber, that hold the numbers of events and runs."""
+    found: dict[str, str] = {}
+    for (role, words), name in product(_IDENTIFIERS.items(), source.names):
+        if name not in used and re.fullmatch(f"[fi]?({words})(id|no|nr|num|number)?", plain(name)):
+            with suppress(InputError, StopIteration):
+                source.numbers(next(source.batches([name])), name)
+                found.setdefault(role, name)
+    return found
 
 
 def _resize(arrays: Sequence[NDArray[Any]], rows: int) -> None:

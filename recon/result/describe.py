@@ -105,6 +105,14 @@ def remarks(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> li
             f"The threshold keeps only {kept:.1%} of the recorded events, less than its anchor: "
             "that holds only if some of those beyond it are not collisions."
         )
+    if options.sigma_error and options.sigma_above and (options.sigma or options.b_max):
+        notes.append(
+            "The b of these classes follows from --sigma-above, so --sigma-error is not in the "
+            "bands. It is the error of their percentiles."
+        )
+    empty = sample.spectrum[-1] / sample.spectrum.sum()
+    if options.complete and sample.axes[0].integer and sample.edges[-1] == -0.5 and empty > 0.02:
+        notes.append(f"{empty:.0%} of the events are empty ({name} = 0), and count as collisions.")
     if looks_mirrored(ensemble.window) and (options.rising or options.falling):
         notes.append(
             f"Events crowd on the central side of {name}, and not as usual on the peripheral side: "

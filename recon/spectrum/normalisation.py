@@ -1,6 +1,7 @@
 """What 100% is. A spectrum cannot show the events that it lacks, so the user or the file says."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from impaqmd.errors import InputError
@@ -13,6 +14,8 @@ _UNKNOWN_ANCHOR = 0.5
 """Stands in for the anchor when only the cross-section above the threshold is known. The b of a
 class does not depend on it, since the prior 2 pi b db is the same for any total."""
 _SCALES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
+_AGREE = 0.02
+"""An option agrees with a file if their cross-sections differ by less: 1% in b. By hand."""
 _HOW = "--threshold X with --anchor SHARE or --sigma-above MB"
 
 
@@ -30,7 +33,7 @@ class Normalisation:
     hundred_percent: float = 1.0
     """The share of the disc that fractions refer to. It is below 1 if the disc is a stand-in."""
     sigma_error: float | None = None
-    """Relative."""
+    """Relative, of the cross-section that b depends on."""
     anchor_error: float | None = None
     """Relative."""
     generated: bool = False
@@ -45,11 +48,10 @@ def normalise(options: Options, data: Events | Histogram, kept: float) -> Normal
     anchor = 1.0 if options.complete else options.anchor
     if isinstance(data, Events) and (geometry := metadata.get("geometry")):
         _check_geometric(geometry, options)
-        b_max = b_max or float(geometry["b_max"])
-        if anchor is None and options.sigma_above is None:
-            anchor = _own_anchor(metadata, options, len(data.values), kept)
-    sigma = b_max and MB_PER_FM2 * math.pi * b_max**2
-    error = options.sigma_error and options.sigma_error / (sigma or options.sigma_above or 1)
+        _check_settings(metadata, options, name)
+        b_max, anchor = _own_disc(metadata, options, len(data.values), kept, b_max, anchor)
+    sigma = b_max and _area(b_max)
+    error = _relative_error(options, sigma)
     if options.sigma_above is not None and sigma is None:
         if options.percentiles:
             raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
@@ -90,7 +92,7 @@ def normalise(options: Options, data: Events | Histogram, kept: float) -> Normal
         anchor=anchor,
         sigma_error=error,
         anchor_error=options.anchor_error and options.anchor_error / anchor,
-        generated="geometry" in metadata,
+        generated=bool(metadata.get("geometry")),
     )
 
 
@@ -129,6 +131,20 @@ def _radius(sigma: float) -> float:
     return math.sqrt(sigma / MB_PER_FM2 / math.pi)
 
 
+def _area(radius: float) -> float:
+    return MB_PER_FM2 * math.pi * radius**2
+
+
+def _relative_error(options: Options, sigma: float | None) -> float | None:
+    """Every b goes as the square root of the cross-section that the threshold keeps."""
+    if options.sigma_above is None:
+        return options.sigma_error and options.sigma_error / (sigma or 1)
+    error = options.sigma_above_error
+    if error is None and sigma is None:  # There is only one cross-section that it can mean.
+        error = options.sigma_error
+    return error and error / options.sigma_above
+
+
 def _check_geometric(geometry: Metadata, options: Options) -> None:
     made_geometric = geometry["weight"] == "flat" and _weighted(options)
     if geometry["b_min"] > 0 or not (geometry["weight"] == "geometric" or made_geometric):
@@ -138,23 +154,68 @@ def _check_geometric(geometry: Metadata, options: Options) -> None:
         )
 
 
-def _own_anchor(metadata: Metadata, options: Options, rows: int, kept: float) -> float:
-    """The anchor that our own file implies."""
-    generated = event_count(metadata["ranges"])
-    if rows != metadata["rows"] or _weighted(options):
-        change = (
-            f"{rows:,} of its {metadata['rows']:,} rows" if not _weighted(options) else "weights"
-        )
+def _check_settings(metadata: Metadata, options: Options, name: str) -> None:
+    """Refuse an energy or a threshold that our own file's beam or trigger rules out."""
+    settings = metadata.get("settings") or {}
+    energy = settings.get("energy")
+    if energy and options.energy and not math.isclose(energy, options.energy, rel_tol=_AGREE):
+        raise InputError(f"these events were made at {energy:g} MeV/u: leave out --energy")
+    least = ((settings.get("acceptance") or {}).get("trigger") or {}).get(name)
+    if least and name in metadata.get("falling", ()) and options.threshold is not None:
+        lowest = math.ceil(options.threshold) if name == "multiplicity" else options.threshold
+        if lowest < least:
+            raise InputError(f"the trigger needs {name} = {least:g}: raise --threshold to that")
+
+
+def _own_disc(
+    metadata: Metadata,
+    options: Options,
+    rows: int,
+    kept: float,
+    b_max: float | None,
+    anchor: float | None,
+) -> tuple[float, float | None]:
+    """The radius and the anchor for our own file. Options may add to it, but not contradict it."""
+    geometry, generated = metadata["geometry"], event_count(metadata["ranges"])
+    disc, radius = _area(geometry["b_max"]), float(b_max or geometry["b_max"])
+    whole = rows == metadata["rows"] and not _weighted(options)
+    claimed = options.sigma_above or (anchor and anchor * _area(radius))
+    if not whole and claimed is None:
+        change = "weights" if _weighted(options) else f"{rows:,} of its {metadata['rows']:,} rows"
         raise InputError(
             f"this event table is used with {change}, so its b may not be geometric: "
             f"add --complete if it is, or else {_HOW}"
         )
-    if options.threshold is None and rows < generated:
+    if options.threshold is None and metadata["rows"] < generated * (1 - _AGREE * options.complete):
         raise InputError(
-            f"the trigger kept {rows:,} of {generated:,} events: add --threshold X, "
+            f"the trigger kept {metadata['rows']:,} of {generated:,} events: add --threshold X, "
             "a value of the first observable from which on it loses none"
+            + ", in place of --complete"
+            * options.complete
         )
-    return kept / generated
+    # Reactions may fill less than a disc that was chosen by hand, and a selection less than all.
+    least = 1 - _AGREE if whole and "sigma" in geometry else 0
+    if not least <= _area(radius) / disc <= 1 + _AGREE:
+        raise InputError(
+            f"these events fill {disc:.0f} mb (b_max = {geometry['b_max']:.2f} fm), and not "
+            f"{_area(radius):.0f} mb: leave out {'--sigma' if options.sigma else '--b-max'}"
+        )
+    # Rows that were selected by what happened in them are all there are of their kind.
+    selected = set(re.findall(r"\w+", options.select or "")) & {*metadata.get("units", ()), "b"}
+    known = disc * kept / generated
+    if claimed is None and options.threshold is not None and known <= _area(radius):
+        return radius, kept / generated * (disc / _area(radius))
+    claimed = claimed or _area(radius)
+    off = abs(claimed / max(known, 1e-9) - 1) - 3 / math.sqrt(max(kept, 1))
+    if (whole or (selected - {"event"} and not _weighted(options))) and off > _AGREE:
+        names = ("complete", "anchor", "sigma_above", "sigma", "b_max")
+        given = " and ".join(flag(name) for name in names if getattr(options, name))
+        advice = "the table needs no such option" if whole else f"correct that, or give {_HOW}"
+        raise InputError(
+            f"by this table's own geometry the events in use are {known:.0f} mb, and by {given} "
+            f"{claimed:.0f} mb: {advice}"
+        )
+    return radius, anchor if anchor or options.sigma_above else 1.0
 
 
 def _weighted(options: Options) -> bool:

@@ -62,6 +62,12 @@ class Window:
         """The share of all collisions on the central side of each edge from `start` to `stop`."""
         return self.beyond + np.append(0, np.cumsum(self.contents)) / self.total
 
+    def some_rows(self, most: int) -> Array:
+        """Those of at `most` so many evenly spaced points of the sample that lie in the window."""
+        index = self.sample.indices[0]
+        rows = np.arange(0, len(index), len(index) // most + 1)
+        return rows[(index[rows] >= self.start) & (index[rows] < self.stop)]
+
     def value_at(self, rank: Array | float) -> Array:
         """The first observable where the given share of all collisions lies on its central side."""
         edges = self.sample.edges[self.start : self.stop + 1]
@@ -110,10 +116,11 @@ def filled(spectrum: Spectrum, window: Window) -> Spectrum:
     return replace(spectrum, contents=contents)
 
 
-def pile_up_shares(window: Window, cells: Cells) -> Array:
+def pile_up_shares(window: Window, cells: Cells, purity: Array | None = None) -> Array:
     """How the sums of two collisions share out over the cells: the spectrum folded with itself.
 
-    Collisions below the threshold are put at a third of it.
+    Collisions below the threshold are put at a third of it. `purity` is the share of single
+    collisions in each bin of the first observable, if not all are.
     """
     sample = window.sample
     if len(sample.axes) == 1:
@@ -124,6 +131,8 @@ def pile_up_shares(window: Window, cells: Cells) -> Array:
         points, index = sample.values[some], sample.indices[0][some]
         weights = np.ones(len(points)) if sample.weights is None else sample.weights[some]
     weights = np.maximum(weights, 0) * (index < window.stop)
+    if purity is not None:
+        weights *= np.repeat(purity, np.diff(cells.bounds))[index]
     share = np.cumsum(weights) / weights.sum() * window.anchor
     chosen = np.searchsorted(share, (np.arange(_PAIRS) + 0.5) / _PAIRS)
     edge = cells.bin_centre[-2] / 3

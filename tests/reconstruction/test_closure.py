@@ -279,6 +279,7 @@ BAD_SPECTRA = {
     "central": ("central selection|no knee", lambda n, r: events(300_000).query("b < 3.5").n),
     "gaussian": ("central selection|no knee", lambda n, r: r.normal(100, 10, len(n))),
     "overflow": ("ends abruptly", lambda n, r: np.minimum(np.rint(n), 150)),
+    "cut_off": ("ends abruptly", lambda n, r: n[n < 150]),
     "six_bins": ("too few bins", lambda n, r: np.histogram(n, 6)),
     "comb": ("no kernel describes", lambda n, r: _comb(n, r, 0.3)),
     "false_peak": (None, lambda n, r: np.append(n, r.normal(120, 2, 20_000))),  # Any cause.
@@ -291,10 +292,6 @@ def test_a_spectrum_that_cannot_fix_b_is_refused(name):
     data = make(events().n.to_numpy(), np.random.default_rng(6))
     with pytest.raises(FitError, match=cause):
         impaqmd.reconstruct(data, observables="n", **BLIND)
-
-
-def _cut_off(seed):
-    return events(seed=seed).query("n < 150").n, {}
 
 
 def _coarse(seed):
@@ -314,8 +311,8 @@ def _wavy(seed):
 
 @pytest.mark.parametrize(
     ("make", "cause"),
-    [(_cut_off, "abruptly"), (_coarse, "coarse"), (_short, "no knee"), (_wavy, "no kernel")],
-    ids=["cut_off", "coarse", "short", "wavy"],
+    [(_coarse, "coarse"), (_short, "no knee"), (_wavy, "no kernel")],
+    ids=["coarse", "short", "wavy"],
 )
 def test_a_doubtful_spectrum_is_often_refused(make, cause):
     """These rules miss some samples, as docs/method.md says, so no one seed may decide."""

@@ -11,7 +11,7 @@ ONE = WHOLE | {"observables": "n"}
 
 def test_more_is_pooled_where_the_periphery_defeats_the_kernel():
     table = events(30_000)
-    table["n"] *= np.exp(-12 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0))
+    table["n"] *= np.exp(-3 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0))
     result = impaqmd.reconstruct(table, **ONE)
     assert result.diagnostics.reach < 0.6
     assert_true(result, mean=0.15, width=0.2)
