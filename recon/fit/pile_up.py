@@ -14,8 +14,9 @@ from impaqmd.recon.fit.likelihood import Fit, descend, refit
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.window import Window, pile_up_shares
 
-_LIGHT = 0.005
-"""The folding is repeated until the fitted share changes by less than this. By hand."""
+_LIGHT, _SETTLED = 0.015, 0.005
+"""Above the first share the folding is repeated, until the share changes by less than the second.
+By hand."""
 _HEAVY, _WIDE, _MISFIT = 0.25, 0.15, 0.02
 """A second start has this share of pile-up. It is tried where the knee is wider than the second
 number times its value, as a tail of pairs makes it seem, or the residual is over the third. By
@@ -26,7 +27,7 @@ def may_hide_pile_up(plain: Fit) -> bool:
     """Whether a fit without pile-up may have taken a tail of pairs for fluctuations."""
     size = plain.likelihood.curves.size
     wide = np.exp(plain.local[size, 0] / 2) > _WIDE * plain.local[0, 0]
-    improvable = size == 1 and plain.cost > plain.freedom
+    improvable = size == 1 and plain.cost > plain.freedom + np.sqrt(2 * plain.freedom)
     return bool(wide and improvable) or plain.residual(first_only=True) > _MISFIT
 
 
@@ -70,7 +71,7 @@ def _settled(window: Window, fit: Fit) -> Fit:
     """The fit whose pairs are made of its own single collisions."""
     last, spectrum = 0.0, fit.likelihood.spectrum
     for _ in range(5):
-        if not np.isfinite(fit.cost) or abs(fit.pile_up - last) < _LIGHT:
+        if not np.isfinite(fit.cost) or fit.pile_up < _LIGHT or abs(fit.pile_up - last) < _SETTLED:
             break
         last, (alone, pairs) = fit.pile_up, parts(fit)
         shares = pile_up_shares(window, spectrum.cells, alone / (alone + pairs))

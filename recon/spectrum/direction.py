@@ -12,7 +12,7 @@ from impaqmd.recon.spectrum.window import Window
 _CROWDED = 0.7
 """The central half of the events spans less than this share of what the peripheral half does. In
 generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more. By hand."""
-_LOOKED_AT = 50_000
+_LOOKED_AT = 30_000
 _FUSING = 150
 """Up to this energy [MeV/u], fusion put the central class of z_max 0.3 to 1.5 fm too low."""
 _TOP, _MOST_ASYMMETRY = 0.03, 0.06

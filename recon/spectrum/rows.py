@@ -12,7 +12,7 @@ from impaqmd.recon.spectrum.window import Window
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _PASSAGE = 64
 """So many varied rows in a row do not come twice by chance, in any number of events."""
-_LOOKED_AT = 200_000
+_LOOKED_AT = 100_000
 """Rows that are enough to judge a table's order."""
 _FEWEST_NUMBERS = 100
 """A column with fewer different values does not number events, whatever its name. By hand."""
@@ -133,20 +133,23 @@ def check_steady(window: Window, runs: Array | None) -> None:
     """Refuse a table whose runs, or whose early and late rows, have different spectra."""
     sample = window.sample
     rows = window.some_rows(_LOOKED_AT)
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
-    divisions = [] if runs is None else [(runs[rows], _MOST_DRIFT, True)]
-    divisions += [(rows * n // len(sample.values), most, False) for n, most in _PERIODS.items()]
+    given = None if sample.weights is None else sample.weights[rows]
+    weights = np.ones(len(rows)) if given is None else given
+    divisions: list[tuple[Array, float, Array | None]]
+    divisions = [(rows * n // len(sample.values), most, None) for n, most in _PERIODS.items()]
+    if runs is not None:
+        numbers, period = np.unique(runs[rows], return_inverse=True)
+        divisions.insert(0, (period, _MOST_DRIFT, numbers))
     for k, name in enumerate(sample.names):
         x = sample.values[rows, k] * (1 if sample.axes[k].rising else -1)
         shares = [min(_CENTRAL / window.anchor, 0.25), 0.5]
-        cut, middle = np.quantile(x, shares, method="inverted_cdf", weights=weights)
-        for labels, allowed, by_run in divisions:
-            period = np.unique(labels, return_inverse=True)[1]
+        cut, middle = np.quantile(x, shares, method="inverted_cdf", weights=given)
+        for period, allowed, labels in divisions:
             total, squares, central, far = (
                 np.bincount(period, weights * y) for y in (1, weights, x <= cut, x > middle)
             )
             judged = np.flatnonzero(total**2 > _FEWEST_IN_PERIOD * squares)
-            if np.any((far < _WHOLE * total)[judged if by_run else ...]):
+            if np.any((far < _WHOLE * total)[... if labels is None else judged]):
                 break  # The table is sorted by centrality, or joined from ranges of b.
             if len(judged) < 2:
                 continue
@@ -156,8 +159,8 @@ def check_steady(window: Window, runs: Array | None) -> None:
             most, least = np.argmax(kept - error), np.argmin(kept + error)
             if (kept - error)[most] - (kept + error)[least] > allowed:
                 one, other = (
-                    f"run {labels[at][0]}"
-                    if by_run
+                    f"run {labels[period[at][0]]}"
+                    if labels is not None
                     else f"rows {rows[at][0] + 1:,} to {rows[at][-1] + 1:,}"
                     for at in (period == judged[most], period == judged[least])
                 )

@@ -9,9 +9,11 @@ from reconstruction.known import B_MAX, WHOLE, assert_true, column, events
 ONE = WHOLE | {"observables": "n"}
 
 
-def test_more_is_pooled_where_the_periphery_defeats_the_kernel():
+def test_more_is_pooled_where_the_periphery_defeats_the_kernel(monkeypatch):
+    """So sharp a bend is otherwise refused, since a prescale looks the same."""
+    monkeypatch.setattr("impaqmd.recon.fit.verdict.odd_shape", lambda *_, **__: "")
     table = events(30_000)
-    table["n"] *= np.exp(-3 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0))
+    table["n"] *= np.exp(-12 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0))
     result = impaqmd.reconstruct(table, **ONE)
     assert result.diagnostics.reach < 0.6
     assert_true(result, mean=0.15, width=0.2)
