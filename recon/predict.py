@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from impaqmd.checks import check_text
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike, new_folder
+from impaqmd.files.output import PathLike, check_folder, new_folder
 from impaqmd.files.table import new_table
 from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
 from impaqmd.recon.load import opened
@@ -68,6 +68,8 @@ def predict(
     rows = Rows(data, names, level, keep)
     given = (folder, calibrate, *rows.source.paths)
     inputs = [x for x in given if isinstance(x, str | os.PathLike)]
+    if tables is not None and not isinstance(found, Result):
+        check_folder(tables, overwrite=overwrite, inputs=inputs, mark="classes.csv")
     with ExitStack() as stack:
         if output is not None:
             draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
@@ -83,7 +85,7 @@ def predict(
             if tables is not None:
                 if classes is None and percentiles is None:
                     raise InputError("--tables needs --classes or --percentiles")
-                place = stack.enter_context(new_folder(tables, overwrite=overwrite, inputs=inputs))
+                place = stack.enter_context(new_folder(tables, overwrite=overwrite))
             prediction = Prediction(found, rows.source, calibrate, weights, classes, percentiles)
             if tables is not None and prediction.classes:
                 prediction.classes.write(place)

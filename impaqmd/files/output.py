@@ -2,6 +2,10 @@
 
 Work on `NAME` goes on in the folder `NAME.partial` beside it, under a lock that dies with the
 process. The finished output is flushed to disk and renamed into place.
+
+Even with `overwrite`, a folder gives way only to one of its own kind, and a single file never
+replaces a part of a folder. So a result or a model is safe from whatever is made from it, also in
+Python, where an object in memory does not know the files that it came from.
 """
 
 import errno
@@ -10,8 +14,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from impaqmd.errors import InputError
@@ -20,6 +24,17 @@ PathLike = str | os.PathLike[str]
 MANIFEST = ".impaqmd-files.json"
 """Lists the files that we wrote in a result folder: all that `overwrite` may remove."""
 _LOCK, _DRAFT = "impaqmd.lock", "impaqmd-draft-"
+_KINDS = {
+    "demo.toml": "a demo",
+    "result.json": "a reconstruction",
+    "model.json": "a model",
+    "study.json": "a study of fluctuations",
+    "importance.csv": "an explanation",
+    "classes.csv": "a model's classes",
+}
+"""What a folder holds, by the first of these files that it has."""
+_NEVER_SINGLE = (".json", ".npz", ".toml")
+"""Files that commands read, and that none writes by itself."""
 
 
 @contextmanager
@@ -62,31 +77,31 @@ def new_folder(
         draft.mkdir()
         yield draft
         names = _files(draft) - {MANIFEST}
-        _write_manifest(draft, names, draft)
+        _write_manifest(draft, names)
         for written in [*draft.rglob("*"), draft]:
             _sync(written)
-        _check_folder(Path(path), overwrite)
+        _check_folder(Path(path), overwrite, names=names)
         if not target.exists():
-            draft.rename(target)
+            moves = [(draft, target)]
         elif _is_all_ours(target):
-            target.rename(drafts / "old")
-            try:
-                draft.rename(target)
-            except BaseException:
-                if not target.exists():
-                    (drafts / "old").rename(target)
-                raise
+            moves = [(target, drafts / "old"), (draft, target)]
         else:
-            _replace_ours(target, draft, names)
+            moves = _one_by_one(target, drafts, names)
+        with ExitStack() as undo:
+            for source, place in moves:
+                undo.callback(_move_back, place, source)
+                place.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(source, place)
+            undo.pop_all()
         _sync(target.parent)
 
 
 def check_folder(
-    path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
+    path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = (), mark: str = ""
 ) -> None:
-    """Raise now what `new_folder` would raise on entry."""
+    """Raise now what `new_folder` would raise, for a folder whose kind the file `mark` shows."""
     with claim(path):
-        _check_folder(Path(path), overwrite, inputs)
+        _check_folder(Path(path), overwrite, inputs, [mark] if mark else ())
 
 
 def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
@@ -98,6 +113,11 @@ def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathL
         raise InputError(f"{path} is a folder or a device: give the name of a file to write")
     if any(Path(source).exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input: give the output another name")
+    target = path.resolve()
+    if target.suffix.lower() in _NEVER_SINGLE or target.name in _ours(target.parent):
+        raise InputError(
+            f"{path} is part of a result or its settings: give the output another name"
+        )
     if not overwrite:
         raise InputError(f"{path} exists: add --overwrite to replace it")
 
@@ -181,11 +201,14 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _check_folder(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
+def _check_folder(
+    path: Path, overwrite: bool, inputs: Iterable[PathLike] = (), names: Collection[str] = ()
+) -> None:
+    """`names` are those of the new files, if they are known."""
     target = path.resolve()
     doomed = {target, *(target / name for name in _ours(target))}
-    for source in inputs:
-        if Path(os.path.realpath(os.path.expanduser(source))) in doomed:  # noqa: PTH111
+    for source in map(os.path.expanduser, inputs):
+        if {Path(os.path.realpath(x)) for x in (source, source.rpartition(":")[0]) if x} & doomed:
             raise InputError(f"{source} is an input, and would be lost: give a new folder")
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file: give the name of a folder to write")
@@ -193,10 +216,18 @@ def _check_folder(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) 
         return
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} holds files that impaqmd did not write: give a new folder")
+    if names and (old := _ours(target)) and _kind(old) != _kind(names):
+        raise InputError(
+            f"{path} holds {_kind(old)}, which {_kind(names)} may not replace: give a new folder"
+        )
     if not overwrite:
         raise InputError(f"{path} exists: add --overwrite to replace the result in it")
     if not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: {os.strerror(errno.EACCES)}")
+
+
+def _kind(names: Collection[str]) -> str:
+    return next((kind for mark, kind in _KINDS.items() if mark in names), "other output")
 
 
 def _files(folder: Path) -> set[str]:
@@ -215,9 +246,8 @@ def _ours(folder: Path) -> set[str]:
         raise InputError(f"{folder / MANIFEST} is damaged: give a new folder") from None
 
 
-def _write_manifest(draft: Path, names: set[str], folder: Path) -> None:
-    (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
-    shutil.move(draft / MANIFEST, folder / MANIFEST)
+def _write_manifest(folder: Path, names: set[str]) -> None:
+    (folder / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
 
 
 def _is_all_ours(folder: Path) -> bool:
@@ -229,19 +259,24 @@ def _is_all_ours(folder: Path) -> bool:
     return all(path.relative_to(folder) in ours for path in folder.rglob("*"))
 
 
-def _replace_ours(folder: Path, draft: Path, names: set[str]) -> None:
-    """Replace our files one by one, so that the user's own files there never move.
+def _one_by_one(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
+    """The moves that replace our files, while the user's own files there stay where they are.
 
-    The JSON files, without which a result does not load, go first and come back last.
+    The JSON files, without which a result does not load, go first and come back last. Between the
+    old files and the new the manifest changes, so that it lists ours at every moment.
     """
     old = _ours(folder)
     for name in sorted(names - old):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder / name} is not ours to replace: move it, and run again")
-    _write_manifest(draft, old | names, folder)
-    for name in sorted(old, key=lambda name: not name.endswith(".json")):
-        (folder / name).unlink()
-    for name in sorted(names, key=lambda name: name.endswith(".json")):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(draft / name, folder / name)
-    _write_manifest(draft, names, folder)
+    leaving = sorted(old, key=lambda name: not name.endswith(".json"))
+    leaving += [MANIFEST] * (folder / MANIFEST).exists()
+    coming = [MANIFEST, *sorted(names, key=lambda name: name.endswith(".json"))]
+    moves = [(folder / name, drafts / "old" / name) for name in leaving]
+    return moves + [(drafts / "new" / name, folder / name) for name in coming]
+
+
+def _move_back(place: Path, source: Path) -> None:
+    """Undo a move, if it was made."""
+    if not os.path.lexists(source):
+        shutil.move(place, source)

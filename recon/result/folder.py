@@ -6,6 +6,7 @@ result.json holds the whole result, and is all that `load` reads. docs/reconstru
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -50,6 +51,16 @@ def write_result(result: Findings, folder: Path, sections: Sequence["Section"] =
     for name, image in drawn.items():
         (folder / f"{name}.png").write_bytes(image)
     (folder / "report.html").write_text(report(result, drawn, sections), encoding="utf-8")
+
+
+def place_for_refused(folder: Path) -> Path:
+    """`folder`, or the one beside it if a refused fit would cost a result there."""
+    with suppress(ValueError, LookupError, TypeError):  # What we cannot read may yet be usable.
+        file = folder / "result.json"
+        if not file.is_file() or json.loads(file.read_bytes())["status"] != CONVERGED:
+            return folder
+    named = folder.resolve() if folder.name in ("", "..") else folder
+    return place_for_refused(named.with_name(f"{named.name}-refused"))
 
 
 def load_result(path: PathLike, kind: type[Kind], commands: str = "reconstruct") -> Kind:

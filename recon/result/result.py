@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from impaqmd.errors import FitError
 from impaqmd.files.output import PathLike, new_folder
+from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.result.findings import Findings
-from impaqmd.recon.result.folder import write_result
+from impaqmd.recon.result.folder import place_for_refused, write_result
 from impaqmd.recon.result.per_event import posterior_batches
 from impaqmd.recon.result.rows import Rows
 from impaqmd.recon.result.summary import as_text, class_rows
@@ -50,7 +51,13 @@ class Result(Findings):
     def save(
         self, folder: PathLike, *, overwrite: bool = False, sections: Sequence["Section"] = ()
     ) -> Path:
-        """Write result.json, the tables, the figures and report.html, which ends in `sections`."""
+        """Write result.json, the tables, the figures and report.html, which ends in `sections`.
+
+        A refused fit never replaces a usable one. It goes beside it, to `FOLDER-refused`, and that
+        path is returned.
+        """
+        if overwrite and self.status != CONVERGED:
+            folder = place_for_refused(Path(folder))
         with new_folder(folder, overwrite=overwrite) as draft:
             self.write(draft, sections=sections)
         return Path(folder)

@@ -31,7 +31,7 @@ def explain(
     """
     from impaqmd.files.output import check_folder
 
-    check_folder(output, overwrite=overwrite, inputs=[model, *data])
+    check_folder(output, overwrite=overwrite, inputs=[model, *data], mark="importance.csv")
     found = impaqmd.explain(model, data, truth=truth, events=events)
     found.save(output, overwrite=overwrite)
     print(f"{found}\n\nReport: {output / 'report.html'}")

@@ -31,7 +31,7 @@ def fluctuations(
     """
     from impaqmd.files.output import check_folder
 
-    check_folder(output, overwrite=overwrite)
+    check_folder(output, overwrite=overwrite, mark="study.json")
     result = impaqmd.fluctuations(study, workers=workers)
     result.save(output, overwrite=overwrite)
     print(f"{result}\n\nReport: {output / 'report.html'}")

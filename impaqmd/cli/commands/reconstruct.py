@@ -1,5 +1,6 @@
 """`impaqmd reconstruct`."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 
 import impaqmd
 from impaqmd.cli.commands import Output
+from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
 
 
@@ -35,12 +37,13 @@ def reconstruct(
     from impaqmd.files.output import check_folder
     from impaqmd.recon.result.result import RejectedFit
 
-    check_folder(output, overwrite=overwrite, inputs=data)
+    check_folder(output, overwrite=overwrite, inputs=data, mark="result.json")
     try:
         result = impaqmd.reconstruct(data, **asdict(options))
     except RejectedFit as rejected:
-        rejected.result.save(output, overwrite=overwrite)
-        rejected.add_note(f"see {output / 'report.html'}")
+        with suppress(InputError):  # The fit's own refusal is the one to report.
+            place = rejected.result.save(output, overwrite=overwrite)
+            rejected.add_note(f"see {place / 'report.html'}")
         raise
     result.save(output, overwrite=overwrite)
     print(f"{result}\n\nReport: {output / 'report.html'}")

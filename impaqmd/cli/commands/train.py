@@ -44,7 +44,7 @@ def train(
     options = {name: x for name, x in locals().items() if name not in ("output", "overwrite")}
     from impaqmd.files.output import check_folder
 
-    check_folder(output, overwrite=overwrite, inputs=data)
+    check_folder(output, overwrite=overwrite, inputs=data, mark="model.json")
     trained = impaqmd.train(**options)
     trained.save(output, overwrite=overwrite)
     print(f"{trained.summary()}\n\nReport: {output / 'report.html'}")
