@@ -13,8 +13,8 @@ from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.learn.apply.shapley import contributions
-from impaqmd.recon.learn.inputs.domain import Comparison
 from impaqmd.recon.learn.inputs.records import Explained
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
@@ -84,12 +84,15 @@ def explain(
     totals, chosen = features.totals(x), np.sort(np.argsort(draw)[:count])
     shap, base = contributions(found, x[chosen])
     estimate = base + shap.sum(axis=1)
-    comparison = Comparison(features, found.domain_, found.held_out_)
+    comparison = found.comparison()
     comparison.add(totals[chosen], estimate)
-    if difference := found.domain_.other_origin(source) or comparison.difference():
+    if (
+        difference := other_origin(found.domain_.origin, source.metadata, physics=False)
+        or comparison.difference()
+    ):
         raise InputError(f"the model does not fit {source.label}: {difference}")
-    if comparison.outside:
-        note(f"{comparison.outside_statement()}.")
+    if outside := comparison.outside():
+        note(f"{outside}.")
 
     names = list(features.parts)
     pairs = np.column_stack([known[0], totals] if known else [estimate, totals[chosen]])

@@ -12,7 +12,6 @@ from impaqmd.files.output import PathLike, check_folder, new_folder
 from impaqmd.files.table import new_table
 from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
 from impaqmd.recon.load import opened
-from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.per_event import posterior_batches
 from impaqmd.recon.result.result import Result
 from impaqmd.recon.result.rows import Rows
@@ -36,11 +35,13 @@ def predict(
     classes: int | None = None,
     percentiles: Sequence[float] | None = None,
     tables: PathLike | None = None,
+    unchecked: bool = False,
     overwrite: bool = False,
 ) -> "pd.DataFrame | Path":
     """`b_mean`, `b_low`, `b_high` and, where there are classes, `class` for each event, in order.
 
-    Events beyond a threshold or an upper limit get class -1 and no b.
+    Events beyond a threshold or an upper limit get class -1 and no b. Data of another unit, gain
+    or beam are refused, but a selection is not.
 
     Args:
         folder: A result of `reconstruct`, a trained model, or the folder of either.
@@ -54,6 +55,7 @@ def predict(
         classes: Sort a calibrated model's events into this many classes, by K-means.
         percentiles: Or end classes at these percentages of the whole cross-section.
         tables: A folder for those classes' distributions of b, which `classify` also gives.
+        unchecked: Go on although the data are unlike those of the fit or the training.
         overwrite: Replace the output and the tables.
 
     >>> b = np.linspace(0, 8, 2000)
@@ -65,7 +67,7 @@ def predict(
     found = opened(folder)
     check_text(weights=weights)
     names = found.observables if isinstance(found, Result) else found.features_.names
-    rows = Rows(data, names, level, keep)
+    rows = Rows(data, names, level, keep, unchecked)
     given = (folder, calibrate, *rows.source.paths)
     inputs = [x for x in given if isinstance(x, str | os.PathLike)]
     if tables is not None and not isinstance(found, Result):
@@ -86,10 +88,10 @@ def predict(
                 if classes is None and percentiles is None:
                     raise InputError("--tables needs --classes or --percentiles")
                 place = stack.enter_context(new_folder(tables, overwrite=overwrite))
-            prediction = Prediction(found, rows.source, calibrate, weights, classes, percentiles)
+            prediction = Prediction(found, rows, calibrate, weights, classes, percentiles)
             if tables is not None and prediction.classes:
                 prediction.classes.write(place)
-            stream, unit = prediction.batches(level, rows.kept), "fm"
+            stream, unit = prediction.batches(), "fm"
         if output is None:
             return rows.frame(stream, unit)
         rows.write(stream, unit, draft)
@@ -104,6 +106,7 @@ def classify(
     weights: str | None = None,
     classes: int | None = None,
     percentiles: Sequence[float] | None = None,
+    unchecked: bool = False,
 ) -> "Classes":
     """The classes that `predict` gives with the same arguments, each with its P(b | class).
 
@@ -123,8 +126,8 @@ def classify(
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
     if classes is None and percentiles is None:
         classes = DEFAULT_CLASSES
-    source = open_events(data, found.features_.names)
-    made = Prediction(found, source, calibrate, weights, classes, percentiles).classes
+    rows = Rows(data, found.features_.names, 0.68, (), unchecked)
+    made = Prediction(found, rows, calibrate, weights, classes, percentiles).classes
     if made is None:
         raise InputError("give at least one percentile")
     return made

@@ -24,6 +24,7 @@ from impaqmd.recon.read.reader import read
 from impaqmd.recon.response.blur import Blur, measured_blur, traits
 from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks
+from impaqmd.recon.result.fitted import of_sample
 from impaqmd.recon.result.result import RejectedFit, Result
 from impaqmd.recon.spectrum.direction import check_crowding, check_turning, directions
 from impaqmd.recon.spectrum.markers import without_markers
@@ -138,6 +139,7 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         classifier=sorting.classifier if sorting else None,
         kernel=kernel,
         diagnostics=diagnose(ensemble),
+        seen=of_sample(sample, getattr(data, "metadata", None)),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.seen import Seen
 from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
@@ -102,6 +103,8 @@ class Findings:
     classifier: Classifier | None
     kernel: Kernel
     diagnostics: Diagnostics
+    seen: Seen | None = None
+    """A sample of the data, on which `predict` checks other data."""
 
     @property
     def b_unit(self) -> str:

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,10 +16,12 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.result.findings import CentralityClass, Findings
+from impaqmd.recon.result.fitted import of_diagnostics
 from impaqmd.recon.result.summary import as_text, class_rows
 from impaqmd.version import __version__
 
@@ -85,6 +87,8 @@ def _result(stored: dict[str, Any], kind: type[Kind]) -> Kind:
     except CattrsError as error:
         raise ValueError(error) from None
     with np.errstate(all="ignore"):
+        if result.seen is None and result.status == CONVERGED:
+            result = replace(result, seen=of_diagnostics(result.diagnostics, result.kernel.integer))
         if not all(_soundness(result)):
             raise ValueError("its parts do not fit together")
     as_text(result)  # It reads all that a report would.
@@ -104,6 +108,12 @@ def _soundness(result: Findings) -> Iterator[Any]:
     if kernel.correction is not None:
         yield kernel.correction.shape[:-1] == (2,)
         tables.append(kernel.correction)
+    if (seen := result.seen) is not None:
+        yield seen.low.shape == seen.high.shape and 0 < len(seen.low) <= size
+        yield seen.columns.shape == (*seen.low.shape, *seen.weight.shape) and seen.weight.ndim == 1
+        yield seen.weight.min() >= 0 < seen.weight.sum() and seen.origin["events"] > 0
+        yield other_origin(seen.origin, seen.origin) is None
+        tables += [seen.columns, seen.weight, seen.low, seen.high]
     yield len(result.classes) == (0 if rule is None else len(rule))
     if rule is not None and (rule.rule == "kmeans" or rule.centres is not None):
         centres, scale = np.asarray(rule.centres), np.asarray(rule.scale)

@@ -1,15 +1,21 @@
 """A reconstruction applied to single events: the posterior of b under its kernel."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.likeness import Comparison
+from impaqmd.recon.base.seen import other_origin
+from impaqmd.recon.read.selection import Selection
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.rows import Rows, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
+_CURE = "give the units and gains of the fit, or reconstruct these data themselves"
 _THINNING = 4
 """Quantiles are interpolated between every so many points of the table of b."""
 _HALF_TRUST = 0.2
@@ -21,12 +27,31 @@ def posterior_batches(result: Findings, rows: Rows) -> Stream:
     classifier, source = result.usable_classifier(), rows.source
     refuse_matched(source.metadata)
     names = [source.find(name) for name in result.observables]
-    for batch in source.batches(names, keep=rows.kept):
+    seen = result.seen
+    assert seen is not None
+    rows.refuse("the reconstruction", other_origin(seen.origin, source.metadata), _CURE)
+    # An observable that the stored sample lacks gets the value that the first one implies.
+    size, known, mean = len(seen.columns), seen.columns.T, result.kernel.mean
+    nearest = np.abs(known[:, :1] - mean[:, 0]).argmin(axis=1)
+    estimate = _impact_parameters(result, np.c_[known, mean[nearest, size:]], rows.level)[0]
+    estimate[~classifier.inside(known[:, 0])] = np.nan
+    comparison = Comparison(seen, names[:size], estimate, threshold=classifier.threshold)
+    # Events that the fit's own condition left out need not be like those that it saw.
+    selection = None
+    with suppress(KeyError, InputError):
+        selection = Selection(result.options["select"], source)
+    for batch in source.batches([*names, *(selection.names if selection else ())], rows.kept):
         values = np.column_stack([source.numbers(batch, name) for name in names])
         with threadpool_limits(1):  # The matrices are small: threads gain nothing.
             labels = classifier.label(values, result.kernel)
             b = _impact_parameters(result, values, rows.level)
-        yield batch, np.where(labels >= 0, b, np.nan), labels
+        b = np.where(labels >= 0, b, np.nan)
+        met = selection.meets(batch) if selection else slice(None)
+        if not (real := comparison.add(values[met, :size], b[0, met])).all():
+            marked = np.arange(len(labels))[met][~real]
+            labels[marked], b[:, marked] = -1, np.nan
+        yield batch, b, labels
+    rows.judge("the reconstruction", comparison, _CURE)
 
 
 def _impact_parameters(result: Findings, values: Array, level: float) -> Array:

@@ -26,14 +26,15 @@ class Result(Findings):
     """Centrality classes and their distributions of b, as `impaqmd.reconstruct` returns them."""
 
     def predict(
-        self, data: Any, *, level: float = 0.68, keep: Sequence[str] = ()
+        self, data: Any, *, level: float = 0.68, keep: Sequence[str] = (), unchecked: bool = False
     ) -> "pd.DataFrame":
         """`b_mean`, `b_low`, `b_high` and `class` for each event of `data`, in order.
 
         The interval holds the central `level` of the event's posterior. Events beyond the
         threshold or the upper limit get class -1 and no b. Columns named in `keep` are copied.
+        Data of another unit, gain or beam are refused, unless they are to go `unchecked`.
         """
-        rows = Rows(data, self.observables, level, keep)
+        rows = Rows(data, self.observables, level, keep, unchecked)
         return rows.frame(posterior_batches(self, rows), self.b_unit)
 
     def table(self) -> "pd.DataFrame":

@@ -12,8 +12,9 @@ from impaqmd.checks import real
 from impaqmd.errors import InputError
 from impaqmd.files.names import listed
 from impaqmd.files.table import write_table
-from impaqmd.progress import progress
+from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.likeness import Comparison
 from impaqmd.recon.read.reader import open_events
 
 if TYPE_CHECKING:
@@ -25,15 +26,34 @@ Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None]]
 
 
 class Rows:
-    """The events of `data`, the `level` of their intervals, and the columns to `keep`."""
+    """The events of `data`, the `level` of their intervals, and the columns to `keep`.
 
-    def __init__(self, data: Any, names: Sequence[str], level: float, keep: Sequence[str]) -> None:
+    If they are `unchecked`, events that are unlike those seen before get a note, and no refusal.
+    """
+
+    def __init__(
+        self, data: Any, names: Sequence[str], level: float, keep: Sequence[str], unchecked: bool
+    ) -> None:
         if not 0 < real("level", level) < 1:
             raise InputError(f"--level is a probability between 0 and 1, such as 0.68, not {level}")
-        self.source, self.level = open_events(data, names), level
+        self.source, self.level, self.unchecked = open_events(data, names), level, unchecked
         self.kept = list(dict.fromkeys(map(self.source.find, listed(keep))))
         for name in set(self.kept) & set(COLUMNS):
             raise InputError(f"--keep {name} would clash with the column that predict writes")
+
+    def refuse(self, what: str, difference: str | None, cure: str) -> None:
+        """Stop if there is a `difference` from the events that `what` was made from."""
+        if difference:
+            text = f"{what} does not fit {self.source.label}: {difference}"
+            if not self.unchecked:
+                raise InputError(f"{text}; {cure} (--unchecked goes on, with a b that may be off)")
+            note(f"Unchecked, although {text}.")
+
+    def judge(self, what: str, comparison: Comparison, cure: str) -> None:
+        """As `refuse`, once all events have been compared. Those out of range are counted."""
+        self.refuse(what, comparison.difference(), cure)
+        if outside := comparison.outside():
+            note(f"{outside}.")
 
     def frame(self, stream: Stream, unit: str) -> "pd.DataFrame":
         return pa.Table.from_batches(list(self._batches(stream, unit))).to_pandas()

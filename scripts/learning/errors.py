@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import impaqmd
 from impaqmd.style import COLUMN, PAGE, colour, styled
 from learning.study import MODELS, Study, events, scores
 
@@ -23,7 +22,7 @@ def make(study: Study) -> Iterator[tuple]:
         data = events(study.samples.test(test))
         for name in MODELS:
             for mode in modes:
-                found = _uncalibrated(study.model(name, mode), data)
+                found = scores(study.model(name, mode), data)
                 rows.append({"model": name, "training": mode, "test": test} | found)
     table = pd.DataFrame(rows)
     yield "errors", table
@@ -40,15 +39,6 @@ def make(study: Study) -> Iterator[tuple]:
     curves = pd.concat(_curve(mode, model) for name, mode, model in trained if name == "CNNa")
     yield "cnn_learning", curves
     yield "cnn_learning", _learning(curves)
-
-
-def _uncalibrated(model: Any, data: pd.DataFrame) -> dict[str, Any]:
-    """Where `predict` stops because the events plainly differ, the estimator's bare answer."""
-    try:
-        return scores(model, data) | {"refused": False}
-    except impaqmd.InputError:
-        error = (model.predict(data.drop(columns="b")) - data.b).abs()
-        return {"error": error.mean(), "statistical": error.sem(), "refused": True}
 
 
 def draw_matrix(axes: Axes, rows: pd.DataFrame, column: str, low: float, high: float) -> object:

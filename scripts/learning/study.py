@@ -71,7 +71,9 @@ def scores(model: Any, data: pd.DataFrame, calibrate: Any = None) -> dict[str, f
     """
     row, blind = {}, data.drop(columns="b")
     for level in LEVELS:
-        found = impaqmd.predict(model, blind, calibrate=calibrate, level=level / 100)
+        found = impaqmd.predict(
+            model, blind, calibrate=calibrate, level=level / 100, unchecked=calibrate is None
+        )
         row[f"covered_{level}"] = 100 * data.b.between(found.b_low, found.b_high).mean()
     error = (found.b_mean - data.b).abs()
     return {"error": error.mean(skipna=False), "statistical": error.sem()} | row

@@ -107,16 +107,15 @@ def test_large_data_are_ranked_from_a_fair_part_even_when_sorted(model):
 
 def test_events_out_of_range_are_counted(model, fresh, capsys):
     wild = pd.concat([fresh[:5].assign(z=[1e300, 20, 20, -50, 20]), fresh[5:50]])
-    assert impaqmd.predict(model, wild).b_mean.between(0, linear.B_MAX).all()
+    assert np.flatnonzero(impaqmd.predict(model, wild).b_mean.isna()).tolist() == [0, 3]
     assert (
-        "2 of 50 events lie outside the training range, most of them in z"
+        "2 of 50 events lie outside the range that was seen (2 so far that they get no b)"
         in capsys.readouterr().err
     )
 
 
 def test_a_loss_of_efficiency_in_measured_events_stops_the_prediction(model, fresh):
-    """It biases b, but shifts the events off their ridge by less than another force."""
     lossy = fresh.assign(n=0.93 * fresh.n)
-    with pytest.raises(impaqmd.InputError, match=r"n is 0.\d standard deviations below"):
+    with pytest.raises(impaqmd.InputError, match=r"of n is the one seen, times 0.9"):
         impaqmd.predict(model, lossy)
     assert linear.error(impaqmd.predict(model, lossy, calibrate="training"), fresh) < 0.42

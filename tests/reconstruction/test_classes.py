@@ -69,8 +69,9 @@ def test_intervals_of_single_events_cover_their_b(result, level):
     )
 
 
-def test_far_outliers_get_the_nearest_end_of_b(result):
-    found = result.predict({"n": [1e9, -1e9], "pt": [1e9, -1e9]})
+def test_outliers_get_the_nearest_end_of_b_unless_they_cannot_have_been_measured(result):
+    found = result.predict({"n": [400, 0, 1e9], "pt": [150, 0, 1e9]}, unchecked=True)
+    assert np.isnan(found.b_mean[2]) and found["class"][2] == -1
     assert found.b_mean[0] < 1.5
     assert found.b_mean[1] > 10
 

@@ -18,6 +18,7 @@ def predict(
     classes: int | None = None,
     percentiles: list[float] | None = None,
     tables: Path | None = None,
+    unchecked: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Give each event its b_mean, b_low, b_high and class: a row for each input row, in order.
@@ -44,6 +45,8 @@ def predict(
         percentiles: Or end classes at these percentages of the whole cross-section.
         tables: The folder for those classes' distributions of b. Default: the output's name,
             with -classes for its suffix.
+        unchecked: Go on although the data are unlike those of the fit or the training, as in a
+            study of that bias.
         overwrite: Replace the output and the tables.
     """
     if tables is None and (classes is not None or percentiles):

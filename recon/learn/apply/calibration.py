@@ -11,59 +11,74 @@ from impaqmd.errors import InputError
 from impaqmd.files.columns import EventSource
 from impaqmd.files.names import listing, matches
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.apply.target import Target
-from impaqmd.recon.learn.inputs.domain import Comparison, origin_of
-from impaqmd.recon.learn.inputs.held_out import Posterior
+from impaqmd.recon.base.seen import origin_of, other_origin
+from impaqmd.recon.learn.apply.scatter import with_own_noise, with_shared_noise
+from impaqmd.recon.learn.apply.target import Target, missing_part
+from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior
 from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.read.events import check_not_negative, weights_column
 from impaqmd.recon.read.selection import Selection
+from impaqmd.recon.result.rows import Rows
 
 FEWEST_EVENTS = 200  # By hand.
-_LEAST_NOISE = 0.75
-"""Intervals shrink no further, since the nucleons' positions blur b in any physics. For data that
-plainly differ, they do not shrink at all. By hand."""
+_CURE = "calibrate on all events and select afterwards, or to a reconstruction with their threshold"
+_LEAST_NOISE = 0.85
+"""Intervals shrink no further, since the nucleons' positions blur b in any physics. By hand."""
+_TIED = 0.03
+"""The share of events with one estimate from which on they are treated as a group."""
 _STEADY_SHARE = 0.4
 """Of the variance of b, for a spectrum. Its blocks show counting noise, which is only the rest.
 The number is that of our generator, between the paper's four parameter sets."""
 
 
 class Calibration:
-    """The map from the data's estimates onto those of the target's reference events."""
+    """The map from the data's estimates onto those of the target's reference events.
 
-    def __init__(
-        self, model: Regressor, source: EventSource, target: Target, weights: str | None
-    ) -> None:
-        """Find the ranks of the events in `source`. Their true b, if there is one, is not read."""
+    It finds the ranks of the events in `rows`. Their true b, if there is one, is not read.
+    """
+
+    def __init__(self, model: Regressor, rows: Rows, target: Target, weights: str | None) -> None:
+        source, features, reference = rows.source, model.features_, target.reference
         options = target.result.options if target.result else {}
-        weights = weights_column(source, weights or options.get("weights"), model.features_.names)
+        weights = weights_column(source, weights or options.get("weights"), features.names)
         x, weight, first = _gathered(model, source, target, weights, options.get("select"))
-        self.events = events = float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
-        if events < FEWEST_EVENTS:
+        self.events = float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
+        if self.events < FEWEST_EVENTS:
             raise InputError(
-                f"too few events to calibrate on: {events:.0f}, and {FEWEST_EVENTS} are needed"
+                f"too few events to calibrate on: {self.events:.0f}, and {FEWEST_EVENTS} are needed"
             )
-        _check_spectrum(first, weight, events, source, target)
+        self.target, self.b_range, parts = target, model.domain_.b_range, features.totals(x)
+        self._limits = _limits(model, reference, parts)
+        real = self.measured(parts)
+        x, weight, parts = x[real], weight[real], parts[real]
+        _check_spectrum(None if first is None else first[real], weight, self.events, source, target)
         if weights is None and not options.get("select"):
             _check_geometry(source, target)
 
-        self.model, self.target, reference, features = (
-            model,
-            target,
-            target.reference,
-            model.features_,
-        )
+        estimate, comparison = model.estimate(x), model.comparison()
+        comparison.add(parts, estimate.clip(*self.b_range))
+        differ = comparison.difference() or other_origin(model.domain_.origin, source.metadata)
+        trend = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
+        if target.result is None:
+            known = bool(
+                model.domain_.origin["settings"] and (source.metadata or {}).get("geometry")
+            )
+            lack = missing_part(
+                reference, trend, parts, None if differ else estimate, weight, known
+            )
+            rows.refuse(target.label, lack and lack.format(*features.parts), _CURE)
+        falling = np.flatnonzero((trend < -0.7) & (reference.parts.min(axis=0) >= 0))
+        reference = with_shared_noise(model, reference, falling, parts, weight)
         self.mapped: dict[int, tuple[Ranks, Ranks]] = {}
         """For data that plainly differ: the same kind of map for each feature, by its place."""
-        estimate = model.estimate(x)
-        comparison = Comparison(features, model.domain_, model.held_out_)
-        comparison.add(features.totals(x), estimate)
-        if comparison.difference() or model.domain_.other_origin(source):
+        if differ or reference is not target.reference:
             for k, places in enumerate(features.parts.values()):
                 if len(places) == 1:
                     theirs = Ranks.of(reference.parts[:, k], reference.weight)
                     self.mapped[int(places[0])] = Ranks.of(x[:, places[0]], weight), theirs
             estimate = model.estimate(x := self.features(x)) if self.mapped else estimate
+
         ridge = Ridge.of(features.totals(x), estimate, weight)
         usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
         if broken := [list(features.parts)[k] for k in ridge.broken(usual)]:
@@ -72,11 +87,19 @@ class Calibration:
                 "the training: train through the data's detector, or choose other --features"
             )
         steady = _STEADY_SHARE if len(features.parts) < x.shape[1] else 0
-        noise = float(np.sqrt(steady + (1 - steady) * ridge.noise_ratio(usual) ** 2))
-        self.noise = max(noise, 1.0 if self.mapped else _LEAST_NOISE)
-        """How much wider the data scatter about their ridge than the reference does."""
-        self.data, self.b_range = Ranks.of(estimate, weight), model.domain_.b_range
-        self.reference = Ranks.of(reference.estimate, reference.weight)
+        ratios = ridge.noise_ratios(usual, noisier=reference is not target.reference)
+        noise = np.sqrt(steady + (1 - steady) * np.square(ratios))
+        central, overall = noise.clip(_LEAST_NOISE)
+        self._noise = [0.1, 0.4], [central, overall * (overall / central) ** 0.3]
+        """By rank: how much wider the data scatter about their ridge than the reference does."""
+        self.reference = with_own_noise(reference, np.interp(reference.ranks, *self._noise))
+        """The held-out events, with the data's distribution of b and the data's fluctuations."""
+        self.data = Ranks.of(estimate, weight)
+        self.ranks = Ranks.of(self.reference.estimate, self.reference.weight)
+
+    def measured(self, parts: Array) -> Array:
+        """Which events hold no mark such as -999."""
+        return np.all((parts >= self._limits[0]) & (parts <= self._limits[1]), axis=1)
 
     def features(self, x: Array) -> Array:
         """The matrix as the model should see it."""
@@ -90,19 +113,41 @@ class Calibration:
         first, last = self.target.covered
         return (rank - first) / (last - first)
 
-    def estimate(self, own: Array) -> Array:
-        """The reference's estimate at the rank of the model's `own` ones."""
-        return self.reference.value(self.within(self.data.rank(own)))
+    def rank(self, estimate: Array) -> Array:
+        """That of the model's estimates, among the reference."""
+        return self.within(self.data.rank(estimate))
 
     def posterior(self, level: float) -> Posterior:
-        """That of the reference, scaled by the noise, and widened by the error of a rank."""
-        found = self.target.reference.posterior(level)
+        """That of the reference, at knots of the `rank`, and widened by the error of a rank."""
+        reference, found = self.reference, self.reference.posterior(level)
         error = np.sqrt(found.rank * (1 - found.rank) / self.events)
         low, high = (np.interp(found.rank + x, found.rank, found.mean) for x in (-error, error))
-        factor = np.hypot(self.noise, (high - low) / 2 / (found.std + 1e-9))
-        return found._replace(
-            std=found.std * factor, low=found.low * factor, high=found.high * factor
-        )
+        # The reference has been given any further noise, but none can be taken from it.
+        quieter = np.interp(found.rank, *self._noise).clip(max=1)
+        factor = np.hypot(quieter, (high - low) / 2 / (found.std + 1e-9))
+        table = np.array([found.mean, *(x * factor for x in (found.std, found.low, found.high))])
+        # Events that all look alike, such as grazing ones, share the b of their whole run of ranks.
+        ends = self.within(np.append(0, self.data.through))
+        for k in np.flatnonzero(np.diff(ends) > _TIED):
+            inside = slice(*np.searchsorted(reference.ranks, ends[k : k + 2]))
+            if len(b := reference.b[inside]):
+                mean = np.average(b, weights=reference.weight[inside])
+                interval = Ranks.of(b, reference.weight[inside]).value(
+                    0.5 + np.array([-level, level]) / 2
+                )
+                knots = slice(*np.searchsorted(found.rank, ends[k : k + 2]))
+                table[:, knots] = np.array([mean, b.std(), *interval - mean])[:, None]
+        return Posterior(found.rank, found.rank, *table)
+
+
+def _limits(model: Regressor, reference: HeldOut, parts: Array) -> tuple[Array, Array]:
+    """The model's limits on what can be measured, moved to the data's centre and scale."""
+    ours, theirs = (np.quantile(x, [0.15, 0.5, 0.85], axis=0) for x in (parts, reference.parts))
+    reach = np.abs(np.array(model.seen().limits()) - theirs[1]).max(axis=0)
+    new, old = np.ptp([ours, theirs], axis=1).astype(float)
+    # The same limits hold at least, since a narrow selection has not changed its unit.
+    reach *= np.divide(new, old, out=np.full(len(reach), np.inf), where=old > 0).clip(1)
+    return ours[1] - reach, ours[1] + reach
 
 
 def _gathered(
@@ -148,7 +193,7 @@ def _check_spectrum(
 
 def _check_geometry(source: EventSource, target: Target) -> None:
     """Refuse one of our own tables whose settings contradict the target."""
-    origin = origin_of(source, source.rows or 0)
+    origin = origin_of(source.metadata, source.rows or 0)
     geometry = origin["geometry"]
     if not geometry or not origin["unselected"] or geometry["weight"] == "table":
         return

@@ -11,8 +11,11 @@ import pandas as pd
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.bands import Z95, band
 from impaqmd.recon.classes.kmeans import kmeans
 from impaqmd.recon.learn.apply.calibration import Calibration
+from impaqmd.recon.learn.apply.scatter import with_own_noise
+from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.response.geometry import POINTS, Distribution
 from impaqmd.recon.spectrum.normalisation import check_reach
 
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 
 _FEWEST = 10
 """Held-out events that a class's distribution is drawn from. By hand."""
+_NOISE_ERROR = 1.3
+"""The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
+Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +36,8 @@ class Classes:
     percentiles: Array
     """Where the classes start, and where the last ends, as achieved."""
     distributions: Sequence[Distribution]
+    bands: Array
+    """95% bands [fm], of shape (2: low and high, 2: mean and width, classes)."""
     statement: str
     """What the classes rest on."""
 
@@ -39,6 +47,8 @@ class Classes:
         table = pd.DataFrame(rows, columns=["class", "fraction", "b_mean", "b_std"])
         table.insert(2, "percentile_from", self.percentiles[:-1])
         table.insert(3, "percentile_to", self.percentiles[1:])
+        for k, name in enumerate(("b_mean", "b_std")):
+            table[f"{name}_low"], table[f"{name}_high"] = self.bands[:, k]
         return table
 
     def plot(self) -> "Figure":
@@ -93,7 +103,7 @@ def describe(calibration: Calibration, ends: Array) -> Classes:
     target, data = calibration.target, calibration.data
     start, end = target.percentiles
     ranks = np.r_[0, data.through[np.searchsorted(data.values, ends)], 1]
-    reference, distributions = target.reference, []
+    reference, distributions = calibration.reference, []
     labels = np.searchsorted(calibration.within(ranks[1:-1]), reference.ranks)
     for k, share in enumerate(np.diff(ranks)):
         if share <= 0 or np.count_nonzero(labels == k) < _FEWEST:
@@ -103,22 +113,51 @@ def describe(calibration: Calibration, ends: Array) -> Classes:
             )
         b, density = _density(calibration, labels == k)
         distributions.append(Distribution(b, density, float(share * (end - start) / 100)))
+    centre = np.array([[item.mean, item.std] for item in distributions]).T
+    terms = _band_terms(calibration, ranks, centre)
     statement = (
-        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The widths rest "
-        "on the fluctuations of the training's physics."
+        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The 95% bands "
+        f"hold: {', '.join(terms).replace('_', '-')}."
     )
-    return Classes(start + (end - start) * ranks, distributions, statement)
+    return Classes(start + (end - start) * ranks, distributions, band(centre, terms), statement)
+
+
+def _band_terms(calibration: Calibration, ranks: Array, centre: Array) -> dict[str, Array]:
+    """Each term, of shape (2: down and up, 2: mean and width, classes)."""
+
+    def moments(events: HeldOut, ranks: Array) -> Array:
+        """The mean and the width of b in each class, and its effective number of events."""
+        labels = np.searchsorted(calibration.within(ranks[1:-1]), events.ranks)
+        factors = 1, events.b, events.b**2, events.weight
+        total, *sums = (np.bincount(labels, events.weight * x, len(ranks) - 1) for x in factors)
+        mean, square, weight = np.array(sums) / (total + 1e-300)
+        return np.array([mean, np.sqrt(np.abs(square - mean**2)), total / (weight + 1e-300)])
+
+    reference = calibration.reference
+    *usual, count = moments(reference, ranks)
+    error = np.sqrt(ranks.clip(0, 1) * np.abs(1 - ranks) / calibration.events)
+    moved = moments(reference, ranks + error)[:2] - usual
+    statistics = Z95 * np.hypot(moved, centre[1] / np.sqrt([count, 2 * count]))
+    noisier = np.abs(moments(with_own_noise(reference, _NOISE_ERROR), ranks)[:2] - usual)
+    terms = {"statistics": np.array([statistics] * 2), "fluctuations": np.array([noisier] * 2)}
+    if result := calibration.target.result:
+        # The errors of its normalisation scale every b alike.
+        last = result.classes[-1]
+        for name, sizes in last.band_terms["b_mean"].items():
+            if name.startswith(("cross_section", "anchor", "sigma")):
+                terms[name] = np.multiply.outer(np.abs(sizes) / last.b_mean, centre)
+    return terms
 
 
 def _by_kmeans(calibration: Calibration, count: int) -> Array:
     """The ranks in the data at which K-means on the estimates puts its borders."""
-    reference, (first, last) = calibration.target.reference, calibration.target.covered
-    if len(calibration.reference.values) < count:
+    reference, (first, last) = calibration.reference, calibration.target.covered
+    if len(calibration.ranks.values) < count:
         raise InputError(f"the estimates have too few different values for {count} classes")
-    ends = calibration.reference.value(np.array([0.005, 0.995]))
+    ends = calibration.ranks.value(np.array([0.005, 0.995]))
     starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], ends)[:, None]
     centres = np.sort(kmeans(reference.estimate[:, None], reference.weight, starts)[0][:, 0])
-    return first + (last - first) * calibration.reference.rank((centres[1:] + centres[:-1]) / 2)
+    return first + (last - first) * calibration.ranks.rank((centres[1:] + centres[:-1]) / 2)
 
 
 def _density(calibration: Calibration, member: Array) -> tuple[Array, Array]:
@@ -126,7 +165,7 @@ def _density(calibration: Calibration, member: Array) -> tuple[Array, Array]:
 
     Each event is spread in proportion to the prior, so that its zeros and edges stay sharp.
     """
-    reference, prior = calibration.target.reference, calibration.target.prior
+    reference, prior = calibration.reference, calibration.target.prior
     b, weight = reference.b[member], reference.weight[member] / reference.weight[member].sum()
     grid = np.linspace(*calibration.b_range, POINTS)
     shape = np.ones(POINTS) if prior is None else np.interp(grid, *prior, left=0, right=0)

@@ -14,6 +14,7 @@ from impaqmd.files.columns import EventSource
 from impaqmd.files.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.response.geometry import Distribution
 from impaqmd.recon.response.matching import LEAST, STEPS, matching_weights, step_of
@@ -22,6 +23,12 @@ from impaqmd.recon.result.folder import load_result
 
 _MOST_BEYOND = 0.03
 """The share of the data that may have a b beyond the model's range. By hand."""
+_SAME_MEAN, _OTHER_MEAN = 0.2, 0.75
+"""How far the mean estimate moves [fm] in the same physics, and in other physics that is not
+plainly other. The second was set on 40Ca+40Ca at 120 MeV/u."""
+_ENDS = np.array([0.002, 0.03, 0.15])
+_LOST, _PLAINLY_LOST = 0.05, 0.15
+"""The shares of the reference that data may lack, behind a sharp edge and behind a soft one."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,7 +96,8 @@ def _of_result(result: Findings, label: str, model: Regressor) -> Target:
         # cut on that observable where they keep the same cross-section as the data.
         reference = _matched(model, result.b, result.geometry.prior, label)
         start, end = np.multiply(percentiles, result.normalisation.hundred_percent / 100)
-        low, high = np.square(np.clip(np.divide(model.domain_.b_range, result.b[-1]), 0, 1))
+        below = Distribution(result.b, result.geometry.prior, 1).cumulative
+        low, high = np.interp(model.domain_.b_range, result.b, below / below[-1])
         lost = np.multiply([covered[0], 1 - covered[1]], end - start)
         ends = (np.array([start + lost[0], end - lost[1]]) - low) / (high - low)
         away = reference.parts[:, parts.index(trigger[0])] * (1 if classifier.rising else -1)
@@ -108,6 +116,76 @@ def _of_result(result: Findings, label: str, model: Regressor) -> Target:
         percentiles=percentiles,
         result=result,
     )
+
+
+def missing_part(
+    reference: HeldOut,
+    trend: Array,
+    parts: Array,
+    estimate: Array | None,
+    weight: Array,
+    known: bool,
+) -> str | None:
+    """Which part of the reference the data lack, in words, with `{k}` for the name of feature k.
+
+    Ranks would stretch such a selection over all b.
+
+    Args:
+        reference: The held-out events, weighted to the target.
+        trend: Each feature's correlation with b.
+        parts: The data's features.
+        estimate: The data's, if they are like the training's events.
+        weight: The data's.
+        known: Whether their settings show that their physics is the training's.
+    """
+    telling = np.flatnonzero(np.abs(trend) > 0.7)
+    if estimate is not None:
+        ours = np.average(estimate, weights=weight)
+        theirs = np.average(reference.estimate, weights=reference.weight)
+        chance = 4 * reference.estimate.std() * np.sqrt(weight @ weight) / weight.sum()
+        if abs(ours - theirs) < _SAME_MEAN:
+            return None
+        if (
+            abs(ours - theirs) > chance + (_SAME_MEAN if known else _OTHER_MEAN)
+            and len(telling) > 1
+        ):
+            return (
+                f"its events have a mean b of {ours:.1f} fm, not {theirs:.1f}, as a selection has"
+            )
+    # A pedestal or another response also moves a spectrum's end. But a selection narrows the range
+    # of b, so that the features agree less, and neither of those does.
+    lost, narrowed, signs = [], np.inf, -np.sign(trend[telling])
+    if estimate is None and len(telling) > 1:
+        before = Ridge.among(reference.parts[:, telling] * signs, reference.weight)
+        narrowed = 3 * np.log(
+            Ridge.among(parts[:, telling] * signs, weight).noise_ratios(before, noisier=True)[1]
+        )
+    for k, sign in zip(telling, signs, strict=True):  # Central events come last.
+        data = Ranks.of(sign * parts[:, k], weight)
+        usual = Ranks.of(sign * reference.parts[:, k], reference.weight)
+        if len(data.values) < 3:
+            continue
+        low, high, share = data.value(_ENDS), data.value(1 - _ENDS), np.append(0, usual.through)
+        step = max(np.diff(data.values).min(), 0.03 * (high[1] - low[1]))
+        # Another gain moves the knee, and with it the whole spectrum.
+        knees = np.array([x.value(np.array(0.97)) for x in (data, usual)])
+        scales = sign > 0 and knees.min() > 0 and usual.values[0] >= 0
+        if scales or estimate is not None:
+            scale = knees[1] / knees[0] if scales else 1
+            below = share[np.searchsorted(usual.values, (low - step) * scale)]
+            lost.append(below[1] - _ENDS[1])
+            if _LOST < below[0] < narrowed and _is_cut(low):
+                return f"{{{k}}} stops short of the peripheral events, as after a cut"
+        above = 1 - share[np.searchsorted(usual.values, high[0] + step, "right")]
+        if sign > 0 and _LOST < above < narrowed and _is_cut(high):
+            return f"{{{k}}} stops short of the central events, as after a cut"
+    plain = len(lost) > 1 and _PLAINLY_LOST < np.median(lost) < narrowed
+    return "it lacks the peripheral events" if plain else None
+
+
+def _is_cut(ends: Array) -> bool:
+    """Whether a spectrum with these quantiles at `_ENDS` stops at once, and does not fade out."""
+    return abs(ends[1] - ends[0]) < 0.4 * abs(ends[2] - ends[1])
 
 
 def _covered(b: Array, density: Array, label: str, model: Regressor) -> tuple[float, float]:

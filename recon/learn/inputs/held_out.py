@@ -49,6 +49,12 @@ class HeldOut:
     parts: Array
     """The features' totals, of shape (events, parts)."""
 
+    @classmethod
+    def of(cls, estimate: Array, b: Array, weight: Array, parts: Array) -> "HeldOut":
+        """From events in any order."""
+        order = np.argsort(estimate, kind="stable")
+        return cls(estimate[order], b[order], weight[order], parts[order])
+
     def weighted(self, factor: Array) -> "HeldOut":
         """The same events under another prior, less those that it excludes."""
         kept = factor > 0

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.domain import Domain
+from impaqmd.recon.base.likeness import Comparison
+from impaqmd.recon.base.seen import Seen
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample
 
@@ -15,6 +16,20 @@ if TYPE_CHECKING:
 
 State = dict[str, Any]
 """All that a learner has learned: arrays and text, by name."""
+
+
+CURE = "train through the data's detector, or add --calibrate"
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The ranges of the training events, and where they came from."""
+
+    b_range: tuple[float, float]
+    low: Array
+    """Of each part of the features."""
+    high: Array
+    origin: dict[str, Any]
 
 
 class Trained(BaseEstimator):
@@ -37,6 +52,22 @@ class Trained(BaseEstimator):
     """Some typical events, from which SHAP values start."""
     seconds_: float
     """The processor time that training took."""
+
+    def seen(self) -> Seen:
+        """The held-out events, with the range of all the training's."""
+        held, domain = self.held_out_, self.domain_
+        return Seen(
+            columns=held.parts.T.astype(float),
+            weight=held.weight,
+            low=domain.low.astype(float),
+            high=domain.high.astype(float),
+            origin=domain.origin,
+        )
+
+    def comparison(self) -> Comparison:
+        """A new one, of other events with those that were held out."""
+        held = self.held_out_
+        return Comparison(self.seen(), list(self.features_.parts), held.estimate, held.b)
 
     def complete(self) -> Self:
         """Add what follows from the attributes above.

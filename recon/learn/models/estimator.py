@@ -17,10 +17,11 @@ from impaqmd.files.columns import EventSource
 from impaqmd.files.names import listed
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.domain import Domain, origin_of
+from impaqmd.recon.base.seen import origin_of, other_origin
 from impaqmd.recon.learn.inputs.features import SEVEN, Features, measurable
+from impaqmd.recon.learn.inputs.grid import without_gaps
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
-from impaqmd.recon.learn.inputs.records import State, Trained
+from impaqmd.recon.learn.inputs.records import CURE, Domain, State, Trained
 from impaqmd.recon.learn.show.folder import write_model
 from impaqmd.recon.read.reader import open_events
 
@@ -88,10 +89,13 @@ class Regressor(RegressorMixin, Trained):
         start = time.process_time()
         if source is not None:
             _refuse_leaks(events, features)
+        events = without_gaps(events, random, strict=source is not None)
         training, held = split(events, self.validation, random)
         state, curve = self._learn(training, held, random)
         totals, b_range = features.totals(events.x), (float(events.b.min()), float(events.b.max()))
-        domain = Domain(b_range, totals.min(0), totals.max(0), origin_of(source, len(events.b)))
+        metadata, offered = (source.metadata, source.rows) if source else (None, None)
+        origin = origin_of(metadata, len(events.b), offered)
+        domain = Domain(b_range, totals.min(axis=0), totals.max(axis=0), origin)
         estimate = self._estimate(state, held.x).clip(*domain.b_range)
         if not np.isfinite(estimate).all():
             raise FitError("the training diverged: lower the learning rate")
@@ -119,7 +123,8 @@ class Regressor(RegressorMixin, Trained):
         check_is_fitted(self)
         if self.named_ and (hasattr(X, "iloc") or isinstance(X, str | Path)):
             source = open_events(X)
-            self.domain_.check_origin(source)
+            if difference := other_origin(self.domain_.origin, source.metadata, physics=False):
+                raise InputError(f"the model does not fit {source.label}: {difference}; {CURE}")
             parts = [self.estimate(x) for _, x in self.features_.batches(source)]
         else:
             x = X.to_numpy() if hasattr(X, "iloc") else X

@@ -12,10 +12,9 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
-from impaqmd.recon.learn.inputs.domain import Domain
 from impaqmd.recon.learn.inputs.features import Features
 from impaqmd.recon.learn.inputs.held_out import HeldOut
-from impaqmd.recon.learn.inputs.records import Trained
+from impaqmd.recon.learn.inputs.records import Domain, Trained
 from impaqmd.version import __version__
 
 FORMAT = 1

@@ -57,7 +57,11 @@ def classes_section(classes: Any, shapes: Sequence[Distribution]) -> Section:
     table = [["class", "centrality %", "mean b [fm]", "width [fm]"]]
     for row in classes.to_dict("records"):
         span = "{percentile_from:.1f}-{percentile_to:.1f}".format(**row)
-        table.append([str(row["class"]), span, f"{row['b_mean']:.2f}", f"{row['b_std']:.2f}"])
+        cells = (
+            "{:.2f} [{:.2f}, {:.2f}]".format(*(row[name + end] for end in ("", "_low", "_high")))
+            for name in ("b_mean", "b_std")
+        )
+        table.append([str(row["class"]), span, *cells])
     return Section("Classes", (), table, png(figures.classes(shapes)))
 
 

@@ -1,0 +1,94 @@
+"""Held-out events made to fluctuate as some data do, without knowing the data's b.
+
+Fluctuations show in two ways. Those of each feature alone make the features agree less with each
+other, which `Ridge` measures. Those that all features share, such as a gain that changes from event
+to event, leave them in agreement, but soften the ends of their spectra.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
+from impaqmd.recon.learn.models.estimator import Regressor
+
+_SIZES, _OWN = 0.6 * np.linspace(0, 1, 16) ** 1.5, (0, 0.1, 0.3, 0.6, 1)
+_GOLDEN = (5**0.5 - 1) / 2
+_KNEE, _BODY = np.linspace(0.97, 0.997, 10), np.linspace(0.5, 0.7, 10)
+_USUAL_SOFTENING = 0.15
+"""Other physics alone changes the knee's softness by up to this share."""
+
+
+def with_shared_noise(
+    model: Regressor, reference: HeldOut, falling: Array, parts: Array, weight: Array
+) -> HeldOut:
+    """The `reference`, with noise on its `falling` features, to match the data's `parts`.
+
+    A random gain makes its knee as soft as the data's. Where the data go below zero, a random
+    pedestal does the same for the other end. The share of the noise that is each feature's own
+    makes its features agree as little. Unless an end clearly differs, it is returned itself.
+    """
+    if not len(falling) or parts.shape[1] != model.n_features_in_:
+        return reference
+    data, clean = parts[:, falling], reference.parts[:, falling]
+    normal = np.random.default_rng(0).normal(size=clean.shape)
+    shared = _even_normal(len(clean))[:, None]
+    knees = np.quantile(clean, 0.97, axis=0)
+
+    def noisy(gain: float, pedestal: float, own: float = 0) -> Array:
+        size = np.hypot(gain * clean, pedestal * knees)
+        moved = clean + size * (np.sqrt(own) * normal + np.sqrt(1 - own) * shared)
+        return moved if pedestal else np.maximum(moved, 0.1 * clean)
+
+    def matched(side: int, variant: Callable[[float], Array]) -> float:
+        """The size of noise at which one end is as soft as the data's."""
+        wanted = _softness(side * data, weight)
+        ratios = (
+            np.median(_softness(side * variant(x), reference.weight) / wanted) for x in _SIZES
+        )
+        fewest = min(weight.sum() ** 2 / (weight @ weight), len(clean))
+        if (first := next(ratios)) * (1 + np.hypot(_USUAL_SOFTENING, 6 / np.sqrt(fewest))) > 1:
+            return 0.0
+        return float(np.interp(1, np.maximum.accumulate([first, *ratios]), _SIZES))
+
+    negative = np.median((data < 0).mean(axis=0)) > 0.005
+    pedestal = matched(-1, lambda x: noisy(0, x)) if negative else 0.0
+    gain = matched(1, lambda x: noisy(x, pedestal))
+    if not (gain or pedestal):
+        return reference
+    theirs, x = Ridge.among(data, weight), reference.parts.copy()
+    ridges = (Ridge.among(noisy(gain, pedestal, own), reference.weight) for own in _OWN)
+    ratios = np.maximum.accumulate([ours.noise_ratios(theirs)[1] for ours in ridges])
+    x[:, falling] = noisy(gain, pedestal, np.interp(1, ratios, _OWN))
+    return HeldOut.of(model.estimate(x), reference.b, reference.weight, x)
+
+
+def _softness(columns: Array, weight: Array) -> Array:
+    """How far each spectrum goes on beyond its knee, over the width of its body.
+
+    No gain, pedestal or unit changes it.
+    """
+    found = []
+    for column in columns.T:
+        ranks = Ranks.of(column, weight)
+        end, knee, body = (ranks.value(np.array(x)).mean() for x in (_KNEE, 0.88, _BODY))
+        found.append((end - knee + 1e-12) / (knee - body + 1e-12))
+    return np.array(found)
+
+
+def with_own_noise(reference: HeldOut, factor: Array | float) -> HeldOut:
+    """The `reference`, with noise that widens its estimates at fixed b by a `factor`, if over 1."""
+    groups = np.array_split(np.argsort(reference.b), np.clip(len(reference.b) // 100, 2, 20))
+    off = reference.estimate - reference.b
+    b, width = np.array([(reference.b[group].mean(), off[group].std()) for group in groups]).T
+    size = np.interp(reference.b, b, width) * np.sqrt(np.maximum(np.square(factor) - 1, 0))
+    estimate = reference.estimate + size * _even_normal(len(size))
+    return HeldOut.of(estimate, reference.b, reference.weight, reference.parts)
+
+
+def _even_normal(count: int) -> Array:
+    """Gaussian numbers of which any run has nearly the exact distribution."""
+    return ndtri((np.arange(count) + 0.5) * _GOLDEN % 1)
