@@ -1,0 +1,1 @@
+"""The statistical decay of hot fragments. `chain.py` joins the stages."""

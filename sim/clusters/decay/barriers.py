@@ -1,0 +1,98 @@
+"""The particles that a nucleus can emit, and the cross-sections for it to take them back.
+
+They have the form of Dostrovsky, Fraenkel and Friedlander, Phys. Rev. 116, 683:
+
+    e sigma(e) = pi R^2 c (e - V + beta)  for e > V,    V = k Z_j Z_d e^2 / R_c.
+
+For neutrons V = 0, c = 0.76 + 2.2 A_d^(-1/3) and c beta = 2.12 A_d^(-2/3) - 0.05 MeV. For charged
+particles beta = 0, and k < 1 lowers the barrier by as much as tunnelling does. The radii are those
+of Furihata's generalised evaporation model. Both sets of numbers are taken as Geant4 has them.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.constants import AMU, E2, HBAR
+from impaqmd.jit import formula
+from impaqmd.sim.base.lanes import Lanes, load
+from impaqmd.sim.base.system import Record
+from impaqmd.sim.clusters.decay.nuclides import MAX_A
+from impaqmd.sim.clusters.masses import MAX_Z
+
+_PARTS = [(0, 1), (1, 1), (1, 2), (1, 3), (2, 3), (2, 4), (2, 5), (2, 6)]
+_PARTS += [(3, 5), (3, 6), (3, 7), (3, 8), (4, 7), (4, 8), (4, 9), (4, 10)]
+_PARTS += [(3, 9), (5, 9), (5, 10), (5, 11), (5, 12), (6, 11), (6, 12), (6, 13)]
+_PARTS += [(6, 14), (7, 13), (7, 14), (7, 15), (8, 15), (8, 16), (8, 17), (8, 18)]
+PART_Z, PART_A = (np.array(column) for column in zip(*_PARTS, strict=True))
+"""The particle of each channel."""
+CHANNELS = len(_PARTS)
+"""A whole number of lanes."""
+NEUTRON, PROTON, ALPHA = 0, 1, 5
+"""The channels of these particles."""
+
+_CHARGES = (10, 20, 30, 50, 70)
+_K_PROTON, _K_ALPHA = (0.42, 0.58, 0.68, 0.77, 0.80), (0.68, 0.82, 0.91, 0.97, 0.98)
+_C_PROTON, _C_ALPHA = (0.50, 0.28, 0.20, 0.15, 0.10), (0.10, 0.10, 0.10, 0.08, 0.06)
+
+
+def _by_size(nucleon: Any, light: Any, heavy: Any) -> NDArray[np.float64]:
+    return np.where(PART_A == 1, nucleon, np.where(PART_A <= 4, light, heavy))
+
+
+def _contact(rest: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The sum of the half-density radii [fm]."""
+    d, j = np.cbrt(rest), np.cbrt(PART_A)
+    return 1.12 * (d + j) - 0.86 * (1 / d + 1 / j)
+
+
+def radius(rest: NDArray[np.int64]) -> NDArray[np.float64]:
+    """R [fm] of each channel, for daughters of `rest` nucleons."""
+    d = np.cbrt(rest)
+    return _by_size(1.5 * d, 1.5 * (d + np.cbrt(PART_A)), _contact(rest) + 2.85)
+
+
+def tabulate() -> dict[str, Any]:
+    """The fields of `chain.tables` for the cross-sections, indexed [parent's Z or A, channel]."""
+    charge = (np.arange(MAX_Z + 1)[:, None] - PART_Z).clip(0)
+    k_p, k_alpha, c_p, c_alpha = (
+        np.interp(charge, _CHARGES, values) for values in (_K_PROTON, _K_ALPHA, _C_PROTON, _C_ALPHA)
+    )
+    hydrogen, helium = PART_Z == 1, (PART_Z == 2) & (PART_A <= 4)
+    k = np.select([hydrogen, helium], [k_p + 0.06 * (PART_A - 1), k_alpha + 0.06 * (PART_A - 4)], 1)
+    c = np.select([hydrogen, helium], [1 + c_p / PART_A, 1 + c_alpha * 4 / PART_A], 1)
+
+    a = np.arange(MAX_A + 1)[:, None]
+    rest = (a - PART_A).clip(1)
+    d = np.cbrt(rest)
+    c_neutron = np.where(PART_Z == 0, 0.76 + 2.2 / d, 1.0)
+    area = c_neutron * AMU * PART_A * rest / (PART_A + rest) * radius(rest) ** 2 / (np.pi * HBAR**2)
+    # Each pair counts once, under its lighter part. Two equal masses are met in either order.
+    area *= (1 + np.sign(a - 2 * PART_A)) / 2
+    fields = {
+        "charges": k * PART_Z * charge * E2,
+        "nearness": 1 / _by_size(1.7 * d, 1.7 * d + 1.2, _contact(rest) + 3.75),
+        "attraction": c,
+        "area": area,
+        "beta": np.where(PART_Z == 0, (2.12 / d**2 - 0.05).clip(0) / c_neutron, 0.0),
+    }
+    return {name: value.astype(np.float32) for name, value in fields.items()}
+
+
+@formula
+def height(tables: Record, z: int, a: int, j: int) -> float:
+    """V [MeV] of channel j, for the parent (z, a)."""
+    return np.float64(tables.charges[z, j] * tables.nearness[a, j])
+
+
+@formula
+def heights(tables: Record, z: int, a: int, j: int) -> Lanes:
+    """`height` for the lanes of channels from j on."""
+    return load(tables.charges[z], j) * load(tables.nearness[a], j)
+
+
+@formula
+def areas(tables: Record, z: int, a: int, j: int) -> Lanes:
+    """mu c R^2 / (pi hbar^2) [1/MeV] for the lanes of channels from j on."""
+    return load(tables.attraction[z], j) * load(tables.area[a], j)

@@ -1,0 +1,189 @@
+"""Evaporation of nucleons and of nuclei up to oxygen (Weisskopf and Ewing, Phys. Rev. 57, 472).
+
+A particle j leaves a daughter d with the kinetic energy e = V + x at the rate
+
+    dGamma/dx = g mu e sigma(e) rho_d(X - x) / (pi^2 hbar^2 rho),    e sigma = pi R^2 c (x + beta),
+    X = E* - S - V - delta_d - J^2 / (2 I_touching).
+
+With s = 2 sqrt(a_d X), the integral over x is
+
+    Gamma rho = g mu c R^2 / (pi hbar^2)
+                * {[(2 s^2 - 6 s + 6) e^s + s^2 - 6] / (8 a_d^2) + beta [(s - 1) e^s + 1] / (2 a_d)}.
+
+The inverse cross-sections are those of `barriers.py`. At the barrier the two parts touch and turn
+as one body, with I_touching = I_d + I_j + mu R^2. Each keeps its share of J, and the share of the
+orbit becomes kinetic energy. For a part with excited levels, g is the sum of (2 J + 1) exp(-E / T).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from impaqmd.constants import AMU, HBAR
+from impaqmd.jit import formula, kernel
+from impaqmd.sim.base.elementary import LOG2_E, exp2
+from impaqmd.sim.base.lanes import blocks, load, maximum, minimum, sqrt, store, total
+from impaqmd.sim.base.streams import Stream, uniform
+from impaqmd.sim.base.system import Record
+from impaqmd.sim.clusters.decay import barriers
+from impaqmd.sim.clusters.decay.barriers import CHANNELS, PART_A, PART_Z
+from impaqmd.sim.clusters.decay.nuclides import (
+    CLOSED,
+    LEVEL_DENSITY,
+    MAX_A,
+    Nucleus,
+    Split,
+    inertia,
+    pairing,
+    released,
+)
+from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
+
+_MARGIN = 16
+"""Rows and columns of closed channels before Z = 0 and N = 0 in the table of daughters."""
+_ROW = MAX_N + 1 + _MARGIN
+_SMALLEST_S = 0.3
+"""A channel closes here, under 0.1 MeV from its threshold: below, rounding would rule its width."""
+_TRIES = 64
+
+
+def tabulate() -> dict[str, Any]:
+    """The fields of `chain.tables` for evaporation. Most are indexed [parent's A, channel]."""
+    binding = binding_energies()
+    daughters = np.full((MAX_Z + 1 + _MARGIN, _ROW), -CLOSED, np.float32)
+    daughters[_MARGIN:, _MARGIN:] = binding - pairing()
+    daughters[_MARGIN, _MARGIN + 2 :] = daughters[_MARGIN + 2 :, _MARGIN] = -CLOSED
+    a = np.arange(MAX_A + 1)[:, None]
+    rest = (a - PART_A).clip(1)
+    orbit = AMU * PART_A * rest / (PART_A + rest) * barriers.radius(rest) ** 2 / HBAR**2
+    spins = np.where(PART_A > 4, inertia(PART_A), 0.0)
+    single = {
+        "part_binding": binding[PART_Z, PART_A - PART_Z],
+        "part_inertia": spins,
+        "orbit_inertia": orbit,
+        "turning": 0.5 / (inertia(rest) + spins + orbit),
+        "daughter_a": LEVEL_DENSITY * rest,
+        "part_states": np.array(
+            [
+                2,
+                2,
+                3,
+                2,
+                2,
+                1,
+                4,
+                1,
+                4,
+                3,
+                6,
+                5,
+                6,
+                1,
+                4,
+                1,
+                4,
+                4,
+                7,
+                4,
+                3,
+                4,
+                1,
+                2,
+                1,
+                2,
+                3,
+                2,
+                2,
+                1,
+                6,
+                1,
+            ]
+        ),
+    }
+    return {name: value.astype(np.float32) for name, value in single.items()} | {
+        "daughters": daughters.ravel(),
+        "offset": _MARGIN * (_ROW + 1) - PART_Z * _ROW - (PART_A - PART_Z),
+    }
+
+
+@kernel
+def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> float:
+    """Fill `work.width` [MeV] and `work.heat`, which is X, and return the sum of the widths.
+
+    `entropy` is the parent's 2 sqrt(a U).
+    """
+    z, a = parent.z, parent.a
+    place = z * _ROW + a - z
+    for j in range(CHANNELS):
+        work.heat[j] = tables.daughters[np.uint64(place + tables.offset[j])]
+    energy = parent.excitation - tables.binding[z, a - z]
+    one = math.exp(-min(entropy, 50.0))
+    summed = 0.0
+    for j in blocks(0, CHANNELS):
+        heat = load(work.heat, j) + energy + load(tables.part_binding, j)
+        heat -= barriers.heights(tables, z, a, j) + load(tables.turning[a], j) * parent.spin**2
+        store(work.heat, j, heat)
+        a_d = load(tables.daughter_a[a], j)
+        s = 2.0 * sqrt(a_d * maximum(heat, 0.0))
+        growth = exp2(minimum((s - entropy) * LOG2_E, 80.0))
+        rising = ((2.0 * s - 6.0) * s + 6.0) * growth + (s * s - 6.0) * one
+        flat = ((s - 1.0) * growth + one) * load(tables.beta[a], j)
+        width = (rising + 4.0 * a_d * flat) / (8.0 * a_d * a_d) * barriers.areas(tables, z, a, j)
+        is_open = minimum(maximum((s - _SMALLEST_S) * 1e6, 0.0), 1.0)
+        width = maximum(width, 0.0) * is_open * load(tables.part_states, j)
+        store(work.width, j, width)
+        summed += total(width)
+    return summed
+
+
+@kernel
+def pick(weights: Any, size: int, target: float) -> tuple[int, float]:
+    """The entry in which the running sum passes `target`, and what is left of `target` there.
+
+    It is never an entry of weight zero, unless all are.
+    """
+    last = 0
+    for k in range(size):
+        if weights[k] > 0:
+            last = k
+            if target < weights[k]:
+                break
+            target -= weights[k]
+    return last, target
+
+
+@formula
+def _above_barrier(stream: Stream, heat: float, a_d: float, beta: float) -> float:
+    """Draw x from (x + beta) exp(2 sqrt(a_d (X - x))), by rejection."""
+    s = 2 * math.sqrt(a_d * heat)
+    temperature = 2 * heat / s
+    for _ in range(_TRIES):
+        u, v = 1 - uniform(stream), 1 - uniform(stream)
+        if s > 3:  # from the tangent to the exponent: (x + beta) exp(-x / T)
+            linear = uniform(stream) * (temperature + beta) < temperature
+            x = -temperature * math.log(u * v if linear else u)
+            bound = s - x / temperature
+        else:  # from x + beta alone
+            linear = uniform(stream) * (0.5 * heat + beta) < 0.5 * heat
+            x, bound = heat * (max(u, v) if linear else u), s
+        if x < heat:
+            loss = bound - 2 * math.sqrt(a_d * (heat - x))
+            chance = uniform(stream)
+            if chance < 1 - loss or chance < math.exp(-loss):
+                return x
+    return 0.5 * heat
+
+
+@kernel
+def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: float) -> Split:
+    """Emit a particle. `target` is drawn evenly from zero to what `widths` has just returned."""
+    j, _ = pick(work.width, CHANNELS, target)
+    z, a, heat = PART_Z[j], PART_A[j], np.float64(work.heat[j])
+    a_d, beta = np.float64(tables.daughter_a[parent.a, j]), np.float64(tables.beta[parent.a, j])
+    x = _above_barrier(stream, heat, a_d, max(beta, 0.0))
+    omega = 2 * tables.turning[parent.a, j] * parent.spin
+    kinetic = barriers.height(tables, parent.z, parent.a, j) + x
+    kinetic += 0.5 * tables.orbit_inertia[parent.a, j] * omega**2
+    kinetic = min(kinetic, released(tables, parent, z, a))
+    return Split(Nucleus(z, a, 0.0, 0.0), kinetic, omega * tables.inertia[parent.a - a])

@@ -1,0 +1,120 @@
+"""What every stage of the decay knows of a nucleus: its thresholds, level density and rotation.
+
+The level density is a back-shifted Fermi gas that rotates as a rigid sphere:
+
+    rho ~ exp(2 sqrt(a U)),    U = E* - delta - J^2 / (2 I),    I = (2/5) m A R^2,
+
+with R = 1.2 A^(1/3) fm, and delta = 12 MeV / sqrt(A) for each of Z and N that is even.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.constants import AMU, HBAR
+from impaqmd.jit import formula
+from impaqmd.sim.base.system import Record
+from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies, chart, measured_binding
+
+MAX_A = MAX_Z + MAX_N
+LEVEL_DENSITY = 1 / 10
+"""The level density parameter a for each nucleon [1/MeV]."""
+PAIRING = 12.0
+"""The pairing gap times sqrt(A) [MeV]."""
+CLOSED = 1e6
+"""An energy that no nucleus has [MeV]: the threshold of a channel that does not exist."""
+
+STAYS, FISSIONS = 0, -1
+"""Two fates of a ground state. Any other is the particle that it must shed, as 8 Z + A."""
+_LAST_ACTINIDE = 103
+
+
+class Nucleus(NamedTuple):
+    """A hot nucleus, with its excitation [MeV] and spin [hbar]."""
+
+    z: int
+    a: int
+    excitation: float
+    spin: float
+
+
+class Split(NamedTuple):
+    """A decay in two: the `part` that leaves, the `kinetic` energy of the two, the rest's `spin`.
+
+    The rest keeps whatever energy is left. A part without nucleons means that nothing leaves.
+    """
+
+    part: Nucleus
+    kinetic: float
+    spin: float
+
+
+@formula
+def no_split() -> Split:
+    """What a stage returns where none of its channels is open."""
+    return Split(Nucleus(0, 0, 0.0, 0.0), 0.0, 0.0)
+
+
+@formula
+def released(tables: Record, parent: Nucleus, z: int, a: int) -> float:
+    """E* - S [MeV]: the energy that is free when (z, a) and the rest are in their ground states."""
+    binding, n = tables.binding, parent.a - parent.z
+    parts = binding[z, a - z] + binding[parent.z - z, n - (a - z)]
+    return parent.excitation + (parts - binding[parent.z, n])
+
+
+@formula
+def rotation(tables: Record, nucleus: Nucleus) -> float:
+    """The rotational energy [MeV]."""
+    return nucleus.spin**2 / (2 * tables.inertia[nucleus.a])
+
+
+def inertia(a: Any) -> Any:
+    """The moment of inertia of a rigid sphere [hbar^2/MeV]."""
+    return 0.4 * AMU * 1.2**2 * a ** (5 / 3) / HBAR**2
+
+
+def pairing() -> NDArray[np.float64]:
+    """The back-shift delta [MeV], indexed [Z, N]."""
+    z, n = chart()
+    return (PAIRING / np.sqrt(np.arange(MAX_A + 1).clip(1)))[z + n] * (2 - z % 2 - n % 2)
+
+
+def separation(z: int, a: int) -> NDArray[np.float64]:
+    """The energy [MeV] that it costs to take (z, a) from each nucleus, indexed [Z, N]."""
+    binding, n = binding_energies(), a - z
+    cost = np.full_like(binding, CLOSED)
+    cost[z:, n:] = binding[z:, n:] - binding[: MAX_Z + 1 - z, : MAX_N + 1 - n] - binding[z, n]
+    cost[z, n] = CLOSED
+    return cost
+
+
+def tabulate() -> dict[str, Any]:
+    """The fields of `chain.tables` that all stages share."""
+    z, n = chart()
+    known = np.isfinite(measured_binding())
+    # A nucleus outside the mass table sheds the kind of nucleon of which it has too many.
+    rich = (n > known.argmax(axis=1)[:, None]) | (z == 0)
+    fate = np.where(rich, 1, 9).astype(np.int8)
+    fate[_LAST_ACTINIDE + 1 :] = FISSIONS
+    fate[known] = STAYS
+    threshold = np.full(known.shape, CLOSED)
+    # Later entries win: one nucleon leaves if it can, and otherwise two leave together.
+    for part_z, part_a in ((1, 3), (1, 2), (2, 4), (2, 2), (0, 2), (1, 1), (0, 1)):
+        cost = separation(part_z, part_a)
+        threshold = np.minimum(threshold, cost)
+        unbound = known & (cost < 0)
+        if part_a > 2:  # from tellurium up, the barrier holds an alpha particle for long
+            unbound &= z < 50
+        fate[unbound] = 8 * part_z + part_a
+    a = np.arange(MAX_A + 1.0)
+    return {
+        "binding": binding_energies(),
+        "fate": fate,
+        # A nucleus with no more excitation than this can only emit photons.
+        "threshold": np.where(fate == STAYS, threshold.clip(0), -CLOSED).astype(np.float32),
+        "pairing": pairing().astype(np.float32),
+        "inertia": inertia(a.clip(1)),
+        "cube_root": np.cbrt(a),
+    }

@@ -1,0 +1,97 @@
+"""Ground-state masses of every group of protons and neutrons that a collision can make.
+
+Measured binding energies are those of AME2020, by `periodictable`. The others follow a liquid drop,
+
+    B = 15.6108 A - 17.7444 A^(2/3) - 0.6990 Z (Z - 1) / A^(1/3)
+        - (27.0297 - 22.7028 A^(-1/3)) (N - Z)^2 / A + 11.3669 d / sqrt(A)    [MeV],
+
+with d = 1, 0, -1 for even-even, odd and odd-odd nuclei. It was fitted to the measured masses with
+A >= 16 and Z <= 100, and misses them by 2.8 MeV (rms). It is shifted to meet each element's nearest
+measured isotope, so that separation energies do not jump at the edge of the table.
+
+Far beyond the drip lines a drop would cost more than a smaller nucleus with loose nucleons around
+it. So an added neutron never lowers B there, and an added proton lowers it by no more than its
+Coulomb energy at the surface. Groups of only neutrons or only protons have B = 0.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.constants import AMU, E2
+from impaqmd.jit import formula
+
+MAX_Z, MAX_N = 200, 300
+"""The largest numbers of protons and of neutrons in a nucleus."""
+HYDROGEN, NEUTRON = 1.0078250319 * AMU, 1.0086649159 * AMU
+"""The masses of the hydrogen atom and of the neutron [MeV]."""
+
+
+def chart() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Z as a column and N as a row, which broadcast to the shape of every table here."""
+    return np.arange(MAX_Z + 1)[:, None], np.arange(MAX_N + 1)[None, :]
+
+
+@cache
+def measured_binding() -> NDArray[np.float64]:
+    """B [MeV], indexed [Z, N]; NaN where it has not been measured."""
+    from periodictable import elements  # 20 ms that `--help` need not wait
+
+    known = [(e.number, a, e[a].mass) for e in elements if e.number > 0 for a in e.isotopes]
+    z, a, mass = map(np.array, zip(*known, strict=True))
+    table = np.full((MAX_Z + 1, MAX_N + 1), np.nan)
+    table[z, a - z] = (z * elements.H[1].mass + (a - z) * elements.n.mass - mass) * AMU
+    table[0, 1] = 0.0
+    table.flags.writeable = False
+    return table
+
+
+@cache
+def liquid_drop() -> NDArray[np.float64]:
+    """The drop's B [MeV], indexed [Z, N], before any shift."""
+    z, n = chart()
+    a = np.arange(MAX_Z + MAX_N + 1.0).clip(1)
+    root = np.cbrt(a)
+    table = (15.6108 * a - 17.7444 * root**2)[z + n]
+    table -= (0.6990 / root)[z + n] * (z * (z - 1))
+    table -= ((27.0297 - 22.7028 / root) / a)[z + n] * (n - z) ** 2
+    table += (11.3669 / np.sqrt(a))[z + n] * (1 - z % 2 - n % 2)
+    table.flags.writeable = False
+    return table
+
+
+@cache
+def binding_energies() -> NDArray[np.float64]:
+    """B [MeV], indexed [Z, N], for every Z up to `MAX_Z` and N up to `MAX_N`."""
+    measured, drop = measured_binding(), liquid_drop()
+    known = np.isfinite(measured)
+    z, n = chart()
+    table = drop.copy()
+    for element in range(1, MAX_Z + 1):
+        isotopes = np.flatnonzero(known[element])
+        if len(isotopes):  # elements past the last measured one keep its shift
+            shift = np.interp(n[0], isotopes, (measured[element] - drop[element])[isotopes])
+        table[element] += shift
+    known[0] = known[:, 0] = True
+    table[0] = table[:, 0] = 0.0
+
+    # A running maximum starts afresh at each measured nucleus, which keeps its own mass.
+    surface = E2 * (z - 1) / (1.2 * (np.cbrt(np.arange(MAX_Z + MAX_N + 1.0)) + 1))[z + n]
+    for row in range(1, MAX_Z + 1):
+        floor = table[row - 1] - surface[row]
+        poor = slice(0, known[row, 1:].argmax() + 1 if known[row, 1:].any() else row)
+        table[row, poor] = np.maximum(table[row, poor], floor[poor])
+        table[row, 0] = 0.0
+        isotopes = np.flatnonzero(known[row])
+        rich = table[row, isotopes[-1] if len(isotopes) > 1 else row :]
+        np.maximum.accumulate(rich, out=rich)
+    table = np.where(np.isfinite(measured), measured, table)
+    table.flags.writeable = False
+    return table
+
+
+@formula
+def ground_mass(binding: NDArray[np.float64], z: int, a: int) -> float:
+    """The mass of the atom [MeV], where `binding` is `binding_energies()`."""
+    return z * HYDROGEN + (a - z) * NEUTRON - binding[z, a - z]
