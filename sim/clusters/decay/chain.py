@@ -8,31 +8,45 @@ Every split conserves energy and momentum relativistically. Photons take energy 
 """
 
 import math
+from contextlib import suppress
 from functools import cache
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.jit import entry, formula, kernel
+from impaqmd.fingerprint import fingerprint, recall, remember
+from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import boost, isotropic, total_energy, two_body_momentum
 from impaqmd.sim.base.lanes import Triple, get, put
 from impaqmd.sim.base.streams import Purpose, Stream, start, uniform
 from impaqmd.sim.base.system import Record, record
-from impaqmd.sim.clusters.decay import barriers, evaporation, nuclides, threshold
-from impaqmd.sim.clusters.decay.barriers import CHANNELS
+from impaqmd.sim.clusters.decay import (
+    barriers,
+    breakup,
+    evaporation,
+    fission,
+    freezeout,
+    multifragmentation,
+    nuclides,
+    stack,
+    threshold,
+)
 from impaqmd.sim.clusters.decay.nuclides import (
+    FISSIONS,
     LEVEL_DENSITY,
-    MAX_A,
+    RADIATES,
     STAYS,
     Nucleus,
     Split,
+    mass_of,
     no_split,
     released,
     rotation,
 )
-from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, ground_mass
+from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 
 
 class Products(NamedTuple):
@@ -57,55 +71,80 @@ class Decays(NamedTuple):
 @cache
 def tables() -> Record:
     """All that the decay looks up. The field `binding` is `masses.binding_energies()`."""
-    stages = (nuclides, barriers, evaporation)
-    return record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
+    from periodictable import __version__ as masses_version
+
+    name = f"decay-{fingerprint(__name__)}-{masses_version}.npy"
+    if stored := recall(name):
+        return np.load(BytesIO(stored), max_header_size=1 << 16)[0]
+    stages = (nuclides, barriers, evaporation, fission, breakup, multifragmentation)
+    made = record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
+    np.save(content := BytesIO(), made.base, allow_pickle=False)
+    with suppress(OSError):
+        remember(name, content.getvalue())
+    return made
 
 
 def workspace() -> Record:
     """The stack and the scratch space of one thread."""
-    return record(
-        z=np.zeros(MAX_A, np.int64),
-        a=np.zeros(MAX_A, np.int64),
-        excitation=np.zeros(MAX_A),
-        spin=np.zeros(MAX_A),
-        momentum=np.zeros((3, MAX_A)),
-        width=np.zeros(CHANNELS, np.float32),
-        heat=np.zeros(CHANNELS, np.float32),
-    )
+    stages = (stack, evaporation, breakup, multifragmentation, freezeout)
+    return record(**{name: x for stage in stages for name, x in stage.scratch().items()})
 
 
-@formula
-def _push(work: Record, top: int, nucleus: Nucleus, momentum: Triple) -> None:
-    work.z[top], work.a[top], work.excitation[top], work.spin[top] = nucleus
-    put(work.momentum, top, momentum)
-
-
-@formula
-def _mass(tables: Record, nucleus: Nucleus) -> float:
-    return ground_mass(tables.binding, nucleus.z, nucleus.a) + nucleus.excitation
-
-
-@formula
-def _choose(tables: Record, work: Record, stream: Stream, nucleus: Nucleus) -> Split:
-    """The next split of a nucleus that is above its threshold."""
-    z, a, excitation, spin = nucleus
-    # No state lies under the yrast line.
-    spin = min(spin, math.sqrt(2 * tables.inertia[a] * max(excitation, 0.0)))
-    parent = Nucleus(z, a, excitation, spin)
-    heat = excitation - rotation(tables, parent) - tables.pairing[z, a - z]
+@kernel
+def _choose(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Split:
+    """The next split in two of a nucleus that is above its threshold, if it has one."""
+    z, a = parent.z, parent.a
+    heat = parent.excitation - rotation(tables, parent) - tables.pairing[z, a - z]
     entropy = 2 * math.sqrt(LEVEL_DENSITY * a * max(heat, 0.0))
-    split = no_split()
-    if 0 < z < a:
-        width = evaporation.widths(tables, work, parent, entropy)
-        if width > 0:
-            return evaporation.emit(tables, work, stream, parent, width * uniform(stream))
-        split = threshold.tunnel(tables, stream, parent, entropy)
     fate = np.int64(tables.fate[z, a - z])
+    if a > breakup.HEAVIEST and 0 < z < a:
+        emitting = evaporation.widths(tables, work, parent, entropy)
+        dividing = fission.width(tables, parent, entropy)
+        target = (emitting + dividing) * uniform(stream)
+        if target < emitting:
+            return evaporation.emit(tables, work, stream, parent, target)
+        if dividing > 0 or fate == FISSIONS:
+            return fission.divide(tables, stream, parent)
+    split = threshold.tunnel(tables, stream, parent, entropy) if 0 < z < a else no_split()
     if split.part.a == 0 and fate != STAYS:
-        return threshold.shed(
-            tables, stream, parent, fate if fate > 0 else (9 if 2.6 * z > a else 1)
-        )
+        return threshold.shed(tables, stream, parent, fate)
     return split
+
+
+@kernel
+def _step(
+    tables: Record, work: Record, stream: Stream, parent: Nucleus, p: Triple, row: int, fresh: bool
+) -> int:
+    """Put the parts of one decay on the stack from `row` on, and return the next free row.
+
+    Only a `fresh` nucleus, the first of its chain, can multifragment.
+    """
+    z, a, excitation, spin = parent
+    # No state lies under the yrast line. The levels of a light nucleus are summed over spin.
+    if a <= breakup.HEAVIEST:
+        spin = 0.0
+    elif rotation(tables, parent) > excitation:
+        spin = math.sqrt(2 * tables.inertia[a] * max(excitation, 0.0))
+    parent, mass = Nucleus(z, a, excitation, spin), mass_of(tables, parent)
+    end, kinetic = row, 0.0
+    if a <= breakup.HEAVIEST:
+        end, kinetic = breakup.break_up(tables, work, stream, parent, row)
+    elif fresh:
+        end, kinetic = multifragmentation.fragment(tables, work, stream, parent)
+    if end > row:
+        stack.launch(work, row, end, kinetic, mass, p)
+        return end
+    part, kinetic, spin = _choose(tables, work, stream, parent)
+    if part.a == 0:
+        return row
+    left = released(tables, parent, part.z, part.a) - part.excitation - kinetic
+    rest_mass = stack.place(tables, work, row, Nucleus(z - part.z, a - part.a, left, spin))
+    part_mass = stack.place(tables, work, row + 1, part)
+    q = isotropic(stream) * two_body_momentum(kinetic, part_mass, rest_mass)
+    q = boost(q, part_mass, p, mass)
+    put(work.momentum, row, p - q)
+    put(work.momentum, row + 1, q)
+    return row + 2
 
 
 @kernel
@@ -127,32 +166,27 @@ def decay(
     the energy that photons took in the frame where the nucleus has `momentum` [MeV/c]. That energy
     is negative where a nucleus outside the mass table was too cold to leave it unaided.
     """
-    _push(work, 0, Nucleus(np.int64(z), np.int64(a), float(excitation), float(spin)), momentum)
-    top, photons = 1, 0.0
-    while top > 0:
-        top -= 1
-        parent = Nucleus(work.z[top], work.a[top], work.excitation[top], work.spin[top])
-        p, mass = get(work.momentum, top), _mass(tables, parent)
-        split = no_split()
-        if parent.excitation > tables.threshold[parent.z, parent.a - parent.z]:
-            split = _choose(tables, work, stream, parent)
-        part = split.part
-        if part.a == 0:
+    top, photons = np.int64(0), 0.0
+    parent, p = (
+        Nucleus(np.int64(z), np.int64(a), float(excitation), max(float(spin), 0.0)),
+        momentum,
+    )
+    while True:
+        end = top
+        limit = tables.threshold[parent.z, parent.a - parent.z]
+        if parent.excitation > limit and parent.spin != RADIATES:
+            end = _step(tables, work, stream, parent, p, top, parent.a == a)
+        if end == top:
             out.z[n], out.a[n] = parent.z, parent.a
             put(out.momentum, n, p)
             n += 1
             if parent.excitation != 0:
+                mass = mass_of(tables, parent)
                 photons += total_energy(mass, p) - total_energy(mass - parent.excitation, p)
-            continue
-        left = released(tables, parent, part.z, part.a) - part.excitation - split.kinetic
-        rest = Nucleus(parent.z - part.z, parent.a - part.a, left, split.spin)
-        part_mass = _mass(tables, part)
-        q = isotropic(stream) * two_body_momentum(split.kinetic, part_mass, _mass(tables, rest))
-        q = boost(q, part_mass, p, mass)
-        _push(work, top, rest, p - q)
-        _push(work, top + 1, part, q)
-        top += 2
-    return n, photons
+        if end == 0:
+            return n, photons
+        top = end - 1
+        parent, p = stack.waiting(work, top), get(work.momentum, top)
 
 
 @entry

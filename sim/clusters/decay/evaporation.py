@@ -11,7 +11,7 @@ With s = 2 sqrt(a_d X), the integral over x is
                 * {[(2 s^2 - 6 s + 6) e^s + s^2 - 6] / (8 a_d^2) + beta [(s - 1) e^s + 1] / (2 a_d)}.
 
 The inverse cross-sections are those of `barriers.py`. At the barrier the two parts touch and turn
-as one body, with I_touching = I_d + I_j + mu R^2. Each keeps its share of J, and the share of the
+as one body, with I_touching = I_d + mu R^2. The daughter keeps its share of J, and the share of the
 orbit becomes kinetic energy. For a part with excited levels, g is the sum of (2 J + 1) exp(-E / T).
 """
 
@@ -28,14 +28,17 @@ from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay import barriers
 from impaqmd.sim.clusters.decay.barriers import CHANNELS, PART_A, PART_Z
+from impaqmd.sim.clusters.decay.levels import LEVELS
 from impaqmd.sim.clusters.decay.nuclides import (
     CLOSED,
     LEVEL_DENSITY,
     MAX_A,
+    RADIATES,
     Nucleus,
     Split,
     inertia,
     pairing,
+    pick,
     released,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
@@ -46,6 +49,8 @@ _ROW = MAX_N + 1 + _MARGIN
 _SMALLEST_S = 0.3
 """A channel closes here, under 0.1 MeV from its threshold: below, rounding would rule its width."""
 _TRIES = 64
+_TEMPERATURES, _TEMPERATURE_STEP = 64, 0.125
+"""The number and the width [MeV] of the bins of T in which the parts' levels are summed."""
 
 
 def tabulate() -> dict[str, Any]:
@@ -57,54 +62,30 @@ def tabulate() -> dict[str, Any]:
     a = np.arange(MAX_A + 1)[:, None]
     rest = (a - PART_A).clip(1)
     orbit = AMU * PART_A * rest / (PART_A + rest) * barriers.radius(rest) ** 2 / HBAR**2
-    spins = np.where(PART_A > 4, inertia(PART_A), 0.0)
+    levels = np.zeros((CHANNELS, max(map(len, LEVELS.values())), 2))
+    for j, nuclide in enumerate(zip(PART_Z, PART_A, strict=True)):
+        levels[j, : len(LEVELS[nuclide])] = LEVELS[nuclide]
+    temperature = (np.arange(_TEMPERATURES) + 0.5)[:, None, None] * _TEMPERATURE_STEP
+    population = levels[..., 1] * np.exp(-levels[..., 0] / temperature)
     single = {
         "part_binding": binding[PART_Z, PART_A - PART_Z],
-        "part_inertia": spins,
         "orbit_inertia": orbit,
-        "turning": 0.5 / (inertia(rest) + spins + orbit),
+        "turning": 0.5 / (inertia(rest) + orbit),
         "daughter_a": LEVEL_DENSITY * rest,
-        "part_states": np.array(
-            [
-                2,
-                2,
-                3,
-                2,
-                2,
-                1,
-                4,
-                1,
-                4,
-                3,
-                6,
-                5,
-                6,
-                1,
-                4,
-                1,
-                4,
-                4,
-                7,
-                4,
-                3,
-                4,
-                1,
-                2,
-                1,
-                2,
-                3,
-                2,
-                2,
-                1,
-                6,
-                1,
-            ]
-        ),
+        "part_level": levels[..., 0],
+        "part_population": population,
+        "part_states": population.sum(axis=2),
     }
     return {name: value.astype(np.float32) for name, value in single.items()} | {
         "daughters": daughters.ravel(),
         "offset": _MARGIN * (_ROW + 1) - PART_Z * _ROW - (PART_A - PART_Z),
     }
+
+
+def scratch() -> dict[str, Any]:
+    """The fields of `chain.workspace` for evaporation."""
+    lanes = {name: np.zeros(CHANNELS, np.float32) for name in ("width", "heat")}
+    return lanes | {"temperature_bin": np.int64(0)}
 
 
 @kernel
@@ -120,6 +101,9 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
     energy = parent.excitation - tables.binding[z, a - z]
     one = math.exp(-min(entropy, 50.0))
     summed = 0.0
+    temperature = entropy / (2 * LEVEL_DENSITY * a)
+    work.temperature_bin = int(min(temperature / _TEMPERATURE_STEP, _TEMPERATURES - 1))
+    states = tables.part_states[work.temperature_bin]
     for j in blocks(0, CHANNELS):
         heat = load(work.heat, j) + energy + load(tables.part_binding, j)
         heat -= barriers.heights(tables, z, a, j) + load(tables.turning[a], j) * parent.spin**2
@@ -131,26 +115,10 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
         flat = ((s - 1.0) * growth + one) * load(tables.beta[a], j)
         width = (rising + 4.0 * a_d * flat) / (8.0 * a_d * a_d) * barriers.areas(tables, z, a, j)
         is_open = minimum(maximum((s - _SMALLEST_S) * 1e6, 0.0), 1.0)
-        width = maximum(width, 0.0) * is_open * load(tables.part_states, j)
+        width = maximum(width, 0.0) * is_open * load(states, j)
         store(work.width, j, width)
         summed += total(width)
     return summed
-
-
-@kernel
-def pick(weights: Any, size: int, target: float) -> tuple[int, float]:
-    """The entry in which the running sum passes `target`, and what is left of `target` there.
-
-    It is never an entry of weight zero, unless all are.
-    """
-    last = 0
-    for k in range(size):
-        if weights[k] > 0:
-            last = k
-            if target < weights[k]:
-                break
-            target -= weights[k]
-    return last, target
 
 
 @formula
@@ -181,9 +149,16 @@ def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: 
     j, _ = pick(work.width, CHANNELS, target)
     z, a, heat = PART_Z[j], PART_A[j], np.float64(work.heat[j])
     a_d, beta = np.float64(tables.daughter_a[parent.a, j]), np.float64(tables.beta[parent.a, j])
-    x = _above_barrier(stream, heat, a_d, max(beta, 0.0))
+    level = 0.0
+    if a > 4:
+        population = tables.part_population[work.temperature_bin, j]
+        target = uniform(stream) * tables.part_states[work.temperature_bin, j]
+        level = np.float64(tables.part_level[j, pick(population, len(population), target)[0]])
+        level = level if level < heat else 0.0
+    x = _above_barrier(stream, heat - level, a_d, max(beta, 0.0))
     omega = 2 * tables.turning[parent.a, j] * parent.spin
     kinetic = barriers.height(tables, parent.z, parent.a, j) + x
     kinetic += 0.5 * tables.orbit_inertia[parent.a, j] * omega**2
-    kinetic = min(kinetic, released(tables, parent, z, a))
-    return Split(Nucleus(z, a, 0.0, 0.0), kinetic, omega * tables.inertia[parent.a - a])
+    kinetic = min(kinetic, max(released(tables, parent, z, a) - level, 0.0))
+    part = Nucleus(z, a, level, RADIATES if level > 0 else 0.0)
+    return Split(part, kinetic, omega * tables.inertia[parent.a - a])

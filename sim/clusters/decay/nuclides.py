@@ -13,9 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, HBAR
-from impaqmd.jit import formula
+from impaqmd.jit import formula, kernel
 from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies, chart, measured_binding
+from impaqmd.sim.clusters.masses import (
+    MAX_N,
+    MAX_Z,
+    binding_energies,
+    chart,
+    ground_mass,
+    measured_binding,
+)
 
 MAX_A = MAX_Z + MAX_N
 LEVEL_DENSITY = 1 / 10
@@ -28,6 +35,8 @@ CLOSED = 1e6
 STAYS, FISSIONS = 0, -1
 """Two fates of a ground state. Any other is the particle that it must shed, as 8 Z + A."""
 _LAST_ACTINIDE = 103
+RADIATES = -1.0
+"""In place of a spin: the nucleus is in a known level that ends in photons."""
 
 
 class Nucleus(NamedTuple):
@@ -65,6 +74,28 @@ def released(tables: Record, parent: Nucleus, z: int, a: int) -> float:
 
 
 @formula
+def mass_of(tables: Record, nucleus: Nucleus) -> float:
+    """In MeV, with the excitation."""
+    return ground_mass(tables.binding, nucleus.z, nucleus.a) + nucleus.excitation
+
+
+@kernel
+def pick(weights: NDArray[np.float32], size: int, target: float) -> tuple[int, float]:
+    """The entry in which the running sum passes `target`, and what is left of `target` there.
+
+    It is never an entry of weight zero, unless all are.
+    """
+    last = 0
+    for k in range(size):
+        if weights[k] > 0:
+            last = k
+            if target < weights[k]:
+                break
+            target -= weights[k]
+    return last, target
+
+
+@formula
 def rotation(tables: Record, nucleus: Nucleus) -> float:
     """The rotational energy [MeV]."""
     return nucleus.spin**2 / (2 * tables.inertia[nucleus.a])
@@ -97,7 +128,7 @@ def tabulate() -> dict[str, Any]:
     # A nucleus outside the mass table sheds the kind of nucleon of which it has too many.
     rich = (n > known.argmax(axis=1)[:, None]) | (z == 0)
     fate = np.where(rich, 1, 9).astype(np.int8)
-    fate[_LAST_ACTINIDE + 1 :] = FISSIONS
+    fate[_LAST_ACTINIDE + 1 :, 1:] = FISSIONS
     fate[known] = STAYS
     threshold = np.full(known.shape, CLOSED)
     # Later entries win: one nucleon leaves if it can, and otherwise two leave together.

@@ -27,17 +27,15 @@ from impaqmd.sim.clusters.decay.nuclides import (
     rotation,
 )
 
-PHOTON_WIDTH = 3e-7
+PHOTON_WIDTH = 1e-7
 """A typical radiative width near the particle threshold [MeV]."""
-_WIDEST_SPACING = 1.0
-"""In MeV. Bethe's formula fails for the first few levels."""
 
 
 @formula
 def _penetrability(tables: Record, parent: Nucleus, z: int, a: int, energy: float) -> float:
-    """Gamow's P, with the barrier at 1.4 (A_d^(1/3) + A_j^(1/3)) fm."""
+    """Gamow's P, with the barrier at 1.5 (A_d^(1/3) + A_j^(1/3)) fm."""
     rest, charges = parent.a - a, z * (parent.z - z) * E2
-    barrier = charges / (1.4 * (tables.cube_root[rest] + tables.cube_root[a]))
+    barrier = charges / (1.5 * (tables.cube_root[rest] + tables.cube_root[a]))
     if energy >= barrier:
         return 1.0
     y = energy / barrier
@@ -48,10 +46,10 @@ def _penetrability(tables: Record, parent: Nucleus, z: int, a: int, energy: floa
 @formula
 def _spacing(tables: Record, a: int, entropy: float) -> float:
     """D [MeV] of the levels of spin 1/2 and one parity, where `entropy` is 2 sqrt(a U)."""
-    s = max(entropy, 4.0)
+    s = max(entropy, 4.0)  # the formula fails for the first few levels
     temperature = s / (2 * LEVEL_DENSITY * a)
     variance = tables.inertia[a] * temperature  # of the spin's projection
-    return min(12 * temperature * (s * variance) * math.sqrt(s * variance) * math.exp(-s), 1.0)
+    return 12 * temperature * (s * variance) * math.sqrt(s * variance) * math.exp(-s)
 
 
 @kernel

@@ -1,0 +1,118 @@
+"""The flight of fragments from the volume in which they formed.
+
+They start as spheres of radius r0 A^(1/3), at random places in a sphere of 1 + kappa times the
+nucleus's volume, and apart from each other where there is room. They move thermally and turn
+together about a random axis. Then they follow their Coulomb forces,
+
+    dp_i/dt = sum_j Z_i Z_j e^2 (r_i - r_j) / |r_i - r_j|^3,
+
+by a leapfrog whose steps grow as the forces fall, to 3000 fm/c.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from impaqmd.constants import E2, HBAR
+from impaqmd.jit import kernel
+from impaqmd.sim.base.kinematics import isotropic
+from impaqmd.sim.base.lanes import (
+    bits,
+    blocks,
+    components,
+    dot,
+    get,
+    load,
+    maximum,
+    put,
+    sqrt,
+    store,
+    triple,
+    zeros,
+)
+from impaqmd.sim.base.streams import Stream, uniform
+from impaqmd.sim.base.system import Record
+from impaqmd.sim.clusters.decay.nuclides import MAX_A
+from impaqmd.sim.clusters.decay.stack import agitate, stop
+
+RADIUS, KAPPA = 1.17, 2.0
+"""r0 [fm], and the free volume at freeze-out over the nucleus's own."""
+_FIRST_STEP, _GROWTH, _STEPS = 15.0, 1.6, 10
+"""The first step of time [fm/c], the ratio of each to the one before, and their number."""
+_TRIES = 16
+_SLOTS = MAX_A + 28
+
+
+def scratch() -> dict[str, Any]:
+    """The fields of `chain.workspace` for the charged fragments in flight."""
+    vectors = {name: np.zeros((3, _SLOTS), np.float32) for name in ("r", "v")}
+    scalars = {name: np.zeros(_SLOTS, np.float32) for name in ("charge", "radius", "mobility")}
+    return vectors | scalars | {"row": np.zeros(MAX_A, np.int64)}
+
+
+@kernel
+def _arrange(tables: Record, work: Record, stream: Stream, size: int, a: int) -> int:
+    """Give each charged fragment a slot and a place, and return their number."""
+    reach = RADIUS * tables.cube_root[a] * (1 + KAPPA) ** (1 / 3)
+    for j in blocks(0, size):
+        store(work.charge, j, 0.0)
+        store(work.radius, j, -1e3)  # an empty slot touches nothing
+        store(work.r, j, 0.0)
+        store(work.v, j, 0.0)
+    slots = 0
+    for row in range(size):
+        if work.z[row] == 0:
+            continue
+        radius = RADIUS * tables.cube_root[work.a[row]]
+        r = triple(0.0, 0.0, 0.0)
+        for _ in range(_TRIES):
+            # The largest of three uniform numbers has the density 3 x^2.
+            depth = max(uniform(stream), uniform(stream), uniform(stream))
+            r, touched = isotropic(stream) * (depth * (reach - radius)), 0
+            for j in blocks(0, slots):
+                dr, contact = load(work.r, j) - r, maximum(load(work.radius, j) + radius, 0.0)
+                touched |= bits(dot(dr, dr) < contact * contact)
+            if touched == 0:
+                break
+        put(work.r, slots, r)
+        work.charge[slots], work.radius[slots], work.row[slots] = work.z[row], radius, row
+        slots += 1
+    return slots
+
+
+@kernel
+def repel(
+    tables: Record, work: Record, stream: Stream, size: int, a: int, t: float, omega: float
+) -> None:
+    """Fill the momenta of the first `size` rows, which come from `a` nucleons at temperature `t`.
+
+    `omega` [MeV] is their angular velocity times hbar. The momenta sum to zero.
+    """
+    first = np.int64(0)  # a literal would have Numba compile the callees once more
+    agitate(work, stream, first, size, t)
+    slots = _arrange(tables, work, stream, size, a)
+    u, v, w = components(isotropic(stream) * (omega / HBAR))
+    for i in range(slots):
+        row = work.row[i]
+        x, y, z = components(get(work.r, i))
+        turning = triple(v * z - w * y, w * x - u * z, u * y - v * x)
+        put(work.v, i, get(work.momentum, row) * (1 / work.mass[row]) + turning)
+        work.mobility[i] = E2 * work.charge[i] / work.mass[row]
+    step, before = _FIRST_STEP, 0.0
+    for _ in range(_STEPS):
+        for j in blocks(0, slots):
+            field, r, radius = zeros(work.r), load(work.r, j), load(work.radius, j)
+            for i in range(slots):
+                dr = r - get(work.r, i)
+                # Where two spheres overlap, the force falls to zero with their distance.
+                contact = maximum(radius, 0.0) + work.radius[i]
+                r2 = maximum(dot(dr, dr), contact * contact)
+                field += dr * (work.charge[i] / (r2 * sqrt(r2)))
+            kick = load(work.mobility, j) * (0.5 * (before + step))
+            store(work.v, j, load(work.v, j) + field * kick)
+        for j in blocks(0, slots):
+            store(work.r, j, load(work.r, j) + load(work.v, j) * step)
+        step, before = step * _GROWTH, step
+    for i in range(slots):
+        put(work.momentum, work.row[i], get(work.v, i) * work.mass[work.row[i]])
+    stop(work, first, size)
