@@ -21,10 +21,9 @@ from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.nuclides import MAX_A
 from impaqmd.sim.clusters.masses import MAX_Z
 
-_PARTS = [(0, 1), (1, 1), (1, 2), (1, 3), (2, 3), (2, 4), (2, 5), (2, 6)]
-_PARTS += [(3, 5), (3, 6), (3, 7), (3, 8), (4, 7), (4, 8), (4, 9), (4, 10)]
-_PARTS += [(3, 9), (5, 9), (5, 10), (5, 11), (5, 12), (6, 11), (6, 12), (6, 13)]
-_PARTS += [(6, 14), (7, 13), (7, 14), (7, 15), (8, 15), (8, 16), (8, 17), (8, 18)]
+_ISOTOPES = [(1,), (1, 2, 3), (3, 4, 6), (6, 7, 8, 9), (7, 8, 9, 10, 11), (9, 10, 11, 12, 13)]
+_ISOTOPES += [(11, 12, 13, 14), (13, 14, 15), (15, 16, 17, 18)]
+_PARTS = [(z, a) for z, masses in enumerate(_ISOTOPES) for a in masses]
 PART_Z, PART_A = (np.array(column) for column in zip(*_PARTS, strict=True))
 """The particle of each channel."""
 CHANNELS = len(_PARTS)

@@ -36,11 +36,11 @@ from impaqmd.sim.clusters.decay import (
 )
 from impaqmd.sim.clusters.decay.nuclides import (
     FISSIONS,
-    LEVEL_DENSITY,
     RADIATES,
     STAYS,
     Nucleus,
     Split,
+    entropy_at,
     mass_of,
     no_split,
     released,
@@ -94,8 +94,7 @@ def workspace() -> Record:
 def _choose(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Split:
     """The next split in two of a nucleus that is above its threshold, if it has one."""
     z, a = parent.z, parent.a
-    heat = parent.excitation - rotation(tables, parent) - tables.pairing[z, a - z]
-    entropy = 2 * math.sqrt(LEVEL_DENSITY * a * max(heat, 0.0))
+    entropy = entropy_at(tables, parent, parent.excitation - rotation(tables, parent))
     fate = np.int64(tables.fate[z, a - z])
     if a > breakup.HEAVIEST and 0 < z < a:
         emitting = evaporation.widths(tables, work, parent, entropy)

@@ -3,9 +3,10 @@
 A particle j leaves a daughter d with the kinetic energy e = V + x at the rate
 
     dGamma/dx = g mu e sigma(e) rho_d(X - x) / (pi^2 hbar^2 rho),    e sigma = pi R^2 c (x + beta),
-    X = E* - S - V - delta_d - J^2 / (2 I_touching).
+    X = E* - S - V - J^2 / (2 I_touching).
 
-With s = 2 sqrt(a_d X), the integral over x is
+The daughter's level density is exp(2 sqrt(a_d (X - x))), where a_d = a U(X) / X has the pairing of
+`nuclides.py` in it. With s = 2 sqrt(a_d X), the integral over x is
 
     Gamma rho = g mu c R^2 / (pi hbar^2)
                 * {[(2 s^2 - 6 s + 6) e^s + s^2 - 6] / (8 a_d^2) + beta [(s - 1) e^s + 1] / (2 a_d)}.
@@ -33,13 +34,14 @@ from impaqmd.sim.clusters.decay.nuclides import (
     CLOSED,
     LEVEL_DENSITY,
     MAX_A,
+    PAIRING,
     RADIATES,
     Nucleus,
     Split,
     inertia,
-    pairing,
     pick,
     released,
+    unpaired,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
 
@@ -47,7 +49,7 @@ _MARGIN = 16
 """Rows and columns of closed channels before Z = 0 and N = 0 in the table of daughters."""
 _ROW = MAX_N + 1 + _MARGIN
 _SMALLEST_S = 0.3
-"""A channel closes here, under 0.1 MeV from its threshold: below, rounding would rule its width."""
+"""A channel closes here, just over its threshold: below, rounding would rule its width."""
 _TRIES = 64
 _TEMPERATURES, _TEMPERATURE_STEP = 64, 0.125
 """The number and the width [MeV] of the bins of T in which the parts' levels are summed."""
@@ -57,7 +59,7 @@ def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for evaporation. Most are indexed [parent's A, channel]."""
     binding = binding_energies()
     daughters = np.full((MAX_Z + 1 + _MARGIN, _ROW), -CLOSED, np.float32)
-    daughters[_MARGIN:, _MARGIN:] = binding - pairing()
+    daughters[_MARGIN:, _MARGIN:] = binding
     daughters[_MARGIN, _MARGIN + 2 :] = daughters[_MARGIN + 2 :, _MARGIN] = -CLOSED
     a = np.arange(MAX_A + 1)[:, None]
     rest = (a - PART_A).clip(1)
@@ -71,6 +73,10 @@ def tabulate() -> dict[str, Any]:
         "part_binding": binding[PART_Z, PART_A - PART_Z],
         "orbit_inertia": orbit,
         "turning": 0.5 / (inertia(rest) + orbit),
+        "daughter_gap": PAIRING / np.sqrt(rest),
+        "daughter_evens": np.array(
+            [2 - (z - PART_Z) % 2 - (n - PART_A + PART_Z) % 2 for z in (0, 1) for n in (0, 1)]
+        ),
         "daughter_a": LEVEL_DENSITY * rest,
         "part_level": levels[..., 0],
         "part_population": population,
@@ -84,13 +90,13 @@ def tabulate() -> dict[str, Any]:
 
 def scratch() -> dict[str, Any]:
     """The fields of `chain.workspace` for evaporation."""
-    lanes = {name: np.zeros(CHANNELS, np.float32) for name in ("width", "heat")}
+    lanes = {name: np.zeros(CHANNELS, np.float32) for name in ("width", "heat", "density")}
     return lanes | {"temperature_bin": np.int64(0)}
 
 
 @kernel
 def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> float:
-    """Fill `work.width` [MeV] and `work.heat`, which is X, and return the sum of the widths.
+    """Fill each channel's `width` [MeV], `heat` (X) and `density` (a_d), and return the sum of widths.
 
     `entropy` is the parent's 2 sqrt(a U).
     """
@@ -103,13 +109,17 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
     summed = 0.0
     temperature = entropy / (2 * LEVEL_DENSITY * a)
     work.temperature_bin = int(min(temperature / _TEMPERATURE_STEP, _TEMPERATURES - 1))
+    evens = tables.daughter_evens[2 * (z % 2) + (a - z) % 2]
     states = tables.part_states[work.temperature_bin]
     for j in blocks(0, CHANNELS):
         heat = load(work.heat, j) + energy + load(tables.part_binding, j)
         heat -= barriers.heights(tables, z, a, j) + load(tables.turning[a], j) * parent.spin**2
         store(work.heat, j, heat)
-        a_d = load(tables.daughter_a[a], j)
-        s = 2.0 * sqrt(a_d * maximum(heat, 0.0))
+        heat = maximum(heat, 1e-4)
+        delta = load(tables.daughter_gap[a], j) * load(evens, j)
+        a_d = load(tables.daughter_a[a], j) * unpaired(heat, delta) / heat
+        store(work.density, j, a_d)
+        s = 2.0 * sqrt(a_d * heat)
         growth = exp2(minimum((s - entropy) * LOG2_E, 80.0))
         rising = ((2.0 * s - 6.0) * s + 6.0) * growth + (s * s - 6.0) * one
         flat = ((s - 1.0) * growth + one) * load(tables.beta[a], j)
@@ -148,7 +158,7 @@ def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: 
     """Emit a particle. `target` is drawn evenly from zero to what `widths` has just returned."""
     j, _ = pick(work.width, CHANNELS, target)
     z, a, heat = PART_Z[j], PART_A[j], np.float64(work.heat[j])
-    a_d, beta = np.float64(tables.daughter_a[parent.a, j]), np.float64(tables.beta[parent.a, j])
+    a_d, beta = np.float64(work.density[j]), np.float64(tables.beta[parent.a, j])
     level = 0.0
     if a > 4:
         population = tables.part_population[work.temperature_bin, j]

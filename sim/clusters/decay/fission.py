@@ -1,8 +1,9 @@
 """Fission over a saddle point (Bohr and Wheeler, Phys. Rev. 56, 426):
 
     Gamma_f rho = [(C - 1) e^C + 1] / (4 pi a_f),    C = 2 sqrt(a_f X),
-    X = E* - delta - B_f - J^2 / (2 I_saddle),       B_f = B_drop + W exp(-E* / 18.5 MeV).
+    X = E* - B_f - J^2 / (2 I_saddle),               B_f = B_drop + W exp(-E* / 18.5 MeV).
 
+Pairing scales a_f by U(X) / X, as in `evaporation.py`.
 W is the binding that shells add to the ground state, and fades with heat. The drop's barrier is
 Barashenkov's, in terms of the fissility x = 0.019653 (Z^2 / A) / (1 - 1.7826 ((N - Z) / A)^2):
 
@@ -25,7 +26,7 @@ from impaqmd.jit import formula, kernel
 from impaqmd.sim.base.kinematics import normal_pair
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, LEVEL_DENSITY, Nucleus, Split, released
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, Nucleus, Split, entropy_at, released
 from impaqmd.sim.clusters.masses import binding_energies, chart, liquid_drop
 
 SADDLE_DENSITY = 1.02
@@ -68,11 +69,11 @@ def width(tables: Record, parent: Nucleus, entropy: float) -> float:
     shell = tables.shell[z, n] * math.exp(-parent.excitation / SHELL_DAMPING)
     turning = parent.spin**2 / (2 * tables.inertia[parent.a] * tables.saddle_inertia[z, n])
     barrier = max(tables.drop_barrier[z, n] + shell, 0.0)
-    heat = parent.excitation - tables.pairing[z, n] - barrier - turning
-    if heat <= 0:
+    heat = parent.excitation - barrier - turning
+    if heat < 1e-3:
         return 0.0
-    a_f = SADDLE_DENSITY * LEVEL_DENSITY * parent.a
-    c = 2 * math.sqrt(a_f * heat)
+    c = math.sqrt(SADDLE_DENSITY) * entropy_at(tables, parent, heat)
+    a_f = c * c / (4 * heat)
     growth = math.exp(min(c - entropy, 200.0))
     return max((c - 1) * growth + math.exp(-entropy), 0.0) / (4 * math.pi * a_f)
 

@@ -1,9 +1,9 @@
 """The states in which a light nucleus can leave a decay.
 
-They are the ground states and the levels that end in photons, and the ground states of 5He, 5Li,
-8Be and 9B, which split later. A level counts if it lies under every particle threshold, or if its
-half-life is over 1 fs. So do the levels at 3.563 MeV in 6Li and 15.11 MeV in 12C, which isospin
-keeps from splitting.
+They are the states that outlive the decay by far: bound ground states, levels that end in photons,
+and the narrow ground states of 8Be and 9B, which split later. A level counts if it lies under every
+particle threshold, or if its half-life is over 1 fs. So do the levels at 3.563 MeV in 6Li and
+15.11 MeV in 12C, which isospin keeps from splitting.
 
 Energies and spins are from the Evaluated Nuclear Structure Data File (ENSDF), as Geant4's data set
 PhotonEvaporation 6.1.2 has them. An unknown spin is taken as 3/2 for odd A, and as 1 for even A.
@@ -16,10 +16,8 @@ _LEVELS = {
     (1, 3): "0:2",
     (2, 3): "0:2",
     (2, 4): "0:1",
-    (2, 5): "0:4",
     (2, 6): "0:1",
     (2, 8): "0:1",
-    (3, 5): "0:4",
     (3, 6): "0:3 3.563:1",
     (3, 7): "0:4 0.478:2",
     (3, 8): "0:5 0.981:3",

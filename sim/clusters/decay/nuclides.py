@@ -1,12 +1,14 @@
 """What every stage of the decay knows of a nucleus: its thresholds, level density and rotation.
 
-The level density is a back-shifted Fermi gas that rotates as a rigid sphere:
+The level density is that of a Fermi gas that rotates as a rigid sphere:
 
-    rho ~ exp(2 sqrt(a U)),    U = E* - delta - J^2 / (2 I),    I = (2/5) m A R^2,
+    rho ~ exp(2 sqrt(a U)),    U = E^2 / (E + delta),    E = E* - J^2 / (2 I),    I = (2/5) m A R^2,
 
-with R = 1.2 A^(1/3) fm, and delta = 12 MeV / sqrt(A) for each of Z and N that is even.
+with R = 1.2 A^(1/3) fm. The pairing energy delta is 12 MeV / sqrt(A) for each of Z and N that is
+even. In a hot nucleus U is the usual E - delta, and in a cool one it leaves room for the low levels.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, HBAR
 from impaqmd.jit import formula, kernel
+from impaqmd.sim.base.lanes import Lanes
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.masses import (
     MAX_N,
@@ -25,7 +28,7 @@ from impaqmd.sim.clusters.masses import (
 )
 
 MAX_A = MAX_Z + MAX_N
-LEVEL_DENSITY = 1 / 10
+LEVEL_DENSITY = 1 / 11
 """The level density parameter a for each nucleon [1/MeV]."""
 PAIRING = 12.0
 """The pairing gap times sqrt(A) [MeV]."""
@@ -101,15 +104,23 @@ def rotation(tables: Record, nucleus: Nucleus) -> float:
     return nucleus.spin**2 / (2 * tables.inertia[nucleus.a])
 
 
+@formula
+def unpaired(energy: Lanes, delta: Lanes) -> Lanes:
+    """U for a positive E, in MeV, for numbers or lanes."""
+    return energy * energy / (energy + delta)
+
+
+@formula
+def entropy_at(tables: Record, nucleus: Nucleus, energy: float) -> float:
+    """2 sqrt(a U) of this nuclide, where E is `energy`."""
+    evens = 2 - nucleus.z % 2 - (nucleus.a - nucleus.z) % 2
+    heat = unpaired(energy, evens * tables.gap[nucleus.a]) if energy > 0 else 0.0
+    return 2 * math.sqrt(LEVEL_DENSITY * nucleus.a * heat)
+
+
 def inertia(a: Any) -> Any:
     """The moment of inertia of a rigid sphere [hbar^2/MeV]."""
     return 0.4 * AMU * 1.2**2 * a ** (5 / 3) / HBAR**2
-
-
-def pairing() -> NDArray[np.float64]:
-    """The back-shift delta [MeV], indexed [Z, N]."""
-    z, n = chart()
-    return (PAIRING / np.sqrt(np.arange(MAX_A + 1).clip(1)))[z + n] * (2 - z % 2 - n % 2)
 
 
 def separation(z: int, a: int) -> NDArray[np.float64]:
@@ -145,7 +156,7 @@ def tabulate() -> dict[str, Any]:
         "fate": fate,
         # A nucleus with no more excitation than this can only emit photons.
         "threshold": np.where(fate == STAYS, threshold.clip(0), -CLOSED).astype(np.float32),
-        "pairing": pairing().astype(np.float32),
+        "gap": PAIRING / np.sqrt(a.clip(1)),
         "inertia": inertia(a.clip(1)),
         "cube_root": np.cbrt(a),
     }
