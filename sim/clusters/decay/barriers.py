@@ -5,8 +5,9 @@ They have the form of Dostrovsky, Fraenkel and Friedlander, Phys. Rev. 116, 683:
     e sigma(e) = pi R^2 c (e - V + beta)  for e > V,    V = k Z_j Z_d e^2 / R_c.
 
 For neutrons V = 0, c = 0.76 + 2.2 A_d^(-1/3) and c beta = 2.12 A_d^(-2/3) - 0.05 MeV. For charged
-particles beta = 0, and k < 1 lowers the barrier by as much as tunnelling does. The radii are those
-of Furihata's generalised evaporation model. Both sets of numbers are taken as Geant4 has them.
+particles beta = 0, and k < 1 lowers the barrier by as much as tunnelling does. The values of k and
+c, and the radii of Furihata's generalised evaporation model, are taken as Geant4 has them. Only R_c
+for A_j <= 4 is ours: 1.45 A_d^(1/3) + 1.0 fm for protons, and 1.3 fm more for the others.
 """
 
 from typing import Any
@@ -71,7 +72,7 @@ def tabulate() -> dict[str, Any]:
     area *= (1 + np.sign(a - 2 * PART_A)) / 2
     fields = {
         "charges": k * PART_Z * charge * E2,
-        "nearness": 1 / _by_size(1.7 * d, 1.7 * d + 1.2, _contact(rest) + 3.75),
+        "nearness": 1 / _by_size(1.45 * d + 1.0, 1.45 * d + 2.3, _contact(rest) + 3.75),
         "attraction": c,
         "area": area,
         "beta": np.where(PART_Z == 0, (2.12 / d**2 - 0.05).clip(0) / c_neutron, 0.0),

@@ -17,12 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.constants import AMU, E2, HBAR
 from impaqmd.jit import kernel
 from impaqmd.sim.base.elementary import exp2, log2
 from impaqmd.sim.base.lanes import WIDTH, blocks, largest, load, maximum, store, total
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
+from impaqmd.sim.clusters.decay.freezeout import cells, screened_coulomb
 from impaqmd.sim.clusters.decay.levels import LEVELS
 from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick
 from impaqmd.sim.clusters.decay.stack import agitate, place
@@ -30,12 +30,12 @@ from impaqmd.sim.clusters.masses import binding_energies
 
 HEAVIEST = 16
 """The largest A that breaks up in this way."""
-RADIUS, KAPPA = 1.3, 1.0
-"""r0 [fm], and the free volume over the nucleus's own."""
-_COULOMB = 0.6 * E2 / RADIUS / (1 + KAPPA) ** (1 / 3)
+RADIUS = 1.3
+"""r0 [fm] of a light nucleus."""
 _MOST_PARTITIONS = 2048
 """Room for the partitions of one nucleus."""
 _PADDING = 16
+_SUMS = ("a", "z", "energy", "log_weight", "n")
 
 
 def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
@@ -60,22 +60,18 @@ def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
     return {name: np.concatenate([sets[name] for sets in generations]) for name in sets}
 
 
-_SUMS = ("a", "z", "energy", "log_weight", "n")
-
-
 def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for break-up."""
     states = [(*key, *level) for key in LEVELS if key[1] < HEAVIEST for level in LEVELS[key]]
     z, a, level, g = map(np.array, zip(*states, strict=True))
     binding = binding_energies()
-    energy = level - binding[z, a - z] - _COULOMB * z**2 / np.cbrt(a)
+    energy = level - binding[z, a - z] - screened_coulomb(RADIUS, z, a)
     sets = _multisets(a, energy, np.log(g * a**1.5), z)
 
     a_0, z_0, n = sets["a"], sets["z"], sets["n"]
-    threshold = sets["energy"] + binding[z_0, a_0 - z_0] + _COULOMB * z_0**2 / np.cbrt(a_0)
-    cells = KAPPA * 4 * np.pi / 3 * RADIUS**3 * a_0 * (AMU / (2 * np.pi * HBAR**2)) ** 1.5
+    threshold = sets["energy"] + binding[z_0, a_0 - z_0] + screened_coulomb(RADIUS, z_0, a_0)
     log_gamma = np.array([math.lgamma(1.5 * max(k - 1, 1)) for k in range(HEAVIEST + 1)])
-    log_weight = sets["log_weight"] + (n - 1) * np.log(cells) - log_gamma[n]
+    log_weight = sets["log_weight"] + (n - 1) * np.log(cells(RADIUS) * a_0) - log_gamma[n]
     parent = a_0 * (HEAVIEST + 1) + z_0
     order = np.lexsort((threshold, parent))
     order = order[n[order] > 1]

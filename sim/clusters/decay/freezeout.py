@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.constants import E2, HBAR
+from impaqmd.constants import AMU, E2, HBAR
 from impaqmd.jit import kernel
 from impaqmd.sim.base.kinematics import isotropic
 from impaqmd.sim.base.lanes import (
@@ -41,6 +41,19 @@ _FIRST_STEP, _GROWTH, _STEPS = 15.0, 1.6, 10
 """The first step of time [fm/c], the ratio of each to the one before, and their number."""
 _TRIES = 16
 _SLOTS = MAX_A + 28
+
+
+def screened_coulomb(radius: float, z: Any, a: Any) -> Any:
+    """C Z^2 / A^(1/3) [MeV], with C = (3/5) (e^2 / r0) (1 + kappa)^(-1/3) for r0 = `radius` [fm].
+
+    The parent's value less its fragments' is their mean Coulomb energy E_C at freeze-out.
+    """
+    return 0.6 * E2 / radius * z**2 / np.cbrt((1 + KAPPA) * a)
+
+
+def cells(radius: float) -> float:
+    """The free volume for each nucleon, times (m / (2 pi hbar^2))^(3/2) [MeV^(-3/2)]."""
+    return float(KAPPA * 4 * np.pi / 3 * radius**3 * (AMU / (2 * np.pi * HBAR**2)) ** 1.5)
 
 
 def scratch() -> dict[str, Any]:

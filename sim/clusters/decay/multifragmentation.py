@@ -32,10 +32,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.constants import AMU, E2, HBAR
 from impaqmd.jit import formula, kernel
 from impaqmd.sim.base.elementary import LOG2_E, exp2
-from impaqmd.sim.base.lanes import blocks, largest, load, store, total
+from impaqmd.sim.base.lanes import blocks, components, largest, load, store, total, triple
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay import freezeout
@@ -51,11 +50,12 @@ EPSILON, SURFACE, CRITICAL = 16.0, 18.0, 18.0
 """eps0, beta0 and Tc [MeV]."""
 _HOTTEST = 14.0
 """A fragment's inside stops heating here [MeV]. Nearer Tc, a small drop's E_i would fall with T."""
-_COULOMB = 0.6 * E2 / RADIUS / (1 + KAPPA) ** (1 / 3)
-_CELLS = KAPPA * 4 * math.pi / 3 * RADIUS**3 * (AMU / (2 * math.pi * HBAR**2)) ** 1.5
+_CELLS = freezeout.cells(RADIUS)
 _WINDOW = 16
 """The charges that a fragment of one mass can have, around the Z / A of the whole."""
 _ADJUSTMENTS, _TRIALS = 12, 2000
+_NEAR_ENOUGH = 0.8
+"""The squared distance, in standard deviations, within which the trial ensemble's means must lie."""
 
 
 class _Drop(NamedTuple):
@@ -80,7 +80,7 @@ def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for multifragmentation. `gain` is B + C Z^2 / A^(1/3), by A, Z."""
     z, n = chart()
     gain = np.full((MAX_A + 1, MAX_Z + _WINDOW), -CLOSED)
-    values = binding_energies() + _COULOMB * z**2 / np.cbrt((z + n).clip(1))
+    values = binding_energies() + freezeout.screened_coulomb(RADIUS, z, (z + n).clip(1))
     gain[z + n, z] = np.where((z > 0) & (n > 0) & (z + n > 4), values, -CLOSED)
     states = np.ones(MAX_A + 1)
     for (charge, a), levels in LEVELS.items():
@@ -172,35 +172,43 @@ def _recur(tables: Record, work: Record, a: int) -> None:
 
 @kernel
 def _adjust(tables: Record, work: Record, z: int, a: int, energy: float, heat: float) -> float:
-    """Leave the trial ensemble in `work`, and return its T. `heat` is E* / A, for a first guess."""
+    """Leave the trial ensemble in `work`, and return its T. `heat` is E* / A, for a first guess.
+
+    This is Newton's method for the means of Z and of H = E - nu Z. Their slopes in T and nu are
+    their covariances, taken as those of independent fragments whose masses sum to A.
+    """
     for k in range(1, a + 1):
         work.lowest_z[k] = max(int(k * z / a + 0.5) - _WINDOW // 2, 0)
-    t = max(4.0 + 0.3 * heat, 0.5 * heat - 1.0)
-    nu = 80 * (2 * z / a - 1) + 2.0
-    cool, hot = 0.0, CLOSED
+    t = max(4.0 + 0.23 * heat, 1.5 + 0.5 * heat, 1.3 * heat - 9.5)
+    nu = (60 + 2 * t) * (2 * z / a - 1) + 1.0
     for attempt in range(_ADJUSTMENTS):
         _weigh(tables, work, a, t, nu)
         _recur(tables, work, a)
         drop = _drop(t)
-        mean, charge, variance = -1.5 * t, 0.0, 0.0
+        means = with_mass = squares = triple(0.0, 0.0, 0.0)  # for A, Z and H
+        cross = 0.0
         for k in range(1, a + 1):
             number = work.kw[k] * work.q[k] / (k * work.q[0])
             inside = _heat(drop, tables.hot_volume[k], tables.hot_surface[k])
-            mean += number * (1.5 * t + inside - work.mean_gain[k])
-            charge += number * work.mean_z[k]
-            variance += number * work.variance_z[k]
-        missing, variance = energy - mean, variance + 0.5
-        charged = (z - charge) ** 2 < 0.3 * variance
-        if attempt == _ADJUSTMENTS - 1 or (charged and missing**2 < 0.4 * a * t * t):
+            h = 1.5 * t + inside - work.mean_gain[k] - nu * work.mean_z[k]
+            x = triple(k, work.mean_z[k], h)
+            means += x * number
+            with_mass += x * (number * k)
+            own = triple(0.0, work.variance_z[k], t * (1.5 * t + 2 * inside))
+            squares += (x * x + own) * number
+            cross += work.mean_z[k] * h * number
+        aa, az, ah = components(with_mass)
+        _, zz, hh = components(squares - with_mass * with_mass * (1 / aa))
+        zz, zh = zz + 0.5, cross - az * ah / aa
+        _, mean_z, mean_h = components(means)
+        dz, dh = z - mean_z, energy - nu * z - (mean_h - 1.5 * t)
+        determinant = zz * hh - zh * zh
+        along_z, along_h = (hh * dz - zh * dh) / determinant, (zz * dh - zh * dz) / determinant
+        if attempt == _ADJUSTMENTS - 1 or not along_z * dz + along_h * dh > _NEAR_ENOUGH:
             break
-        if charged and missing > 0:
-            cool = t
-        elif charged:
-            hot = t
-        nu += t * min(max((z - charge) / variance, -1.5), 1.5)
-        t += min(max(missing / (2.8 * a), -0.3 * t), 0.5 * t)
-        if not cool < t < hot:
-            t = 0.5 * (cool + min(hot, 2 * cool))
+        damping = 1 / max(1.0, abs(along_z), 4 * t * abs(along_h))
+        nu += damping * t * along_z
+        t += damping * t * t * along_h
     return t
 
 
