@@ -24,7 +24,7 @@ from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.freezeout import cells, screened_coulomb
 from impaqmd.sim.clusters.decay.levels import LEVELS
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick, whole
 from impaqmd.sim.clusters.decay.stack import agitate, place
 from impaqmd.sim.clusters.masses import binding_energies
 
@@ -114,7 +114,7 @@ def _draw_partition(tables: Record, work: Record, stream: Stream, parent: Nucleu
             high = middle
     count = low - first
     if count <= 1:
-        return np.int64(tables.partition_set[first]) if count else -1
+        return whole(tables.partition_set[first]) if count else -1
     for k in blocks(0, count):
         energy = maximum(parent.excitation - load(tables.partition_threshold, first + k), 1e-9)
         power = load(tables.partition_power, first + k) * log2(energy)
@@ -132,7 +132,7 @@ def _draw_partition(tables: Record, work: Record, stream: Stream, parent: Nucleu
     block, target = pick(work.block_weight, -(-count // WIDTH), summed * uniform(stream))
     skip = block * WIDTH
     lane, _ = pick(work.weight[skip:], min(WIDTH, count - skip), target)
-    return np.int64(tables.partition_set[first + skip + lane])
+    return whole(tables.partition_set[first + skip + lane])
 
 
 @kernel
@@ -151,7 +151,7 @@ def break_up(
         z, a, level = tables.state_z[state], tables.state_a[state], tables.state_level[state]
         place(tables, work, row, Nucleus(z, a, level, RADIATES if level > 0 else 0.0))
         kinetic += tables.binding[z, a - z] - level
-        row, members = row + 1, np.int64(tables.set_rest[members])
+        row, members = row + 1, whole(tables.set_rest[members])
     if kinetic <= 0:  # a threshold in single precision can be a hair too low
         return first, 0.0
     agitate(work, stream, first, row, 1.0)

@@ -4,20 +4,20 @@ Nuclei wait on a stack. Each in turn either splits into parts that go back on th
 its excitation to photons and is written out. A split makes every part lighter than its parent, so
 a nucleus of A nucleons splits at most A - 1 times, and the chain ends.
 
+A nucleus of A <= 16 breaks up in one step. A heavier one evaporates or fissions, or, if it is very
+hot and the first of its chain, falls into many fragments. `threshold.py` has the last steps.
+
 Every split conserves energy and momentum relativistically. Photons take energy but no momentum.
 """
 
 import math
-from contextlib import suppress
 from functools import cache
-from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.fingerprint import fingerprint, recall, remember
 from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import boost, isotropic, total_energy, two_body_momentum
 from impaqmd.sim.base.lanes import Triple, get, put
@@ -45,6 +45,7 @@ from impaqmd.sim.clusters.decay.nuclides import (
     no_split,
     released,
     rotation,
+    whole,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 
@@ -71,17 +72,8 @@ class Decays(NamedTuple):
 @cache
 def tables() -> Record:
     """All that the decay looks up. The field `binding` is `masses.binding_energies()`."""
-    from periodictable import __version__ as masses_version
-
-    name = f"decay-{fingerprint(__name__)}-{masses_version}.npy"
-    if stored := recall(name):
-        return np.load(BytesIO(stored), max_header_size=1 << 16)[0]
     stages = (nuclides, barriers, evaporation, fission, breakup, multifragmentation)
-    made = record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
-    np.save(content := BytesIO(), made.base, allow_pickle=False)
-    with suppress(OSError):
-        remember(name, content.getvalue())
-    return made
+    return record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
 
 
 def workspace() -> Record:
@@ -95,7 +87,7 @@ def _choose(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Sp
     """The next split in two of a nucleus that is above its threshold, if it has one."""
     z, a = parent.z, parent.a
     entropy = entropy_at(tables, parent, parent.excitation - rotation(tables, parent))
-    fate = np.int64(tables.fate[z, a - z])
+    fate = whole(tables.fate[z, a - z])
     if a > breakup.HEAVIEST and 0 < z < a:
         emitting = evaporation.widths(tables, work, parent, entropy)
         dividing = fission.width(tables, parent, entropy)
@@ -165,9 +157,9 @@ def decay(
     the energy that photons took in the frame where the nucleus has `momentum` [MeV/c]. That energy
     is negative where a nucleus outside the mass table was too cold to leave it unaided.
     """
-    top, photons = np.int64(0), 0.0
+    top, photons = whole(0), 0.0
     parent, p = (
-        Nucleus(np.int64(z), np.int64(a), float(excitation), max(float(spin), 0.0)),
+        Nucleus(whole(z), whole(a), float(excitation), max(float(spin), 0.0)),
         momentum,
     )
     while True:
@@ -201,10 +193,10 @@ def _decay_each(
     ends: NDArray[np.int64],
     photons: NDArray[np.float64],
 ) -> None:
-    n = np.int64(0)
+    n = whole(0)
     for k in range(len(ends)):
         start(stream, seed, k, Purpose.DECAY.value)
-        z, a, p = np.int64(nuclei.z[k]), np.int64(nuclei.a[k]), get(nuclei.momentum, k)
+        z, a, p = whole(nuclei.z[k]), whole(nuclei.a[k]), get(nuclei.momentum, k)
         n, photons[k] = decay(tables, work, stream, z, a, excitation[k], spin[k], p, out, n)
         ends[k] = n
 
@@ -242,4 +234,4 @@ def decay_all(
     stream, ends, photons = np.empty(1, np.uint64), np.empty(count, np.int64), np.empty(count)
     _decay_each(tables(), workspace(), seed, nuclei, given[2], given[3], out, stream, ends, photons)
     parent = np.repeat(np.arange(count), np.diff(ends, prepend=0))
-    return Decays(Products(*(column[..., : len(parent)].copy() for column in out)), parent, photons)
+    return Decays(Products._make(x[..., : len(parent)].copy() for x in out), parent, photons)

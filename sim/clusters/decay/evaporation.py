@@ -8,8 +8,8 @@ A particle j leaves a daughter d with the kinetic energy e = V + x at the rate
 The daughter's level density is exp(2 sqrt(a_d (X - x))), where a_d = a U(X) / X has the pairing of
 `nuclides.py` in it. With s = 2 sqrt(a_d X), the integral over x is
 
-    Gamma rho = g mu c R^2 / (pi hbar^2)
-                * {[(2 s^2 - 6 s + 6) e^s + s^2 - 6] / (8 a_d^2) + beta [(s - 1) e^s + 1] / (2 a_d)}.
+    Gamma rho = g mu c R^2 / (pi hbar^2) * (P + 4 a_d beta Q) / (8 a_d^2),
+    P = (2 s^2 - 6 s + 6) e^s + s^2 - 6,    Q = (s - 1) e^s + 1.
 
 The inverse cross-sections are those of `barriers.py`. At the barrier the two parts touch and turn
 as one body, with I_touching = I_d + mu R^2. The daughter keeps its share of J, and the share of the
@@ -96,7 +96,7 @@ def scratch() -> dict[str, Any]:
 
 @kernel
 def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> float:
-    """Fill each channel's `width` [MeV], `heat` (X) and `density` (a_d), and return the sum of widths.
+    """Fill each channel's `width` [MeV], `heat` (X) and `density` (a_d); return the whole width.
 
     `entropy` is the parent's 2 sqrt(a U).
     """

@@ -3,14 +3,14 @@
     Gamma_f rho = [(C - 1) e^C + 1] / (4 pi a_f),    C = 2 sqrt(a_f X),
     X = E* - B_f - J^2 / (2 I_saddle),               B_f = B_drop + W exp(-E* / 18.5 MeV).
 
-Pairing scales a_f by U(X) / X, as in `evaporation.py`.
-W is the binding that shells add to the ground state, and fades with heat. The drop's barrier is
-Barashenkov's, in terms of the fissility x = 0.019653 (Z^2 / A) / (1 - 1.7826 ((N - Z) / A)^2):
+Pairing scales a_f by U(X) / X, as in `evaporation.py`. W is the binding that shells add to the
+ground state, and fades with heat. The drop's barrier is Barashenkov's, in terms of the fissility
+x = 0.019653 (Z^2 / A) / (1 - 1.7826 ((N - Z) / A)^2):
 
     B_drop = 17.9439 A^(2/3) MeV * (0.38 (0.75 - x) if x <= 2/3, else 0.83 (1 - x)^3).
 
 The saddle is longer than the sphere, so that spin lowers the barrier. With y = 1 - x its moment of
-inertia is 1 + 7 y / 6 + 1409 y^2 / 360 times the sphere's, up to 3.5 times for two parts and a neck.
+inertia is 1 + 7 y / 6 + 1409 y^2 / 360 times the sphere's, up to 3.5 times for a long neck.
 
 The masses are Gaussian about A / 2. In a cool actinide the heavy part is near A = 139 instead. The
 parts share Z and the heat in proportion to their mass, and their mean kinetic energy is Viola's
@@ -38,7 +38,7 @@ _BUSINARO_GALLONE = 0.396
 _ACTINIDES = (226, 257)
 """The masses A that split unequally when they are cool."""
 _HEAVY_PEAK, _HEAVY_WIDTH, _HALF_UNEQUAL = 139.0, 5.6, 45.0
-"""The mean and spread of their heavy part's A, and the E* [MeV] where half of the splits have it."""
+"""The mean and spread of their heavy part's A, and the E* [MeV] where half of splits have it."""
 _CHARGE_WIDTH, _ENERGY_WIDTH = 0.6, 0.065
 """The spread of Z at a given mass, and the relative spread of the kinetic energy."""
 _SCISSION_INERTIA = 2.2

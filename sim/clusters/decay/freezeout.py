@@ -32,7 +32,7 @@ from impaqmd.sim.base.lanes import (
 )
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.decay.nuclides import MAX_A
+from impaqmd.sim.clusters.decay.nuclides import MAX_A, whole
 from impaqmd.sim.clusters.decay.stack import agitate, stop
 
 RADIUS, KAPPA = 1.17, 2.0
@@ -101,7 +101,7 @@ def repel(
 
     `omega` [MeV] is their angular velocity times hbar. The momenta sum to zero.
     """
-    first = np.int64(0)  # a literal would have Numba compile the callees once more
+    first = whole(0)
     agitate(work, stream, first, size, t)
     slots = _arrange(tables, work, stream, size, a)
     u, v, w = components(isotropic(stream) * (omega / HBAR))

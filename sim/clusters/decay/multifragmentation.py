@@ -40,12 +40,12 @@ from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay import freezeout
 from impaqmd.sim.clusters.decay.freezeout import KAPPA, RADIUS
 from impaqmd.sim.clusters.decay.levels import LEVELS
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotation
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotation, whole
 from impaqmd.sim.clusters.decay.stack import place
 from impaqmd.sim.clusters.masses import MAX_Z, binding_energies, chart
 
 ONSET = (3.0, 4.0)
-"""Between these thermal energies [MeV/u] the chance to swell, and not evaporate, goes from 0 to 1."""
+"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1."""
 EPSILON, SURFACE, CRITICAL = 16.0, 18.0, 18.0
 """eps0, beta0 and Tc [MeV]."""
 _HOTTEST = 14.0
@@ -55,7 +55,7 @@ _WINDOW = 16
 """The charges that a fragment of one mass can have, around the Z / A of the whole."""
 _ADJUSTMENTS, _TRIALS = 12, 2000
 _NEAR_ENOUGH = 0.8
-"""The squared distance, in standard deviations, within which the trial ensemble's means must lie."""
+"""How far the trial ensemble's means may miss, as a squared number of standard deviations."""
 
 
 class _Drop(NamedTuple):
@@ -68,7 +68,7 @@ class _Drop(NamedTuple):
 
 
 class _Partition(NamedTuple):
-    """The number of fragments, their energy when cold [MeV], and the sums of A and A^(2/3) if hot."""
+    """The fragments' number and cold energy [MeV], and the hot ones' sums of A and of A^(2/3)."""
 
     size: int
     cold: float
@@ -77,15 +77,15 @@ class _Partition(NamedTuple):
 
 
 def tabulate() -> dict[str, Any]:
-    """The fields of `chain.tables` for multifragmentation. `gain` is B + C Z^2 / A^(1/3), by A, Z."""
+    """The fields of `chain.tables` for this stage. `gain[A, Z]` is B + C Z^2 / A^(1/3)."""
     z, n = chart()
     gain = np.full((MAX_A + 1, MAX_Z + _WINDOW), -CLOSED)
     values = binding_energies() + freezeout.screened_coulomb(RADIUS, z, (z + n).clip(1))
     gain[z + n, z] = np.where((z > 0) & (n > 0) & (z + n > 4), values, -CLOSED)
     states = np.ones(MAX_A + 1)
-    for (charge, a), levels in LEVELS.items():
-        if a <= 4:
-            gain[a, charge], states[a] = values[charge, a - charge], levels[0][1]
+    for (charge, mass), levels in LEVELS.items():
+        if mass <= 4:
+            gain[mass, charge], states[mass] = values[charge, mass - charge], levels[0][1]
     a = np.arange(MAX_A + 1)
     return {
         "gain": gain.astype(np.float32),
@@ -215,7 +215,7 @@ def _adjust(tables: Record, work: Record, z: int, a: int, energy: float, heat: f
 @kernel
 def _draw(tables: Record, work: Record, stream: Stream, z: int, a: int) -> _Partition:
     """Put trial masses and charges on the stack, the heaviest first. The size is 0 if rejected."""
-    size = taken = heaviest = np.int64(0)
+    size = taken = heaviest = whole(0)
     while taken < a:
         target, k = uniform(stream) * (a - taken) * work.q[taken], 1
         while taken + k < a:

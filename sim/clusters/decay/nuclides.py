@@ -5,10 +5,11 @@ The level density is that of a Fermi gas that rotates as a rigid sphere:
     rho ~ exp(2 sqrt(a U)),    U = E^2 / (E + delta),    E = E* - J^2 / (2 I),    I = (2/5) m A R^2,
 
 with R = 1.2 A^(1/3) fm. The pairing energy delta is 12 MeV / sqrt(A) for each of Z and N that is
-even. In a hot nucleus U is the usual E - delta, and in a cool one it leaves room for the low levels.
+even. In a hot nucleus U is the usual E - delta. In a cool one it leaves room for the low levels.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,11 +36,15 @@ PAIRING = 12.0
 CLOSED = 1e6
 """An energy that no nucleus has [MeV]: the threshold of a channel that does not exist."""
 
+_LAST_ACTINIDE = 103
+
 STAYS, FISSIONS = 0, -1
 """Two fates of a ground state. Any other is the particle that it must shed, as 8 Z + A."""
-_LAST_ACTINIDE = 103
 RADIATES = -1.0
 """In place of a spin: the nucleus is in a known level that ends in photons."""
+
+whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
 
 
 class Nucleus(NamedTuple):

@@ -66,7 +66,7 @@ def agitate(work: Record, stream: Stream, first: int, end: int, temperature: flo
 
 @kernel
 def launch(work: Record, first: int, end: int, kinetic: float, mass: float, p: Triple) -> None:
-    """Scale the rows' momenta to the energy `kinetic`, and boost them to a parent's momentum `p`."""
+    """Scale the rows' momenta to the energy `kinetic`, and boost them with their parent's `p`."""
     # The energy is concave in the squared factor, so Newton's method rises to it from zero.
     square = 0.0
     for _ in range(_ITERATIONS):
