@@ -35,6 +35,8 @@ def describe(path: PathLike) -> str:
         f"{table.rows:,} rows" + (f", of events {spans}." if spans else "."),
         f"Columns: {', '.join(columns)}.",
     ]
+    if sigma := (metadata.get("geometry") or {}).get("sigma"):
+        comments.append(f"Minimum bias, with a reaction cross-section of {sigma:.0f} mb.")
     if table.rows != metadata["rows"]:
         comments.append(f"It was edited: it was written with {metadata['rows']:,} rows.")
     if len(ranges) > 1:

@@ -42,12 +42,13 @@ class Collision(Reaction):
     """A reaction with its impact parameters, and the numbers of its events."""
 
     b: float | None = None
-    """One impact parameter for all events [fm]. Default: minimum bias, up to
-    1.2 (Ap^1/3 + At^1/3)."""
+    """One impact parameter for all events [fm]. Default: minimum bias, in which every event is
+    a reaction and b has no cut."""
     b_range: tuple[float, float] | None = None
     """Smallest and largest impact parameter, up to 50 [fm]."""
     b_weight: Literal["geometric", "flat"] | None = None
-    """Distribution over the range: proportional to b (the default), or flat."""
+    """Distribution over the range: proportional to b (the default), or flat. Flat alone
+    reaches to 1.2 (Ap^1/3 + At^1/3)."""
     b_table: Path | Mapping[str, Any] | None = None
     """Table of b_fm and density to draw b from, such as a class of a reconstruction. It is the
     whole distribution, and linear between its rows."""
@@ -61,6 +62,8 @@ class Study(Physics, Reaction):
 
     b: float
     """Impact parameter [fm]."""
+    decay: Literal["statistical", "none"] | None = "none"
+    """Whether hot fragments decay, which adds fluctuations of its own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +79,7 @@ class Settings(Model, Collision):
     acceptance: Path | Mapping[str, Any] | None = None
     """TOML file of a detector and its trigger. Default: every charged particle is seen."""
     fragments: bool = False
-    """Also store each fragment's A, Z and momentum."""
+    """Also store each fragment's A, Z and momentum; without decay, its excitation and spin too."""
     spectrum: bool = False
     """Also store each event's 30 x 30 spectrum in pt and rapidity."""
 
@@ -112,10 +115,8 @@ class Settings(Model, Collision):
 
     def _model(self) -> Model:
         values = {field.name: getattr(self, field.name) for field in fields(Model)}
-        if isinstance(self.force, Mapping | Force):
-            given = self.force if isinstance(self.force, Mapping) else asdict(self.force)
-            numbers = {name: real(f"the force's {name}", x) for name, x in given.items()}
-            values["force"] = build(Force, numbers, "force parameter")
+        if isinstance(self.force, Mapping):
+            values["force"] = build(Force, self.force, "force parameter")
         return Model(**values)
 
     def _geometry(self, beam: Beam) -> dict[str, Any]:
@@ -131,6 +132,8 @@ class Settings(Model, Collision):
         if self.b_table is not None:
             return unset | {"b_table": read_b_table(self.b_table)}
         weight = choice("b_weight", self.b_weight or "geometric", ("geometric", "flat"))
+        if self.b_range is None and weight == "geometric":
+            return unset
         ends = (0.0, beam.b_max) if self.b_range is None else self.b_range
         if not hasattr(ends, "__len__") or len(ends) != 2:
             raise InputError(f"b_range must be two numbers, such as (0, 7), not {ends!r}")

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from impaqmd.checks import build, whole
 from impaqmd.errors import InputError
+from impaqmd.files.metadata import with_ranges
 from impaqmd.files.output import PathLike, check_replaceable, claim
 from impaqmd.files.table import check_name, to_frame
 from impaqmd.progress import note, progress
@@ -101,9 +102,10 @@ def _in_memory(pool: Pool, settings: dict[str, Any], seeded: bool) -> "pd.DataFr
     metadata = describe_run(settings)
     with progress("Simulating", settings["events"]) as advance:
         ((first, stop),) = metadata["ranges"]
-        made = chunks(pool, settings, first, stop, advance)
+        made = list(chunks(pool, settings, first, stop, advance))
         table = pa.Table.from_batches([chunk.rows for chunk in made])
-    return to_frame(table, metadata | {"rows": len(table)})
+    trials = sum(chunk.trials for chunk in made)
+    return to_frame(table, with_ranges(metadata, [[first, stop]], len(table), trials))
 
 
 def _to_file(pool: Pool, run: PartialRun, output: Path, seeded: bool) -> None:

@@ -1,6 +1,7 @@
 """What an event table says about itself, and whether two tables are of one run."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from impaqmd.constants import MB
 from impaqmd.errors import InputError
 
 FORMAT = 1
@@ -66,6 +68,10 @@ def _check_types(metadata: Metadata) -> None:
         numbers += [geometry["b_min"], geometry["b_max"], settings["energy"], settings["seed"]]
         if event_count(metadata["ranges"]) <= 0:
             raise ValueError("a run has events")
+        if "b_limit" in geometry:
+            numbers += [geometry["b_limit"], geometry["sigma"], geometry["trials"]]
+            if geometry["trials"] < 1:
+                raise ValueError("each reaction took a trial")
     if detector := settings.get("acceptance"):
         words.append(detector["name"])
         numbers += [array["efficiency"] for array in detector["arrays"]]
@@ -87,14 +93,27 @@ def detector_arrays(metadata: Metadata) -> list[dict[str, Any]] | None:
     return [] if ideal | {"efficiency": 1} in detector["arrays"] else detector["arrays"]
 
 
-def with_ranges(metadata: Metadata, ranges: Sequence[Sequence[int]], rows: int) -> Metadata:
-    """The metadata of other events of the same run."""
-    settings = metadata.get("settings") or {}
+def trial_count(metadata: Metadata) -> int:
+    """How many impact parameters were drawn for a table of minimum bias; 0 for any other."""
+    return int((metadata.get("geometry") or {}).get("trials", 0))
+
+
+def with_ranges(
+    metadata: Metadata, ranges: Sequence[Sequence[int]], rows: int, trials: int
+) -> Metadata:
+    """The metadata of other events of the same run.
+
+    Minimum bias draws b on a disc until a reaction comes, so its `trials` give the cross-section.
+    """
+    settings, geometry = metadata.get("settings") or {}, metadata.get("geometry") or {}
+    count = event_count(ranges)
     if ranges and "events" in settings:
-        count = event_count(ranges)
-        metadata = metadata | {
-            "settings": settings | {"first_event": ranges[0][0], "events": count}
-        }
+        settings = settings | {"first_event": ranges[0][0], "events": count}
+        metadata = metadata | {"settings": settings}
+    if "b_limit" in geometry:
+        b_max = geometry["b_limit"] * math.sqrt(count / trials)
+        tally = {"trials": trials, "sigma": math.pi * b_max**2 / MB, "b_max": b_max}
+        metadata = metadata | {"geometry": geometry | tally}
     return metadata | {"ranges": [list(span) for span in ranges], "rows": rows}
 
 
@@ -131,6 +150,7 @@ def differences(one: Metadata, other: Metadata, *, extent: bool = True) -> str:
         codes = (f"{metadata.get('code')} ({metadata.get('version')})" for metadata in (one, other))
         found.append("the code is {} against {}".format(*codes))
     elif not found:
+        one, other = _untallied(one), _untallied(other)
         rest = sorted(
             (one.keys() | other.keys()) - {"format", "version", "settings", "ranges", "rows"}
         )
@@ -140,6 +160,12 @@ def differences(one: Metadata, other: Metadata, *, extent: bool = True) -> str:
             if one.get(key) != other.get(key)
         ]
     return "; ".join(found[:4])
+
+
+def _untallied(metadata: Metadata) -> Metadata:
+    """Without the cross-section, which each part of a run of minimum bias measures anew."""
+    limit = (metadata.get("geometry") or {}).get("b_limit")
+    return metadata if limit is None else metadata | {"geometry": {"b_limit": limit}}
 
 
 def _code(metadata: Metadata) -> object:

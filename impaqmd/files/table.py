@@ -22,6 +22,7 @@ from impaqmd.files.metadata import (
     from_footer,
     joined,
     to_footer,
+    trial_count,
     with_ranges,
 )
 from impaqmd.files.names import expanded
@@ -84,7 +85,7 @@ def open_tables(paths: PathLike | Iterable[PathLike]) -> Tables:
     files = _paths(paths)
     if not files:
         raise InputError("no event table was given")
-    first, schema, rows = None, None, 0
+    first, schema, rows, trials = None, None, 0, 0
     extents, seen = {}, set()
     for path in files:
         with _parquet(path) as file:
@@ -102,11 +103,12 @@ def open_tables(paths: PathLike | Iterable[PathLike]) -> Tables:
             if found := differences(first, metadata, extent=False):
                 raise InputError(f"{files[0]} and {path} are not of one run: {found}")
             extents[path] = metadata.get("ranges", []), metadata["rows"]
+            trials += trial_count(metadata)
         if odd := set(schema.names) ^ set(columns.names):
             raise InputError(f"only one of {files[0]} and {path} has the column {min(odd)!r}")
     if first is not None:
         ranges = joined((a, b, path) for path, (spans, _) in extents.items() for a, b in spans)
-        first = with_ranges(first, ranges, sum(stored for _, stored in extents.values()))
+        first = with_ranges(first, ranges, sum(stored for _, stored in extents.values()), trials)
     return Tables(files, first, schema, rows)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from impaqmd.files import table
-from impaqmd.files.metadata import with_ranges
+from impaqmd.files.metadata import trial_count, with_ranges
 
 Row = tuple[str, float, str, str]
 """A case, its value, the unit and the target."""
@@ -70,6 +70,8 @@ def copies(sample: Path, count: int) -> list[Path]:
     assert source.metadata is not None
     paths, rows = [sample.with_name(f"{sample.name}-part{k}") for k in range(count)], source.rows
     for k, path in enumerate(paths):
-        metadata = with_ranges(source.metadata, [[k * rows, (k + 1) * rows]], rows)
+        metadata = with_ranges(
+            source.metadata, [[k * rows, (k + 1) * rows]], rows, trial_count(source.metadata)
+        )
         table.write_table(path, source.schema, source.batches(), metadata)
     return paths

@@ -5,7 +5,6 @@ are at rounding level, so that they have no steps for a perturbation of 1e-8 to 
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,12 @@ from numpy.typing import NDArray
 
 from impaqmd.jit import formula
 from impaqmd.sim.base.lanes import (
-    WIDTH,
     Lanes,
     frexp,
     ldexp,
-    load,
     maximum,
     polynomial,
     rint,
-    store,
 )
 
 LOG2_E = 1 / math.log(2)
@@ -67,25 +63,3 @@ def log2(x: Lanes) -> Lanes:
     mantissa, exponent = frexp(x)
     f = mantissa - 1.0
     return exponent + f * _log2_slope(f)
-
-
-def sweep(function: Callable[[Lanes], Lanes]) -> Callable[[Any, Any, int], None]:
-    """A kernel that applies `function` to the first `size` values of an array, and a few more.
-
-    A polynomial is one long chain of dependent operations. Four side by side, in a loop of their
-    own, run twice as fast as one inside a loop over pairs.
-    """
-
-    @formula
-    def apply(source: Any, target: Any, size: int) -> None:
-        for k in range(size, size + 4 * WIDTH, WIDTH):
-            store(source, k, 1.0)
-        for k in range(0, size, 4 * WIDTH):
-            a, b = function(load(source, k)), function(load(source, k + WIDTH))
-            c, d = function(load(source, k + 2 * WIDTH)), function(load(source, k + 3 * WIDTH))
-            store(target, k, a)
-            store(target, k + WIDTH, b)
-            store(target, k + 2 * WIDTH, c)
-            store(target, k + 3 * WIDTH, d)
-
-    return apply

@@ -1,8 +1,8 @@
 """SIMD values for Numba kernels, in either precision and for any CPU.
 
-`Lanes` holds one number for each of `WIDTH` nucleons. A `Triple` is a 3-vector, of lanes or of
-plain floats. Both take the usual operators, and a plain number is spread over the lanes in their
-precision, so one formula serves float32 and float64. Nothing here checks bounds.
+`Lanes` holds one number for each of `WIDTH` events or nucleons. A `Triple` is a 3-vector, of lanes
+or of plain floats. Both take the usual operators, and a plain number is spread over the lanes in
+their precision, so one formula serves float32 and float64. Nothing here checks bounds.
 """
 
 import itertools
@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import config, extending, types
 from numba.core import cgutils, imputils
@@ -27,6 +28,9 @@ WIDTH = 16 if "+avx512f" in _FEATURES else 8
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 """Callers do not pass an intrinsic's first parameter, which its type hints cannot say."""
+
+whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -163,6 +167,7 @@ _define([operator.truediv], _arithmetic("fdiv"))
 _define([operator.and_], lambda builder, a, b: builder.and_(a, b))
 _define([operator.lt], _comparison("<"), _MASK)
 _define([operator.le], _comparison("<="), _MASK)
+_define([operator.gt], _comparison(">"), _MASK)
 _define([operator.ne], _comparison("!="), _MASK)
 
 
@@ -198,15 +203,14 @@ def absolute(_: Any, a: Any) -> Any:
 
 
 @intrinsic
-def count(_: Any, counter: Any, mask: Any) -> Any:
-    """`counter` plus one in the lanes where `mask` holds."""
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where `mask` holds, and `b` in the others."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = args[0].type
-        ones = builder.select(args[1], kind([1.0] * WIDTH), kind(None))
-        return builder.fadd(args[0], ones, flags=FASTMATH)
+        columns = _columns(context, builder, args[1:], (a, b))
+        return _join(builder, [builder.select(args[0], *column) for column in columns])
 
-    return counter(counter, mask), lower
+    return _common(a, b)(mask, a, b), lower
 
 
 @intrinsic
@@ -219,6 +223,18 @@ def dot(_: Any, a: Any, b: Any) -> Any:
         return builder.fadd(builder.fadd(x, y, flags=FASTMATH), z, flags=FASTMATH)
 
     return _common(a, b).element(a, b), lower
+
+
+@intrinsic
+def cross(_: Any, a: Any, b: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, y = zip(*_columns(context, builder, args, (a, b)), strict=True)
+        products = (
+            (builder.fmul(x[k - 2], y[k - 1]), builder.fmul(x[k - 1], y[k - 2])) for k in range(3)
+        )
+        return _join(builder, [builder.fsub(*pair) for pair in products])
+
+    return _common(a, b)(a, b), lower
 
 
 @intrinsic
@@ -251,29 +267,6 @@ def total(_: Any, a: Any) -> Any:
 
 
 @intrinsic
-def add_totals(_: Any, array: Any, index: Any, a: Any, b: Any) -> Any:
-    """Add `total(a)` to `array[..., index]` and `total(b)` to the next column, in one reduction."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def pick(x: Any, y: Any, lanes: Sequence[int]) -> Any:
-            return builder.shuffle_vector(x, y, ir.VectorType(_INT32, len(lanes))(list(lanes)))
-
-        pointers = _addresses(context, builder, signature, args, array.dtype)
-        columns = _columns(context, builder, args[2:], (a, b))
-        for pointer, (x, y) in zip(pointers, columns, strict=True):
-            # Lanes of x and y in turn, four by four, as one instruction can interleave them.
-            low = [k - k % 4 + k % 4 // 2 + k % 2 * WIDTH for k in range(WIDTH)]
-            sums = builder.fadd(pick(x, y, low), pick(x, y, [k + 2 for k in low]))
-            while (size := sums.type.count) > 2:
-                halves = (pick(sums, sums, range(k, k + size // 2)) for k in (0, size // 2))
-                sums = builder.fadd(*halves)
-            pointer, align = builder.bitcast(pointer, sums.type.as_pointer()), 4
-            builder.store(builder.fadd(builder.load(pointer, align=align), sums), pointer, align)
-
-    return types.void(array, types.int64, a, b), lower
-
-
-@intrinsic
 def largest(_: Any, a: Any) -> Any:
     """The maximum over the lanes."""
 
@@ -296,9 +289,8 @@ def lowest_bit(_: Any, number: Any) -> Any:
     return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.true_bit)
 
 
-def _addresses(context: Any, builder: Any, signature: Any, args: Any, unit: Any) -> list[Any]:
+def _addresses(context: Any, builder: Any, kind: Any, args: Any, unit: Any) -> list[Any]:
     """Pointers, to values of type `unit`, at one column of an array with one or three rows."""
-    kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     starts = [args[1]]
     if kind.ndim == 2:
@@ -310,7 +302,7 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any, unit: Any)
 
 def _reader(array: Any, unit: Any, element: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = _addresses(context, builder, signature, args, unit)
+        pointers = _addresses(context, builder, array, args, unit)
         values = [builder.load(pointer, align=array.dtype.bitwidth // 8) for pointer in pointers]
         return _join(builder, [context.cast(builder, value, unit, element) for value in values])
 
@@ -319,7 +311,7 @@ def _reader(array: Any, unit: Any, element: Any) -> Any:
 
 def _writer(array: Any, value: Any, unit: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointers = _addresses(context, builder, signature, args, unit)
+        pointers = _addresses(context, builder, array, args, unit)
         parts = _parts(context, builder, args[2], value, _like(array, unit))
         for pointer, part in zip(pointers, parts, strict=True):
             builder.store(part, pointer, align=array.dtype.bitwidth // 8)
@@ -350,6 +342,33 @@ def get(_: Any, array: Any, index: Any) -> Any:
 def put(_: Any, array: Any, index: Any, value: Any) -> Any:
     """The inverse of `get`."""
     return _writer(array, value, array.dtype)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, target: Any, index: Any, stride: Any) -> Any:
+    """Turn `WIDTH` consecutive loads from `source` by a quarter, and store them at `index`.
+
+    Lane k of each goes to the array that lies k times `stride` bytes after `target`.
+    """
+    unit, align = LanesType(source.dtype), source.dtype.bitwidth // 8
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def interleave(x: Any, y: Any, first: int) -> Any:
+            order = [first + k // 2 + k % 2 * WIDTH for k in range(WIDTH)]
+            return builder.shuffle_vector(x, y, ir.VectorType(_INT32, WIDTH)(order))
+
+        reads = _addresses(context, builder, source, args[:2], unit)
+        writes = _addresses(context, builder, target, args[2:], unit)
+        for read, write in zip(reads, writes, strict=True):
+            rows = [builder.load(builder.gep(read, [_INT64(k)]), align=align) for k in range(WIDTH)]
+            for _ in range(WIDTH.bit_length() - 1):
+                pairs = zip(rows[: WIDTH // 2], rows[WIDTH // 2 :], strict=True)
+                rows = [interleave(*pair, first) for pair in pairs for first in (0, WIDTH // 2)]
+            for k, row in enumerate(rows):
+                place = cgutils.pointer_add(builder, write, builder.mul(args[4], _INT64(k)))
+                builder.store(row, place, align=align)
+
+    return types.void(source, types.int64, target, types.int64, types.int64), lower
 
 
 @intrinsic

@@ -26,6 +26,8 @@ class Purpose(IntEnum):
     DECAY = 6
 
 
+PURPOSES = 16
+"""Each further try at a reaction adds this to the purposes of its streams."""
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

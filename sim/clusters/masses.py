@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, E2
 from impaqmd.jit import formula
+from impaqmd.nuclide import Nuclide
 
 MAX_Z, MAX_N = 200, 300
 """The largest numbers of protons and of neutrons in a nucleus."""
@@ -89,6 +90,11 @@ def binding_energies() -> NDArray[np.float64]:
     table = np.where(np.isfinite(measured), measured, table)
     table.flags.writeable = False
     return table
+
+
+def atomic_mass(nuclide: Nuclide) -> float:
+    """`ground_mass`, for Python."""
+    return ground_mass.py_func(binding_energies(), nuclide.z, nuclide.a)  # type: ignore[attr-defined]
 
 
 @formula

@@ -6,8 +6,8 @@ the columns and the spectrum are DATASET2 and DATASET1 of "Application of machin
 determination of impact parameter in the 132Sn+124Sn system", whose equations are cited.
 
 Only charged particles count, and no column knows the reaction plane, so a detector could measure
-them all. A sum, mean or ratio over no particles is 0. Nothing decays: a cluster such as pp is one
-fragment of its charge, though not a helium isotope, and nn is neutral and not counted.
+them all. A sum, mean or ratio over no particles is 0. Where nothing decays, a cluster such as pp is
+one fragment of its charge, though not a helium isotope, and nn is neutral and not counted.
 """
 
 import math

@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.nuclide import sharp_radius
-from impaqmd.sim.base import system
+from impaqmd.sim.base import batch, system
 from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.clusters import spanning_tree
+from impaqmd.sim.base.lanes import WIDTH
+from impaqmd.sim.clusters import final_state, primaries
+from impaqmd.sim.clusters.decay import chain
 from impaqmd.sim.events import event
 from impaqmd.sim.initial import approach, nucleus
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 from impaqmd.sim.setup.steps import time_steps
-from impaqmd.sim.transport import crosssections, meanfield
+from impaqmd.sim.transport import crosssections, skyrme
 
 MOMENTUM_UNIT = 263.0
 """P_0 of the phase-space distance [MeV/c]."""
@@ -46,7 +48,19 @@ class History:
     collisions: NDArray[np.int64]
     """Those of them that were not blocked."""
     fragments: Fragments
-    """At the final time."""
+    """Those that leave the collision."""
+    b: NDArray[np.float64]
+    """Each event's impact parameter [fm]."""
+    trials: NDArray[np.int64]
+    """How many impact parameters were drawn for it until one gave a reaction; 1 if b was given."""
+    excitation: NDArray[np.float64]
+    """Of each fragment [MeV]; zero after decay."""
+    spin: NDArray[np.float64]
+    """Of each fragment [hbar]; zero after decay."""
+    photons: NDArray[np.float64]
+    """The energy that they took in each event's decays [MeV]."""
+    energy_scale: NDArray[np.float64]
+    """The factor on each event's kinetic and excitation energies that balanced its energy."""
 
 
 class Generator:
@@ -65,17 +79,20 @@ class Generator:
         """R_0 of the phase-space distance [fm]."""
         self._double = self.model.precision == "double"
         self._threads = threading.local()
-        force = self.model.parameters
+        force, cross_section = self.model.parameters, self.model.cross_section
+        assert cross_section is not None
         variance = force.variance(beam.projectile.a, beam.target.a)
         nudge = PERTURBATION / math.sqrt(6 * self.nucleons) * (self.model.init == "perturbative")
         self._setup = event.Setup(
-            projectile=nucleus.recipe(beam.projectile),
-            target=nucleus.recipe(beam.target),
+            nuclei=np.array(
+                [nucleus.recipe(n, force.spread) for n in (beam.projectile, beam.target)]
+            ),
             orbit=approach.orbit(beam),
-            field=meanfield.coefficients(force, variance, self._double),
-            scattering=crosssections.tables(self.model.cross_section, variance),
-            links=spanning_tree.links(self.model.cluster_radius),
-            steps=np.r_[0.0, time_steps(beam, self.model)],
+            field=skyrme.coefficients(force, variance),
+            scattering=crosssections.tables(cross_section, variance),
+            rules=final_state.rules(beam, self.model),
+            tables=chain.tables(),
+            steps=np.r_[0.0, time_steps(beam, self.model), 0.0],
             seed=int(seed),
             collisions=self.model.mode == "full",
             nudges=(nudge * self.length_unit, nudge * MOMENTUM_UNIT),
@@ -90,52 +107,82 @@ class Generator:
         dp = (history.p[1:] - history.p[0]) / MOMENTUM_UNIT
         return np.sqrt((dr**2 + dp**2).sum(axis=(2, 3)))
 
-    def fragments(self, events: ArrayLike, b: ArrayLike) -> Fragments:
-        """The final fragments of the numbered events, at impact parameters `b` [fm]."""
-        return self.history(events, b, ()).fragments
+    def fragments(self, events: ArrayLike, b: ArrayLike | None = None) -> Fragments:
+        """The final fragments of the numbered events, at `b` [fm] or in minimum bias."""
+        return self.history(events, b).fragments
 
-    def history(self, events: ArrayLike, b: ArrayLike, times: Iterable[float]) -> History:
+    def history(
+        self, events: ArrayLike, b: ArrayLike | None = None, times: Iterable[float] = ()
+    ) -> History:
         """The same events, with their nucleons at `times` [fm/c]."""
-        events = np.array(events, np.int64)
-        b = np.array(np.broadcast_to(b, events.shape), np.float64)
+        events, drawn = np.array(events, np.int64), b is None
+        b = np.array(np.broadcast_to(0.0 if b is None else b, events.shape), np.float64)
         if events.ndim != 1 or not ((b >= 0) & (b < 1000)).all():
             raise InputError("give a list of event numbers, and impact parameters from 0 fm")
-        ends = np.cumsum(self._setup.steps)
+        ends = np.cumsum(self._setup.steps[:-1])
         at = np.unique([np.abs(ends - time).argmin() for time in times]).astype(int)
-        snapshot_at = np.full(len(ends), -1)
-        snapshot_at[at] = np.arange(len(at))
-        rows = len(events) * self.nucleons
-        out = event.Output(
-            offsets=np.zeros(len(events) + 1, np.int64),
-            a=np.empty(rows, np.int16),
-            z=np.empty(rows, np.int16),
-            momentum=np.empty((3, rows)),
-            snapshot_at=snapshot_at,
-            states=np.empty((len(events), len(at), system.STATE, self.nucleons)),
-            tallies=np.empty((len(events), len(at), 3)),
-        )
-        if not hasattr(self._threads, "system"):
-            self._threads.system = system.allocate(self._double)
-        scratch = np.empty((2, system.STATE, self.nucleons))
+        out = self._output(b, at)
         try:
-            unbound = event.run(self._threads.system, self._setup, events, b, scratch, out)
+            failure = event.run(self._workspace(), self._setup, events, drawn, out)
         except OverflowError as error:
             raise InputError(f"{error}: give a smaller --dt") from None
-        if unbound:
-            nuclide = (self.beam.projectile, self.beam.target)[unbound - 1]
+        if failure == event.NO_REACTION:
+            raise InputError(f"no reaction in {event.MOST_TRIALS} tries: give a longer --time")
+        if failure:
+            nuclide = self.beam.target if failure == event.UNBOUND_TARGET else self.beam.projectile
             raise InputError(f"this force cannot bind {nuclide}: choose another --force")
 
-        n = out.offsets[-1]
-        if not np.isfinite(out.momentum[:, :n]).all():
+        offsets = np.r_[0, np.cumsum(out.counts)]
+        gaps = np.arange(len(events)) * self.nucleons - offsets[:-1]
+        used = np.arange(offsets[-1]) + np.repeat(gaps, out.counts)
+        a, z, momentum = out.rows.products
+        fragments = Fragments(offsets, a[used], z[used], momentum.T[used])
+        if not np.isfinite(fragments.momentum).all():
             raise InputError("the nucleons' momenta diverged: check the force's parameters")
-        fragments = Fragments(out.offsets, out.a[:n], out.z[:n], out.momentum[:, :n].T.copy())
         states, counts = out.states.swapaxes(2, 3), out.tallies[..., 1:].astype(np.int64)
         return History(
             times=ends[at],
             r=states[..., :3],
-            p=states[..., 3:6],
+            p=states[..., 3:],
             energy=out.tallies[..., 0],
             attempts=counts[..., 0],
             collisions=counts[..., 1],
             fragments=fragments,
+            b=b,
+            trials=out.trials,
+            excitation=out.rows.excitation[used],
+            spin=out.rows.spin[used],
+            photons=out.photons,
+            energy_scale=out.scale,
         )
+
+    def _output(self, b: NDArray[np.float64], snapshots: NDArray[np.int64]) -> event.Output:
+        """Room for the events at `b`, with their nucleons after the numbered steps."""
+        snapshot_at = np.full(len(self._setup.steps), -1)
+        snapshot_at[snapshots] = np.arange(len(snapshots))
+        count, rows = len(b), len(b) * self.nucleons
+        a, z = np.empty((2, rows), np.int16)
+        products = chain.Products(a, z, np.empty((3, rows)))
+        return event.Output(
+            b=b,
+            trials=np.zeros(count, np.int64),
+            counts=np.zeros(count, np.int64),
+            rows=final_state.Rows(products, *np.zeros((2, rows))),
+            photons=np.zeros(count),
+            scale=np.ones(count),
+            snapshot_at=snapshot_at,
+            states=np.empty((count, len(snapshots), 6, self.nucleons)),
+            tallies=np.empty((count, len(snapshots), 3)),
+        )
+
+    def _workspace(self) -> event.Workspace:
+        """That of this thread."""
+        if not hasattr(self._threads, "work"):
+            self._threads.work = event.Workspace(
+                batch=batch.allocate(self._double),
+                systems=system.allocate(self._double, WIDTH + 1),
+                found=primaries.allocate(self._double),
+                decay=chain.workspace(),
+                lanes=np.zeros(WIDTH, event.LANE),
+            )
+        return self._threads.work

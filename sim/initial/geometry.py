@@ -1,8 +1,9 @@
 """The impact parameter of each event.
 
-Apart from a fixed b, every choice is a density that is linear between points: geometric is
-P(b) ~ b over a range, flat is constant, and a table lists the points itself. Event k inverts the
-cumulative distribution exactly, at the first number of its own stream.
+Minimum bias draws b on a disc that no reaction reaches beyond, until a nucleus changes: see
+`events/event.py`. Apart from that and a fixed b, every choice is a density that is linear between
+points: geometric is P(b) ~ b over a range, flat is constant, and a table lists the points itself.
+Event k inverts the cumulative distribution exactly, at the first number of its own stream.
 """
 
 from collections.abc import Mapping
@@ -12,12 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.sim.base.streams import Purpose, first_uniforms
+from impaqmd.sim.setup.beam import Beam
+
+
+def is_minimum_bias(settings: Mapping[str, Any]) -> bool:
+    """Whether the settings choose no impact parameters."""
+    return all(settings[name] is None for name in ("b", "b_range", "b_table"))
 
 
 def impact_parameters(
     settings: Mapping[str, Any], events: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    """b [fm] of these events, for resolved settings."""
+) -> NDArray[np.float64] | None:
+    """b [fm] of these events, for resolved settings; None for minimum bias."""
+    if is_minimum_bias(settings):
+        return None
     if settings["b"] is not None:
         return np.full(len(events), settings["b"])
     if table := settings["b_table"]:
@@ -44,8 +53,10 @@ def quantile(
     return np.minimum(b[k] + t * width[k], b[k + 1])
 
 
-def summary(settings: Mapping[str, Any]) -> dict[str, Any]:
+def summary(settings: Mapping[str, Any], beam: Beam) -> dict[str, Any]:
     """The `geometry` of an event table's metadata."""
+    if is_minimum_bias(settings):
+        return {"weight": "geometric", "b_min": 0.0, "b_limit": beam.widest_b}
     if settings["b"] is not None:
         weight, points = "fixed", [settings["b"]]
     elif settings["b_table"]:

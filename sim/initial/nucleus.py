@@ -1,4 +1,4 @@
-"""Ground states: a fresh nucleus at rest, with its measured radius and binding energy.
+"""A ground state: a nucleus at rest, with no spin, and its measured radius and binding energy.
 
 The centroids of each species are drawn uniformly in a sphere, with a hard core between them.
 Momenta are drawn uniformly in the local Fermi spheres of the Thomas-Fermi model,
@@ -7,6 +7,15 @@ Momenta are drawn uniformly in the local Fermi spheres of the Thomas-Fermi model
 
 where U_i is the nucleon's own potential, and the Fermi level mu is the one that gives H = -B.
 No nucleon then starts above mu, and far fewer evaporate than with p_F taken from the density.
+
+The centroids end inside the measured surface, which the tails of their packets make up. So that
+grazing nuclei can meet in those tails, each nucleon gets a Gaussian offset, from its centroid to
+the point at which it collides. Its width on each axis is the force's `spread` times
+
+    sqrt((measured rms radius^2 - that of the centroids^2) / 3).
+
+The offset fades where the density is high (`encounters.point`): in uniform matter it would change
+no rate, and only carry momentum across a distance.
 """
 
 import math
@@ -17,21 +26,27 @@ from numpy.typing import NDArray
 from impaqmd.constants import MASS
 from impaqmd.jit import formula, kernel
 from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.kinematics import normal_pair
 from impaqmd.sim.base.lanes import (
     Triple,
     bits,
     blocks,
+    components,
+    cross,
     dot,
     get,
     load,
+    lowest_bit,
+    minimum,
     put,
     store,
     triple,
+    whole,
+    zeros,
 )
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import Record, System, clear, record, write_state
-from impaqmd.sim.transport.leapfrog import evaluate, kinetic_energy, sort
-from impaqmd.sim.transport.meanfield import potential_energy
+from impaqmd.sim.base.system import Record, System, clear, record, size_of, slot_of
+from impaqmd.sim.transport.potential import add_rearrangement, kinetic_energy, potential_energy
 
 _CORE = 1.45
 """The hard core between n like nucleons in a sphere, over its radius and times n^(1/3)."""
@@ -39,30 +54,38 @@ _TOLERANCE = 1e-3
 """On the binding energy, in MeV per nucleon."""
 _SLOWEST = 1.0
 """The least kinetic energy of a nucleus that is kept, in MeV per nucleon."""
-_DRAWS = 400
+_DRAWS, _TRIED = 400, 16
 
 
-def recipe(nuclide: Nuclide) -> Record:
+def recipe(nuclide: Nuclide, spread: float) -> Record:
     """What `ground_state` needs. The radii are ImQMD's (Phys. Rev. C 89, 064601)."""
     a, z = nuclide.a, nuclide.z
     asymmetry = (a - 2 * z) / a
     sharp = 1.226 * a ** (1 / 3) + 2.86 * a ** (-2 / 3) - 1.09 * (asymmetry - asymmetry**2)
     protons = math.sqrt(0.6 * sharp**2 - 0.64)
     rms = np.array([protons, protons + 0.9 * asymmetry - 0.03])
+    centroids = rms - 0.8 * math.sqrt(3 / 5)
     return record(
         counts=np.array([z, a - z]),
-        centroid_rms=rms - 0.8 * math.sqrt(3 / 5),
+        centroid_rms=centroids,
+        spread=spread * np.sqrt((rms**2 - centroids**2) / 3),
         binding=nuclide.binding_energy,
     )
 
 
 @formula
-def _in_unit_sphere(stream: Stream) -> Triple:
-    while True:
-        n = int(uniform(stream) * 2**51)  # 17 bits for each axis
-        point = (triple(n >> 34, n >> 17 & 0x1FFFF, n & 0x1FFFF) + 0.5) * 2.0**-16 - 1
-        if dot(point, point) < 1:
-            return point
+def _in_unit_cube(stream: Stream) -> Triple:
+    n = int(uniform(stream) * 2**51)  # 17 bits for each axis
+    return (triple(n >> 34, n >> 17 & 0x1FFFF, n & 0x1FFFF) + 0.5) * 2.0**-16 - 1
+
+
+@kernel
+def _in_unit_sphere(stream: Stream, points: NDArray[np.floating], start: int, end: int) -> None:
+    """Fill a range of `points`."""
+    while start < end:
+        point = _in_unit_cube(stream)
+        put(points, start, point)
+        start += dot(point, point) < 1
 
 
 @kernel
@@ -81,17 +104,19 @@ def _centre(values: NDArray[np.floating], start: int, end: int) -> float:
 def _place(system: System, species: int, rms: float) -> None:
     """Draw the centroids of one species, with this rms radius."""
     r, start, end = system.r, system.start[species], system.end[species]
-    core2, i = _CORE**2 / (end - start) ** (2 / 3), start
-    while i < end:
-        point, clashes = _in_unit_sphere(system.stream), 0
-        for j in blocks(start, i):
-            dr = point - load(r, j)
-            clashes |= bits(dot(dr, dr) < core2)
-        if clashes:
-            core2 *= 1 - 1e-5  # so that a rare jam ends
-        else:
-            put(r, i, point)
-            i += 1
+    core2, i, tried = _CORE**2 / (end - start) ** (2 / 3), start, system.middle
+    while i < end:  # Few places are free towards the end, so many are tried at once.
+        _in_unit_sphere(system.stream, tried, whole(0), whole(_TRIED))
+        for block in blocks(0, _TRIED):
+            points, nearest = load(tried, block), zeros(system.u) + 4.0
+            for j in range(start, i):
+                nearest = minimum(dot(points - get(r, j), points - get(r, j)), nearest)
+            free = bits(core2 < nearest)
+            while free and i < end:
+                put(r, i, get(tried, block + lowest_bit(free)))
+                free &= bits(core2 < dot(points - get(r, i), points - get(r, i)))
+                i += 1
+        core2 *= 1 - 1e-5 * _TRIED  # so that a rare jam ends
     size = rms / math.sqrt(_centre(r, start, end))
     for i in range(start, end):
         put(r, i, size * get(r, i))
@@ -99,13 +124,13 @@ def _place(system: System, species: int, rms: float) -> None:
 
 @kernel
 def _fill_fermi_spheres(system: System, kinetic: float) -> None:
-    """Set the momenta from points in the unit sphere (`system.v`), to about this kinetic energy."""
+    """Set the momenta from points in the unit sphere, `system.flight`, to about this energy."""
     level = 100.0
     for _ in range(4):  # Newton's method, on a convex function that is linear in pieces
         excess, slope = -kinetic, 0.0
         for q in range(2):
             for i in range(system.start[q], system.end[q]):
-                depth, point = max(level - get(system.well, i), 0.0), get(system.v, i)
+                depth, point = max(level - get(system.well, i), 0.0), get(system.flight, i)
                 put(system.p, i, point * math.sqrt(2 * MASS * depth))
                 excess += dot(point, point) * depth
                 slope += dot(point, point) * (depth > 0)
@@ -115,10 +140,39 @@ def _fill_fermi_spheres(system: System, kinetic: float) -> None:
 
 
 @kernel
-def ground_state(
-    system: System, field: Record, nucleus: Record, state: NDArray[np.float64]
-) -> bool:
-    """Write a new nucleus to `state`. False if the force cannot bind it as strongly as nature.
+def _stop_turning(system: System) -> None:
+    """Take away the rigid rotation, so that the nucleus has no spin."""
+    spin = x = y = z = triple(0.0, 0.0, 0.0)  # and the rows of the inertia tensor
+    for n in range(size_of(system)):
+        r = get(system.r, slot_of(system, n))
+        (rx, ry, rz), r2 = components(r), dot(r, r)
+        spin += cross(r, get(system.p, slot_of(system, n)))
+        x, y, z = (
+            x + triple(r2, 0.0, 0.0) - rx * r,
+            y + triple(0.0, r2, 0.0) - ry * r,
+            z + triple(0.0, 0.0, r2) - rz * r,
+        )
+    omega = triple(dot(spin, cross(y, z)), dot(spin, cross(z, x)), dot(spin, cross(x, y)))
+    omega *= 1 / dot(x, cross(y, z))
+    for n in range(size_of(system)):
+        i = slot_of(system, n)
+        put(system.p, i, get(system.p, i) - cross(omega, get(system.r, i)))
+
+
+@kernel
+def _draw_offsets(system: System, nucleus: Record) -> None:
+    for q in range(2):
+        spread = get(nucleus.spread, q)
+        for i in range(system.start[q], system.end[q], 2):  # The padding may get one too.
+            for axis in range(3 if spread else 0):
+                one, other = normal_pair(system.stream)
+                put(system.offset[axis], i, spread * one)
+                put(system.offset[axis], i + 1, spread * other)
+
+
+@kernel
+def ground_state(system: System, field: Record, nucleus: Record) -> bool:
+    """Make a new nucleus in `system`. False if the force cannot bind it as strongly as nature.
 
     Where a draw is too weakly bound, as for light nuclei of wide packets, the next is smaller.
     """
@@ -129,24 +183,23 @@ def ground_state(
         clear(system, nucleus.counts[0], nucleus.counts[1])
         for q in range(2):
             _place(system, q, nucleus.centroid_rms[q] * (1 - 0.01 * (draw % 50)))
-        sort(system, field)
         for q in range(2):
-            for i in range(system.start[q], system.end[q]):
-                put(system.v, i, _in_unit_sphere(system.stream))
+            _in_unit_sphere(system.stream, system.flight, system.start[q], system.end[q])
         potential = 0.0
         for iteration in range(20):
             if iteration == 0 or field.t_md != 0:
-                evaluate(system, field)
-                potential = potential_energy(system, field)
+                potential = potential_energy(system, field, None)
             kinetic = kinetic_energy(system)
             excess = kinetic + potential + nucleus.binding
             wanted = kinetic - excess / (1.0 if field.t_md == 0 else 1.6)  # an effective mass
             if not wanted > _SLOWEST * nucleons:
                 break
             if iteration < fillings:
+                add_rearrangement(system, field)
                 _fill_fermi_spheres(system, wanted)
+                _stop_turning(system)
             elif abs(excess) < _TOLERANCE * nucleons:
-                write_state(system, state)
+                _draw_offsets(system, nucleus)
                 return True
             else:
                 for j in blocks(0, system.start[2]):

@@ -39,6 +39,8 @@ class Chunk(NamedTuple):
     rows: pa.RecordBatch
     seconds: float
     """How long its worker took."""
+    trials: int
+    """How many impact parameters were tried."""
 
 
 def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
@@ -49,8 +51,8 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     detector = Detector.load(settings["acceptance"]) if settings["acceptance"] else None
 
     events = np.arange(first, stop, dtype=np.int64)
-    b = geometry.impact_parameters(settings, events)
-    fragments = generator.fragments(events, b)
+    made = generator.history(events, geometry.impact_parameters(settings, events))
+    fragments, b = made.fragments, made.b
     observed, fired = record(
         fragments,
         generator.beam,
@@ -65,23 +67,30 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     if settings["fragments"]:
         px, py, pz = fragments.momentum.T.astype(real)
         lists = {"a": fragments.a, "z": fragments.z, "px": px, "py": py, "pz": pz}
+        if settings["decay"] == "none":
+            lists |= {"excitation": made.excitation.astype(real), "spin": made.spin.astype(real)}
+        else:
+            columns["photon_energy"] = made.photons.astype(real)
         columns |= {f"fragment_{name}": (fragments.offsets, x) for name, x in lists.items()}
-    return Chunk(first, stop, to_batch(columns, fired), time.perf_counter() - start)
+    rows = to_batch(columns, fired)
+    return Chunk(first, stop, rows, time.perf_counter() - start, int(made.trials.sum()))
 
 
 def describe_run(settings: dict[str, Any]) -> Metadata:
-    """The metadata of a whole run with these resolved settings."""
+    """The metadata of a whole run with these resolved settings, before its trials are known."""
     first, events = settings["first_event"], settings["events"]
     units = {"event": "", "b": "fm", **observables.UNITS}
     if settings["fragments"]:
         units |= {f"fragment_p{axis}": "MeV/c" for axis in "xyz"}
+        hot = {"fragment_excitation": "MeV", "fragment_spin": "hbar"}
+        units |= hot if settings["decay"] == "none" else {"photon_energy": "MeV"}
     return {
         "format": FORMAT,
         "version": __version__,
         "code": CODE,
         "units": units,
         "settings": settings,
-        "geometry": geometry.summary(settings),
+        "geometry": geometry.summary(settings, _beam(settings)),
         "ranges": [[first, first + events]],
         "rows": events,
         "rising": list(observables.RISING),
@@ -94,9 +103,12 @@ def generator_for(settings: Mapping[str, Any]) -> Generator:
     model = {field.name: settings[field.name] for field in fields(Model)}
     if isinstance(model["force"], Mapping):
         model["force"] = Force(**model["force"])
-    beam = Beam.named(settings["projectile"], settings["target"], settings["energy"])
     with _preparing:
-        return _generator(beam, Model(**model), settings["seed"])
+        return _generator(_beam(settings), Model(**model), settings["seed"])
+
+
+def _beam(settings: Mapping[str, Any]) -> Beam:
+    return Beam.named(settings["projectile"], settings["target"], settings["energy"])
 
 
 @lru_cache(maxsize=4)

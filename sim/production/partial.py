@@ -109,7 +109,8 @@ class PartialRun:
     def _save_part(self, chunks: list[Chunk]) -> None:
         first, stop = chunks[0].first, chunks[-1].stop
         batches = [chunk.rows for chunk in chunks]
-        metadata = with_ranges(self.metadata, [[first, stop]], sum(map(len, batches)))
+        trials = sum(chunk.trials for chunk in chunks)
+        metadata = with_ranges(self.metadata, [[first, stop]], sum(map(len, batches)), trials)
         # Named by its first event alone, a part that is saved again replaces itself.
         with drafted(self.work, self.work / f"events-{first:013d}.parquet") as draft:
             write_table(draft, batches[0].schema, batches, metadata)

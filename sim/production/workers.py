@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from impaqmd.sim.production.chunk import Chunk, make_chunk
 
-LARGEST_CHUNK = 4096
+SMALLEST_CHUNK, LARGEST_CHUNK = 16, 4096
+"""Fewer events than the smallest would leave lanes empty, and take as long."""
 AHEAD = 3
 """Chunks under way for each worker. With their size, it bounds the memory and the unsaved work."""
 
@@ -34,7 +35,7 @@ class Pool(Protocol):
 class Threads:
     """Threads of this process. The kernels release the GIL, so they run side by side."""
 
-    chunk_seconds = 0.2
+    chunk_seconds = 0.4
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
@@ -62,16 +63,16 @@ def chunks(
     An event costs from microseconds to seconds, so a chunk's size follows the measured speed. It
     shrinks towards the end, so that all workers finish together.
     """
-    size, workers, pending = 1, pool.size(), 0
+    size, workers, pending = SMALLEST_CHUNK, pool.size(), 0
     while pending or first < stop:
         while first < stop and pending < AHEAD * workers:
-            share = max((stop - first) // (2 * workers), size // 16, 1)
+            share = max((stop - first) // (2 * workers), size // 8, SMALLEST_CHUNK)
             end = min(first + min(size, share), stop)
             pool.submit(settings, first, end)
             first, pending = end, pending + 1
         chunk, pending = pool.oldest(), pending - 1
         count = chunk.stop - chunk.first
         fitting = round(count * pool.chunk_seconds / max(chunk.seconds, 1e-6))
-        size, workers = max(min(fitting, 32 * count, LARGEST_CHUNK), 1), pool.size()
+        size, workers = max(min(fitting, 32 * count, LARGEST_CHUNK), SMALLEST_CHUNK), pool.size()
         advance(count)
         yield chunk

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from impaqmd.constants import MASS
+from impaqmd.constants import E2, MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
 
 ENERGIES = (20, 500)
 """The range of beam energies [MeV/u]."""
+_GAP = 4.5
+"""Between the sharp surfaces at the start [fm]. Hardly a reaction reaches across it."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,28 @@ class Beam:
     @property
     def start_distance(self) -> float:
         """How far apart the nuclei are at time zero [fm], unless they never come so close."""
-        return self.b_max + 6.0
+        return self.b_max + _GAP
+
+    @property
+    def half_closest(self) -> float:
+        """Half of the distance at which point charges would turn back, head on [fm]."""
+        projectile, target = self.projectile, self.target
+        energy = self.energy * projectile.a * target.a / (projectile.a + target.a)
+        return projectile.z * target.z * E2 / (2 * energy)
+
+    @property
+    def widest_b(self) -> float:
+        """The largest b [fm] whose Coulomb orbit comes within `start_distance`."""
+        return self.start_distance * math.sqrt(1 - 2 * self.half_closest / self.start_distance)
+
+    @property
+    def speed(self) -> float:
+        """How fast the nuclei close in on each other in the centre-of-mass frame [c]."""
+        return math.tanh(self.projectile_rapidity) + math.tanh(self.cm_rapidity)
 
     @property
     def b_max(self) -> float:
-        """The edge of minimum bias, 1.2 (Ap^1/3 + At^1/3) [fm]."""
+        """The b at which two sharp spheres graze, 1.2 (Ap^1/3 + At^1/3) [fm]."""
         return self.projectile.radius + self.target.radius
 
     @property

@@ -11,7 +11,8 @@ from impaqmd.errors import InputError
 class Force:
     """A Skyrme force with surface, symmetry and momentum-dependent terms, in MeV and fm.
 
-    The packet width is `width + width_slope * A**(1/3)`, averaged over the two nuclei.
+    The packet width is `width + width_slope * A**(1/3)`, averaged over the two nuclei. The last
+    three fields are what was fitted together with the force.
     """
 
     alpha: float
@@ -27,14 +28,21 @@ class Force:
     a_md: float = 5e-4
     width: float = 2**0.5
     width_slope: float = 0.0
+    spread: float = 0.0
+    """How far into the tail of its packet a nucleon at the surface collides: see `nucleus.py`."""
+    step: float = 0.0
+    """The longest time step [fm/c] that suits it; 0 leaves that to a general rule."""
+    cross_section: str = "reduced"
+    """The nucleon-nucleon cross-section, unless the settings name another."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            real(f"a force's {name}", value)
+            if name != "cross_section":
+                object.__setattr__(self, name, real(f"a force's {name}", value))
         if min(self.gamma, self.eta, self.rho0, self.width) <= 0:
             raise InputError("a force's gamma, eta, rho0 and width must be positive")
-        if min(self.a_md, self.width_slope) < 0:
-            raise InputError("a force's a_md and width_slope must not be negative")
+        if min(self.a_md, self.width_slope, self.spread, self.step) < 0:
+            raise InputError("a force's a_md, width_slope, spread and step must not be negative")
 
     def variance(self, *mass_numbers: int) -> float:
         """L [fm^2], the variance of every packet in a system of these nuclei."""
@@ -43,6 +51,8 @@ class Force:
 
 # fmt: off
 FORCES = {
+    "stiff": Force(alpha=-145.9, beta=93.3, gamma=5 / 3, c_s=32, rho0=0.16, width=1.0,
+                   spread=1.9, step=4, cross_section="fu3fp1"),
     "iq1": Force(alpha=-310, beta=258, gamma=7 / 6, g_sur=19.8, g_tau=9.5, eta=2 / 3, c_s=32,
                  kappa_s=0.08, rho0=0.165, width=0.49, width_slope=0.16),
     "iq2": Force(alpha=-356, beta=303, gamma=7 / 6, g_sur=7.0, g_tau=12.5, eta=2 / 3, c_s=32,

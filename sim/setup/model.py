@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from impaqmd.checks import choice, within
 from impaqmd.errors import InputError
@@ -16,22 +16,26 @@ LONGEST_STEP = 5.0
 
 @dataclass(frozen=True, kw_only=True)
 class Physics:
-    """How nucleons are moved, scattered and clustered."""
+    """How nucleons are moved, scattered and clustered, and whether fragments decay."""
 
-    force: str | Force = "iq2"
-    """Skyrme parameter set: iq1, iq2, iq3, sly4, skm*, siii, jqmd, or the momentum-dependent
-    sm and hm."""
-    cross_section: str | float = "reduced"
+    force: str | Force = "stiff"
+    """Skyrme parameter set: stiff, iq1, iq2, iq3, sly4, skm*, siii, jqmd, or the
+    momentum-dependent sm and hm."""
+    cross_section: str | float | None = None
     """Nucleon-nucleon cross-section: free, reduced (by density), fu3fp1, fu3fp1-q, or a constant
-    isotropic one in mb."""
+    isotropic one in mb. Default: fu3fp1 with the stiff force, and reduced with the others."""
     precision: Literal["single", "double"] | None = None
     """Floating-point precision. Default: single, and double for perturbative runs."""
-    clusters: Literal["mst", "iso-mst"] = "mst"
-    """Fragment finder: one linking radius, or 2.8 fm for proton pairs and 3.8 fm for others."""
+    clusters: Literal["coalescence", "mst", "iso-mst"] = "coalescence"
+    """Fragment finder: nucleons are linked within one radius (mst), or within 2.8 fm for proton
+    pairs and 3.8 fm for others (iso-mst). coalescence adds d, t, 3He and 4He to mst."""
     cluster_radius: float | None = None
-    """Linking radius of mst [fm]. Default: 3.5."""
-    time: float = 200.0
-    """Time at which fragments are found [fm/c]."""
+    """Linking radius of coalescence and mst [fm]. Default: 3.5."""
+    decay: Literal["statistical", "none"] | None = None
+    """Whether hot fragments decay. Default: statistical, and none in Vlasov mode."""
+    time: float | None = None
+    """Time at which the transport ends and fragments are found [fm/c]. Default: by the size of
+    the nuclei and their speed."""
     dt: float | None = None
     """Time step while the nuclei overlap [fm/c]. Default: by beam energy and force."""
     dt_growth: float | None = None
@@ -55,9 +59,11 @@ class Model(Physics):
 
     def resolved(self, beam: Beam) -> Self:
         """A checked copy, with every default that depends on other settings filled in."""
-        force, cross_section = self.force, self.cross_section
-        if not isinstance(force, Force):
-            force = choice("--force", force, FORCES)
+        force = (
+            self.force if isinstance(self.force, Force) else choice("--force", self.force, FORCES)
+        )
+        parameters = replace(self, force=force).parameters
+        cross_section = _given(self.cross_section, parameters.cross_section)
         if re.fullmatch(r"-?\d+\.?\d*", str(cross_section)):
             cross_section = within("--cross-section", float(cross_section), 0, 200, " mb")
         else:
@@ -67,29 +73,39 @@ class Model(Physics):
         precision = choice("--precision", self.precision or usual, ("single", "double"))
         if init == "perturbative" and precision == "single":
             raise InputError("--init perturbative needs double precision: drop --precision single")
-        clusters, radius = choice("--clusters", self.clusters, ("mst", "iso-mst")), None
-        if clusters == "mst":
-            radius = 3.5 if self.cluster_radius is None else self.cluster_radius
-            radius = within("--cluster-radius", radius, 1, 10, " fm")
+        clusters = choice("--clusters", self.clusters, ("coalescence", "mst", "iso-mst"))
+        radius = None
+        if clusters != "iso-mst":
+            radius = within("--cluster-radius", _given(self.cluster_radius, 3.5), 1, 10, " fm")
         elif self.cluster_radius is not None:
             raise InputError("iso-mst has its own radii: drop --cluster-radius or use mst")
+        mode = choice("--mode", self.mode, ("full", "vlasov"))
+        decay = _given(self.decay, "none" if mode == "vlasov" else "statistical")
 
-        dt, growth = _default_step(beam, replace(self, force=force).parameters)
+        dt, growth = _default_step(beam, parameters)
         return replace(
             self,
             force=force,
             cross_section=cross_section,
             init=init,
-            mode=choice("--mode", self.mode, ("full", "vlasov")),
+            mode=mode,
             precision=precision,
             clusters=clusters,
             cluster_radius=radius,
-            time=within("--time", self.time, 1, 5000, " fm/c"),
-            dt=within("--dt", dt if self.dt is None else self.dt, 0.05, LONGEST_STEP, " fm/c"),
-            dt_growth=within(
-                "--dt-growth", growth if self.dt_growth is None else self.dt_growth, 1, 4
-            ),
+            decay=choice("--decay", decay, ("statistical", "none")),
+            time=within("--time", _given(self.time, _default_time(beam)), 1, 5000, " fm/c"),
+            dt=within("--dt", _given(self.dt, dt), 0.05, LONGEST_STEP, " fm/c"),
+            dt_growth=within("--dt-growth", _given(self.dt_growth, growth), 1, 4),
         )
+
+
+def _given(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+def _default_time(beam: Beam) -> float:
+    """The time to reach full overlap, the same to part, and the same for the hot zone to thin."""
+    return round(10 + 3 * beam.start_distance / beam.speed)
 
 
 def _default_step(beam: Beam, force: Force) -> tuple[float, float]:
@@ -99,10 +115,13 @@ def _default_step(beam: Beam, force: Force) -> tuple[float, float]:
     the faster nucleons of every force but the IQ sets, whose Fermi spheres are small. The early
     step must also resolve the passage of one packet through another.
     """
-    slow = force in (FORCES["iq1"], FORCES["iq2"], FORCES["iq3"])
-    late = 2.0 if force.t_md else LONGEST_STEP if slow else 3.5
     variance = force.variance(beam.projectile.a, beam.target.a)
-    late = min(late, 3 * variance)
-    passage = 2 * (120 / beam.energy) ** 0.5 * min(variance, 1) ** 2
-    dt = max(min(0.6 * late, passage), 0.05)
+    if force.step:
+        late = min(force.step, 4 * variance, LONGEST_STEP)
+        passage = 0.6 * late
+    else:
+        slow = force in (FORCES["iq1"], FORCES["iq2"], FORCES["iq3"])
+        late = min(2.0 if force.t_md else LONGEST_STEP if slow else 3.5, 3 * variance)
+        passage = 2 * min(variance, 1) ** 2
+    dt = max(min(0.6 * late, passage * (120 / beam.energy) ** 0.5), 0.05)
     return round(dt, 2), round(min(max(late / dt, 1.0), 4.0), 2)

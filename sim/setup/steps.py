@@ -1,7 +1,5 @@
 """The time steps of an event: short while the nuclei pass through each other, longer after."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,9 +13,8 @@ def time_steps(beam: Beam, model: Model) -> NDArray[np.float64]:
     The step is `dt` until the nuclei would have passed each other, and then grows evenly, over as
     long again, to `dt_growth` times that.
     """
-    assert model.dt is not None and model.dt_growth is not None
-    speed = math.tanh(beam.projectile_rapidity) + math.tanh(beam.cm_rapidity)
-    passed = beam.start_distance / speed
+    assert model.time and model.dt and model.dt_growth
+    passed = beam.start_distance / beam.speed
     steps, now = [], 0.0
     while now < model.time * (1 - 1e-9):
         late = min(max(now / passed - 1, 0.0), 1.0)

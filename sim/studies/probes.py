@@ -1,6 +1,7 @@
 """The generator's kernels outside a collision: on a given state, and in a periodic box."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,24 +9,27 @@ from numpy.typing import ArrayLike, NDArray
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.jit import entry
-from impaqmd.sim.base.neighbours import find_windows
+from impaqmd.sim.base import batch as batches
+from impaqmd.sim.base.batch import Batch, arrange
+from impaqmd.sim.base.lanes import WIDTH, put
 from impaqmd.sim.base.streams import Purpose, start
 from impaqmd.sim.base.system import (
     FIELD_SLOTS,
     SLOTS,
-    STATE,
     Record,
     System,
     allocate,
-    clear,
     read_state,
     write_state,
 )
 from impaqmd.sim.setup.forces import FORCES, Force
-from impaqmd.sim.transport import crosssections, meanfield
+from impaqmd.sim.transport import crosssections
 from impaqmd.sim.transport.collisions import collide
-from impaqmd.sim.transport.encounters import Interval
-from impaqmd.sim.transport.leapfrog import begin_step, evaluate, sort
+from impaqmd.sim.transport.encounters import set_courses
+from impaqmd.sim.transport.leapfrog import begin_step
+from impaqmd.sim.transport.meanfield import evaluate
+from impaqmd.sim.transport.potential import potential_energy
+from impaqmd.sim.transport.skyrme import coefficients
 
 Array = NDArray[np.float64]
 
@@ -64,16 +68,15 @@ def mean_field(
     `variance` is the packets' L [fm^2].
     """
     state = _state(r, p, protons, FIELD_SLOTS - 2 * _PADDING)
-    system = allocate(double)
-    potential = _evaluate(system, meanfield.coefficients(force, variance, double), protons, state)
-    slots = np.r_[:protons, system["start"][1] : system["end"][1]]
-    slots = slots[np.argsort(system["label"][slots])]
+    batch, system = batches.allocate(double), allocate(double, 1)[0]
+    potential = _evaluate(batch, system, coefficients(force, variance), protons, state)
+    slots = WIDTH * np.r_[:protons, system["start"][1] : system["end"][1]]
     velocity = state[3:6] / np.sqrt(MASS**2 + (state[3:6] ** 2).sum(axis=0))
     return MeanField(
         potential=potential,
-        dp_dt=system["force"].T[slots].astype(float),
-        dr_dt=velocity.T + system["drift"].T[slots],
-        density=system["u"][slots].astype(float),
+        dp_dt=batch["force"].T[slots].astype(float),
+        dr_dt=velocity.T + batch["drift"].T[slots],
+        density=batch["u"][slots].astype(float),
     )
 
 
@@ -86,8 +89,8 @@ def matter_potential(
     """
     state = _state(r, p, 0, FIELD_SLOTS - 2 * _PADDING, periodic=True)
     # One uncharged species with no symmetry term stands for equal numbers of both.
-    field = meanfield.coefficients(replace(force, c_s=0.0), variance, False)
-    return _matter(allocate(False), field, state, float(side))
+    field = coefficients(replace(force, c_s=0.0), variance)
+    return _matter(allocate(False, 1)[0], field, state, float(side))
 
 
 def box_cascade(
@@ -108,11 +111,12 @@ def box_cascade(
     The `cross_section` [mb] is constant. The other arguments are as in `mean_field`.
     """
     state = _state(r, p, protons, SLOTS, periodic=True)
-    field = meanfield.coefficients(FORCES["jqmd"], variance, False)  # only its t_md = 0 is read
+    field = coefficients(FORCES["jqmd"], variance)  # only its t_md = 0 is read
     scattering = crosssections.tables(cross_section, variance, blocking=blocking)
     counts = np.zeros((2, steps + 1))
+    batch, systems = batches.allocate(False), allocate(False, WIDTH)
     _cascade(
-        allocate(False), field, scattering, protons, state, float(side), float(dt), seed, counts
+        batch, systems, field, scattering, protons, state, float(side), float(dt), seed, counts
     )
     attempts, collisions = np.diff(counts) / dt
     return Cascade(attempts, collisions, state[3:6].T)
@@ -126,33 +130,27 @@ def _state(r: ArrayLike, p: ArrayLike, protons: int, room: int, *, periodic: boo
         raise InputError("r and p must be finite")
     if periodic and (protons % _PADDING or len(r) % _PADDING):  # padding would wrap into the box
         raise InputError(f"a box needs multiples of {_PADDING} protons and neutrons")
-    state = np.empty((STATE, len(r)))
-    state[:3], state[3:6], state[6] = r.T, p.T, -1 - np.arange(len(r))
-    return state
+    return np.ascontiguousarray(np.c_[r, p].T)
 
 
 @entry
-def _evaluate(system: System, field: Record, protons: int, state: Array) -> float:
-    clear(system, protons, state.shape[1] - protons)
-    read_state(system, state)
-    sort(system, field)
-    evaluate(system, field)
-    return meanfield.potential_energy(system, field)
+def _evaluate(batch: Batch, system: System, field: Record, protons: int, state: Array) -> float:
+    read_state(system, protons, state)
+    arrange(batch, system)
+    evaluate(batch, field)
+    return potential_energy(system, field, None)
 
 
 @entry
 def _matter(system: System, field: Record, state: Array, side: float) -> float:
-    clear(system, 0, state.shape[1])
-    read_state(system, state)
-    find_windows(system, np.inf)
-    meanfield.densities(system, field, side)
-    meanfield.add_momentum_dependence(system, field)
-    return meanfield.potential_energy(system, field)
+    read_state(system, 0, state)
+    return potential_energy(system, field, side)
 
 
 @entry
 def _cascade(
-    system: System,
+    batch: Batch,
+    systems: NDArray[Any],
     field: Record,
     scattering: Record,
     protons: int,
@@ -162,12 +160,16 @@ def _cascade(
     seed: int,
     counts: Array,
 ) -> None:
-    clear(system, protons, state.shape[1] - protons)
-    read_state(system, state)
-    find_windows(system, np.inf)
+    """The box is the first lane; the clocks of the others stand still."""
+    system = systems[0]
+    read_state(system, protons, state)
+    arrange(batch, system)
+    put(batch.dt, 0, dt)
+    put(batch.next_dt, 0, dt)
     start(system.stream, seed, 0, Purpose.COLLISIONS)
     for step in range(1, counts.shape[1]):
-        begin_step(system, field, dt)
-        collide(system, field, scattering, Interval(0.0, dt / 2), side)
+        begin_step(batch, field)
+        set_courses(batch, systems)
+        collide(batch, 0, system, field, scattering, side)
         counts[0, step], counts[1, step] = system.attempts, system.collisions
     write_state(system, state)

@@ -3,26 +3,31 @@
 A pair with total momentum P and invariant mass sqrt(s) collides if pi d^2 < sigma, where d is its
 distance of closest approach in its own frame. The new direction follows dsigma/dt ~ exp(B t).
 With a momentum-dependent force the relative momentum q is then rescaled until H is as before.
-Last comes Pauli blocking. A successful collision gives both nucleons its number as their tag.
+Last comes Pauli blocking. A successful collision gives both nucleons a new tag.
 """
 
 import math
 
 from impaqmd.constants import MASS
 from impaqmd.jit import formula, kernel
+from impaqmd.sim.base.batch import Batch
 from impaqmd.sim.base.box import nearest_image
-from impaqmd.sim.base.lanes import Triple, components, dot, get, put, triple
-from impaqmd.sim.base.neighbours import species_of
+from impaqmd.sim.base.lanes import WIDTH, Triple, components, dot, get, put, triple
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import BUCKETS, Record, System
+from impaqmd.sim.base.system import BUCKETS, SLOTS, Record, System, species_of
 from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
-from impaqmd.sim.transport.encounters import Interval, next_encounter, search, search_again
-from impaqmd.sim.transport.meanfield import momentum_energy
+from impaqmd.sim.transport.encounters import course, next_encounter, point, search, search_again
 from impaqmd.sim.transport.pauli import occupation
+from impaqmd.sim.transport.potential import momentum_energy
 
 _ENERGY_TOLERANCE = 0.05
 """MeV for one collision, with a momentum-dependent force."""
 _ITERATIONS = 8
+
+
+@formula
+def _point(system: System, i: int) -> Triple:
+    return point(get(system.r, i), get(system.offset, i), get(system.u, i))
 
 
 @formula
@@ -103,7 +108,7 @@ def _attempt(
     p_lab = mass * math.sqrt(q2) / MASS
 
     like = int(species_of(system, i) == species_of(system, j))
-    dr = _stretch(nearest_image(get(system.r, i) - get(system.r, j), box), total, mass, energy)
+    dr = _stretch(nearest_image(_point(system, i) - _point(system, j), box), total, mass, energy)
     u = 0.5 * (get(system.u, i) + get(system.u, j))
     if not (dot(dr, dr) - touching_distance2(scattering, like, p_lab, u)) * q2 < dot(dr, q) ** 2:
         return False
@@ -131,20 +136,25 @@ def _attempt(
 
 @kernel
 def collide(
-    system: System, field: Record, scattering: Record, interval: Interval, box: float | None
+    batch: Batch, lane: int, system: System, field: Record, scattering: Record, box: float | None
 ) -> None:
-    """Make the collisions of one step, in order of time."""
-    search(system, scattering, interval, box)
-    for bucket in range(BUCKETS):
+    """Make the collisions of one step in the system of a lane, in order of time."""
+    dt, next_dt = get(batch.dt, lane), get(batch.next_dt, lane)
+    search(system, scattering, box)
+    for bucket in range(BUCKETS if system.queued else 0):
         while True:
             i, j = next_encounter(system, bucket)
             if i < 0:
                 break
-            if _attempt(system, field, scattering, i, j, box):
-                system.collisions += 1
-                for one in (i, j):
-                    p = get(system.p, one)
-                    put(system.v, one, p * (1 / math.sqrt(MASS**2 + dot(p, p))))
-                    put(system.tag, one, system.collisions)
-                for one in (i, j):
-                    search_again(system, scattering, one, interval, bucket, box)
+            if not _attempt(system, field, scattering, i, j, box):
+                continue
+            system.collisions += 1
+            for one in (i, j):
+                middle, flight = course(_point(system, one), get(system.p, one), dt, next_dt)
+                put(system.middle, one, middle)
+                put(system.flight, one, flight)
+                put(system.tag, one, SLOTS + system.collisions)
+                put(system.freed, one, get(batch.now, lane))
+                put(batch.p, one * WIDTH + lane, get(system.p, one))
+            for one in (i, j):
+                search_again(system, scattering, one, bucket, box)

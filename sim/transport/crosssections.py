@@ -26,6 +26,7 @@ MOMENTUM_STEP = 2.0
 """Of the tables, in MeV/c."""
 DENSITY_STEP = 0.004
 """Of the tables, in rho0."""
+_BOUNDS, _BOUND_STEP = 32, 1 / 16
 
 
 def like_cross_section(p: Array) -> Array:
@@ -95,9 +96,11 @@ def tables(cross_section: str | float, variance: float, *, blocking: bool = True
         sigma, slope = np.full((2, POINTS), float(cross_section)), np.zeros((2, POINTS))
         by_density, fade = _MEDIUM["free"]
     distance2 = sigma * MB / np.pi
+    # A pair's u is at least half of either nucleon's, and F falls with u.
+    least = by_density(np.arange(_BOUNDS) * _BOUND_STEP / 2)[:, None] - 1
     return record(
         distance2=distance2,
-        largest_distance2=distance2.max(axis=1),
+        bounds=(distance2[:, None] * (1 + least * fade(p))).max(axis=2),
         slope=slope / 1000**2,
         backward=weight / (1 + weight),
         by_density=by_density(np.arange(POINTS, dtype=float) * DENSITY_STEP),
@@ -113,6 +116,12 @@ def look_up(table: Array, position: float) -> float:
     position = position if position < POINTS - 1.001 else POINTS - 1.001
     index = int(position)
     return get(table, index) + (position - index) * (get(table, index + 1) - get(table, index))
+
+
+@formula
+def largest_distance2(scattering: Record, like: bool, u: float) -> float:
+    """The most that sigma / pi [fm^2] can be for a nucleon at density u."""
+    return get(scattering.bounds[int(like)], int(min(u / _BOUND_STEP, _BOUNDS - 1)))
 
 
 @formula

@@ -11,8 +11,7 @@ from impaqmd.jit import formula
 from impaqmd.sim.base.box import nearest_image
 from impaqmd.sim.base.elementary import LOG2_E, exp2
 from impaqmd.sim.base.lanes import blocks, dot, get, load, total, zeros
-from impaqmd.sim.base.neighbours import species_of, window
-from impaqmd.sim.base.system import System
+from impaqmd.sim.base.system import System, species_of
 
 
 @formula
@@ -20,8 +19,8 @@ def occupation(system: System, i: int, variance: float, box: float | None) -> fl
     """f_i, not capped."""
     r, p, overlaps = system.r, system.p, zeros(system.u)
     in_r, in_p = -LOG2_E / (2 * variance), -LOG2_E * 2 * variance / HBAR**2
-    first, last = window(system, i, species_of(system, i))
-    for j in blocks(first, last):
+    species = species_of(system, i)
+    for j in blocks(get(system.start, species), get(system.end, species)):
         dr, dp = nearest_image(get(r, i) - load(r, j), box), get(p, i) - load(p, j)
         overlaps += exp2(in_r * dot(dr, dr) + in_p * dot(dp, dp))
     return 4 * (total(overlaps) - 1)  # less the nucleon's own packet

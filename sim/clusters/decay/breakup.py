@@ -19,12 +19,12 @@ import numpy as np
 
 from impaqmd.jit import kernel
 from impaqmd.sim.base.elementary import exp2, log2
-from impaqmd.sim.base.lanes import WIDTH, blocks, largest, load, maximum, store, total
+from impaqmd.sim.base.lanes import WIDTH, blocks, largest, load, maximum, store, total, whole
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.freezeout import cells, screened_coulomb
-from impaqmd.sim.clusters.decay.levels import LEVELS
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick, whole
+from impaqmd.sim.clusters.decay.levels import LEVELS, RESONANCES
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick
 from impaqmd.sim.clusters.decay.stack import agitate, place
 from impaqmd.sim.clusters.masses import binding_energies
 
@@ -32,7 +32,7 @@ HEAVIEST = 16
 """The largest A that breaks up in this way."""
 RADIUS = 1.3
 """r0 [fm] of a light nucleus."""
-_MOST_PARTITIONS = 2048
+_MOST_PARTITIONS = 4096
 """Room for the partitions of one nucleus."""
 _PADDING = 16
 _SUMS = ("a", "z", "energy", "log_weight", "n")
@@ -62,8 +62,14 @@ def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
 
 def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for break-up."""
-    states = [(*key, *level) for key in LEVELS if key[1] < HEAVIEST for level in LEVELS[key]]
-    z, a, level, g = map(np.array, zip(*states, strict=True))
+    states = [
+        (*key, *level, RADIATES if table is LEVELS and level[0] else 0.0)
+        for table in (LEVELS, RESONANCES)
+        for key in table
+        for level in table[key]
+        if key[1] < HEAVIEST
+    ]
+    z, a, level, g, spin = map(np.array, zip(*states, strict=True))
     binding = binding_energies()
     energy = level - binding[z, a - z] - screened_coulomb(RADIUS, z, a)
     sets = _multisets(a, energy, np.log(g * a**1.5), z)
@@ -89,6 +95,7 @@ def tabulate() -> dict[str, Any]:
         "state_z": z,
         "state_a": a,
         "state_level": level,
+        "state_spin": spin,
     }
 
 
@@ -149,7 +156,7 @@ def break_up(
     while members >= 0:  # each set points to an earlier one
         state = tables.set_last[members]
         z, a, level = tables.state_z[state], tables.state_a[state], tables.state_level[state]
-        place(tables, work, row, Nucleus(z, a, level, RADIATES if level > 0 else 0.0))
+        place(tables, work, row, Nucleus(z, a, level, tables.state_spin[state]))
         kinetic += tables.binding[z, a - z] - level
         row, members = row + 1, whole(tables.set_rest[members])
     if kinetic <= 0:  # a threshold in single precision can be a hair too low

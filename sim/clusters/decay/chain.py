@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from impaqmd.errors import InputError
 from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import boost, isotropic, total_energy, two_body_momentum
-from impaqmd.sim.base.lanes import Triple, get, put
+from impaqmd.sim.base.lanes import Triple, get, put, whole
 from impaqmd.sim.base.streams import Purpose, Stream, start, uniform
 from impaqmd.sim.base.system import Record, record
 from impaqmd.sim.clusters.decay import (
@@ -45,7 +45,6 @@ from impaqmd.sim.clusters.decay.nuclides import (
     no_split,
     released,
     rotation,
-    whole,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 

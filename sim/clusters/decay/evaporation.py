@@ -117,7 +117,7 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
         store(work.heat, j, heat)
         heat = maximum(heat, 1e-4)
         delta = load(tables.daughter_gap[a], j) * load(evens, j)
-        a_d = load(tables.daughter_a[a], j) * unpaired(heat, delta) / heat
+        a_d = load(tables.daughter_a[a], j) * maximum(unpaired(heat, delta) / heat, 1e-4)
         store(work.density, j, a_d)
         s = 2.0 * sqrt(a_d * heat)
         growth = exp2(minimum((s - entropy) * LOG2_E, 80.0))

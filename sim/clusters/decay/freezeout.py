@@ -28,11 +28,12 @@ from impaqmd.sim.base.lanes import (
     sqrt,
     store,
     triple,
+    whole,
     zeros,
 )
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.decay.nuclides import MAX_A, whole
+from impaqmd.sim.clusters.decay.nuclides import MAX_A
 from impaqmd.sim.clusters.decay.stack import agitate, stop
 
 RADIUS, KAPPA = 1.17, 2.0

@@ -5,8 +5,12 @@ and the narrow ground states of 8Be and 9B, which split later. A level counts if
 particle threshold, or if its half-life is over 1 fs. So do the levels at 3.563 MeV in 6Li and
 15.11 MeV in 12C, which isospin keeps from splitting.
 
-Energies and spins are from the Evaluated Nuclear Structure Data File (ENSDF), as Geant4's data set
-PhotonEvaporation 6.1.2 has them. An unknown spin is taken as 3/2 for odd A, and as 1 for even A.
+The low resonances of the alpha-like nuclei, with widths up to 1.5 MeV, outlive a break-up too, and
+then give an alpha particle. They are those that GEMINI++ and Geant4 list.
+
+Energies and spins of the others are from the Evaluated Nuclear Structure Data File (ENSDF), as
+Geant4's data set PhotonEvaporation 6.1.2 has them. An unknown spin is taken as 3/2 for odd A, and
+as 1 for even A.
 """
 
 _LEVELS = {
@@ -60,8 +64,26 @@ _LEVELS = {
     " 6.198:3 6.351:5 6.404:7 6.88:1 7.117:9",
 }
 
-LEVELS = {
-    nuclide: [(float(e), int(g)) for e, g in (level.split(":") for level in text.split())]
-    for nuclide, text in _LEVELS.items()
+_RESONANCES = {
+    (2, 5): "0:4",
+    (3, 5): "0:4",
+    (3, 6): "2.186:7 4.31:5",
+    (3, 7): "4.63:8",
+    (4, 7): "4.57:8",
+    (4, 8): "3.03:5",
+    (4, 9): "1.684:2 2.429:6",
+    (6, 12): "7.654:1 9.641:7",
 }
+
+
+def _parsed(table: dict[tuple[int, int], str]) -> dict[tuple[int, int], list[tuple[float, int]]]:
+    return {
+        nuclide: [(float(e), int(g)) for e, g in (level.split(":") for level in text.split())]
+        for nuclide, text in table.items()
+    }
+
+
+LEVELS = _parsed(_LEVELS)
 """For each (Z, A), the energy [MeV] and the number of spin states, 2 J + 1, of each level."""
+RESONANCES = _parsed(_RESONANCES)
+"""The same for the states that fall apart after a break-up."""

@@ -34,13 +34,13 @@ import numpy as np
 
 from impaqmd.jit import formula, kernel
 from impaqmd.sim.base.elementary import LOG2_E, exp2
-from impaqmd.sim.base.lanes import blocks, components, largest, load, store, total, triple
+from impaqmd.sim.base.lanes import blocks, components, largest, load, store, total, triple, whole
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay import freezeout
 from impaqmd.sim.clusters.decay.freezeout import KAPPA, RADIUS
 from impaqmd.sim.clusters.decay.levels import LEVELS
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotation, whole
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotation
 from impaqmd.sim.clusters.decay.stack import place
 from impaqmd.sim.clusters.masses import MAX_Z, binding_energies, chart
 

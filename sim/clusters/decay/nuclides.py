@@ -2,14 +2,14 @@
 
 The level density is that of a Fermi gas that rotates as a rigid sphere:
 
-    rho ~ exp(2 sqrt(a U)),    U = E^2 / (E + delta),    E = E* - J^2 / (2 I),    I = (2/5) m A R^2,
+    rho ~ exp(2 sqrt(a U)),    U = E - delta E / sqrt(E^2 + delta^2),    E = E* - J^2 / (2 I),
 
-with R = 1.2 A^(1/3) fm. The pairing energy delta is 12 MeV / sqrt(A) for each of Z and N that is
-even. In a hot nucleus U is the usual E - delta. In a cool one it leaves room for the low levels.
+with I = (2/5) m A R^2 and R = 1.2 A^(1/3) fm. The pairing energy delta is 12 MeV / sqrt(A) for each
+of Z and N that is even. In a hot nucleus U is the usual E - delta. In a cool one it leaves room for
+the low levels.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, HBAR
 from impaqmd.jit import formula, kernel
-from impaqmd.sim.base.lanes import Lanes
+from impaqmd.sim.base.lanes import Lanes, sqrt
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.masses import (
     MAX_N,
@@ -42,9 +42,6 @@ STAYS, FISSIONS = 0, -1
 """Two fates of a ground state. Any other is the particle that it must shed, as 8 Z + A."""
 RADIATES = -1.0
 """In place of a spin: the nucleus is in a known level that ends in photons."""
-
-whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
 
 
 class Nucleus(NamedTuple):
@@ -112,7 +109,7 @@ def rotation(tables: Record, nucleus: Nucleus) -> float:
 @formula
 def unpaired(energy: Lanes, delta: Lanes) -> Lanes:
     """U for a positive E, in MeV, for numbers or lanes."""
-    return energy * energy / (energy + delta)
+    return energy - delta * energy / sqrt(energy * energy + delta * delta)
 
 
 @formula
