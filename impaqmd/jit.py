@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
 from numba.core.caching import NullCache
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import rtsys
@@ -52,20 +52,47 @@ def entry(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that only compiled code calls. It cannot allocate or count references."""
-    return cast(Function, numba.njit(**_INTERNAL, **OPTIONS)(function))
+    return cast(Function, numba.njit(pipeline_class=_Linkable, **_INTERNAL, **OPTIONS)(function))
 
 
 def formula(function: Function) -> Function:
     """A `kernel` that is always inlined into its caller's loop."""
-    return cast(Function, numba.njit(forceinline=True, **_INTERNAL, **OPTIONS)(function))
+    options = {"forceinline": True, "pipeline_class": _Linkable, **_INTERNAL, **OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+class _Linkable(Compiler):
+    """Compiles a kernel only as far as the code that its callers link.
+
+    Numba would optimise it and make machine code, and do both again at each level above it.
+    Nothing calls those copies, and leaving them out halves the time to compile.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        load = library._finalize_final_module
+
+        def load_environments_alone() -> None:
+            library._finalized = True
+            library._get_module_for_linking()  # which it keeps
+            names = (x.name for x in library._final_module.global_variables if "NumbaEnv" in x.name)
+            library._final_module = parse_assembly(
+                "".join(f'@"{name}" = common global ptr null\n' for name in names)
+            )
+            load()
+
+        library._optimize_final_module = lambda: None
+        library._finalize_final_module = load_environments_alone
+        self.state.library = library
+        return super().compile_extra(function)
 
 
 class _SelfContained(Compiler):
     """Compiles an entry with private copies of the kernels that it calls.
 
-    Numba links them as weak symbols. A process that has just compiled them would run those first
-    copies, and one that loads the cache would run the entry's, which were optimised once more and
-    round differently. Events would then depend on the state of the cache.
+    Numba links them as weak symbols, which LLVM must keep beside their inlined copies, and which
+    could bind to those of another entry. Those round differently, so that events would depend on
+    what a process had compiled before.
     """
 
     def compile_extra(self, function: Any) -> Any:

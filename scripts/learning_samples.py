@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from samples import TIN, sample
+import impaqmd
+from samples import PAPERS, TIN, sample
 
 REACTION = {"projectile": "132Sn", "target": "124Sn", "energy": 270}
 STORED = {"spectrum": True, "fragments": True}
@@ -42,7 +43,7 @@ class Samples:
 
     def _made(self, mode: str, first: int, events: int, **settings: Any) -> Path:
         settings |= {"first_event": first, "events": events}
-        return sample(**REACTION | STORED | PHYSICS[mode] | settings | self.changes)
+        return sample(**REACTION | PAPERS | STORED | PHYSICS[mode] | settings | self.changes)
 
     def training(self, mode: str) -> Path:
         return self._made(mode, 0, self.mst_events if mode == MST else self.training_events, **FLAT)
@@ -70,7 +71,9 @@ class Samples:
                 "cross_section": "free",
                 "events": settings["events"] // 3,
             }
-        return sample(**TIN | STORED | settings | self.changes)
+        run = TIN | PAPERS | STORED | settings | self.changes
+        edge = impaqmd.Beam.named(run["projectile"], run["target"], run["energy"]).b_max
+        return sample(**run, b_range=(0, edge))
 
 
 QUICK = Samples(

@@ -14,6 +14,10 @@ from impaqmd.sim.production.chunk import CODE
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = Path(os.environ.get("IMPAQMD_SAMPLES") or ROOT / "samples")
 TIN = {"projectile": "112Sn", "target": "112Sn"}
+PAPERS = {"force": "iq2", "decay": "none", "clusters": "mst", "time": 200}
+"""The physics of both papers: a spanning tree at a late time, and no decay."""
+TIN_DISC = {"b_range": (0, 2.4 * 112 ** (1 / 3))}
+"""What the Bayesian paper calls minimum bias: every event up to a sharp edge."""
 
 
 def sample(*, workers: int | None = None, **settings: Any) -> Path:

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 _GIVEN = ("projectile", "target", "energy", "frame")
 _BEAM_OPTIONS = "--projectile, --target, --energy and --frame"
 
+_STORED = (*LISTS, "fragment_excitation", "fragment_spin", "photon_energy")
+"""The columns that `--fragments` adds."""
+
 
 def observe(
     data: Any,
@@ -137,10 +140,10 @@ def _of_stored(
             "might record: simulate with --fragments and no --acceptance"
         )
     changed = {"acceptance": detector and detector.as_dict(), "fragments": False}
-    units = {k: unit for k, unit in stored.metadata.get("units", {}).items() if k not in LISTS}
+    units = {k: unit for k, unit in stored.metadata.get("units", {}).items() if k not in _STORED}
     metadata |= stored.metadata | _described(units)
     metadata["settings"] = settings | changed | {"spectrum": bool(spectrum)}
-    ours = (*LISTS, *observables.COLUMNS, "spectrum")
+    ours = (*_STORED, *observables.COLUMNS, "spectrum")
     kept = [name for name in stored.table.names if name not in ours]
     dtype = np.float64 if settings.get("precision") == "double" else np.float32
     with progress("Observing", rows) as advance:

@@ -19,6 +19,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from impaqmd.errors import InputError
+from impaqmd.files.names import expanded
 
 PathLike = str | os.PathLike[str]
 MANIFEST = ".impaqmd-files.json"
@@ -207,7 +208,8 @@ def _check_folder(
     """`names` are those of the new files, if they are known."""
     target = path.resolve()
     doomed = {target, *(target / name for name in _ours(target))}
-    for source in map(os.path.expanduser, inputs):
+    named = [os.path.expanduser(source) for source in inputs]  # noqa: PTH111
+    for source in [*named, *(str(file) for name in named for file in expanded(name))]:
         if {Path(os.path.realpath(x)) for x in (source, source.rpartition(":")[0]) if x} & doomed:
             raise InputError(f"{source} is an input, and would be lost: give a new folder")
     if path.exists() and not path.is_dir():

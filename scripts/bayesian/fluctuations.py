@@ -7,14 +7,14 @@ import pandas as pd
 import impaqmd
 from bayesian.study import Study
 from impaqmd.sim.studies import fluctuations_report as report
-from samples import TIN
+from samples import PAPERS, TIN
 
 
 def make(studies: list[Study]) -> Iterator[tuple]:
     events = studies[0].size.fluctuation_events
     found = {
         study.energy: impaqmd.fluctuations(
-            **TIN, energy=study.energy, b=2, events=events, seed=study.energy
+            **TIN | PAPERS, energy=study.energy, b=2, events=events, seed=study.energy
         )
         for study in studies
     }

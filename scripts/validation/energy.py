@@ -1,4 +1,4 @@
-"""Conservation: the change of H in minimum-bias events, at the default step [MeV/u]."""
+"""Conservation in minimum-bias events: the change of H [MeV/u], and the balance that closes it."""
 
 import numpy as np
 import pandas as pd
@@ -7,11 +7,14 @@ import impaqmd
 from validation import scaled
 
 CASES = [
-    *[("112Sn", "112Sn", energy, "iq2", 1500) for energy in (50, 120, 400)],
-    *[(name, name, energy, "iq2", 2000) for name in ("12C", "40Ca") for energy in (50, 400)],
-    *[("197Au", "197Au", energy, "iq2", 300) for energy in (50, 400)],
-    *[("112Sn", "112Sn", 120, f, 300) for f in ("iq1", "iq3", "sly4", "skm*", "siii", "jqmd")],
-    *[("132Sn", "124Sn", energy, f, 300) for f in ("sm", "hm") for energy in (50, 270, 400)],
+    *[("112Sn", "112Sn", energy, "stiff", 1000) for energy in (50, 120, 400)],
+    *[(name, name, energy, "stiff", 2000) for name in ("12C", "40Ca") for energy in (50, 400)],
+    *[("197Au", "197Au", energy, "stiff", 300) for energy in (50, 400)],
+    *[
+        ("112Sn", "112Sn", 120, f, 300)
+        for f in ("iq1", "iq2", "iq3", "sly4", "skm*", "siii", "jqmd")
+    ],
+    *[("132Sn", "124Sn", energy, f, 200) for f in ("sm", "hm") for energy in (50, 270)],
 ]
 
 
@@ -20,8 +23,7 @@ def measure(size: float) -> pd.DataFrame:
     for projectile, target, energy, force, events in CASES:
         beam, count = impaqmd.Beam.named(projectile, target, energy), scaled(events, size)
         generator = impaqmd.Generator(beam, impaqmd.Model(force=force), seed=3)
-        b = beam.b_max * np.sqrt((np.arange(count) + 0.5) / count)
-        history = generator.history(range(count), b, [0, 200])
+        history = generator.history(range(count), times=[0, generator.model.time])
         drift = np.diff(history.energy)[:, 0] / generator.nucleons
         rows.append(
             {
@@ -33,6 +35,7 @@ def measure(size: float) -> pd.DataFrame:
                 "events": count,
                 "mean": drift.mean(),
                 "99th_percentile": np.quantile(np.abs(drift), 0.99),
+                "balance_percent": 100 * np.quantile(np.abs(history.energy_scale - 1), 0.99),
                 "momentum": np.linalg.norm(history.p[:, -1].sum(axis=1), axis=1).max(),
             }
         )

@@ -8,7 +8,7 @@ import pandas as pd
 
 import impaqmd
 from learning.observables import PAPER, QUANTITIES
-from samples import sample
+from samples import PAPERS, sample
 from validation import scaled
 
 MODES = {
@@ -21,12 +21,12 @@ MODES = {
 
 
 def measure(size: float) -> pd.DataFrame:
-    collision = {"projectile": "132Sn", "target": "124Sn", "energy": 270, "clusters": "iso-mst"}
+    collision = {"projectile": "132Sn", "target": "124Sn", "energy": 270}
     collision |= {"b_range": (0, 2), "b_weight": "flat", "fragments": True, "seed": 6}
     rows = []
     for (force, cross_section), mode in MODES.items():
-        physics = {"force": force, "cross_section": cross_section}
-        flow = impaqmd.flow(sample(**collision, **physics, events=scaled(1000, size)))
+        physics = {"force": force, "cross_section": cross_section, "clusters": "iso-mst"}
+        flow = impaqmd.flow(sample(**collision, **PAPERS | physics, events=scaled(1000, size)))
         for name, paper in zip(QUANTITIES, PAPER[mode], strict=True):
             value, error = getattr(flow, name)
             rows.append(physics | {"quantity": name, "ours": value, "error": error, "paper": paper})

@@ -1,4 +1,4 @@
-"""Ground states: two nuclei that miss each other (b = 40 fm), followed for 200 fm/c."""
+"""Ground states: the bare transport of two nuclei at b = 40 fm, with nothing given back."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 import impaqmd
 from impaqmd import style
 from impaqmd.constants import MASS
+from samples import PAPERS
 from validation import kinetic, scaled
 
 CHARGE_RADII = {"40Ca": 3.478, "112Sn": 4.595, "132Sn": 4.709, "197Au": 5.437}
@@ -20,15 +21,15 @@ LINK = 3.5
 
 def measure(size: float) -> pd.DataFrame:
     cases = [(force, "112Sn") for force in impaqmd.FORCES]
-    cases += [("iq2", name) for name in CHARGE_RADII if name != "112Sn"]
+    cases += [("stiff", name) for name in CHARGE_RADII if name != "112Sn"]
     return pd.DataFrame([follow(force, name, size) for force, name in cases])
 
 
 def follow(force: str, name: str, size: float) -> dict:
     beam, parameters = impaqmd.Beam.named(name, name, 120), impaqmd.FORCES[force]
     nuclide = beam.projectile
-    events = scaled(200 if parameters.t_md else 1000, size)
-    generator = impaqmd.Generator(beam, impaqmd.Model(force=force), seed=40)
+    events = scaled(100 if parameters.t_md else 400, size)
+    generator = impaqmd.Generator(beam, impaqmd.Model(**PAPERS | {"force": force}), seed=40)
     history = generator.history(range(events), 40, TIMES)
     variance = parameters.variance(nuclide.a)
 

@@ -1,4 +1,4 @@
-"""Convergence: 112Sn+112Sn at the default step, against every step four times smaller."""
+"""Convergence: the defaults against every step four times smaller, and a hand-over half again later."""
 
 import itertools
 
@@ -6,36 +6,28 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from samples import TIN, sample
 from validation import scaled
 
-CASES = [("iq2", energy, 20_000) for energy in (50, 120, 400)]
-CASES += [("skm*", 120, 2000), ("hm", 50, 1000), ("sm", 270, 1000)]
+CASES = [("112Sn", "stiff", energy, 1500) for energy in (50, 120, 400)]
+CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 600)]
+OBSERVABLES = ("multiplicity", "pt_total")
 
 
 def measure(size: float) -> pd.DataFrame:
     rows = []
-    for (force, energy, events), b in itertools.product(CASES, (2, 7)):
-        settings = TIN | {"force": force, "energy": energy, "b": b, "events": scaled(events, size)}
-        dt = impaqmd.Settings(**settings).stored()["dt"]
-        usual = pd.read_parquet(sample(**settings, seed=41))
-        fine = pd.read_parquet(sample(**settings, seed=42, dt=dt / 4))
-        for name in ("multiplicity", "pt_total"):
-            mean, reference = usual[name].mean(), fine[name].mean()
-            rows.append(
-                {
-                    "force": force,
-                    "energy": energy,
-                    "b": b,
-                    "dt": dt,
-                    "observable": name,
-                    "default": mean,
-                    "width": usual[name].std(),
-                    "fine": reference,
-                    "difference_percent": 100 * (mean / reference - 1),
-                    "error_percent": 100
-                    * np.hypot(usual[name].sem(), fine[name].sem())
-                    / reference,
-                }
-            )
+    for (name, force, energy, events), share in itertools.product(CASES, (0.2, 0.6)):
+        b = round(share * impaqmd.Beam.named(name, name, energy).b_max, 1)
+        case = {"projectile": name, "target": name, "force": force, "energy": energy, "b": b}
+        settings = case | {"events": scaled(events, size), "seed": 41}
+        stored, usual = impaqmd.Settings(**settings).stored(), impaqmd.simulate(**settings)
+        changes = {"step": {"dt": stored["dt"] / 4}, "time": {"time": 1.5 * stored["time"]}}
+        rows.append(case | {"dt": stored["dt"], "time": stored["time"]})
+        rows[-1] |= {column: usual[column].mean() for column in OBSERVABLES}
+        for change, options in changes.items():
+            other = impaqmd.simulate(**settings | options | {"seed": 42})
+            for column in OBSERVABLES:
+                error = np.hypot(usual[column].sem(), other[column].sem())
+                per_cent = 100 / other[column].mean()
+                rows[-1][f"{column}_{change}"] = usual[column].mean() * per_cent - 100
+                rows[-1][f"{column}_{change}_error"] = error * per_cent
     return pd.DataFrame(rows)

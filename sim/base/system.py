@@ -27,8 +27,9 @@ ENCOUNTERS = 1 << 15
 """Most pairs that can be queued to collide in one step."""
 BUCKETS = 16
 """Parts of a step by which queued pairs are put in order of time."""
-FAR = 1e7
-"""Distance of the padding from the origin, and between its particles [fm]."""
+FAR = 3e4
+"""Distance of the padding from the origin, and between its particles [fm]. No nucleon gets there,
+and its cube is still too small to lift the floor of the Gaussians to any force."""
 PROJECTILE, TARGET = -1.0, -2.0
 """The tags of nucleons that have not scattered yet. Those of the others are positive."""
 

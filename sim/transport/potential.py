@@ -6,7 +6,7 @@ from impaqmd.constants import E2, MASS
 from impaqmd.jit import kernel
 from impaqmd.sim.base.box import nearest_image
 from impaqmd.sim.base.lanes import blocks, dot, fma, get, load, store, total, where, zeros
-from impaqmd.sim.base.system import NEUTRON, PROTON, SLOTS, Record, System, energy, species_of
+from impaqmd.sim.base.system import FAR, NEUTRON, PROTON, SLOTS, Record, System, energy, species_of
 from impaqmd.sim.transport.coulomb import screened_inverse
 from impaqmd.sim.transport.skyrme import density_terms, gaussian, logarithm
 
@@ -42,6 +42,7 @@ def potential_energy(system: System, field: Record, box: float | None) -> float:
                 if like and q == PROTON:
                     inverses += where(itself < 1.0, screened_inverse(scale * dot(dr, dr)), 0.0)
         u, bulk, derivative = density_terms(field, gaussians)
+        inverses = where(load(r[2], i) < FAR / 2, inverses, 0.0)  # The padding has no charge.
         pairs = field.overlap * pairs + E2 * math.sqrt(scale) * inverses
         store(system.u, i, u)
         store(system.d, i, derivative)

@@ -4,8 +4,8 @@ import numba
 import pytest
 
 from impaqmd.jit import entry
-from impaqmd.sim.base.neighbours import find_order
 from impaqmd.sim.base.system import allocate
+from impaqmd.sim.transport.potential import kinetic_energy
 
 SCRIPT = """
 import numpy as np
@@ -76,12 +76,13 @@ def test_an_entry_runs_its_own_copies_of_kernels_whatever_was_compiled_before():
     """A weak symbol would bind to an earlier copy, which rounds differently from a cached one."""
 
     def twice(system):
-        find_order(system)
-        find_order(system)
+        return kinetic_energy(system) + kinetic_energy(system)
 
     weak = []
     for compiled in (numba.njit(twice), entry(twice)):
-        compiled(allocate(False))
+        compiled(allocate(False, 1)[0])
         lines = compiled.inspect_llvm(compiled.signatures[0]).splitlines()
-        weak.append(any("define linkonce_odr" in line and "find_order" in line for line in lines))
+        weak.append(
+            any("define linkonce_odr" in line and "kinetic_energy" in line for line in lines)
+        )
     assert weak == [True, False]

@@ -76,7 +76,7 @@ def test_spellings_of_one_run_are_stored_alike():
         b_weight="geometric",
     )
     assert plain.stored() == other.stored() == impaqmd.Settings(**plain.stored()).stored()
-    assert plain.stored()["b_range"] == [0, pytest.approx(1.2 * (112 ** (1 / 3) + 40 ** (1 / 3)))]
+    assert plain.stored()["b_range"] is None  # Minimum bias has no cut.
 
 
 @pytest.mark.parametrize(

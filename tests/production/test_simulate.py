@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.sim.production.chunk import Chunk
-from impaqmd.sim.production.workers import AHEAD, LARGEST_CHUNK, chunks
+from impaqmd.sim.production.workers import AHEAD, LARGEST_CHUNK, SMALLEST_CHUNK, chunks
 
 DETECTOR = {"arrays": [{"theta": [3, 170], "efficiency": 0.8}], "trigger": {"multiplicity": 4}}
 
@@ -93,7 +93,7 @@ class TimedPool:
         return self.workers
 
     def submit(self, settings, first, stop):
-        self.tasks.append(Chunk(first, stop, None, self.cost * (stop - first)))
+        self.tasks.append(Chunk(first, stop, None, self.cost * (stop - first), 0))
         assert len(self.tasks) <= AHEAD * self.workers
 
     def oldest(self):
@@ -107,4 +107,4 @@ def test_chunks_tile_the_range_and_stay_short(workers, cost, count):
     assert [chunk.first for chunk in made] == [3, *(chunk.stop for chunk in made[:-1])]
     assert made[-1].stop == 3 + count
     assert all(0 < chunk.stop - chunk.first <= LARGEST_CHUNK for chunk in made)
-    assert max(chunk.seconds for chunk in made) <= max(1.01, cost)
+    assert max(chunk.seconds for chunk in made) <= max(1.01, SMALLEST_CHUNK * cost)

@@ -44,7 +44,8 @@ def channels(z, a, excitation, count=200):
 
 def entropy(z, a, excitation):
     delta = 12 / math.sqrt(a) * ((z % 2 == 0) + ((a - z) % 2 == 0))
-    return 2 * math.sqrt(LEVEL_DENSITY * a * excitation**2 / (excitation + delta))
+    heat = excitation * (1 - delta / math.hypot(excitation, delta))
+    return 2 * math.sqrt(LEVEL_DENSITY * a * heat)
 
 
 @entry

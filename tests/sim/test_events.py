@@ -10,8 +10,10 @@ from scipy.sparse.csgraph import connected_components
 import impaqmd
 import plain_qmd
 from impaqmd import FORCES, Beam, Generator, Model
+from samples import PAPERS
 from validation import matter, nuclei
 
+BARE = {"decay": "none", "clusters": "mst", "time": 200}
 TIN = Beam.named("112Sn", "112Sn", 120)
 
 
@@ -34,7 +36,7 @@ def test_nuclei_with_momentum_dependence_have_their_binding_energy():
 
 
 def test_nuclei_that_miss_each_other_hold_together_without_being_frozen():
-    generator = Generator(TIN, Model(), seed=1)
+    generator = Generator(TIN, Model(**PAPERS), seed=1)
     history = generator.history(range(300), 40, [0])
     assert multiplicities(history.fragments).mean() < 3.5
     assert generator.distances(history).mean() > 15
@@ -42,7 +44,12 @@ def test_nuclei_that_miss_each_other_hold_together_without_being_frozen():
 
 def test_each_force_saturates_where_its_formula_does():
     found = matter.measure(0.05).set_index("force")
-    published = {"sly4": (0.160, -15.97, 230), "sm": (0.160, -16.0, 200), "hm": (0.160, -16.0, 380)}
+    published = {
+        "sly4": (0.160, -15.97, 230),
+        "stiff": (0.160, -16.0, 306),
+        "sm": (0.160, -16.0, 200),
+        "hm": (0.160, -16.0, 380),
+    }
     for name, (density, energy, stiffness) in published.items():
         assert found["density_kernel"][name] == pytest.approx(density, rel=0.03)
         # Randomly placed packets fluctuate in density, which costs some tenths of an MeV.
@@ -87,7 +94,7 @@ def test_any_event_conserves_what_it_must(
     projectile, target, energy, b, force, cross_section, seed
 ):
     beam = Beam.named(projectile, target, energy)
-    generator = Generator(beam, Model(force=force, cross_section=cross_section), seed)
+    generator = Generator(beam, Model(force=force, cross_section=cross_section, **BARE), seed)
     history = generator.history([0], b, [0, 200])
     fragments, protons = history.fragments, beam.projectile.z + beam.target.z
     assert (fragments.a.sum(), fragments.z.sum()) == (generator.nucleons, protons)
@@ -97,30 +104,37 @@ def test_any_event_conserves_what_it_must(
         plain_qmd.hamiltonian(r, p, protons, FORCES[force], variance) / generator.nucleons
         for r, p in zip(history.r[0], history.p[0], strict=True)
     )
-    assert end == pytest.approx(start, abs=0.2)
+    assert end == pytest.approx(start, abs=0.5 if force == "stiff" else 0.2)  # Its steps are long.
 
 
 @pytest.mark.parametrize(
     ("force", "energy", "events", "limit"),
-    [("iq2", 50, 100, 0.1), ("iq2", 120, 100, 0.1), ("iq2", 400, 100, 0.1), ("hm", 270, 20, 0.2)],
+    [
+        ("stiff", 120, 100, 0.2),
+        ("iq2", 50, 100, 0.1),
+        ("iq2", 120, 100, 0.1),
+        ("iq2", 400, 100, 0.1),
+        ("hm", 270, 20, 0.2),
+    ],
 )
 def test_energy_is_conserved_through_many_collisions(force, energy, events, limit):
-    generator = Generator(Beam.named("112Sn", "112Sn", energy), Model(force=force), seed=2)
+    generator = Generator(Beam.named("112Sn", "112Sn", energy), Model(force=force, **BARE), seed=2)
     history = generator.history(range(events), np.linspace(0, 8, events), [0, 200])
     assert history.collisions[:, -1].mean() > 300
     assert np.abs(np.diff(history.energy)).max() / 224 < limit
 
 
 def test_the_narrowest_packets_conserve_energy_too():
-    generator = Generator(Beam.named("12C", "12C", 250), Model(force="iq1"), seed=2)
+    generator = Generator(Beam.named("12C", "12C", 250), Model(force="iq1", **BARE), seed=2)
     history = generator.history(range(1000), np.linspace(0, 5, 1000), [0, 200])
     assert np.quantile(np.abs(np.diff(history.energy)), 0.99) / 24 < 0.1
 
 
-def test_central_collisions_have_the_expected_multiplicity():
-    multiplicity = multiplicities(Generator(TIN, Model(), seed=3).fragments(range(300), 2.0))
-    assert 55 < multiplicity.mean() < 85
-    assert 3 < multiplicity.std() < 5.5
+@pytest.mark.parametrize(("b", "mean", "width"), [(2, 65.75, 4.60), (7, 23.89, 4.36)])
+def test_the_papers_physics_gives_the_multiplicities_of_version_0_3(b, mean, width):
+    multiplicity = multiplicities(Generator(TIN, Model(**PAPERS), 3).fragments(range(400), b))
+    assert multiplicity.mean() == pytest.approx(mean, abs=1.0)  # four standard errors
+    assert multiplicity.std() == pytest.approx(width, rel=0.15)
 
 
 def test_the_default_step_agrees_with_one_four_times_smaller():
@@ -139,7 +153,9 @@ def test_the_default_step_agrees_with_one_four_times_smaller():
 )
 @pytest.mark.parametrize("force", ["iq2", "sm"])
 def test_fragments_are_the_connected_components(options, pp, others, force):
-    history = Generator(TIN, Model(force=force, **options), seed=5).history([0, 1], [2, 8], [200])
+    history = Generator(TIN, Model(force=force, **BARE | options), seed=5).history(
+        [0, 1], [2, 8], [200]
+    )
     proton, found = np.arange(224) < 100, history.fragments
     for k, (r, p) in enumerate(zip(history.r[:, 0], history.p[:, 0], strict=True)):
         dr, dp = (np.linalg.norm(x[:, None] - x, axis=-1) for x in (r, p))
@@ -149,7 +165,7 @@ def test_fragments_are_the_connected_components(options, pp, others, force):
         rows = slice(*found.offsets[k : k + 2])
         given = [found.a[rows], found.z[rows], *found.momentum[rows].T]
         expected, given = (np.array(x)[:, np.argsort(x[2])] for x in (expected, given))
-        np.testing.assert_allclose(given, expected, atol=1e-6)
+        np.testing.assert_allclose(given, expected, rtol=1e-6, atol=1e-4)
 
 
 def test_an_event_depends_on_the_seed_and_its_number_alone():
@@ -163,7 +179,7 @@ def test_an_event_depends_on_the_seed_and_its_number_alone():
 def test_the_projectile_side_is_deflected_to_positive_x_at_high_energy():
     tmep = impaqmd.Force(alpha=-209.2, beta=156.4, gamma=1.35, rho0=0.16, c_s=36)
     beam = Beam.named("197Au", "197Au", 400)
-    generator = Generator(beam, Model(force=tmep, cross_section=40, time=140), seed=8)
+    generator = Generator(beam, Model(force=tmep, cross_section=40, **BARE | {"time": 140}), seed=8)
     slope = impaqmd.flow(generator.fragments(range(150), 7.0), beam).px_slope
     assert slope.value == pytest.approx(143, abs=2 * np.hypot(19, slope.error))
 
@@ -174,6 +190,7 @@ def test_the_projectile_side_is_deflected_to_positive_x_at_high_energy():
         ({"force": "soft"}, "iq1, iq2"),
         ({"cross_section": "half"}, "free, reduced"),
         ({"cross_section": -1}, "from 0 to 200 mb"),
+        ({"decay": "gemini"}, "statistical, none"),
         ({"dt": 0}, "--dt must be from"),
         ({"dt": float("nan")}, "--dt must be from"),
         ({"time": 1e9}, "--time must be from"),

@@ -37,7 +37,9 @@ def test_perturbed_events_differ_by_a_little_that_only_collisions_make_large(stu
 def test_vlasov_mode_is_hamiltons_equations_and_nothing_else():
     """A plain leapfrog from the same start, with no random number, gives the same end."""
     beam, force = impaqmd.Beam.named("16O", "12C", 80), impaqmd.FORCES["iq2"]
-    model = impaqmd.Model(mode="vlasov", precision="double", dt=1, dt_growth=1, time=60)
+    model = impaqmd.Model(
+        force=force, mode="vlasov", precision="double", dt=1, dt_growth=1, time=60
+    )
     history = impaqmd.Generator(beam, model, seed=2).history([0], 1.0, [0, 60])
     r, p, physics = history.r[0, 0], history.p[0, 0], (14, force, force.variance(16, 12))
     for _ in range(60):
