@@ -32,7 +32,7 @@ from impaqmd.sim.base.lanes import (
 from impaqmd.sim.base.system import Record, energy
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, join
 
-RADIUS, MOMENTUM = 4.8, 195.0
+RADIUS, MOMENTUM = 4.6, 195.0
 """Of a deuteron's link, in fm and MeV/c."""
 _STRIDE = 487
 """A prime above the number of rows. Stepping by it mixes protons, neutrons and the two nuclei."""

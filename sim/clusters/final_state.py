@@ -28,6 +28,8 @@ from impaqmd.sim.setup.model import Model
 
 LINK_MOMENTUM = 250.0
 """The largest momentum difference of a link in the spanning tree [MeV/c]."""
+FERMI_SPHERE = 500.0
+"""The same with coalescence: a narrower link would free the fastest nucleons inside a fragment."""
 ISO_RADII = (2.8, 3.8, 3.8)
 """The longest pp, np and nn links of iso-mst [fm]."""
 
@@ -40,13 +42,15 @@ def rules(beam: Beam, model: Model) -> Record:
     kinetic = beam.energy * beam.projectile.a
     return record(
         radii2=radii**2,
-        momentum2=LINK_MOMENTUM**2,
+        momentum2=(FERMI_SPHERE if clustered else LINK_MOMENTUM) ** 2,
         smallest=LIGHT + 1 if clustered else 1,  # the least A of a group that stays together
         balanced=clustered or model.decay != "none",
         decays=model.decay != "none",
         energy=math.sqrt((projectile + target) ** 2 + 2 * target * kinetic),
         radii=[sharp_radius(a) for a in range(FIELD_SLOTS)],
         cool=residues.COOL,
+        hot=residues.HOT,
+        projectile=[beam.projectile.z, beam.projectile.a - beam.projectile.z],
         slow=residues.SLOW,
         **coalescence.limits(),
     )

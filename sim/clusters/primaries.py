@@ -18,6 +18,8 @@ from impaqmd.sim.base.lanes import WIDTH, Triple, cross, dot, get, put, triple
 from impaqmd.sim.base.system import (
     FIELD_SLOTS,
     NEUTRON,
+    PROTON,
+    species_of,
     Record,
     System,
     aligned,
@@ -44,6 +46,7 @@ def _layout(real: type) -> np.dtype:
         internal=scalar,
         tag=scalar,  # of a lone nucleon, as in a `System`
         freed=scalar,
+        mixing=scalar,  # 4 x (1 - x), where a share x of its nucleons is the projectile's
         # Scratch space.
         v=vector,
         order=(np.int32, FIELD_SLOTS),
@@ -79,17 +82,19 @@ def add(found: Primaries, a: int, z: int, r: Triple, p: Triple, internal: float)
 
 @kernel
 def add_group(
-    found: Primaries, system: System, size: int, part: System, field: Record, apart: bool
+    found: Primaries, system: System, size: int, part: System, field: Record, rules: Record
 ) -> None:
-    """Add the first `size` nucleons of `system.order` as one fragment, or each one `apart`.
+    """Add the first `size` nucleons of `system.order` as one fragment, or singly if they are few.
 
     Their potential energy is found in `part`, with no other nucleon near.
     """
-    members, protons, potential = system.order, 0, 0.0
+    members, protons, share, potential = system.order, 0, 0.0, 0.0
     r, p, free = triple(0.0, 0.0, 0.0), triple(0.0, 0.0, 0.0), 0.0
     for k in range(size):
         i = get(members, k)
-        protons += i < system.start[NEUTRON]
+        q = species_of(system, i)
+        protons += q == PROTON
+        share += (i - get(system.start, q) < get(rules.projectile, q)) / size
         r, p = r + get(system.r, i) * (1 / size), p + get(system.p, i)
         free += total_energy(MASS, get(system.p, i))
     spin = triple(0.0, 0.0, 0.0)
@@ -104,9 +109,11 @@ def add_group(
             put(part.p, slot, get(system.p, i))
             spin += cross(get(system.r, i) - r, get(system.p, i))
         potential = potential_energy(part, field, None)
-    if size > 1 and not apart:
+    if size >= max(rules.smallest, 2):
         kinetic = math.sqrt(free * free - dot(p, p)) - size * MASS
-        put(found.spin, add(found, size, protons, r, p, kinetic + potential), spin)
+        row = add(found, size, protons, r, p, kinetic + potential)
+        put(found.spin, row, spin)
+        put(found.mixing, row, 4 * share * (1 - share))
         return
     for k in range(size):
         i = get(members, k)

@@ -4,11 +4,13 @@ Packets obey no exclusion principle between collisions, so a nucleus boils off n
 than a real one, and can sink below its own ground state. A fragment therefore takes back its
 slowest lone neighbour, again and again,
 
-- while its excitation is negative, and
-- while it is cool enough for the statistical decay to do the evaporating, but then only nucleons
-  that have never scattered.
+- while its excitation is negative;
+- while it is under `HOT` times its mixing, which is 1 where the two nuclei have fused in equal parts
+  and 0 for a spectator, since such matter has been boiling ever since they met; and
+- while it is under `COOL`, but then only nucleons that have never scattered.
 
-Their energy, momentum and angular momentum come back with them, as if they had never left.
+The statistical decay then does the evaporating in their place. Their energy, momentum and angular
+momentum come back with them, as if they had never left.
 """
 
 import math
@@ -22,6 +24,8 @@ from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation, join, r
 
 COOL = 2.0
 """The excitation [MeV/u] up to which unscattered nucleons are taken back."""
+HOT = 6.0
+"""The most excitation [MeV/u] that a fused source gets back: about the most that a nucleus holds."""
 SLOW = 30.0
 """The most kinetic energy [MeV] that a nucleon can have got from the Fermi motion alone."""
 
@@ -30,13 +34,16 @@ SLOW = 30.0
 def give_back(found: Primaries, rules: Record, binding: Any) -> None:
     """Join lone nucleons to the fragments that are heavier than the light clusters."""
     for i in range(found.count):
+        shared = rules.hot * get(found.mixing, i)
         while get(found.a, i) > LIGHT:
             heat = excitation(found, i, binding)
-            if heat >= rules.cool * get(found.a, i):
+            if heat >= max(rules.cool, shared) * get(found.a, i):
                 break
             best, least = -1, rules.slow
             for k in range(found.count):
-                if get(found.a, k) == 1 and (heat < 0 or get(found.tag, k) < 0):
+                if get(found.a, k) == 1 and (
+                    heat < shared * get(found.a, i) or get(found.tag, k) < 0
+                ):
                     energy = relative_energy(found, i, k)
                     if energy < least:
                         best, least = k, energy

@@ -34,4 +34,4 @@ def find_groups(
                     put(free, k, 0.0)
                     put(members, size, k)
                     size += 1
-        add_group(found, system, size, part, field, size < rules.smallest)
+        add_group(found, system, size, part, field, rules)

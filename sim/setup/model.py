@@ -30,7 +30,7 @@ class Physics:
     """Fragment finder: nucleons are linked within one radius (mst), or within 2.8 fm for proton
     pairs and 3.8 fm for others (iso-mst). coalescence adds d, t, 3He and 4He to mst."""
     cluster_radius: float | None = None
-    """Linking radius of coalescence and mst [fm]. Default: 3.5."""
+    """Linking radius [fm]. Default: 3 for coalescence, and 3.5 for mst."""
     decay: Literal["statistical", "none"] | None = None
     """Whether hot fragments decay. Default: statistical, and none in Vlasov mode."""
     time: float | None = None
@@ -76,7 +76,8 @@ class Model(Physics):
         clusters = choice("--clusters", self.clusters, ("coalescence", "mst", "iso-mst"))
         radius = None
         if clusters != "iso-mst":
-            radius = within("--cluster-radius", _given(self.cluster_radius, 3.5), 1, 10, " fm")
+            radius = _given(self.cluster_radius, 3.5 if clusters == "mst" else 3.0)
+            radius = within("--cluster-radius", radius, 1, 10, " fm")
         elif self.cluster_radius is not None:
             raise InputError("iso-mst has its own radii: drop --cluster-radius or use mst")
         mode = choice("--mode", self.mode, ("full", "vlasov"))

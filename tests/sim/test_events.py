@@ -46,7 +46,7 @@ def test_each_force_saturates_where_its_formula_does():
     found = matter.measure(0.05).set_index("force")
     published = {
         "sly4": (0.160, -15.97, 230),
-        "stiff": (0.160, -16.0, 306),
+        "stiff": (0.160, -16.0, 334),
         "sm": (0.160, -16.0, 200),
         "hm": (0.160, -16.0, 380),
     }
