@@ -12,7 +12,7 @@ from pathlib import Path
 from impaqmd import style
 from samples import ROOT
 
-CHECKS = ("nuclei", "matter", "box", "energy", "steps", "flow", "medium", "geant4")
+CHECKS = ("nuclei", "matter", "box", "energy", "steps", "flow", "medium", "decay", "measured")
 
 
 def main(words: list[str] | None = None) -> None:

@@ -1,13 +1,12 @@
-"""The generator beside Geant4's QMD, in CPU time for an event of 200 fm/c.
+"""The generator beside Geant4's whole QMD reaction, in CPU time for a reaction of minimum bias.
 
-The targets are for a CPU with AVX-512; without it, half of each counts as met.
+Both include making the nuclei, the passes that do not react, and the decay. The targets are for a
+CPU with AVX-512; with AVX2 alone, 0.7 of each counts as met.
 
-Ours is timed through `impaqmd.simulate`, observables included, just before and just after each run
-of Geant4, so that a drift in the machine's speed cancels.
+Ours is timed through `impaqmd.simulate` with its default settings, observables included, just
+before and just after each run of Geant4, so that a drift in the machine's speed cancels.
 """
 
-import itertools
-import json
 import os
 import platform
 import subprocess
@@ -19,76 +18,93 @@ from typing import Any
 import impaqmd
 import peer
 from benchmarks import Row
-from samples import TIN
 
-HEADLINE = TIN | {"energy": 120}
-SYSTEMS = {("40Ca", "40Ca"): 12, ("48Ca", "124Sn"): 2, ("197Au", "197Au"): 1}
-"""With the number of Geant4's events."""
+Collision = tuple[str, str, float]
+"""The projectile, the target and the energy [MeV/u]."""
+
+HEADLINE = ("112Sn", "112Sn", 120)
+# After each collision come the numbers of Geant4's events and of ours.
+TARGETS = (
+    (("40Ca", "40Ca", 120), 80, 6000, ">= 500"),
+    (("12C", "12C", 95), 600, 25_000, ">= 200"),
+)
+UNTUNED = (
+    (("16O", "27Al", 200), 120, 8000, ""),
+    (("58Ni", "58Ni", 50), 25, 1200, ""),
+    (("48Ca", "124Sn", 400), 10, 1000, ""),
+    (("197Au", "197Au", 250), 4, 320, ""),
+)
+FEWEST = 320
+"""Of our events in a run. 16 run side by side, and the last ones of a run leave lanes empty."""
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
 
 
-def measure() -> list[Row]:
-    return [*headline(), *untuned(), *threads()]
+def measure(size: float = 1.0) -> list[Row]:
+    """All rows, from this share of the events."""
+    return [*headline(size), *others(size), *threads(size)]
 
 
-def ours(seconds: float = 1.5, **settings: Any) -> float:
-    """CPU seconds for an event, over a run of about `seconds`."""
-
-    def timed(events: int) -> float:
-        start = time.process_time()
-        impaqmd.simulate(**settings, events=events, seed=1, workers=1)
-        return (time.process_time() - start) / events
-
-    timed(1)
-    return timed(max(round(seconds / timed(30)), 30))
+def ours(collision: Collision, events: int, **settings: Any) -> float:
+    """CPU seconds for a reaction, once the code is compiled and its tables are made."""
+    settings |= _named(collision) | {"seed": 1, "workers": 1}
+    impaqmd.simulate(**settings, events=1)
+    start = time.process_time()
+    impaqmd.simulate(**settings, events=events)
+    return (time.process_time() - start) / events
 
 
 def side_by_side(
-    collision: dict[str, Any], events: int, *variants: dict[str, Any]
+    collision: Collision, their_events: int, events: int, size: float, *variants: dict[str, Any]
 ) -> tuple[float, list[float]]:
     """Geant4's time, and ours with each of the variants."""
-    beam = impaqmd.Beam.named(collision["projectile"], collision["target"], collision["energy"])
-    before = [ours(**collision, **variant) for variant in variants]
-    theirs = peer.geant4(beam, collision.get("b"), events, seed=1)[1]
-    after = [ours(**collision, **variant) for variant in variants]
-    return theirs, [(a + b) / 2 for a, b in zip(before, after, strict=True)]
+    events = max(round(events * size), FEWEST)
+    before = [ours(collision, events, **variant) for variant in variants]
+    theirs = peer.reactions(impaqmd.Beam.named(*collision), max(round(their_events * size), 1))
+    after = [ours(collision, events, **variant) for variant in variants]
+    return theirs.seconds, [(a + b) / 2 for a, b in zip(before, after, strict=True)]
 
 
-def headline() -> Iterator[Row]:
-    name, equal = "112Sn+112Sn, 120 MeV/u, minimum bias", {"dt": 1, "dt_growth": 1}
-    variants = ({}, equal, {"precision": "double"}, equal | {"mode": "vlasov"})
-    theirs, (default, equal_step, double, vlasov) = side_by_side(HEADLINE, 10, *variants)
-    yield f"{name}: Geant4", 1e3 * theirs, "ms", ""
-    yield f"{name}: impaqmd", 1e3 * default, "ms", ""
-    yield name, theirs / default, "x Geant4", ">= 1000"
-    yield "the same, at Geant4's step of 1 fm/c", theirs / equal_step, "x Geant4", ""
+def headline(size: float) -> Iterator[Row]:
+    theirs, (mine, double) = side_by_side(HEADLINE, 20, 1500, size, {}, {"precision": "double"})
+    yield from _rows(_label(HEADLINE), theirs, mine, ">= 1000")
     yield "the same, in double precision", theirs / double, "x Geant4", ""
     if platform.machine() == "x86_64":
-        code = "from benchmarks.generator import *; print(ours(3, **HEADLINE))"
+        events = max(round(2000 * size), FEWEST)
+        code = f"from benchmarks.generator import ours; print(ours({HEADLINE}, {events}))"
         environment = os.environ | _AVX2 | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        seconds = json.loads(subprocess.check_output([sys.executable, "-c", code], env=environment))
-        yield "the same, compiled for AVX2 alone", theirs / seconds, "x Geant4", ">= 500"
-    yield "the same, one step of the mean field", 1e6 * vlasov / 200, "us", ""
+        seconds = float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+        yield "the same, compiled for AVX2 alone", theirs / seconds, "x Geant4", ">= 700"
 
 
-def untuned() -> Iterator[Row]:
-    for (names, events), energy, share in itertools.product(SYSTEMS.items(), (50, 400), (0.1, 0.8)):
-        b = round(share * impaqmd.Beam.named(*names, energy).b_max, 1)
-        collision = {"projectile": names[0], "target": names[1], "energy": energy, "b": b}
-        theirs, (mine,) = side_by_side(collision, events, {"seconds": 0.7})
-        yield f"{'+'.join(names)}, {energy} MeV/u, b = {b} fm", theirs / mine, "x Geant4", ">= 500"
-    collision = {"projectile": "132Sn", "target": "124Sn", "energy": 270}
-    theirs, (mine,) = side_by_side(collision, 3, {"force": "sm"})
-    yield "132Sn+124Sn, 270 MeV/u, minimum bias, sm", theirs / mine, "x Geant4", ">= 250"
-    theirs, (mine,) = side_by_side(HEADLINE | {"projectile": "12C", "target": "12C"}, 50, {})
-    yield "12C+12C, 120 MeV/u, minimum bias", theirs / mine, "x Geant4", ""
+def others(size: float) -> Iterator[Row]:
+    for collision, their_events, events, target in (*TARGETS, *UNTUNED):
+        theirs, (mine,) = side_by_side(collision, their_events, events, size, {})
+        yield from _rows(_label(collision), theirs, mine, target)
+    collision = ("132Sn", "124Sn", 270)
+    theirs, (mine,) = side_by_side(collision, 6, 400, size, {"force": "sm"})
+    yield from _rows(f"{_label(collision)}, sm", theirs, mine, "")
 
 
-def threads() -> Iterator[Row]:
+def threads(size: float) -> Iterator[Row]:
     rates = {1: 0.0, 2: 0.0}
     for workers in (1, 2, 2, 1):
+        events = workers * max(round(2000 * size), FEWEST)
         start = time.perf_counter()
-        impaqmd.simulate(**HEADLINE, events=2000 * workers, seed=2, workers=workers)
-        rates[workers] += 2000 * workers / (time.perf_counter() - start) / 2
-    yield "two threads against one, by the clock", rates[2] / rates[1], "x", ""
-    yield "a million events at that rate", 1e6 / rates[2] / 60, "min", "about 15"
+        impaqmd.simulate(**_named(HEADLINE), events=events, seed=2, workers=workers)
+        rates[workers] += events / (time.perf_counter() - start) / 2
+    yield f"{_label(HEADLINE)}: two threads against one, by the clock", rates[2] / rates[1], "x", ""
+    yield "a million reactions at that rate", 1e6 / rates[2] / 60, "min", ""
+
+
+def _rows(name: str, theirs: float, mine: float, target: str) -> Iterator[Row]:
+    yield f"{name}: Geant4", 1e3 * theirs, "ms", ""
+    yield f"{name}: impaqmd", 1e3 * mine, "ms", ""
+    yield name, theirs / mine, "x Geant4", target
+
+
+def _named(collision: Collision) -> dict[str, Any]:
+    return dict(zip(("projectile", "target", "energy"), collision, strict=True))
+
+
+def _label(collision: Collision) -> str:
+    return "{}+{}, {} MeV/u".format(*collision)

@@ -1,47 +1,39 @@
-"""M and pt against b in 112Sn+112Sn at 120 MeV/u, beside Geant4's QMD (see scripts/geant4-qmd)."""
+"""Remake the values of Geant4 that the checks `measured` and `decay` keep in figures/validation.
+
+Usage: PYTHONPATH=scripts python -m validation.geant4 {measured,decay}
+
+This builds Geant4 on first use, which needs Linux, micromamba and g++: see scripts/geant4-qmd.
+"""
+
+import argparse
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-import impaqmd
 import peer
-from impaqmd import style
-from impaqmd.sim.studies.fluctuations_report import LABELS
-from samples import FOLDER, TIN, sample
-from validation import scaled
-
-OURS = {
-    "impaqmd, defaults": {},
-    "impaqmd, jqmd and free": {"force": "jqmd", "cross_section": "free"},
-}
+from validation import decay
+from validation.measured.models import store_geant4
 
 
-def measure(size: float) -> pd.DataFrame:
-    rows = []
-    for b in range(1, 12, 2):
-        tables = {
-            name: pd.read_parquet(
-                sample(**TIN, **physics, energy=120, b=b, events=scaled(400, size), seed=b)
-            )
-            for name, physics in OURS.items()
-        }
-        count = scaled(10, size)
-        kept = FOLDER / f"geant4-b{b}-{count}.csv"
-        if not kept.exists():
-            peer.geant4(impaqmd.Beam.named(**TIN, energy=120), b, count, b)[0].to_csv(kept)
-        for name, events in (tables | {"Geant4": pd.read_csv(kept)}).items():
-            rows.append({"generator": name, "b": b, "events": len(events)})
-            for column in LABELS:
-                rows[-1] |= {column: events[column].mean(), f"{column}_error": events[column].sem()}
-    return pd.DataFrame(rows)
+def decay_yields(z: int, a: int, excitation: float, count: int) -> dict[str, float]:
+    """Means for each of Geant4's decays, defined as in `decay.yields`."""
+    f = peer.decays(z, a, excitation, count).fragments
+    found = {
+        name: (f.z == charge) & (f.a == mass) for name, (charge, mass) in decay.PARTICLES.items()
+    }
+    found["imf"] = f.z.between(3, 20) & (f.a < a / 2)
+    found["fission"] = ((f.a > a / 5).groupby(f.event).sum() > 1) & (a > 100)
+    return {name: chosen.sum() / count for name, chosen in found.items()}
 
 
-def draw(table: pd.DataFrame) -> Figure:
-    with style.styled(style.PAGE, 2.5) as figure:
-        for axis, (column, label) in zip(figure.subplots(1, 2), LABELS.items(), strict=True):
-            for k, (name, rows) in enumerate(table.groupby("generator", sort=False)):
-                look = {"marker": style.MARKERS[k], "linestyle": "" if name == "Geant4" else "-"}
-                axis.errorbar(rows["b"], rows[column], rows[f"{column}_error"], label=name, **look)
-            axis.set(xlabel="$b$ [fm]", ylabel=f"mean {label}", ylim=0)
-        axis.legend()
-    return figure
+def store_decays() -> None:
+    """Run the cases that the stored table lists, and replace its yields."""
+    cases = pd.read_csv(decay.GEANT4)[["z", "a", "excitation", "role", "decays"]]
+    rows = [decay_yields(c.z, c.a, c.excitation, c.decays) for c in cases.itertuples()]
+    cases.join(pd.DataFrame(rows)).to_csv(decay.GEANT4, index=False, float_format="%.5g")
+
+
+if __name__ == "__main__":
+    jobs = {"measured": store_geant4, "decay": store_decays}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=jobs)
+    jobs[parser.parse_args().check]()
