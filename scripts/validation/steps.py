@@ -1,4 +1,4 @@
-"""Convergence: the defaults against every step four times smaller, and a hand-over half again later."""
+"""Convergence: the defaults against steps four times smaller, and a hand-over 1.5 times later."""
 
 import itertools
 

@@ -19,12 +19,12 @@ from impaqmd.sim.base.system import (
     FIELD_SLOTS,
     NEUTRON,
     PROTON,
-    species_of,
     Record,
     System,
     aligned,
     clear,
     layout,
+    species_of,
 )
 from impaqmd.sim.transport.potential import potential_energy
 

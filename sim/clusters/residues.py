@@ -5,8 +5,8 @@ than a real one, and can sink below its own ground state. A fragment therefore t
 slowest lone neighbour, again and again,
 
 - while its excitation is negative;
-- while it is under `HOT` times its mixing, which is 1 where the two nuclei have fused in equal parts
-  and 0 for a spectator, since such matter has been boiling ever since they met; and
+- while it is under `HOT` times its mixing, which is 1 where the two nuclei have fused in equal
+  parts and 0 for a spectator, since such matter has been boiling ever since they met; and
 - while it is under `COOL`, but then only nucleons that have never scattered.
 
 The statistical decay then does the evaporating in their place. Their energy, momentum and angular
@@ -25,7 +25,7 @@ from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation, join, r
 COOL = 2.0
 """The excitation [MeV/u] up to which unscattered nucleons are taken back."""
 HOT = 6.0
-"""The most excitation [MeV/u] that a fused source gets back: about the most that a nucleus holds."""
+"""The excitation [MeV/u] up to which a fused source takes back any slow nucleon."""
 SLOW = 30.0
 """The most kinetic energy [MeV] that a nucleon can have got from the Fermi motion alone."""
 

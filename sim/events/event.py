@@ -182,8 +182,6 @@ def _advance(work: Workspace, setup: Setup) -> None:
     for lane in range(WIDTH):
         if setup.collisions and get(batch.dt, lane) > 0:
             collide(batch, lane, work.systems[lane], field, setup.scattering, None)
-    if field.t_md != 0:
-        evaluate(batch, field)
 
 
 @kernel

@@ -18,7 +18,7 @@ from impaqmd.sim.base.system import BUCKETS, SLOTS, Record, System, species_of
 from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
 from impaqmd.sim.transport.encounters import course, next_encounter, point, search, search_again
 from impaqmd.sim.transport.pauli import occupation
-from impaqmd.sim.transport.potential import momentum_energy
+from impaqmd.sim.transport.potential import find_overlaps, momentum_energy
 
 _ENERGY_TOLERANCE = 0.05
 """MeV for one collision, with a momentum-dependent force."""
@@ -121,6 +121,7 @@ def _attempt(
     if field.t_md == 0:
         _set_momenta(system, i, j, total, q)
     else:
+        find_overlaps(system, field, i, j)
         wanted = energy + momentum_energy(system, field, i, j)
         allowed = _restore_energy(system, field, i, j, total, q, wanted)
     if scattering.blocking:

@@ -1,7 +1,8 @@
 """One step of a batch, by leapfrog: kick, drift, forces, kick. Collisions follow it.
 
 A momentum-dependent force makes the step implicit. Its end is then predicted from the old dp/dt
-and dr/dt, and corrected once with the new ones. Collisions change both, so they are found again.
+and dr/dt, and corrected once with the new ones. The next correction also takes in what
+collisions have changed in them, so that one evaluation of the forces serves each step.
 """
 
 from impaqmd.jit import kernel

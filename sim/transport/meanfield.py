@@ -115,24 +115,17 @@ def _momentum_dependence(batch: Batch, field: Record) -> None:
         store(drift, j, 0.0)
     for n in range(batch.span_count):
         i, first, last, _ = span(batch, n)
-        p0, p1, rows, begin = load(p, i), load(p, i + WIDTH), (zeros(p), zeros(p)), at
+        r0, r1, p0, p1 = load(r, i), load(r, i + WIDTH), load(p, i), load(p, i + WIDTH)
+        pushed = drifted = zeros(r), zeros(r)
         for j in blocks(first, last):
             dp0, dp1 = load(p, j) - p0, load(p, j) - p1
             (l0, argument0), (l1, argument1) = logarithm(a_md, dp0), logarithm(a_md, dp1)
-            k0, k1 = load(stored, at) * l0, load(stored, at + WIDTH) * l1
-            store(stored, at, t_md * k0 * l0)
-            store(stored, at + WIDTH, t_md * k1 * l1)
-            rows = _push(drift, j, k0 / argument0, dp0, k1 / argument1, dp1, rows)
-            at += 2 * WIDTH
-        _recoil(drift, i, rows)
-        r0, r1, rows, at = load(r, i), load(r, i + WIDTH), (zeros(r), zeros(r)), begin
-        for j in blocks(first, last):
-            k0, k1 = load(stored, at), load(stored, at + WIDTH)
-            rows, at = (
-                _push(force, j, k0, load(r, j) - r0, k1, load(r, j) - r1, rows),
-                at + 2 * WIDTH,
-            )
-        _recoil(force, i, rows)
+            k0, k1, at = load(stored, at) * l0, load(stored, at + WIDTH) * l1, at + 2 * WIDTH
+            drifted = _push(drift, j, k0 / argument0, dp0, k1 / argument1, dp1, drifted)
+            k0, k1 = t_md * k0 * l0, t_md * k1 * l1
+            pushed = _push(force, j, k0, load(r, j) - r0, k1, load(r, j) - r1, pushed)
+        _recoil(drift, i, drifted)
+        _recoil(force, i, pushed)
     _scale(drift, batch.stop, 4 * t_md * a_md * LOG2_E * field.overlap)
 
 

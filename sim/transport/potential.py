@@ -67,12 +67,22 @@ def add_rearrangement(system: System, field: Record) -> None:
 
 
 @kernel
-def momentum_energy(system: System, field: Record, i: int, k: int) -> float:
-    """The part of U that depends on the momenta of nucleons i and k [MeV]."""
-    r, p, potential = system.r, system.p, zeros(system.u)
-    for one in (i, k):
+def find_overlaps(system: System, field: Record, i: int, k: int) -> None:
+    """Leave g of nucleons i and k with all others in `system.d` and `system.well`."""
+    for one, overlaps in ((i, system.d), (k, system.well)):
         for j in blocks(0, system.start[2]):
-            log = logarithm(field.a_md, get(p, one) - load(p, j))[0]
             counted = load(system.itself, SLOTS + j - i)  # so that the pair itself counts once
-            potential += gaussian(field.decay, get(r, one) - load(r, j), counted) * log * log
+            store(
+                overlaps, j, gaussian(field.decay, get(system.r, one) - load(system.r, j), counted)
+            )
+
+
+@kernel
+def momentum_energy(system: System, field: Record, i: int, k: int) -> float:
+    """The part of U [MeV] that depends on the momenta of i and k, after `find_overlaps`."""
+    p, potential = system.p, zeros(system.u)
+    for j in blocks(0, system.start[2]):
+        one = logarithm(field.a_md, get(p, i) - load(p, j))[0]
+        other = logarithm(field.a_md, get(p, k) - load(p, j))[0]
+        potential += load(system.d, j) * one * one + load(system.well, j) * other * other
     return field.t_md * field.overlap * total(potential)

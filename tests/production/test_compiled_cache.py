@@ -5,7 +5,9 @@ import pytest
 
 from impaqmd.jit import entry
 from impaqmd.sim.base.system import allocate
-from impaqmd.sim.transport.potential import kinetic_energy
+from impaqmd.sim.setup.forces import FORCES
+from impaqmd.sim.transport.potential import potential_energy
+from impaqmd.sim.transport.skyrme import coefficients
 
 SCRIPT = """
 import numpy as np
@@ -75,14 +77,14 @@ def test_a_cache_that_cannot_be_written_only_costs_time(job, tmp_path):
 def test_an_entry_runs_its_own_copies_of_kernels_whatever_was_compiled_before():
     """A weak symbol would bind to an earlier copy, which rounds differently from a cached one."""
 
-    def twice(system):
-        return kinetic_energy(system) + kinetic_energy(system)
+    def twice(system, field):
+        return potential_energy(system, field, None) + potential_energy(system, field, None)
 
     weak = []
     for compiled in (numba.njit(twice), entry(twice)):
-        compiled(allocate(False, 1)[0])
+        compiled(allocate(False, 1)[0], coefficients(FORCES["sm"], 2.0))
         lines = compiled.inspect_llvm(compiled.signatures[0]).splitlines()
         weak.append(
-            any("define linkonce_odr" in line and "kinetic_energy" in line for line in lines)
+            any("define linkonce_odr" in line and "potential_energy" in line for line in lines)
         )
     assert weak == [True, False]

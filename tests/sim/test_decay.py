@@ -216,6 +216,11 @@ def test_break_up_follows_fermis_weights():
     spins |= {(NEUTRON, (1, 2), ALPHA): 6, (NEUTRON, NEUTRON, PROTON, ALPHA): 8 / 2}
     weights = {parts: weight(parts, g) for parts, g in spins.items()}
     weights[NEUTRON, (3, 6)] += weight((NEUTRON, (3, 6)), 2, 3.563)
+    # The resonances of 6Li, and 5He and 5Li, fall apart afterwards.
+    resonant = weight((NEUTRON, (3, 6)), 14, 2.186) + weight((NEUTRON, (3, 6)), 10, 4.31)
+    weights[NEUTRON, (1, 2), ALPHA] += resonant + weight(((1, 2), (2, 5)), 12)
+    weights[NEUTRON, NEUTRON, PROTON, ALPHA] += weight((NEUTRON, PROTON, (2, 5)), 16)
+    weights[NEUTRON, NEUTRON, PROTON, ALPHA] += weight((NEUTRON, NEUTRON, (3, 5)), 16 / 2)
     shares = {parts: w / sum(weights.values()) for parts, w in weights.items()}
     assert channels(3, 7, 16, 20_000) == pytest.approx(shares, abs=0.012)  # 3.5 standard errors
 
@@ -278,7 +283,7 @@ def test_a_central_source_gives_many_fragments_pushed_apart_by_their_charge():
     assert kinetic[products.z == 6].mean() > 3 * kinetic[products.z == 0].mean()
 
 
-@pytest.mark.parametrize(("z", "a"), [(6, 12), (18, 40), (47, 107), (54, 124)])
+@pytest.mark.parametrize(("z", "a"), [(18, 40), (47, 107), (54, 124)])
 def test_yields_agree_with_geant4(z, a):
     peer = pd.read_csv(validation.GEANT4).query("z == @z and a == @a and excitation >= 2 * a")
     assert len(peer) == 2

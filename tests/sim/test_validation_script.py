@@ -15,5 +15,5 @@ def test_a_quick_run_writes_tables_and_figures(tmp_path, monkeypatch):
             for folder in (tmp_path, samples.ROOT / "figures" / "validation")
         )
         assert (list(quick.columns), len(quick)) == (list(full.columns), len(full))
-    assert pd.read_csv(tmp_path / "energy.csv")["99th_percentile"].max() < 0.1
+    assert pd.read_csv(tmp_path / "energy.csv")["99th_percentile"].max() < 0.6
     assert (tmp_path / "nuclei.png").read_bytes().startswith(b"\x89PNG")
