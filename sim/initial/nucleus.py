@@ -185,13 +185,16 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
             _place(system, q, nucleus.centroid_rms[q] * (1 - 0.01 * (draw % 50)))
         for q in range(2):
             _in_unit_sphere(system.stream, system.flight, system.start[q], system.end[q])
-        potential = 0.0
+        potential = last_kinetic = last_excess = 0.0
+        slope = 1.0 if field.t_md == 0 else 1.6  # of H in the kinetic energy: an effective mass
         for iteration in range(20):
             if iteration == 0 or field.t_md != 0:
                 potential = potential_energy(system, field, None)
             kinetic = kinetic_energy(system)
             excess = kinetic + potential + nucleus.binding
-            wanted = kinetic - excess / (1.0 if field.t_md == 0 else 1.6)  # an effective mass
+            if iteration > fillings:
+                slope = min(max((excess - last_excess) / (kinetic - last_kinetic), 1.0), 3.0)
+            wanted, last_kinetic, last_excess = kinetic - excess / slope, kinetic, excess
             if not wanted > _SLOWEST * nucleons:
                 break
             if iteration < fillings:
