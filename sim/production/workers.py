@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from impaqmd.sim.production.chunk import Chunk, make_chunk
 
-SMALLEST_CHUNK, LARGEST_CHUNK = 16, 4096
-"""Fewer events than the smallest would leave lanes empty, and take as long."""
+SMALLEST_CHUNK, LARGEST_CHUNK = 48, 4096
+"""The last events of a chunk leave lanes empty, so a smaller one would take nearly as long."""
 AHEAD = 3
 """Chunks under way for each worker. With their size, it bounds the memory and the unsaved work."""
 
@@ -66,7 +66,7 @@ def chunks(
     size, workers, pending = SMALLEST_CHUNK, pool.size(), 0
     while pending or first < stop:
         while first < stop and pending < AHEAD * workers:
-            share = max((stop - first) // (2 * workers), size // 8, SMALLEST_CHUNK)
+            share = max((stop - first) // (2 * workers), size // 4, SMALLEST_CHUNK)
             end = min(first + min(size, share), stop)
             pool.submit(settings, first, end)
             first, pending = end, pending + 1
