@@ -44,8 +44,9 @@ from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, ro
 from impaqmd.sim.clusters.decay.stack import place
 from impaqmd.sim.clusters.masses import MAX_Z, binding_energies, chart
 
-ONSET = (3.0, 4.0)
-"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1."""
+ONSET, ONSET_MASS = (3.0, 4.0), 200
+"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1. Under this mass they
+rise as A^(-1/3), since a lighter nucleus holds more heat."""
 EPSILON, SURFACE, CRITICAL = 16.0, 18.0, 18.0
 """eps0, beta0 and Tc [MeV]."""
 _HOTTEST = 14.0
@@ -90,6 +91,7 @@ def tabulate() -> dict[str, Any]:
     return {
         "gain": gain.astype(np.float32),
         "log_states": np.log(states * a.clip(1) ** 1.5),
+        "onset": np.cbrt(ONSET_MASS / a.clip(1, ONSET_MASS)),
         "log_mass": np.log(a.clip(1)),
         "hot_volume": np.where(a > 4, a, 0.0),
         "hot_surface": np.where(a > 4, a ** (2 / 3), 0.0),
@@ -277,7 +279,8 @@ def fragment(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> t
     """
     z, a, excitation, spin = parent
     heat = (excitation - rotation(tables, parent)) / a
-    if heat < ONSET[0] + (ONSET[1] - ONSET[0]) * uniform(stream) or z == 0 or z == a:
+    onset = (ONSET[0] + (ONSET[1] - ONSET[0]) * uniform(stream)) * tables.onset[a]
+    if heat < onset or z == 0 or z == a:
         return 0, 0.0
     omega = spin / (tables.inertia[a] * (1 + KAPPA) ** (2 / 3))
     energy = excitation - 0.5 * spin * omega - tables.gain[a, z]
