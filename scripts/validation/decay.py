@@ -66,7 +66,9 @@ def draw(table: pd.DataFrame) -> Figure:
                 label = None if tuned else f"{heat:g} MeV/u"
                 ratio = rows[name] / rows[f"{name}_geant4"]
                 axis.plot(rows["a"], ratio, style.MARKERS[int(heat) - 1], label=label, **look)
-            axis.set(xlabel="$A$", title=title, ylim=(0, 2.7))
+            axis.set(xlabel="$A$", title=title, yscale="log", ylim=(0.4, 6.5))
+            axis.set_yticks([0.5, 1, 2, 4], ["0.5", "1", "2", "4"])
+            axis.set_yticks([], minor=True)
         top[0].set_ylabel("yield over Geant4's")
         top[0].legend(title="open: tuned on; full: held out", title_fontsize=7)
         labels = {"z_3_up": r"fragments with $Z \geq 3$", "z_max": "largest $Z$"}

@@ -51,6 +51,7 @@ def rules(beam: Beam, model: Model) -> Record:
         cool=residues.COOL,
         hot=residues.HOT,
         projectile=[beam.projectile.z, beam.projectile.a - beam.projectile.z],
+        drift=residues.DRIFT,
         slow=residues.SLOW,
         **coalescence.limits(),
     )

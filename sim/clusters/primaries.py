@@ -77,6 +77,7 @@ def add(found: Primaries, a: int, z: int, r: Triple, p: Triple, internal: float)
     put(found.p, k, p)
     put(found.spin, k, 0.0)
     put(found.internal, k, internal)
+    put(found.mixing, k, 0.0)
     return k
 
 

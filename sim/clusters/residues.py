@@ -1,16 +1,17 @@
-"""Giving back the nucleons that a fragment has lost only because its nucleons are classical.
+"""Giving back what a fragment has lost only because its nucleons are classical.
 
 Packets obey no exclusion principle between collisions, so a nucleus boils off nucleons far faster
-than a real one, and can sink below its own ground state. A fragment therefore takes back its
-slowest lone neighbour, again and again,
+than a real one, can sink below its own ground state, and now and then drops a piece of itself. A
+fragment therefore takes back its slowest neighbour, again and again,
 
 - while its excitation is negative;
 - while it is under `HOT` times its mixing, which is 1 where the two nuclei have fused in equal
   parts and 0 for a spectator, since such matter has been boiling ever since they met; and
-- while it is under `COOL`, but then only nucleons that have never scattered.
+- while it is under `COOL`, but then only nucleons that have never scattered, and pieces of a
+  spectator.
 
-The statistical decay then does the evaporating in their place. Their energy, momentum and angular
-momentum come back with them, as if they had never left.
+Their energy, momentum and angular momentum come back with them, as if they had never left. The
+statistical decay then does the evaporating in their place.
 """
 
 import math
@@ -26,31 +27,42 @@ COOL = 2.0
 """The excitation [MeV/u] up to which unscattered nucleons are taken back."""
 HOT = 6.0
 """The excitation [MeV/u] up to which a fused source takes back any slow nucleon."""
-SLOW = 30.0
-"""The most kinetic energy [MeV] that a nucleon can have got from the Fermi motion alone."""
+SLOW, DRIFT = 30.0, 3.0
+"""The most kinetic energy [MeV/u] that a lost nucleon has from the Fermi motion, and that a lost
+piece has from the Coulomb force."""
+_SPECTATOR = 0.5
+"""The mixing under which a piece comes from one nucleus."""
+
+
+@kernel
+def _slowest(found: Primaries, rules: Record, i: int, heat: float, fused: float) -> int:
+    """The neighbour that fragment i takes back, or -1. Both energies are in MeV/u."""
+    best, least, a = -1, math.inf, get(found.a, i)
+    for k in range(found.count):
+        size = get(found.a, k)
+        if size == 1:
+            lost, limit = heat < fused or get(found.tag, k) < 0, rules.slow
+        else:
+            lost, limit = heat < 0 or get(found.mixing, k) < _SPECTATOR, rules.drift
+        if lost and size > 0 and k != i:
+            energy = relative_energy(found, i, k) * (1 / size + 1 / a)
+            if energy < min(least, limit):
+                best, least = k, energy
+    return best
 
 
 @kernel
 def give_back(found: Primaries, rules: Record, binding: Any) -> None:
-    """Join lone nucleons to the fragments that are heavier than the light clusters."""
+    """Join what they have lost to the fragments that are heavier than the light clusters."""
     for i in range(found.count):
-        shared = rules.hot * get(found.mixing, i)
+        fused = rules.hot * get(found.mixing, i)
         while get(found.a, i) > LIGHT:
-            heat = excitation(found, i, binding)
-            if heat >= max(rules.cool, shared) * get(found.a, i):
+            heat = excitation(found, i, binding) / get(found.a, i)
+            k = _slowest(found, rules, i, heat, fused) if heat < max(rules.cool, fused) else -1
+            if k < 0:
                 break
-            best, least = -1, rules.slow
-            for k in range(found.count):
-                if get(found.a, k) == 1 and (
-                    heat < shared * get(found.a, i) or get(found.tag, k) < 0
-                ):
-                    energy = relative_energy(found, i, k)
-                    if energy < least:
-                        best, least = k, energy
-            if best < 0:
-                break
-            dr = get(found.r, i) - get(found.r, best)
+            dr = get(found.r, i) - get(found.r, k)
             distance = max(math.sqrt(dot(dr, dr)), rules.radii[int(get(found.a, i))])
-            coulomb = E2 * get(found.z, i) * get(found.z, best) / distance
+            coulomb = E2 * get(found.z, i) * get(found.z, k) / distance
             put(found.internal, i, get(found.internal, i) + coulomb)
-            join(found, i, best)
+            join(found, i, k)

@@ -51,8 +51,8 @@ class Force:
 
 # fmt: off
 FORCES = {
-    "stiff": Force(alpha=-134.2, beta=81.6, gamma=1.8, c_s=32, rho0=0.16, width=1.02,
-                   spread=1.95, step=4, cross_section="fu3fp1"),
+    "stiff": Force(alpha=-134.2, beta=81.6, gamma=1.8, c_s=32, rho0=0.16, width=0.9,
+                   width_slope=0.045, spread=1.95, step=4, cross_section="fu3fp1"),
     "iq1": Force(alpha=-310, beta=258, gamma=7 / 6, g_sur=19.8, g_tau=9.5, eta=2 / 3, c_s=32,
                  kappa_s=0.08, rho0=0.165, width=0.49, width_slope=0.16),
     "iq2": Force(alpha=-356, beta=303, gamma=7 / 6, g_sur=7.0, g_tau=12.5, eta=2 / 3, c_s=32,

@@ -186,6 +186,19 @@ def test_a_cool_fragment_takes_back_what_it_lost_untouched(
     assert found == ([(20, 41)] if taken else [(0, 1), (20, 40)])
 
 
+@pytest.mark.parametrize(("momentum", "taken"), [(40, True), (120, False)])
+def test_a_spectator_takes_back_a_piece_that_only_drifted_off(momentum, taken):
+    tin = (100, 44, -binding_energies()[44, 56] - 1, 0, 0, *np.zeros(6))
+    carbon = (12, 6, -binding_energies()[6, 6], 0, 0, 20, 0, 0, 12 * momentum, 0, 0)
+    assert clustered(tin, carbon) == ([(50, 112)] if taken else [(6, 12), (44, 100)])
+
+
+def test_grazing_collisions_at_low_energy_seldom_break_a_heavy_nucleus():
+    beam = Beam.named("112Sn", "112Sn", 50)
+    found = Generator(beam, Model(), 7).fragments(range(96), 13.0)
+    assert sums(found, found.z >= 3).mean() < 2.25
+
+
 def test_only_the_default_force_brings_its_own_cross_section():
     beam = Beam.named("12C", "12C", 100)
     found = {name: Model(force=name).resolved(beam).cross_section for name in FORCES}
