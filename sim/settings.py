@@ -62,6 +62,8 @@ class Study(Physics, Reaction):
 
     b: float
     """Impact parameter [fm]."""
+    clusters: Literal["coalescence", "mst", "iso-mst"] = "mst"
+    """Fragment finder, as for simulate. The paper's is a plain spanning tree."""
     decay: Literal["statistical", "none"] | None = "none"
     """Whether hot fragments decay, which adds fluctuations of its own."""
 

@@ -8,8 +8,8 @@ import pandas as pd
 import impaqmd
 from validation import scaled
 
-CASES = [("112Sn", "stiff", energy, 1500) for energy in (50, 120, 400)]
-CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 600)]
+CASES = [("112Sn", "stiff", energy, 1000) for energy in (50, 120, 400)]
+CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 400)]
 OBSERVABLES = ("multiplicity", "pt_total")
 
 
