@@ -9,7 +9,7 @@ import impaqmd
 from validation import scaled
 
 CASES = [("112Sn", "stiff", energy, 1000) for energy in (50, 120, 400)]
-CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 400)]
+CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 1500)]
 OBSERVABLES = ("multiplicity", "pt_total")
 
 
@@ -24,7 +24,7 @@ def measure(size: float) -> pd.DataFrame:
         rows.append(case | {"dt": stored["dt"], "time": stored["time"]})
         rows[-1] |= {column: usual[column].mean() for column in OBSERVABLES}
         for change, options in changes.items():
-            other = impaqmd.simulate(**settings | options | {"seed": 42})
+            other = impaqmd.simulate(**settings | options)
             for column in OBSERVABLES:
                 error = np.hypot(usual[column].sem(), other[column].sem())
                 per_cent = 100 / other[column].mean()

@@ -87,7 +87,7 @@ class Generator:
             nuclei=np.array(
                 [nucleus.recipe(n, force.spread) for n in (beam.projectile, beam.target)]
             ),
-            orbit=approach.orbit(beam),
+            orbit=approach.orbit(beam, force.spread),
             field=skyrme.coefficients(force, variance),
             scattering=crosssections.tables(cross_section, variance),
             rules=final_state.rules(beam, self.model),

@@ -20,12 +20,12 @@ _SKIN = 1.5
 """How far beyond its sharp radius a nucleus holds a nucleon [fm]."""
 
 
-def orbit(beam: Beam) -> Record:
+def orbit(beam: Beam, spread: float) -> Record:
     """The constants of the functions below."""
     return record(
         half_closest=beam.half_closest,
         distance=beam.start_distance,
-        widest=beam.widest_b,
+        widest=beam.widest_b(spread),
         momentum=beam.cm_momentum,
         speed=beam.speed,
         radii=[beam.projectile.radius, beam.target.radius],

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.sim.base.streams import Purpose, first_uniforms
-from impaqmd.sim.setup.beam import Beam
 
 
 def is_minimum_bias(settings: Mapping[str, Any]) -> bool:
@@ -53,10 +52,10 @@ def quantile(
     return np.minimum(b[k] + t * width[k], b[k + 1])
 
 
-def summary(settings: Mapping[str, Any], beam: Beam) -> dict[str, Any]:
-    """The `geometry` of an event table's metadata."""
+def summary(settings: Mapping[str, Any], b_limit: float) -> dict[str, Any]:
+    """The `geometry` of an event table's metadata. Minimum bias draws b up to `b_limit`."""
     if is_minimum_bias(settings):
-        return {"weight": "geometric", "b_min": 0.0, "b_limit": beam.widest_b}
+        return {"weight": "geometric", "b_min": 0.0, "b_limit": b_limit}
     if settings["b"] is not None:
         weight, points = "fixed", [settings["b"]]
     elif settings["b_table"]:

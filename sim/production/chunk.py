@@ -79,6 +79,7 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
 def describe_run(settings: dict[str, Any]) -> Metadata:
     """The metadata of a whole run with these resolved settings, before its trials are known."""
     first, events = settings["first_event"], settings["events"]
+    spread = _model(settings).parameters.spread
     units = {"event": "", "b": "fm", **observables.UNITS}
     if settings["fragments"]:
         units |= {f"fragment_p{axis}": "MeV/c" for axis in "xyz"}
@@ -90,7 +91,7 @@ def describe_run(settings: dict[str, Any]) -> Metadata:
         "code": CODE,
         "units": units,
         "settings": settings,
-        "geometry": geometry.summary(settings, _beam(settings)),
+        "geometry": geometry.summary(settings, _beam(settings).widest_b(spread)),
         "ranges": [[first, first + events]],
         "rows": events,
         "rising": list(observables.RISING),
@@ -100,11 +101,15 @@ def describe_run(settings: dict[str, Any]) -> Metadata:
 
 def generator_for(settings: Mapping[str, Any]) -> Generator:
     """The generator of a run with these resolved settings, shared by its threads."""
+    with _preparing:
+        return _generator(_beam(settings), _model(settings), settings["seed"])
+
+
+def _model(settings: Mapping[str, Any]) -> Model:
     model = {field.name: settings[field.name] for field in fields(Model)}
     if isinstance(model["force"], Mapping):
         model["force"] = Force(**model["force"])
-    with _preparing:
-        return _generator(_beam(settings), Model(**model), settings["seed"])
+    return Model(**model)
 
 
 def _beam(settings: Mapping[str, Any]) -> Beam:

@@ -43,10 +43,13 @@ class Beam:
         energy = self.energy * projectile.a * target.a / (projectile.a + target.a)
         return projectile.z * target.z * E2 / (2 * energy)
 
-    @property
-    def widest_b(self) -> float:
-        """The largest b [fm] whose Coulomb orbit comes within `start_distance`."""
-        return self.start_distance * math.sqrt(1 - 2 * self.half_closest / self.start_distance)
+    def widest_b(self, spread: float) -> float:
+        """The b [fm] beyond which under one reaction in 1,000 lies, for a force with this `spread`.
+
+        Slow nuclei exchange nucleons across a wider gap, and so do those with diffuse edges.
+        """
+        reach = self.b_max + min(2 + 50 / self.energy + 2 * spread, _GAP)
+        return reach * math.sqrt(1 - 2 * self.half_closest / reach)
 
     @property
     def speed(self) -> float:

@@ -117,15 +117,14 @@ def _default_step(beam: Beam, force: Force) -> tuple[float, float]:
     step must also resolve the passage of one packet through another.
     """
     variance = force.variance(beam.projectile.a, beam.target.a)
+    passage = 2 * min(variance, 1) ** 2
     if force.step:
         late = min(force.step, 4 * variance, LONGEST_STEP)
         passage = 0.6 * late
     elif force.t_md:  # Its error grows with time, and counts for less beside a higher energy.
         late = min(2 * max(beam.energy / 100, 1) ** (1 / 3), 1.5 * variance)
-        passage = 2.5 * min(variance, 1) ** 2
     else:
         slow = force in (FORCES["iq1"], FORCES["iq2"], FORCES["iq3"])
         late = min(LONGEST_STEP if slow else 3.5, 3 * variance)
-        passage = 2 * min(variance, 1) ** 2
     dt = max(min(0.6 * late, passage * (120 / beam.energy) ** 0.5), 0.05)
     return round(dt, 2), round(min(max(late / dt, 1.0), 4.0), 2)

@@ -77,7 +77,7 @@ def test_nuclei_that_miss_leave_whole_on_rutherfords_orbit(name, force):
 def test_nuclei_that_graze_stay_whole_although_their_nucleons_move():
     """Here the whole transport runs, and the bare nuclei would lose nucleons."""
     beam = Beam.named("136Xe", "12C", 168)
-    b = beam.widest_b - 0.5
+    b = beam.widest_b(FORCES["stiff"].spread) - 0.5
     made = Generator(beam, Model(), 2).history(range(200), b, [0, 1000])
     assert (np.diff(made.fragments.offsets) == 2).mean() > 0.97
     xenon = made.p[:, 0, :54]
