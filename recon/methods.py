@@ -27,7 +27,7 @@ class Method:
     balanced: bool = False
     """Whether each class is scaled to hold its measured share of the events."""
     blurred: bool = False
-    """Whether the measured blur is the default."""
+    """Whether the measured blur and edge are the default."""
     drops_misleading: bool = False
     """Whether it leaves out an observable that parts classes across the ridge."""
     sorts_rejected: bool = False

@@ -8,12 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
-from impaqmd.nuclide import mass_number, sharp_radius
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options
 from impaqmd.recon.classes.bands import not_given
 from impaqmd.recon.classes.posterior import combined_kernel
 from impaqmd.recon.classes.ridge import misleading
+from impaqmd.recon.classes.smearing import smearing
 from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose
@@ -21,8 +21,6 @@ from impaqmd.recon.fit.verdict import CONVERGED, judge
 from impaqmd.recon.methods import METHODS
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
-from impaqmd.recon.response.blur import Blur, measured_blur, traits
-from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks
 from impaqmd.recon.result.fitted import of_sample
 from impaqmd.recon.result.result import RejectedFit, Result
@@ -109,12 +107,11 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         sorting = sort(found, options, kernel, method.space)
         if method.drops_misleading and (k := misleading(sorting, fit)):
             return _reconstruct(*_without(k, data, options))
-    given = options.blur or 0.0
-    blur = Blur(value=given, low=given, high=given, origin="as given")
-    if method.blurred and options.blur is None:
-        blur = _default_blur(kernel, window, data, options, normalisation.b_max)
+    blur, edge = smearing(
+        kernel, window, data.metadata, options, normalisation, measured=method.blurred
+    )
     if sorting is not None:
-        known = ensemble, sorting, normalisation, blur, true_classes(data, sorting)
+        known = ensemble, sorting, normalisation, blur, edge, true_classes(data, sorting)
         classes = describe_classes(*known, balanced=method.balanced, band_terms=method.band_terms)
     return Result(
         status=status,
@@ -128,6 +125,7 @@ def _reconstruct(data: Events | Histogram, options: Options) -> Result:
         knee=float(kernel.mean[0, 0]),
         pile_up=fit.pile_up,
         blur=blur,
+        edge=edge,
         band={
             "included": list(classes[0].band_terms["b_mean"]) if classes else [],
             "not_given": not_given(normalisation, options, sample.counted),
@@ -171,11 +169,12 @@ def _window(data: Events | Histogram, options: Options) -> tuple[Window, Normali
     start = 0 if options.upper is None else sample.bins_within(options.upper, inclusive=False)
     stop = size if options.threshold is None else sample.bins_within(options.threshold)
     normalisation = normalise(options, data, kept=float(sample.spectrum[:stop].sum()))
-    if (b_max := normalisation.b_max) is None and (options.truth or options.blur):
-        option = "--truth" if options.truth else "--blur"
-        raise InputError(f"{option} is in fm, which needs a scale: add --sigma MB or --b-max FM")
-    if options.blur and b_max and options.blur > b_max / 2:
-        raise InputError(f"--blur is over half of b_max = {b_max:.3g} fm: give it in fm")
+    for option in ("truth", "blur", "edge"):
+        value, b_max = getattr(options, option), normalisation.b_max
+        if value and b_max is None:
+            raise InputError(f"--{option} is in fm, which needs a scale: add --sigma MB or --b-max FM")
+        if value and b_max and option != "truth" and value > b_max / 2:
+            raise InputError(f"--{option} is over half of b_max = {b_max:.3g} fm: give it in fm")
     window = Window(sample, start, stop, normalisation.anchor)
     events = sample.effective_events * window.contents.sum() / sample.spectrum.sum()
     if events < FEWEST_EVENTS * (1 - 1e-9):
@@ -186,16 +185,3 @@ def _window(data: Events | Histogram, options: Options) -> tuple[Window, Normali
     check_crowding(window, data, options)
     check_turning(window)
     return window, normalisation
-
-
-def _default_blur(
-    kernel: Kernel, window: Window, data: Events | Histogram, options: Options, b_max: float | None
-) -> Blur:
-    settings = (data.metadata or {}).get("settings") or {}
-    resolution, kind = traits(kernel, rising=window.sample.axes[0].rising)
-    # A range of b that was chosen for a simulation says nothing about the size of the nuclei.
-    projectile, target = (mass_number(settings.get(name)) for name in ("projectile", "target"))
-    if b_max and projectile and target:
-        radius = sharp_radius(projectile) + sharp_radius(target)
-        resolution, b_max = resolution * b_max / radius, radius
-    return measured_blur(resolution, kind, options.energy or settings.get("energy"), b_max)

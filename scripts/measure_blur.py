@@ -1,26 +1,30 @@
-"""Measure the blur with our generator: the laws of blur.py, and the method's own error.
+"""Measure the blur, the core and the edge with our generator, and the method's own error.
 
 Usage: python scripts/measure_blur.py
 
-The samples take about 15 minutes of one core, and are kept and reused. The fits take 3 minutes.
+The samples take about 6 minutes of one core, and are kept and reused. The fits take 2 minutes.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.interpolate import CubicSpline
-from scipy.optimize import least_squares
+from scipy.interpolate import CubicSpline, RegularGridInterpolator
+from scipy.optimize import least_squares, minimize_scalar
 
-from impaqmd import style
+from impaqmd import Geometry, style
 from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
-from impaqmd.recon.response.blur import Law, traits
+from impaqmd.recon.response.blur import EdgeLaw, Law, Traits
+from impaqmd.recon.response.geometry import nodes
 from impaqmd.recon.result.result import Result
-from reconstruction_samples import BLUR_RUNS, FIGURES, Run, reconstruct, tables, with_blur
+from reconstruction_samples import BLUR_RUNS, FIGURES, Run, reconstruct, tables
 
 OBSERVABLES = (
     ("multiplicity",),
@@ -32,101 +36,126 @@ OBSERVABLES = (
 )
 SKEWED = ("z_max", "z_forward")
 """Poor first observables, with long tails. They set the range for rising ones, and not the law."""
-BLURS = np.arange(0, 2, 0.05)
+BLURS, CORES = np.linspace(0, 2, 11), np.linspace(0, 8, 9)
+CHANGES = np.linspace(-1, 4, 251)
+NODES = 48
 
 
 class Case(NamedTuple):
-    """One reconstruction, and how its errors depend on the blur."""
+    """One reconstruction, and how its errors depend on the blur and the core."""
 
     row: dict
-    errors: CubicSpline
-    """Of shape (classes, 2): in mean b [fm], and in the width as a share of it."""
-    unexplained: np.ndarray
-    """The errors at the best blur beyond the band's other terms, as shares of the smearing."""
+    traits: Traits
+    errors: RegularGridInterpolator
+    """Of shape (2, classes): in mean b [fm], and in the width as a share of it."""
+    result: Result
+
+
+def best_edge(events: pd.DataFrame) -> float:
+    """The edge [fm] under which the events' true b is likeliest."""
+    b_max = events.attrs["impaqmd"]["geometry"]["b_max"]
+
+    def cost(edge: float) -> float:
+        geometry = Geometry(b_max, edge=edge)
+        return -np.log(np.interp(events.b, geometry.b, geometry.prior) + 1e-5).sum()
+
+    return minimize_scalar(cost, bounds=(0.1, 3)).x
+
+
+def fit_edge(table: pd.DataFrame) -> EdgeLaw:
+    def errors(coefficients: np.ndarray) -> np.ndarray:
+        return list(map(EdgeLaw(*coefficients), table.energy, table.b_max)) / table.best_edge - 1
+
+    return EdgeLaw(*least_squares(errors, [1, 0, 0]).x)
 
 
 def measure(run: Run) -> Iterator[Case]:
     for detector, events in tables(run):
+        if detector == "none":
+            row = {"run": str(run), "energy": run.energy, "best_edge": best_edge(events)}
         # A beam hole hides the largest fragment, after which z_bound no longer rises with b.
         for names in (*OBSERVABLES, *zip(SKEWED)) if detector == "none" else OBSERVABLES[:4]:
             with suppress(ImpaqmdError):
-                row = {"run": str(run), "detector": detector, "observables": " ".join(names)}
-                yield scan(reconstruct(events, names), row | {"energy": run.energy})
+                case = {"detector": detector, "observables": " ".join(names)}
+                yield scan(reconstruct(events, names), row | case)
+
+
+@cache
+def powers(geometry: Geometry) -> np.ndarray:
+    """For each blur and core, the matrix from an acceptance to the integrals of 1, b and b^2."""
+    weights = geometry.b ** np.arange(3)[:, None] * geometry.prior
+    variants = (replace(geometry, blur=s, core=core) for s, core in product(BLURS, CORES))
+    found = [weights @ variant.transfer(NODES) for variant in variants]
+    return np.reshape(found, (len(BLURS), len(CORES), 3, NODES))
 
 
 def scan(result: Result, row: dict) -> Case:
-    """Try every blur on one reconstruction."""
-    table = result.table()
-    true = table[["true_b_mean", "true_b_std"]].to_numpy()
-    errors = np.array([with_blur(result, s) - true for s in BLURS])
-    relative = errors / np.column_stack([np.ones(len(true)), true[:, 1]])
-    best = np.square(relative).sum(axis=(1, 2)).argmin()
+    """Try every blur and core on one reconstruction."""
+    true = result.table()[["true_b_mean", "true_b_std"]].to_numpy().T
+    acceptances = np.array([item.acceptance for item in result.classes]).T
+    acceptances = CubicSpline(nodes(len(acceptances)), acceptances)(nodes(NODES))
+    b_max, edge = result.geometry.b_max, result.geometry.edge
+    total, first, second = np.moveaxis(powers(Geometry(b_max, edge=edge)) @ acceptances, 2, 0)
+    mean = first / total
+    errors = np.stack([mean - true[0], np.sqrt(second / total - mean**2) / true[1] - 1], axis=2)
+    rising = result.observables[0] in result.rising
+    kind = "rising" if rising else "count" if result.kernel.integer[0] else "sum"
+    traits = Traits(row["energy"], b_max, result.kernel.resolution(0.2), kind)
+    row |= {"b_max": b_max, "kind": kind, "resolution": traits.resolution * b_max}
+    table = RegularGridInterpolator((BLURS, CORES), errors, bounds_error=False, fill_value=None)
+    return Case(row, traits, table, result)
+
+
+def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
+    """The law that makes the errors least, with outliers given less weight.
+
+    Also gives each case's best change from it, whose spread is the law's range.
+    """
+    if not with_energy:
+        cases = [case._replace(traits=case.traits._replace(energy=None)) for case in cases]
+    sound = [case for case in cases if case.row["observables"] not in SKEWED]
+
+    def errors(coefficients: np.ndarray) -> np.ndarray:
+        return np.ravel([case.errors(Law(*coefficients)(case.traits)) for case in sound])
+
+    start = [0.1, 0.6, 0.3, 0.1, 0.1, 0.5, 1.5, 0.8, 0.5]
+    found = least_squares(errors, start, loss="soft_l1", f_scale=0.15, ftol=1e-4).x.round(2)
+    tried = (case.errors(Law(*found)(case.traits, CHANGES).T) for case in cases)
+    best = np.array([CHANGES[np.square(each).sum(axis=(1, 2)).argmin()] for each in tried])
+    rising = np.array([case.traits.kind == "rising" for case in cases])
+    ups = (np.quantile(best[part], 0.975) for part in (~rising, rising))
+    return Law(*found, -np.quantile(best[~rising], 0.025), *ups), best
+
+
+def unexplained(case: Case, errors: np.ndarray) -> np.ndarray:
+    """Each class's errors beyond its band's other terms, as shares of its smearing."""
+    table = case.result.table()
     explained = [
         [
             sum(max(term) ** 2 for name, term in terms.items() if name not in ("blur", "method"))
             for terms in item.band_terms.values()
         ]
-        for item in result.classes
+        for item in case.result.classes
     ]
+    errors = errors.T * table[["true_b_mean", "true_b_std"]].to_numpy() ** [0, 1]
     smearing = (table.true_b_std**2 - table.sharp_b_std**2).to_numpy()[:, None]
-    unexplained = np.sqrt(np.maximum(errors[best] ** 2 - explained, 0) / smearing)
-    resolution, kind = traits(result.kernel, rising=result.observables[0] in result.rising)
-    b_max = result.geometry.b_max
-    row |= {
-        "b_max": b_max,
-        "kind": kind,
-        "resolution": resolution * b_max,
-        "best_blur": BLURS[best],
-    }
-    return Case(row, CubicSpline(BLURS, relative), unexplained)
-
-
-def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
-    """The law that makes the errors least, with outliers given less weight; and its blurs."""
-    table = pd.DataFrame([case.row for case in cases])
-    energies = table.energy if with_energy else [None] * len(table)
-
-    def blurs(coefficients: np.ndarray) -> np.ndarray:
-        law = Law(*coefficients)
-        return np.array(list(map(law, energies, table.b_max, table.resolution, table.kind)))
-
-    def errors(coefficients: np.ndarray) -> np.ndarray:
-        found = [case.errors(s) for case, s in zip(cases, blurs(coefficients), strict=True)]
-        return np.array(found)[~table.observables.isin(SKEWED)].ravel()
-
-    found = least_squares(errors, [0.3, 0.3, 0.5, 0.1, 0.1], loss="soft_l1", f_scale=0.1).x
-    s = blurs(found)
-    excess = (table.best_blur**2 - s**2) / (s**2 + table.resolution**2)
-    rising = table.kind == "rising"
-    ups = (excess[part].quantile(0.975) for part in (~rising, rising))
-    return Law(*found, -excess.quantile(0.025), *ups), s
+    return np.sqrt(np.maximum(errors**2 - explained, 0) / smearing)
 
 
 def draw(table: pd.DataFrame) -> Figure:
+    alone = table[(table.observables == "multiplicity") & (table.detector == "none")]
+    systems = alone.groupby(alone.run.str.split().str[0], sort=False)
     with style.styled(style.PAGE, 2.7) as figure:
-        left, right = figure.subplots(1, 2, sharey=True)
-        alone = table[(table.observables == "multiplicity") & (table.detector == "none")]
-        for k, (system, rows) in enumerate(alone.groupby(alone.run.str.split().str[0], sort=False)):
-            left.plot(
-                rows.energy,
-                rows.best_blur,
-                style.MARKERS[k],
-                color=style.colour(k),
-                ms=4,
-                label=system,
-            )
-            left.plot(rows.energy, rows.default_blur, color=style.colour(k), linewidth=0.8)
-        left.set(xscale="log", xlabel="beam energy [MeV/u]", ylabel="best blur [fm]")
-        left.minorticks_off()
-        left.set_xticks(ticks := [30, 50, 100, 200, 500], map(str, ticks))
-        left.set_title("multiplicity alone; lines: the default", loc="left")
-        for marker, (kind, rows) in zip(style.MARKERS, table.groupby("kind"), strict=False):
-            right.plot(rows.default_blur, rows.best_blur, marker, alpha=0.7, label=kind)
-        right.axline((0, 0), slope=1, color=style.GREY, linewidth=0.6)
-        right.set_xlabel("default blur [fm]")
-        right.set_title("all cases, by the first observable's kind", loc="left")
-        left.legend()
-        right.legend()
+        for axes, name in zip(figure.subplots(1, 3), ("blur", "core", "edge"), strict=True):
+            for k, (system, rows) in enumerate(systems):
+                marker, colour = style.MARKERS[k % len(style.MARKERS)], style.colour(k)
+                axes.plot(rows.energy, rows[f"best_{name}"], marker, c=colour, ms=4, label=system)
+                axes.plot(rows.energy, rows[f"default_{name}"], c=colour, linewidth=0.8)
+            axes.set(xscale="log", xlabel="beam energy [MeV/u]", ylabel=f"{name} [fm]")
+            axes.set_ylim(0)
+            axes.minorticks_off()
+            axes.set_xticks(ticks := [30, 50, 100, 200, 400], map(str, ticks))
+        axes.legend(loc="lower right")
     return figure
 
 
@@ -136,17 +165,26 @@ def main() -> None:
         for run in BLUR_RUNS:
             cases += measure(run)
             advance(1)
-    (known, blurs), (unknown, _) = (fit_law(cases, with_energy=given) for given in (True, False))
-    table = pd.DataFrame([case.row for case in cases]).assign(default_blur=blurs)
-    laws = pd.DataFrame([known, unknown], index=["with energy", "without energy"])
-    left = np.concatenate([case.unexplained for case in cases])
-    method = pd.DataFrame([np.quantile(left, 0.95, axis=0)], columns=["mean", "width"])
+    (law, changes), (without, _) = (fit_law(cases, with_energy=given) for given in (True, False))
+    table = pd.DataFrame([case.row for case in cases])
+    edge = fit_edge(table.drop_duplicates("run"))
+    best = [law(case.traits, change) for case, change in zip(cases, changes, strict=True)]
+    table[["best_blur", "best_core"]] = best
+    table[["default_blur", "default_core"]] = [law(case.traits) for case in cases]
+    table["default_edge"] = list(map(edge, table.energy, table.b_max))
+    left = [unexplained(case, case.errors(at)[0]) for case, at in zip(cases, best, strict=True)]
+    method = np.quantile(np.concatenate(left), 0.95, axis=0)
     FIGURES.mkdir(parents=True, exist_ok=True)
     table.to_csv(FIGURES / "blur.csv", index=False, float_format="%.3g")
-    laws.to_csv(FIGURES / "blur_laws.csv", float_format="%.2f")
-    method.to_csv(FIGURES / "method_error.csv", index=False, float_format="%.2f")
     style.save(draw(table), FIGURES / "blur.png")
-    print(f"{len(cases)} fits\n{laws.round(2)}\nThe method's own error:\n{method.round(2)}")
+    print(f"{len(cases)} fits")
+    for name, found in {
+        "blur_laws": pd.DataFrame([law, without], index=["with energy", "without energy"]),
+        "edge_law": pd.DataFrame([edge], index=["edge"]),
+        "method_error": pd.DataFrame([method], index=["error"], columns=["mean", "width"]),
+    }.items():
+        found.to_csv(FIGURES / f"{name}.csv", float_format="%.2f")
+        print(found.round(2).to_string())
 
 
 if __name__ == "__main__":

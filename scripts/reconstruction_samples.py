@@ -1,6 +1,6 @@
 """The generated events behind the blur and the closure study. Run it to make them beforehand.
 
-The two sets share no colliding system and no force.
+The two sets share no colliding system, and no force but the default one.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
+from impaqmd.recon.classes.posterior import moments
 from impaqmd.recon.result.result import Result
 from samples import ROOT, sample
 
@@ -19,53 +20,54 @@ FIGURES = ROOT / "figures" / "reconstruction"
 
 
 class Run(NamedTuple):
+    """Minimum bias, with the default physics or another force."""
+
     projectile: str
     target: str
     energy: float
     events: int = 20_000
-    force: str = "iq2"
-    cross_section: str = "reduced"
-    clusters: str = "mst"
+    force: str = "stiff"
+    spread: float = 1.9
+    cross_section: str = "fu3fp1"
 
     def __str__(self) -> str:
         return f"{self.projectile}+{self.target} {self.energy:g} {self.force}"
 
 
 BLUR_RUNS = (
-    *(Run("40Ca", "40Ca", energy, 30_000) for energy in (30, 50, 100, 200, 400)),
-    *(Run("20Ne", "27Al", energy, 30_000) for energy in (50, 250)),
-    *(Run("20Ne", "93Nb", energy) for energy in (60, 250)),
-    *(Run("112Sn", "112Sn", energy) for energy in (35, 50, 120, 250, 500)),
-    *(Run("197Au", "197Au", energy, 12_000) for energy in (50, 150, 400)),
+    *(Run("40Ca", "40Ca", energy) for energy in (30, 40, 50, 70, 100, 200, 400)),
+    *(Run("20Ne", "27Al", energy) for energy in (50, 250)),
+    *(Run("20Ne", "93Nb", energy) for energy in (35, 60, 250)),
+    *(Run("112Sn", "112Sn", energy, 15_000) for energy in (35, 50, 120, 400)),
+    *(Run("197Au", "197Au", energy, 8_000) for energy in (60, 250)),
+    *(Run("64Zn", "64Zn", energy, 15_000, "skm*", 1.5, "reduced") for energy in (45, 150)),
 )
 CLOSURE_RUNS = (
-    Run("24Mg", "27Al", 150, 100_000, "iq3"),
-    Run("32S", "32S", 60, 50_000, "skm*"),
-    Run("36Ar", "58Ni", 74, force="iq1"),
-    Run("40Ca", "58Ni", 56, force="sly4"),
-    Run("48Ca", "64Ni", 140, force="skm*", clusters="iso-mst"),
-    Run("58Ni", "58Ni", 52, force="iq3"),
-    Run("58Ni", "58Ni", 90, force="jqmd", cross_section="free"),
-    Run("58Ni", "58Ni", 400, force="siii", cross_section="free"),
-    Run("48Ca", "48Ca", 100, force="sm", cross_section="fu3fp1"),
-    Run("40Ar", "45Sc", 300, force="hm"),
-    Run("16O", "107Ag", 200, force="iq1"),
-    Run("48Ca", "124Sn", 56, force="iq3"),
-    Run("48Ca", "124Sn", 140, force="sly4"),
-    Run("36Ar", "197Au", 80, force="iq1", cross_section="free"),
-    Run("86Kr", "93Nb", 95, force="siii"),
-    Run("96Ru", "96Zr", 400, force="iq3", cross_section="fu3fp1"),
-    Run("129Xe", "119Sn", 50, force="iq1"),
-    Run("132Sn", "124Sn", 270, force="skm*"),
-    Run("129Xe", "197Au", 100, force="iq3"),
-    Run("208Pb", "208Pb", 250, force="iq1"),
+    Run("36Ar", "58Ni", 32),
+    Run("58Ni", "58Ni", 52),
+    Run("40Ca", "58Ni", 56),
+    Run("48Ca", "124Sn", 45),
+    Run("32S", "32S", 65),
+    Run("129Xe", "119Sn", 39, 15_000),
+    Run("40Ar", "45Sc", 35, 20_000, "jqmd", 1.6, "free"),
+    Run("48Ca", "64Ni", 60, 20_000, "sly4", 1.3, "reduced"),
+    Run("24Mg", "27Al", 150, 50_000),
+    Run("16O", "107Ag", 200),
+    Run("48Ca", "124Sn", 140),
+    Run("86Kr", "93Nb", 95),
+    Run("132Sn", "124Sn", 270, 15_000),
+    Run("58Ni", "58Ni", 400, 20_000, "siii", 1.4, "free"),
+    Run("36Ar", "58Ni", 90, 20_000, "jqmd", 1.7, "reduced"),
+    Run("28Si", "48Ti", 300, 20_000, "hm", 1.6),
 )
 
 
 def tables(run: Run, workers: int | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
     """A run's events as they are, and as the example detector records them, trigger and all."""
     seed = 7000 + (*BLUR_RUNS, *CLOSURE_RUNS).index(run)
-    path = sample(**run._asdict(), seed=seed, fragments=True, workers=workers)
+    settings = run._asdict()
+    settings["force"] = replace(impaqmd.FORCES[run.force], spread=settings.pop("spread"))
+    path = sample(**settings, seed=seed, fragments=True, workers=workers)
     for detector, acceptance in (("none", None), ("wall and ball", DETECTOR)):
         yield detector, impaqmd.observe(path, acceptance=acceptance)
 
@@ -82,11 +84,10 @@ def reconstruct(events: pd.DataFrame, observables: tuple[str, ...]) -> Result:
     return impaqmd.reconstruct(events, observables=observables, truth="b", **options)
 
 
-def with_blur(result: Result, blur: float) -> np.ndarray:
-    """Each class's mean b and width [fm], had the same fits been given this blur."""
-    geometry = replace(result.geometry, blur=blur)
-    found = [geometry.distribution(item.acceptance) for item in result.classes]
-    return np.array([[one.mean, one.std] for one in found])
+def with_blur(result: Result, blur: float, core: float = 0.0) -> np.ndarray:
+    """Each class's mean b and width [fm], had the same fits been given this blur and core."""
+    geometry = replace(result.geometry, blur=blur, core=core)
+    return moments(geometry, np.array([item.acceptance for item in result.classes])).T
 
 
 if __name__ == "__main__":

@@ -61,8 +61,11 @@ class Options:
     """Degrees of the polynomials for the mean and the covariance. Default: all that fit."""
     blur: float | None = None
     """The width by which nucleon positions blur b [fm]. Default: measured with our generator."""
+    edge: float | None = None
+    """The width over which reactions fade out at b_max [fm]. Default: measured with our generator,
+    or 0, a sharp disc, for events that were cut at b_max and with a blur of 0."""
     energy: float | None = None
-    """Beam kinetic energy on a target at rest [MeV/u]. It narrows the range of the blur."""
+    """Beam kinetic energy on a target at rest [MeV/u]. It narrows the bands."""
     truth: str | None = None
     """A column or axis of known b [fm], to score the result. The fit never sees it."""
     contents: Contents | None = None
@@ -81,7 +84,7 @@ class Options:
                 object.__setattr__(self, name, tuple(items) or None)
         self._require(positive, "b_max sigma sigma_above energy anchor")
         self._require(within, "b_max sigma sigma_above energy", 0, _LARGEST)
-        self._require(within, "sigma_error sigma_above_error anchor_error blur", 0, _LARGEST)
+        self._require(within, "sigma_error sigma_above_error anchor_error blur edge", 0, _LARGEST)
         self._require(within, "anchor", 0, 1, " (a share, not a percentage)")
         self._require(within, "percentiles", 0, 100)
         self._require(real, "threshold upper cuts")

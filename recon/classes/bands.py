@@ -1,6 +1,5 @@
 """95% bands on each class's mean b and width: independent terms, added in quadrature."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.posterior import Acceptances, moments
-from impaqmd.recon.response.blur import Blur
+from impaqmd.recon.response.blur import Variants
 from impaqmd.recon.response.geometry import Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
@@ -27,7 +26,7 @@ def range_terms(found: Acceptances, geometry: Geometry, *_: Any) -> dict[str, Ar
 def band_terms(
     found: Acceptances,
     geometry: Geometry,
-    blur: Blur,
+    variants: Variants,
     normalisation: Normalisation,
     sharp_widths: Array,
     counted: bool,
@@ -39,9 +38,8 @@ def band_terms(
         slopes = (moments(geometry, found.mean + 1e-3 * found.shifts) - centre[:, None]) / 1e-3
         terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
     terms["periphery"] = np.abs(moments(geometry, found.mean + found.periphery) - centre)
-    if blur.high > blur.low:
-        ends = [moments(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
-        terms["blur"] = _envelope(np.stack(ends, axis=1), centre)
+    for name, ends in variants.items():
+        terms[name] = _envelope(np.stack([moments(end, found.mean) for end in ends], 1), centre)
     # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
     smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
     terms["method"] = np.outer(METHOD_ERROR, smear)
@@ -78,9 +76,9 @@ def not_given(normalisation: Normalisation, options: Options, counted: bool) -> 
     return missing
 
 
-def density_band(found: Acceptances, geometry: Geometry, blur: Blur) -> Array:
-    """The envelope of P(b | class) over fits and blurs, of shape (classes, 2, points)."""
-    variants = [(geometry, table) for table in found.fits]
-    variants += [(replace(geometry, blur=s), found.mean) for s in (blur.low, blur.high)]
-    densities = np.array([[g.distribution(row).density for row in table] for g, table in variants])
+def density_band(found: Acceptances, geometry: Geometry, variants: Variants) -> Array:
+    """The envelope of P(b | class) over fits, blurs and edges, of shape (classes, 2, points)."""
+    pairs = [(geometry, table) for table in found.fits]
+    pairs += [(end, found.mean) for ends in variants.values() for end in ends]
+    densities = np.array([[g.distribution(row).density for row in table] for g, table in pairs])
     return np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)

@@ -14,7 +14,7 @@ from impaqmd.recon.read.bins import Bins, Floats, is_whole
 SLACK = 1e-3
 """How far a stored edge may lie from the number that it stands for."""
 _DIMENSIONED = re.compile(r"[kMGT]eV|\bfm\b|(?i:\b[kmgt]ev\b)")
-_COUNTED = re.compile(r"(?i)mult|tracks|trk|hits|(?<![a-z])h?n_?(ch|part|coll|imf|lcp|c\b)")
+COUNTED = re.compile(r"(?i)mult|tracks|trk|hits|(?<![a-z])h?n_?(ch|part|coll|imf|lcp|c\b)")
 _WELL_FILLED = 8
 """Between bins with this many events, an empty one is no accident."""
 
@@ -49,7 +49,7 @@ def integer_bins(line: Bins, name: str, notes: list[str]) -> tuple[Floats, Float
         for size in (integers, np.diff(edges))
     )
     # A corrected multiplicity is continuous, and only the contents can tell.
-    expected = _COUNTED.search(name) and "corr" not in name.lower()
+    expected = COUNTED.search(name) and "corr" not in name.lower()
     if per_integer < 0.6 * per_width:
         notes.append(f"{name} is read as a count, since bins with one more integer are fuller.")
     elif per_width >= 0.6 * per_integer and (expected or np.allclose(np.diff(edges), 1, atol=0.01)):

@@ -1,96 +1,177 @@
-"""The geometric blur s: its default and its range. A spectrum can fix neither.
+"""The geometric blur s, the flat core and the edge: their defaults and their ranges.
 
-Both are measured with our generator, by scripts/measure_blur.py. The best blur follows
+A spectrum can fix none of them. They are measured with our generator, by scripts/measure_blur.py:
 
-    s = (floor + slope x) (b_max / 10 fm)^-power - share r,   and at least 0,
+    s    = (floor + slope x) (R / 10 fm)^-power - share r,
+    core = (core_floor + core_slope x + core_share r) (R / 10 fm)^-core_power,
+    edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
 
-where r [fm] is the fitted kernel's own resolution in b, and x is 50 MeV/u over the beam energy or,
-if that is not known, r. The share is 0 for a count that falls with b. Sums of momenta or energies,
-and rising observables, show more of their fluctuations at the knee, and so need less blur.
+R is the radius of the whole reaction cross-section, and r [fm] the fitted kernel's own resolution
+in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, of r. The
+share is 0 for a count that falls with b. Sums of momenta or energies, and rising observables, show
+more of their fluctuations at the knee, and so need less blur.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.response.geometry import REACH, Geometry
 
 Kind = Literal["count", "sum", "rising"]
 
-ENERGIES = (30.0, 500.0)
-RADII = (6.8, 14.0)
-"""Where it was measured [MeV/u, and fm of b_max]. Outside, the nearest value is used."""
-_TYPICAL_RADIUS = 10.0  # [fm]. By hand.
+ENERGIES = (30.0, 400.0)
+RADII = (6.7, 16.0)
+"""Where they were measured [MeV/u, and fm of R]. Outside, the nearest value is used."""
+_TYPICAL_ENERGY, _TYPICAL_RADIUS = 100.0, 10.0
 _MOST_RESOLUTION = 2.0  # [fm]. By hand.
 _BEYOND = 1.5
-"""The range is this much wider outside where it was measured. By hand."""
+"""A range is this much wider outside where it was measured. By hand."""
+_EDGE_RANGE = 0.25
+"""The share by which the edge may be off. By hand: it holds every force that we tried."""
+
+
+class Traits(NamedTuple):
+    """What the laws take from a reconstruction."""
+
+    energy: float | None
+    radius: float | None
+    """R [fm], if there is a scale."""
+    resolution: float
+    """r, in units of R."""
+    kind: Kind
 
 
 class Law(NamedTuple):
-    """The coefficients of s, and its 95% range as changes of s^2 in units of s^2 + r^2."""
+    """The coefficients of s and the core, and the 95% range of their common `change`."""
 
     floor: float
     slope: float
     power: float
     sum_share: float
     rising_share: float
+    core_floor: float
+    core_slope: float
+    core_share: float
+    core_power: float
     down: float = 0.0
     up: float = 0.0
     rising_up: float = 0.0
     """In place of `up`, for a rising observable: its knee may hide a long tail."""
 
-    def __call__(self, energy: float | None, b_max: float, resolution: float, kind: Kind) -> float:
-        r = min(resolution, _MOST_RESOLUTION)
-        x = r if energy is None else 50 / np.clip(energy, *ENERGIES)
-        size = (np.clip(b_max, *RADII) / _TYPICAL_RADIUS) ** -self.power
-        share = {"count": 0.0, "sum": self.sum_share, "rising": self.rising_share}[kind]
-        return float(max((self.floor + self.slope * x) * size - share * r, 0))
+    def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
+        """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
+        radius = traits.radius or _TYPICAL_RADIUS
+        r = min(traits.resolution * radius, _MOST_RESOLUTION)
+        x = np.sqrt(r if traits.energy is None else 50 / np.clip(traits.energy, *ENERGIES))
+        size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
+        share = {"count": 0.0, "sum": self.sum_share, "rising": self.rising_share}[traits.kind]
+        s = max((self.floor + self.slope * x) * size**-self.power - share * r, 0)
+        core = max(self.core_floor + self.core_slope * x + self.core_share * r, 0)
+        core *= size**-self.core_power
+        return np.sqrt(np.maximum([s**2 + change * (s**2 + r**2), core**2 * (1 + change)], 0))
 
 
-WITH_ENERGY = Law(0.39, 0.24, 0.60, 0.29, 0.47, 0.19, 0.44, 1.94)  # By measure_blur.py.
-WITHOUT_ENERGY = Law(0.40, 0.22, 0.58, 0.43, 0.62, 0.24, 0.56, 2.78)  # Likewise.
+class EdgeLaw(NamedTuple):
+    """The coefficients of the edge."""
+
+    width: float
+    power: float
+    growth: float
+
+    def __call__(self, energy: float | None, radius: float) -> float:
+        speed = np.clip(energy or _TYPICAL_ENERGY, *ENERGIES) / _TYPICAL_ENERGY
+        size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
+        return float(self.width * size**-self.power * speed**self.growth)
+
+
+# By measure_blur.py.
+WITH_ENERGY = Law(0.1, 0.7, 0.3, 0.1, 0.3, 0.0, 2.0, 0.8, 0.5, 0.3, 0.5, 1.0)
+WITHOUT_ENERGY = Law(0.1, 0.7, 0.3, 0.1, 0.3, 0.0, 2.0, 0.8, 0.5, 0.3, 0.5, 1.0)
+EDGE = EdgeLaw(1.13, 0.15, 0.14)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blur:
-    """The blur and the ends of its 95% range, in fm, or in b_max if that is not known."""
+class Width:
+    """A length and the ends of its 95% range, in fm, or in b_max if that is not known."""
 
     value: float
     low: float
     high: float
     origin: str
     """Where it comes from, in words."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blur(Width):
+    """The blur, with the core that goes with it."""
+
     extrapolated: bool = False
     """Whether the energy or the system lies outside those at which it was measured."""
+    cores: Sequence[float] = (0.0, 0.0, 0.0)
+    """For the blur's `value`, `low` and `high`."""
 
 
-def traits(kernel: Kernel, *, rising: bool) -> tuple[float, Kind]:
-    """What the blur takes from a kernel: r in units of b_max, and its first observable's kind."""
-    kind: Kind = "rising" if rising else "count" if kernel.integer[0] else "sum"
-    return kernel.resolution(0.2), kind
+SHARP = Width(value=0.0, low=0.0, high=0.0, origin="a sharp disc")
+Variants = dict[str, list[Geometry]]
+"""For the blur and for the edge, if they have a range: the geometries at its two ends."""
 
 
-def measured_blur(resolution: float, kind: Kind, energy: float | None, b_max: float | None) -> Blur:
-    """The blur for a kernel with these `traits`, at `energy` [MeV/u] and `b_max` [fm]."""
-    outside = [
-        f"{low:g} to {high:g} {unit}"
-        for value, (low, high), unit in ((energy, ENERGIES, "MeV/u"), (b_max, RADII, "fm of b_max"))
-        if value is not None and not low <= value <= high
-    ]
-    law, widening = WITHOUT_ENERGY if energy is None else WITH_ENERGY, _BEYOND if outside else 1
-    found = []
-    for radius in [b_max] if b_max else [_TYPICAL_RADIUS, *RADII]:
-        s = law(energy, radius, resolution * radius, kind)
-        up = law.rising_up if kind == "rising" else law.up
-        changes = widening * np.array([0, -law.down, up]) * (s**2 + (resolution * radius) ** 2)
-        found.append(np.sqrt(np.maximum(s**2 + changes, 0)) / (1 if b_max else radius))
+def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, Variants]:
+    """The geometry of a result, and its variants. All have one table of b."""
+    b_max, (core, *cores) = b_max or 1.0, blur.cores
+    usual = Geometry(b_max, blur.value, edge.value, core, b_max + REACH * edge.high)
+    blurs = zip((blur.low, blur.high), cores, strict=True)
+    variants = {
+        "blur": [replace(usual, blur=s, core=radius) for s, radius in blurs],
+        "edge": [replace(usual, edge=width) for width in (edge.low, edge.high)],
+    }
+    return usual, {name: ends for name, ends in variants.items() if ends[0] != ends[1]}
+
+
+def measured_blur(traits: Traits) -> Blur:
+    """The blur and the core for a reconstruction with these traits."""
+    law = WITHOUT_ENERGY if traits.energy is None else WITH_ENERGY
+    changes = np.array([0, -law.down, law.rising_up if traits.kind == "rising" else law.up])
+    changes *= _BEYOND if _outside(traits) else 1
+    found = np.array(
+        [law(traits._replace(radius=radius), changes) / unit for radius, unit in _sizes(traits)]
+    )
+    (value, low, high), cores = np.array(
+        [found[0, :, 0], found.min(axis=(0, 2)), found.max(axis=(0, 2))]
+    ).T.tolist()
     origin = "measured with our generator, " + (
-        f"for {energy:g} MeV/u"
-        if energy
+        f"for {traits.energy:g} MeV/u"
+        if traits.energy
         else "at {:g} to {:g} MeV/u; give --energy to narrow it".format(*ENERGIES)
     )
-    if outside:
+    if outside := _outside(traits):
         origin += f". It is used beyond the {' and the '.join(outside)} where it was measured"
-    value, low, high = map(float, (found[0][0], np.min(found), np.max(found)))
-    return Blur(value=value, low=low, high=high, origin=origin, extrapolated=bool(outside))
+    return Blur(
+        value=value, low=low, high=high, origin=origin, extrapolated=bool(outside), cores=cores
+    )
+
+
+def measured_edge(traits: Traits) -> Width:
+    """The width over which reactions fade out."""
+    found = [EDGE(traits.energy, radius) / unit for radius, unit in _sizes(traits)]
+    error = _EDGE_RANGE * (_BEYOND if traits.energy is None or _outside(traits) else 1)
+    low, high = min(found) * (1 - error), max(found) * (1 + error)
+    return Width(value=found[0], low=low, high=high, origin="measured with our generator")
+
+
+def _sizes(traits: Traits) -> list[tuple[float, float]]:
+    """Each R [fm] that the system may have, the likeliest first, with the unit of b [fm]."""
+    return [(traits.radius, 1.0)] if traits.radius else [(x, x) for x in (_TYPICAL_RADIUS, *RADII)]
+
+
+def _outside(traits: Traits) -> list[str]:
+    spans = (traits.energy, ENERGIES, "MeV/u"), (traits.radius, RADII, "fm of b_max")
+    return [
+        f"{low:g} to {high:g} {unit}"
+        for value, (low, high), unit in spans
+        if value is not None and not low <= value <= high
+    ]

@@ -16,6 +16,11 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.response.kernel import from_local
 
+_BENDING = 1.2
+"""The prior on the higher terms of a falling first observable's mean is this over the cube of their
+degree. It keeps the fits of a weak knee from bending every way. By hand, on the runs that set the
+blur."""
+
 
 @dataclass(frozen=True)
 class Curves(ABC):
@@ -164,7 +169,10 @@ class AnchoredCurves(Curves):
         linear = [3.0] * self.size + [0.3] + [1.0] * (self.size - 1)
         linear += [0.05 if first else 0.3 for first in on_first]
         columns = zip(linear, self.column_degrees, strict=True)
-        return np.concatenate([[10.0, *width / np.arange(1, n + 1) ** 2] for width, n in columns])
+        widths = np.concatenate([[10.0, *width / np.arange(1, n + 1) ** 2] for width, n in columns])
+        if self.exponential[0]:
+            widths[2 : self.degrees[0] + 1] = _BENDING / np.arange(2, self.degrees[0] + 1) ** 3
+        return widths
 
     def _to_local(self, polynomials: Array) -> Array:
         log_unit, slope_unit = self._units(polynomials[..., : self.size, :])

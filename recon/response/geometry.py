@@ -1,4 +1,7 @@
-"""From centrality to impact parameter: the prior P(b) = 2 b / b_max^2, the blur, and Eq. 18.
+"""From centrality to impact parameter: the prior with its edge, the blur, and Eq. 18.
+
+The prior is P(b) = 2 b F(b) / b_max^2. The chance F of a reaction falls from 1 to 0 as a Gaussian
+step, whose standard deviation is the edge, and which lies where the area stays pi b_max^2.
 
 The observables follow an effective impact parameter, since the nucleons lie differently in every
 event. Its vector differs from the true one by a Gaussian of width s in each transverse direction:
@@ -7,6 +10,12 @@ event. Its vector differs from the true one by a Gaussian of width s in each tra
 
 The kernel is a function of c_b, the cumulative probability of b_eff. That is uniform for any s, so
 the fit does not depend on s, and classes that share out all events still sum to P(b).
+
+With a soft edge, nuclei beyond b_max react only where their nucleons happen to lie toward each
+other. So b_eff ends at b_max, and s grows toward the rim.
+
+Slow or light nuclei fuse in all central collisions, whose observables then barely change with b. So
+b_eff scatters about (b^4 + core^4)^(1/4), which levels off within the core.
 """
 
 from dataclasses import dataclass
@@ -15,12 +24,16 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
-from scipy.special import i0e
+from scipy.special import i0e, ndtr
 
 from impaqmd.recon.base.arrays import Array
 
 POINTS = 401
 """The size of a table of P(b)."""
+REACH = 4.5
+"""A table goes on for so many widths of the edge beyond b_max."""
+_RIM = 0.7
+"""The blur at b_max, as a share of the edge. By hand, on the runs that set the blur."""
 
 
 def nodes(count: int) -> Array:
@@ -63,22 +76,32 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Geometry:
-    """Events spread evenly over a disc of radius `b_max` [fm], and seen through a `blur` [fm]."""
+    """Events spread over a disc of radius `b_max`, and seen through a `blur`. Lengths are in fm."""
 
     b_max: float
     blur: float = 0.0
+    edge: float = 0.0
+    """The width over which reactions fade out. 0 is a sharp disc."""
+    core: float = 0.0
+    """The radius within which the observables barely change with b."""
+    end: float | None = None
+    """Where the table of b ends. Default: where reactions have died out."""
 
     @cached_property
     def b(self) -> Array:
-        return np.linspace(0, self.b_max, POINTS)
+        return np.linspace(0, self.end or self.b_max + REACH * self.edge, POINTS)
 
-    @property
+    @cached_property
     def prior(self) -> Array:
-        return 2 * self.b / self.b_max**2
+        if self.edge == 0 and self.end in (None, self.b_max):
+            return 2 * self.b / self.b_max**2
+        edge = max(self.edge, self.b[1] / 2)  # A table cannot show a sharper one.
+        density = self.b * ndtr((np.sqrt(self.b_max**2 - edge**2) - self.b) / edge)
+        return density / np.trapezoid(density, self.b)
 
     def transfer(self, count: int) -> Array:
         """The matrix that takes a function of c_b, at `count` nodes, to its mean at each true b."""
-        return _transfer(self.blur / self.b_max, count)
+        return _transfer(self, count)
 
     def distribution(self, acceptance: Array) -> Distribution:
         """Eq. 18, from P(selection | c_b) at the nodes."""
@@ -93,19 +116,23 @@ class Geometry:
 
 
 @lru_cache(maxsize=16)
-def _transfer(blur: float, count: int) -> Array:
-    """As `Geometry.transfer`, with lengths in units of b_max."""
-    b = np.linspace(0, 1, POINTS)
-    interpolate = CubicSpline(nodes(count), np.eye(count))
-    if blur < b[1]:
-        return interpolate(b)
+def _transfer(geometry: Geometry, count: int) -> Array:
+    """As `Geometry.transfer`. Lengths here are in units of b_max."""
+    lengths = geometry.b[:, None], geometry.blur, geometry.edge, geometry.core
+    b, blur, edge, core = (x / geometry.b_max for x in lengths)
+    interpolate, least = CubicSpline(nodes(count), np.eye(count)), b[1, 0]
+    if blur < least and edge == core == 0:
+        return interpolate(np.minimum(b[:, 0], 1))
+    blur = max(blur, least)
+    near_rim = np.exp(-((np.maximum(1 - b, 0) / max(edge, least)) ** 2) / 2)
+    s = np.sqrt(blur**2 + max((_RIM * edge) ** 2 - blur**2, 0) * near_rim)
     step = min(blur / 2, 1 / (3 * count))
-    b_eff = np.arange(step / 2, 1 + 5 * blur, step)
-    distance = (b_eff - b[:, None]) / blur
+    b_eff = np.arange(step / 2, 1 if edge > 0 else max(b[-1, 0], 1) + 5 * blur, step)
+    centre = np.minimum(((b**4 + core**4) / (1 + core**4)) ** 0.25, 1 + 4 * s)
+    distance = (b_eff - centre) / s
     rice = np.zeros_like(distance)
     near = np.abs(distance) < 6
-    argument = np.outer(b, b_eff)[near] / blur**2
-    rice[near] = np.exp(-(distance[near] ** 2) / 2) * i0e(argument)
+    rice[near] = np.exp(-(distance[near] ** 2) / 2) * i0e((centre / s**2 * b_eff)[near])
     rice *= b_eff / (rice @ b_eff)[:, None]
-    share = np.trapezoid(2 * b[:, None] * rice, b, axis=0)
+    share = np.trapezoid(geometry.prior[:, None] * rice, geometry.b, axis=0)
     return rice @ interpolate(np.sqrt(np.cumsum(share) - share / 2))

@@ -12,8 +12,8 @@ from impaqmd.recon.classes.posterior import acceptances, sharp_cut
 from impaqmd.recon.classes.sorting import Sorting
 from impaqmd.recon.classes.truth import Truth, scores
 from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.response.blur import Blur
-from impaqmd.recon.response.geometry import Geometry
+from impaqmd.recon.response.blur import Blur, Width, geometries
+from impaqmd.recon.response.geometry import Distribution
 from impaqmd.recon.result.findings import CentralityClass, FitSummary
 from impaqmd.recon.spectrum.direction import looks_mirrored
 from impaqmd.recon.spectrum.normalisation import Normalisation
@@ -24,6 +24,7 @@ def describe_classes(
     sorting: Sorting,
     normalisation: Normalisation,
     blur: Blur,
+    edge: Width,
     truth: list[Truth] | None,
     *,
     balanced: bool,
@@ -31,16 +32,17 @@ def describe_classes(
 ) -> list[CentralityClass]:
     """Each class's distribution of b, with its bands, the sharp cut and any known b beside it."""
     found, members = sorting.singles, sorting.members
-    geometry = Geometry(normalisation.b_max or 1.0, blur.value)
+    geometry, variants = geometries(normalisation.b_max, blur, edge)
+    centrality = Distribution(geometry.b, geometry.prior, 1).cumulative
     tables = acceptances(found, members, ensemble.members, ensemble.preferred, balanced=balanced)
     distributions = [geometry.distribution(row) for row in tables.mean]
     shares, contents = members[:-1] * found.share, members[:-1] * found.cells.contents
     ranks = np.minimum(found.window.beyond + np.append(0, np.cumsum(shares.sum(axis=1))), 1)
     rings = [sharp_cut(geometry.b_max, start, end) for start, end in pairwise(ranks)]
     counted, sharp_widths = found.window.sample.counted, np.array([ring.std for ring in rings])
-    terms = band_terms(tables, geometry, blur, normalisation, sharp_widths, counted)
+    terms = band_terms(tables, geometry, variants, normalisation, sharp_widths, counted)
     bands = band(np.array([[d.mean, d.std] for d in distributions]).T, terms)
-    ranges = density_band(tables, geometry, blur)
+    ranges = density_band(tables, geometry, variants)
     classifier, whole = sorting.classifier, normalisation.hundred_percent
     cuts = [*classifier.borders, classifier.threshold] if classifier.rule == "cuts" else []
 
@@ -57,7 +59,7 @@ def describe_classes(
                 quantity: {name: term[:, q, k].tolist() for name, term in terms.items()}
                 for q, quantity in enumerate(("b_mean", "b_std"))
             },
-            c_b_mean=(ours.mean**2 + ours.std**2) / geometry.b_max**2 / whole,
+            c_b_mean=float(np.trapezoid(centrality * ours.density, ours.b)) / whole,
             centroid=np.average(found.cells.centre, axis=0, weights=shares[k]).tolist(),
             cut=cuts[k] if cuts else None,
             pile_up=float(np.average(1 - found.purity, weights=contents[k])),

@@ -14,7 +14,7 @@ from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.read.reader import selected
-from impaqmd.recon.response.blur import Blur
+from impaqmd.recon.response.blur import SHARP, Blur, Width, geometries
 from impaqmd.recon.response.geometry import Distribution, Geometry
 from impaqmd.recon.response.kernel import Kernel, Selection
 from impaqmd.recon.spectrum.normalisation import Normalisation
@@ -54,9 +54,9 @@ class CentralityClass:
     density: Array
     """P(b | class) at the result's `b`."""
     density_range: Array
-    """Shape (2, points): its envelope over the acceptable fits and the range of the blur."""
+    """Shape (2, points): its envelope over the acceptable fits and the ranges of the blur and the edge."""
     true_density: Array | None = None
-    """In even bins from 0 to b_max."""
+    """In even bins over the result's `b`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +93,8 @@ class Findings:
     pile_up: float
     """The fitted share of events that are two collisions."""
     blur: Blur
+    edge: Width = SHARP
+    """The width over which reactions fade out at b_max."""
     band: dict[str, list[str]]
     """What went into the bands ("included"), and what was "not_given"."""
     notes: Sequence[str]
@@ -113,7 +115,7 @@ class Findings:
 
     @property
     def geometry(self) -> Geometry:
-        return Geometry(self.normalisation.b_max or 1.0, self.blur.value)
+        return geometries(self.normalisation.b_max, self.blur, self.edge)[0]
 
     @property
     def b(self) -> Array:

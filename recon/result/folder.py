@@ -28,7 +28,7 @@ from impaqmd.version import __version__
 if TYPE_CHECKING:
     from impaqmd.report import Section
 
-FORMAT = 1
+FORMAT = 2
 Kind = TypeVar("Kind", bound=Findings)
 _LARGEST = 1e100
 _NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
@@ -100,9 +100,10 @@ def _soundness(result: Findings) -> Iterator[Any]:
     kernel, rule, size = result.kernel, result.classifier, len(result.observables)
     yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
     yield len(kernel.local) == size * (size + 3) // 2
-    b_max, blur = result.geometry.b_max, result.blur
+    b_max, blur, edge = result.geometry.b_max, result.blur, result.edge
     yield 0 < b_max < _LARGEST and 0 <= result.residual < _LARGEST
-    yield all(0 <= s < 100 * b_max for s in (blur.low, blur.value, blur.high))
+    yield all(0 <= s < 100 * b_max for s in (blur.low, blur.value, blur.high, *blur.cores))
+    yield 0 <= edge.low <= edge.value <= edge.high < b_max
     yield 0 < result.normalisation.hundred_percent <= 1
     tables = [kernel.local, kernel.covariance, *(item.density for item in result.classes)]
     if kernel.correction is not None:

@@ -1,7 +1,6 @@
 """A reconstruction applied to single events: the posterior of b under its kernel."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,6 +10,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.likeness import Comparison
 from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.read.selection import Selection
+from impaqmd.recon.response.blur import geometries
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.rows import Rows, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
@@ -59,10 +59,11 @@ def _impact_parameters(result: Findings, values: Array, level: float) -> Array:
 
     The interval holds the blur's range too, by a three-point Gaussian rule.
     """
-    geometry, kernel = result.geometry, result.kernel
+    kernel = result.kernel
+    geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
     below = geometry.node_cumulatives(len(kernel.mean))
     means = np.trapezoid(1 - below, geometry.b).astype(np.float32)
-    others = (replace(geometry, blur=s) for s in (result.blur.low, result.blur.high))
+    others = variants.get("blur", [geometry] * 2)
     below = (4 * below + sum(other.node_cumulatives(len(kernel.mean)) for other in others)) / 6
     below, b = below[:, ::_THINNING].astype(np.float32), geometry.b[::_THINNING]
     spread: Array | slice = slice(None)

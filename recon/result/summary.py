@@ -10,6 +10,7 @@ _TERMS = {
     "statistics": "statistics",
     "periphery": "the resolution in the pooled periphery",
     "blur": "the range of the blur",
+    "edge": "the range of the edge",
     "method": "the method's own error on generated events",
     "correlation": "the observables' correlation with b",
     "cross_section": "the error of the cross-section",
@@ -113,7 +114,7 @@ def fit_statement(result: Findings) -> str:
 
 
 def band_statements(result: Findings) -> list[str]:
-    """What the bands hold and lack, and the blur."""
+    """What the bands hold and lack, the blur and the edge."""
     if not result.classes:
         return []
     unit, blur = result.b_unit, result.blur
@@ -126,8 +127,10 @@ def band_statements(result: Findings) -> list[str]:
     if result.band["not_given"]:
         lines.append(f"Not given, and so not in the bands: {'; '.join(result.band['not_given'])}.")
     if whole:
-        span = f" ({blur.low:.2g} to {blur.high:.2g})" if blur.high > blur.low else ""
-        lines.append(f"The blur is {blur.value:.2g} {unit}{span}: {blur.origin}.")
+        core = f", with a flat core of {blur.cores[0]:.2g} {unit}" * (blur.cores[0] > 0)
+        for name, width, more in ("blur", blur, core), ("edge", result.edge, ""):
+            span = f" ({width.low:.2g} to {width.high:.2g})" * (width.high > width.low)
+            lines.append(f"The {name} is {width.value:.2g} {unit}{span}{more}: {width.origin}.")
     return lines
 
 

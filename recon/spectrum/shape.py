@@ -7,6 +7,7 @@ wrong b with a small chi-square. So these tests use the spectrum alone.
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array, tally
+from impaqmd.recon.read.integers import COUNTED
 from impaqmd.recon.spectrum.cells import spaced_bounds
 from impaqmd.recon.spectrum.window import Window
 
@@ -15,14 +16,18 @@ _LEAST = 25
 _END_SLOPE, _END_HEIGHT = 0.55, 0.25
 """The outermost events may lie at most so densely, against the next ones or against the plateau. By
 hand."""
-_LEAST_STEP, _STEP_SIGMAS = 0.12, 4.5
+_LEAST_STEP, _STEP_SIGMAS = 0.12, 5.0
 """A step in the logarithm of the density counts from this size and significance. By hand."""
 _FALLS_FROM, _RISES, _PAST_THE_PEAK = 0.03, (0.2, 0.6), 0.9
 """The ranks at which steps down and steps up, toward the periphery, are looked for. By hand."""
-_KNEE_PEAK, _OTHER_PEAK, _KNEE_SHARE, _PEAK_SHARE = 2.0, 1.3, 0.35, 0.02
+_KNEE_PEAK, _OTHER_PEAK, _PEAK_SHARE = 4.0, 1.3, 0.02
 """How far a second peak may rise above its valley: at the knee, where an observable may saturate,
-and elsewhere. The knee's valley lies within the third number's rank, and a peak with less than the
-last share of the events is passed over. By hand, with generated spectra in view."""
+and elsewhere. A peak with less than the last share of the events is passed over. By hand, with
+generated spectra in view."""
+_KNEE_RANK, _COUNTED_KNEE_RANK, _KNEE_VALLEY = 0.16, 0.3, 0.65
+"""The knee's peak lies within this rank, or for a multiplicity, which does not turn back, within
+the second. Its valley lies within the third. By hand, between generated spectra and MPD's
+calorimeter."""
 _EMPTY_RATIO, _MOST_EMPTY = 3, 0.05
 """The last value may hold so many times the events next to it, and this share of all besides."""
 
@@ -144,7 +149,10 @@ def _valley(window: Window, counts: _Counts) -> str:
     low, high = density - 2.5 * np.sqrt(variance), density + 2.5 * np.sqrt(variance)
     peaks = np.minimum(np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1])
     ranks = window.ranks[bounds[1:-1]]
-    excess = peaks - high - np.log(np.where(ranks < _KNEE_SHARE, _KNEE_PEAK, _OTHER_PEAK))
+    central_peak = np.maximum.accumulate(ranks * (low == np.maximum.accumulate(low)))
+    limit = _COUNTED_KNEE_RANK if COUNTED.search(window.sample.names[0]) else _KNEE_RANK
+    at_knee = (central_peak < limit) & (ranks < _KNEE_VALLEY)
+    excess = peaks - high - np.log(np.where(at_knee, _KNEE_PEAK, _OTHER_PEAK))
     excess[(ranks < _PEAK_SHARE) | (ranks > window.anchor - _PEAK_SHARE)] = 0
     if excess.max(initial=0) <= 0:
         return ""

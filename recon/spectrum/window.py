@@ -9,7 +9,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.sample import Sample
 
-FEWEST_BINS = 9  # By hand.
+FEWEST_BINS = 6  # By hand.
 _LEAST = 20
 """Events in a fitted cell. By hand."""
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}

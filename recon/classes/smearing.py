@@ -1,0 +1,107 @@
+"""Which blur and which edge a reconstruction gets.
+
+Both belong to the nuclei, and not to the disc that the events fill. The two differ if a simulation
+was cut at some b, or if only the cross-section above a threshold is known.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from impaqmd.files.metadata import Metadata
+from impaqmd.nuclide import mass_number, sharp_radius
+from impaqmd.recon.base.options import Options
+from impaqmd.recon.response import blur as laws
+from impaqmd.recon.response.blur import SHARP, Blur, Kind, Traits, Width
+from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.spectrum.normalisation import Normalisation
+from impaqmd.recon.spectrum.window import Window
+
+_GRAZING_SHARE, _GRAZING_COUNT, _USUAL_COUNT = 0.1, 5, 7
+"""In minimum bias, 2% of the events lie below this share of the knee, plus the second number for a
+count, and 10% of a count below the third. By hand, on the runs that set the blur."""
+_REACTION_RADIUS = 1.1  # Over the sum of the sharp radii. By hand, on the same runs.
+_FALL = 3.0
+"""A falling observable goes about as exp(-3 c_b) over the whole cross-section. By hand."""
+_RESOLVED_AT = 0.2  # The centrality at which the laws take the kernel's resolution.
+
+
+def smearing(
+    kernel: Kernel,
+    window: Window,
+    metadata: Metadata | None,
+    options: Options,
+    normalisation: Normalisation,
+    *,
+    measured: bool,
+) -> tuple[Blur, Width]:
+    """The blur and the edge: as given, else as `measured` with our generator, else none."""
+    given = options.blur or 0.0
+    blur, edge = Blur(value=given, low=given, high=given, origin="as given"), SHARP
+    cut = _is_cut(window, metadata or {}, options, normalisation.b_max)
+    found = traits(kernel, window, metadata or {}, options, normalisation, cut=bool(cut))
+    if measured and options.blur is None:
+        blur = laws.measured_blur(found)
+    if options.edge is not None:
+        edge = Width(value=options.edge, low=options.edge, high=options.edge, origin="as given")
+    elif measured and options.blur != 0:
+        edge = laws.measured_edge(found)
+        if cut:
+            edge = replace(SHARP, origin="the events were cut at b_max, or hold no grazing ones")
+        elif cut is None and options.b_max:
+            origin = f"{edge.origin}; if a simulation was cut at b_max, give --edge 0"
+            edge = replace(edge, low=0.0, origin=origin)
+    return blur, edge
+
+
+def traits(
+    kernel: Kernel,
+    window: Window,
+    metadata: Metadata,
+    options: Options,
+    normalisation: Normalisation,
+    *,
+    cut: bool,
+) -> Traits:
+    """What the laws need, for the whole nuclei."""
+    settings, axis, radius = metadata.get("settings") or {}, window.sample.axes[0], None
+    disc, share = normalisation.b_max, 1.0
+    if disc:
+        masses = [mass_number(settings.get(name)) or 0 for name in ("projectile", "target")]
+        if not cut and normalisation.hundred_percent == 1:
+            radius = disc
+        elif all(masses):
+            radius = _REACTION_RADIUS * sum(map(sharp_radius, masses))
+        else:
+            radius = disc * _whole_radius(window)
+        share = (disc / radius) ** 2
+    resolution = kernel.resolution(min(_RESOLVED_AT / share, max(0.7 * window.anchor, _RESOLVED_AT)))
+    kind: Kind = "rising" if axis.rising else "count" if axis.integer else "sum"
+    return Traits(options.energy or settings.get("energy"), radius, resolution * share**0.5, kind)
+
+
+def _whole_radius(window: Window) -> float:
+    """That of all reactions, in units of the disc's, from how fast the first observable falls."""
+    ranks = np.array([0.2, 0.8]) * window.anchor
+    near, far = window.value_at(ranks)
+    if not near > far > 0:
+        return 1.0
+    return math.sqrt(max(_FALL * np.ptp(ranks) / math.log(near / far), window.anchor))
+
+
+def _is_cut(
+    window: Window, metadata: Metadata, options: Options, b_max: float | None
+) -> bool | None:
+    """Whether b was drawn only up to b_max. None if neither the table nor its spectrum tells."""
+    geometry = metadata.get("geometry")
+    if geometry and math.isclose(geometry["b_max"], b_max or 0, rel_tol=0.01):
+        return "sigma" not in geometry
+    axis = window.sample.axes[0]
+    if window.anchor < 1 or axis.rising:
+        return None
+    knee, usual, lowest = window.value_at(np.array([0.01, 0.9, 0.98]))
+    if lowest > _GRAZING_SHARE * knee + _GRAZING_COUNT * axis.integer:
+        return True
+    # A measured cross-section is no cut, and noise may lift a count: so this asks for a radius.
+    return True if options.b_max and axis.integer and usual > _USUAL_COUNT else None
