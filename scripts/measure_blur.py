@@ -21,6 +21,7 @@ from scipy.optimize import least_squares, minimize_scalar
 from impaqmd import Geometry, style
 from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
+from impaqmd.recon.classes.bands import Z95
 from impaqmd.recon.response.blur import EdgeLaw, Law, Traits
 from impaqmd.recon.response.geometry import nodes
 from impaqmd.recon.result.result import Result
@@ -118,16 +119,18 @@ def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
     def errors(coefficients: np.ndarray) -> np.ndarray:
         return np.ravel([case.errors(Law(*coefficients)(case.traits)) for case in sound])
 
-    start = [0.1, 0.6, 0.3, 0.1, 0.1, 0.5, 1.5, 0.8, 0.5]
+    start = [0.1, 0.6, 0.3, 0.1, 0.1, 0.5, 1.5, 0.8]
     found = least_squares(errors, start, loss="soft_l1", f_scale=0.15, ftol=1e-4).x.round(2)
+    if not with_energy:  # x is r, so the core's two slopes are one.
+        found[-2:] = found[-2:].sum(), 0
     tried = (case.errors(Law(*found)(case.traits, CHANGES).T) for case in cases)
     best = np.array([CHANGES[np.square(each).sum(axis=(1, 2)).argmin()] for each in tried])
     rising = np.array([case.traits.kind == "rising" for case in cases])
-    ups = (np.quantile(best[part], 0.975) for part in (~rising, rising))
-    return Law(*found, -np.quantile(best[~rising], 0.025), *ups), best
+    error = Z95 * np.ptp(np.quantile(best[~rising], [0.16, 0.84])) / 2
+    return Law(*found, error, np.quantile(best[rising], 0.9)), best
 
 
-def unexplained(case: Case, errors: np.ndarray) -> np.ndarray:
+def unexplained(case: Case, law: Law) -> np.ndarray:
     """Each class's errors beyond its band's other terms, as shares of its smearing."""
     table = case.result.table()
     explained = [
@@ -137,9 +140,11 @@ def unexplained(case: Case, errors: np.ndarray) -> np.ndarray:
         ]
         for item in case.result.classes
     ]
-    errors = errors.T * table[["true_b_mean", "true_b_std"]].to_numpy() ** [0, 1]
+    found = case.errors(law(case.traits, np.array([0, -law.error, law.error])).T)
+    errors, *ends = found.mT * table[["true_b_mean", "true_b_std"]].to_numpy() ** [0, 1]
+    toward_truth = np.max([-np.sign(errors) * (end - errors) for end in ends], axis=0).clip(0)
     smearing = (table.true_b_std**2 - table.sharp_b_std**2).to_numpy()[:, None]
-    return np.sqrt(np.maximum(errors**2 - explained, 0) / smearing)
+    return np.sqrt(np.maximum(errors**2 - explained - toward_truth**2, 0) / smearing)
 
 
 def draw(table: pd.DataFrame) -> Figure:
@@ -172,7 +177,7 @@ def main() -> None:
     table[["best_blur", "best_core"]] = best
     table[["default_blur", "default_core"]] = [law(case.traits) for case in cases]
     table["default_edge"] = list(map(edge, table.energy, table.b_max))
-    left = [unexplained(case, case.errors(at)[0]) for case, at in zip(cases, best, strict=True)]
+    left = [unexplained(case, law) for case in cases if case.row["observables"] not in SKEWED]
     method = np.quantile(np.concatenate(left), 0.95, axis=0)
     FIGURES.mkdir(parents=True, exist_ok=True)
     table.to_csv(FIGURES / "blur.csv", index=False, float_format="%.3g")

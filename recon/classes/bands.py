@@ -12,7 +12,7 @@ from impaqmd.recon.response.geometry import Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 Z95 = 1.96  # Derived: the Gaussian 95% range.
-METHOD_ERROR = (0.12, 0.10)
+METHOD_ERROR = (0.10, 0.00)
 """On the mean and the width, as shares of a class's smearing, at 95%. They are the errors that
 remain on generated events at the best blur, from scripts/measure_blur.py."""
 

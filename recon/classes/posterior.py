@@ -100,10 +100,9 @@ def balance(table: Array, shares: Array) -> tuple[Array, Array]:
 
 
 def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced: bool) -> Kernel:
-    """The mean of the acceptable kernels of the preferred family: what single events are given."""
+    """The mean of the acceptable kernels, in the preferred family: what single events are given."""
     sample, family = found.window.sample, preferred.likelihood.family
-    alike = [fit for fit in fits if fit.likelihood.family == family]
-    local = np.mean(list(map(cache(partial(_continued, found)), alike)), axis=0)
+    local = np.mean(list(map(cache(partial(_continued, found)), fits)), axis=0)
     mean, covariance = from_local(local, len(sample.names))
     covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
     integer = tuple(axis.integer for axis in sample.axes)

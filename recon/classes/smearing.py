@@ -76,9 +76,12 @@ def traits(
         else:
             radius = disc * _whole_radius(window)
         share = (disc / radius) ** 2
-    resolution = kernel.resolution(min(_RESOLVED_AT / share, max(0.7 * window.anchor, _RESOLVED_AT)))
+    # If the data end before that centrality, r is carried there along the usual fall.
+    at = min(_RESOLVED_AT, 0.7 * window.anchor * share)
+    resolution = kernel.resolution(at / share) * math.sqrt(share * at / _RESOLVED_AT)
+    resolution *= math.exp(_FALL / 2 * (_RESOLVED_AT - at))
     kind: Kind = "rising" if axis.rising else "count" if axis.integer else "sum"
-    return Traits(options.energy or settings.get("energy"), radius, resolution * share**0.5, kind)
+    return Traits(options.energy or settings.get("energy"), radius, resolution, kind)
 
 
 def _whole_radius(window: Window) -> float:

@@ -3,11 +3,11 @@
 A spectrum can fix none of them. They are measured with our generator, by scripts/measure_blur.py:
 
     s    = (floor + slope x) (R / 10 fm)^-power - share r,
-    core = (core_floor + core_slope x + core_share r) (R / 10 fm)^-core_power,
+    core = core_floor + core_slope x + core_share r,
     edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
 
 R is the radius of the whole reaction cross-section, and r [fm] the fitted kernel's own resolution
-in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, of r. The
+in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, r itself. The
 share is 0 for a count that falls with b. Sums of momenta or energies, and rising observables, show
 more of their fluctuations at the knee, and so need less blur.
 """
@@ -27,9 +27,12 @@ ENERGIES = (30.0, 400.0)
 RADII = (6.7, 16.0)
 """Where they were measured [MeV/u, and fm of R]. Outside, the nearest value is used."""
 _TYPICAL_ENERGY, _TYPICAL_RADIUS = 100.0, 10.0
-_MOST_RESOLUTION = 2.0  # [fm]. By hand.
+_MOST_RESOLUTION = 1.6  # [fm]. By hand.
 _BEYOND = 1.5
 """A range is this much wider outside where it was measured. By hand."""
+_OPAQUE = 800.0
+"""The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
+brought that back to its size at the typical one. By hand."""
 _EDGE_RANGE = 0.25
 """The share by which the edge may be off. By hand: it holds every force that we tried."""
 
@@ -56,22 +59,19 @@ class Law(NamedTuple):
     core_floor: float
     core_slope: float
     core_share: float
-    core_power: float
-    down: float = 0.0
-    up: float = 0.0
+    error: float = 0.0
     rising_up: float = 0.0
-    """In place of `up`, for a rising observable: its knee may hide a long tail."""
+    """The upper end for a rising observable, whose knee may hide a long tail."""
 
     def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
         """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
         radius = traits.radius or _TYPICAL_RADIUS
         r = min(traits.resolution * radius, _MOST_RESOLUTION)
-        x = np.sqrt(r if traits.energy is None else 50 / np.clip(traits.energy, *ENERGIES))
+        x = (50 / np.clip(traits.energy, *ENERGIES)) ** 0.5 if traits.energy else r
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
         share = {"count": 0.0, "sum": self.sum_share, "rising": self.rising_share}[traits.kind]
         s = max((self.floor + self.slope * x) * size**-self.power - share * r, 0)
         core = max(self.core_floor + self.core_slope * x + self.core_share * r, 0)
-        core *= size**-self.core_power
         return np.sqrt(np.maximum([s**2 + change * (s**2 + r**2), core**2 * (1 + change)], 0))
 
 
@@ -83,15 +83,15 @@ class EdgeLaw(NamedTuple):
     growth: float
 
     def __call__(self, energy: float | None, radius: float) -> float:
-        speed = np.clip(energy or _TYPICAL_ENERGY, *ENERGIES) / _TYPICAL_ENERGY
+        alike = np.interp(energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY])
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
-        return float(self.width * size**-self.power * speed**self.growth)
+        return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
 
 
 # By measure_blur.py.
-WITH_ENERGY = Law(0.1, 0.7, 0.3, 0.1, 0.3, 0.0, 2.0, 0.8, 0.5, 0.3, 0.5, 1.0)
-WITHOUT_ENERGY = Law(0.1, 0.7, 0.3, 0.1, 0.3, 0.0, 2.0, 0.8, 0.5, 0.3, 0.5, 1.0)
-EDGE = EdgeLaw(1.13, 0.15, 0.14)
+WITH_ENERGY = Law(0.09, 0.74, 0.37, 0.09, 0.34, -1.47, 3.69, 1.02, 0.39, 1.81)
+WITHOUT_ENERGY = Law(0.28, 0.54, 0.06, 0.19, 0.39, -0.81, 10.68, -7.55, 0.47, 3.48)
+EDGE = EdgeLaw(1.13, 0.34, 0.18)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +135,7 @@ def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, 
 def measured_blur(traits: Traits) -> Blur:
     """The blur and the core for a reconstruction with these traits."""
     law = WITHOUT_ENERGY if traits.energy is None else WITH_ENERGY
-    changes = np.array([0, -law.down, law.rising_up if traits.kind == "rising" else law.up])
+    changes = np.array([0, -law.error, law.rising_up if traits.kind == "rising" else law.error])
     changes *= _BEYOND if _outside(traits) else 1
     found = np.array(
         [law(traits._replace(radius=radius), changes) / unit for radius, unit in _sizes(traits)]

@@ -52,6 +52,9 @@ def normalise(options: Options, data: Events | Histogram, kept: float) -> Normal
         b_max, anchor = _own_disc(metadata, options, len(data.values), kept, b_max, anchor)
     sigma = b_max and _area(b_max)
     error = _relative_error(options, sigma)
+    if error is None and (trials := (metadata.get("geometry") or {}).get("trials")):
+        # Our own cross-section is a count of the trials that reacted.
+        error = math.sqrt(max(1 / event_count(metadata["ranges"]) - 1 / trials, 0))
     if options.sigma_above is not None and sigma is None:
         if options.percentiles:
             raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
