@@ -172,7 +172,9 @@ def _window(data: Events | Histogram, options: Options) -> tuple[Window, Normali
     for option in ("truth", "blur", "edge"):
         value, b_max = getattr(options, option), normalisation.b_max
         if value and b_max is None:
-            raise InputError(f"--{option} is in fm, which needs a scale: add --sigma MB or --b-max FM")
+            raise InputError(
+                f"--{option} is in fm, which needs a scale: add --sigma MB or --b-max FM"
+            )
         if value and b_max and option != "truth" and value > b_max / 2:
             raise InputError(f"--{option} is over half of b_max = {b_max:.3g} fm: give it in fm")
     window = Window(sample, start, stop, normalisation.anchor)

@@ -1,8 +1,8 @@
-"""The default method against true b, on systems and forces that did not set the blur.
+"""The default method against true b, on systems that did not set the blur.
 
 Usage: python scripts/closure_study.py
 
-The samples take about 20 minutes of one core, and are kept and reused. The fits take 4 minutes.
+The samples take about 3 minutes of one core, and are kept and reused. The fits take 1 minute.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from impaqmd import style
-from impaqmd.errors import FitError
+from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
 from reconstruction_samples import CLOSURE_RUNS, FIGURES, Run, reconstruct, tables, with_blur
 
@@ -26,9 +26,10 @@ def measure(k: int, run: Run) -> Iterator[dict]:
     for detector, events in tables(run):
         for names in (choices[k % len(choices)] for choices in (ALONE, PAIRS, TRIPLES)):
             case = {"run": str(run), "detector": detector, "observables": " ".join(names)}
+            case["energy"] = run.energy
             try:
                 result = reconstruct(events, names)
-            except FitError as error:
+            except (FitError, InputError) as error:
                 yield case | {"status": str(error)}
                 continue
             table = result.table().filter(regex="^(class|b_mean|b_std|true)")
@@ -94,6 +95,8 @@ def main() -> None:
     groups = {"all": classes}
     groups |= {f"{count} observable(s)": part for count, part in classes.groupby(counts)}
     groups |= {f"detector: {name}": part for name, part in classes.groupby("detector")}
+    slow = classes.energy < 70
+    groups |= {"below 70 MeV/u": classes[slow], "above 70 MeV/u": classes[~slow]}
     summary = pd.DataFrame({name: summarise(part) for name, part in groups.items()})
     FIGURES.mkdir(parents=True, exist_ok=True)
     classes.to_csv(FIGURES / "closure.csv", index=False, float_format="%.4g")

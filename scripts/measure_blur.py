@@ -131,19 +131,13 @@ def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
 
 
 def unexplained(case: Case, law: Law) -> np.ndarray:
-    """Each class's errors beyond its band's other terms, as shares of its smearing."""
+    """Each class's error in mean b beyond its band's other terms, as a share of its smearing."""
     table = case.result.table()
-    explained = [
-        [
-            sum(max(term) ** 2 for name, term in terms.items() if name not in ("blur", "method"))
-            for terms in item.band_terms.values()
-        ]
-        for item in case.result.classes
-    ]
-    found = case.errors(law(case.traits, np.array([0, -law.error, law.error])).T)
-    errors, *ends = found.mT * table[["true_b_mean", "true_b_std"]].to_numpy() ** [0, 1]
+    terms = (item.band_terms["b_mean"].items() for item in case.result.classes)
+    explained = [sum(max(x) ** 2 for k, x in each if k not in ("blur", "method")) for each in terms]
+    errors, *ends = case.errors(law(case.traits, np.array([0, -law.error, law.error])).T)[:, 0]
     toward_truth = np.max([-np.sign(errors) * (end - errors) for end in ends], axis=0).clip(0)
-    smearing = (table.true_b_std**2 - table.sharp_b_std**2).to_numpy()[:, None]
+    smearing = (table.true_b_std**2 - table.sharp_b_std**2).to_numpy()
     return np.sqrt(np.maximum(errors**2 - explained - toward_truth**2, 0) / smearing)
 
 
@@ -178,7 +172,7 @@ def main() -> None:
     table[["default_blur", "default_core"]] = [law(case.traits) for case in cases]
     table["default_edge"] = list(map(edge, table.energy, table.b_max))
     left = [unexplained(case, law) for case in cases if case.row["observables"] not in SKEWED]
-    method = np.quantile(np.concatenate(left), 0.95, axis=0)
+    method = np.quantile(np.concatenate(left), 0.95)
     FIGURES.mkdir(parents=True, exist_ok=True)
     table.to_csv(FIGURES / "blur.csv", index=False, float_format="%.3g")
     style.save(draw(table), FIGURES / "blur.png")
@@ -186,7 +180,7 @@ def main() -> None:
     for name, found in {
         "blur_laws": pd.DataFrame([law, without], index=["with energy", "without energy"]),
         "edge_law": pd.DataFrame([edge], index=["edge"]),
-        "method_error": pd.DataFrame([method], index=["error"], columns=["mean", "width"]),
+        "method_error": pd.DataFrame([method], index=["error"], columns=["mean"]),
     }.items():
         found.to_csv(FIGURES / f"{name}.csv", float_format="%.2f")
         print(found.round(2).to_string())

@@ -6,9 +6,11 @@ from functools import cache, partial
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import Family
 from impaqmd.recon.classes.ridge import doubts
 from impaqmd.recon.classes.sorting import Singles
 from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.response.families import cumulative
 from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights, nodes
 from impaqmd.recon.response.kernel import Kernel, from_local
 
@@ -16,6 +18,8 @@ _PERIPHERY_FACTOR = 3.0
 """Within the pooled periphery, the kernel may be this many times wider than extrapolated. By
 hand."""
 _RANK_STEP = 0.1  # Between the measured means that the periphery follows. By hand.
+_GROUPS, _RARE = 60, 1e-5
+"""The kernel is corrected in so many even steps of b, where a chance is above this. By hand."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,10 @@ def acceptances(
         if not balanced:
             return members[:-1] @ p
         if pooled.sum() > 1:
-            # The fit says which collisions are pooled; the continued kernel, how they share out.
             local = _continued(found, fit)
             local[size : 2 * size] += 2 * np.log(widening)
-            within = cells.probabilities(family, local)[pooled]
-            p[pooled] = within * (p[pooled].sum(axis=0) / np.maximum(within.sum(axis=0), 1e-300))
-        return balance(members @ p, shares)[0][:-1]
+            p = _shared_out(p, cells.probabilities(family, local), pooled)
+        return balance(members @ p, shares)[:-1]
 
     curves = preferred.likelihood.curves
     p, score = cells.with_scores(preferred.likelihood.family, preferred.local)
@@ -76,8 +78,8 @@ def acceptances(
     return Acceptances(tables, shifts, periphery, doubt)
 
 
-def balance(table: Array, shares: Array) -> tuple[Array, Array]:
-    """Scale the rows of P(row | c_b) until each holds its share; also give the factors' logarithms.
+def balance(table: Array, shares: Array) -> Array:
+    """Scale the rows of P(row | c_b) until each holds its share.
 
     Each column still sums to 1, so the rows' b distributions still sum to the prior. Where the
     spectrum is fitted this changes next to nothing. Where it is pooled, it moves the borders of the
@@ -96,7 +98,7 @@ def balance(table: Array, shares: Array) -> tuple[Array, Array]:
         curvature = np.diag(held * (1 + 1e-8) + 1e-14) - scaled * weights @ scaled.T
         step = np.linalg.solve(curvature, shares - held)
         log_factors += step * min(1, reach / np.abs(step).max())
-    return scaled, log_factors
+    return scaled
 
 
 def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced: bool) -> Kernel:
@@ -111,20 +113,45 @@ def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced
     )
     if not balanced:
         return kernel
-    # One factor for all that was fitted, and one for each fiftieth of the events beyond it.
-    cells, reach = found.cells, preferred.likelihood.curves.reach
-    shares = cells.by_bin(found.share)
-    group = np.unique(np.ceil(np.maximum(_ranks(found) - reach, 0) * 50), return_inverse=True)[1]
-    groups = np.eye(group[-1] + 1)[group].T
-    table = groups @ cells.by_bin(cells.probabilities(family, local))
-    log_factors = balance(table, groups @ shares)[1][group]
-    steps = np.flatnonzero(np.diff(group, append=-1))[:-1]
-    if len(steps) == 0:
+    return _corrected(kernel, found, fits, preferred.likelihood.curves.reach)
+
+
+def _corrected(kernel: Kernel, found: Singles, fits: list[Fit], reach: float) -> Kernel:
+    """The kernel with factors that give it the fits' mean P(x1 | c_b), as the classes have it."""
+    cells, ranks, size = found.cells, _ranks(found), len(kernel.names)
+    inside = cells.by_bin(found.inside * 1.0) > 0
+    changes = np.diff([np.floor(_GROUPS * np.sqrt(ranks)), ranks > reach, inside]).any(axis=0)
+    starts = np.append(0, np.flatnonzero(changes) + 1)
+    if len(starts) < 2:
         return kernel
-    edges, tiny = cells.edges[steps + 1], 1e-9 * np.ptp(sample.edges) * np.sign(cells.edges[-1])
-    points = np.column_stack([edges - tiny, edges + tiny]).ravel()
-    values = np.column_stack([log_factors[steps], log_factors[steps + 1]]).ravel()
-    return replace(kernel, correction=np.array([points, values])[:, np.argsort(points)])
+    edges, pooled = np.append(cells.edges[starts], cells.edges[-1]), ranks[starts] > reach
+
+    def first(family: Family, local: Array) -> Array:
+        return np.abs(np.diff(cumulative(family, edges, local[0], np.exp(local[size])), axis=0))
+
+    @cache
+    def table(fit: Fit) -> Array:
+        of = partial(first, fit.likelihood.family)
+        return _shared_out(of(fit.local), of(_continued(found, fit)), pooled)
+
+    shares = np.add.reduceat(cells.by_bin(found.share), starts)
+    wanted = balance(np.mean(list(map(table, fits)), axis=0), shares)
+    factors = np.log((wanted + _RARE) / (first(kernel.family, kernel.local) + _RARE))
+    inner, tiny = edges[1:-1], 1e-9 * np.ptp(found.window.sample.edges) * np.sign(edges[-1])
+    points = np.concatenate([inner[:1] - tiny, (inner[1:] + inner[:-1]) / 2, inner[-1:] + tiny])
+    correction = np.vstack([points, factors.T.round(4)])[:, np.argsort(points)]
+    return replace(
+        kernel,
+        correction=correction,
+        border=float(inner[max((~pooled).sum(), 1) - 1]) if pooled.any() else None,
+    )
+
+
+def _shared_out(fitted: Array, continued: Array, pooled: Array) -> Array:
+    """The fit says which collisions are pooled; the continued kernel, how they share out."""
+    within = continued[pooled]
+    fitted[pooled] = within * (fitted[pooled].sum(axis=0) / np.maximum(within.sum(axis=0), 1e-300))
+    return fitted
 
 
 def _continued(found: Singles, fit: Fit) -> Array:

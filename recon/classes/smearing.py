@@ -47,7 +47,9 @@ def smearing(
         edge = Width(value=options.edge, low=options.edge, high=options.edge, origin="as given")
     elif measured and options.blur != 0:
         edge = laws.measured_edge(found)
-        if cut:
+        if normalisation.hundred_percent < 1:
+            edge = replace(SHARP, origin="where it lies is not known without --sigma")
+        elif cut:
             edge = replace(SHARP, origin="the events were cut at b_max, or hold no grazing ones")
         elif cut is None and options.b_max:
             origin = f"{edge.origin}; if a simulation was cut at b_max, give --edge 0"

@@ -71,10 +71,14 @@ def _information(fit: Fit) -> float:
 
 
 def _acceptable(fits: list[Fit]) -> list[Fit]:
-    """The fits that lie within two standard deviations of a chi-square of the best."""
+    """The fits that lie within two standard deviations of a chi-square of the best.
+
+    A flat kernel is no fit. It is kept only if no other will do, and the verdict then refuses it.
+    """
     sound = [fit for fit in fits if fit.converged and fit.is_monotonic]
     if not sound:
         return []
     best = min(sound, key=_information)
     limit = _information(best) + 2 * np.sqrt(2 * max(best.freedom, 4))
-    return [fit for fit in sound if _information(fit) < limit]
+    close = [fit for fit in sound if _information(fit) < limit]
+    return [fit for fit in close if not fit.is_flat] or close

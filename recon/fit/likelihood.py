@@ -16,7 +16,7 @@ from scipy.special import xlogy
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.response.curves import Curves
-from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.response.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.window import Spectrum
 
 MOST_STEPS = 80  # By hand.
@@ -26,6 +26,8 @@ _STRAYS = 1e-3
 """Events expected in every cell whatever the kernel, so that no stray one has infinite weight. By
 hand."""
 _TURN = 0.3  # The widths by which a mean may turn back on a plateau. By hand.
+_LEAST_SPAN = 1.5
+"""It must move by this many widths from the knee to the end of the fitted range. By hand."""
 
 
 def _deviance(seen: Array, expected: Array) -> Array:
@@ -173,6 +175,14 @@ class Fit:
         away = self.local[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
         width = np.exp(self.local[self.likelihood.curves.size] / 2)
         return bool(np.all(np.maximum.accumulate(away) - away < _TURN * width))
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether that mean moves so little that the kernel's width makes the whole spectrum."""
+        curves = self.likelihood.curves
+        far = np.interp(curves.reach, nodes(curves.count) ** 2, self.local[0])
+        span = (far - self.local[0, 0]) * np.sign(self.likelihood.spectrum.cells.edges[-1])
+        return bool(span < _LEAST_SPAN * np.exp(self.local[curves.size, 0] / 2))
 
     def residual(self, *, first_only: bool = False) -> float:
         """The root mean square of data / fit - 1 over the events, beyond statistical fluctuations.

@@ -10,7 +10,7 @@ import numpy as np
 
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import Fit
-from impaqmd.recon.response.geometry import node_weights, nodes
+from impaqmd.recon.response.geometry import node_weights
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.shape import odd_shape
 from impaqmd.recon.spectrum.window import Window
@@ -29,8 +29,6 @@ _LEAST_FALL = 1.1
 """The logarithm of a falling observable drops at least this fast with c_b. By hand, between
 PHENIX's central selection and our generated spectra."""
 _CHECKED_ANCHORS = 0.4, 0.95  # Where that is asked: from the first, up to the second. By hand.
-_LEAST_SPAN = 1.5
-"""The mean must move by this many widths from the knee to the end of the fitted range. By hand."""
 _UPPER_ROOM = 0.8
 """The knee must lie so many widths inside an upper limit. By hand."""
 _BINS_A_WIDTH, _LEAST_WIDTH = 1 / 3, 0.002
@@ -47,7 +45,7 @@ def judge(
     if not np.isfinite(fit.cost):
         return "the fit did not converge from any start"
     claimed = not normalisation.generated and normalisation.hundred_percent == 1
-    cause = _no_knee(fit, window) or (claimed and _not_minimum_bias(fit, window))
+    cause = (claimed and _not_minimum_bias(fit, window)) or _no_knee(fit, window)
     return cause or misfit(ensemble) or CONVERGED
 
 
@@ -101,8 +99,7 @@ def _no_knee(fit: Fit, window: Window) -> str:
         x = np.interp(shares, np.log(ranks), sign * cells.edges[1:-1])
         x += np.minimum(shares - np.log(ranks[0]), 0) / slope
         sharpness = (x[1] - x[0]) / (x[3] - x[2])
-    span = (np.interp(curves.reach, nodes(curves.count) ** 2, away) - away[0]) / width[0]
-    if sharpness > _KNEE_SHARPNESS or span < _LEAST_SPAN:
+    if sharpness > _KNEE_SHARPNESS or fit.is_flat:
         return (
             f"the spectrum of {name} has no knee, where a plateau gives way to a steep tail, so it "
             "cannot tell fluctuations from b: use a wider range of centrality or another observable"

@@ -83,14 +83,16 @@ class EdgeLaw(NamedTuple):
     growth: float
 
     def __call__(self, energy: float | None, radius: float) -> float:
-        alike = np.interp(energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY])
+        alike = np.interp(
+            energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY]
+        )
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
         return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
 
 
 # By measure_blur.py.
-WITH_ENERGY = Law(0.09, 0.74, 0.37, 0.09, 0.34, -1.47, 3.69, 1.02, 0.39, 1.81)
-WITHOUT_ENERGY = Law(0.28, 0.54, 0.06, 0.19, 0.39, -0.81, 10.68, -7.55, 0.47, 3.48)
+WITH_ENERGY = Law(0.02, 0.81, 0.25, 0.11, 0.30, -1.30, 3.40, 1.18, 0.45, 1.73)
+WITHOUT_ENERGY = Law(0.24, 0.57, -0.15, 0.23, 0.38, -0.65, 3.03, 0.00, 0.57, 3.90)
 EDGE = EdgeLaw(1.13, 0.34, 0.18)
 
 

@@ -46,8 +46,11 @@ class Kernel:
     integer: tuple[bool, ...] = ()
     """Which observables are counts. Default: none."""
     correction: Array | None = None
-    """Shape (2, points): rising values of the first observable, and the logarithm of a factor on
-    P(x1 | c_b) there. It makes the kernel give back the measured spectrum, pooled part and all."""
+    """A row of rising values of the first observable; then the logarithm of a factor on P(x1 | c_b)
+    there, in a row for each node or in one for all. It makes the kernel give back the measured
+    spectrum, pooled part and all, and the b of the classes."""
+    border: float | None = None
+    """Where the pooled periphery starts. A `correction` with one row of factors starts there."""
 
     @property
     def centrality(self) -> Array:
@@ -124,11 +127,13 @@ class Kernel:
         return np.concatenate([p @ self.centrality for p in self.posteriors(values)])
 
     def _pooled(self, first: Array) -> Array:
-        """Which values of the first observable lie where the `correction` acts."""
-        if self.correction is None:
+        """Which values of the first observable lie in the pooled periphery."""
+        rising, border = self.mean[-1, 0] > self.mean[0, 0], self.border
+        if self.correction is not None and len(self.correction) == 2:
+            border = self.correction[0, 0 if rising else -1]
+        if border is None:
             return np.zeros(len(first), bool)
-        rising = self.mean[-1, 0] > self.mean[0, 0]
-        return first > self.correction[0, 0] if rising else first < self.correction[0, -1]
+        return first > border if rising else first < border
 
     @cached_property
     def _support(self) -> tuple[Array, Array]:
@@ -150,7 +155,8 @@ class Kernel:
         possible = table.max(axis=1) > 1e-10
         levels, table = levels[possible], table[possible]
         if self.correction is not None:
-            table *= np.exp(np.interp(levels, *self.correction))[:, None]
+            points, *factors = self.correction
+            table *= np.exp([np.interp(levels, points, row) for row in factors]).T
         return levels, table / table.sum(axis=0)
 
     @cached_property

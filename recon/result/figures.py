@@ -131,7 +131,7 @@ def draw_distributions(axes: Axes, result: Findings) -> None:
             axes.plot(at[shown], true[shown], "o", color=colour(k), markerfacecolor="white")
     handles = [
         Line2D([], [], color=GREY, label="reconstructed"),
-        Patch(color=GREY, alpha=0.25, linewidth=0, label="range of fits and blur"),
+        Patch(color=GREY, alpha=0.25, linewidth=0, label="range of fits, blur and edge"),
     ]
     if any(item.true_density is not None for item in result.classes):
         handles.append(Line2D([], [], marker="o", color=GREY, mfc="white", ls="", label="true"))

@@ -107,7 +107,7 @@ def _soundness(result: Findings) -> Iterator[Any]:
     yield 0 < result.normalisation.hundred_percent <= 1
     tables = [kernel.local, kernel.covariance, *(item.density for item in result.classes)]
     if kernel.correction is not None:
-        yield kernel.correction.shape[:-1] == (2,)
+        yield kernel.correction.shape[:-1] in ((2,), (1 + len(kernel.mean),))
         tables.append(kernel.correction)
     if (seen := result.seen) is not None:
         yield seen.low.shape == seen.high.shape and 0 < len(seen.low) <= size

@@ -20,14 +20,13 @@ _LEAST_STEP, _STEP_SIGMAS = 0.12, 5.0
 """A step in the logarithm of the density counts from this size and significance. By hand."""
 _FALLS_FROM, _RISES, _PAST_THE_PEAK = 0.03, (0.2, 0.6), 0.9
 """The ranks at which steps down and steps up, toward the periphery, are looked for. By hand."""
-_KNEE_PEAK, _OTHER_PEAK, _PEAK_SHARE = 4.0, 1.3, 0.02
+_KNEE_PEAK, _OTHER_PEAK, _KNEE_SHARE, _PEAK_SHARE = 2.0, 1.3, 0.35, 0.02
 """How far a second peak may rise above its valley: at the knee, where an observable may saturate,
-and elsewhere. A peak with less than the last share of the events is passed over. By hand, with
-generated spectra in view."""
-_KNEE_RANK, _COUNTED_KNEE_RANK, _KNEE_VALLEY = 0.16, 0.3, 0.65
-"""The knee's peak lies within this rank, or for a multiplicity, which does not turn back, within
-the second. Its valley lies within the third. By hand, between generated spectra and MPD's
-calorimeter."""
+and elsewhere. The knee's valley lies within the third number's rank, and a peak with less than the
+last share of the events is passed over. By hand, with generated spectra in view."""
+_FULL_PEAK, _FULL_RANKS = 4.0, (0.3, 0.75)
+"""A multiplicity does not turn back, but saturates where the nuclei break up or fuse. Its peak may
+be so high, if that and its valley lie within these ranks. By hand, on generated spectra."""
 _EMPTY_RATIO, _MOST_EMPTY = 3, 0.05
 """The last value may hold so many times the events next to it, and this share of all besides."""
 
@@ -149,10 +148,11 @@ def _valley(window: Window, counts: _Counts) -> str:
     low, high = density - 2.5 * np.sqrt(variance), density + 2.5 * np.sqrt(variance)
     peaks = np.minimum(np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1])
     ranks = window.ranks[bounds[1:-1]]
-    central_peak = np.maximum.accumulate(ranks * (low == np.maximum.accumulate(low)))
-    limit = _COUNTED_KNEE_RANK if COUNTED.search(window.sample.names[0]) else _KNEE_RANK
-    at_knee = (central_peak < limit) & (ranks < _KNEE_VALLEY)
-    excess = peaks - high - np.log(np.where(at_knee, _KNEE_PEAK, _OTHER_PEAK))
+    allowed = np.where(ranks < _KNEE_SHARE, _KNEE_PEAK, _OTHER_PEAK)
+    if COUNTED.search(window.sample.names[0]):
+        central_peak = np.maximum.accumulate(ranks * (low == np.maximum.accumulate(low)))
+        allowed[(central_peak < _FULL_RANKS[0]) & (ranks < _FULL_RANKS[1])] = _FULL_PEAK
+    excess = peaks - high - np.log(allowed)
     excess[(ranks < _PEAK_SHARE) | (ranks > window.anchor - _PEAK_SHARE)] = 0
     if excess.max(initial=0) <= 0:
         return ""

@@ -17,7 +17,8 @@ def test_constants_have_not_drifted_from_the_scripts_output():
     """This guards only against a stale copy. The next test asks whether they are right."""
     laws = pd.read_csv(MEASURED / "blur_laws.csv", index_col=0)
     np.testing.assert_allclose(laws, [blur.WITH_ENERGY, blur.WITHOUT_ENERGY])
-    np.testing.assert_allclose(pd.read_csv(MEASURED / "method_error.csv"), [METHOD_ERROR])
+    np.testing.assert_allclose(pd.read_csv(MEASURED / "edge_law.csv", index_col=0), [blur.EDGE])
+    assert pd.read_csv(MEASURED / "method_error.csv")["mean"][0] == METHOD_ERROR
 
 
 def test_range_holds_the_best_blur_of_a_system_that_did_not_set_it(run):
@@ -27,7 +28,9 @@ def test_range_holds_the_best_blur_of_a_system_that_did_not_set_it(run):
         result = impaqmd.reconstruct(events, observables=name, truth="b")
         true = result.table()[["true_b_mean", "true_b_std"]].to_numpy()
         # As in scripts/measure_blur.py: the error of a mean in fm, and of a width as a share of it.
-        errors = (np.array([with_blur(result, s) for s in blurs]) - true) / true ** [0, 1]
+        errors = (
+            np.array([with_blur(result, s, result.geometry.core) for s in blurs]) - true
+        ) / true ** [0, 1]
         best = blurs[np.square(errors).sum(axis=(1, 2)).argmin()]
         without_energy = impaqmd.reconstruct(
             bare, observables=name, complete=True, b_max=result.geometry.b_max
@@ -38,11 +41,11 @@ def test_range_holds_the_best_blur_of_a_system_that_did_not_set_it(run):
 
 def test_range_widens_with_what_is_not_known():
     def span(energy, b_max):
-        found = blur.measured_blur(0.03, "count", energy, b_max)
+        found = blur.measured_blur(blur.Traits(energy, b_max, 0.03, "count"))
         return (found.high - found.low) / found.value
 
-    assert span(500, 10) < span(None, 10) < span(None, None)
-    assert span(500, 10) < span(12_000, 10)
-    far = blur.measured_blur(0.03, "count", 12_000, 10)
+    assert span(100, 10) < span(None, 10) < span(None, None)
+    assert span(400, 10) < span(12_000, 10)
+    far = blur.measured_blur(blur.Traits(12_000, 10, 0.03, "count"))
     assert far.extrapolated
-    assert "beyond the 30 to 500 MeV/u" in far.origin
+    assert "beyond the 30 to 400 MeV/u" in far.origin

@@ -59,7 +59,7 @@ def test_any_scale_on_both_sides_of_poisson(shape, knee, fano):
 def test_blur_restores_the_widths():
     table = events(blur=0.6)
     options = WHOLE | {"observables": "n", "percentiles": [5, 10, 20, 40, 60]}
-    assert_true(impaqmd.reconstruct(table, **options | {"blur": 0.6}), mean=0.06)
+    assert_true(impaqmd.reconstruct(table, **options | {"blur": 0.6, "edge": 0}), mean=0.06)
     sharp = impaqmd.reconstruct(table, **options)
     assert np.all((column(sharp, "b_std") / column(sharp, "true_b_std"))[1:5] < 0.9)
 

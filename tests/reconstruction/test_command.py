@@ -27,7 +27,7 @@ def fails(capsys, *words):
 
 def test_folder_holds_the_documented_result(result, folder):
     stored = json.loads((folder / "result.json").read_text())
-    assert (stored["format"], stored["status"]) == (1, "converged")
+    assert (stored["format"], stored["status"]) == (2, "converged")
     assert stored["chi2_reduced"] == result.chi2_reduced
     assert {"models", "statistics"} <= set(stored["band"]["included"])
     for item in stored["classes"]:
@@ -64,7 +64,7 @@ def test_a_result_of_format_1_opens():
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: "[]", "damaged"),
         (lambda text: text.replace('"covariance"', '"other"'), "damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_result_is_refused(folder, tmp_path, spoil, cause):
