@@ -64,6 +64,8 @@ def best_edge(events: pd.DataFrame) -> float:
 
 
 def fit_edge(table: pd.DataFrame) -> EdgeLaw:
+    """For runs of the default force, the only one whose nuclei have the measured surface."""
+
     def errors(coefficients: np.ndarray) -> np.ndarray:
         return list(map(EdgeLaw(*coefficients), table.energy, table.b_max)) / table.best_edge - 1
 
@@ -120,7 +122,9 @@ def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
         return np.ravel([case.errors(Law(*coefficients)(case.traits)) for case in sound])
 
     start = [0.1, 0.6, 0.3, 0.1, 0.1, 0.5, 1.5, 0.8]
-    found = least_squares(errors, start, loss="soft_l1", f_scale=0.15, ftol=1e-4).x.round(2)
+    least = np.where(np.array(Law._fields[:8]) == "power", 0, -np.inf)  # More nucleons blur less.
+    fit = least_squares(errors, start, bounds=(least, np.inf), loss="soft_l1", f_scale=0.15)
+    found = fit.x.round(2)
     if not with_energy:  # x is r, so the core's two slopes are one.
         found[-2:] = found[-2:].sum(), 0
     tried = (case.errors(Law(*found)(case.traits, CHANGES).T) for case in cases)
@@ -166,7 +170,7 @@ def main() -> None:
             advance(1)
     (law, changes), (without, _) = (fit_law(cases, with_energy=given) for given in (True, False))
     table = pd.DataFrame([case.row for case in cases])
-    edge = fit_edge(table.drop_duplicates("run"))
+    edge = fit_edge(table[table.run.str.endswith("stiff")].drop_duplicates("run"))
     best = [law(case.traits, change) for case, change in zip(cases, changes, strict=True)]
     table[["best_blur", "best_core"]] = best
     table[["default_blur", "default_core"]] = [law(case.traits) for case in cases]

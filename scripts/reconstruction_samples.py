@@ -27,7 +27,7 @@ class Run(NamedTuple):
     energy: float
     events: int = 20_000
     force: str = "stiff"
-    spread: float = 1.9
+    spread: float = impaqmd.FORCES["stiff"].spread
     cross_section: str = "fu3fp1"
 
     def __str__(self) -> str:
@@ -40,7 +40,8 @@ BLUR_RUNS = (
     *(Run("20Ne", "93Nb", energy) for energy in (35, 60, 250)),
     *(Run("112Sn", "112Sn", energy, 15_000) for energy in (35, 50, 120, 400)),
     *(Run("197Au", "197Au", energy, 8_000) for energy in (60, 250)),
-    *(Run("64Zn", "64Zn", energy, 15_000, "skm*", 1.5, "reduced") for energy in (45, 150)),
+    Run("64Zn", "64Zn", 45, 15_000, "skm*", 1.5, "reduced"),
+    Run("64Zn", "64Zn", 150, 15_000, "skm*", 0.0, "reduced"),
 )
 CLOSURE_RUNS = (
     Run("36Ar", "58Ni", 32),

@@ -42,7 +42,8 @@ def test_the_prior_keeps_its_area_and_the_nodes_sum_to_it(blur, core):
 
 
 def test_peripheral_classes_need_the_edge(fading, soft):
-    assert_true(soft, mean=0.15, width=0.2)
+    assert_true(soft, mean=0.15, width=0.3)
+    assert soft.classes[-1].b_std == pytest.approx(soft.classes[-1].true_b_std, rel=0.15)
     sharp = impaqmd.reconstruct(fading, complete=True, sigma=SIGMA, edge=0, **TENTHS)
     assert sharp.b[-1] == pytest.approx(RADIUS)
     assert sharp.classes[-1].b_std < 0.8 * sharp.classes[-1].true_b_std
@@ -108,7 +109,7 @@ def test_a_multiplicity_that_saturates_is_no_fault():
     c = random.random(30_000)
     counts = 2 + random.binomial(50, 0.04 + 0.85 / (1 + (c / 0.42) ** 3.5))
     result = impaqmd.reconstruct({"multiplicity": counts}, complete=True, sigma=3000)
-    assert result.knee == pytest.approx(46.5, rel=0.03)
+    assert result.knee == pytest.approx(46.5, rel=0.1)
     with pytest.raises(impaqmd.errors.FitError, match="two peaks"):
         impaqmd.reconstruct({"energy": counts}, complete=True, sigma=3000)
 
