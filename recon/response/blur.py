@@ -7,9 +7,9 @@ A spectrum can fix none of them. They are measured with our generator, by script
     edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
 
 R is the radius of the whole reaction cross-section, and r [fm] the fitted kernel's own resolution
-in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, r itself. The
-share is 0 for a count that falls with b. Sums of momenta or energies, and rising observables, show
-more of their fluctuations at the knee, and so need less blur.
+in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, r itself.
+The share is 0 for a count that falls with b. Sums of momenta or energies, and rising observables,
+show more of their fluctuations at the knee, and so need less blur.
 """
 
 from collections.abc import Sequence
@@ -72,7 +72,8 @@ class Law(NamedTuple):
         share = {"count": 0.0, "sum": self.sum_share, "rising": self.rising_share}[traits.kind]
         s = max((self.floor + self.slope * x) * size**-self.power - share * r, 0)
         core = max(self.core_floor + self.core_slope * x + self.core_share * r, 0)
-        return np.sqrt(np.maximum([s**2 + change * (s**2 + r**2), core**2 * (1 + change)], 0))
+        squares = np.array([s**2 + change * (s**2 + r**2), core**2 * (1 + change)])
+        return np.sqrt(squares.clip(0))
 
 
 class EdgeLaw(NamedTuple):

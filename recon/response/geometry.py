@@ -118,8 +118,8 @@ class Geometry:
 @lru_cache(maxsize=16)
 def _transfer(geometry: Geometry, count: int) -> Array:
     """As `Geometry.transfer`. Lengths here are in units of b_max."""
-    lengths = geometry.b[:, None], geometry.blur, geometry.edge, geometry.core
-    b, blur, edge, core = (x / geometry.b_max for x in lengths)
+    b = geometry.b[:, None] / geometry.b_max
+    blur, edge, core = (x / geometry.b_max for x in (geometry.blur, geometry.edge, geometry.core))
     interpolate, least = CubicSpline(nodes(count), np.eye(count)), b[1, 0]
     if blur < least and edge == core == 0:
         return interpolate(np.minimum(b[:, 0], 1))

@@ -54,7 +54,7 @@ class CentralityClass:
     density: Array
     """P(b | class) at the result's `b`."""
     density_range: Array
-    """Shape (2, points): its envelope over the acceptable fits and the ranges of the blur and the edge."""
+    """Shape (2, points): its envelope over the acceptable fits, blurs and edges."""
     true_density: Array | None = None
     """In even bins over the result's `b`."""
 

@@ -101,6 +101,7 @@ def test_a_weak_knee_has_one_answer_that_moves_smoothly():
         assert result.distribution("multiplicity >= 12").mean == pytest.approx(
             means[-1][0], abs=0.05
         )
+        assert result.kernel.covariance[0, 0, 0] < 0.6 * result.knee  # Flat ones are wider.
     assert np.ptp(means, axis=0).max() < 0.2
 
 

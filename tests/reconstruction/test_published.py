@@ -74,7 +74,7 @@ def test_urqmd_forward_energy_alone_and_with_multiplicity():
 )
 def test_hira_is_narrower_than_poisson(name, sigma):
     result = impaqmd.reconstruct(published(f"hira-{name}.csv"), threshold=5, sigma_above=sigma)
-    assert result.kernel.covariance[0, 0, 0] / result.knee < 0.8
+    assert result.kernel.covariance[0, 0, 0] / result.knee < 0.6
     assert result.chi2_reduced is None
     assert "statistics" not in result.band["included"]
 
