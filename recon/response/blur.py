@@ -33,8 +33,9 @@ _BEYOND = 1.5
 _OPAQUE = 800.0
 """The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
 brought that back to its size at the typical one. By hand."""
-_EDGE_RANGE = 0.25
-"""The share by which the edge may be off. By hand: it holds every force that we tried."""
+_EDGE_RANGE = (0.4, 0.2)
+"""The shares by which the edge may be narrower and wider. By hand: they hold all runs that set the
+blur, down to that of nuclei with a sharp surface."""
 
 
 class Traits(NamedTuple):
@@ -92,9 +93,9 @@ class EdgeLaw(NamedTuple):
 
 
 # By measure_blur.py.
-WITH_ENERGY = Law(0.03, 0.81, 0.26, 0.11, 0.30, -1.52, 3.59, 1.19, 0.45, 1.74)
-WITHOUT_ENERGY = Law(0.24, 0.58, 0.00, 0.23, 0.38, -0.63, 2.98, 0.00, 0.57, 3.87)
-EDGE = EdgeLaw(1.13, 0.34, 0.18)
+WITH_ENERGY = Law(-0.01, 0.77, 0.21, 0.14, 0.29, -0.76, 2.09, 1.97, 0.50, 1.05)
+WITHOUT_ENERGY = Law(0.30, 0.42, 0.00, 0.26, 0.45, -1.12, 3.82, 0.00, 0.63, 3.38)
+EDGE = EdgeLaw(1.17, 0.33, 0.17)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,8 +162,8 @@ def measured_blur(traits: Traits) -> Blur:
 def measured_edge(traits: Traits) -> Width:
     """The width over which reactions fade out."""
     found = [EDGE(traits.energy, radius) / unit for radius, unit in _sizes(traits)]
-    error = _EDGE_RANGE * (_BEYOND if traits.energy is None or _outside(traits) else 1)
-    low, high = min(found) * (1 - error), max(found) * (1 + error)
+    down, up = np.multiply(_EDGE_RANGE, 1 if traits.energy and not _outside(traits) else _BEYOND)
+    low, high = float(min(found) * (1 - down)), float(max(found) * (1 + up))
     return Width(value=found[0], low=low, high=high, origin="measured with our generator")
 
 
