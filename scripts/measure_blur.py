@@ -122,8 +122,8 @@ def fit_law(cases: list[Case], *, with_energy: bool) -> tuple[Law, np.ndarray]:
         return np.ravel([case.errors(Law(*coefficients)(case.traits)) for case in sound])
 
     start = [0.1, 0.6, 0.3, 0.1, 0.1, 0.5, 1.5, 0.8]
-    # More nucleons blur less. A share of r over 0.6 leaves no blur, and so no slope to follow.
-    limits = {"power": (0, np.inf), "rising_share": (0, 0.6)}
+    # More nucleons blur less. An offset over 0.6 leaves no blur, and so no slope to follow.
+    limits = {"power": (0, np.inf), "rising_offset": (0, 0.6)}
     bounds = np.transpose([limits.get(name, (-np.inf, np.inf)) for name in Law._fields[:8]])
     fit = least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.15)
     found = fit.x.round(2)

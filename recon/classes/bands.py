@@ -12,11 +12,9 @@ from impaqmd.recon.response.geometry import Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 Z95 = 1.96  # Derived: the Gaussian 95% range.
-METHOD_ERROR = 0.09
-"""On the mean, as a share of a class's smearing: what the bands need beyond their other terms to
-hold 95% of generated classes. From scripts/measure_blur.py."""
-_ON_THE_WIDTH = 0.5
-"""What moves a class's mean moves its width by this share of that. By hand."""
+METHOD_ERROR = 0.07
+"""On the mean and the width, as a share of a class's smearing: what the bands need beyond their
+other terms to hold 95% of generated means. From scripts/measure_blur.py."""
 
 
 def range_terms(found: Acceptances, geometry: Geometry, *_: Any) -> dict[str, Array]:
@@ -44,10 +42,10 @@ def band_terms(
         terms[name] = _envelope(np.stack([moments(end, found.mean) for end in ends], 1), centre)
     # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
     smear = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
-    terms["method"] = np.outer([1, _ON_THE_WIDTH], METHOD_ERROR * smear)
+    terms["method"] = np.outer([1, 1], METHOD_ERROR * smear)
     if found.doubt.any():
         # A spectrum barely shows how the fluctuations across its ridge go with b.
-        terms["correlation"] = np.outer([1, _ON_THE_WIDTH], found.doubt * smear)
+        terms["correlation"] = np.outer([1, 0.5], found.doubt * smear)
     # Every b goes as the square root of the cross-section that the threshold keeps.
     errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
     terms |= {name: Z95 * error / 2 * centre for name, error in errors.items() if error is not None}

@@ -2,14 +2,15 @@
 
 A spectrum can fix none of them. They are measured with our generator, by scripts/measure_blur.py:
 
-    s    = (floor + slope x) (R / 10 fm)^-power - share r,
+    s    = (floor + slope x) (R / 10 fm)^-power - offset,
     core = core_floor + core_slope x + core_share r,
     edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
 
 R is the radius of the whole reaction cross-section, and r [fm] the fitted kernel's own resolution
 in b. x is the square root of 50 MeV/u over the beam energy E or, if that is not known, r itself.
-The share is 0 for a count that falls with b. Sums of momenta or energies, and rising observables,
-show more of their fluctuations at the knee, and so need less blur.
+The offset is 0 for a count that falls with b. Sums of momenta or energies, and rising observables,
+show more of their fluctuations at the knee, and so need less blur. It is in fm or, if the energy is
+not known, in units of r.
 """
 
 from collections.abc import Sequence
@@ -55,8 +56,8 @@ class Law(NamedTuple):
     floor: float
     slope: float
     power: float
-    sum_share: float
-    rising_share: float
+    sum_offset: float
+    rising_offset: float
     core_floor: float
     core_slope: float
     core_share: float
@@ -70,8 +71,9 @@ class Law(NamedTuple):
         r = min(traits.resolution * radius, _MOST_RESOLUTION)
         x = (50 / np.clip(traits.energy, *ENERGIES)) ** 0.5 if traits.energy else r
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
-        share = {"count": 0.0, "sum": self.sum_share, "rising": self.rising_share}[traits.kind]
-        s = max((self.floor + self.slope * x) * size**-self.power - share * r, 0)
+        offset = {"count": 0.0, "sum": self.sum_offset, "rising": self.rising_offset}[traits.kind]
+        offset *= 1 if traits.energy else r
+        s = max((self.floor + self.slope * x) * size**-self.power - offset, 0)
         core = max(self.core_floor + self.core_slope * x + self.core_share * r, 0)
         squares = np.array([s**2 + change * (s**2 + r**2), core**2 * (1 + change)])
         return np.sqrt(squares.clip(0))
@@ -93,8 +95,8 @@ class EdgeLaw(NamedTuple):
 
 
 # By measure_blur.py.
-WITH_ENERGY = Law(-0.01, 0.77, 0.21, 0.14, 0.29, -0.76, 2.09, 1.97, 0.50, 1.05)
-WITHOUT_ENERGY = Law(0.30, 0.42, 0.00, 0.26, 0.45, -1.12, 3.82, 0.00, 0.63, 3.38)
+WITH_ENERGY = Law(0.10, 0.63, 0.14, 0.21, 0.44, -0.86, 2.44, 1.96, 0.55, 1.54)
+WITHOUT_ENERGY = Law(0.28, 0.44, 0.00, 0.27, 0.45, -0.98, 3.72, 0.00, 0.69, 3.35)
 EDGE = EdgeLaw(1.17, 0.33, 0.17)
 
 

@@ -20,6 +20,7 @@ _LEAST_STEP, _STEP_SIGMAS = 0.12, 5.0
 """A step in the logarithm of the density counts from this size and significance. By hand."""
 _FALLS_FROM, _RISES, _PAST_THE_PEAK = 0.03, (0.2, 0.6), 0.9
 """The ranks at which steps down and steps up, toward the periphery, are looked for. By hand."""
+_WIDEST = 0.6  # Over more of the events than this, a shoulder looks like a step. By hand.
 _KNEE_PEAK, _OTHER_PEAK, _KNEE_SHARE, _PEAK_SHARE = 2.0, 1.3, 0.35, 0.02
 """How far a second peak may rise above its valley: at the knee, where an observable may saturate,
 and elsewhere. The knee's valley lies within the third number's rank, and a peak with less than the
@@ -122,6 +123,7 @@ def _step(window: Window, counts: _Counts) -> str:
         plausible = np.where(
             long < 0, first > _FALLS_FROM, (first > _RISES[0]) & (last < _RISES[1])
         )
+        plausible &= (last - first < _WIDEST) | (length == 1)
         if window.sample.axes[0].rising:  # It saturates, and its peak then falls as suddenly.
             plausible &= window.ranks[at] < _PAST_THE_PEAK
         plausible &= (long * short > 0.6 * short**2) & (long * short < 2 * short**2)
