@@ -2,7 +2,7 @@
 
 Usage: python scripts/measure_blur.py
 
-The samples take about 6 minutes of one core, and are kept and reused. The fits take 2 minutes.
+The samples take about 4 minutes of one core, and are kept and reused. The fits take 1 minute.
 """
 
 from collections.abc import Iterator
