@@ -42,7 +42,10 @@ def smearing(
     cut = _is_cut(window, metadata or {}, options, normalisation.b_max)
     found = traits(kernel, window, metadata or {}, options, normalisation, cut=bool(cut))
     if measured and options.blur is None:
-        blur = laws.measured_blur(found)
+        blur, settings = laws.measured_blur(found), (metadata or {}).get("settings") or {}
+        # Our events had no core with the papers' physics, in which nothing decays.
+        if "force" in settings and settings.get("decay", "none") == "none":
+            blur = replace(blur, cores=[0.0, 0.0, blur.cores[2]])
     if options.edge is not None:
         edge = Width(value=options.edge, low=options.edge, high=options.edge, origin="as given")
     elif measured and options.blur != 0:

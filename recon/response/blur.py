@@ -34,7 +34,7 @@ _BEYOND = 1.5
 _OPAQUE = 800.0
 """The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
 brought that back to its size at the typical one. By hand."""
-_EDGE_RANGE = (0.4, 0.2)
+_EDGE_RANGE = (0.5, 0.2)
 """The shares by which the edge may be narrower and wider. By hand: they hold all runs that set the
 blur, down to that of nuclei with a sharp surface."""
 

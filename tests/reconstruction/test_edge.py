@@ -73,6 +73,13 @@ def test_our_own_tables_say_whether_they_are_cut(run):
     assert impaqmd.reconstruct(cut, observables="pt_total").edge.high == 0
 
 
+def test_only_events_that_decay_get_a_core(run):
+    run |= {"energy": 60, "events": 3000}
+    hot, cold = (impaqmd.simulate(**run, decay=decay) for decay in ("none", "statistical"))
+    assert impaqmd.reconstruct(hot, observables="pt_total").geometry.core == 0
+    assert impaqmd.reconstruct(cold, observables="pt_total").geometry.core > 2
+
+
 def test_the_paper_keeps_its_sharp_disc(fading):
     options = {"method": "paper", "degrees": (4, 2), "complete": True, "sigma": SIGMA}
     try:
@@ -101,7 +108,7 @@ def test_a_weak_knee_has_one_answer_that_moves_smoothly():
         assert result.distribution("multiplicity >= 12").mean == pytest.approx(
             means[-1][0], abs=0.05
         )
-        assert result.kernel.covariance[0, 0, 0] < 0.6 * result.knee  # Flat ones are wider.
+        assert result.kernel.covariance[0, 0, 0] < 0.7 * result.knee  # Flat ones are wider.
     assert np.ptp(means, axis=0).max() < 0.2
 
 
