@@ -104,7 +104,8 @@ def balance(table: Array, shares: Array) -> Array:
 def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced: bool) -> Kernel:
     """The mean of the acceptable kernels, in the preferred family: what single events are given."""
     sample, family = found.window.sample, preferred.likelihood.family
-    local = np.mean(list(map(cache(partial(_continued, found)), fits)), axis=0)
+    continued = {fit: _continued(found, fit) for fit in dict.fromkeys(fits)}
+    local = np.mean([continued[fit] for fit in fits], axis=0)
     mean, covariance = from_local(local, len(sample.names))
     covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
     integer = tuple(axis.integer for axis in sample.axes)
@@ -113,10 +114,12 @@ def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced
     )
     if not balanced:
         return kernel
-    return _corrected(kernel, found, fits, preferred.likelihood.curves.reach)
+    return _corrected(kernel, found, fits, continued, preferred.likelihood.curves.reach)
 
 
-def _corrected(kernel: Kernel, found: Singles, fits: list[Fit], reach: float) -> Kernel:
+def _corrected(
+    kernel: Kernel, found: Singles, fits: list[Fit], continued: dict[Fit, Array], reach: float
+) -> Kernel:
     """The kernel with factors that give it the fits' mean P(x1 | c_b), as the classes have it."""
     cells, ranks, size = found.cells, _ranks(found), len(kernel.names)
     inside = cells.by_bin(found.inside * 1.0) > 0
@@ -132,7 +135,7 @@ def _corrected(kernel: Kernel, found: Singles, fits: list[Fit], reach: float) ->
     @cache
     def table(fit: Fit) -> Array:
         of = partial(first, fit.likelihood.family)
-        return _shared_out(of(fit.local), of(_continued(found, fit)), pooled)
+        return _shared_out(of(fit.local), of(continued[fit]), pooled)
 
     shares = np.add.reduceat(cells.by_bin(found.share), starts)
     wanted = balance(np.mean(list(map(table, fits)), axis=0), shares)
