@@ -87,7 +87,7 @@ def _of_result(result: Findings, label: str, model: Regressor) -> Target:
     if result.b_unit != "fm":
         raise InputError(f"{label} is not in fm: reconstruct with --sigma or --b-max")
     density = np.sum([item.fraction * item.density for item in result.classes], axis=0)
-    covered = _covered(result.b, density, label, model)
+    covered = _covered(result.b, density, label, model, result.geometry.b_max)
     percentiles = result.classes[0].percentiles[0], result.classes[-1].percentiles[1]
     parts = list(model.features_.parts)
     trigger = matches(result.observables[0], parts)
@@ -188,10 +188,13 @@ def _is_cut(ends: Array) -> bool:
     return abs(ends[1] - ends[0]) < 0.4 * abs(ends[2] - ends[1])
 
 
-def _covered(b: Array, density: Array, label: str, model: Regressor) -> tuple[float, float]:
+def _covered(
+    b: Array, density: Array, label: str, model: Regressor, b_max: float = np.inf
+) -> tuple[float, float]:
+    """As `Target.covered`. A model need not know the edge's tail beyond `b_max`."""
     below = Distribution(b, density, 1).cumulative
-    first, last = np.interp(model.domain_.b_range, b, below / below[-1])
-    if last - first < 1 - _MOST_BEYOND:
+    first, last, needed = np.interp([*model.domain_.b_range, b_max], b, below / below[-1])
+    if first + max(needed - last, 0) > _MOST_BEYOND:
         raise InputError(
             "the model knows b from {:.1f} to {:.1f} fm".format(*model.domain_.b_range)
             + f", and {1 - last + first:.0%} of {label} lies outside that: train on a wider range, "
