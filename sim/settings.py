@@ -48,7 +48,7 @@ class Collision(Reaction):
     """Smallest and largest impact parameter, up to 50 [fm]."""
     b_weight: Literal["geometric", "flat"] | None = None
     """Distribution over the range: proportional to b (the default), or flat. Flat alone
-    reaches to 1.2 (Ap^1/3 + At^1/3)."""
+    reaches as far as any reaction does."""
     b_table: Path | Mapping[str, Any] | None = None
     """Table of b_fm and density to draw b from, such as a class of a reconstruction. It is the
     whole distribution, and linear between its rows."""
@@ -92,6 +92,7 @@ class Settings(Model, Collision):
         the result gives the same events.
         """
         beam = self._beam()
+        model = self._model().resolved(beam)
         events = whole("events", self.events, 1, EVENT_LIMIT)
         first = whole("first_event", self.first_event, 0, EVENT_LIMIT - events)
         if first and self.seed is None:
@@ -102,10 +103,10 @@ class Settings(Model, Collision):
             "target": str(beam.target),
             "energy": beam.energy,
             "events": events,
-            **self._geometry(beam),
+            **self._geometry(beam.widest_b(model.parameters.spread)),
             "seed": whole("seed", seed, 0, SEED_LIMIT),
             "first_event": first,
-            **asdict(self._model().resolved(beam)),
+            **asdict(model),
             "acceptance": self._detector(),
             "fragments": switch("fragments", self.fragments),
             "spectrum": switch("spectrum", self.spectrum),
@@ -121,7 +122,7 @@ class Settings(Model, Collision):
             values["force"] = build(Force, self.force, "force parameter")
         return Model(**values)
 
-    def _geometry(self, beam: Beam) -> dict[str, Any]:
+    def _geometry(self, widest: float) -> dict[str, Any]:
         given = [name for name in ("b", "b_range", "b_table") if getattr(self, name) is not None]
         if self.b_weight is not None and given in (["b"], ["b_table"]):
             given.append("b_weight")
@@ -136,7 +137,7 @@ class Settings(Model, Collision):
         weight = choice("b_weight", self.b_weight or "geometric", ("geometric", "flat"))
         if self.b_range is None and weight == "geometric":
             return unset
-        ends = (0.0, beam.b_max) if self.b_range is None else self.b_range
+        ends = (0.0, widest) if self.b_range is None else self.b_range
         if not hasattr(ends, "__len__") or len(ends) != 2:
             raise InputError(f"b_range must be two numbers, such as (0, 7), not {ends!r}")
         low, high = (impact_parameter("b_range", end) for end in ends)

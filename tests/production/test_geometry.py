@@ -13,7 +13,7 @@ from impaqmd.sim.initial.geometry import impact_parameters, quantile
 @pytest.mark.parametrize(
     ("options", "cdf"),
     [
-        ({"b_weight": "flat"}, stats.uniform(0, 2.4 * 12 ** (1 / 3)).cdf),
+        ({"b_weight": "flat"}, stats.uniform(0, 9.9586).cdf),
         ({"b_range": (2, 7)}, lambda b: (b**2 - 4) / 45),
         ({"b_range": (2, 7), "b_weight": "flat"}, stats.uniform(2, 5).cdf),
         ({"b_table": {"b_fm": [1, 2, 5], "density": [0, 9, 0]}}, stats.triang(0.25, 1, 4).cdf),
