@@ -95,9 +95,9 @@ class EdgeLaw(NamedTuple):
 
 
 # By measure_blur.py.
-WITH_ENERGY = Law(0.10, 0.63, 0.14, 0.21, 0.44, -0.86, 2.44, 1.96, 0.55, 1.54)
-WITHOUT_ENERGY = Law(0.28, 0.44, 0.00, 0.27, 0.45, -0.98, 3.72, 0.00, 0.69, 3.35)
-EDGE = EdgeLaw(1.17, 0.33, 0.17)
+WITH_ENERGY = Law(0.18, 0.48, 0.00, 0.17, 0.47, -0.54, 1.98, 1.83, 0.43, 1.38)
+WITHOUT_ENERGY = Law(0.30, 0.33, 0.00, 0.16, 0.46, -1.85, 3.89, 0.00, 0.53, 3.02)
+EDGE = EdgeLaw(1.18, 0.28, 0.16)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,8 +51,9 @@ def test_result_json_alone_gives_the_result_back(table, result, folder, tmp_path
     assert "<img" in loaded._repr_html_()
 
 
-def test_a_result_of_format_1_opens():
-    result = impaqmd.load(Path(__file__).with_name("result-format-1.json"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_result_of_each_format_opens(version):
+    result = impaqmd.load(Path(__file__).with_name(f"result-format-{version}.json"))
     found = result.predict({"n": [200, 100, 20], "pt": [60, 26, 4]})
     assert found["class"].tolist() == [0, 1, 2]
     np.testing.assert_allclose(found.b_mean, [1.5, 6.2, 11.0], atol=0.4)
