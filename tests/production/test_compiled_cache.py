@@ -80,9 +80,9 @@ def test_an_entry_runs_its_own_copies_of_kernels_whatever_was_compiled_before():
     def twice(system, field):
         return potential_energy(system, field, None) + potential_energy(system, field, None)
 
-    weak = []
+    weak, arguments = [], (allocate(False, 1)[0], coefficients(FORCES["sm"], 2.0))
     for compiled in (numba.njit(twice), entry(twice)):
-        compiled(allocate(False, 1)[0], coefficients(FORCES["sm"], 2.0))
+        compiled.compile(tuple(map(numba.typeof, arguments)))  # The first is unsafe to run.
         lines = compiled.inspect_llvm(compiled.signatures[0]).splitlines()
         weak.append(
             any("define linkonce_odr" in line and "potential_energy" in line for line in lines)
