@@ -17,7 +17,7 @@ def geometric(count, seed):
     return events(10 * np.sqrt(np.random.default_rng(seed).random(count)), seed + 1)
 
 
-OPTIONS = {"observables": ["m"], "complete": True, "percentiles": [5, 30]}
+OPTIONS = {"observables": ["m"], "complete": True, "percentiles": [5, 30], "edge": 0}
 
 
 @pytest.fixture(scope="module")

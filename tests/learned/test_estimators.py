@@ -105,7 +105,7 @@ def test_our_tables_never_show_what_a_detector_cannot_see(run):
     ):
         unused = {name for name in hidden if name not in model.features_.names}
         assert {name.partition("_")[0] for name in unused} == {
-            *("event", "b", "spectrum", "fragment", "collisions")
+            *("event", "b", "spectrum", "fragment", "photon", "collisions")
         }
     with pytest.raises(impaqmd.InputError, match="true impact parameter"):
         impaqmd.train(table, features=["multiplicity", "b"])

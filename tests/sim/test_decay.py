@@ -226,7 +226,7 @@ def test_break_up_follows_fermis_weights():
 
 
 def test_multifragmentation_gives_each_partition_its_entropy():
-    z_0, a_0, excitation = 5, 11, 77.0
+    z_0, a_0, excitation = 5, 11, 118.0  # above the onset, which ends at 10.5 MeV/u
     spins = {(0, 1): 2, (1, 1): 2, (1, 2): 3, (1, 3): 2, (2, 3): 2, (2, 4): 1}
     species = [*spins, *((z, a) for a in range(5, a_0 + 1) for z in range(1, a))]
 
