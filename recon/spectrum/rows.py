@@ -63,9 +63,10 @@ def _same_number(data: Events) -> Array:
             "particles do: give a row for each event, or a column run if the numbers start anew"
         )
     chance = _seen(rows[~again] + np.roll(numbers[~again], events // 2)).sum()
-    if repeated[~again].sum() > chance + 5 * np.sqrt(chance) + 0.02 * len(rows) and chance:
+    allowed = chance + 5 * np.sqrt(chance) + 0.02 * len(rows)
+    if chance and repeated[~again].sum() > allowed:
         again |= _same_passage(data)
-        if repeated[~again].sum() > chance + 5 * np.sqrt(chance) + 0.02 * len(rows):
+        if repeated[~again].sum() > allowed:
             raise InputError(
                 "many rows repeat an earlier one, and their event numbers start anew too, so we "
                 "cannot tell which: give each event once, or add a column run"

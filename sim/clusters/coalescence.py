@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import kernel
 from impaqmd.sim.base.lanes import (
     WIDTH,
     bits,
@@ -67,11 +67,6 @@ def _link(found: Primaries, rules: Record, size: int, now: float) -> None:
             lone = (load(found.a, j) <= 1.0) & (load(found.a, j) != 0.0)
             put(found.links[i], j // WIDTH, bits(close & lone))
         put(found.links[i], i // WIDTH, get(found.links[i], i // WIDTH) & ~(1 << i % WIDTH))
-
-
-@formula
-def _linked(found: Primaries, i: int, j: int) -> bool:
-    return get(found.links[i], j // WIDTH) >> j % WIDTH & 1 == 1
 
 
 @kernel

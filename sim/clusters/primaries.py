@@ -104,7 +104,7 @@ def add_group(
         slots = (0, part.start[NEUTRON])
         for k in range(size):
             i = get(members, k)
-            neutron = int(i >= system.start[NEUTRON])
+            neutron = species_of(system, i)
             slot, slots = slots[neutron], (slots[0] + 1 - neutron, slots[1] + neutron)
             put(part.r, slot, get(system.r, i))
             put(part.p, slot, get(system.p, i))
@@ -118,7 +118,7 @@ def add_group(
         return
     for k in range(size):
         i = get(members, k)
-        charge = int(i < system.start[NEUTRON])
+        charge = int(species_of(system, i) == PROTON)
         row = add(found, 1, charge, get(system.r, i), get(system.p, i), potential / size)
         put(found.tag, row, get(system.tag, i))
         put(found.freed, row, get(system.freed, i))

@@ -97,6 +97,13 @@ def _perturb(system: System, nudges: tuple[float, float]) -> None:
 
 
 @kernel
+def _make_room(system: System, setup: Setup) -> None:
+    """Empty `system`, with slots for the nucleons of both nuclei."""
+    projectile, target = setup.nuclei[0].counts, setup.nuclei[1].counts
+    clear(system, projectile[0] + target[0], projectile[1] + target[1])
+
+
+@kernel
 def _begin(work: Workspace, setup: Setup, lane: int, event: int, drawn: bool, out: Output) -> int:
     """Start the next trial of an event in a lane."""
     system, part, state = work.systems[lane], work.systems[WIDTH], work.lanes[lane]
@@ -108,8 +115,7 @@ def _begin(work: Workspace, setup: Setup, lane: int, event: int, drawn: bool, ou
     distance, momentum, state.passed = relative_motion(setup.orbit, out.b[k])
     state.step, state.missed = 0, False
 
-    counts = setup.nuclei[0].counts, setup.nuclei[1].counts
-    clear(system, counts[0][0] + counts[1][0], counts[0][1] + counts[1][1])
+    _make_room(system, setup)
     start(
         part.stream,
         seed,
@@ -205,8 +211,7 @@ def _has_ended(work: Workspace, setup: Setup, lane: int, drawn: bool, out: Outpu
 @entry
 def run(work: Workspace, setup: Setup, events: NDArray[np.int64], drawn: bool, out: Output) -> int:
     """Simulate events, at the impact parameters of `out` or at those of minimum bias, `drawn`."""
-    counts = setup.nuclei[0].counts, setup.nuclei[1].counts
-    clear(work.systems[0], counts[0][0] + counts[1][0], counts[0][1] + counts[1][1])
+    _make_room(work.systems[0], setup)
     arrange(work.batch, work.systems[0])
     for lane in range(WIDTH):
         work.lanes[lane].row = -1

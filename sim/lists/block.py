@@ -22,6 +22,7 @@ BLOCK_PARTICLES = 2**16
 BLOCK_EVENTS = 2**12
 MOST_PARTICLES = 10**6
 """In one event."""
+STRAY_PARTICLE = "a particle stands outside any event, whose count must be wrong"
 GEV = 1000.0
 _PROTON, _NEUTRON = 938.272, 939.565
 Nuclei = tuple[tuple[int, int], tuple[int, int]]

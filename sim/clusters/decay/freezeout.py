@@ -19,7 +19,7 @@ from impaqmd.sim.base.kinematics import isotropic
 from impaqmd.sim.base.lanes import (
     bits,
     blocks,
-    components,
+    cross,
     dot,
     get,
     load,
@@ -105,11 +105,10 @@ def repel(
     first = whole(0)
     agitate(work, stream, first, size, t)
     slots = _arrange(tables, work, stream, size, a)
-    u, v, w = components(isotropic(stream) * (omega / HBAR))
+    rotation = isotropic(stream) * (omega / HBAR)
     for i in range(slots):
         row = work.row[i]
-        x, y, z = components(get(work.r, i))
-        turning = triple(v * z - w * y, w * x - u * z, u * y - v * x)
+        turning = cross(rotation, get(work.r, i))
         put(work.v, i, get(work.momentum, row) * (1 / work.mass[row]) + turning)
         work.mobility[i] = E2 * work.charge[i] / work.mass[row]
     step, before = _FIRST_STEP, 0.0

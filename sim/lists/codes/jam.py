@@ -3,7 +3,16 @@
 import math
 from collections.abc import Iterator
 
-from impaqmd.sim.lists.block import Block, FrameName, Lines, ListedEvent, Stated, blocks, energy_of
+from impaqmd.sim.lists.block import (
+    STRAY_PARTICLE,
+    Block,
+    FrameName,
+    Lines,
+    ListedEvent,
+    Stated,
+    blocks,
+    energy_of,
+)
 
 RUN_LINE = r"#\s*\d+\s*-?\d*\.?\d*(\s+[\d.]+){2}\s+\d+$"
 """In JAM 2, a long second number touches the first."""
@@ -22,7 +31,7 @@ def _events(first: str, lines: Lines) -> Iterator[ListedEvent]:
     for line in lines.starting_with(first):
         mark, _, rest = line.partition("#")
         if mark.strip():
-            raise lines.error("a particle stands outside any event, whose count must be wrong")
+            raise lines.error(STRAY_PARTICLE)
         if len(words := rest.split()) <= 5:  # It recurs in files joined with cat.
             stated = _stated(*lines.numbers(words[-3:], 3, "the line of a run"))
             continue

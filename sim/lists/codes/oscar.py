@@ -6,6 +6,7 @@ from functools import partial
 
 from impaqmd.sim.lists.block import (
     GEV,
+    STRAY_PARTICLE,
     Block,
     FrameName,
     Lines,
@@ -36,7 +37,6 @@ _OWN_CODES = {
     for kind, (z, a) in _CLUSTERS.items()
     for sign in (1, -1)
 }
-_OUTSIDE = "a particle stands outside any event, whose count must be wrong"
 
 
 def read_2013(first: str, lines: Lines) -> Iterator[Block]:
@@ -60,7 +60,7 @@ def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
     opening = False
     for line in lines:
         if not line.lstrip().startswith("#"):
-            raise lines.error(_OUTSIDE)
+            raise lines.error(STRAY_PARTICLE)
         if not (match := _EVENT.match(line.strip())):
             continue
         key, words = (match[1], match[2]), match[4].split()
@@ -101,7 +101,7 @@ def _events_1997(lines: Lines) -> Iterator[ListedEvent]:
             lines.next()
             stated = _stated(lines.next(), lines)
         elif len(words) > 4:
-            raise lines.error(_OUTSIDE)
+            raise lines.error(STRAY_PARTICLE)
         else:
             _, count, b = lines.numbers(words, 3, "an event's number, particle count and b")
             yield ListedEvent(*lines.particles(int(count)), b, stated)
@@ -127,7 +127,7 @@ def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
             stated = _stated(line, lines) if _SYSTEM.search(line) else stated
             continue
         if len(words) > 11:
-            raise lines.error(_OUTSIDE)
+            raise lines.error(STRAY_PARTICLE)
         going, coming = map(int, lines.numbers(words, 2, "the counts of a block"))
         if going or coming:
             listed, begun = lines.particles(going + coming), True
