@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from impaqmd.errors import FitError as FitError
     from impaqmd.errors import ImpaqmdError as ImpaqmdError
     from impaqmd.errors import InputError as InputError
+    from impaqmd.event_plane.flow import flow as flow
     from impaqmd.files.table import read_events as read_events
-    from impaqmd.joint import flow as flow
     from impaqmd.nuclide import Nuclide as Nuclide
     from impaqmd.recon.analysis.compare import compare as compare
     from impaqmd.recon.analysis.reweight import reweight as reweight
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from impaqmd.recon.export.export import export as export
     from impaqmd.recon.fit.direct import direct_fit as direct_fit
     from impaqmd.recon.fit.direct import direct_statistics as direct_statistics
-    from impaqmd.recon.glauber.table import glauber as glauber
+    from impaqmd.recon.glauber.model.table import glauber as glauber
+    from impaqmd.recon.kernel.geometry import Geometry as Geometry
+    from impaqmd.recon.kernel.kernel import Kernel as Kernel
     from impaqmd.recon.learn.models.best import BestRegressor as BestRegressor
     from impaqmd.recon.learn.models.cnn import CNNRegressor as CNNRegressor
     from impaqmd.recon.learn.models.perceptron import ANNRegressor as ANNRegressor
@@ -31,15 +33,13 @@ if TYPE_CHECKING:
     from impaqmd.recon.predict import classify as classify
     from impaqmd.recon.predict import predict as predict
     from impaqmd.recon.reconstruct import reconstruct as reconstruct
-    from impaqmd.recon.response.geometry import Geometry as Geometry
-    from impaqmd.recon.response.kernel import Kernel as Kernel
     from impaqmd.recon.train import train as train
     from impaqmd.sim.describe import describe as describe
     from impaqmd.sim.detector.acceptance import Detector as Detector
     from impaqmd.sim.events.generator import Generator as Generator
+    from impaqmd.sim.four_vectors import particles as particles
     from impaqmd.sim.merge import merge as merge
     from impaqmd.sim.observe import observe as observe
-    from impaqmd.sim.particles import particles as particles
     from impaqmd.sim.settings import Settings as Settings
     from impaqmd.sim.setup.beam import Beam as Beam
     from impaqmd.sim.setup.forces import FORCES as FORCES
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 _NAMES = {
     "errors": "FitError ImpaqmdError InputError",
     "files.table": "read_events",
-    "joint": "flow",
+    "event_plane.flow": "flow",
     "nuclide": "Nuclide",
     "recon.analysis.compare": "compare",
     "recon.analysis.reweight": "reweight",
@@ -62,7 +62,7 @@ _NAMES = {
     "recon.explain": "explain",
     "recon.export.export": "export",
     "recon.fit.direct": "direct_fit direct_statistics",
-    "recon.glauber.table": "glauber",
+    "recon.glauber.model.table": "glauber",
     "recon.learn.models.best": "BestRegressor",
     "recon.learn.models.cnn": "CNNRegressor",
     "recon.learn.models.perceptron": "ANNRegressor",
@@ -70,15 +70,15 @@ _NAMES = {
     "recon.load": "load",
     "recon.predict": "classify predict",
     "recon.reconstruct": "reconstruct",
-    "recon.response.geometry": "Geometry",
-    "recon.response.kernel": "Kernel",
+    "recon.kernel.geometry": "Geometry",
+    "recon.kernel.kernel": "Kernel",
     "recon.train": "train",
     "sim.describe": "describe",
     "sim.detector.acceptance": "Detector",
     "sim.events.generator": "Generator",
     "sim.merge": "merge",
     "sim.observe": "observe",
-    "sim.particles": "particles",
+    "sim.four_vectors": "particles",
     "sim.settings": "Settings",
     "sim.setup.beam": "Beam",
     "sim.setup.forces": "FORCES Force",

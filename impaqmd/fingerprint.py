@@ -18,7 +18,7 @@ from typing import Any
 
 _BYSTANDERS = {
     "impaqmd",  # the index of public names
-    "impaqmd.files.metadata",
+    "impaqmd.files.run",
     "impaqmd.files.output",
     "impaqmd.fingerprint",
     "impaqmd.progress",

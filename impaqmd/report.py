@@ -34,7 +34,7 @@ class Section:
     """Paragraphs of smaller print, at the end."""
 
 
-class Shown:
+class Report:
     """Something that a user holds. It prints as a short table, and as HTML in a notebook.
 
     A dataclass that derives from it needs `repr=False`.

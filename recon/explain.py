@@ -14,20 +14,20 @@ from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.learn.apply.shapley import contributions
 from impaqmd.recon.learn.inputs.records import Explained
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
 from impaqmd.recon.learn.show import figures, report
 from impaqmd.recon.load import opened
+from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.read.reader import open_events
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 from impaqmd.style import Ax
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Explanation(Explained, Shown):
+class Explanation(Explained, Report):
     """How a model comes to its estimates. Lengths are in fm.
 
     A spectrum counts as 25 features: its sums over blocks of cells.

@@ -13,8 +13,8 @@ from impaqmd.files.table import new_table
 from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
 from impaqmd.recon.load import opened
 from impaqmd.recon.result.per_event import posterior_batches
+from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.result import Result
-from impaqmd.recon.result.rows import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +72,7 @@ def predict(
     found = opened(folder)
     check_text(weights=weights)
     names = found.observables if isinstance(found, Result) else found.features_.names
-    rows = Rows(data, names, level, keep, unchecked)
+    rows = PredictionTable(data, names, level, keep, unchecked)
     given = (folder, calibrate, *rows.source.paths)
     inputs = [x for x in given if isinstance(x, str | os.PathLike)]
     if tables is not None and not isinstance(found, Result):
@@ -131,7 +131,7 @@ def classify(
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
     if classes is None and percentiles is None:
         classes = DEFAULT_CLASSES
-    rows = Rows(data, found.features_.names, 0.68, (), unchecked)
+    rows = PredictionTable(data, found.features_.names, 0.68, (), unchecked)
     made = Prediction(found, rows, calibrate, weights, classes, percentiles).classes
     if made is None:
         raise InputError("give at least one percentile")

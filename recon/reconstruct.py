@@ -18,30 +18,30 @@ from impaqmd.recon.classes.ridge import misleading
 from impaqmd.recon.classes.smearing import smearing
 from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
 from impaqmd.recon.classes.truth import true_classes
-from impaqmd.recon.correct.steady import steadied
+from impaqmd.recon.correct.drift import correct_drift
 from impaqmd.recon.fit.diagnostics import diagnose
 from impaqmd.recon.fit.verdict import CONVERGED, judge
-from impaqmd.recon.glauber.anchor import anchoring
-from impaqmd.recon.glauber.nuclei import beam_energy
-from impaqmd.recon.glauber.record import system_of
-from impaqmd.recon.glauber.samples import Samples, samples_of
+from impaqmd.recon.glauber.fit.anchor import anchoring
+from impaqmd.recon.glauber.model.nuclei import beam_energy
+from impaqmd.recon.glauber.model.record import system_of
+from impaqmd.recon.glauber.model.samples import Samples, samples_of
 from impaqmd.recon.methods import METHODS
+from impaqmd.recon.path.markers import without_markers
+from impaqmd.recon.quality.direction import check_crowding, check_turning, directions
+from impaqmd.recon.quality.stability import check_steady, each_once
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
 from impaqmd.recon.result.conventional import conventional
 from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks, with_geometry
 from impaqmd.recon.result.fitted import of_sample, ranking_of
 from impaqmd.recon.result.result import RejectedFit, Result
-from impaqmd.recon.spectrum.direction import check_crowding, check_turning, directions
-from impaqmd.recon.spectrum.markers import without_markers
+from impaqmd.recon.spectrum.measured import as_sample
 from impaqmd.recon.spectrum.normalisation import (
     Normalisation,
     check_minimum_bias,
     fitted_normalisation,
     normalise,
 )
-from impaqmd.recon.spectrum.rows import check_steady, each_once
-from impaqmd.recon.spectrum.sample import as_sample
 from impaqmd.recon.spectrum.window import Window
 from impaqmd.signature import with_fields
 
@@ -124,7 +124,7 @@ def _reconstruct(measured: Events | Histogram, options: Options) -> Result:
     data, steady = measured, None
     if options.correct_for and isinstance(data, Events) and len(data.values) >= FEWEST_EVENTS:
         rising = directions(data, options)[0]
-        steady = steadied(data, options.correct_for, options.threshold, rising)
+        steady = correct_drift(data, options.correct_for, options.threshold, rising)
         data = steady.events
     window = _window(data, options)
     samples = samples_of(system) if system else None

@@ -11,13 +11,13 @@ from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT
 from impaqmd.files.names import listed
 from impaqmd.recon.learn.inputs.features import Features
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 from impaqmd.recon.learn.models.best import BestRegressor
 from impaqmd.recon.learn.models.cnn import CNNRegressor
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
-from impaqmd.recon.read.events import read_events
+from impaqmd.recon.path.events import read_events
 from impaqmd.recon.read.reader import open_events
 
 MODELS: dict[str, Any] = {
@@ -83,7 +83,7 @@ def train(
     events = read_events(source, found.names, truth, weights, select, found.widths)
     assert events.truth is not None
     weight = np.ones(len(events.truth)) if events.weights is None else events.weights
-    sample = Sample(events.values, events.truth, weight / weight.max())
+    sample = LabelledEvents(events.values, events.truth, weight / weight.max())
     count, label = sample.weight.sum() ** 2 / (sample.weight @ sample.weight), source.label
     if count < FEWEST_EVENTS * (1 - 1e-9):
         worth = "" if np.ptp(sample.weight) == 0 else " once weighted"

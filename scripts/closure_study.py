@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from impaqmd import style
 from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
-from impaqmd.recon.response.blur import measured_blur
+from impaqmd.recon.kernel.blur import measured_blur
 from reconstruction_samples import (
     ALONE,
     CLOSURE_RUNS,

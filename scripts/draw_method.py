@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 import impaqmd
 from impaqmd import style
-from impaqmd.recon.response.geometry import nodes
+from impaqmd.recon.kernel.geometry import nodes
 from reconstruction_samples import Run, tables
 from samples import ROOT
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 import impaqmd
 from impaqmd.sim.detector.acceptance import detect
-from impaqmd.sim.lists.source import open_particles
+from impaqmd.sim.particle_files.source import open_particles
 from samples import ROOT, sample
 
 HOLES = {

@@ -23,8 +23,8 @@ from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.classes.bands import Z95
 from impaqmd.recon.classes.posterior import moments
-from impaqmd.recon.response.blur import EdgeLaw, Law, Traits
-from impaqmd.recon.response.geometry import nodes
+from impaqmd.recon.kernel.blur import EdgeLaw, Law, Traits
+from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.result.result import Result
 from reconstruction_samples import (
     ALONE,

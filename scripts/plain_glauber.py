@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from impaqmd.recon.glauber.nuclei import Shape, System
+from impaqmd.recon.glauber.model.nuclei import Shape, System
 
 
 class Nuclei:

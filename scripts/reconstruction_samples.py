@@ -13,7 +13,7 @@ import pandas as pd
 import impaqmd
 from impaqmd.recon.classes.posterior import moments
 from impaqmd.recon.classes.smearing import flatness, symmetry
-from impaqmd.recon.response.blur import Traits
+from impaqmd.recon.kernel.blur import Traits
 from impaqmd.recon.result.result import Result
 from samples import ROOT, sample
 

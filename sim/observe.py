@@ -12,18 +12,18 @@ import pyarrow as pa
 from impaqmd.checks import seed_or_new, switch
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow, to_batch
-from impaqmd.files.metadata import Metadata, event_count
 from impaqmd.files.names import find_column, listed, places_of
 from impaqmd.files.output import PathLike, new_file
+from impaqmd.files.run import Metadata, event_count
 from impaqmd.files.table import open_tables, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
 from impaqmd.sim.detector import observables
 from impaqmd.sim.detector.acceptance import SEEN_UNITS, Detector, detect
-from impaqmd.sim.lists.block import FrameName
-from impaqmd.sim.lists.source import open_particles
-from impaqmd.sim.lists.stored import stored_lists
-from impaqmd.sim.lists.stream import BEAM_OPTIONS, Source
+from impaqmd.sim.particle_files.block import FrameName
+from impaqmd.sim.particle_files.source import open_particles
+from impaqmd.sim.particle_files.stored import stored_lists
+from impaqmd.sim.particle_files.stream import BEAM_OPTIONS, Source
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.writers.events import check_listable, lists_particles, write_events
 
@@ -121,7 +121,7 @@ def observe(
             check_listable(source, draft)
         detector, seed = detector_for(source, acceptance, seed)
         if clusters:
-            from impaqmd.sim.production.clustered import Clustered  # Numba is slow to import.
+            from impaqmd.sim.afterburner.clustered import Clustered  # Numba is slow to import.
 
             seed = _seed(source, seed, needed=decay != "none")
             source = Clustered(source, physics, seed or 0)

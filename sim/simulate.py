@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from impaqmd.checks import build, worker_count
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import with_ranges
 from impaqmd.files.names import output_format
 from impaqmd.files.output import PathLike, check_replaceable, claim
+from impaqmd.files.run import with_ranges
 from impaqmd.files.table import to_frame
 from impaqmd.progress import note, progress
 from impaqmd.signature import with_fields
+from impaqmd.sim.production.checkpoint import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.chunk import describe_run
-from impaqmd.sim.production.partial import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.workers import Pool, Threads, chunks
 from impaqmd.sim.settings import Settings
 from impaqmd.sim.writers.events import lists_particles, write_events

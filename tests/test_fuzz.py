@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.recon.read.test_histograms import COUNTS, EDGES, formats
+from tests.sim.particle_files import test_particle_lists as lists
 
 import impaqmd
 from impaqmd.recon.read.reader import read
-from input.test_histograms import COUNTS, EDGES, formats
-from observables import test_particle_lists as lists
 from samples import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -124,7 +124,7 @@ def test_detectors(file, edits):
 @given(st.data())
 def test_results(tmp_path_factory, data):
     """One value of result.json is replaced, at any depth."""
-    stored = part = json.loads((ROOT / "tests/reconstruction/result-format-1.json").read_text())
+    stored = part = json.loads((ROOT / "tests/data/result-format-1.json").read_text())
     while isinstance(part, dict | list) and part and (part is stored or data.draw(st.booleans())):
         keys = list(part) if isinstance(part, dict) else [0, -1]
         parent, key = part, data.draw(st.sampled_from(keys))

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from impaqmd.errors import InputError
 from impaqmd.files.arrays import load_arrays
 from impaqmd.files.batches import rows_per_batch
-from impaqmd.files.metadata import KEY
 from impaqmd.files.names import Place, find_column
+from impaqmd.files.run import KEY
 from impaqmd.files.table import open_tables, refuse_particles
 from impaqmd.files.text import TextTable, to_numbers
 from impaqmd.files.trees import TREES, branch_paths, choose_in_root, open_root, read_branches

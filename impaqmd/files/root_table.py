@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import grouped, list_of
-from impaqmd.files.metadata import KEY, Metadata, to_footer
 from impaqmd.files.names import choose_object
+from impaqmd.files.run import KEY, Metadata, to_footer
 from impaqmd.files.trees import open_root, read_branches
 
 TREE = "events"

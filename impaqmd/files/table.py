@@ -18,7 +18,10 @@ import pyarrow.parquet as pq
 from impaqmd.errors import InputError
 from impaqmd.files import root_table
 from impaqmd.files.batches import grouped
-from impaqmd.files.metadata import (
+from impaqmd.files.compression import open_bytes
+from impaqmd.files.names import TABLE_FORMATS, Place, expanded, kind_by_start, output_format
+from impaqmd.files.output import PathLike, new_file
+from impaqmd.files.run import (
     KEY,
     Metadata,
     differences,
@@ -28,9 +31,6 @@ from impaqmd.files.metadata import (
     trial_count,
     with_ranges,
 )
-from impaqmd.files.names import TABLE_FORMATS, Place, expanded, kind_by_start, output_format
-from impaqmd.files.output import PathLike, new_file
-from impaqmd.files.packed import open_bytes
 from impaqmd.progress import progress
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.files.compression import open_bytes
 from impaqmd.files.names import listing, plain, without_unit
-from impaqmd.files.packed import open_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

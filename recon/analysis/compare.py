@@ -12,7 +12,7 @@ from impaqmd.files.columns import EventSource
 from impaqmd.files.names import matches, plain
 from impaqmd.files.output import PathLike
 from impaqmd.recon.analysis.compared import Compared
-from impaqmd.recon.analysis.matched import match
+from impaqmd.recon.analysis.folding import fold_simulation
 from impaqmd.recon.analysis.measurement import Measurement, check_output, usable_result
 from impaqmd.recon.analysis.simulation import Simulation, column_names, each_simulation
 from impaqmd.recon.analysis.tally import Tally
@@ -79,7 +79,9 @@ def compare(
     source = measured.source
     measured.choose(list(names or (source and _shared(source, models, truth)) or found.observables))
     chosen, edges = measured.columns, measured.edges
-    matched = {x.label: match(found, x, chosen, edges, binned=source is None) for x in models}
+    matched = {
+        x.label: fold_simulation(found, x, chosen, edges, binned=source is None) for x in models
+    }
     tally, counts = Tally(len(chosen), len(found.classes), edges), Tally(1, len(found.classes))
     for part in measured.parts():
         tally.add(part.labels, part.values, part.weights, part.variances)

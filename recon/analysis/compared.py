@@ -12,13 +12,13 @@ from scipy.special import ndtri
 from impaqmd.files.names import find_column
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.progress import progress
-from impaqmd.recon.analysis.matched import Matched
+from impaqmd.recon.analysis.folding import Matched
 from impaqmd.recon.analysis.tally import Tally
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.stored import write_rows
 from impaqmd.recon.classes.bands import Z95
 from impaqmd.recon.result.findings import Findings
-from impaqmd.report import Section, Shown, page
+from impaqmd.report import Report, Section, page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ _FEWEST = 30
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Compared(Shown):
+class Compared(Report):
     """Data and simulations in each centrality class."""
 
     units: dict[str, str]

@@ -10,6 +10,7 @@ import numpy as np
 
 from impaqmd.checks import check_text, choice
 from impaqmd.errors import InputError
+from impaqmd.expressions import Selection
 from impaqmd.files.columns import EventSource
 from impaqmd.files.names import matches, places_of
 from impaqmd.files.output import PathLike, check_folder
@@ -17,17 +18,16 @@ from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.path.events import check_not_negative, weights_column
+from impaqmd.recon.path.markers import markers_among
 from impaqmd.recon.read.data import Histogram
-from impaqmd.recon.read.events import check_not_negative, weights_column
 from impaqmd.recon.read.formats.tabulated import as_bins
 from impaqmd.recon.read.reader import open_events, read
-from impaqmd.recon.read.selection import Selection
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.per_event import measured_batches
-from impaqmd.recon.result.rows import Rows
-from impaqmd.recon.spectrum.markers import markers_among
-from impaqmd.recon.spectrum.sample import finite_edges
+from impaqmd.recon.result.prediction import PredictionTable
+from impaqmd.recon.spectrum.measured import finite_edges
 
 _MOST_COLUMNS, _LARGEST = 60, 1e100
 _SAMPLED = 50_000
@@ -173,7 +173,7 @@ class Measurement:
         return edges
 
     def _events(self, source: EventSource) -> Iterator[Part]:
-        rows = Rows(self.data, self._result.observables, 0.68, (), self._unchecked)
+        rows = PredictionTable(self.data, self._result.observables, 0.68, (), self._unchecked)
         rows.source, rows.kept = source, [*self._needed, *filter(None, [self._weights])]
         observables = [source.find(name) for name in self._result.observables]
         # Only the events that are selected need be like those of the fit.
@@ -232,7 +232,9 @@ class Measurement:
         drawn = random.choice(len(weights), 4000, p=weights / weights.sum())
         events = random.uniform(low[:, drawn], high[:, drawn])
         events = np.where(np.array(found.integer)[:, None], np.rint(events), events)
-        rows = Rows(dict(zip(found.names, events, strict=True)), (), 0.68, (), self._unchecked)
+        rows = PredictionTable(
+            dict(zip(found.names, events, strict=True)), (), 0.68, (), self._unchecked
+        )
         rows.source.label = "a sample of the histogram"
         for _ in measured_batches(result, rows):
             pass

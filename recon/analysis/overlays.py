@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from impaqmd.recon.analysis.matched import Matched
+from impaqmd.recon.analysis.folding import Matched
 from impaqmd.recon.analysis.tally import Tally
 from impaqmd.recon.result.findings import Findings
 from impaqmd.style import GREY, MARKERS, Ax, colour, literal, panels

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import FORMAT, Metadata
 from impaqmd.files.names import matches
 from impaqmd.files.output import PathLike
+from impaqmd.files.run import FORMAT, Metadata
 from impaqmd.files.table import new_table, to_frame, write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.analysis.measurement import usable_result
+from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.response.matching import STEPS, matching_weights, step_of
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import detector_arrays
 from impaqmd.files.names import listed, matches
+from impaqmd.files.run import detector_arrays
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.seen import other_origin
-from impaqmd.recon.read.events import check_not_negative
+from impaqmd.recon.path.events import check_not_negative
+from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.findings import Findings
 

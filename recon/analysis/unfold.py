@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from impaqmd.files.output import PathLike
-from impaqmd.recon.analysis import curves
+from impaqmd.recon.analysis import unfolding
 from impaqmd.recon.analysis.measurement import Measurement, check_output, usable_result
 from impaqmd.recon.analysis.simulation import Simulation, column_names, each_simulation
 from impaqmd.recon.analysis.tally import Tally
@@ -72,10 +72,10 @@ def unfold(
     )
     measured.choose(list(names))
     profiles = {model.label: _profiles(model, measured.columns, found.b[-1]) for model in models}
-    slices = curves.sliced(found, measured)
-    rho = curves.response(found, slices, guides[0], measured.columns) if guides else None
+    slices = unfolding.sliced(found, measured)
+    rho = unfolding.response(found, slices, guides[0], measured.columns) if guides else None
     unfolded = Unfolded(
-        curves=dict(zip(measured.columns, curves.curves(found, slices, rho), strict=True)),
+        curves=dict(zip(measured.columns, unfolding.curves(found, slices, rho), strict=True)),
         simulations=profiles,
         units=dict(zip(measured.columns, measured.units, strict=True)),
         response=guides[0].source.label if guides else None,

@@ -9,11 +9,11 @@ import numpy as np
 
 from impaqmd.files.names import find_column, listed
 from impaqmd.files.output import PathLike, new_folder
-from impaqmd.recon.analysis.curves import Curve
+from impaqmd.recon.analysis.unfolding import Curve
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.stored import write_rows
 from impaqmd.recon.result.findings import Findings
-from impaqmd.report import Section, Shown, page
+from impaqmd.report import Report, Section, page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ class Profile(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Unfolded(Shown):
+class Unfolded(Report):
     """Measured columns against the true b, and any simulations beside them."""
 
     curves: dict[str, Curve]

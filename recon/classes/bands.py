@@ -7,8 +7,8 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.posterior import Acceptances, moments
-from impaqmd.recon.response.blur import Variants
-from impaqmd.recon.response.geometry import Geometry
+from impaqmd.recon.kernel.blur import Variants
+from impaqmd.recon.kernel.geometry import Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 Z95 = 1.96  # Derived: the Gaussian 95% range.

@@ -9,7 +9,7 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.classes.kmeans import kmeans
-from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.kernel.kernel import Kernel
 
 _SPREAD_POINTS = 10_000  # By hand.
 _GOLDEN = (5**0.5 - 1) / 2

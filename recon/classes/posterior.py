@@ -9,10 +9,10 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.classes.ridge import doubts
 from impaqmd.recon.classes.sorting import Singles
-from impaqmd.recon.fit.likelihood import Fit
-from impaqmd.recon.response.families import cumulative
-from impaqmd.recon.response.geometry import Distribution, Geometry, node_weights, nodes
-from impaqmd.recon.response.kernel import Kernel, from_local
+from impaqmd.recon.fit.likelihood import KernelFit
+from impaqmd.recon.kernel.families import cumulative
+from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
+from impaqmd.recon.kernel.kernel import Kernel, from_local
 
 _PERIPHERY_FACTOR = 3.0
 """Within the pooled periphery, the kernel may be this many times wider than extrapolated. By
@@ -46,7 +46,7 @@ class Acceptances:
 
 
 def acceptances(
-    found: Singles, members: Array, fits: list[Fit], preferred: Fit, *, balanced: bool
+    found: Singles, members: Array, fits: list[KernelFit], preferred: KernelFit, *, balanced: bool
 ) -> Acceptances:
     """Integrate each kernel over the classes, given each cell's shares `members` in them.
 
@@ -56,7 +56,7 @@ def acceptances(
 
     pooled = _ranks(found)[cells.bin] > preferred.likelihood.curves.reach
 
-    def integrate(fit: Fit, widening: float = 1.0) -> Array:
+    def integrate(fit: KernelFit, widening: float = 1.0) -> Array:
         family, size = fit.likelihood.family, fit.likelihood.curves.size
         p = cells.probabilities(family, fit.local)
         if not balanced:
@@ -105,7 +105,9 @@ def balance(table: Array, shares: Array) -> Array:
     return scaled
 
 
-def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced: bool) -> Kernel:
+def combined_kernel(
+    found: Singles, fits: list[KernelFit], preferred: KernelFit, *, balanced: bool
+) -> Kernel:
     """The mean of the acceptable kernels, in the preferred family: what single events are given."""
     sample, family = found.window.sample, preferred.likelihood.family
     continued = {fit: _continued(found, fit) for fit in dict.fromkeys(fits)}
@@ -122,7 +124,11 @@ def combined_kernel(found: Singles, fits: list[Fit], preferred: Fit, *, balanced
 
 
 def _corrected(
-    kernel: Kernel, found: Singles, fits: list[Fit], continued: dict[Fit, Array], reach: float
+    kernel: Kernel,
+    found: Singles,
+    fits: list[KernelFit],
+    continued: dict[KernelFit, Array],
+    reach: float,
 ) -> Kernel:
     """The kernel with factors that give it the fits' mean P(x1 | c_b), as the classes have it."""
     cells, ranks, size = found.cells, _ranks(found), len(kernel.names)
@@ -137,7 +143,7 @@ def _corrected(
         return np.abs(np.diff(cumulative(family, edges, local[0], np.exp(local[size])), axis=0))
 
     @cache
-    def table(fit: Fit) -> Array:
+    def table(fit: KernelFit) -> Array:
         of = partial(first, fit.likelihood.family)
         return _shared_out(of(fit.local), of(continued[fit]), pooled)
 
@@ -161,7 +167,7 @@ def _shared_out(fitted: Array, continued: Array, pooled: Array) -> Array:
     return fitted
 
 
-def _continued(found: Singles, fit: Fit) -> Array:
+def _continued(found: Singles, fit: KernelFit) -> Array:
     """The kernel, with its means following the ranks of the events through the pooled periphery."""
     cells, curves = found.cells, fit.likelihood.curves
     shares = cells.by_bin(found.share * found.inside)

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from impaqmd.files.metadata import Metadata
+from impaqmd.files.run import Metadata
 from impaqmd.nuclide import mass_number, sharp_radius
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.response import blur as laws
-from impaqmd.recon.response.blur import SHARP, Blur, Kind, Traits, Width
-from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.kernel import blur as laws
+from impaqmd.recon.kernel.blur import SHARP, Blur, Kind, Traits, Width
+from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window
 

@@ -9,12 +9,12 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block, tally
 from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
 from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
-from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import parts
-from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.normalisation import check_reach
-from impaqmd.recon.spectrum.sample import Sample
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
@@ -47,7 +47,7 @@ class Singles:
     """Which cells lie in the window."""
 
 
-def without_pile_up(window: Window, fit: Fit) -> tuple[Window, Array]:
+def without_pile_up(window: Window, fit: KernelFit) -> tuple[Window, Array]:
     """The window that ends where pile-up takes over, and the purity of each narrow bin."""
     spectrum, size = fit.likelihood.spectrum, window.sample.axes[0].size
     if spectrum.pile_up is None:
@@ -178,7 +178,7 @@ def _centrality_borders(found: Singles, shares: Array, kernel: Kernel) -> list[f
     return ((nearest / _LEVELS) ** 2).tolist()
 
 
-def _pasteable(sample: Sample, border: float, *, central_side: bool = True) -> float:
+def _pasteable(sample: MeasuredSpectrum, border: float, *, central_side: bool = True) -> float:
     """A border as users write it. For a count, the last value on the given side of it."""
     axis = sample.axes[0]
     if not axis.integer:

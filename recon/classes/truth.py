@@ -6,9 +6,9 @@ import numpy as np
 
 from impaqmd.recon.base.arrays import Array, indices_by_block, tally
 from impaqmd.recon.classes.sorting import Sorting
+from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.response.geometry import Distribution
-from impaqmd.recon.spectrum.sample import finite_edges
+from impaqmd.recon.spectrum.measured import finite_edges
 
 _BINS, _SHOWN_BINS = 2000, 50
 Truth = tuple[Array, Array]

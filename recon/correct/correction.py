@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _MOST_LISTED = 20
@@ -48,7 +48,7 @@ class Factor:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Correction(Shown):
+class Correction(Report):
     """Each observable is divided by its gain, which is the product of the `factors`."""
 
     factors: Sequence[Factor]

@@ -12,8 +12,8 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.export.tables import classes, flat, identifier, origin, statements
-from impaqmd.recon.response.geometry import node_weights
-from impaqmd.recon.response.kernel import Kernel
+from impaqmd.recon.kernel.geometry import node_weights
+from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.result.findings import Findings
 
 _SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}

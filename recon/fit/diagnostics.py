@@ -7,17 +7,17 @@ from scipy.special import ndtr
 
 from impaqmd.recon.base.arrays import Array, tally
 from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.response.families import cumulative
-from impaqmd.recon.response.geometry import node_weights
-from impaqmd.recon.response.kernel import from_local
-from impaqmd.recon.spectrum.sample import Sample
-from impaqmd.report import Shown
+from impaqmd.recon.kernel.families import cumulative
+from impaqmd.recon.kernel.geometry import node_weights
+from impaqmd.recon.kernel.kernel import from_local
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+from impaqmd.report import Report
 
 _PLANE_BINS = 70
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Diagnostics(Shown):
+class Diagnostics(Report):
     """The spectrum beside the preferred fit, and the spread of the acceptable kernels."""
 
     edges: Array
@@ -61,7 +61,7 @@ def diagnose(ensemble: Ensemble) -> Diagnostics:
     )
 
 
-def shown_spectrum(sample: Sample, inner: Array, expected: Array) -> dict[str, Array]:
+def shown_spectrum(sample: MeasuredSpectrum, inner: Array, expected: Array) -> dict[str, Array]:
     """The first four fields, for a fit that has these contents between the `inner` narrow bins."""
     # The parts that are not fitted are shown in bins as wide as the fitted ones.
     size, step = sample.axes[0].size, max(int(np.median(np.diff(inner))), 1)
@@ -93,7 +93,7 @@ def _plane(ensemble: Ensemble) -> dict[str, Array]:
     return {"plane_x": x, "plane_y": y, "plane_contents": contents, "plane_expected": expected}
 
 
-def _coarse(sample: Sample, k: int) -> tuple[Array, Array]:
+def _coarse(sample: MeasuredSpectrum, k: int) -> tuple[Array, Array]:
     """Rising edges of wider bins of observable k, and each point's bin."""
     axis, index = sample.axes[k], sample.indices[k]
     step = -(-axis.size // _PLANE_BINS)

@@ -13,15 +13,15 @@ from scipy.interpolate import PchipInterpolator
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
+from impaqmd.recon.kernel.geometry import Distribution, Geometry, nodes
+from impaqmd.recon.kernel.kernel import Kernel, Selection, from_local, spread_table, to_local
+from impaqmd.recon.kernel.parametrisation import AnchoredCurves
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
-from impaqmd.recon.response.curves import AnchoredCurves
-from impaqmd.recon.response.geometry import Distribution, Geometry, nodes
-from impaqmd.recon.response.kernel import Kernel, Selection, from_local, spread_table, to_local
 from impaqmd.recon.spectrum.cells import spaced_bounds
-from impaqmd.recon.spectrum.sample import as_sample
+from impaqmd.recon.spectrum.measured import as_sample
 from impaqmd.recon.spectrum.window import Window, spectrum_between
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 FEWEST_EVENTS = 50
 """At each b. By hand."""
@@ -31,7 +31,7 @@ _NODES, _SHOWN = 200, 12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DirectKernel(Shown):
+class DirectKernel(Report):
     """The Gaussian of Eq. 3 at each of some impact parameters."""
 
     names: tuple[str, ...]

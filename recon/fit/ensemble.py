@@ -11,9 +11,9 @@ from itertools import product
 import numpy as np
 
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.fit.far_knee import far_knee_fits
-from impaqmd.recon.fit.likelihood import Fit, polish, refit
-from impaqmd.recon.fit.pilot import families, pilot
+from impaqmd.recon.fit.first_fit import families, pilot
+from impaqmd.recon.fit.likelihood import KernelFit, polish, refit
+from impaqmd.recon.fit.saturation import far_knee_fits
 from impaqmd.recon.spectrum.window import Window
 
 DEGREES = ((2, 1), (3, 2), (5, 3), (6, 3))
@@ -27,16 +27,16 @@ class Ensemble:
     """All fits of one spectrum."""
 
     window: Window
-    fits: list[Fit]
-    accepted: list[Fit]
+    fits: list[KernelFit]
+    accepted: list[KernelFit]
     """If there are none, `preferred` is merely the best."""
-    preferred: Fit
+    preferred: KernelFit
     """The acceptable fit that is shown, and whose chi-square is quoted."""
-    whole: Sequence[Fit] = ()
+    whole: Sequence[KernelFit] = ()
     """For an observable that saturates: the acceptable fits with nothing pooled."""
 
     @property
-    def members(self) -> list[Fit]:
+    def members(self) -> list[KernelFit]:
         """What is averaged. Each of the `whole` fits counts as much as all the others together."""
         pooled = self.accepted or [self.preferred]
         return [*pooled, *list(self.whole) * len(pooled)]
@@ -67,12 +67,12 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
     return Ensemble(window, fits, accepted, preferred, _acceptable(whole))
 
 
-def _information(fit: Fit) -> float:
+def _information(fit: KernelFit) -> float:
     """Akaike's criterion."""
     return fit.cost + 2 * len(fit.parameters)
 
 
-def _acceptable(fits: list[Fit]) -> list[Fit]:
+def _acceptable(fits: list[KernelFit]) -> list[KernelFit]:
     """The fits that lie within two standard deviations of a chi-square of the best.
 
     A flat kernel is no fit. It is kept only if no other will do, and the verdict then refuses it.

@@ -15,8 +15,8 @@ from scipy.special import xlogy
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
-from impaqmd.recon.response.curves import Curves
-from impaqmd.recon.response.geometry import node_weights, nodes
+from impaqmd.recon.kernel.geometry import node_weights, nodes
+from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.spectrum.window import Spectrum
 
 MOST_STEPS = 80  # By hand.
@@ -124,7 +124,7 @@ class Likelihood:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class KernelFit:
     """A minimum of a likelihood."""
 
     likelihood: Likelihood
@@ -199,11 +199,11 @@ class Fit:
         return float(np.sqrt(max(chi2 - len(seen) - np.sqrt(2 * len(seen)), 0) / inside.sum()))
 
 
-def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
+def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> KernelFit:
     """Go from the kernel nearest to `local` to the minimum, by damped Fisher scoring."""
     parameters = np.append(likelihood.curves.nearest(local), [pile_up] * likelihood.has_pile_up)
     damping, converged = 1e-4, False
-    failed = Fit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
+    failed = KernelFit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
     # A kernel that has shrunk to a point has a singular Fisher matrix.
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         cost, gradient, fisher = likelihood.expand(parameters)
@@ -229,16 +229,16 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Fit:
                 damping *= max(0.1, 1 - (2 * gain - 1) ** 3)
             else:
                 damping = max(5 * damping, 1e-7)
-        return Fit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
+        return KernelFit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
     return replace(failed, parameters=parameters)
 
 
-def refit(fit: Fit, **changes: Any) -> Fit:
+def refit(fit: KernelFit, **changes: Any) -> KernelFit:
     """Descend from a fit's kernel, in its likelihood with some fields changed."""
     return descend(replace(fit.likelihood, **changes), fit.local, fit.pile_up)
 
 
-def polish(fit: Fit) -> Fit:
+def polish(fit: KernelFit) -> KernelFit:
     """Let MINUIT finish a descent, judge it, and give the covariance."""
     if not np.isfinite(fit.cost):
         return fit
@@ -264,4 +264,4 @@ def polish(fit: Fit) -> Fit:
         return fit
     parameters = fit.parameters + whiten @ np.array(minuit.values)
     covariance = whiten @ np.array(minuit.covariance) @ whiten.T
-    return Fit(likelihood, parameters, covariance, minuit.fval, minuit.valid)
+    return KernelFit(likelihood, parameters, covariance, minuit.fval, minuit.valid)

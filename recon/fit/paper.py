@@ -8,9 +8,9 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.fit.likelihood import Fit, Likelihood, descend, polish
-from impaqmd.recon.fit.pilot import first_guess
-from impaqmd.recon.response.curves import PaperCurves
+from impaqmd.recon.fit.first_fit import first_guess
+from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, polish
+from impaqmd.recon.kernel.parametrisation import PaperCurves
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 _MOST_CHI2 = 2.0  # The paper's.
@@ -36,7 +36,7 @@ def paper_ensemble(window: Window, options: Options, advance: Callable[[int], ob
     guess, shape = first_guess(window, spectrum)
     sign = 1.0 if len({axis.rising for axis in sample.axes}) == 1 else -1.0
     shape |= {"exponential": (True,) * len(sample.axes), "count": _NODES}
-    found: dict[tuple[int, int], Fit] = {}
+    found: dict[tuple[int, int], KernelFit] = {}
     n_max, m_max = options.degrees or (5, 5)
     for n, m in product(range(1, n_max + 1), range(min(m_max, 1), m_max + 1)):
         likelihood = Likelihood(spectrum, "gaussian", PaperCurves((n, m), **shape, sign=sign))

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.fit.likelihood import Fit, Likelihood, descend, refit
-from impaqmd.recon.response.geometry import node_weights, nodes
+from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
+from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.window import Window, pile_up_shares
 
 _LIGHT, _SETTLED = 0.015, 0.005
@@ -55,11 +55,11 @@ def heavy_shares(window: Window) -> list[tuple[float, Array]]:
     return [(float(_SHARES[k]), np.interp(centres, points, purities[k])) for k in tried]
 
 
-def with_pile_up(window: Window, plain: Fit, guess: Array) -> Fit:
+def with_pile_up(window: Window, plain: KernelFit, guess: Array) -> KernelFit:
     """The best fit that has pile-up, given the `plain` one and the local table it started from."""
     spectrum, size = plain.likelihood.spectrum, plain.likelihood.curves.size
 
-    def start(local: Array, share: float, purity: Array | None = None, **changes: Any) -> Fit:
+    def start(local: Array, share: float, purity: Array | None = None, **changes: Any) -> KernelFit:
         piled = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells, purity))
         likelihood = replace(plain.likelihood, spectrum=piled, **changes)
         return _settled(window, descend(likelihood, local, share))
@@ -94,7 +94,7 @@ def _single_collisions(
     return descend(replace(likelihood, spectrum=alone), local).local, purity
 
 
-def parts(fit: Fit) -> tuple[Array, Array]:
+def parts(fit: KernelFit) -> tuple[Array, Array]:
     """The shares of all events that are one collision, and two, in each bin of the fit."""
     spectrum = fit.likelihood.spectrum
     single = spectrum.cells.probabilities(fit.likelihood.family, fit.local)
@@ -102,7 +102,7 @@ def parts(fit: Fit) -> tuple[Array, Array]:
     return alone, fit.pile_up * spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
 
 
-def _settled(window: Window, fit: Fit) -> Fit:
+def _settled(window: Window, fit: KernelFit) -> KernelFit:
     """The fit whose pairs are made of its own single collisions."""
     last, spectrum = 0.0, fit.likelihood.spectrum
     for _ in range(5):

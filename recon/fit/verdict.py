@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.fit.likelihood import Fit
+from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import heavy_shares
-from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.kernel.geometry import node_weights
+from impaqmd.recon.quality.shape import odd_shape, second_knee
 from impaqmd.recon.spectrum.normalisation import Normalisation
-from impaqmd.recon.spectrum.shape import odd_shape, second_knee
 from impaqmd.recon.spectrum.window import Window
 
 CONVERGED = "converged"
@@ -83,14 +83,14 @@ def residual_misfit(ensemble: Ensemble) -> str:
     return ""
 
 
-def _shift(fit: Fit, window: Window) -> float:
+def _shift(fit: KernelFit, window: Window) -> float:
     """Kolmogorov's distance in the first observable, less what statistics allow."""
     seen, expected = fit.likelihood.spectrum.cells.by_bin(fit.beside_data).T
     distance = np.abs(np.cumsum(seen - expected)).max() / window.total
     return float(max(distance - 1 / np.sqrt(window.sample.effective_events), 0))
 
 
-def _no_knee(fit: Fit, window: Window) -> str:
+def _no_knee(fit: KernelFit, window: Window) -> str:
     """The knee is the mean at b = 0. Only the tail past it shows the kernel's width."""
     spectrum, curves, name = fit.likelihood.spectrum, fit.likelihood.curves, window.sample.names[0]
     cells, sign = spectrum.cells, np.sign(spectrum.cells.edges[-1])
@@ -123,7 +123,7 @@ def _no_knee(fit: Fit, window: Window) -> str:
     return ""
 
 
-def _piled_up(fit: Fit, window: Window, generated: bool) -> str:
+def _piled_up(fit: KernelFit, window: Window, generated: bool) -> str:
     """Heavy pile-up fills the tail past the knee, where it passes for fluctuations."""
     share = f"{fit.pile_up:.0%} of"
     if fit.pile_up <= _MOST_PILE_UP:
@@ -138,7 +138,7 @@ def _piled_up(fit: Fit, window: Window, generated: bool) -> str:
     )
 
 
-def _not_minimum_bias(fit: Fit, window: Window, b_max: float | None) -> str:
+def _not_minimum_bias(fit: KernelFit, window: Window, b_max: float | None) -> str:
     """Over most of the cross-section, whatever counts participants falls to a small part."""
     reach = min(window.anchor, _CHECKED_ANCHORS[1])
     falls = fit.likelihood.curves.exponential[0] and not window.sample.axes[0].rising

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.glauber.samples import Collisions, Samples
-from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.glauber.model.samples import Collisions, Samples
+from impaqmd.recon.kernel.geometry import node_weights
 
 GEOMETRY = ("n_part", "n_coll", "overlap", "eccentricity_2", "eccentricity_3")
 Order = Callable[[Collisions], Array]

@@ -14,21 +14,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.checks import check_text, choice, positive
 from impaqmd.errors import InputError
+from impaqmd.expressions import Selection
 from impaqmd.files.arrays import load_arrays
 from impaqmd.files.columns import EventSource, MemorySource, ParquetSource, join, open_table
 from impaqmd.files.names import Place, listed, places_of
 from impaqmd.files.table import is_ours
 from impaqmd.recon.base.options import Contents
+from impaqmd.recon.path.events import read_events
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.read.events import read_events
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
 from impaqmd.recon.read.formats.memory import from_array, from_memory, from_numpy_histogram
 from impaqmd.recon.read.formats.root import read_root
 from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
-from impaqmd.recon.read.selection import Selection
 
 
 @np.errstate(over="ignore", invalid="ignore")  # Numbers that overflow are refused by name.

@@ -16,16 +16,17 @@ from impaqmd.recon.classes.sorting import LEAST_PURITY, Sorting, by_range, singl
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import Diagnostics, shown_spectrum
 from impaqmd.recon.fit.verdict import CONVERGED, MOST_RESIDUAL, MOST_SHIFT
-from impaqmd.recon.glauber.anchor import Anchoring
 from impaqmd.recon.glauber.averages import Ranked, parameter_errors
-from impaqmd.recon.glauber.completed import acceptances, completed, kernel_of, shares
-from impaqmd.recon.glauber.fit import Fit
-from impaqmd.recon.glauber.record import GlauberFit
-from impaqmd.recon.glauber.samples import Samples
+from impaqmd.recon.glauber.fit.anchor import Anchoring
+from impaqmd.recon.glauber.fit.extrapolation import acceptances, completed, kernel_of, shares
+from impaqmd.recon.glauber.fit.sources import SourceFit
+from impaqmd.recon.glauber.model.record import GlauberFit
+from impaqmd.recon.glauber.model.samples import Samples
+from impaqmd.recon.kernel.blur import Blur, Width, geometries
+from impaqmd.recon.kernel.geometry import Distribution, Geometry
+from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.quality.shape import odd_shape
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.response.blur import Blur, Width, geometries
-from impaqmd.recon.response.geometry import Distribution, Geometry
-from impaqmd.recon.response.kernel import Kernel
 from impaqmd.recon.result.describe import (
     class_ranks,
     classes_of,
@@ -36,7 +37,6 @@ from impaqmd.recon.result.describe import (
 )
 from impaqmd.recon.result.findings import CentralityClass, Findings
 from impaqmd.recon.spectrum.normalisation import Normalisation
-from impaqmd.recon.spectrum.shape import odd_shape
 from impaqmd.recon.spectrum.window import Window
 
 _MOST_ERROR = 0.25  # Relative, of the anchor. By hand.
@@ -127,7 +127,7 @@ def _verdict(found: Anchoring, window: Window, normalisation: Normalisation) -> 
     return ""
 
 
-def _pedestal(fit: Fit, window: Window, kernel: Kernel) -> str:
+def _pedestal(fit: SourceFit, window: Window, kernel: Kernel) -> str:
     """Grazing collisions crowd at the lowest values. A fit takes those for 0, and cannot tell."""
     sample = window.sample
     below = np.cumsum(sample.spectrum[::-1].clip(0))
@@ -145,7 +145,7 @@ def _pedestal(fit: Fit, window: Window, kernel: Kernel) -> str:
 
 
 def _sorted(
-    window: Window, fit: Fit, kernel: Kernel, collisions: float, options: Options
+    window: Window, fit: SourceFit, kernel: Kernel, collisions: float, options: Options
 ) -> Sorting:
     """The classes. Those that are asked for beyond the threshold are cut in the fit's spectrum."""
     swamped = np.flatnonzero(fit.purity[: window.stop] < LEAST_PURITY)
@@ -257,7 +257,7 @@ def _blur(ranked: Ranked, normalisation: Normalisation, edge: Width) -> Blur:
     return Blur(value=s, low=s, high=s, cores=[core] * 3, origin="matched to the Glauber model")
 
 
-def _diagnostics(fit: Fit, kernel: Kernel) -> Diagnostics:
+def _diagnostics(fit: SourceFit, kernel: Kernel) -> Diagnostics:
     bins = fit.bins
     edges = bins.window.sample.edges[bins.bounds]
     return Diagnostics(

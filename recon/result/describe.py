@@ -21,13 +21,13 @@ from impaqmd.recon.glauber.averages import (
     by_participants,
     parameter_errors,
 )
-from impaqmd.recon.glauber.samples import Samples
-from impaqmd.recon.response.blur import Blur, Width, geometries
-from impaqmd.recon.response.geometry import Distribution, Geometry
+from impaqmd.recon.glauber.model.samples import Samples
+from impaqmd.recon.kernel.blur import Blur, Width, geometries
+from impaqmd.recon.kernel.geometry import Distribution, Geometry
+from impaqmd.recon.quality.direction import looks_mirrored
 from impaqmd.recon.result.findings import CentralityClass, FitSummary
-from impaqmd.recon.spectrum.direction import looks_mirrored
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.normalisation import Normalisation
-from impaqmd.recon.spectrum.sample import Sample
 
 _OF_B_ALONE = ("blur", "edge", "nuclei")
 """The terms of b's band that do not change which collisions a class holds."""
@@ -182,7 +182,7 @@ def describe_fits(ensemble: Ensemble) -> list[FitSummary]:
     return sorted(summaries, key=lambda summary: (summary.kernel, summary.degrees))
 
 
-def uncounted(sample: Sample) -> list[str]:
+def uncounted(sample: MeasuredSpectrum) -> list[str]:
     """A note, if the data have no statistical errors."""
     return [
         "The data give neither an event count nor errors: there is no chi-square and no "

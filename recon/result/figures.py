@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from impaqmd.recon.response.geometry import nodes
+from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.summary import efficiency_rows
 from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, literal, panels, styled

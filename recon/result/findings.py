@@ -10,23 +10,23 @@ import numpy as np
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.provenance import Provenance
-from impaqmd.recon.base.seen import Seen
 from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.glauber.record import Glauber
+from impaqmd.recon.glauber.model.record import Glauber
+from impaqmd.recon.kernel.blur import SHARP, Blur, Width, geometries
+from impaqmd.recon.kernel.geometry import Distribution, Geometry
+from impaqmd.recon.kernel.kernel import Kernel, Selection
+from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import selected
-from impaqmd.recon.response.blur import SHARP, Blur, Width, geometries
-from impaqmd.recon.response.geometry import Distribution, Geometry
-from impaqmd.recon.response.kernel import Kernel, Selection
 from impaqmd.recon.result.ranking import Ranking
 from impaqmd.recon.spectrum.normalisation import Normalisation
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CentralityClass(Shown):
+class CentralityClass(Report):
     """One class. Lengths are in the result's `b_unit`, and bands are 95% ranges."""
 
     fraction: float
@@ -132,7 +132,7 @@ class Findings:
     classifier: Classifier | None
     kernel: Kernel
     diagnostics: Diagnostics
-    seen: Seen | None = None
+    seen: ReferenceSample | None = None
     """A sample of the data, on which `predict` checks other data."""
     correction: Correction | None = None
     """For drifts of the detector. All else here refers to the corrected observables."""

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from impaqmd.files.metadata import Metadata
+from impaqmd.files.run import Metadata
 from impaqmd.recon.base.arrays import Array, tally
-from impaqmd.recon.base.seen import Seen, origin_of
-from impaqmd.recon.correct.steady import Steady
+from impaqmd.recon.correct.drift import CorrectedEvents
 from impaqmd.recon.fit.diagnostics import Diagnostics
-from impaqmd.recon.response.families import cumulative
-from impaqmd.recon.response.geometry import node_weights
+from impaqmd.recon.kernel.families import cumulative
+from impaqmd.recon.kernel.geometry import node_weights
+from impaqmd.recon.quality.reference import ReferenceSample, origin_of
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.ranking import Ranking
-from impaqmd.recon.spectrum.sample import Sample
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
 _KEPT, _OFFERED = 4000, 200_000
 _RANKED, _CENTRALITIES = 30_000, 40
@@ -22,7 +22,7 @@ _WEIGHED = 400
 """Events behind each trigger weight, which then scatters by 5%."""
 
 
-def of_sample(sample: Sample, metadata: Metadata | None) -> Seen:
+def of_sample(sample: MeasuredSpectrum, metadata: Metadata | None) -> ReferenceSample:
     """From the events or the histogram that was fitted."""
     edges, integer = [axis.edges for axis in sample.axes], [axis.integer for axis in sample.axes]
     rows = np.arange(len(sample.values))
@@ -42,7 +42,7 @@ def of_sample(sample: Sample, metadata: Metadata | None) -> Seen:
     return _seen(columns, weight, edges, origin_of(metadata, events))
 
 
-def of_diagnostics(shown: Diagnostics, integer: Sequence[bool]) -> Seen:
+def of_diagnostics(shown: Diagnostics, integer: Sequence[bool]) -> ReferenceSample:
     """For a stored result that has no sample: from its pictures of the first two observables."""
     step = -1 if shown.edges[0] > shown.edges[-1] else 1
     edges, contents = [shown.edges[::step]], shown.contents[::step]
@@ -72,10 +72,14 @@ def _within_bins(edges: Sequence[Array], bins: Sequence[Array], integer: Sequenc
     return np.array(columns)
 
 
-def _seen(columns: Array, weight: Array, edges: Sequence[Array], origin: Metadata) -> Seen:
+def _seen(
+    columns: Array, weight: Array, edges: Sequence[Array], origin: Metadata
+) -> ReferenceSample:
     low, high = np.array([borders[[0, -1]] for borders in edges]).T
     columns = columns.clip(low[:, None], high[:, None]).astype(np.float32).astype(str).astype(float)
-    return Seen(columns=columns, weight=weight.round(5), low=low, high=high, origin=origin)
+    return ReferenceSample(
+        columns=columns, weight=weight.round(5), low=low, high=high, origin=origin
+    )
 
 
 def seen_events(result: Findings) -> Array:
@@ -86,7 +90,9 @@ def seen_events(result: Findings) -> Array:
     return np.c_[known, mean[nearest, known.shape[1] :]]
 
 
-def ranking_of(result: Findings, sample: Sample, steady: Steady | None) -> Ranking:
+def ranking_of(
+    result: Findings, sample: MeasuredSpectrum, steady: CorrectedEvents | None
+) -> Ranking:
     """From the sample that was fitted, and what it was before it was made `steady`."""
     some = slice(None, None, 1 if sample.binned else len(sample.values) // _RANKED + 1)
     points = sample.values[some]

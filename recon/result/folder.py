@@ -16,10 +16,10 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.base.stored import read_record, write_b_table, write_rows
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
+from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.findings import CentralityClass, Findings
 from impaqmd.recon.result.fitted import of_diagnostics, stored_ranking
 from impaqmd.recon.result.summary import as_text, class_rows, efficiency_rows

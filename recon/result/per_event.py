@@ -9,15 +9,15 @@ import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from impaqmd.errors import InputError
+from impaqmd.expressions import Selection
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.likeness import Comparison
-from impaqmd.recon.base.seen import other_origin
-from impaqmd.recon.read.selection import Selection
-from impaqmd.recon.response.blur import geometries
+from impaqmd.recon.kernel.blur import geometries
+from impaqmd.recon.quality.compatibility import CompatibilityTest
+from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.findings import Findings
 from impaqmd.recon.result.fitted import seen_events
-from impaqmd.recon.result.rows import Rows, Stream
+from impaqmd.recon.result.prediction import PredictionTable, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 _CURE = "give the units and gains of the fit, or reconstruct these data themselves"
@@ -46,7 +46,7 @@ class Measured(NamedTuple):
     weight: Array
 
 
-def posterior_batches(result: Findings, rows: Rows) -> Stream:
+def posterior_batches(result: Findings, rows: PredictionTable) -> Stream:
     """Each event's b, class, percentile and trigger weight, and its corrected observables."""
     for batch, values, b, labels, percentile, weight in measured_batches(result, rows):
         more = {"percentile": percentile, "trigger_weight": weight}
@@ -56,7 +56,7 @@ def posterior_batches(result: Findings, rows: Rows) -> Stream:
         yield batch, b, labels, more
 
 
-def measured_batches(result: Findings, rows: Rows) -> Iterator[Measured]:
+def measured_batches(result: Findings, rows: PredictionTable) -> Iterator[Measured]:
     """The events of `rows`, which are checked against those of the fit once all have passed."""
     classifier, source, correction = result.usable_classifier(), rows.source, result.correction
     refuse_matched(source.metadata)
@@ -69,7 +69,7 @@ def measured_batches(result: Findings, rows: Rows) -> Iterator[Measured]:
         estimator = _Estimator(result, rows.level)
         size, estimate = len(seen.columns), estimator(known)[0]
     estimate[~classifier.inside(known[:, 0])] = np.nan
-    comparison = Comparison(seen, names[:size], estimate, threshold=classifier.threshold)
+    comparison = CompatibilityTest(seen, names[:size], estimate, threshold=classifier.threshold)
     # Events that the fit's own condition left out need not be like those that it saw.
     selection, unknown = None, np.zeros(len(columns), int)
     with suppress(KeyError, InputError):

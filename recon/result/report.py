@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from matplotlib.figure import Figure
 
 from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.glauber.record import GlauberFit
+from impaqmd.recon.glauber.model.record import GlauberFit
 from impaqmd.recon.result import figures, summary
 from impaqmd.recon.result.findings import Findings
 from impaqmd.report import Section, fragment, page

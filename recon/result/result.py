@@ -11,9 +11,9 @@ from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.result.findings import CentralityClass, Findings
 from impaqmd.recon.result.folder import place_for_refused, write_result
 from impaqmd.recon.result.per_event import posterior_batches
-from impaqmd.recon.result.rows import Rows
+from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.summary import as_text, class_rows, class_table
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from impaqmd.style import Ax
 
 
-class ClassList(Shown, list[CentralityClass]):
+class ClassList(Report, list[CentralityClass]):
     """The classes of a result: a list that prints as their table."""
 
     def __init__(self, classes: Iterable[CentralityClass], result: Findings | None = None) -> None:
@@ -49,7 +49,7 @@ class Result(Findings):
         threshold or the upper limit get class -1 and no b. Columns named in `keep` are copied.
         Data of another unit, gain or beam are refused, unless they are to go `unchecked`.
         """
-        rows = Rows(data, self.observables, level, keep, unchecked)
+        rows = PredictionTable(data, self.observables, level, keep, unchecked)
         return rows.frame(posterior_batches(self, rows), self.b_unit)
 
     def table(self) -> "pd.DataFrame":

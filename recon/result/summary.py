@@ -6,8 +6,8 @@ import numpy as np
 
 from impaqmd.recon.classes.bands import Z95
 from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.glauber.record import SourcesFit
-from impaqmd.recon.response.blur import Width
+from impaqmd.recon.glauber.model.record import SourcesFit
+from impaqmd.recon.kernel.blur import Width
 from impaqmd.recon.result.findings import Findings
 from impaqmd.report import Section, plain
 

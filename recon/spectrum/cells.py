@@ -17,9 +17,9 @@ from scipy.special import ndtr, ndtri
 
 from impaqmd.recon.base.arrays import Array, blocks, indices_by_block, tally
 from impaqmd.recon.base.options import Family
-from impaqmd.recon.response.families import cumulative, cumulative_slopes, normal_density
-from impaqmd.recon.response.kernel import slope_columns
-from impaqmd.recon.spectrum.sample import Sample
+from impaqmd.recon.kernel.families import cumulative, cumulative_slopes, normal_density
+from impaqmd.recon.kernel.kernel import slope_columns
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
 _NEVER = 1e-13
 """A probability below what a difference of cumulative distributions resolves."""
@@ -126,7 +126,9 @@ class Cells:
         return p, score
 
 
-def spaced_bounds(sample: Sample, start: int, stop: int, bins: int, least: float) -> Array:
+def spaced_bounds(
+    sample: MeasuredSpectrum, start: int, stop: int, bins: int, least: float
+) -> Array:
     """Group the narrow bins from `start` to `stop`, with at least `least` events in each group.
 
     The groups are spaced halfway between evenly in the observable and evenly in events.
@@ -145,7 +147,7 @@ def spaced_bounds(sample: Sample, start: int, stop: int, bins: int, least: float
 
 
 def tile(
-    sample: Sample, bounds: Array, slices: int, least: float, whole: Sequence[int] = ()
+    sample: MeasuredSpectrum, bounds: Array, slices: int, least: float, whole: Sequence[int] = ()
 ) -> Cells:
     """Cut the space at `bounds` of the first observable, and slice it along each of the others.
 
@@ -205,7 +207,7 @@ def _slice(table: Array, count: Array, edges: Array) -> tuple[Array, Array, Arra
     return parent, low, high, np.cumsum(starts, dtype=np.int32).reshape(table.shape) - 1
 
 
-def _moments(sample: Sample, rows: slice, member: Array, cells: int) -> Array:
+def _moments(sample: MeasuredSpectrum, rows: slice, member: Array, cells: int) -> Array:
     """Sums of w y_i y_j over `rows` in each cell, for y = (1, observables less their low edges)."""
     weights = np.ones(len(member)) if sample.weights is None else sample.weights[rows]
     y = [1.0, *(sample.column(k, rows) - axis.edges[0] for k, axis in enumerate(sample.axes))]
@@ -218,7 +220,7 @@ def _moments(sample: Sample, rows: slice, member: Array, cells: int) -> Array:
     return sums
 
 
-def _centred(moments: Array, sample: Sample) -> tuple[Array, Array]:
+def _centred(moments: Array, sample: MeasuredSpectrum) -> tuple[Array, Array]:
     weight = moments[:, :1, :1]
     scaled = np.divide(moments, weight, out=np.zeros_like(moments), where=weight > 0)
     mean, origin = scaled[:, 0, 1:], [axis.edges[0] for axis in sample.axes]

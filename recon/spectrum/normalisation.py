@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import Metadata, counting_error, event_count
+from impaqmd.files.run import Metadata, counting_error, event_count
 from impaqmd.recon.base.options import Options, flag
 from impaqmd.recon.read.data import Events, Histogram
 

@@ -7,7 +7,7 @@ import numpy as np
 from impaqmd.errors import FitError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
-from impaqmd.recon.spectrum.sample import Sample
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
 FEWEST_BINS = 6  # By hand.
 _LEAST = 20
@@ -41,7 +41,7 @@ class Spectrum:
 class Window:
     """The narrow bins of the first observable between the upper limit and the threshold."""
 
-    sample: Sample
+    sample: MeasuredSpectrum
     start: int
     stop: int
     anchor: float

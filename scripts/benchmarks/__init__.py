@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from impaqmd.files import table
-from impaqmd.files.metadata import trial_count, with_ranges
+from impaqmd.files.run import trial_count, with_ranges
 
 Row = tuple[str, float, str, str]
 """A case, its value, the unit and the target."""

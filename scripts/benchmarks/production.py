@@ -19,9 +19,9 @@ import pyarrow.parquet as pq
 
 import impaqmd
 from benchmarks import Cost, Row, command_cost, copies, cpu_seconds
+from impaqmd.sim.production.checkpoint import PartialRun
 from impaqmd.sim.production.chunk import Chunk, describe_run
 from impaqmd.sim.production.dask_workers import Cluster
-from impaqmd.sim.production.partial import PartialRun
 from impaqmd.sim.writers.events import write_events
 
 CARBON = {"projectile": "12C", "target": "12C", "energy": 120, "seed": 1}

@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 
 import impaqmd
 from benchmarks import Row, command_cost, cpu_seconds
+from impaqmd.recon.fit.first_fit import pilot_model
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
-from impaqmd.recon.fit.pilot import pilot_model
+from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.read.data import Events
-from impaqmd.recon.response.geometry import node_weights
-from impaqmd.recon.spectrum.sample import as_sample
+from impaqmd.recon.spectrum.measured import as_sample
 from impaqmd.recon.spectrum.window import Window
 
 WHOLE = {"complete": True, "b_max": 12.0}

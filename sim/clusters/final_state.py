@@ -17,7 +17,7 @@ from impaqmd.nuclide import sharp_radius
 from impaqmd.sim.base.lanes import dot, get, put, triple
 from impaqmd.sim.base.streams import Stream
 from impaqmd.sim.base.system import FIELD_SLOTS, Record, System, record
-from impaqmd.sim.clusters import coalescence, residues
+from impaqmd.sim.clusters import coalescence, reabsorption
 from impaqmd.sim.clusters.balance import energy_scale, fly_apart, shed
 from impaqmd.sim.clusters.decay.chain import Products, decay
 from impaqmd.sim.clusters.masses import atomic_mass
@@ -48,11 +48,11 @@ def rules(beam: Beam, model: Model) -> Record:
         decays=model.decay != "none",
         energy=math.sqrt((projectile + target) ** 2 + 2 * target * kinetic),
         radii=[sharp_radius(a) for a in range(FIELD_SLOTS)],
-        cool=residues.COOL,
-        hot=residues.HOT,
+        cool=reabsorption.COOL,
+        hot=reabsorption.HOT,
         projectile=[beam.projectile.z, beam.projectile.a - beam.projectile.z],
-        drift=residues.DRIFT,
-        slow=residues.SLOW,
+        drift=reabsorption.DRIFT,
+        slow=reabsorption.SLOW,
         **coalescence.limits(),
     )
 
@@ -84,7 +84,7 @@ def find_primaries(
 def settle(found: Primaries, rules: Record, binding: Any, now: float) -> None:
     """Take the groups of the spanning tree, at the time `now`, to fragments that are far apart."""
     if rules.balanced:
-        residues.give_back(found, rules, binding)
+        reabsorption.give_back(found, rules, binding)
         if rules.smallest > 1:
             coalescence.coalesce(found, rules, now)
         close_gaps(found)

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from impaqmd.checks import real, within
 from impaqmd.errors import InputError
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.particles import Frame, Particles
 from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, table
@@ -29,13 +29,13 @@ SEEN_UNITS = {
     **dict.fromkeys(("seen_px", "seen_py", "seen_pz"), "MeV/c"),
     **{"seen_mass": "MeV", "seen_resolved": "", "reaction_plane": "rad"},
 }
-"""The columns of `Seen.stored`, with their units."""
+"""The columns of `DetectedEvents.stored`, with their units."""
 
 _SHOWN_ARRAYS = 24
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Detector(Shown):
+class Detector(Report):
     """Arrays around a fixed target, and a trigger. docs/guides/detectors.md explains their keys.
 
     Args:
@@ -167,7 +167,7 @@ def _described(array: Array) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Seen:
+class DetectedEvents:
     """Events as a detector saw them, whether or not they fired its trigger. `detect` makes it."""
 
     particles: Particles
@@ -183,7 +183,7 @@ class Seen:
     hits: NDArray[np.int32] | None = None
     """How many cells fired in each event, if the detector has cells."""
     trigger: Mapping[str, float] = field(default_factory=dict)
-    by_trigger: "Seen | None" = None
+    by_trigger: "DetectedEvents | None" = None
     """What the arrays of the trigger saw, where some arrays take no part in it."""
 
     @cached_property
@@ -218,7 +218,7 @@ def detect(
     events: NDArray[np.int64],
     spectrum: bool = False,
     dtype: DTypeLike = np.float64,
-) -> Seen:
+) -> DetectedEvents:
     """Turn each event to a random azimuth, and pass it through `detector`.
 
     Without a detector the particles stay as they are, the neutral ones too. Random numbers follow
@@ -229,16 +229,16 @@ def detect(
     particles = particles._replace(momentum=particles.momentum.astype(dtype).astype(np.float64))
     if detector is None:
         exact, plane = np.ones(len(particles.a), bool), np.zeros(particles.events)
-        return Seen(particles, exact, plane, beam, dtype, spectrum)
+        return DetectedEvents(particles, exact, plane, beam, dtype, spectrum)
     if beam is None:
         raise InputError("a detector needs the beam: add --projectile, --target and --energy")
     signals = detector._response.to(particles, beam.cm_rapidity, seed, events)
 
-    def seen_by(arrays: Sequence[bool]) -> Seen:
+    def seen_by(arrays: Sequence[bool]) -> DetectedEvents:
         chosen = np.array([*arrays, False])[signals.array]
         kept = signals.identified & chosen
         hits = np.diff(np.searchsorted(np.flatnonzero(signals.hit & chosen), particles.offsets))
-        seen = Seen(
+        seen = DetectedEvents(
             signals.particles.where(kept), signals.resolved[kept], signals.plane, beam, dtype
         )
         return replace(seen, hits=hits.astype(np.int32)) if detector.cells else seen

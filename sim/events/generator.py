@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.nuclide import sharp_radius
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 from impaqmd.sim.base import batch, system
 from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.lanes import WIDTH
@@ -30,7 +30,7 @@ PERTURBATION = 4e-8
 
 
 @dataclass(frozen=True, repr=False)
-class History(Shown):
+class History(Report):
     """Events at chosen times.
 
     Nucleons keep their place: the projectile's protons, the target's, and then their neutrons.
@@ -64,7 +64,7 @@ class History(Shown):
     """The factor on each event's kinetic and excitation energies that balanced its energy."""
 
 
-class Generator(Shown):
+class Generator(Report):
     """Makes event k from the beam, the model, the seed and k alone. Threads may share one.
 
     Example:

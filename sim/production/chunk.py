@@ -17,7 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.files.batches import to_batch
-from impaqmd.files.metadata import FORMAT, Metadata
+from impaqmd.files.run import FORMAT, Metadata
 from impaqmd.fingerprint import fingerprint
 from impaqmd.sim.base.fragments import decay_units
 from impaqmd.sim.detector import observables

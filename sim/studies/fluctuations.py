@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from impaqmd.checks import build, whole
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 from impaqmd.signature import with_fields
 from impaqmd.sim.production.chunk import generator_for
 from impaqmd.sim.settings import Settings, Study
@@ -27,7 +27,7 @@ FOLLOWED = 101
 """The most events whose distance in phase space is followed in time."""
 
 
-class Fluctuations(Shown, Cases):
+class Fluctuations(Report, Cases):
     """The four cases of one collision. Index a case as in `events["standard", "vlasov"]`."""
 
     def plot(self, ax: Ax = None) -> Figure:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.jit import entry
-from impaqmd.report import Shown
+from impaqmd.report import Report
 from impaqmd.sim.base import batch as batches
 from impaqmd.sim.base.batch import Batch, arrange
 from impaqmd.sim.base.lanes import WIDTH, put
@@ -38,7 +38,7 @@ _PADDING = 16
 
 
 @dataclass(frozen=True, repr=False)
-class MeanField(Shown):
+class MeanField(Report):
     """The potential energy and Hamilton's equations. Arrays have a row for each nucleon."""
 
     potential: float
@@ -50,7 +50,7 @@ class MeanField(Shown):
 
 
 @dataclass(frozen=True, repr=False)
-class Cascade(Shown):
+class Cascade(Report):
     """What happened in a box."""
 
     attempts: Array

@@ -11,9 +11,9 @@ from impaqmd.files.names import TABLE_FORMATS, output_format
 from impaqmd.files.output import PathLike
 from impaqmd.files.table import Tables, open_tables, text_header
 from impaqmd.progress import progress
-from impaqmd.sim.lists.listed import incoming, with_true_masses
-from impaqmd.sim.lists.stored import Stored
-from impaqmd.sim.lists.stream import Source
+from impaqmd.sim.particle_files.listed import incoming, with_true_masses
+from impaqmd.sim.particle_files.stored import Stored
+from impaqmd.sim.particle_files.stream import Source
 from impaqmd.sim.writers.hepmc import hepmc3
 from impaqmd.sim.writers.oscar import oscar2013
 from impaqmd.sim.writers.text import Batch, Run, rounded

@@ -10,7 +10,7 @@ from typing import Any
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
-from impaqmd.files.metadata import counting_error, event_count
+from impaqmd.files.run import counting_error, event_count
 from impaqmd.sim.writers.text import Batch, Run, joined, kinematics, places
 from impaqmd.version import __version__
 

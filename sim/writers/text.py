@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow
-from impaqmd.files.metadata import KEY, Metadata
+from impaqmd.files.run import KEY, Metadata
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.lists.block import GEV, codes_of
+from impaqmd.sim.particle_files.block import GEV, codes_of
 
 DIGITS = 9
 """Significant digits of a number: the fewest that give back every single-precision one."""

@@ -32,7 +32,7 @@ def glauber(
         overwrite: Replace the output.
         workers: Number of threads. Default: the cores that this process is allowed.
     """
-    from impaqmd.files.metadata import counting_error
+    from impaqmd.files.run import counting_error
     from impaqmd.files.table import read_metadata
 
     impaqmd.glauber(**asdict(settings), output=output, overwrite=overwrite, workers=workers)

@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
+from impaqmd.expressions import Selection
 from impaqmd.files.columns import EventSource
 from impaqmd.files.names import listing, matches
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.seen import origin_of, other_origin
+from impaqmd.recon.learn.apply.noise import with_resolution, with_shared_noise
+from impaqmd.recon.learn.apply.prior import Target, missing_part
 from impaqmd.recon.learn.apply.resolution import KNOTS, widening
-from impaqmd.recon.learn.apply.scatter import with_resolution, with_shared_noise
-from impaqmd.recon.learn.apply.target import Target, missing_part
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior
 from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.read.events import check_not_negative, weights_column
-from impaqmd.recon.read.selection import Selection
-from impaqmd.recon.result.rows import Rows
+from impaqmd.recon.path.events import check_not_negative, weights_column
+from impaqmd.recon.quality.reference import origin_of, other_origin
+from impaqmd.recon.result.prediction import PredictionTable
 
 FEWEST_EVENTS = 200  # By hand.
 _CURE = (
@@ -37,7 +37,9 @@ class Calibration:
     It finds the ranks of the events in `rows`. Their true b, if there is one, is not read.
     """
 
-    def __init__(self, model: Regressor, rows: Rows, target: Target, weights: str | None) -> None:
+    def __init__(
+        self, model: Regressor, rows: PredictionTable, target: Target, weights: str | None
+    ) -> None:
         source, features, reference = rows.source, model.features_, target.reference
         options = target.result.options if target.result else {}
         weights = weights_column(source, weights or options.get("weights"), features.names)

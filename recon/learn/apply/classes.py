@@ -12,13 +12,13 @@ from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.classes.bands import Z95, band
 from impaqmd.recon.classes.kmeans import kmeans
+from impaqmd.recon.kernel.geometry import POINTS, Distribution
 from impaqmd.recon.learn.apply.calibration import Calibration
-from impaqmd.recon.learn.apply.scatter import with_resolution
+from impaqmd.recon.learn.apply.noise import with_resolution
 from impaqmd.recon.learn.inputs.held_out import HeldOut
 from impaqmd.recon.learn.inputs.records import Sorted
-from impaqmd.recon.response.geometry import POINTS, Distribution
 from impaqmd.recon.spectrum.normalisation import check_reach
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classes(Sorted, Shown):
+class Classes(Sorted, Report):
     """Classes of the events that `predict` was given, most central first."""
 
     def plot(self, ax: "Ax" = None) -> "Figure":

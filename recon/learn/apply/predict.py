@@ -11,13 +11,13 @@ from impaqmd.errors import InputError
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.base.seen import other_origin
 from impaqmd.recon.learn.apply.calibration import Calibration
 from impaqmd.recon.learn.apply.classes import Classes, borders, describe
-from impaqmd.recon.learn.apply.target import target_of
+from impaqmd.recon.learn.apply.prior import target_of
 from impaqmd.recon.learn.inputs.records import CURE
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.result.rows import Rows, Stream
+from impaqmd.recon.quality.reference import other_origin
+from impaqmd.recon.result.prediction import PredictionTable, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 _GROUP = 1000
@@ -30,7 +30,7 @@ class Prediction:
     def __init__(
         self,
         model: Regressor,
-        rows: Rows,
+        rows: PredictionTable,
         target: Any,
         weights: str | None,
         classes: int | None,

@@ -10,7 +10,7 @@ from scipy.interpolate import PchipInterpolator
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 
 _FINE, _WIDE = 0.15, 1.0
 """A step [fm] far below any resolution, and a gap far above the usual one."""
@@ -19,7 +19,9 @@ _FEWEST_VALUES, _FEWEST_EVENTS = 4, 20
 _RANKS, _POINTS = 200, 400
 
 
-def without_gaps(events: Sample, random: np.random.Generator, *, strict: bool) -> Sample:
+def without_gaps(
+    events: LabelledEvents, random: np.random.Generator, *, strict: bool
+) -> LabelledEvents:
     """The same events, unless their b lies on a grid. If `strict`, other gaps are refused."""
     b = events.b[events.weight > 0]
     values, counts = np.unique(b.round(4), return_counts=True)
@@ -37,14 +39,14 @@ def without_gaps(events: Sample, random: np.random.Generator, *, strict: bool) -
     return events
 
 
-def _filled(events: Sample, values: Array, random: np.random.Generator) -> Sample:
+def _filled(events: LabelledEvents, values: Array, random: np.random.Generator) -> LabelledEvents:
     middles = (values[1:] + values[:-1]) / 2
     level, edges = np.searchsorted(middles, events.b), np.r_[values[0], middles, values[-1]]
     b = random.uniform(edges[level], edges[level + 1])
     # The outer cells have one side only. Half of their weight keeps an even grid flat.
     weight = events.weight * np.where((level == 0) | (level == len(middles)), 0.5, 1)
     x = [_moved(column, level, b, values, random) for column in events.x.T]
-    return Sample(np.column_stack(x), b, weight)
+    return LabelledEvents(np.column_stack(x), b, weight)
 
 
 def _moved(

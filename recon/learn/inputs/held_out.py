@@ -12,7 +12,7 @@ MOST_HELD_OUT = 50_000
 _KNOTS = 129
 
 
-class Sample(NamedTuple):
+class LabelledEvents(NamedTuple):
     """Events with known b [fm]."""
 
     x: Array
@@ -27,7 +27,9 @@ class Sample(NamedTuple):
         return float(mean), float(np.sqrt(square))
 
 
-def split(events: Sample, share: float, random: np.random.Generator) -> tuple[Sample, Sample]:
+def split(
+    events: LabelledEvents, share: float, random: np.random.Generator
+) -> tuple[LabelledEvents, LabelledEvents]:
     """Training and held-out events. The latter are spread evenly over b, so both have one P(b)."""
     order = random.permutation(np.flatnonzero(events.weight > 0))
     order = order[np.argsort(events.b[order], kind="stable")]
@@ -35,7 +37,7 @@ def split(events: Sample, share: float, random: np.random.Generator) -> tuple[Sa
     places = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
     training, held = np.sort(np.delete(order, places)), random.permutation(order[places])
     scaled = events._replace(weight=events.weight / events.weight[order].mean())
-    first, second = (Sample(*(column[k] for column in scaled)) for k in (training, held))
+    first, second = (LabelledEvents(*(column[k] for column in scaled)) for k in (training, held))
     return first, second
 
 

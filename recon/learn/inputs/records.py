@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.likeness import Comparison
-from impaqmd.recon.base.seen import Seen
+from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.learn.inputs.features import Features
-from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample
-from impaqmd.recon.response.geometry import Distribution
+from impaqmd.recon.learn.inputs.held_out import HeldOut, LabelledEvents
+from impaqmd.recon.quality.compatibility import CompatibilityTest
+from impaqmd.recon.quality.reference import ReferenceSample
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,10 +56,10 @@ class Trained(BaseEstimator):
     seconds_: float
     """The processor time that training took."""
 
-    def seen(self) -> Seen:
+    def seen(self) -> ReferenceSample:
         """The held-out events, with the range of all the training's."""
         held, domain = self.held_out_, self.domain_
-        return Seen(
+        return ReferenceSample(
             columns=held.parts.T.astype(float),
             weight=held.weight,
             low=domain.low.astype(float),
@@ -67,10 +67,10 @@ class Trained(BaseEstimator):
             origin=domain.origin,
         )
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> CompatibilityTest:
         """A new one, of other events with those that were held out."""
         held = self.held_out_
-        return Comparison(self.seen(), list(self.features_.parts), held.estimate, held.b)
+        return CompatibilityTest(self.seen(), list(self.features_.parts), held.estimate, held.b)
 
     def complete(self) -> Self:
         """Add what follows from the attributes above.
@@ -81,7 +81,7 @@ class Trained(BaseEstimator):
         """
         held, self.n_features_in_ = self.held_out_, sum(self.features_.widths)
         self.limits_ = held.posterior(0.68).mean[[0, -1]].clip(*self.domain_.b_range)
-        events = Sample(held.parts, held.b, held.weight)
+        events = LabelledEvents(held.parts, held.b, held.weight)
         self.errors_ = events.errors(held.estimate.clip(*self.limits_))
         return self
 

@@ -7,7 +7,7 @@ charges. Trees and networks err differently, so their mean does a little better 
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
@@ -37,7 +37,7 @@ class BestRegressor(Regressor):
         return [LightGBMRegressor(rounds=self.rounds, learning_rate=0.06), *[network] * _NETWORKS]
 
     def _learn(
-        self, training: Sample, held: Sample, random: np.random.Generator
+        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]:
         """The curve is that of the trees, and then of the whole."""
         from scipy.optimize import nnls

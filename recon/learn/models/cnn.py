@@ -13,7 +13,7 @@ from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
@@ -40,7 +40,7 @@ class CNNRegressor(Regressor):
     learning_rate: float = 0.01
 
     def _learn(
-        self, training: Sample, held: Sample, random: np.random.Generator
+        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]:
         width = training.x.shape[1]
         if math.isqrt(width) ** 2 != width or width < _SMALLEST_SIDE**2:
@@ -50,9 +50,9 @@ class CNNRegressor(Regressor):
             )
         return self._keep_best(self._epochs(training, random), held, _PATIENCE)
 
-    def _epochs(self, training: Sample, random: np.random.Generator) -> Iterator[State]:
+    def _epochs(self, training: LabelledEvents, random: np.random.Generator) -> Iterator[State]:
         rows = random.permutation(len(training.b))[:_SCALING_EVENTS]
-        some = Sample(*(x[rows] for x in training))
+        some = LabelledEvents(*(x[rows] for x in training))
         # One wild cell, in training or later, must not decide the answer.
         low, high = np.quantile(some.x.min(axis=1), 0.01), np.quantile(some.x.max(axis=1), 0.99)
         limits = np.array([2 * low - high, 2 * high - low], np.float32)

@@ -17,14 +17,14 @@ from impaqmd.files.columns import EventSource
 from impaqmd.files.names import listed
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.seen import origin_of, other_origin
 from impaqmd.recon.learn.inputs.features import SEVEN, Features, measurable
 from impaqmd.recon.learn.inputs.grid import without_gaps
-from impaqmd.recon.learn.inputs.held_out import HeldOut, Sample, split
+from impaqmd.recon.learn.inputs.held_out import HeldOut, LabelledEvents, split
 from impaqmd.recon.learn.inputs.records import CURE, Domain, State, Trained
 from impaqmd.recon.learn.show.folder import write_model
+from impaqmd.recon.quality.reference import origin_of, other_origin
 from impaqmd.recon.read.reader import open_events
-from impaqmd.report import Section, Shown
+from impaqmd.report import Report, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ _BACKGROUND = 16
 
 
 @dataclass(eq=False, repr=False)
-class Regressor(Shown, RegressorMixin, Trained):
+class Regressor(Report, RegressorMixin, Trained):
     """b [fm] from an event's features. Its fields are the settings that every learner has."""
 
     features: Sequence[str] | None = None
@@ -50,7 +50,7 @@ class Regressor(Shown, RegressorMixin, Trained):
 
     @abstractmethod
     def _learn(
-        self, training: Sample, held: Sample, random: np.random.Generator
+        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]: ...
 
     @abstractmethod
@@ -84,9 +84,11 @@ class Regressor(Shown, RegressorMixin, Trained):
                 f"sample_weight needs a number for each of the {len(b):,} events, with none "
                 "negative and at least five above zero"
             )
-        return self.fit_events(Sample(x, b.astype(float), weight), features, source)
+        return self.fit_events(LabelledEvents(x, b.astype(float), weight), features, source)
 
-    def fit_events(self, events: Sample, features: Features, source: EventSource | None) -> Self:
+    def fit_events(
+        self, events: LabelledEvents, features: Features, source: EventSource | None
+    ) -> Self:
         """As `fit`, for events that have been read from `source`."""
         whole("rounds", self.rounds, 1, MOST_ROUNDS)
         if not 0 < real("validation", self.validation) <= 0.5:
@@ -174,7 +176,7 @@ class Regressor(Shown, RegressorMixin, Trained):
         """A notebook would show scikit-learn's diagram in place of the `summary`."""
 
     def _keep_best(
-        self, states: Iterable[State], held: Sample, patience: int
+        self, states: Iterable[State], held: LabelledEvents, patience: int
     ) -> tuple[State, Curve]:
         """Stop early: once `patience` rounds have not lowered the held-out error."""
         best, curve, since = State(), Curve(), 0
@@ -187,7 +189,7 @@ class Regressor(Shown, RegressorMixin, Trained):
         return best, curve
 
 
-def _refuse_leaks(events: Sample, features: Features) -> None:
+def _refuse_leaks(events: LabelledEvents, features: Features) -> None:
     """No observable orders events exactly as b does."""
     some = slice(None, None, len(events.b) // 2000 + 1)
     order = np.argsort(events.b[some])

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from impaqmd.checks import positive, whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
@@ -43,13 +43,13 @@ class ANNRegressor(Regressor):
     layers: Sequence[int] = (64, 64)
 
     def _learn(
-        self, training: Sample, held: Sample, random: np.random.Generator
+        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]:
         # The matrices are small: threads would cost more than they gain.
         with threadpool_limits(1):
             return self._keep_best(self._epochs(training, random), held, _PATIENCE)
 
-    def _epochs(self, training: Sample, random: np.random.Generator) -> Iterator[State]:
+    def _epochs(self, training: LabelledEvents, random: np.random.Generator) -> Iterator[State]:
         """The running mean of the weights, which is steadier than those of one step."""
         from sklearn.neural_network import MLPRegressor
 

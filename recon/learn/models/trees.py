@@ -10,7 +10,7 @@ from impaqmd.checks import positive, whole
 from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.inputs.held_out import Sample
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 from impaqmd.recon.learn.inputs.records import State
 from impaqmd.recon.learn.models.estimator import Curve, Regressor
 
@@ -39,7 +39,7 @@ class LightGBMRegressor(Regressor):
     leaves: int = 16
 
     def _learn(
-        self, training: Sample, held: Sample, random: np.random.Generator
+        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]:
         lightgbm = _library()
         settings = {

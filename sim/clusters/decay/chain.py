@@ -5,7 +5,7 @@ its excitation to photons and is written out. A split makes every part lighter t
 a nucleus of A nucleons splits at most A - 1 times, and the chain ends.
 
 A nucleus of A <= 16 breaks up in one step. A heavier one evaporates or fissions, or, if it is very
-hot and the first of its chain, falls into many fragments. `threshold.py` has the last steps.
+hot and the first of its chain, falls into many fragments. `tunnelling.py` has the last steps.
 
 Every split conserves energy and momentum relativistically. Photons take energy but no momentum.
 """
@@ -32,7 +32,7 @@ from impaqmd.sim.clusters.decay import (
     multifragmentation,
     nuclides,
     stack,
-    threshold,
+    tunnelling,
 )
 from impaqmd.sim.clusters.decay.nuclides import (
     FISSIONS,
@@ -95,9 +95,9 @@ def _choose(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Sp
             return evaporation.emit(tables, work, stream, parent, target)
         if dividing > 0 or fate == FISSIONS:
             return fission.divide(tables, stream, parent)
-    split = threshold.tunnel(tables, stream, parent, entropy) if 0 < z < a else no_split()
+    split = tunnelling.tunnel(tables, stream, parent, entropy) if 0 < z < a else no_split()
     if split.part.a == 0 and fate != STAYS:
-        return threshold.shed(tables, stream, parent, fate)
+        return tunnelling.shed(tables, stream, parent, fate)
     return split
 
 

@@ -1,0 +1,218 @@
+"""The mean of a column Y against true b, from its means in slices of the observables X.
+
+The result gives P(b | X), and the data give the mean and the width of Y at each X. Exactly,
+
+    <Y | b> = sum over X of P(X | b) [ <Y | X> + width(X) sum over j of rho_j(X) z_j(b, X) ],
+
+where z_j are the polynomials in b that are orthonormal under P(b | X), and rho_j is the correlation
+of Y with z_j among the events at one X. We keep the first two. No measurement shows rho, but it
+cannot exceed 1. So we take it from a simulation, or else a rule, and put its doubt in the band.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.recon.analysis.measurement import Measurement
+from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
+from impaqmd.recon.analysis.tally import Tally
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.classes.bands import Z95
+from impaqmd.recon.kernel.blur import geometries
+from impaqmd.recon.kernel.geometry import Geometry, node_weights, nodes
+from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
+from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.result.per_event import posteriors
+from impaqmd.report import Report
+
+SLICES = 60
+"""Even steps of the events' estimated b, each far narrower than the estimate's error."""
+STEP = 0.25  # Between the points of a curve [fm].
+_FEWEST_EVENTS = 1000
+_LEAST_KEPT = 0.5
+"""A curve ends where the data hold less than this share of the collisions. By hand."""
+_USUAL = 0.4
+"""The rule's rho_1 levels off here. On the runs that set the blur, it gave the least error."""
+_DOUBT = {"rule": (0.7, 0.3), "response": (0.3, 0.2)}
+"""95% ranges of rho_1 and rho_2. Set so that the bands hold the truth in the blur's runs."""
+_METHOD = 0.2
+"""What the kernel's shape may add, as a share of the scatter of <Y | X> at one b. Set likewise."""
+_ROUNDING = 2.0
+"""A mean has no cusp at b = 0, so the polynomials are in hypot(b, this) [fm]. By hand."""
+_ALIKE = 0.25
+"""The error of rho is much the same in slices whose b differs by this share of b_max. By hand."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Curve(Report):
+    """The mean of one column at each true b, with a 95% band."""
+
+    b: Array
+    """In fm."""
+    mean: Array
+    low: Array
+    high: Array
+    terms: dict[str, Array]
+    """The band's half-width from the "statistics", the column's unknown "correlation" with b at
+    fixed observables, the "method" itself, and the result's doubt in the "impact_parameter"."""
+    kept: Array
+    """The share of the collisions at each b that the data hold."""
+
+
+class Slices(NamedTuple):
+    """The data in the slices that have events, most central first."""
+
+    posterior: Array
+    """P(node | slice), of shape (slices, nodes)."""
+    weight: Array
+    known: Array
+    """Shape (columns, slices), as all that follow: the weight of the events that have a value."""
+    mean: Array
+    std: Array
+    error: Array
+    extremes: Array
+    """Each column's least and greatest value, between which any mean lies."""
+
+
+def sliced(result: Findings, data: Measurement) -> Slices:
+    """Go through the data once."""
+    radius = nodes(len(result.kernel.mean))
+    tally, sums = Tally(len(data.columns), SLICES), np.zeros((SLICES, len(radius)))
+    for part in data.parts():
+        group, stop = np.empty(len(part.labels), int), 0
+        for posterior in posteriors(result, part.observables):
+            at = slice(stop, stop := stop + len(posterior))
+            group[at] = SLICES * (posterior @ radius)
+            sums += (group[at] == np.arange(SLICES)[:, None]) * part.weights[at] @ posterior
+        tally.add(group, part.values, part.weights, part.variances)
+    for name, events in zip(data.columns, tally.events.sum(axis=1), strict=True):
+        if events < _FEWEST_EVENTS:
+            raise InputError(
+                f"too few events: {events:.0f} have a class and a value of {name}, "
+                f"and {_FEWEST_EVENTS} are needed"
+            )
+    filled = (weight := sums.sum(axis=1)) > 0
+    known, mean, std, error = (
+        np.nan_to_num(x[:, filled]) for x in (tally.weight, tally.mean, tally.std, tally.error)
+    )
+    posterior = sums[filled] / weight[filled, None]
+    return Slices(posterior, weight[filled], known, mean, std, error, tally.extremes)
+
+
+def curves(result: Findings, slices: Slices, rho: Array | None) -> list[Curve]:
+    """Each column's curve. `rho` is from `response`, or None for the rule."""
+    usual, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
+    model = _Model(slices, usual)
+    others = [[_Model(slices, end) for end in ends] for ends in variants.values()]
+    b, doubts = usual.b, _DOUBT["rule" if rho is None else "response"]
+    distance = np.subtract.outer(*[model.posterior @ b / usual.b_max] * 2)
+    alike = np.exp(-((distance / _ALIKE) ** 2) / 2)
+    found = []
+    for k, (known, std) in enumerate(zip(slices.known, slices.std, strict=True)):
+        given = None if rho is None else rho[:, k]
+        mean, shares = model.mean(k, given), model.shares(k)
+        effects = shares * std[:, None] * model.shapes * np.reshape(doubts, (2, 1, 1))
+        moved = [np.max([abs(end.mean(k, given) - mean) for end in ends], 0) for ends in others]
+        moved.append(np.gradient(mean, b) * _shift(result, b))
+        scatter = slices.mean[k, :, None] - slices.mean[k] @ shares
+        terms = {
+            "statistics": Z95 * np.sqrt(slices.error[k] ** 2 @ shares**2),
+            "correlation": np.sqrt((effects * (alike @ effects)).sum(axis=(0, 1)).clip(0)),
+            "method": _METHOD * np.sqrt((shares * scatter**2).sum(axis=0)),
+            "impact_parameter": np.linalg.norm(moved, axis=0),
+        }
+        kept = known @ model.likelihood
+        typical = np.quantile(kept, 0.5, weights=kept * usual.prior, method="inverted_cdf")
+        kept = (kept / typical).clip(max=1)
+        at = np.arange(0, usual.b_max, STEP)
+        at = at[np.interp(at, b, kept) >= _LEAST_KEPT]
+        terms = {name: np.interp(at, b, term) for name, term in terms.items()}
+        ends = np.interp(at, b, mean) + np.outer([0, -1, 1], np.hypot.reduce(list(terms.values())))
+        mean, low, high = ends.clip(*slices.extremes[k])
+        kept = np.interp(at, b, kept)
+        found.append(Curve(b=at, mean=mean, low=low, high=high, terms=terms, kept=kept))
+    return found
+
+
+def response(result: Findings, slices: Slices, simulation: Simulation, columns: list[str]) -> Array:
+    """rho_j of a simulation, of shape (2, columns, slices).
+
+    Its events are given the data's distribution of b, and are sliced at the data's percentiles of
+    their own observables. So neither its scale nor its curves enter, but only correlations.
+    """
+    geometry, size = result.geometry, len(slices.weight)
+    radius = nodes(len(result.kernel.mean))
+    b, score = simulation.scored(lambda x: np.hstack([p @ radius for p in posteriors(result, x)]))
+    step, order = step_of(b, geometry.b), shuffled_order(score)
+    density = slices.weight @ _Model(slices, geometry).posterior
+    counts = np.bincount(step, minlength=STEPS + 1).astype(float)
+    weights = matching_weights(geometry.b, density, counts, "the data")[step]
+    borders, group = np.cumsum(slices.weight)[:-1] / slices.weight.sum(), np.empty(len(b), int)
+    group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
+    shapes = _shapes(b, group, weights)
+    plain, products = Tally(len(columns), size), Tally(2 * len(columns), size)
+    for at, _, values in simulation.batches(columns):
+        plain.add(group[at], values, weights[at])
+    for at, _, values in simulation.batches(columns):
+        values -= plain.mean[:, group[at]]
+        products.add(group[at], np.vstack([z * values for z in shapes[:, at]]), weights[at])
+    std = np.where(plain.std > 0, plain.std, np.inf)
+    return np.nan_to_num(products.mean.reshape(2, *std.shape) / std).clip(-1, 1)
+
+
+class _Model:
+    """The slices under one geometry. Its tables have the shape (slices, points of b)."""
+
+    def __init__(self, slices: Slices, geometry: Geometry) -> None:
+        self._slices, count = slices, slices.posterior.shape[1]
+        transfer = geometry.transfer(count).T
+        self.likelihood = (slices.posterior / node_weights(count) @ transfer).clip(1e-30)
+        """P(slice | b) / P(slice)."""
+        joint = self.likelihood * geometry.prior
+        self.posterior = joint / joint.sum(axis=1, keepdims=True)
+        group, point = np.indices(joint.shape).reshape(2, -1)
+        shapes = _shapes(geometry.b[point], group, self.posterior.ravel())
+        self.shapes = shapes.reshape(2, *joint.shape)
+
+    def shares(self, k: int) -> Array:
+        """P(slice | b), among the events that have a value of column k."""
+        joint = self._slices.known[k, :, None] * self.likelihood
+        return joint / joint.sum(axis=0)
+
+    def mean(self, k: int, rho: Array | None) -> Array:
+        """Column k against b."""
+        shares, std = self.shares(k), self._slices.std[k]
+        plain = self._slices.mean[k] @ shares
+        if rho is None:
+            # If Y followed this curve, and its scatter at fixed b had nothing to do with that of X,
+            # rho_1 would be `implied`. The closer Y follows the curve, the more of that is via X.
+            implied = self.posterior * self.shapes[0] @ plain / np.where(std > 0, std, np.inf)
+            rho = np.outer([1, 0], _USUAL * np.tanh(implied / _USUAL))
+        return plain + np.einsum("js,jsb,sb->b", rho * std, self.shapes, shares)
+
+
+def _shapes(b: Array, group: Array, weights: Array) -> Array:
+    """z_1 and z_2 at each b, under the `weights` of its `group`."""
+    totals = np.bincount(group, weights).clip(1e-300)
+
+    def mean(x: Array) -> Array:
+        return (np.bincount(group, weights * x) / totals)[group]
+
+    def standard(x: Array) -> Array:
+        x = x - mean(x)
+        return x / np.sqrt(mean(x**2) + 1e-9)
+
+    first = standard(np.hypot(b, _ROUNDING))
+    return np.array([first, standard(first**2 - first * mean(first**3))])
+
+
+def _shift(result: Findings, b: Array) -> Array:
+    """How far b may be off [fm], by all terms of the classes' bands but the blur and the edge."""
+    means, shifts = [], []
+    for item in sorted(result.classes, key=lambda item: item.b_mean):
+        terms = item.band_terms["b_mean"]
+        means.append(item.b_mean)
+        shifts.append(np.hypot.reduce([max(terms[x]) for x in terms.keys() - {"blur", "edge"}]))
+    return np.interp(b, means, shifts) * np.maximum(b / means[-1], 1)

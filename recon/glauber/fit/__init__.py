@@ -1,0 +1,1 @@
+"""The fit of the Glauber model to a measured spectrum."""

@@ -1,0 +1,209 @@
+"""The geometric blur s, the flat core and the edge: their defaults and their ranges.
+
+A spectrum can fix none of them. They are measured with our generator, by scripts/measure_blur.py:
+
+    s    = floor + slope min(x, 1) - offset,
+    core = core_floor + core_slope x + core_share r - core_flat f + core_offset,
+    edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
+
+R is the radius of the whole reaction cross-section, r [fm] the fitted kernel's own resolution in b,
+and f says how flat that kernel already is toward b = 0. x is the square root of 50 MeV/u over the
+beam energy E. In the core, E is that of a symmetric system with the same energy for each nucleon in
+the centre of mass, if the nuclei are known. If E is not known, r stands for x and for min(x, 1).
+
+The offsets are 0 for a count that falls with b. Sums of momenta or energies, and rising
+observables, show more of their fluctuations at the knee, and so need less blur. That offset is in
+fm or, if the energy is not known, in units of r.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.kernel.geometry import REACH, Geometry
+
+Kind = Literal["count", "sum", "rising"]
+
+ENERGIES = (30.0, 400.0)
+RADII = (6.7, 16.0)
+"""Where they were measured [MeV/u, and fm of R]. Outside, the nearest value is used."""
+_LEAST_SYMMETRIC = 20.0  # The lowest energy of a symmetric system that stood for one [MeV/u].
+_TYPICAL_ENERGY, _TYPICAL_RADIUS = 100.0, 10.0
+_MOST_RESOLUTION = 1.6  # [fm]. By hand.
+_COUNT_SPREAD = 1.0
+"""A count that saturates has a sharp kernel, but no surer blur for that. Its range is a share of at
+least this [fm^2]. By hand, on the runs that set the blur."""
+_FULL_CORE = 3.2
+"""A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
+range of a count's core reaches this far [fm], up to 400 MeV/u. By hand, on the same runs."""
+_BEYOND = 1.5
+"""A range is this much wider outside where it was measured. By hand."""
+_OPAQUE = 800.0
+"""The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
+brought that back to its size at the typical one. By hand."""
+_EDGE_RANGE = (0.5, 0.2)
+"""The shares by which the edge may be narrower and wider. By hand: they hold all runs that set the
+blur, down to that of nuclei with a sharp surface."""
+
+
+class Traits(NamedTuple):
+    """What the laws take from a reconstruction."""
+
+    energy: float | None
+    radius: float | None
+    """R [fm], if there is a scale."""
+    resolution: float
+    """r, in units of R."""
+    kind: Kind
+    flatness: float = 0.0
+    """f: the logarithm of r at half the usual b, over the 2 r that a parabola in b would give."""
+    symmetry: float | None = None
+    """4 Ap At / (Ap + At)^2, if the nuclei are known."""
+
+
+class Law(NamedTuple):
+    """The coefficients of s and the core, and the 95% range of their common `change`."""
+
+    floor: float
+    slope: float
+    sum_offset: float
+    rising_offset: float
+    core_floor: float
+    core_slope: float
+    core_share: float
+    core_flat: float
+    core_offset: float
+    error: float = 0.0
+    rising_up: float = 0.0
+    """The upper end for a rising observable, whose knee may hide a long tail."""
+
+    def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
+        """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
+        r = min(traits.resolution * (traits.radius or _TYPICAL_RADIUS), _MOST_RESOLUTION)
+        x = core_x = r
+        offset = {"count": 0.0, "sum": self.sum_offset, "rising": self.rising_offset}[traits.kind]
+        if traits.energy:
+            x = min(50 / min(traits.energy, ENERGIES[1]), 1) ** 0.5
+            lowest = _LEAST_SYMMETRIC if traits.symmetry else ENERGIES[0]
+            core_x = (50 / max(traits.energy * (traits.symmetry or 1), lowest)) ** 0.5
+        s = max(self.floor + self.slope * x - offset * (1 if traits.energy else r), 0)
+        core = self.core_floor + self.core_slope * core_x + self.core_share * r
+        core += self.core_offset * (traits.kind != "count") - self.core_flat * traits.flatness
+        core = max(core, 0)
+        spread = max(s**2 + r**2, _COUNT_SPREAD * bool(traits.energy and traits.kind == "count"))
+        squares = np.array([s**2 + change * spread, core**2 * (1 + change)])
+        return np.sqrt(squares.clip(0))
+
+
+class EdgeLaw(NamedTuple):
+    """The coefficients of the edge."""
+
+    width: float
+    power: float
+    growth: float
+
+    def __call__(self, energy: float | None, radius: float) -> float:
+        alike = np.interp(
+            energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY]
+        )
+        size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
+        return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
+
+
+# By measure_blur.py.
+WITH_NUCLEI = Law(0.27, 0.42, 0.18, 0.29, -2.29, 6.07, -0.24, 0.62, 0.62, 0.20, 0.44)
+WITH_ENERGY = Law(0.27, 0.42, 0.18, 0.29, -1.28, 4.55, 0.58, 0.64, 0.07, 0.24, 0.92)
+EDGE = EdgeLaw(1.11, 0.09, 0.13)
+WITHOUT_ENERGY = Law(0.30, 0.33, 0.16, 0.46, -1.85, 3.89, 0.00, 0.00, 0.00, 0.53, 3.02)
+"""By hand, on the first 20 of the runs that set the others."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Width:
+    """A length and the ends of its 95% range, in fm, or in b_max if that is not known."""
+
+    value: float
+    low: float
+    high: float
+    origin: str
+    """Where it comes from, in words."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blur(Width):
+    """The blur, with the core that goes with it."""
+
+    extrapolated: bool = False
+    """Whether the energy or the system lies outside those at which it was measured."""
+    cores: Sequence[float] = (0.0, 0.0, 0.0)
+    """For the blur's `value`, `low` and `high`."""
+
+
+SHARP = Width(value=0.0, low=0.0, high=0.0, origin="a sharp disc")
+Variants = dict[str, list[Geometry]]
+"""For the blur and for the edge, if they have a range: the geometries at its two ends."""
+
+
+def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, Variants]:
+    """The geometry of a result, and its variants. All have one table of b."""
+    b_max, (core, *cores) = b_max or 1.0, blur.cores
+    usual = Geometry(b_max, blur.value, edge.value, core, b_max + REACH * edge.high)
+    blurs = zip((blur.low, blur.high), cores, strict=True)
+    variants = {
+        "blur": [replace(usual, blur=s, core=radius) for s, radius in blurs],
+        "edge": [replace(usual, edge=width) for width in (edge.low, edge.high)],
+    }
+    return usual, {name: ends for name, ends in variants.items() if ends[0] != ends[1]}
+
+
+def measured_blur(traits: Traits) -> Blur:
+    """The blur and the core for a reconstruction with these traits."""
+    law = WITHOUT_ENERGY if not traits.energy else WITH_NUCLEI if traits.symmetry else WITH_ENERGY
+    changes = np.array([0, -law.error, law.rising_up if traits.kind == "rising" else law.error])
+    changes *= _BEYOND if _outside(traits) else 1
+    found = np.array(
+        [law(traits._replace(radius=radius), changes) / unit for radius, unit in _sizes(traits)]
+    )
+    (value, low, high), cores = np.array(
+        [found[0, :, 0], found.min(axis=(0, 2)), found.max(axis=(0, 2))]
+    ).T.tolist()
+    if traits.energy and traits.radius and traits.kind == "count":
+        full = np.interp(traits.energy, [ENERGIES[1], _OPAQUE], [_FULL_CORE, 0])
+        cores[2] = max(cores[2], float(full))
+    origin = "measured with our generator, " + (
+        f"for {np.clip(traits.energy, *ENERGIES):g} MeV/u"
+        if traits.energy
+        else "at {:g} to {:g} MeV/u; give --energy to narrow it".format(*ENERGIES)
+    )
+    if traits.energy and not traits.symmetry and cores[0]:
+        origin += "; give --projectile and --target to narrow it"
+    if outside := _outside(traits):
+        origin += f". It is used beyond the {' and the '.join(outside)} where it was measured"
+    return Blur(
+        value=value, low=low, high=high, origin=origin, extrapolated=bool(outside), cores=cores
+    )
+
+
+def measured_edge(traits: Traits) -> Width:
+    """The width over which reactions fade out."""
+    found = [EDGE(traits.energy, radius) / unit for radius, unit in _sizes(traits)]
+    down, up = np.multiply(_EDGE_RANGE, 1 if traits.energy and not _outside(traits) else _BEYOND)
+    low, high = float(min(found) * (1 - down)), float(max(found) * (1 + up))
+    return Width(value=found[0], low=low, high=high, origin="measured with our generator")
+
+
+def _sizes(traits: Traits) -> list[tuple[float, float]]:
+    """Each R [fm] that the system may have, the likeliest first, with the unit of b [fm]."""
+    return [(traits.radius, 1.0)] if traits.radius else [(x, x) for x in (_TYPICAL_RADIUS, *RADII)]
+
+
+def _outside(traits: Traits) -> list[str]:
+    spans = (traits.energy, ENERGIES, "MeV/u"), (traits.radius, RADII, "fm of b_max")
+    return [
+        f"{low:g} to {high:g} {unit}"
+        for value, (low, high), unit in spans
+        if value is not None and not low <= value <= high
+    ]

@@ -1,0 +1,1 @@
+"""The one path from a table to selected, weighted events."""

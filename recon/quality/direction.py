@@ -1,0 +1,106 @@
+"""Which way each observable goes with b. A spectrum fits equally well mirrored."""
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.files.run import detector_arrays
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import Options
+from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.spectrum.window import Window
+
+_CROWDED = 0.7
+"""The central half of the events spans less than this share of what the peripheral half does. In
+generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more. By hand."""
+_LOOKED_AT = 30_000
+_FUSING = 150
+"""Up to this energy [MeV/u], fusion put the central class of z_max 0.3 to 1.5 fm too low."""
+_TOP, _MOST_ASYMMETRY = 0.03, 0.06
+"""The most central share of the events by one observable may have a mean rank in the first that is
+this much worse than the other way round. By hand."""
+_WITNESS_CROWDING, _WITNESS_KNEE, _AGREEING = 1.4, 0.6, 0.7
+"""An observable can tell against the first if its central half spans so many times its peripheral
+one, its tail is at most so long against its plateau, and the two ranks have at least this
+correlation. By hand, with generated events in view."""
+
+
+def directions(data: Events | Histogram, options: Options) -> list[bool]:
+    """Which observables rise with b: as the user says, or as our own table does."""
+    known = data.metadata or {}
+    rises, falls = (
+        {data.index(name) for name in names or ()} for names in (options.rising, options.falling)
+    )
+    for k in rises:
+        if k in falls or data.names[k] in known.get("falling", ()):
+            raise InputError(f"{data.names[k]} falls with b: leave it out of --rising")
+    rises |= {k for k, name in enumerate(data.names) if name in known.get("rising", ())} - falls
+    first = data.names[0]
+    if first in known.get("units", ()) and not _is_settled(data, options):
+        if 0 not in rises:
+            raise InputError(f"{first} neither only rises nor only falls with b: put another first")
+        if detector_arrays(known) != []:
+            raise InputError(
+                f"a detector that misses the spectators turns {first} back with b: put "
+                f"multiplicity first, or add --rising {first} or --falling {first} if you know"
+            )
+        if first == "z_max" and (known["settings"].get("energy") or np.inf) <= _FUSING:
+            raise InputError(
+                "z_max turns back with b where the nuclei fuse: put multiplicity first, or add "
+                "--rising z_max if you know that they do not"
+            )
+    return [k in rises for k in range(len(data.names))]
+
+
+def looks_mirrored(window: Window) -> bool:
+    """Peripheral collisions are many and alike, so a spectrum crowds on their side."""
+    central, middle, far = window.value_at(np.array([0.02, 0.5, 0.98]) * window.anchor)
+    return window.anchor > 0.5 and abs(middle - central) < _CROWDED * abs(far - middle)
+
+
+def check_crowding(window: Window, data: Events | Histogram, options: Options) -> None:
+    """Refuse a spectrum that looks mirrored, unless its direction is settled."""
+    if looks_mirrored(window) and not _is_settled(data, options):
+        name = data.names[0]
+        raise InputError(
+            f"events crowd at {'low' if window.sample.axes[0].rising else 'high'} {name}, as "
+            f"peripheral ones do: add --rising {name} if it rises with b, or else --falling "
+            f"{name}. If peripheral events were prescaled, undo that with --weights"
+        )
+
+
+def check_turning(window: Window) -> None:
+    """Refuse a first observable that takes another's most central events for mid-central ones."""
+    sample, rows = window.sample, window.some_rows(_LOOKED_AT)
+    weights = np.ones(len(rows)) if sample.weights is None else np.maximum(sample.weights[rows], 0)
+    away = sample.values[rows] * [1 if axis.rising else -1 for axis in sample.axes]
+
+    def ranks(x: Array) -> Array:
+        level = np.unique(x, return_inverse=True)[1]
+        shares = np.bincount(level, weights) / weights.sum() * window.anchor
+        return (np.cumsum(shares) - shares / 2)[level]
+
+    for name, y in zip(sample.names[1:], away.T[1:], strict=True):
+        shares = np.minimum(np.array([0.003, 0.03, 0.3]) / window.anchor, 1)
+        tip, knee, plateau, central, middle, far = np.quantile(
+            y, [*shares, 0.02, 0.5, 0.98], method="inverted_cdf", weights=weights
+        )
+        crowds = middle - central > _WITNESS_CROWDING * (far - middle)
+        if not (crowds and knee - tip < _WITNESS_KNEE * (plateau - knee)):
+            continue
+        first, other = ranks(away[:, 0]), ranks(y)
+        tops = weights * (other < _TOP), weights * (first < _TOP)
+        if not all(map(np.any, tops)) or np.corrcoef(first, other)[0, 1] < _AGREEING:
+            continue
+        by_first, by_other = np.average([first, other], axis=1, weights=tops)
+        error = 0.5 / np.sqrt(_TOP * min(sample.effective_events, _LOOKED_AT))
+        if by_first - by_other > _MOST_ASYMMETRY + error:
+            raise InputError(
+                f"{sample.names[0]} turns back with b: it puts the most central {_TOP:.0%} by "
+                f"{name} at a centrality of {by_first:.0%}. Put {name} first"
+            )
+
+
+def _is_settled(data: Events | Histogram, options: Options) -> bool:
+    """Whether the first observable's direction was given, or is one that no detector changes."""
+    named = [*(options.rising or ()), *(options.falling or ())]
+    return 0 in map(data.index, named) or data.names[0] in (data.metadata or {}).get("falling", ())

@@ -1,0 +1,212 @@
+"""Events and histograms in one form: weighted points, each in a narrow bin of every observable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.recon.base.arrays import Array, indices_by_block, tally
+from impaqmd.recon.read.data import Events, Histogram
+
+NARROW_BINS = 1024  # By hand.
+NOMINAL_EVENTS = 1e5
+"""The weight in the fit of a histogram that gives neither an event count nor errors. By hand."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The narrowest bins of one observable. Values outside them count in the outermost."""
+
+    edges: Array
+    """Rising and finite."""
+    integer: bool
+    continuous: bool
+    """Whether an edge may lie anywhere: not so for counts, rounded values or a histogram."""
+    rising: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def centres(self) -> Array:
+        return (self.edges[1:] + self.edges[:-1]) / 2
+
+    def index(self, values: Array) -> Array:
+        """The bin of each value. A value on an edge goes to its central side."""
+        unit_bins = self.integer and np.all(np.diff(self.edges) == 1)
+
+        def find(block: slice) -> Array:
+            if unit_bins:
+                return np.clip(values[block] - self.edges[0], 0, self.size - 1)
+            return np.searchsorted(
+                self.edges[1:-1], values[block], "left" if self.rising else "right"
+            )
+
+        return indices_by_block(len(values), self.size, find)
+
+
+@dataclass(frozen=True)
+class MeasuredSpectrum:
+    """The measured spectrum, without any knowledge of b."""
+
+    names: tuple[str, ...]
+    axes: tuple[Axis, ...]
+    values: Array
+    """Shape (points, observables): events, or the centres of filled bins."""
+    weights: Array | None = None
+    variances: Array | None = None
+    """Of each point's weight. None for unweighted events."""
+    binned: bool = False
+    counted: bool = True
+    """Whether the statistical errors are known."""
+
+    @cached_property
+    def indices(self) -> tuple[Array, ...]:
+        """Each point's bin on every axis. On the first, bins count from the central side."""
+        return self.locate(self.values)
+
+    def locate(self, values: Array) -> tuple[Array, ...]:
+        """As `indices`, for other points."""
+        first, *others = (axis.index(values[:, k]) for k, axis in enumerate(self.axes))
+        return (first if self.axes[0].rising else self.axes[0].size - 1 - first, *others)
+
+    @property
+    def edges(self) -> Array:
+        """The first observable's edges, from the central side."""
+        return self.axes[0].edges if self.axes[0].rising else self.axes[0].edges[::-1]
+
+    @cached_property
+    def spectrum(self) -> Array:
+        """The weight in each bin of the first observable, from the central side."""
+        return tally(self.indices[:1], (self.axes[0].size,), self.weights)
+
+    @cached_property
+    def effective_events(self) -> float:
+        """The number of unweighted events that would give the same precision."""
+        total = self.spectrum.sum()
+        return float(total if self.variances is None else total**2 / self.variances.sum())
+
+    def column(self, k: int, rows: slice = slice(None)) -> Array:
+        """Observable k, with outliers brought in to the ends of its axis."""
+        edges = self.axes[k].edges
+        return np.clip(self.values[rows, k].astype(float), edges[0], edges[-1])
+
+    def bins_within(self, cut: float, *, inclusive: bool = True) -> int:
+        """How many bins of the first observable lie at `cut` or on its central side."""
+        axis = self.axes[0]
+        sign = 1 if axis.rising else -1
+        marks = axis.centres if axis.continuous or self.binned or axis.integer else self._levels
+        return int(np.sum(sign * marks <= sign * cut if inclusive else sign * marks < sign * cut))
+
+    def split(self, borders: Sequence[float]) -> tuple["MeasuredSpectrum", Array]:
+        """A histogram of one observable with its bins divided evenly at `borders`.
+
+        Also gives, for each new bin from the central side, the old one that it lies in.
+        """
+        axis = self.axes[0]
+        edges = np.union1d(axis.edges, np.clip(borders, axis.edges[0], axis.edges[-1]))
+        finer = replace(axis, edges=edges)
+        old = axis.index(finer.centres)
+        part = np.diff(edges) / np.diff(axis.edges)[old]
+        weights, variances = (
+            np.bincount(axis.index(self.values[:, 0]), column, axis.size)[old] * part
+            for column in (self.weights, self.variances)
+        )
+        values = finer.centres[:, None]
+        sample = replace(self, axes=(finer,), values=values, weights=weights, variances=variances)
+        return sample, old if axis.rising else axis.size - 1 - old[::-1]
+
+    @cached_property
+    def _levels(self) -> Array:
+        """The one value that each bin of a rounded observable holds."""
+        levels = self.axes[0].centres.copy()
+        levels[self.axes[0].index(self.values[:, 0])] = self.column(0)
+        return levels
+
+
+def as_sample(
+    data: Events | Histogram, rising: Sequence[bool], limits: Sequence[float] = ()
+) -> MeasuredSpectrum:
+    """Put data in the common form. `limits` on the first observable become edges, if they can."""
+    if isinstance(data, Events):
+        axes, weights = tuple(map(_axis, data.names, data.values.T, rising)), data.weights
+        sample = MeasuredSpectrum(
+            data.names, axes, data.values, weights, None if weights is None else weights**2
+        )
+    else:
+        sample = _of_histogram(data, rising)
+    _check_independent(sample)
+    first = sample.axes[0]
+    if first.continuous:
+        inside = [x for x in limits if first.edges[0] < x < first.edges[-1]]
+        axes = (replace(first, edges=np.union1d(first.edges, inside)), *sample.axes[1:])
+        sample = replace(sample, axes=axes)
+    return sample
+
+
+def _check_independent(sample: MeasuredSpectrum) -> None:
+    """Refuse an observable that is a linear function of those before it, and so has no width."""
+    some = sample.values[:: len(sample.values) // 10_000 + 1].astype(float)
+    low, high = np.array([axis.edges[[0, -1]] for axis in sample.axes]).T
+    some = some[np.all((some >= low) & (some <= high), axis=1)]
+    some = (some - some.mean(axis=0)) / (high - low)
+    unexplained = np.abs(np.diag(np.linalg.qr(some, mode="r")))
+    for k in np.flatnonzero(unexplained < 1e-5 * np.linalg.norm(some, axis=0)[: len(unexplained)]):
+        earlier = " and ".join(sample.names[:k])
+        raise InputError(f"{sample.names[k]} follows from {earlier} exactly: leave it out")
+
+
+def _axis(name: str, values: Array, rising: bool) -> Axis:
+    ordered = np.sort(values)
+    few = min(max(3, len(ordered) // 100_000), (len(ordered) - 1) // 2)
+    low, high = float(ordered[few]), float(ordered[-1 - few])
+    if low == high:
+        raise InputError(f"{name} is constant ({low:g}): it says nothing about b")
+    margin = (high - low) / 4
+    ordered = ordered[slice(*np.searchsorted(ordered, [low - margin, high + margin]))]
+    new = np.append(True, ordered[1:] != ordered[:-1])
+    levels = ordered[new] if new.sum() < 10**6 else np.append(ordered[::97], ordered[-1])
+    levels = levels.astype(float)
+    repeated = len(levels) <= min(NARROW_BINS, len(ordered) / 5)
+    if np.all(levels == np.rint(levels)) and not (repeated and np.diff(levels).min() > 1):
+        step = np.ceil((levels[-1] - levels[0] + 1) / (4 * NARROW_BINS))
+        if step == 1:
+            return Axis(np.arange(levels[0] - 0.5, levels[-1] + 1), True, False, rising)
+        return Axis(np.arange(levels[0] - 0.5, levels[-1] + step, step), False, True, rising)
+    if repeated:
+        outer = np.concatenate([2 * levels[:1] - levels[1], levels, 2 * levels[-1:] - levels[-2]])
+        return Axis((outer[1:] + outer[:-1]) / 2, False, False, rising)
+    return Axis(np.linspace(levels[0], levels[-1], NARROW_BINS + 1), False, True, rising)
+
+
+def _of_histogram(data: Histogram, rising: Sequence[bool]) -> MeasuredSpectrum:
+    filled = np.nonzero(data.contents)
+    if not data.contents.sum() > 0:
+        raise InputError("the histogram is empty")
+    axes, columns = [], []
+    for k, name in enumerate(data.names):
+        first, last = filled[k].min(), filled[k].max()
+        if first == last:
+            raise InputError(f"{name} is constant, in one bin: it says nothing about b")
+        edges = finite_edges(data.edges[k])
+        columns.append((edges[filled[k]] + edges[filled[k] + 1]) / 2)
+        axes.append(Axis(edges[first : last + 2], data.integer[k], False, rising[k]))
+    weights = data.contents[filled]
+    counted = data.variances is not None
+    nominal = weights * (weights.sum() / NOMINAL_EVENTS)
+    variances = nominal if data.variances is None else data.variances[filled]
+    values = np.column_stack(columns)
+    return MeasuredSpectrum(data.names, tuple(axes), values, weights, variances, True, counted)
+
+
+def finite_edges(edges: Array) -> Array:
+    """A histogram's edges, with an open outer bin given the width of its neighbour."""
+    edges = np.array(edges, float)
+    if len(edges) > 3:
+        for end, inner, next_inner in ((0, 1, 2), (-1, -2, -3)):
+            if np.isinf(edges[end]):
+                edges[end] = 2 * edges[inner] - edges[next_inner]
+    return edges

@@ -1,0 +1,1 @@
+"""Fragments and their decay, made from another code's nucleons."""

@@ -1,0 +1,104 @@
+"""The manual's links lead somewhere, its examples run, and its reference is whole."""
+
+import inspect
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+
+import impaqmd
+from impaqmd.cli import COMMANDS, main
+from samples import ROOT
+from support.manual import run_page
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_anchors_exist(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_site_builds_without_a_warning(tmp_path):
+    words = ["--quiet", "--fail-on-warning", "--keep-going", ROOT / "docs", tmp_path]
+    built = subprocess.run([sys.executable, "-m", "sphinx", *words], capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    python = (tmp_path / "reference" / "python.html").read_text(encoding="utf-8")
+    assert not [name for name in impaqmd.__all__ if f'id="impaqmd.{name}"' not in python]
+    assert 'class="math' in (tmp_path / "methods" / "transport.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [
+        ("docs/guides/centrality.md", "per_event"),
+        ("docs/methods/transport.md", "history"),
+        ("docs/reference/architecture.md", "events"),
+    ],
+)
+def test_the_examples_run(page, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert name in run_page(page, most_events=20)
+
+
+def test_the_examples_in_the_readme_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(1)
+    tracks = random.poisson(380 * np.exp(-4.12 * random.random(50_000)))
+    with uproot.recreate("run.root") as file:
+        file["hMult"] = np.histogram(tracks, np.arange(-0.5, 500))
+    assert len(run_page("README.md", most_events=2500)["result"].classes) == 5
+    truth = pd.read_parquet("sn.parquet").b
+    errors = [
+        (pd.read_parquet(f"{x}.parquet").b_mean - truth).abs().mean() for x in ("b", "learned")
+    ]
+    assert errors[1] < errors[0] < 0.8
+    assert len(impaqmd.load("centrality").classes) == 5
+
+
+def test_the_tutorial_runs_and_finds_the_truth(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    variables = run_page("docs/tutorial.md", most_events=9000)
+    assert variables["above"] == pytest.approx(2043, rel=0.03)
+    true = variables["found"].groupby("class").b.mean()
+    np.testing.assert_allclose(impaqmd.load("centrality").table().b_mean, true, atol=0.4)
+    assert variables["error"] < 0.65
+    curve, truth = variables["unfolded"].curves["et_light"], variables["truth"].loc[2:7]
+    np.testing.assert_allclose(np.interp(truth.b, curve.b, curve.mean), truth.et_light, rtol=0.12)
+    assert "differs" in set(pd.read_csv("comparison/agreement.csv").verdict)
+
+
+def test_every_public_function_names_its_options():
+    for name in impaqmd.__all__:
+        if inspect.isfunction(function := getattr(impaqmd, name)):
+            kinds = [x.kind for x in inspect.signature(function).parameters.values()]
+            assert inspect.Parameter.VAR_KEYWORD not in kinds, name
+
+
+def test_every_command_has_a_python_twin():
+    assert {*COMMANDS} - {*impaqmd.__all__} == {"demo", "info"}  # That of info is describe.
+
+
+def test_the_reference_has_every_option(capsys):
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    for name in COMMANDS:
+        main([name, "--help"])
+        section = page.partition(f"## {name}\n")[2].partition("\n## ")[0]
+        options = (re.findall(r"(?m)^  (--[\w-]+)", x) for x in (section, capsys.readouterr().out))
+        assert next(options) == next(options), name
+
+
+def test_the_files_that_the_architecture_names_exist():
+    page = (ROOT / "docs/reference/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/.]*)`", page)
+    assert len(paths) > 40 and not [x for x in paths if not (ROOT / x).exists()]

@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import impaqmd
+from impaqmd.cli import main
+from impaqmd.errors import InputError
+from support.collisions import SHARP, collisions
+
+RULES = {
+    "cuts": {"observables": "n"},
+    "kmeans": {"observables": ["n", "energy"]},
+    "centrality": {"observables": ["n", "energy"], "percentiles": [5, 20, 50]},
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_another_seed_agrees_and_a_gain_of_four_percent_does_not(data, rule):
+    recorded = data[data.n >= 8]
+    options = {"threshold": 8, "anchor": len(recorded) / len(data), **SHARP}
+    result = impaqmd.reconstruct(recorded, **RULES[rule], **options)
+    assert result.classifier.rule == rule
+    geometric = collisions(40_000, 2)
+    right = {
+        "geometric": geometric,
+        "triggered": geometric[geometric.n >= 6],
+        "flat": collisions(0, 3, np.linspace(0, 10, 40_000)),
+        "grid": collisions(0, 4, (np.arange(40_000) % 40 + 0.5) / 4),
+    }
+    found = impaqmd.compare(result, recorded, right | {"wrong": collisions(40_000, 5, gain=1.04)})
+    assert found.agrees == dict.fromkeys(right, True) | {"wrong": False}
+    assert found.agreement().classes.min() >= 4
+    wrong = found.agreement().query("simulation == 'wrong'").set_index("column")
+    assert list(wrong.verdict[["n", "apart", "peaked"]]) == ["differs", "differs", "agrees"]
+
+
+def test_the_bias_of_a_class_is_no_difference_as_it_would_be_by_b_alone(result, data):
+    model = collisions(40_000, 2)
+    row = impaqmd.compare(result, data, model, columns="energy").table().iloc[0]
+    assert row.data_mean == pytest.approx(data.energy[data.n >= result.classes[0].cut].mean())
+    assert row.ratio == pytest.approx(1, abs=0.01)
+    assert row.simulation_std == pytest.approx(row.data_std, rel=0.1)
+    by_b = impaqmd.reweight(model, result, 0)
+    assert by_b.weight @ by_b.energy < 0.92 * row.data_mean
+
+
+def test_a_simulation_has_the_b_of_each_class_whatever_its_scale(result, data):
+    model = collisions(40_000, 2, gain=3).assign(radius=lambda x: x.b)
+    found = impaqmd.compare(result, data, model, columns="apart=radius").table()
+    np.testing.assert_allclose(found.simulation_mean, result.table().b_mean, atol=0.01)
+    np.testing.assert_allclose(found.simulation_std, result.table().b_std, atol=0.02)
+
+
+def test_an_error_of_the_cross_section_is_in_the_band(data):
+    options = {"observables": "n", "complete": True, "sigma": 1.1 * 3142, "blur": 0}
+    model = collisions(0, 2, np.linspace(0, 12, 40_000))
+    for error, agrees in (None, False), (300, True):
+        result = impaqmd.reconstruct(data, sigma_error=error, **options)
+        assert impaqmd.compare(result, data, {"a": model}).agrees == {"a": agrees}
+
+
+def test_a_histogram_gives_what_its_events_give(result, data):
+    model = collisions(20_000, 2).rename(columns={"n": "hits"})
+    histogram = np.histogram(data.n, np.arange(-0.5, 100))
+    ours, theirs = (
+        impaqmd.compare(result, x, model, columns="n=hits").table() for x in (histogram, data)
+    )
+    pd.testing.assert_frame_equal(ours, theirs)
+    with pytest.raises(InputError, match="does not fit"):
+        impaqmd.compare(
+            result, np.histogram(2 * data.n, np.arange(-0.5, 200)), model, columns="n=hits"
+        )
+
+
+def test_a_simulation_is_binned_as_coarsely_as_a_histogram(result, data):
+    edges = np.arange(-0.5, 100), np.linspace(0, 600, 7)
+    histogram = np.histogram2d(data.n, data.energy, edges)
+    found = impaqmd.compare(result, histogram, {"a": collisions(20_000, 2)}, columns="energy")
+    assert found.agrees == {"a": True} and found.table().data_mean.min() > 49
+
+
+def test_classes_that_a_simulation_lacks_are_named_and_not_judged(result, data):
+    found = impaqmd.compare(result, data, collisions(0, 2, np.linspace(0, 6.5, 9000)), columns="n")
+    assert list(found.table().deviation.isna()) == [False, False, True, True, True]
+    assert "over 2 of 5 classes" in repr(found) and "range of class 2" in repr(found)
+    assert len(found.plot().axes) == 3
+
+
+def test_data_that_fill_the_classes_otherwise_get_a_warning(result, data):
+    model = collisions(5000, 2)
+    assert not impaqmd.compare(result, data[:1000], model).notes
+    assert "selected within" in impaqmd.compare(result, data, model, select="peaked > 5").notes[-1]
+
+
+def test_the_command_writes_one_report(files, capsys, refusal):
+    collisions(8000, 3, gain=1.2).assign(event=1).to_csv("<b>.csv", index=False)
+    pd.read_csv("data.csv")[["n", "apart"]].assign(event=1).to_csv("two.csv", index=False)
+    words = ["compare", "result", "two.csv", "model.parquet", "<b>.csv", "-o", "out"]
+    main(words)
+    assert "model agrees with the data in all of 2 column(s)" in capsys.readouterr().out
+    assert list(pd.read_csv("out/agreement.csv").verdict) == ["agrees"] * 2 + ["differs"] * 2
+    assert len(pd.read_csv("out/compared.csv")) == 2 * 2 * 5
+    shares = pd.read_csv("out/distributions.csv").query("source == 'data'")
+    np.testing.assert_allclose(shares.groupby(["column", "class"]).share.sum(), 1, atol=0.03)
+    report = (files / "out" / "report.html").read_text()
+    assert report.count("<img") == 2 and "&lt;b&gt;.csv" in report
+    assert "--overwrite" in refusal(*words)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: [], "at least one"),
+        (lambda x: [x] * 21, "at most 20"),
+        (lambda x: x.drop(columns="b"), "no column 'b'"),
+        (lambda x: x.drop(columns="n"), "n=ITS_NAME"),
+        (lambda x: x.assign(b=-x.b), "negative"),
+        (lambda x: x.assign(b=3.0), "does not fill"),
+        (lambda x: x.assign(weight=x.b), "unweighted"),
+        (lambda x: x.assign(n=np.nan), "NaN"),
+        (lambda x: x[:0], "no events"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(result, data, change, message):
+    with pytest.raises(InputError, match=message):
+        impaqmd.compare(result, data, change(collisions(3000, 2)), columns="apart")

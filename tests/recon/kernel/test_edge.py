@@ -1,0 +1,133 @@
+"""The soft edge, the flat core, samples that are cut at some b, and weak knees."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+from tests.recon.fit.test_published import published
+
+import impaqmd
+from impaqmd.errors import InputError
+from impaqmd.recon.kernel.geometry import node_weights, nodes
+from support.known import assert_true, column
+
+RADIUS, EDGE = 12.0, 1.0
+SIGMA = 10 * np.pi * RADIUS**2
+TENTHS = {"percentiles": [10, 20, 30, 40, 50, 60, 70, 80], "truth": "b", "observables": "n"}
+
+
+@pytest.fixture(scope="module")
+def fading():
+    """Reactions that fade out about RADIUS, with counts that end at a grazing one's few."""
+    random = np.random.default_rng(0)
+    b = 18 * np.sqrt(random.random(150_000))
+    b = b[random.random(len(b)) < ndtr((np.sqrt(RADIUS**2 - EDGE**2) - b) / EDGE)]
+    c = (np.hypot(b + random.normal(0, 0.5, len(b)), random.normal(0, 0.5, len(b))) / RADIUS) ** 2
+    return pd.DataFrame({"b": b, "n": 1 + random.poisson(250 * np.exp(-3 * c - 2 * c**3))})
+
+
+@pytest.fixture(scope="module")
+def soft(fading):
+    return impaqmd.reconstruct(fading, complete=True, sigma=SIGMA, **TENTHS)
+
+
+@pytest.mark.parametrize(("blur", "core"), [(0, 0), (0.6, 0), (0.9, 4)])
+def test_the_prior_keeps_its_area_and_the_nodes_sum_to_it(blur, core):
+    geometry = impaqmd.Geometry(RADIUS, blur, EDGE, core)
+    assert np.interp(3, geometry.b, geometry.prior) == pytest.approx(6 / RADIUS**2, rel=1e-3)
+    central = 1 / (1 + np.exp((nodes(48) - 0.6) / 0.05))
+    found = geometry.distribution(central)
+    assert found.fraction == pytest.approx(central @ node_weights(48), rel=0.01)
+    np.testing.assert_allclose(geometry.distribution(np.ones(48)).density, geometry.prior)
+
+
+def test_peripheral_classes_need_the_edge(fading, soft):
+    assert_true(soft, mean=0.15, width=0.3)
+    assert soft.classes[-1].b_std == pytest.approx(soft.classes[-1].true_b_std, rel=0.15)
+    sharp = impaqmd.reconstruct(fading, complete=True, sigma=SIGMA, edge=0, **TENTHS)
+    assert sharp.b[-1] == pytest.approx(RADIUS)
+    assert sharp.classes[-1].b_std < 0.8 * sharp.classes[-1].true_b_std
+    assert max(soft.classes[-1].band_terms["b_std"]["edge"]) > 0.05
+
+
+def test_predict_and_reweight_reach_beyond_b_max(fading, soft, tmp_path):
+    stored, last = impaqmd.load(soft.save(tmp_path / "result")), len(soft.classes) - 1
+    assert stored.predict(fading).b_high.max() > RADIUS + 0.5
+    weighted = impaqmd.reweight(fading[["b"]], stored, last)
+    beyond = (fading.b[stored.predict(fading)["class"].to_numpy() == last] > RADIUS).mean()
+    assert weighted.weight[weighted.b > RADIUS].sum() == pytest.approx(beyond, abs=0.05)
+
+
+@pytest.mark.parametrize("cut", [7, 9])
+def test_a_cut_sample_stays_sharp_and_keeps_its_blur(fading, soft, cut):
+    options = TENTHS | {"percentiles": [25, 50, 75]}
+    result = impaqmd.reconstruct(fading[fading.b < cut], complete=True, b_max=cut, **options)
+    assert result.b[-1] == cut
+    assert result.blur.value == pytest.approx(soft.blur.value, rel=0.1)
+    assert_true(result, mean=0.1, width=0.15)
+
+
+def test_our_own_tables_say_whether_they_are_cut(run):
+    whole, cut = (impaqmd.simulate(**run, events=3000, b_range=ends) for ends in (None, (0, 7)))
+    assert impaqmd.reconstruct(whole, observables="pt_total").edge.low > 0.5
+    assert impaqmd.reconstruct(cut, observables="pt_total").edge.high == 0
+
+
+def test_only_events_that_decay_get_a_core(run):
+    run |= {"energy": 60, "events": 3000}
+    hot, cold = (impaqmd.simulate(**run, decay=decay) for decay in ("none", "statistical"))
+    assert impaqmd.reconstruct(hot, observables="pt_total").geometry.core == 0
+    assert impaqmd.reconstruct(cold, observables="pt_total").geometry.core > 2
+
+
+def test_the_paper_keeps_its_sharp_disc(fading):
+    options = {"method": "paper", "degrees": (4, 2), "complete": True, "sigma": SIGMA}
+    try:
+        result = impaqmd.reconstruct(fading[:3000], observables="n", **options)
+    except impaqmd.errors.FitError as rejected:
+        result = rejected.result
+    assert result.b[-1] == pytest.approx(RADIUS)
+
+
+def test_an_edge_needs_a_scale(fading):
+    with pytest.raises(InputError, match="--edge is in fm"):
+        impaqmd.reconstruct(fading, observables="n", complete=True, edge=1)
+
+
+def test_a_weak_knee_has_one_answer_that_moves_smoothly():
+    """HiRA's 40Ca+58Ni at 56 MeV/u, whose whole cross-section is not well known."""
+    path = published("hira-40Ca58Ni-56.csv")
+    spectrum = pd.read_csv(path)
+    events = spectrum.loc[spectrum.index.repeat((5000 * spectrum.share).round().astype(int))]
+    options, means = {"threshold": 5, "sigma_above": 1605, "cuts": [12, 10, 8]}, []
+    for sigma in (2350, 2450, 2550):
+        result = impaqmd.reconstruct(path, sigma=sigma, **options)
+        means.append(column(result, "b_mean"))
+        by_events = result.predict(events[["multiplicity"]]).groupby("class").b_mean.mean()
+        np.testing.assert_allclose(by_events, means[-1], atol=0.05)
+        assert result.distribution("multiplicity >= 12").mean == pytest.approx(
+            means[-1][0], abs=0.05
+        )
+        assert result.kernel.covariance[0, 0, 0] < 0.7 * result.knee  # Flat ones are wider.
+    assert np.ptp(means, axis=0).max() < 0.2
+
+
+def test_a_multiplicity_that_saturates_is_no_fault():
+    random = np.random.default_rng(1)
+    c = random.random(30_000)
+    counts = 2 + random.binomial(50, 0.04 + 0.85 / (1 + (c / 0.42) ** 3.5))
+    result = impaqmd.reconstruct({"multiplicity": counts}, complete=True, sigma=3000)
+    assert result.knee == pytest.approx(46.5, rel=0.1)
+    with pytest.raises(impaqmd.errors.FitError, match="two peaks"):
+        impaqmd.reconstruct({"energy": counts}, complete=True, sigma=3000)
+
+
+@pytest.mark.parametrize(
+    ("name", "sigma"), [("dcm-smm-tracks", 6075), ("hades-glauber-hits", 6630)]
+)
+def test_published_samples_out_to_the_edge(name, sigma):
+    table = pd.read_csv(published(f"{name}.csv"))
+    events = table.loc[table.index.repeat(table["count"])].sample(frac=1, random_state=0)
+    options = TENTHS | {"observables": "observable", "percentiles": range(10, 80, 10)}
+    result = impaqmd.reconstruct(events[["b", "observable"]], complete=True, sigma=sigma, **options)
+    assert_true(result, mean=0.15, width=0.2)

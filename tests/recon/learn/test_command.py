@@ -1,0 +1,175 @@
+"""train, predict and explain as they are typed, and what they store."""
+
+import json
+import shutil
+from hashlib import sha256
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+
+import impaqmd
+from impaqmd.cli import main
+from impaqmd.files.output import new_folder
+from support import linear
+from support.places import DATA
+
+STORED = DATA / "model-format-1"
+
+
+def test_from_a_foreign_table_to_classes_with_odd_names(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    names = {"b": "bimp", "n": "<script>", "et": "=1+1", "z": "$z^$"}
+    linear.events(3000, 1).rename(columns=names).to_csv("known.csv", sep=";", index=False)
+    data = linear.events(1500, 2).rename(columns=names).assign(number=np.arange(1500))
+    data.to_parquet("data.parquet")
+    features = [*names.values()][1:]
+    words = ["known.csv", "--model", "lightgbm", "--truth", "BIMP", "--features", *features]
+    main(["train", *words, "-o", "model"])
+    words = ["--calibrate", "model/training_b.csv", "--classes", "3", "--keep", "number"]
+    main(["predict", "model", "data.parquet", *words, "-o", "b.parquet"])
+    main(["explain", "model", "data.parquet", "--events", "100", "-o", "why"])
+
+    found, classes = pd.read_parquet("b.parquet"), pd.read_csv("b-classes/classes.csv")
+    assert list(found) == ["number", "b_mean", "b_low", "b_high", "class"]
+    assert found.number.equals(data.number)
+    assert classes.b_mean.tolist() == pytest.approx(
+        data.bimp.groupby(found["class"]).mean(), abs=0.15
+    )
+    assert classes.b_mean.tolist() == pytest.approx([4 / 3, 4, 20 / 3], abs=0.3)
+    assert impaqmd.Settings(**run, events=1, b_table="b-classes/class_0.csv").stored()["b_table"]
+    for report in ("model", "why"):
+        assert "<script>" not in Path(report, "report.html").read_text()
+    for table in ("importance", "pearson"):
+        text = Path("why", f"{table}.csv").read_text()
+        assert text.count("=1+1") == text.count("'=1+1") > 0
+    shap = pd.read_parquet("why/contributions.parquet")
+    assert np.allclose(shap.base + shap.filter(like="shap_").sum(axis=1), shap.estimate)
+
+
+def test_a_root_tree_with_an_array_branch(tmp_path):
+    table = linear.events(1000, 3)
+    with uproot.recreate(tmp_path / "e.root") as file:
+        arrays = {"b": table.b.to_numpy(), "all": table[linear.NAMES].to_numpy().copy()}
+        file.mktree("t", {"b": "f8", "all": np.dtype(("f8", (4,)))}).extend(arrays)
+    model = impaqmd.train(f"{tmp_path}/e.root:t", model="lightgbm", features="all")
+    plain = impaqmd.train(table, model="lightgbm", features=linear.NAMES)
+    assert np.array_equal(model.predict(f"{tmp_path}/e.root:t"), plain.predict(table))
+
+
+@pytest.mark.parametrize(
+    ("change", "words", "cause"),
+    [
+        (lambda x: x, [], "with --features"),
+        (lambda x: x, ["--features", "n", "m", "pt"], "lacks the feature(s) m, pt"),
+        (lambda x: x, ["--features", "n", "N"], "named twice"),
+        (lambda x: x, ["--features", "n", "--model", "cnn"], "square image"),
+        (lambda x: x, ["--features", "n", "--rounds", "1e9"], "rounds must be"),
+        (lambda x: x, ["--features", "n", "--validation", "nan"], "finite"),
+        (lambda x: x[:50], ["--features", "n"], "too few events"),
+        (lambda x: x[:0], ["--features", "n"], "no events"),
+        (lambda x: x.drop(columns="b"), ["--features", "n"], "no column 'b'"),
+        (lambda x: x.assign(b=2.0), ["--features", "n"], "one b"),
+        (lambda x: x.assign(b=x.b - 1), ["--features", "n"], "negative"),
+        (lambda x: x.assign(b=x.b * 1e3), ["--features", "n"], "at most 50 fm"),
+        (lambda x: x.assign(n=x.n.mask(x.index == 7)), ["--features", "n"], "row 8"),
+        (lambda x: x.assign(weight=x.b), ["--features", "n"], "add --weights weight"),
+        (
+            lambda x: x.assign(n=[[1.0] * (2 + k % 2) for k in x.index]),
+            ["--features", "n"],
+            "every row",
+        ),
+        (lambda x: x.assign(n=[[1, np.inf]] * len(x)), ["--features", "n"], "not finite in row 1"),
+    ],
+)
+def test_bad_training_input_gets_one_line(change, words, cause, refusal, fresh, tmp_path):
+    change(fresh[:400]).to_parquet(tmp_path / "e.parquet")
+    assert cause in refusal("train", tmp_path / "e.parquet", *words, "-o", tmp_path / "model")
+    assert [path.name for path in tmp_path.iterdir()] == ["e.parquet"]
+
+
+def test_a_refused_prediction_leaves_nothing(folder, refusal, fresh, tmp_path):
+    fresh.drop(columns=["et", "z"]).to_parquet(lacking := tmp_path / "lacking.parquet")
+    fresh.assign(n=fresh.n * 0.7).to_parquet(other := tmp_path / "other.parquet")
+    output = ["-o", tmp_path / "b.parquet"]
+    assert "lacks the feature(s) et, z" in refusal("predict", folder, lacking, *output)
+    assert "--calibrate" in refusal("predict", folder, other, *output)
+    assert "--calibrate" in refusal("predict", folder, other, "--classes", "2", *output)
+    assert "does not fit" in refusal("explain", folder, other, "-o", tmp_path / "why")
+    assert "exists" in refusal("train", other, "-o", folder)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_model_of_format_1_opens():
+    model, table = impaqmd.load(STORED), linear.events(2000, 11)
+    found = impaqmd.predict(model, table)
+    assert found.b_mean[:3].tolist() == pytest.approx([1.8902, 4.6093, 5.6828], abs=1e-4)
+    assert linear.error(found, table) < 0.45
+    assert len(impaqmd.explain(model, table, events=5).importance) == 4
+
+
+def test_a_newer_or_damaged_model_is_refused(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "model")
+    stored = json.loads((copy / "model.json").read_text())
+    (copy / "model.json").write_text(json.dumps(stored | {"format": 2}))
+    with pytest.raises(impaqmd.InputError, match="upgrade impaqmd"):
+        impaqmd.load(copy)
+    (copy / "model.json").write_text(json.dumps(stored))
+    for name in stored["files"]:
+        (copy / name).write_bytes((STORED / name).read_bytes()[:-40])
+        with pytest.raises(impaqmd.InputError, match=f"{name} is missing or damaged"):
+            impaqmd.load(copy)
+        shutil.copy(STORED / name, copy)
+
+
+def test_an_edited_model_is_refused(tmp_path):
+    copy = shutil.copytree(STORED, tmp_path / "model")
+    stored = json.loads((copy / "model.json").read_text())
+    (copy / "model.json").write_text(json.dumps(stored | {"b_range": [0, 7]}))
+    with pytest.raises(impaqmd.InputError, match="damaged"):
+        impaqmd.load(copy)
+
+
+def test_any_edit_under_a_new_checksum_gives_finite_b_or_one_line(tmp_path, fresh):
+    copy, refused = shutil.copytree(STORED, tmp_path / "model"), []
+    sound = json.loads((copy / "model.json").read_text())
+    del sound["checksum"]
+    for (key, old), value in product(sound.items(), [None, -1, "ann", [], [1], [1, 0], {"a": 1}]):
+        for new in [value, *(old | {inner: value} for inner in (old if type(old) is dict else ()))]:
+            stored = sound | {key: new}
+            checksum = sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
+            (copy / "model.json").write_text(json.dumps(stored | {"checksum": checksum}))
+            try:
+                found = impaqmd.predict(copy, fresh[:20])
+            except impaqmd.InputError as error:
+                refused.append(key)
+                assert "\n" not in str(error)
+            else:
+                assert np.isfinite(found).all(axis=None), (key, new)
+    assert "features" in refused and "seconds" not in refused
+
+
+def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):
+    model.save(folder := tmp_path / "model")
+    with new_folder(demo := tmp_path / "demo") as draft:
+        fresh.to_parquet(draft / "events.parquet")
+    data, sorting = demo / "events.parquet", ["--calibrate", "training", "--classes", "2"]
+    for words in (
+        ["explain", folder, data, "-o", folder],
+        ["predict", folder, data, *sorting, "--tables", folder, "-o", tmp_path / "b.parquet"],
+        ["train", data, "--features", "n", "-o", demo],
+        ["reconstruct", data, "--observables", "n", "--complete", "-o", demo],
+    ):
+        assert "would be lost" in refusal(*words, "--overwrite")
+    assert len(impaqmd.predict(folder, data)) == len(fresh)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"truth": ""}, "known b"), ({"weights": np.ones(300)}, "must be text")]
+)
+def test_columns_must_be_named(options, cause):
+    with pytest.raises(impaqmd.InputError, match=cause):
+        impaqmd.train(linear.events(300, 1), features=linear.NAMES, **options)
