@@ -25,10 +25,7 @@ def indices_by_block(rows: int, size: int, find: Callable[[slice], Array]) -> Ar
     return indices
 
 
-def tally(indices: tuple[Array, ...], shape: tuple[int, ...], weights: Array | None) -> Array:
-    """The weight at each combination of indices. An index of -1 counts as the last."""
-    total = np.zeros(np.prod(shape))
-    for block in blocks(len(indices[0])):
-        flat = np.ravel_multi_index([index[block] for index in indices], shape, "wrap")
-        total += np.bincount(flat, None if weights is None else weights[block], len(total))
-    return total.reshape(shape)
+def tally(indices: tuple[Array, ...], shape: tuple[int, ...], weights: Any) -> Array:  # OLD
+    from impaqmd.recon.base.statistics import histogram
+
+    return histogram(indices, shape, weights)

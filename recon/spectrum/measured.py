@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.recon.base.arrays import Array, indices_by_block, tally
+from impaqmd.recon.base.arrays import Array, indices_by_block
+from impaqmd.recon.base.statistics import histogram
 from impaqmd.recon.read.data import Events, Histogram
 
 NARROW_BINS = 1024  # By hand.
@@ -25,6 +26,20 @@ class Axis:
     continuous: bool
     """Whether an edge may lie anywhere: not so for counts, rounded values or a histogram."""
     rising: bool
+    """Whether the observable rises with b."""
+
+    @property
+    def sign(self) -> int:
+        """Values times this grow with b, away from the central side."""
+        return 1 if self.rising else -1
+
+    def outward(self, by_bin: Array) -> Array:
+        """An array over the bins or edges in order from the central side, or back again."""
+        return by_bin[:: self.sign]
+
+    def outward_index(self, index: Array) -> Array:
+        """Bin numbers counted from the central side, or back again."""
+        return index if self.rising else self.size - 1 - index
 
     @property
     def size(self) -> int:
@@ -71,17 +86,24 @@ class MeasuredSpectrum:
     def locate(self, values: Array) -> tuple[Array, ...]:
         """As `indices`, for other points."""
         first, *others = (axis.index(values[:, k]) for k, axis in enumerate(self.axes))
-        return (first if self.axes[0].rising else self.axes[0].size - 1 - first, *others)
+        return (self.axes[0].outward_index(first), *others)
 
     @property
     def edges(self) -> Array:
         """The first observable's edges, from the central side."""
-        return self.axes[0].edges if self.axes[0].rising else self.axes[0].edges[::-1]
+        return self.axes[0].outward(self.axes[0].edges)
 
     @cached_property
     def spectrum(self) -> Array:
         """The weight in each bin of the first observable, from the central side."""
-        return tally(self.indices[:1], (self.axes[0].size,), self.weights)
+        return histogram(self.indices[:1], (self.axes[0].size,), self.weights)
+
+    @cached_property
+    def spectrum_variances(self) -> Array:
+        """The variance of each bin of `spectrum`."""
+        if self.variances is None:
+            return self.spectrum
+        return histogram(self.indices[:1], (self.axes[0].size,), self.variances)
 
     @cached_property
     def effective_events(self) -> float:
@@ -97,7 +119,7 @@ class MeasuredSpectrum:
     def bins_within(self, cut: float, *, inclusive: bool = True) -> int:
         """How many bins of the first observable lie at `cut` or on its central side."""
         axis = self.axes[0]
-        sign = 1 if axis.rising else -1
+        sign = axis.sign
         marks = axis.centres if axis.continuous or self.binned or axis.integer else self._levels
         return int(np.sum(sign * marks <= sign * cut if inclusive else sign * marks < sign * cut))
 
@@ -117,7 +139,7 @@ class MeasuredSpectrum:
         )
         values = finer.centres[:, None]
         sample = replace(self, axes=(finer,), values=values, weights=weights, variances=variances)
-        return sample, old if axis.rising else axis.size - 1 - old[::-1]
+        return sample, axis.outward(axis.outward_index(old))
 
     @cached_property
     def _levels(self) -> Array:
