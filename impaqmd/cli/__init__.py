@@ -1,19 +1,19 @@
-"""The `impaqmd` command: it parses the words, runs one of `commands`, and reports a failure."""
+"""The `impaqmd` command: it parses the words, runs a command, and reports a failure."""
 
 import gc
+import logging
 import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
-from impaqmd.cli.commands import COMMANDS
+from impaqmd.cli.adapter import COMMANDS, command_function
 from impaqmd.cli.config import Config
 from impaqmd.cli.help import epilogue, print_options, usage
 from impaqmd.errors import ImpaqmdError, InputError
@@ -40,6 +40,8 @@ def main(argv: Sequence[str | os.PathLike[str]] | None = None) -> None:
     gc.set_threshold(100_000)  # Imports make many objects and little garbage.
     # Arrow's own allocator keeps freed memory, so that streaming would not stay flat.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    for name in ("distributed.client", "asyncio"):
+        logging.getLogger(name).disabled = True  # A lost Dask cluster is reported in one line.
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         return _run(sys.argv[1:])
@@ -97,16 +99,20 @@ def _dispatch(words: list[str]) -> None:
 
 def _command(app: App, words: list[str]) -> None:
     """Only the command that is named is imported."""
-    for place, (name, summary) in enumerate(COMMANDS.items()):
+    for place, (name, command) in enumerate(COMMANDS.items()):
         if words[:1] == [name]:
-            command = getattr(import_module(f"{__name__}.commands.{name}"), name)
-            app.command(command, usage=usage(command), help_epilogue=epilogue(command))
+            function = command_function(name)
+            app.command(function, usage=usage(function), help_epilogue=epilogue(function))
         else:
-            app.command(f"{__name__}.commands.{name}:{name}", help=summary, sort_key=place)
+            app.command(_misplaced, name=name, help=command.summary, sort_key=place)
     if words[:1] in ([name] for name in COMMANDS) and {"--help", "-h"} & set(words):
         app.help_print(words[:1])  # Parsing first would only make it slower.
     else:
         _call(app, words)
+
+
+def _misplaced() -> NoReturn:
+    raise InputError("the command must be the first word after impaqmd")
 
 
 def _call(app: App, words: list[str]) -> None:

@@ -86,7 +86,7 @@ def test_every_public_function_names_its_options():
 
 
 def test_every_command_has_a_python_twin():
-    assert {*COMMANDS} - {*impaqmd.__all__} == {"demo", "info"}  # That of info is describe.
+    assert {*COMMANDS} - {*impaqmd.__all__} == {"info"}  # That of info is describe.
 
 
 def test_the_reference_has_every_option(capsys):

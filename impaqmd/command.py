@@ -1,0 +1,114 @@
+"""A public function made from a class of options, so that it takes all that its command takes."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from dataclasses import MISSING, Field, fields
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+from docstring_parser.attrdoc import AttributeDocstrings
+
+from impaqmd.checks import build
+from impaqmd.errors import InputError
+from impaqmd.options import Checked, FolderOutput, bare_type
+
+Arguments = ParamSpec("Arguments")
+SomeOptions = TypeVar("SomeOptions", bound=Checked)
+Returned = TypeVar("Returned")
+Parameter = inspect.Parameter
+
+
+def command(
+    kind: Callable[Arguments, SomeOptions],
+) -> Callable[[Callable[[SomeOptions], Returned]], Callable[Arguments, Returned]]:
+    """Turn a function of one options object into one that takes the fields of its class, `kind`.
+
+    `help` and the manual show each field with its default and meaning. With a `FolderOutput`, the
+    folder is checked before the work, and the report that the function returns is saved in it.
+    """
+    taken = parameters(kind)
+    positional = [x.name for x in taken if x.kind is not Parameter.KEYWORD_ONLY]
+
+    def decorate(function: Callable[[SomeOptions], Returned]) -> Callable[Arguments, Returned]:
+        @wraps(function)
+        def public(*values: Any, **named: Any) -> Returned:
+            given = dict(zip(positional, values, strict=False))
+            if len(values) > len(positional) or given.keys() & named.keys():
+                after = f" after {positional[-1]}" if positional else ""
+                raise InputError(f"{function.__name__} takes its options{after} by name, each once")
+            options = build(kind, given | named, "option")
+            if not isinstance(options, FolderOutput) or options.output is None:
+                return function(options)
+            return _saved_in_folder(function, options)
+
+        returns = inspect.signature(function).return_annotation
+        shown = [x.replace(annotation=bare_type(x.annotation)) for x in taken]
+        cast(Any, public).__signature__ = inspect.Signature(shown, return_annotation=returns)
+        if function.__doc__:  # python -OO drops it.
+            public.__doc__ = with_arguments(function.__doc__, kind)
+        return public
+
+    return decorate
+
+
+def settings_first(kind: type) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
+    """Let a command's function begin with an object of this `kind`, which its options amend."""
+
+    def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
+        @wraps(function)
+        def public(settings: Any = None, /, **options: Any) -> Returned:
+            if not isinstance(settings, kind | None):
+                raise InputError(f"give settings by name, or as a {kind.__name__}")
+            return function(**(vars(settings) if settings else {}) | options)
+
+        signature = inspect.signature(function)
+        first = Parameter("settings", Parameter.POSITIONAL_ONLY, default=None, annotation=kind)
+        shown = [first, *signature.parameters.values()]
+        cast(Any, public).__signature__ = signature.replace(parameters=shown)
+        return public
+
+    return decorate
+
+
+def parameters(kind: Any) -> list[Parameter]:
+    """The fields of a dataclass as a function's parameters, with the output last."""
+    return [
+        Parameter(
+            field.name,
+            Parameter.KEYWORD_ONLY if field.kw_only else Parameter.POSITIONAL_OR_KEYWORD,
+            default=Parameter.empty if field.default is MISSING else field.default,
+            annotation=field.type,
+        )
+        for field in sorted(fields(kind), key=_place)
+    ]
+
+
+def with_arguments(docstring: str, kind: Any) -> str:
+    """A docstring that gains the meanings of a dataclass's fields, before its other sections."""
+    meanings: dict[str, Any] = {}
+    for base in reversed(kind.__mro__[:-1]):
+        meanings |= AttributeDocstrings().get_attr_docs(base)
+    lines = ["Args:"]
+    for parameter in parameters(kind):
+        meaning = " ".join(meanings[parameter.name][0].split())
+        line = f"{parameter.name}: {meaning}"
+        lines += textwrap.wrap(line, 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    paragraphs = inspect.cleandoc(docstring).split("\n\n")
+    is_section = [x.startswith(("Returns:", "Raises:", "Example", ">>>")) for x in paragraphs]
+    paragraphs.insert([*is_section, True].index(True), "\n".join(lines))
+    return "\n\n".join(paragraphs)
+
+
+def _place(field: Field[Any]) -> tuple[bool, bool]:
+    return bool(field.kw_only), field.name in ("output", "overwrite")
+
+
+def _saved_in_folder(function: Callable[[Any], Any], options: Any) -> Any:
+    from impaqmd.files.output import check_folder
+
+    folder, overwrite = options.output, options.overwrite
+    check_folder(folder, overwrite=overwrite, inputs=options.inputs(), mark=options.main_file)
+    report = function(options)
+    report.save(folder, overwrite=overwrite)
+    return report
