@@ -149,7 +149,7 @@ class MeasuredSpectrum:
         return levels
 
 
-def as_sample(
+def measure_spectrum(
     data: Events | Histogram, rising: Sequence[bool], limits: Sequence[float] = ()
 ) -> MeasuredSpectrum:
     """Put data in the common form. `limits` on the first observable become edges, if they can."""
@@ -232,3 +232,6 @@ def finite_edges(edges: Array) -> Array:
             if np.isinf(edges[end]):
                 edges[end] = 2 * edges[inner] - edges[next_inner]
     return edges
+
+
+as_sample = measure_spectrum  # OLD

@@ -1,14 +1,17 @@
 """From a sample to the cells that are fitted: threshold, upper limit and the pooled periphery."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from impaqmd.errors import FitError
+from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
-from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
 
+FEWEST_EVENTS = 1000  # By hand.
 FEWEST_BINS = 6  # By hand.
 _LEAST = 20
 """Events in a fitted cell. By hand."""
@@ -72,6 +75,28 @@ class Window:
         """The first observable where the given share of all collisions lies on its central side."""
         edges = self.sample.edges[self.start : self.stop + 1]
         return np.asarray(np.interp(rank, self.ranks, edges))
+
+
+def choose_window(
+    data: Events | Histogram,
+    rising: Sequence[bool],
+    *,
+    threshold: float | None = None,
+    upper: float | None = None,
+) -> Window:
+    """The part of the data between the upper limit and the threshold. Its anchor comes later."""
+    if isinstance(data, Events) and len(data.values) < FEWEST_EVENTS:
+        raise InputError(f"too few events: {len(data.values)}, and {FEWEST_EVENTS} are needed")
+    limits = [x for x in (threshold, upper) if x is not None]
+    sample = measure_spectrum(data, rising, limits)
+    start = 0 if upper is None else sample.bins_within(upper, inclusive=False)
+    stop = sample.axes[0].size if threshold is None else sample.bins_within(threshold)
+    window = Window(sample, start, stop, anchor=1.0)
+    events = sample.effective_events * window.contents.sum() / sample.spectrum.sum()
+    if round(events) < FEWEST_EVENTS:
+        where = f" in the range of {sample.names[0]} that the limits leave" if limits else ""
+        raise InputError(f"too few events: {events:.0f}{where}, and {FEWEST_EVENTS} are needed")
+    return window
 
 
 def pooled_spectrum(window: Window, fitted_share: float) -> Spectrum:
