@@ -7,7 +7,8 @@ from typing import Any
 from impaqmd.constants import AMU
 from impaqmd.errors import InputError
 
-LIGHTEST, HEAVIEST = 12, 238
+_PARTICLES = {"p": (1, 1), "n": (0, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}
+"""Z and A of the nuclides that have names of their own."""
 _NAME = re.compile(r"(\d{1,3})-?([a-z]{1,2})|([a-z]{1,2})-?(\d{1,3})")
 
 
@@ -17,8 +18,18 @@ def _elements() -> Any:
     return elements
 
 
+def _only_isotope(element: Any) -> int:
+    """The A of an element that has one isotope in nature."""
+    natural = [a for a in element.isotopes if element[a].abundance > 0]
+    if len(natural) != 1:
+        commonest = max(natural, key=lambda a: element[a].abundance, default=round(element.mass))
+        example = f"{commonest}{element.symbol}"
+        raise InputError(f"say which isotope of {element.symbol} is meant, as in {example}")
+    return int(natural[0])
+
+
 def mass_number(name: Any) -> int | None:
-    """The A in a name such as `4He`, within our range or not. None if there is none."""
+    """The A that is written in a name such as `4He`. None if there is none."""
     match = _NAME.fullmatch(str(name).strip().lower())
     return int(match[1] or match[4]) if match else None
 
@@ -37,21 +48,27 @@ class Nuclide:
 
     @classmethod
     def named(cls, name: str) -> "Nuclide":
-        """Read a name such as `112Sn`, `Sn112` or `sn-112`."""
-        match = _NAME.fullmatch(str(name).strip().lower())
+        """Read a name such as `112Sn`, `Sn112` or `sn-112`, or one of p, n, d, t and alpha.
+
+        A symbol alone, such as `Au`, will do for an element that has one isotope in nature.
+        Letter case matters only in that `p` and `n` are nucleons, and `P` and `N` elements.
+        """
+        text = str(name).strip()
+        if text not in ("P", "N") and text.lower() in _PARTICLES:
+            return cls(*_PARTICLES[text.lower()])
+        match = _NAME.fullmatch(text.lower())
         elements = {e.symbol.lower(): e for e in _elements() if e.number > 0}
-        element = elements.get(match[2] or match[3]) if match else None
-        if element is None or (a := mass_number(name)) is None:
+        element = elements.get((match[2] or match[3]) if match else text.lower())
+        if element is None:
             raise InputError(f"unknown nuclide {name!r}: write it like 112Sn, Sn112 or sn-112")
-        if not LIGHTEST <= a <= HEAVIEST:
-            raise InputError(f"{name} is out of range: A must be from {LIGHTEST} to {HEAVIEST}")
+        a = int(match[1] or match[4]) if match else _only_isotope(element)
         if a not in element.isotopes:
-            known = f"A from {min(element.isotopes)} to {max(element.isotopes)}"
-            raise InputError(f"{name} has no known mass: {element.symbol} has {known}")
+            measured = f"A from {min(element.isotopes)} to {max(element.isotopes)}"
+            raise InputError(f"{name} has no known mass: {element.symbol} has {measured}")
         return cls(element.number, a)
 
     def __str__(self) -> str:
-        return f"{self.a}{_elements()[self.z].symbol}"
+        return "n" if (self.z, self.a) == (0, 1) else f"{self.a}{_elements()[self.z].symbol}"
 
     @property
     def binding_energy(self) -> float:

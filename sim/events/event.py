@@ -75,6 +75,7 @@ class Output(NamedTuple):
     b: NDArray[np.float64]
     """Given, or drawn for minimum bias."""
     trials: NDArray[np.int64]
+    reacted: NDArray[np.bool_]
     counts: NDArray[np.int64]
     rows: Rows
     photons: NDArray[np.float64]
@@ -225,6 +226,7 @@ def run(work: Workspace, setup: Setup, events: NDArray[np.int64], drawn: bool, o
                 reacted = False
                 if not (drawn and state.missed):
                     reacted = _finish(work, setup, lane, events[state.row], out)
+                out.reacted[state.row] = reacted and not state.missed
                 if reacted or not drawn:
                     state.row, finished = -1, finished + 1
                 elif out.trials[state.row] == MOST_TRIALS:

@@ -54,6 +54,8 @@ class History(Report):
     """Each event's impact parameter [fm]."""
     trials: NDArray[np.int64]
     """How many impact parameters were drawn for it until one gave a reaction; 1 if b was given."""
+    reacted: NDArray[np.bool_]
+    """Whether a nucleus has changed in each event. Minimum bias keeps these events alone."""
     excitation: NDArray[np.float64]
     """Of each fragment [MeV]; zero after decay."""
     spin: NDArray[np.float64]
@@ -158,6 +160,7 @@ class Generator(Report):
             fragments=fragments,
             b=b,
             trials=out.trials,
+            reacted=out.reacted,
             excitation=out.rows.excitation[used],
             spin=out.rows.spin[used],
             photons=out.photons,
@@ -174,6 +177,7 @@ class Generator(Report):
         return event.Output(
             b=b,
             trials=np.zeros(count, np.int64),
+            reacted=np.zeros(count, bool),
             counts=np.zeros(count, np.int64),
             rows=final_state.Rows(products, *np.zeros((2, rows))),
             photons=np.zeros(count),

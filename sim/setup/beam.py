@@ -9,6 +9,10 @@ from impaqmd.nuclide import Nuclide
 
 ENERGIES = (20, 500)
 """The range of beam energies [MeV/u]."""
+LIGHTEST = 12
+"""The least A of a nucleus. Fewer packets are no drop of matter that a mean field could hold."""
+HEAVIEST = 238
+"""The largest A of a nucleus, that of uranium. The mean field has room for two of them."""
 _GAP = 4.5
 """Between the sharp surfaces at the start [fm]. Hardly a reaction reaches across it."""
 
@@ -27,6 +31,10 @@ class Beam:
         return cls(Nuclide.named(projectile), Nuclide.named(target), energy)
 
     def __post_init__(self) -> None:
+        for nuclide in (self.projectile, self.target):
+            if not LIGHTEST <= nuclide.a <= HEAVIEST:
+                allowed = f"A must be from {LIGHTEST} to {HEAVIEST}"
+                raise InputError(f"{nuclide} is out of range: {allowed}")
         low, high = ENERGIES
         if not low <= self.energy <= high:
             raise InputError(f"--energy must be from {low} to {high} MeV/u, not {self.energy:g}")

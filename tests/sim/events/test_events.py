@@ -176,6 +176,17 @@ def test_an_event_depends_on_the_seed_and_its_number_alone():
     assert np.abs(other.r - alone.r).mean() > 1
 
 
+@pytest.mark.parametrize("model", [Model(), Model(decay="none"), Model(**PAPERS)])
+def test_events_at_a_given_b_react_as_often_as_the_trials_of_minimum_bias(model):
+    generator = Generator(Beam.named("12C", "16O", 100), model, seed=7)
+    drawn = generator.history(range(1500))
+    widest = generator.beam.widest_b(generator.model.parameters.spread)
+    given = generator.history(range(4000), widest * np.sqrt(np.linspace(0, 1, 4000)))
+    assert drawn.reacted.all()
+    assert given.reacted.mean() == pytest.approx(1 / drawn.trials.mean(), rel=0.08)  # 3 errors
+    assert given.reacted[:100].all() and not given.reacted[-100:].any()
+
+
 def test_the_projectile_side_is_deflected_to_positive_x_at_high_energy():
     tmep = impaqmd.Force(alpha=-209.2, beta=156.4, gamma=1.35, rho0=0.16, c_s=36)
     beam = Beam.named("197Au", "197Au", 400)
