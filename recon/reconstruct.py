@@ -10,42 +10,34 @@ from threadpoolctl import threadpool_limits
 from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
-from impaqmd.recon.base.options import MOST_OBSERVABLES, Options
+from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.provenance import provenance_of
 from impaqmd.recon.classes.bands import not_given
-from impaqmd.recon.classes.posterior import combined_kernel
-from impaqmd.recon.classes.ridge import misleading
-from impaqmd.recon.classes.smearing import smearing
-from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
-from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.correct.drift import correct_drift
-from impaqmd.recon.fit.diagnostics import diagnose
-from impaqmd.recon.fit.verdict import CONVERGED, judge
+from impaqmd.recon.fit.paper import check_options
+from impaqmd.recon.fit.verdict import CONVERGED
 from impaqmd.recon.glauber.fit.anchor import anchoring
-from impaqmd.recon.glauber.model.nuclei import beam_energy
 from impaqmd.recon.glauber.model.record import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
-from impaqmd.recon.methods import METHODS
+from impaqmd.recon.methods.bayesian import bayesian_outcome
+from impaqmd.recon.methods.outcome import Outcome
+from impaqmd.recon.methods.prepare import FEWEST_EVENTS, anchored, window_of
 from impaqmd.recon.path.markers import without_markers
-from impaqmd.recon.quality.direction import check_crowding, check_turning, directions
-from impaqmd.recon.quality.stability import check_steady, each_once
+from impaqmd.recon.quality.direction import directions
+from impaqmd.recon.quality.stability import each_once
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
 from impaqmd.recon.result.conventional import conventional
-from impaqmd.recon.result.describe import describe_classes, describe_fits, remarks, with_geometry
 from impaqmd.recon.result.fitted import of_sample, ranking_of
 from impaqmd.recon.result.result import RejectedFit, Result
-from impaqmd.recon.spectrum.measured import as_sample
 from impaqmd.recon.spectrum.normalisation import (
-    Normalisation,
+    check_fittable,
     check_minimum_bias,
+    check_scale,
     fitted_normalisation,
-    normalise,
 )
 from impaqmd.recon.spectrum.window import Window
 from impaqmd.signature import with_fields
-
-FEWEST_EVENTS = 1000  # By hand.
 
 
 @with_fields(Options)
@@ -66,7 +58,9 @@ def reconstruct(data: Any, **options: Any) -> Result:
     [4, 7]
     """
     settings = build(Options, options, "option")
-    METHODS[settings.method].check(settings)
+    {"best": check_scale, "paper": check_options, "glauber": check_fittable}[settings.method](
+        settings
+    )
     data = list(data) if isinstance(data, Iterator) else data
     measured = read(
         data,
@@ -113,9 +107,8 @@ def _sound(data: Events | Histogram, options: Options) -> Events | Histogram:
 
 
 def _reconstruct(measured: Events | Histogram, options: Options) -> Result:
-    method = METHODS[options.method]
     system, notes = system_of(options, measured.metadata)
-    if method.conventional and len(measured.names) > 1:
+    if options.method == "glauber" and len(measured.names) > 1:
         notes.append(
             f"A Glauber fit takes one observable, and so only {measured.names[0]} is used."
         )
@@ -126,13 +119,14 @@ def _reconstruct(measured: Events | Histogram, options: Options) -> Result:
         rising = directions(data, options)[0]
         steady = correct_drift(data, options.correct_for, options.threshold, rising)
         data = steady.events
-    window = _window(data, options)
+    window = window_of(data, options)
     samples = samples_of(system) if system else None
     with progress("Fitting", None, unit="fits") as advance:
-        known = data, window, options, samples, advance
-        found = _conventional(*known) if method.conventional else _bayesian(*known)
-    if isinstance(found, int):
-        return _reconstruct(*_without(found, measured, options))
+        method = conventional_outcome if options.method == "glauber" else bayesian_outcome
+        outcome = method(data, window, options, samples, advance)
+    if outcome.misleading:
+        return _reconstruct(*_without(outcome.misleading, measured, options))
+    found = {name: x for name, x in vars(outcome).items() if name != "misleading"}
     found["notes"] = [*data.notes, *notes, *found["notes"]]
     sample, classes = window.sample, found["classes"]
     result = Result(
@@ -153,68 +147,13 @@ def _reconstruct(measured: Events | Histogram, options: Options) -> Result:
     return replace(result, ranking=ranking_of(result, sample, steady)) if usable else result
 
 
-def _bayesian(
+def conventional_outcome(  # OLD
     data: Events | Histogram,
     window: Window,
     options: Options,
     samples: Samples | None,
     advance: Callable[[int], object],
-) -> dict[str, Any] | int:
-    """The fields of a result that the fit decides, or else the observable to leave out."""
-    kept = float(window.sample.spectrum[: window.stop].sum())
-    normalisation = normalise(options, data, kept, samples.modelled if samples else None)
-    window, method = _anchored(window, normalisation, data, options), METHODS[options.method]
-    ensemble = method.fit(window, options, advance)
-    fit = ensemble.preferred
-    status = judge(ensemble, method.misfit, normalisation, options.b_max)
-    if not np.isfinite(fit.cost):
-        raise FitError(status)
-
-    found = singles(*without_pile_up(ensemble.window, fit))
-    kernel = combined_kernel(found, ensemble.members, fit, balanced=method.balanced)
-    sorting, classes = None, []
-    if status == CONVERGED or method.sorts_rejected:
-        sorting = sort(found, options, kernel, method.space)
-        if method.drops_misleading and (k := misleading(sorting, fit)):
-            return k
-    told = options
-    if options.sqrt_s:
-        told = replace(options, energy=beam_energy(None, options.sqrt_s), sqrt_s=None)
-    blur, edge = smearing(
-        kernel, window, data.metadata, told, normalisation, measured=method.blurred
-    )
-    if samples and edge.value and options.edge is None and not normalisation.generated:
-        edge = samples.edge
-    if sorting is not None:
-        known = ensemble, sorting, normalisation, blur, edge, true_classes(data, sorting)
-        classes = describe_classes(*known, balanced=method.balanced, band_terms=method.band_terms)
-        classes = with_geometry(classes, samples, normalisation) if samples else classes
-    return {
-        "status": status,
-        "normalisation": normalisation,
-        "chi2_reduced": fit.chi2_reduced if window.sample.counted else None,
-        "residual": fit.residual(),
-        "knee": float(kernel.mean[0, 0]),
-        "pile_up": fit.pile_up,
-        "blur": blur,
-        "edge": edge,
-        "notes": remarks(ensemble, sorting, options),
-        "classes": classes,
-        "fits": describe_fits(ensemble),
-        "classifier": sorting.classifier if sorting else None,
-        "kernel": kernel,
-        "diagnostics": diagnose(ensemble),
-        "glauber": samples and samples.record,
-    }
-
-
-def _conventional(
-    data: Events | Histogram,
-    window: Window,
-    options: Options,
-    samples: Samples | None,
-    advance: Callable[[int], object],
-) -> dict[str, Any]:
+) -> Outcome:
     """The same from a Glauber fit."""
     assert samples is not None and options.threshold is not None
     check_minimum_bias(options, data)
@@ -226,8 +165,10 @@ def _conventional(
     found = anchoring(window, samples, advance)
     known = samples.modelled, found.preferred.anchor, found.error
     normalisation = fitted_normalisation(options, data.names[0], *known)
-    window = _anchored(window, normalisation, data, options)
-    return conventional(data, window, normalisation, options, found, samples, _reconstruct)
+    window = anchored(window, normalisation, data, options)
+    return Outcome(
+        **conventional(data, window, normalisation, options, found, samples, _reconstruct)
+    )
 
 
 def _without(
@@ -244,42 +185,3 @@ def _without(
     )
     rest = replace(data.without(k), notes=[*data.notes, note])
     return rest, replace(options, rising=rising, falling=falling)
-
-
-def _window(data: Events | Histogram, options: Options) -> Window:
-    """The part of the data between the upper limit and the threshold. Its anchor comes later."""
-    if len(data.names) > MOST_OBSERVABLES:
-        raise InputError(f"choose at most {MOST_OBSERVABLES} of the columns with --observables")
-    if isinstance(data, Events) and len(data.values) < FEWEST_EVENTS:
-        raise InputError(f"too few events: {len(data.values)}, and {FEWEST_EVENTS} are needed")
-    limits = [x for x in (options.threshold, options.upper) if x is not None]
-    sample = as_sample(data, directions(data, options), limits)
-    name, size = sample.names[0], sample.axes[0].size
-    start = 0 if options.upper is None else sample.bins_within(options.upper, inclusive=False)
-    stop = size if options.threshold is None else sample.bins_within(options.threshold)
-    window = Window(sample, start, stop, 1.0)
-    events = sample.effective_events * window.contents.sum() / sample.spectrum.sum()
-    if events < FEWEST_EVENTS * (1 - 1e-9):
-        where = f" in the range of {name} that the limits leave" * bool(limits)
-        raise InputError(f"too few events: {events:.0f}{where}, and {FEWEST_EVENTS} are needed")
-    return window
-
-
-def _anchored(
-    window: Window, normalisation: Normalisation, data: Events | Histogram, options: Options
-) -> Window:
-    """The window with its anchor, and checked in the light of that."""
-    for option in ("truth", "blur", "edge"):
-        value, b_max = getattr(options, option), normalisation.b_max
-        if value and b_max is None:
-            raise InputError(
-                f"--{option} is in fm, which needs a scale: add --sigma MB or --b-max FM"
-            )
-        if value and b_max and option != "truth" and value > b_max / 2:
-            raise InputError(f"--{option} is over half of b_max = {b_max:.3g} fm: give it in fm")
-    window = replace(window, anchor=normalisation.anchor)
-    if isinstance(data, Events) and not normalisation.generated:
-        check_steady(window, data, options.correct_for or ())
-    check_crowding(window, data, options)
-    check_turning(window)
-    return window

@@ -9,7 +9,7 @@ from impaqmd.recon.base.arrays import Array, tally
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import node_weights
-from impaqmd.recon.kernel.kernel import from_local
+from impaqmd.recon.kernel.kernel import from_regressions
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.report import Report
 
@@ -48,7 +48,9 @@ def diagnose(ensemble: Ensemble) -> Diagnostics:
     spectrum = fit.likelihood.spectrum
     cells, fitted = spectrum.cells, slice(int(spectrum.limited), -1 if spectrum.pooled else None)
     expected = fit.beside_data[:, 1]
-    kernels = [from_local(member.local, len(sample.names)) for member in ensemble.members]
+    kernels = [
+        from_regressions(member.regressions, len(sample.names)) for member in ensemble.members
+    ]
     means, covariances = (np.array(part) for part in zip(*kernels, strict=True))
     return Diagnostics(
         **shown_spectrum(sample, cells.bounds[fitted], cells.by_bin(expected)[fitted]),
@@ -82,13 +84,15 @@ def _plane(ensemble: Ensemble) -> dict[str, Array]:
     fit, sample = ensemble.preferred, ensemble.window.sample
     (x, i), (y, j) = _coarse(sample, 0), _coarse(sample, 1)
     contents = tally((i, j), (len(x) - 1, len(y) - 1), sample.weights)
-    size, local = len(sample.names), fit.local
-    first = np.diff(cumulative(fit.likelihood.family, x, local[0], np.exp(local[size])), axis=0)
-    slope, middles = local[2 * size], (x[1:, None] + x[:-1, None]) / 2
-    centre = local[1] + slope * (middles - local[0])
-    width = np.sqrt(np.exp(local[size + 1]) + (slope * np.diff(x)[:, None]) ** 2 / 12)
+    size, regressions = len(sample.names), fit.regressions
+    first = np.diff(
+        cumulative(fit.likelihood.family, x, regressions[0], np.exp(regressions[size])), axis=0
+    )
+    slope, middles = regressions[2 * size], (x[1:, None] + x[:-1, None]) / 2
+    centre = regressions[1] + slope * (middles - regressions[0])
+    width = np.sqrt(np.exp(regressions[size + 1]) + (slope * np.diff(x)[:, None]) ** 2 / 12)
     second = np.diff(ndtr((y[:, None, None] - centre) / width), axis=0)
-    expected = np.einsum("xn,yxn,n->xy", first, second, node_weights(local.shape[1]))
+    expected = np.einsum("xn,yxn,n->xy", first, second, node_weights(regressions.shape[1]))
     expected *= ensemble.window.total
     return {"plane_x": x, "plane_y": y, "plane_contents": contents, "plane_expected": expected}
 

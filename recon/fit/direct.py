@@ -14,7 +14,13 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, nodes
-from impaqmd.recon.kernel.kernel import Kernel, Selection, from_local, spread_table, to_local
+from impaqmd.recon.kernel.kernel import (
+    Kernel,
+    Selection,
+    from_regressions,
+    spread_table,
+    to_regressions,
+)
 from impaqmd.recon.kernel.parametrisation import AnchoredCurves
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import read
@@ -71,10 +77,10 @@ class DirectKernel(Report):
         """Interpolated from 0 to `b_max` [fm], and held constant beyond the outermost b."""
         if len(self.b) < 2:
             raise InputError("Eq. 18 needs the kernel at more than one b")
-        local = to_local(self.mean, _definite(self.covariance, self.mean))
+        regressions = to_regressions(self.mean, _definite(self.covariance, self.mean))
         b = np.clip(b_max * nodes(_NODES), self.b[0], self.b[-1])
-        table = PchipInterpolator(self.b, local, axis=1)(b)
-        mean, covariance = from_local(table, len(self.names))
+        table = PchipInterpolator(self.b, regressions, axis=1)(b)
+        mean, covariance = from_regressions(table, len(self.names))
         return Kernel(
             names=self.names,
             family="gaussian",
@@ -182,13 +188,13 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, max(20 // size, 4))
     scale = tuple(np.hypot(mean, np.sqrt(np.diag(covariance))))
     curves = AnchoredCurves((0, 0), 1, 1.0, scale, (False,) * size)
-    start = to_local(mean[None], _definite(covariance[None], mean[None]))
+    start = to_regressions(mean[None], _definite(covariance[None], mean[None]))
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
     if fit.ndf < 1 or len(bounds) < 4 or not (sliced and fit.converged):
         return mean, covariance, np.nan
-    means, covariances = from_local(fit.local, size)
-    return means[0], covariances[0], fit.chi2_reduced
+    means, covariances = from_regressions(fit.regressions, size)
+    return means[0], covariances[0], fit.goodness.chi2_reduced
 
 
 def _definite(covariance: Array, mean: Array) -> Array:

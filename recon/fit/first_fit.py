@@ -13,7 +13,7 @@ from impaqmd.recon.base.options import Family, Options
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
 from impaqmd.recon.fit.pile_up import with_pile_up
 from impaqmd.recon.kernel.geometry import node_weights, nodes
-from impaqmd.recon.kernel.kernel import from_local, to_local
+from impaqmd.recon.kernel.kernel import from_regressions, to_regressions
 from impaqmd.recon.kernel.parametrisation import AnchoredCurves
 from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pooled_spectrum
 
@@ -72,7 +72,7 @@ def pilot(window: Window, family: Family, options: Options) -> tuple[Window, Ker
                 raise
             break
         # A mean that turns back counts as a residual of 100%.
-        off = fit.residual(first_only=True) + (not fit.is_monotonic) if np.isfinite(fit.cost) else 9
+        off = fit.first_goodness.residual + (not fit.is_monotonic) if np.isfinite(fit.cost) else 9
         if (fit.converged and off < _GOOD_RESIDUAL) or fit.pile_up > _HEAVY:
             return fitted, fit
         tried[(off + _LEAST_MISFIT) * _POOLING_COST**k] = fitted, fit
@@ -90,12 +90,12 @@ def pilot_model(
     guess, shape = first_guess(window, spectrum)
     first_degree = degrees[1] if degrees else 0
     curves = AnchoredCurves(degrees or PILOT_DEGREES, **shape, first_degree=first_degree)
-    trust = 1 / (1 + window.sample.effective_events / MOST_EVENTS)
-    return Likelihood(spectrum, family, curves, trust), guess
+    chi2_scale = 1 / (1 + window.sample.effective_events / MOST_EVENTS)
+    return Likelihood(spectrum, family, curves, chi2_scale), guess
 
 
 def first_guess(window: Window, spectrum: Spectrum) -> tuple[Array, dict[str, Any]]:
-    """A local table read off the spectrum, as if c_b were the rank of the first observable.
+    """Regressions read off the spectrum, as if c_b were the rank of the first observable.
 
     Also gives the arguments that all curves for this spectrum share.
     """
@@ -125,7 +125,7 @@ def first_guess(window: Window, spectrum: Spectrum) -> tuple[Array, dict[str, An
     central = mean[: max(np.searchsorted(ranks, reach / 3), 3)]
     along = np.polyfit(central[:, 0] - mean[0, 0], central, 1)[0] * [1, *[0.8] * (len(axes) - 1)]
     curve = np.column_stack([np.interp(nodes(_NODES) ** 2, ranks, column) for column in mean.T])
-    guess = to_local(curve, (across + knee_width**2 * np.outer(along, along)) * widths(curve))
+    guess = to_regressions(curve, (across + knee_width**2 * np.outer(along, along)) * widths(curve))
     scale = tuple(np.maximum(np.abs(mean).max(axis=0), size))
     shape = {"count": _NODES, "reach": reach, "scale": scale, "exponential": tuple(exponential)}
     return guess, shape
@@ -142,11 +142,11 @@ def _fit_share(
 ) -> tuple[Window, KernelFit]:
     likelihood, guess = pilot_model(window, family, options.degrees, share)
     if len(window.sample.axes) > 1:
-        events = likelihood.trust * window.sample.effective_events
-        wary = descend(replace(likelihood, later_trust=1 / (1 + events / _FEWEST_LATER)), guess)
+        events = likelihood.chi2_scale * window.sample.effective_events
+        wary = descend(replace(likelihood, later_scale=1 / (1 + events / _FEWEST_LATER)), guess)
         if np.isfinite(wary.cost):
-            worth = _FEWEST_LATER * max((_LATER_RESIDUAL / (wary.residual() + 1e-3)) ** 4, 1)
-            likelihood = replace(likelihood, later_trust=1 / (1 + events / worth))
+            worth = _FEWEST_LATER * max((_LATER_RESIDUAL / (wary.goodness.residual + 1e-3)) ** 4, 1)
+            likelihood = replace(likelihood, later_scale=1 / (1 + events / worth))
     spectrum, fit = likelihood.spectrum, _resolved(descend(likelihood, guess))
     if not np.isfinite(fit.cost):
         return window, fit
@@ -157,10 +157,10 @@ def _fit_share(
         if rival.pile_up > 0 and fit.cost - rival.cost > gain * _excess(rival):
             fit = _resolved(rival)
     if spectrum.limited:
-        p = spectrum.cells.probabilities(family, fit.local)[0]
+        p = spectrum.cells.probabilities(family, fit.regressions)[0]
         window = replace(window, beyond=float(p @ node_weights(len(p))))
         fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
-    return window, refit(fit, trust=likelihood.trust / _excess(fit))
+    return window, refit(fit, chi2_scale=likelihood.chi2_scale / _excess(fit))
 
 
 def _resolved(fit: KernelFit) -> KernelFit:
@@ -169,7 +169,7 @@ def _resolved(fit: KernelFit) -> KernelFit:
         curves = fit.likelihood.curves
         if not np.isfinite(fit.cost) or curves.count == _MOST_NODES:
             break
-        mean, covariance = from_local(fit.local, curves.size)
+        mean, covariance = from_regressions(fit.regressions, curves.size)
         step, fitted = np.gradient(mean, axis=0), nodes(curves.count) ** 2 < curves.reach
         first = np.abs(step[:, 0]) / np.sqrt(covariance[:, 0, 0])
         joint = np.sqrt(np.sum(step * np.linalg.solve(covariance, step[..., None])[..., 0], axis=1))

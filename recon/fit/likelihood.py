@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 from iminuit import Minuit
-from scipy.special import xlogy
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
+from impaqmd.recon.fit.goodness import Goodness, deviance
 from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.spectrum.window import Spectrum
@@ -32,10 +32,6 @@ _LEAST_SPAN = 1.5
 """It must move by this many widths from the knee to the end of the fitted range. By hand."""
 
 
-def _deviance(seen: Array, expected: Array) -> Array:
-    return 2 * (expected - seen + xlogy(seen, seen / expected))
-
-
 @dataclass(frozen=True)
 class Likelihood:
     """The cost of a kernel's parameters, the last of which is the pile-up share if there is one."""
@@ -43,9 +39,9 @@ class Likelihood:
     spectrum: Spectrum
     family: Family
     curves: Curves
-    trust: float = 1.0
+    chi2_scale: float = 1.0
     """A factor on the chi-square, below 1 where the data are more precise than any model."""
-    later_trust: float = 1.0
+    later_scale: float = 1.0
     """A further factor on the part that the later observables add to the first one's. Below 1, a
     later observable that is far from Gaussian cannot bend the fit of the first."""
 
@@ -64,23 +60,23 @@ class Likelihood:
     def expected(self, parameters: Array) -> Array:
         """Eq. 9: the content of each fitted cell."""
         shape, pile_up = self.split(parameters)
-        p = self.spectrum.cells.probabilities(self.family, self.curves.local(shape))
+        p = self.spectrum.cells.probabilities(self.family, self.curves.regressions(shape))
         return self._contents(p @ node_weights(self.curves.count), pile_up)[0]
 
     def cost(self, parameters: Array, expected: Array | None = None) -> float:
         expected = self.expected(parameters) if expected is None else expected
         seen, weights = self._data
-        cost = weights @ _deviance(seen, self._rows(expected)) + self.prior @ parameters**2
+        cost = weights @ deviance(seen, self._rows(expected)) + self.prior @ parameters**2
         return float(cost) if np.isfinite(cost) else np.inf
 
     def expand(self, parameters: Array) -> tuple[float, Array, Array]:
         """The cost, half its gradient, and the Fisher matrix, which stands for half its Hessian."""
         spectrum, (shape, pile_up) = self.spectrum, self.split(parameters)
-        p, score = spectrum.cells.with_scores(self.family, self.curves.local(shape))
+        p, score = spectrum.cells.with_scores(self.family, self.curves.regressions(shape))
         p *= node_weights(self.curves.count)
         score *= p[:, None]
-        by_local = self.curves.derivatives(shape).reshape(len(shape), -1)
-        single, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_local.T
+        by_regressions = self.curves.derivatives(shape).reshape(len(shape), -1)
+        single, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_regressions.T
         if spectrum.pile_up is not None:
             slopes = np.column_stack([(1 - pile_up) * slopes, spectrum.pile_up - single])
         expected, factor = self._contents(single, pile_up)
@@ -94,7 +90,7 @@ class Likelihood:
 
     def _rows(self, cells: Array) -> Array:
         """A row for each fitted cell; then, if they count for more, one for each of their bins."""
-        if self.later_trust == 1:
+        if self.later_scale == 1:
             return cells
         bins = self.spectrum.cells.bin[self.spectrum.fitted]
         return np.concatenate([cells, np.add.reduceat(cells, np.unique_all(bins).indices)])
@@ -104,7 +100,7 @@ class Likelihood:
         """How much each row counts."""
         cells = np.ones(len(self.spectrum.contents[self.spectrum.fitted]))
         is_cell = np.arange(len(self._rows(cells))) < len(cells)
-        return np.where(is_cell, self.later_trust, 1 - self.later_trust)
+        return np.where(is_cell, self.later_scale, 1 - self.later_scale)
 
     @cached_property
     def _data(self) -> tuple[Array, Array]:
@@ -114,7 +110,7 @@ class Likelihood:
         precision = spectrum.precision[spectrum.fitted]
         padded = seen + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
-        return self._rows(seen), self.trust * self.shares * precision
+        return self._rows(seen), self.chi2_scale * self.shares * precision
 
     def _contents(self, single: Array, pile_up: float) -> tuple[Array, float]:
         spectrum = self.spectrum
@@ -134,8 +130,8 @@ class KernelFit:
     converged: bool
 
     @cached_property
-    def local(self) -> Array:
-        return self.likelihood.curves.local(self.likelihood.split(self.parameters)[0])
+    def regressions(self) -> Array:
+        return self.likelihood.curves.regressions(self.likelihood.split(self.parameters)[0])
 
     @property
     def pile_up(self) -> float:
@@ -161,47 +157,61 @@ class KernelFit:
         """The degrees of freedom of the cost: `ndf`, if all cells count in full."""
         likelihood, curves = self.likelihood, self.likelihood.curves
         first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
-        spent = first + likelihood.later_trust * (len(self.parameters) - first)
+        spent = first + likelihood.later_scale * (len(self.parameters) - first)
         return max(float(likelihood.shares.sum()) - 1 - spent, 1)
 
-    @property
-    def chi2_reduced(self) -> float:
-        """The Poisson chi-square of the fitted cells, for each degree of freedom."""
+    @cached_property
+    def goodness(self) -> Goodness:
+        """Over the cells, which tile all the observables."""
         spectrum = self.likelihood.spectrum
-        deviance = _deviance(np.maximum(spectrum.contents[spectrum.fitted], 0), self.expected)
-        return float(spectrum.precision[spectrum.fitted] @ deviance) / max(self.ndf, 1)
+        contents, expected = self.beside_data.T
+        return Goodness(
+            contents=contents,
+            expected=expected,
+            precision=spectrum.precision,
+            total=float(contents.sum()),
+            parameters=len(self.parameters),
+            pooled=spectrum.pooled,
+        )
+
+    @cached_property
+    def first_goodness(self) -> Goodness:
+        """Over the bins of the first observable alone."""
+        spectrum = self.likelihood.spectrum
+        contents, expected = spectrum.cells.by_bin(self.beside_data).T
+        weights = self.goodness.expected + 1e-300
+        precision = spectrum.cells.by_bin(weights * spectrum.precision) / spectrum.cells.by_bin(
+            weights
+        )
+        return replace(self.goodness, contents=contents, expected=expected, precision=precision)
+
+    local = property(lambda self: self.regressions)  # OLD
+    chi2_reduced = property(lambda self: self.goodness.chi2_reduced)  # OLD
 
     @property
     def is_monotonic(self) -> bool:
         """Whether the first observable's mean keeps its direction, save for a plateau."""
-        away = self.local[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
-        width = np.exp(self.local[self.likelihood.curves.size] / 2)
+        away = self.regressions[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
+        width = np.exp(self.regressions[self.likelihood.curves.size] / 2)
         return bool(np.all(np.maximum.accumulate(away) - away < _TURN * width))
 
     @property
     def is_flat(self) -> bool:
         """Whether that mean moves so little that the kernel's width makes the whole spectrum."""
         curves = self.likelihood.curves
-        far = np.interp(curves.reach, nodes(curves.count) ** 2, self.local[0])
-        span = (far - self.local[0, 0]) * np.sign(self.likelihood.spectrum.cells.edges[-1])
-        return bool(span < _LEAST_SPAN * np.exp(self.local[curves.size, 0] / 2))
+        far = np.interp(curves.reach, nodes(curves.count) ** 2, self.regressions[0])
+        span = (far - self.regressions[0, 0]) * np.sign(self.likelihood.spectrum.cells.edges[-1])
+        return bool(span < _LEAST_SPAN * np.exp(self.regressions[curves.size, 0] / 2))
 
-    def residual(self, *, first_only: bool = False) -> float:
-        """The root mean square of data / fit - 1 over the events, beyond statistical fluctuations.
-
-        It is taken over the cells, or over the bins of the first observable alone.
-        """
-        spectrum = self.likelihood.spectrum
-        events = self.beside_data * spectrum.precision[:, None]
-        seen, expected = (spectrum.cells.by_bin(events) if first_only else events).T
-        chi2 = 4 * np.sum((np.sqrt(np.maximum(seen, 0)) - np.sqrt(expected)) ** 2)
-        inside = seen[:-1] if spectrum.pooled else seen
-        return float(np.sqrt(max(chi2 - len(seen) - np.sqrt(2 * len(seen)), 0) / inside.sum()))
+    def residual(self) -> float:  # OLD
+        return self.goodness.residual
 
 
-def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> KernelFit:
-    """Go from the kernel nearest to `local` to the minimum, by damped Fisher scoring."""
-    parameters = np.append(likelihood.curves.nearest(local), [pile_up] * likelihood.has_pile_up)
+def descend(likelihood: Likelihood, regressions: Array, pile_up: float = 0.0) -> KernelFit:
+    """Go from the kernel nearest to `regressions` to the minimum, by damped Fisher scoring."""
+    parameters = np.append(
+        likelihood.curves.nearest(regressions), [pile_up] * likelihood.has_pile_up
+    )
     damping, converged = 1e-4, False
     failed = KernelFit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
     # A kernel that has shrunk to a point has a singular Fisher matrix.
@@ -235,7 +245,7 @@ def descend(likelihood: Likelihood, local: Array, pile_up: float = 0.0) -> Kerne
 
 def refit(fit: KernelFit, **changes: Any) -> KernelFit:
     """Descend from a fit's kernel, in its likelihood with some fields changed."""
-    return descend(replace(fit.likelihood, **changes), fit.local, fit.pile_up)
+    return descend(replace(fit.likelihood, **changes), fit.regressions, fit.pile_up)
 
 
 def polish(fit: KernelFit) -> KernelFit:

@@ -41,12 +41,12 @@ def paper_ensemble(window: Window, options: Options, advance: Callable[[int], ob
     for n, m in product(range(1, n_max + 1), range(min(m_max, 1), m_max + 1)):
         likelihood = Likelihood(spectrum, "gaussian", PaperCurves((n, m), **shape, sign=sign))
         below = [found[key] for key in ((n - 1, m), (n, m - 1)) if key in found]
-        starts = [min(below, key=lambda fit: fit.cost).local] if below else []
+        starts = [min(below, key=lambda fit: fit.cost).regressions] if below else []
         starts += [guess] * (n <= 3 and m <= 2)
         found[n, m] = polish(min((descend(likelihood, s) for s in starts), key=lambda f: f.cost))
         advance(1)
     fits = [found[n_max, m_max]] if options.degrees else list(found.values())
-    accepted = [fit for fit in fits if fit.converged and fit.chi2_reduced < _MOST_CHI2]
+    accepted = [fit for fit in fits if fit.converged and fit.goodness.chi2_reduced < _MOST_CHI2]
     preferred = min(accepted or fits, key=lambda fit: len(fit.parameters) if accepted else fit.cost)
     return Ensemble(window, fits, accepted, preferred)
 
@@ -58,5 +58,5 @@ def paper_misfit(ensemble: Ensemble) -> str:
     fit = ensemble.preferred
     return (
         f"no fit has a reduced chi-square under {_MOST_CHI2:g}: the best, at degrees "
-        f"{fit.likelihood.curves.degrees}, has {fit.chi2_reduced:.2f}. Try --method best"
+        f"{fit.likelihood.curves.degrees}, has {fit.goodness.chi2_reduced:.2f}. Try --method best"
     )

@@ -56,48 +56,50 @@ def heavy_shares(window: Window) -> list[tuple[float, Array]]:
 
 
 def with_pile_up(window: Window, plain: KernelFit, guess: Array) -> KernelFit:
-    """The best fit that has pile-up, given the `plain` one and the local table it started from."""
+    """The best fit that has pile-up, given the `plain` one and the regressions it started from."""
     spectrum, size = plain.likelihood.spectrum, plain.likelihood.curves.size
 
-    def start(local: Array, share: float, purity: Array | None = None, **changes: Any) -> KernelFit:
+    def start(
+        regressions: Array, share: float, purity: Array | None = None, **changes: Any
+    ) -> KernelFit:
         piled = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells, purity))
         likelihood = replace(plain.likelihood, spectrum=piled, **changes)
-        return _settled(window, descend(likelihood, local, share))
+        return _settled(window, descend(likelihood, regressions, share))
 
     fits = [start(guess, 1e-3)]
     # The later observables join once the first has found its knee.
-    trust = plain.likelihood.later_trust
-    wary = replace(plain.likelihood, later_trust=trust / (1 if size == 1 else 100))
+    chi2_scale = plain.likelihood.later_scale
+    wary = replace(plain.likelihood, later_scale=chi2_scale / (1 if size == 1 else 100))
     for share, purity in heavy_shares(window):
-        local, purity = _single_collisions(window, wary, guess, share, purity)
-        rival = start(local, share, purity, later_trust=wary.later_trust)
-        fits += [refit(rival, later_trust=trust)] if rival.pile_up > _LIGHT else []
+        regressions, purity = _single_collisions(window, wary, guess, share, purity)
+        rival = start(regressions, share, purity, later_scale=wary.later_scale)
+        fits += [refit(rival, later_scale=chi2_scale)] if rival.pile_up > _LIGHT else []
     return min(fits, key=lambda fit: fit.cost)
 
 
 def _single_collisions(
     window: Window, likelihood: Likelihood, guess: Array, share: float, purity: Array
 ) -> tuple[Array, Array]:
-    """The local table that fits the spectrum less its pairs, and the purity of the fit's bins."""
+    """The regressions that fit the spectrum less its pairs, and the purity of the fit's bins."""
     spectrum, seen = likelihood.spectrum, window.sample.spectrum / window.total
     at, singles = nodes(guess.shape[1]) ** 2, np.cumsum(seen * purity) / (1 - share)
     ranks = np.interp(np.maximum(at, 2 * _KNEE[0]), singles, np.cumsum(seen))
-    local = np.array([np.interp(ranks, at, row) for row in guess])
+    regressions = np.array([np.interp(ranks, at, row) for row in guess])
     width = _KNEE_WIDTH * np.ptp(np.interp(_KNEE, singles, window.sample.edges[1:]))
-    width = max(width, local[0, 0] / 100)
-    local[likelihood.curves.size] = np.log(width**2 * local[0] / local[0, 0])
+    width = max(width, regressions[0, 0] / 100)
+    regressions[likelihood.curves.size] = np.log(width**2 * regressions[0] / regressions[0, 0])
     bounds = np.minimum(spectrum.cells.bounds[:-1], len(seen) - 1)
     purity = np.add.reduceat(seen * purity, bounds) / (np.add.reduceat(seen, bounds) + 1e-12)
     pure = purity[spectrum.cells.bin]
     precision = spectrum.precision * np.maximum(pure, 0.1)
     alone = replace(spectrum, contents=spectrum.contents * pure, precision=precision)
-    return descend(replace(likelihood, spectrum=alone), local).local, purity
+    return descend(replace(likelihood, spectrum=alone), regressions).regressions, purity
 
 
 def parts(fit: KernelFit) -> tuple[Array, Array]:
     """The shares of all events that are one collision, and two, in each bin of the fit."""
     spectrum = fit.likelihood.spectrum
-    single = spectrum.cells.probabilities(fit.likelihood.family, fit.local)
+    single = spectrum.cells.probabilities(fit.likelihood.family, fit.regressions)
     alone = (1 - fit.pile_up) * spectrum.cells.by_bin(single @ node_weights(single.shape[1]))
     return alone, fit.pile_up * spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
 

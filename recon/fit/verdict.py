@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from impaqmd.recon.fit.ensemble import Ensemble
+from impaqmd.recon.fit.goodness import CONVERGED, MOST_RESIDUAL, MOST_SHIFT  # noqa: F401  # OLD
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import heavy_shares
 from impaqmd.recon.kernel.geometry import node_weights
@@ -16,12 +17,6 @@ from impaqmd.recon.quality.shape import odd_shape, second_knee
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window
 
-CONVERGED = "converged"
-MOST_RESIDUAL = 0.10
-"""The first observable's spectrum may be off by this share, as a root mean square over events. By
-hand."""
-MOST_SHIFT = 0.015
-"""No cut on it may keep a share of all events that is off by more than this. By hand."""
 _KNEE_SHARPNESS, _PLATEAU_END = 0.8, 0.3
 """The length of a tenfold fall in the tail, over that of one on the plateau, may be this much. The
 plateau ends at the second number's rank. By hand."""
@@ -68,11 +63,10 @@ def judge(
 def residual_misfit(ensemble: Ensemble) -> str:
     """Why the fits do not describe the spectrum, if they do not."""
     fit, window = ensemble.preferred, ensemble.window
-    off, shift = fit.residual(first_only=True), _shift(fit, window)
-    if off > MOST_RESIDUAL or shift > MOST_SHIFT:
+    if misfit := fit.first_goodness.misfit:
         return (
-            f"no fit describes the spectrum of {window.sample.names[0]}: the best is off by "
-            f"{off:.0%} a bin and by up to {shift:.1%} of all events. Check its direction "
+            f"no fit describes the spectrum of {window.sample.names[0]}: the best is {misfit}. "
+            "Check its direction "
             "(--rising), and leave out trigger losses (--threshold) and false tails (--upper)"
         )
     if not ensemble.accepted:
@@ -83,18 +77,11 @@ def residual_misfit(ensemble: Ensemble) -> str:
     return ""
 
 
-def _shift(fit: KernelFit, window: Window) -> float:
-    """Kolmogorov's distance in the first observable, less what statistics allow."""
-    seen, expected = fit.likelihood.spectrum.cells.by_bin(fit.beside_data).T
-    distance = np.abs(np.cumsum(seen - expected)).max() / window.total
-    return float(max(distance - 1 / np.sqrt(window.sample.effective_events), 0))
-
-
 def _no_knee(fit: KernelFit, window: Window) -> str:
     """The knee is the mean at b = 0. Only the tail past it shows the kernel's width."""
     spectrum, curves, name = fit.likelihood.spectrum, fit.likelihood.curves, window.sample.names[0]
     cells, sign = spectrum.cells, np.sign(spectrum.cells.edges[-1])
-    away, width = sign * fit.local[0], np.exp(fit.local[curves.size] / 2)
+    away, width = sign * fit.regressions[0], np.exp(fit.regressions[curves.size] / 2)
     edges = sign * window.sample.edges[window.start : window.stop + 1]
     if spectrum.limited and away[0] - edges[0] < _UPPER_ROOM * width[0]:
         return f"the upper limit cuts off the knee of {name}: move --upper into the tail"
@@ -104,7 +91,7 @@ def _no_knee(fit: KernelFit, window: Window) -> str:
             f"the spectrum of {name} ends abruptly, or its bins are too coarse to show the knee: "
             "give its whole central tail, in finer bins"
         )
-    singles = cells.by_bin(cells.probabilities(fit.likelihood.family, fit.local))
+    singles = cells.by_bin(cells.probabilities(fit.likelihood.family, fit.regressions))
     ranks = np.cumsum(singles @ node_weights(curves.count))[:-1]
     # An exponential falls tenfold over the same distance everywhere; past a knee it is faster.
     reach = min(curves.reach, _PLATEAU_END)
@@ -128,7 +115,7 @@ def _piled_up(fit: KernelFit, window: Window, generated: bool) -> str:
     share = f"{fit.pile_up:.0%} of"
     if fit.pile_up <= _MOST_PILE_UP:
         doubtful = fit.likelihood.curves.exponential[0] and not generated
-        doubtful = doubtful and fit.residual(first_only=True) > _UNSETTLED
+        doubtful = doubtful and fit.first_goodness.residual > _UNSETTLED
         if not (doubtful and any(p > _UNSETTLED_SHARE for p, _ in heavy_shares(window))):
             return ""
         share = "heavy"

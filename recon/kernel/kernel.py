@@ -7,6 +7,7 @@ parameter distributions from two observables for intermediate energy heavy ion c
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +20,32 @@ from impaqmd.report import Report, Section
 Selection = Callable[[Mapping[str, Array]], Array]
 """Takes the observables by name, and says which events pass."""
 
-_SHOWN = np.array([0, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])  # The centralities that are printed.
-_LEVELS = 4096
-"""The first observable is resolved into at most this many values."""
+_PRINTED_CENTRALITIES = np.array([0, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
+_MOST_LEVELS = 4096
+"""Values into which the first observable is resolved: far finer than any kernel is wide."""
+_DRAWS = 500_000
+"""Pairs of draws of the later observables in an acceptance, which is then good to about 0.1%."""
 _BLOCK = 4096
 """Events handled at once, so that their posteriors stay in the processor's cache."""
+
+
+class PosteriorTables(NamedTuple):
+    """All that P(node | X) is computed from, here and in the exported C++ header."""
+
+    lowest: Array
+    highest: Array
+    """Each observable is clipped to this range."""
+    borders: Array
+    """Between the levels of the first observable."""
+    possible: Array
+    """Shape (levels, nodes): whether the node can give the level at all."""
+    log_first: Array
+    """Shape (levels, nodes): the logarithm of P(level | node) P(node)."""
+    log_widths: Array
+    """At each node, the sum of the logarithms of the later observables' widths."""
+    residuals: list[Array]
+    """For each later observable, the matrix of shape (observables + 1, nodes) that takes
+    (X - mean[0], 1) to its distance from its regression, in units of sqrt(2) widths."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -53,6 +75,8 @@ class Kernel(Report):
     spectrum, pooled part and all, and the b of the classes."""
     border: float | None = None
     """Where the pooled periphery starts. A `correction` with one row of factors starts there."""
+    pedestal: float = 0.0
+    """The first observable is this plus a variable of the `family`. Its `mean` includes it."""
 
     @property
     def centrality(self) -> Array:
@@ -61,16 +85,25 @@ class Kernel(Report):
 
     def summary(self) -> Sequence[Section]:
         """Each observable's mean and standard deviation at some centralities."""
-        rows = np.unique(np.abs(self.centrality - _SHOWN[:, None]).argmin(axis=1))
-        first = ["centrality", *(f"{c:.1%}" for c in self.centrality[rows])]
-        table = spread_table(first, self.names, self.mean[rows], self.covariance[rows])
+        rows = np.unique(np.abs(self.centrality - _PRINTED_CENTRALITIES[:, None]).argmin(axis=1))
+        labels = ["centrality", *(f"{c:.1%}" for c in self.centrality[rows])]
+        table = spread_table(labels, self.names, self.mean[rows], self.covariance[rows])
         text = f"Mean ± standard deviation at fixed b. {self.names[0]} has a {self.family} shape."
         return [Section("Fluctuation kernel", [text], table)]
 
     @cached_property
-    def local(self) -> Array:
-        """The same table as regressions: see `to_local`."""
-        return to_local(self.mean, self.covariance)
+    def regressions(self) -> Array:
+        """The same kernel as a chain of regressions: see `to_regressions`."""
+        return to_regressions(self.mean, self.covariance)
+
+    local = property(lambda self: self.regressions)  # OLD
+    _table = property(lambda self: self._level_table)  # OLD
+    _residuals = property(lambda self: self.posterior_tables.residuals)  # OLD
+
+    def below(self, edges: Array) -> Array:
+        """P(x1 < edge | c_b), of shape (edges, nodes), without the `correction`."""
+        mean, variance = self.mean[:, 0] - self.pedestal, self.covariance[:, 0, 0]
+        return cumulative(self.family, edges - self.pedestal, mean, variance)
 
     def resolution(self, centrality: float) -> float:
         """The width of one event's posterior near a centrality, in units of b_max."""
@@ -85,56 +118,58 @@ class Kernel(Report):
     def acceptance(self, selection: Selection) -> Array:
         """P(selection | c_b) at each node: the integral in the numerator of Eq. 18.
 
-        The first observable is summed over. The others are drawn, always from the same seed.
+        The first observable is summed over. The others are drawn, always from the same seed, in
+        pairs on either side of their regression.
         """
-        levels, table = self._table
+        levels, table = self._level_table
         level, node = np.nonzero(table > 1e-9)
-        draws = 1 if len(self.names) == 1 else 2 * (500_000 // len(level) + 1)
-        level, node = np.repeat(level, draws), np.repeat(node, draws)
         size, random = len(self.names), np.random.default_rng(0)
-        x = [levels[level]]
+        draws = 1 if size == 1 else 2 * (_DRAWS // len(level) + 1)
+        level, node = np.repeat(level, draws), np.repeat(node, draws)
+        x, chain = [levels[level]], self.regressions
         for k in range(1, size):
             z = np.outer(random.standard_normal(len(level) // 2), [1, -1]).ravel()
-            value = self.local[k, node] + z * np.exp(self.local[size + k] / 2)[node]
-            for j, slope in enumerate(self.local[slope_columns(size, k)]):
-                value += slope[node] * (x[j] - self.local[j, node])
+            value = chain[k, node] + z * np.exp(chain[size + k] / 2)[node]
+            for j, slope in enumerate(chain[slope_columns(size, k)]):
+                value += slope[node] * (x[j] - chain[j, node])
             x.append(np.rint(value) if self.integer and self.integer[k] else value)
         passed = selection(dict(zip(self.names, x, strict=True)))
         return np.bincount(node, table[level, node] * passed, len(self.mean)) / draws
 
     def posteriors(
-        self, values: Array, *, trust: float | None = None, kind: type = np.float32
+        self,
+        values: Array,
+        *,
+        later_power: float | None = None,
+        kind: type = np.float32,
+        trust: float | None = None,  # OLD
     ) -> Iterator[Array]:
         """P(node | X) for events of shape (events, observables), some thousands at a time.
 
-        With a `trust`, the later observables' likelihood is raised to that power, and in the pooled
-        periphery left out. Only the first one's spectrum is matched there, so the others would
-        claim a precision never fitted.
+        With a `later_power`, the later observables' likelihood is raised to that power, and in the
+        pooled periphery left out. Only the first one's spectrum is matched there, so the others
+        would claim a precision never fitted.
         """
-        size, power = len(self.names), 1.0 if trust is None else trust
-        levels, table = self._table
-        normalisation = power * self.local[size + 1 : 2 * size].sum(0)[:, None] / 2
-        prior = np.log(node_weights(len(self.mean)))[:, None] - normalisation
-        possible = table > 1e-13
-        log_first = np.where(possible.T, np.log(np.maximum(table.T, 1e-13)), -1e4) + prior
-        log_first, normalisation = log_first.astype(kind, "C"), normalisation.astype(kind)
-        borders = (levels[1:] + levels[:-1]) / 2
-        residuals = [(matrix.T * np.sqrt(power)).astype(kind) for matrix in self._residuals]
-        values = np.clip(values.T, *(end[:, None] for end in self._support), order="C")
-        level, pooled = np.searchsorted(borders, values[0]), self.pooled(values[0])
-        centred: Array = np.ones((size + 1, len(level)), kind)
-        centred[:size] = values - self.mean[0, :, None]
-        if trust is not None:
-            centred *= ~pooled
+        later_power = trust or later_power  # OLD
+        tables, power = self.posterior_tables, 1.0 if later_power is None else later_power
+        log_widths = power * tables.log_widths[:, None]
+        log_first = (tables.log_first.T - log_widths).astype(kind, "C")
+        residuals = [(matrix.T * np.sqrt(power)).astype(kind) for matrix in tables.residuals]
+        values = np.clip(values.T, tables.lowest[:, None], tables.highest[:, None], order="C")
+        level = np.searchsorted(tables.borders, values[0])
+        first_alone = self.pooled(values[0]) & (later_power is not None)
+        centred: Array = np.ones((len(self.names) + 1, len(level)), kind)
+        centred[:-1] = values - self.mean[0, :, None]
+        centred *= ~first_alone
         # Events run along the rows. If they come sorted, a block needs only some of the nodes.
         for start in range(0, len(level), _BLOCK):
             at = slice(start, start + _BLOCK)
-            used = np.flatnonzero(possible[level[at].min() : level[at].max() + 1].any(axis=0))
+            used = np.flatnonzero(tables.possible[level[at].min() : level[at].max() + 1].any(0))
             near = slice(used[0], used[-1] + 1)
             p: Array = np.zeros((len(self.mean), len(level[at])), kind)
             log_p = np.take(log_first[near], level[at], axis=1, out=p[near], mode="clip")
-            if trust is not None and pooled[at].any():
-                log_p += normalisation[near] * pooled[at]
+            if first_alone[at].any():
+                log_p += log_widths[near].astype(kind) * first_alone[at]
             for residual in residuals:
                 distance = residual[near] @ centred[:, at]
                 log_p -= np.square(distance, out=distance)
@@ -149,10 +184,29 @@ class Kernel(Report):
         parts = [p @ centrality for p in self.posteriors(values, kind=kind)]
         return np.concatenate([np.zeros(0), *parts])
 
+    @cached_property
+    def posterior_tables(self) -> PosteriorTables:
+        (levels, table), size = self._level_table, len(self.names)
+        possible, residuals = table > 1e-13, []
+        log_table = np.where(possible, np.log(np.maximum(table, 1e-13)), -1e4)
+        for k in range(1, size):
+            rows = np.zeros((size + 1, len(self.mean)))
+            rows[:k], rows[k] = -self.regressions[slope_columns(size, k)], 1
+            rows[size] = -(rows[:size] * (self.mean - self.mean[0]).T).sum(axis=0)
+            residuals.append(rows / np.sqrt(2 * np.exp(self.regressions[size + k])))
+        return PosteriorTables(
+            *self._support,
+            borders=(levels[1:] + levels[:-1]) / 2,
+            possible=possible,
+            log_first=log_table + np.log(node_weights(len(self.mean))),
+            log_widths=self.regressions[size + 1 : 2 * size].sum(axis=0) / 2,
+            residuals=residuals,
+        )
+
     @property
     def levels(self) -> Array:
         """The values of the first observable that a posterior tells apart. It takes the nearest."""
-        return self._table[0]
+        return self._level_table[0]
 
     def pooled(self, first: Array) -> Array:
         """Which values of the first observable lie in the pooled periphery."""
@@ -165,21 +219,22 @@ class Kernel(Report):
 
     @cached_property
     def _support(self) -> tuple[Array, Array]:
+        """The lowest and the highest value that each observable can take, for a skewed kernel."""
         width = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
         return (self.mean - 6 * width).min(axis=0), (self.mean + 8 * width).max(axis=0)
 
     @cached_property
-    def _table(self) -> tuple[Array, Array]:
+    def _level_table(self) -> tuple[Array, Array]:
         """Finely spaced values of the first observable, and P(value | c_b) at each node."""
         low, high = (float(end[0]) for end in self._support)
-        low = low if self.family == "gaussian" else max(low, 0.0)
-        if self.integer and self.integer[0] and high - low < _LEVELS:
+        if self.family != "gaussian":
+            low = max(low, self.pedestal)
+        if self.integer and self.integer[0] and high - low < _MOST_LEVELS:
             levels = np.arange(np.floor(low), high + 1)
         else:
-            levels = np.linspace(low, high, _LEVELS)
+            levels = np.linspace(low, high, _MOST_LEVELS)
         edges = np.concatenate([[-np.inf], (levels[1:] + levels[:-1]) / 2, [np.inf]])
-        below = cumulative(self.family, edges, self.mean[:, 0], self.covariance[:, 0, 0])
-        table = np.maximum(np.diff(below, axis=0), 0)
+        table = np.maximum(np.diff(self.below(edges), axis=0), 0)
         possible = table.max(axis=1) > 1e-10
         levels, table = levels[possible], table[possible]
         if self.correction is not None:
@@ -187,37 +242,23 @@ class Kernel(Report):
             table *= np.exp([np.interp(levels, points, row) for row in factors]).T
         return levels, table / table.sum(axis=0)
 
-    @cached_property
-    def _residuals(self) -> list[Array]:
-        """Matrices that take (X - mean[0], 1) to each later observable's residual / sqrt(2)."""
-        size, matrices = len(self.names), []
-        for k in range(1, size):
-            rows = np.zeros((size + 1, len(self.mean)))
-            rows[:k], rows[k] = -self.local[slope_columns(size, k)], 1
-            rows[size] = -(rows[:size] * (self.mean - self.mean[0]).T).sum(axis=0)
-            matrices.append(rows / np.sqrt(2 * np.exp(self.local[size + k])))
-        return matrices
-
 
 def spread_table(
-    first: Sequence[str], names: Sequence[str], mean: Array, covariance: Array
+    labels: Sequence[str], names: Sequence[str], mean: Array, covariance: Array
 ) -> list[list[str]]:
-    """A header and rows of text: the `first` column, then each observable's mean and width."""
+    """A header and rows of text: a column of `labels`, then each observable's mean and width."""
     widths = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    rows = [
-        names,
-        *(list(map("{:.4g} ± {:.2g}".format, *x)) for x in zip(mean, widths, strict=True)),
-    ]
-    return [[cell, *row] for cell, row in zip(first, rows, strict=True)]
+    rows = [list(map("{:.4g} ± {:.2g}".format, *pair)) for pair in zip(mean, widths, strict=True)]
+    return [[label, *row] for label, row in zip(labels, [names, *rows], strict=True)]
 
 
 def slope_columns(size: int, k: int) -> slice:
-    """Where a local table holds the slopes of observable k on those before it."""
+    """Where the regressions of `size` observables hold the slopes of the kth on those before it."""
     start = 2 * size + k * (k - 1) // 2
     return slice(start, start + k)
 
 
-def to_local(mean: Array, covariance: Array) -> Array:
+def to_regressions(mean: Array, covariance: Array) -> Array:
     """A kernel as a chain of regressions, of shape (columns, nodes).
 
     The columns are the means, the logarithms of each observable's variance given those before it,
@@ -229,9 +270,12 @@ def to_local(mean: Array, covariance: Array) -> Array:
     return np.hstack([mean, 2 * np.log(width), slopes[:, *np.tril_indices(mean.shape[1], -1)]]).T
 
 
-def from_local(local: Array, size: int) -> tuple[Array, Array]:
-    """The means and covariances of a local table of `size` observables."""
-    chain = np.tile(np.eye(size), (local.shape[1], 1, 1))
-    chain[:, *np.tril_indices(size, -1)] = -local[2 * size :].T
-    factor = np.linalg.inv(chain) * np.exp(local[size : 2 * size] / 2).T[:, None, :]
-    return local[:size].T, factor @ factor.transpose(0, 2, 1)
+def from_regressions(regressions: Array, size: int) -> tuple[Array, Array]:
+    """The means and covariances that the regressions of `size` observables stand for."""
+    chain = np.tile(np.eye(size), (regressions.shape[1], 1, 1))
+    chain[:, *np.tril_indices(size, -1)] = -regressions[2 * size :].T
+    factor = np.linalg.inv(chain) * np.exp(regressions[size : 2 * size] / 2).T[:, None, :]
+    return regressions[:size].T, factor @ factor.transpose(0, 2, 1)
+
+
+from_local = from_regressions  # OLD

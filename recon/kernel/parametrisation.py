@@ -2,7 +2,7 @@
 
 The polynomials are written in the Legendre basis, which spans the same curves as the paper's powers
 and keeps the fit well conditioned. A set of curves maps parameters of shape (..., parameters) to a
-local table (see `kernel.to_local`) of shape (..., columns, nodes).
+table of regressions (see `kernel.to_regressions`) of shape (..., columns, nodes).
 """
 
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import legvander
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.kernel.geometry import node_weights, nodes
-from impaqmd.recon.kernel.kernel import from_local
+from impaqmd.recon.kernel.kernel import from_regressions
 
 _BENDING = 1.2
 """The prior on the higher terms of a falling first observable's mean is this over the cube of their
@@ -45,28 +45,28 @@ class Curves(ABC):
     @property
     @abstractmethod
     def column_degrees(self) -> list[int]:
-        """The degree of the polynomial behind each column of the local table."""
+        """The degree of the polynomial behind each column of the table of regressions."""
 
     @abstractmethod
-    def _to_local(self, polynomials: Array) -> Array: ...
+    def _to_regressions(self, polynomials: Array) -> Array: ...
 
     @abstractmethod
-    def _from_local(self, local: Array) -> Array: ...
+    def _from_regressions(self, regressions: Array) -> Array: ...
 
     @property
     def prior_widths(self) -> Array:
         """Of a Gaussian about zero on each parameter. These only keep a fit from running away."""
         return np.full(sum(self.column_degrees) + len(self.column_degrees), 30.0)
 
-    def local(self, parameters: Array) -> Array:
-        return self._to_local(np.tensordot(parameters, self._design, 1))
+    def regressions(self, parameters: Array) -> Array:
+        return self._to_regressions(np.tensordot(parameters, self._design, 1))
 
     def derivatives(self, parameters: Array) -> Array:
-        """d local / d parameters, exact to rounding, by a step along the imaginary axis."""
-        return self.local(parameters + 1e-30j * np.eye(len(parameters))).imag * 1e30
+        """d regressions / d parameters, exact to rounding, by a step along the imaginary axis."""
+        return self.regressions(parameters + 1e-30j * np.eye(len(parameters))).imag * 1e30
 
     def continued(self, parameters: Array, ranks: Array, means: Array) -> Array:
-        """The local table, with the means beyond `reach` bent to follow the measured ones.
+        """The table of regressions, with the means beyond `reach` bent to follow the measured ones.
 
         `means`, of shape (observables, ranks), are those of the events at each rank.
         """
@@ -75,16 +75,16 @@ class Curves(ABC):
             change = measured - np.interp(ranks, c, row)
             change -= np.interp(self.reach, ranks, change)
             row += np.clip(np.interp(c, ranks, change), -2, 2) * (c > self.reach)
-        return self._to_local(polynomials)
+        return self._to_regressions(polynomials)
 
-    def nearest(self, local: Array) -> Array:
-        """The parameters whose curves come closest to a local table with any number of nodes."""
-        given = nodes(local.shape[1])
-        target = np.array([np.interp(nodes(self.count), given, row) for row in local])
+    def nearest(self, regressions: Array) -> Array:
+        """The parameters whose curves come closest to regressions with any number of nodes."""
+        given = nodes(regressions.shape[1])
+        target = np.array([np.interp(nodes(self.count), given, row) for row in regressions])
         weight = np.sqrt(node_weights(self.count)) * (nodes(self.count) ** 2 < self.reach)
         design = (self._design * weight).reshape(len(self._design), -1)
         normal = design @ design.T + np.diag(1e-6 / self.prior_widths**2)
-        return np.linalg.solve(normal, design @ (self._from_local(target) * weight).ravel())
+        return np.linalg.solve(normal, design @ (self._from_regressions(target) * weight).ravel())
 
     @cached_property
     def _design(self) -> Array:
@@ -105,8 +105,8 @@ class Curves(ABC):
         means, log = polynomials[..., : self.size, :], np.array(self.exponential)[:, None]
         return np.exp(means, out=means.copy(), where=log) * np.array(self.scale)[:, None]
 
-    def _mean_polynomials(self, local: Array) -> Array:
-        means = local[: self.size] / np.array(self.scale)[:, None]
+    def _mean_polynomials(self, regressions: Array) -> Array:
+        means = regressions[: self.size] / np.array(self.scale)[:, None]
         return np.where(np.array(self.exponential)[:, None], np.log(np.maximum(means, 1e-4)), means)
 
 
@@ -121,7 +121,7 @@ class PaperCurves(Curves):
     def column_degrees(self) -> list[int]:
         return [self.degrees[0]] * self.size + [self.degrees[1]] * (2 * self.size - 1)
 
-    def _to_local(self, polynomials: Array) -> Array:
+    def _to_regressions(self, polynomials: Array) -> Array:
         rows = list(np.moveaxis(self._means(polynomials), -2, 0))
         log_11, *rest = np.moveaxis(polynomials[..., self.size :, :], -2, 0)
         rows.append(log_11 + 2 * np.log(self.scale[0]))
@@ -134,11 +134,13 @@ class PaperCurves(Curves):
             rows.append(self.sign * np.exp(log_12 - log_11) * self.scale[1] / self.scale[0])
         return np.stack(rows, axis=-2)
 
-    def _from_local(self, local: Array) -> Array:
-        covariance = np.abs(from_local(local, self.size)[1]) / np.outer(self.scale, self.scale)
+    def _from_regressions(self, regressions: Array) -> Array:
+        covariance = np.abs(from_regressions(regressions, self.size)[1]) / np.outer(
+            self.scale, self.scale
+        )
         elements = [(0, 0), (1, 1), (0, 1)][: 2 * self.size - 1]
         logs = [np.log(covariance[:, i, j] + 1e-12) for i, j in elements]
-        return np.vstack([self._mean_polynomials(local), *logs])
+        return np.vstack([self._mean_polynomials(regressions), *logs])
 
 
 @dataclass(frozen=True)
@@ -174,17 +176,17 @@ class AnchoredCurves(Curves):
             widths[2 : self.degrees[0] + 1] = _BENDING / np.arange(2, self.degrees[0] + 1) ** 3
         return widths
 
-    def _to_local(self, polynomials: Array) -> Array:
+    def _to_regressions(self, polynomials: Array) -> Array:
         log_unit, slope_unit = self._units(polynomials[..., : self.size, :])
         variances = polynomials[..., self.size : 2 * self.size, :] + log_unit
         slopes = polynomials[..., 2 * self.size :, :] * slope_unit
         return np.concatenate([self._means(polynomials), variances, slopes], axis=-2)
 
-    def _from_local(self, local: Array) -> Array:
-        means = self._mean_polynomials(local)
+    def _from_regressions(self, regressions: Array) -> Array:
+        means = self._mean_polynomials(regressions)
         log_unit, slope_unit = self._units(means)
-        variances = local[self.size : 2 * self.size] - log_unit
-        return np.vstack([means, variances, local[2 * self.size :] / slope_unit])
+        variances = regressions[self.size : 2 * self.size] - log_unit
+        return np.vstack([means, variances, regressions[2 * self.size :] / slope_unit])
 
     def _units(self, mean_polynomials: Array) -> tuple[Array, Array]:
         """The natural sizes, at each node, of the logarithmic variances and of the slopes."""

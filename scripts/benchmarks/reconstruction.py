@@ -88,7 +88,7 @@ def _plain_cost(likelihood: Likelihood) -> Callable[[np.ndarray], float]:
     x, x_variance = level.centre[level.parent], level.spread[level.parent, 0]
 
     def cost(parameters: np.ndarray) -> float:
-        mean_x, mean_y, log_xx, log_yy, slope = likelihood.curves.local(parameters)
+        mean_x, mean_y, log_xx, log_yy, slope = likelihood.curves.regressions(parameters)
         first = -np.diff(ndtr((edges - mean_x) / np.exp(log_xx / 2)), axis=0)[level.parent]
         centre, width = (
             mean_y + slope * (x - mean_x),

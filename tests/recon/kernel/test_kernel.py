@@ -12,7 +12,7 @@ import impaqmd
 from impaqmd.recon.fit.likelihood import Likelihood
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Geometry, nodes
-from impaqmd.recon.kernel.kernel import Kernel, from_local, to_local
+from impaqmd.recon.kernel.kernel import Kernel, from_regressions, to_regressions
 from impaqmd.recon.kernel.parametrisation import AnchoredCurves, PaperCurves
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.cells import spaced_bounds, tile
@@ -42,11 +42,11 @@ def test_families_are_the_textbook_distributions(family, reference):
 
 @quick
 @given(st.integers(1, 4), st.integers(0, 1000))
-def test_any_local_table_is_a_positive_definite_covariance(size, seed):
-    local = np.random.default_rng(seed).normal(size=(size * (size + 3) // 2, 5))
-    mean, covariance = from_local(local, size)
+def test_any_regressions_table_is_a_positive_definite_covariance(size, seed):
+    regressions = np.random.default_rng(seed).normal(size=(size * (size + 3) // 2, 5))
+    mean, covariance = from_regressions(regressions, size)
     assert np.all(np.linalg.eigvalsh(covariance) > 0)
-    np.testing.assert_allclose(to_local(mean, covariance), local, atol=1e-6)
+    np.testing.assert_allclose(to_regressions(mean, covariance), regressions, atol=1e-6)
 
 
 def test_cells_hold_what_the_gaussian_puts_in_them():
@@ -55,7 +55,7 @@ def test_cells_hold_what_the_gaussian_puts_in_them():
     values = np.random.default_rng(1).multivariate_normal(mean, covariance, 200_000)
     sample = as_sample(Events(names=("x", "y", "z"), values=values), [False] * 3)
     cells = tile(sample, spaced_bounds(sample, 0, sample.axes[0].size, 30, 10), 5, 20)
-    p = cells.probabilities("gaussian", to_local(mean[None], covariance[None]))[:, 0]
+    p = cells.probabilities("gaussian", to_regressions(mean[None], covariance[None]))[:, 0]
     assert p.sum() == pytest.approx(1)
     expected = p * len(values)
     assert np.mean((cells.contents - expected) ** 2 / expected) < 1.2
@@ -77,11 +77,13 @@ def test_gradient_is_the_slope_of_the_cost(family, names, paper):
     spectrum = pooled_spectrum(window, 0.7)
     spectrum = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells))
     rings = table.groupby((table.b / known.B_MAX * 8).astype(int))[names]
-    local = to_local(rings.mean().to_numpy(), np.array([ring.cov() for _, ring in rings]))
+    regressions = to_regressions(
+        rings.mean().to_numpy(), np.array([ring.cov() for _, ring in rings])
+    )
     shape = ((3, 2), 48, 0.7, tuple(table[names].max()), tuple(not r for r in rising))
     curves = (PaperCurves if paper else AnchoredCurves)(*shape)
     likelihood = Likelihood(spectrum, family, curves, 0.8, 1.0 if paper else 0.3)
-    at = np.append(curves.nearest(local), 0.01)
+    at = np.append(curves.nearest(regressions), 0.01)
     steps = 1e-6 * np.eye(len(at))
     slope = [(likelihood.cost(at + step) - likelihood.cost(at - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(

@@ -1,0 +1,1 @@
+"""The methods that `--method` chooses. Each takes a spectrum to an `Outcome`."""
