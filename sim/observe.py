@@ -23,7 +23,7 @@ from impaqmd.sim.detector.acceptance import SEEN_UNITS, Detector, detect
 from impaqmd.sim.particle_files.block import FrameName
 from impaqmd.sim.particle_files.source import open_particles
 from impaqmd.sim.particle_files.stored import stored_lists
-from impaqmd.sim.particle_files.stream import BEAM_OPTIONS, Source
+from impaqmd.sim.particle_files.stream import BEAM_OPTIONS, Source, detector_for, seed_for
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.writers.events import check_listable, lists_particles, write_events
 
@@ -123,7 +123,7 @@ def observe(
         if clusters:
             from impaqmd.sim.afterburner.clustered import Clustered  # Numba is slow to import.
 
-            seed = _seed(source, seed, needed=decay != "none")
+            seed = seed_for(source, seed, needed=decay != "none")
             source = Clustered(source, physics, seed or 0)
         settings = {"seed": seed} | {name: switch(name, x) for name, x in stored.items()}
         _check(source, detector, settings)
@@ -141,48 +141,6 @@ def observe(
         if as_text:
             write_events(open_tables(place), draft, "Writing", lab=lab)
     return Path(output)
-
-
-def detector_for(
-    source: Source, acceptance: PathLike | Mapping[str, Any] | Detector | None, seed: int | None
-) -> tuple[Detector | None, int | None]:
-    """The detector to put the source's particles through, and the seed of its random numbers.
-
-    They are the source's own, unless others are given. A missing seed is drawn and shown.
-    """
-    label, own = source.label, source.settings.get("acceptance")
-    before = Detector.load(own) if own else None
-    detector = before if acceptance is None else Detector.load(acceptance)
-    if detector != before and source.detected:
-        raise InputError(
-            f"{label} holds only what its own detector saw: leave out --acceptance, or simulate "
-            "with --fragments"
-        )
-    if detector != before and before and _was_triggered(source, before):
-        raise InputError(
-            f"{label} lacks the events that missed its own trigger, which another detector "
-            "might record: simulate with --fragments and no --acceptance"
-        )
-    if detector and source.beam is None:
-        raise InputError(f"a detector needs the beam: add {BEAM_OPTIONS}")
-    return None if source.detected else detector, _seed(source, seed, needed=bool(detector))
-
-
-def _was_triggered(source: Source, detector: Detector) -> bool:
-    generated = event_count(source.metadata["ranges"])
-    return source.metadata["rows"] < generated if generated else bool(detector.trigger)
-
-
-def _seed(source: Source, given: int | None, *, needed: bool) -> int | None:
-    seed = source.settings.get("seed")
-    if given is not None:
-        if seed not in (None, given):
-            raise InputError(f"{source.label} carries its settings: leave out --seed")
-        return seed_or_new("seed", given)
-    if seed is None and needed:
-        seed = seed_or_new("seed", None)
-        note(f"Seed {seed}")
-    return seed
 
 
 def _check(source: Source, detector: Detector | None, settings: Mapping[str, Any]) -> None:

@@ -4,19 +4,40 @@ A setting has one name in Python, on the command line and in a config file. This
 heavy library, so that `--help` is instant.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from impaqmd.checks import build, choice, real, seed_or_new, switch, whole
 from impaqmd.errors import InputError
 from impaqmd.files.btable import impact_parameter, read_b_table
+from impaqmd.options import Checked, CommandLine
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model, Physics
 
 EVENT_LIMIT = 10**12
+
+FrameName = Literal["lab", "cm", "nn", "projectile"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParticleInput(Checked):
+    """What a file of particles may leave unsaid."""
+
+    projectile: str | None = None
+    """The beam nucleus, where the file does not state it."""
+    target: str | None = None
+    """The target nucleus, likewise."""
+    energy: float | None = None
+    """Kinetic energy of the beam [MeV/u], likewise."""
+    frame: FrameName | None = None
+    """Frame of the momenta, likewise. cm is that of the nuclei, and nn that of two nucleons."""
+    columns: Annotated[Mapping[str, str] | Sequence[str] | None, CommandLine(list[str])] = None
+    """A table's own names for our columns, as in z=Zpart a=Apart."""
+    unit: str | None = None
+    """MeV, GeV or MeV/u, for a table's momenta and energies whose names have no unit."""
 
 
 @dataclass(frozen=True, kw_only=True)

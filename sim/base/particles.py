@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.sim.base.fragments import Fragments
 
 
 class Frame(Protocol):
@@ -23,15 +22,17 @@ class Frame(Protocol):
 
 
 class Particles(NamedTuple):
-    """Like `Fragments`, with masses [MeV], so that it can hold mesons and hyperons too.
+    """Flat arrays, in which event k holds the rows `offsets[k]` up to `offsets[k + 1]`.
 
-    `a` is the mass number of a nucleon or nucleus, and 0 for any other particle.
+    The beam runs along z. Free neutrons are included, unless a detector has missed them.
     """
 
     offsets: NDArray[np.int64]
     a: NDArray[np.int16]
+    """The mass number of a nucleon or nucleus, and 0 for any other particle."""
     z: NDArray[np.int16]
     mass: NDArray[np.float64]
+    """In MeV."""
     momentum: NDArray[np.float64]
     """Shape (particles, 3), in MeV/c, in the centre-of-mass frame of the two nuclei."""
     pdg: NDArray[np.int64] | None = None
@@ -40,14 +41,27 @@ class Particles(NamedTuple):
     """Shape (particles, 6), where a file was asked for it: the time [fm/c] and the x, y and z [fm]
     at which a particle is listed, how many collisions it had, and the time of the last. NaN stands
     for what the file does not tell."""
+    resolved: NDArray[np.bool_] | None = None
+    """Whether each A was measured, and not assumed from Z. None means that all are known."""
+    excitation: NDArray[np.float64] | None = None
+    """In MeV, for fragments that were not left to decay."""
+    spin: NDArray[np.float64] | None = None
+    """In hbar, likewise."""
 
     @classmethod
-    def of(cls, source: "Fragments | Particles") -> "Particles":
-        """Give fragments their masses: A times the nucleon's."""
-        if isinstance(source, Particles):
-            return source
-        mass = source.a.astype(np.float64) * MASS
-        return cls(source.offsets, source.a, source.z, mass, source.momentum)
+    def of_nuclei(
+        cls, offsets: NDArray[Any], a: NDArray[Any], z: NDArray[Any], momentum: NDArray[Any]
+    ) -> Self:
+        """Nucleons and nuclei with the masses of our transport: A times the nucleon's."""
+        return cls(offsets, a, z, a.astype(np.float64) * MASS, momentum)
+
+    @classmethod
+    def of(cls, source: Any) -> "Particles":  # OLD
+        """From `Fragments`."""
+        return source if isinstance(source, Particles) else cls.of_nuclei(*source)
+
+    def __repr__(self) -> str:
+        return f"{len(self.a):,} particles in {self.events:,} events"
 
     @property
     def events(self) -> int:
@@ -55,9 +69,14 @@ class Particles(NamedTuple):
         return len(self.offsets) - 1
 
     @property
+    def counts(self) -> NDArray[np.int64]:
+        """How many particles each event has."""
+        return np.diff(self.offsets)
+
+    @property
     def event(self) -> NDArray[np.intp]:
         """The position, from 0, of each particle's event."""
-        return np.repeat(np.arange(self.events), np.diff(self.offsets))
+        return np.repeat(np.arange(self.events), self.counts)
 
     @property
     def energy(self) -> NDArray[np.float64]:
@@ -71,8 +90,12 @@ class Particles(NamedTuple):
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:
         """The same events, with the chosen particles alone."""
-        rows = np.flatnonzero(chosen)
-        return self.taken(rows, np.searchsorted(rows, self.offsets))
+        return self.take(np.flatnonzero(chosen))
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        """The same events, with the particles at these rows, which rise and may repeat."""
+        columns: list[Any] = [x if x is None else x.take(rows, axis=0) for x in self[1:]]
+        return type(self)(np.searchsorted(rows, self.offsets), *columns)
 
     def of_events(self, chosen: NDArray[np.bool_]) -> Self:
         """The chosen events alone."""
@@ -80,11 +103,6 @@ class Particles(NamedTuple):
             return self
         kept = self.where(chosen[self.event])
         return kept._replace(offsets=kept.offsets[np.r_[True, chosen]])
-
-    def taken(self, rows: NDArray[np.intp], offsets: NDArray[np.int64]) -> Self:
-        """The particles at these rows, as events that start at `offsets`."""
-        columns: list[Any] = [x if x is None else x.take(rows, axis=0) for x in self[1:]]
-        return type(self)(offsets, *columns)
 
     def boosted(self, rapidity: float) -> Self:
         """The same particles, with `rapidity` added to the rapidity of each along the beam."""
@@ -94,7 +112,8 @@ class Particles(NamedTuple):
 
     def rotated(self, azimuth: NDArray[np.float64]) -> Self:
         """Each event turned about the beam by its own angle [rad]."""
-        cos, sin = (f(azimuth)[self.event] for f in (np.cos, np.sin))
+        event = self.event
+        cos, sin = np.cos(azimuth)[event], np.sin(azimuth)[event]
         px, py, pz = self.momentum.T
         turned = np.column_stack([cos * px - sin * py, sin * px + cos * py, pz])
         if (track := self.track) is not None:

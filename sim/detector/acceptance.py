@@ -21,7 +21,7 @@ from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, table
 from impaqmd.sim.detector.observables import COLUMNS, Columns, observe
 
 if TYPE_CHECKING:
-    from impaqmd.sim.detector.response import Response
+    from impaqmd.sim.detector.signals import Response
 
 PRESETS = dict(sorted((x.stem, x) for x in Path(__file__).with_name("presets").glob("*.toml")))
 SEEN_UNITS = {
@@ -130,8 +130,9 @@ class Detector(Report):
         return [Section(f"Detector {self.name}".strip(), [text], [head, *rows], notes=more)]
 
     @cached_property
-    def _response(self) -> "Response":
-        from impaqmd.sim.detector.response import Response  # Numba is slow to import.
+    def response(self) -> "Response":
+        """Its arrays, laid out for the compiled code."""
+        from impaqmd.sim.detector.signals import Response  # Numba is slow to import.
 
         return Response.of(self.arrays)
 
@@ -167,7 +168,7 @@ def _described(array: Array) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class DetectedEvents:
+class DetectedEvents:  # OLD
     """Events as a detector saw them, whether or not they fired its trigger. `detect` makes it."""
 
     particles: Particles
@@ -209,7 +210,7 @@ class DetectedEvents:
         return dict(zip(SEEN_UNITS, columns, strict=True))
 
 
-def detect(
+def detect(  # OLD
     fragments: Fragments | Particles,
     beam: Frame | None,
     detector: Detector | None,
@@ -232,16 +233,11 @@ def detect(
         return DetectedEvents(particles, exact, plane, beam, dtype, spectrum)
     if beam is None:
         raise InputError("a detector needs the beam: add --projectile, --target and --energy")
-    signals = detector._response.to(particles, beam.cm_rapidity, seed, events)
+    signals = detector.response.to(particles, beam.cm_rapidity, seed, events)
 
     def seen_by(arrays: Sequence[bool]) -> DetectedEvents:
-        chosen = np.array([*arrays, False])[signals.array]
-        kept = signals.identified & chosen
-        hits = np.diff(np.searchsorted(np.flatnonzero(signals.hit & chosen), particles.offsets))
-        seen = DetectedEvents(
-            signals.particles.where(kept), signals.resolved[kept], signals.plane, beam, dtype
-        )
-        return replace(seen, hits=hits.astype(np.int32)) if detector.cells else seen
+        seen, hits = signals.of_arrays(arrays)
+        return DetectedEvents(seen, seen.resolved, signals.plane, beam, dtype, hits=hits)
 
     in_trigger = [array.in_trigger for array in detector.arrays]
     part = seen_by(in_trigger) if detector.trigger and not all(in_trigger) else None

@@ -16,6 +16,9 @@ BySpecies = Mapping[Any, float] | float
 ``{1: 2.0, "2H": 1.5, 3: 4.5}``. A charge holds up to the next one listed."""
 
 MOST_CELLS = 10**6
+"""In one detector, since each takes memory in every thread."""
+LARGEST_Z = 200
+"""No array registers a higher charge."""
 GEOMETRY = ("name", "theta", "phi", "horizontal", "vertical", "cells", "cell_width", "absent")
 """The keys that say where an array is. The others give its response."""
 TABLES = {
@@ -28,13 +31,17 @@ TABLES = {
 }
 """The keys that go by species, each with its greatest value."""
 
+USUAL_A = (1, 1, 4, 7, 9, 11, *(int(2.072 * z + 2.32e-3 * z * z) for z in range(6, 512)))
+"""By Z, the mass number given to a fragment whose isotope is not resolved. From carbon on it is the
+evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998)."""
+
 _ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")
 _RANGES = {
     "theta": (0, 180),
     "phi": (-360, 720),
     "horizontal": (-180, 180),
     "vertical": (-90, 90),
-    "charge": (1, 200),
+    "charge": (1, LARGEST_Z),
 }
 _NICKNAMES = {"p": "1H", "d": "2H", "t": "3H", "alpha": "4He"}
 _ROUNDING = 1e-6
@@ -66,7 +73,7 @@ class Array:
     """The sensitive width of a cell along `phi`, or a pair like `cells`. Default: no gaps."""
     absent: Sequence[int] = ()
     """Missing or dead cells, numbered from 1 along `phi`, and then row by row."""
-    charge: Range = (1, 200)
+    charge: Range = (1, LARGEST_Z)
     """The smallest and the largest absolute charge that it registers."""
     thresholds: BySpecies = field(default_factory=dict)
     """The least kinetic energy that fires it."""
@@ -107,7 +114,7 @@ class Array:
             elif name in _RANGES:
                 checked[name] = _range(name, value, *_RANGES[name])
             elif name in ("charge_limit", "mass_limit"):
-                checked[name] = whole(name, value, 0, 200)
+                checked[name] = whole(name, value, 0, LARGEST_Z)
             elif name == "angular_resolution":
                 checked[name] = within(name, value, 0, 30, " degrees")
         vars(self).update(checked)
@@ -217,7 +224,7 @@ def _by_species(name: str, given: Any) -> dict[str, float]:
     values = {}
     for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
         z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
-        if not 0 < z <= 200 or 0 < a < z:
+        if not 0 < z <= LARGEST_Z or 0 < a < z:
             raise InputError(
                 f"{name} go by charge or isotope, as in {{ 1 = 2.0, 2H = 1.5 }}, not by {key!r}"
             )

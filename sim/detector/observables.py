@@ -16,10 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from impaqmd.sim.base.fragments import Fragments
+from impaqmd.sim.base.event_batch import Columns
 from impaqmd.sim.base.particles import Frame, Particles
-
-Columns = dict[str, NDArray[Any]]
 
 
 class Column(NamedTuple):
@@ -65,8 +63,8 @@ SPECTRUM_Y0 = (-2.0, 2.0)
 GEV = 1000.0
 
 
-def observe(
-    fragments: Fragments | Particles,
+def compute_observables(
+    particles: Particles,
     beam: Frame | None,
     *,
     spectrum: bool = False,
@@ -78,11 +76,10 @@ def observe(
     by 30 of y0, the latter running fastest. Without a `beam`, only the columns that a boost along
     the beam leaves alone are given. An event's values do not depend on the other events.
 
-    >>> alpha = Fragments(np.array([0, 1]), np.array([4]), np.array([2]), np.array([[300., 0, 0]]))
-    >>> observe(alpha, None)["pt_total"]
+    >>> offsets, a, z, momentum = map(np.array, ([0, 1], [4], [2], [[300.0, 0, 0]]))
+    >>> compute_observables(Particles.of_nuclei(offsets, a, z, momentum), None)["pt_total"]
     array([0.3])
     """
-    particles = Particles.of(fragments)
     charged = _Charged(particles.where(particles.z != 0))
     columns = _transverse(charged) | _charges(charged)
     if beam is not None:
@@ -205,3 +202,8 @@ def _spectrum(c: _Charged, beam: Frame) -> NDArray[np.uint16]:
     cells = ((c.event * SPECTRUM_BINS + i) * SPECTRUM_BINS + j)[inside]
     counts = np.bincount(cells, minlength=c.events * SPECTRUM_BINS**2)
     return counts.astype(np.uint16).reshape(c.events, SPECTRUM_BINS**2)
+
+
+def observe(fragments: Any, beam: Any, **options: Any) -> Columns:  # OLD
+    """Use `compute_observables`."""
+    return compute_observables(Particles.of(fragments), beam, **options)

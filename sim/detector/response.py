@@ -1,111 +1,41 @@
-"""How arrays respond to the particles of each event: which cells fire, and what they measure."""
+"""How arrays respond to the particles of each event: which cells fire, and what they measure.
+
+This is the compiled part. `signals.py` lays out a detector for it, and calls it.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import normal_pair
-from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.base.streams import Purpose, Stream, first_uniforms, start, uniform
-from impaqmd.sim.detector.arrays import TABLES, Array, species
+from impaqmd.sim.base.streams import Purpose, Stream, start, uniform
 
 Vector = tuple[float, float, float]
 
-_STREAMS_PER_EVENT = 2**20
-"""An event's first random stream turns it, and its k-th particle draws from the k-th after that."""
-_PURPOSE = int(Purpose.DETECTOR)
-_FIRES, _CHARGE, _MASS, _STOPS, _ENERGY_WIDTH, _CHARGE_WIDTH = range(len(TABLES))
-"""The places of the `TABLES`."""
+PURPOSE = int(Purpose.DETECTOR)
+_FIRES, _CHARGE, _MASS, _STOPS, _ENERGY_WIDTH, _CHARGE_WIDTH = range(6)
+"""An array's tables by species, in the order of `arrays.TABLES`."""
 _RANGE_POWER = 1.7
 """A range in matter goes as A/Z^2 times (E/A) to this power. Against the Bethe formula for 5 to
 14 cm of CsI, the energies so found are within 2% for H and He, and 4% for carbon."""
-_USUAL_A = (1, 1, 4, 7, 9, 11)
 
-_ARRAY = np.dtype(
+ARRAY = np.dtype(
     [(name, np.float64, 2) for name in ("polar", "azimuth", "charge", "widths")]
     + [(name, np.float64) for name in ("efficiency", "angular_resolution")]
     + [(name, np.int64) for name in ("wall", "rows", "columns", "first_cell")]
     + [(name, np.int64) for name in ("charge_limit", "mass_limit")]
-    + [("tables", np.int64, len(TABLES) + 1)]
+    + [("tables", np.int64, _CHARGE_WIDTH + 2)]
 )
 """An `Array` for compiled code. Its table k is the entries `tables[k]` up to `tables[k + 1]`, and
 an angular resolution that was not given is -1."""
-_ENTRY = np.dtype([("z", np.int64), ("a", np.int64), ("value", np.float64)])
-
-
-class Signals(NamedTuple):
-    """What became of each particle that was given, in the same frame and order."""
-
-    particles: Particles
-    """As measured, where they were identified."""
-    plane: NDArray[np.float64]
-    """The angle [rad] by which each event was turned."""
-    array: NDArray[np.int64]
-    """The array that reports it, or -1."""
-    hit: NDArray[np.bool_]
-    """Whether a cell reports it. Each cell that fires reports one particle."""
-    identified: NDArray[np.bool_]
-    resolved: NDArray[np.bool_]
-
-
-class Response(NamedTuple):
-    """A detector's arrays, the entries of their tables by species, and which cells work."""
-
-    arrays: NDArray[Any]
-    entries: NDArray[Any]
-    live: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, arrays: Sequence[Array]) -> "Response":
-        """From their descriptions."""
-        rows: list[tuple[Any, ...]] = []
-        entries: list[tuple[int, int, float]] = []
-        live = np.ones(sum(math.prod(array.grid) for array in arrays), bool)
-        first = 0
-        for array in arrays:
-            ends = [len(entries)]
-            for name in TABLES:
-                entries += [(*species(key), x) for key, x in getattr(array, name).items()]
-                ends.append(len(entries))
-            live[[first + cell - 1 for cell in array.absent]] = False
-            angle = -1 if array.angular_resolution is None else array.angular_resolution
-            limits = [200 if z is None else z for z in (array.charge_limit, array.mass_limit)]
-            reals = *array.bounds, array.charge, array.widths, array.efficiency, angle
-            rows.append((*reals, array.horizontal is not None, *array.grid, first, *limits, ends))
-            first += math.prod(array.grid)
-        return cls(np.array(rows, _ARRAY), np.array(entries, _ENTRY), live)
-
-    def to(
-        self, particles: Particles, rapidity: float, seed: int, events: NDArray[np.int64]
-    ) -> Signals:
-        """Its response to `particles`, whose frame moves with `rapidity` in the laboratory.
-
-        The random numbers follow from the seed, the event's number and a particle's place in it.
-        """
-        first, event = events.astype(np.int64) * _STREAMS_PER_EVENT, particles.event
-        plane = azimuths(seed, events)
-        streams = (first + 1 - particles.offsets[:-1])[event] + np.arange(len(event))
-        # Copies for `_measure` to overwrite, in the one set of types that it is compiled for.
-        types = np.int64, np.int16, np.int16, np.float64, np.float64
-        turned = zip(particles.rotated(plane)[:5], types, strict=True)
-        seen: tuple[Any, ...] = tuple(np.array(x, kind, order="C") for x, kind in turned)
-        known = self.arrays, self.entries, seen, math.sinh(rapidity), seed, streams
-        struck, cells, deposit = _fire(*known, self.live)
-        identified, resolved = _measure(*known, struck, cells, deposit)
-        return Signals(Particles(*seen), plane, struck, cells >= 0, identified, resolved)
-
-
-def azimuths(seed: int, events: NDArray[np.int64]) -> NDArray[np.float64]:
-    """The angle [rad] by which each of the numbered events is turned about the beam."""
-    return 2 * np.pi * first_uniforms(seed, events.astype(np.int64) * _STREAMS_PER_EVENT, _PURPOSE)
+ENTRY = np.dtype([("z", np.int64), ("a", np.int64), ("value", np.float64)])
 
 
 @entry
-def _fire(
+def fire(
     arrays: NDArray[Any],
     entries: NDArray[Any],
     particles: tuple[NDArray[Any], ...],
@@ -127,15 +57,16 @@ def _fire(
         for i in range(offsets[event], offsets[event + 1]):
             if z[i] == 0:
                 continue
-            p = _boosted((momentum[i, 0], momentum[i, 1], momentum[i, 2]), mass[i], boost)
-            kinetic[i] = _kinetic(p, mass[i])
+            p = _boost((momentum[i, 0], momentum[i, 1], momentum[i, 2]), mass[i], boost)
+            kinetic[i] = _kinetic_energy(p, mass[i])
             charge, energy = abs(z[i]), kinetic[i] / max(a[i], 1)
-            k, cell = _struck(arrays, entries, live, p, charge, a[i], energy)
-            start(stream, seed, streams[i], _PURPOSE)
+            k, cell = _struck_cell(arrays, entries, live, p, charge, a[i], energy)
+            start(stream, seed, streams[i], PURPOSE)
             if k < 0 or uniform(stream) >= arrays[k].efficiency:
                 continue
             struck[i], cells[i] = k, cell
-            deposit[i] = kinetic[i] if _stops(arrays[k], entries, charge, a[i], energy) else 0.0
+            if _is_stopped(arrays[k], entries, charge, a[i], energy):
+                deposit[i] = kinetic[i]
             if cell < 0:
                 continue
             leader, j = i, leaders[cell]
@@ -148,7 +79,7 @@ def _fire(
 
 
 @entry
-def _measure(
+def measure(
     arrays: NDArray[Any],
     entries: NDArray[Any],
     particles: tuple[NDArray[Any], ...],
@@ -158,6 +89,7 @@ def _measure(
     struck: NDArray[np.int64],
     cells: NDArray[np.int64],
     deposit: NDArray[np.float64],
+    usual_a: NDArray[np.int64],
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which particles are identified, and whose A is resolved.
 
@@ -170,49 +102,49 @@ def _measure(
         if struck[i] < 0:
             continue
         array, charge, number = arrays[struck[i]], abs(z[i]), a[i]
-        p = _boosted((momentum[i, 0], momentum[i, 1], momentum[i, 2]), mass[i], boost)
-        energy = _kinetic(p, mass[i]) / max(number, 1)
+        p = _boost((momentum[i, 0], momentum[i, 1], momentum[i, 2]), mass[i], boost)
+        energy = _kinetic_energy(p, mass[i]) / max(number, 1)
         identified[i] = (
             charge <= array.charge_limit
             and energy >= _look_up(array, entries, _CHARGE, charge, number)
-            and _stops(array, entries, charge, number, energy)
+            and _is_stopped(array, entries, charge, number, energy)
         )
         if not identified[i]:
             continue
-        start(stream, seed, streams[i], _PURPOSE)
+        start(stream, seed, streams[i], PURPOSE)
         uniform(stream)  # the number that decided whether it fired
         energy_error, charge_error = normal_pair(stream)
         energy_error *= max(_look_up(array, entries, _ENERGY_WIDTH, charge, number), 0.0)
         charge_error *= max(_look_up(array, entries, _CHARGE_WIDTH, charge, number), 0.0)
-        found = max(round(charge + charge_error), 1)
+        measured_z = max(round(charge + charge_error), 1)
         resolved[i] = number == 0 or (
-            found == charge
+            measured_z == charge
             and charge <= array.mass_limit
             and energy >= _look_up(array, entries, _MASS, charge, number)
         )
         if not resolved[i]:
-            z[i], a[i] = found if z[i] > 0 else -found, _usual_a(found)
+            z[i], a[i] = measured_z if z[i] > 0 else -measured_z, usual_a[measured_z]
             mass[i] = mass[i] / number * a[i]
         elif cells[i] < 0 and energy_error == 0 and array.angular_resolution <= 0:
             continue  # It keeps its momentum to the last bit.
         measured = deposit[i] * max(1 + energy_error, 0.0)
         size = math.sqrt(measured * (measured + 2 * mass[i]))
         ux, uy, uz = _direction(array, cells[i], p, stream)
-        p = _boosted((size * ux, size * uy, size * uz), mass[i], -boost)
+        p = _boost((size * ux, size * uy, size * uz), mass[i], -boost)
         momentum[i, 0], momentum[i, 1], momentum[i, 2] = p
     return identified, resolved
 
 
 @kernel
-def _kinetic(p: Vector, mass: float) -> float:
+def _kinetic_energy(p: Vector, mass: float) -> float:
     square = p[0] * p[0] + p[1] * p[1] + p[2] * p[2]
     return square / (mass + math.sqrt(mass * mass + square))
 
 
 @kernel
-def _boosted(p: Vector, mass: float, boost: float) -> Vector:
-    """`boost` is the sinh of the rapidity that is added."""
-    energy = mass + _kinetic(p, mass)
+def _boost(p: Vector, mass: float, boost: float) -> Vector:
+    """Add a rapidity along the beam, whose sinh is `boost`."""
+    energy = mass + _kinetic_energy(p, mass)
     return p[0], p[1], math.sqrt(1 + boost * boost) * p[2] + boost * energy
 
 
@@ -235,7 +167,7 @@ def _look_up(array: Any, entries: NDArray[Any], table: int, z: int, a: int) -> f
 
 
 @kernel
-def _stops(array: Any, entries: NDArray[Any], z: int, a: int, energy: float) -> bool:
+def _is_stopped(array: Any, entries: NDArray[Any], z: int, a: int, energy: float) -> bool:
     """Whether a particle of this `energy` [MeV/u] does not punch through."""
     most = _look_up(array, entries, _STOPS, z, a)
     if most < 0 and a > 0:
@@ -244,16 +176,7 @@ def _stops(array: Any, entries: NDArray[Any], z: int, a: int, energy: float) -> 
 
 
 @kernel
-def _usual_a(z: int) -> int:
-    """The mass number given to a fragment whose isotope is not resolved.
-
-    From carbon on it is the evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998).
-    """
-    return _USUAL_A[z] if z < len(_USUAL_A) else int(2.072 * z + 2.32e-3 * z * z)
-
-
-@kernel
-def _struck(
+def _struck_cell(
     arrays: NDArray[Any],
     entries: NDArray[Any],
     live: NDArray[np.bool_],
@@ -278,8 +201,8 @@ def _struck(
         number = -1
         if array.rows:
             height = array.polar[1] - array.polar[0]
-            row = _place(polar - array.polar[0], height, array.rows, array.widths[0])
-            column = _place(along, span, array.columns, array.widths[1])
+            row = _cell_along(polar - array.polar[0], height, array.rows, array.widths[0])
+            column = _cell_along(along, span, array.columns, array.widths[1])
             number = array.first_cell + row * array.columns + column
             if row < 0 or column < 0 or not live[number]:
                 continue
@@ -290,7 +213,7 @@ def _struck(
 
 
 @kernel
-def _place(angle: float, span: float, cells: int, width: float) -> int:
+def _cell_along(angle: float, span: float, cells: int, width: float) -> int:
     """Which of the equal `cells` in a `span` holds this angle, or -1 in a gap between two."""
     pitch = span / cells
     k = min(int(angle / pitch), cells - 1)
@@ -301,7 +224,7 @@ def _place(angle: float, span: float, cells: int, width: float) -> int:
 def _direction(array: Any, cell: int, p: Vector, stream: Stream) -> Vector:
     """The measured direction of a particle, as a unit vector."""
     if cell >= 0 and array.angular_resolution < 0:
-        return _in_cell(array, cell - array.first_cell, stream)
+        return _direction_in_cell(array, cell - array.first_cell, stream)
     polar, azimuth = _angles(p[0], p[1], p[2])
     polar, azimuth = math.radians(polar), math.radians(azimuth)
     width = math.radians(max(array.angular_resolution, 0.0))
@@ -317,7 +240,7 @@ def _direction(array: Any, cell: int, p: Vector, stream: Stream) -> Vector:
 
 
 @kernel
-def _in_cell(array: Any, cell: int, stream: Stream) -> Vector:
+def _direction_in_cell(array: Any, cell: int, stream: Stream) -> Vector:
     """A direction drawn evenly over the solid angle of a cell, which is counted from 0."""
     row, column = cell // array.columns + 0.5, cell % array.columns + 0.5
     polar = array.polar[0] + row * (array.polar[1] - array.polar[0]) / array.rows

@@ -1,6 +1,6 @@
 """One way to open the particles of any file that `observe` reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from impaqmd.errors import InputError
@@ -12,11 +12,16 @@ from impaqmd.sim.particle_files.external import Foreign
 from impaqmd.sim.particle_files.formats import read_blocks
 from impaqmd.sim.particle_files.listed import Listed
 from impaqmd.sim.particle_files.stored import Stored
-from impaqmd.sim.particle_files.stream import Source
+from impaqmd.sim.particle_files.stream import Events, Source
+import numpy as np
+from impaqmd.files.batches import to_batch
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.settings import ParticleInput
 
 
 def open_particles(
     data: Any,
+    options: ParticleInput | None = None,
     *,
     projectile: str | None = None,
     target: str | None = None,
@@ -39,6 +44,9 @@ def open_particles(
         >>> sum(int(events.particles.a.sum()) for events in source.events())
         480
     """
+    if options:
+        projectile, target, energy = options.projectile, options.target, options.energy
+        frame, columns, unit = options.frame, options.columns, options.unit
     if not (places := places_of(data)) and not hasattr(data, "attrs"):
         raise InputError("give one or more files of particles, or a DataFrame")
     given = {"projectile": projectile, "target": target, "energy": energy, "frame": frame}
@@ -55,3 +63,15 @@ def open_particles(
     if seen and not source.detected:
         raise InputError(f"{source.label} does not hold what a detector saw: make it with --seen")
     return source
+
+
+class InMemory(Source):
+    """The fragments that a `Generator` gave."""
+
+    def __init__(self, particles: Particles, beam: Any) -> None:
+        self._particles, self.beam, self.rows = particles, beam, particles.events
+        self.label, self.names, self.metadata = "the particles", ["event"], {"settings": {}}
+
+    def events(self, names: Sequence[str] = ("event",)) -> Iterator[Events]:
+        numbers = np.arange(self._particles.events)
+        yield Events(self._particles, numbers, to_batch({"event": numbers}))

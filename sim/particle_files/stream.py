@@ -1,13 +1,20 @@
 """What every source of particles gives, whether it is a run of ours, another code or a detector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from impaqmd.files.run import Metadata
+from impaqmd.files.run import Metadata, event_count
+from impaqmd.checks import seed_or_new
+from impaqmd.errors import InputError
+from impaqmd.options import PathLike
+from impaqmd.progress import note
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.detector.acceptance import Detector
+from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.particle_files.block import AnyBeam
 
@@ -65,3 +72,65 @@ class Source:
     def events(self, names: Sequence[str] = ("event",)) -> Iterator[Events]:
         """All events that are reactions, in order, with the columns `names`."""
         raise NotImplementedError
+
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        """All events, in order, with the columns `names`."""
+        seen = [x for x in ("seen_resolved", "reaction_plane") if x in self.names and self.detected]
+        for particles, numbers, own in self.events(list(dict.fromkeys(["event", *names, *seen]))):
+            columns = {name: own[name].to_numpy(zero_copy_only=False) for name in names}
+            if "seen_resolved" in seen:
+                resolved = np.asarray(own["seen_resolved"].flatten(), bool)
+                particles = particles._replace(resolved=resolved)
+            batch = EventBatch.of(particles, numbers, columns)
+            if "reaction_plane" in seen:
+                batch = batch._replace(plane=own["reaction_plane"].to_numpy().astype(float))
+            yield batch
+
+    def apparatus(self, acceptance: Any, seed: int | None) -> Apparatus:
+        """What these particles are to go through: their own detector and seed, or those given."""
+        detector, seed = detector_for(self, acceptance, seed)
+        return Apparatus(self.beam, detector, seed or 0, self.dtype)
+
+
+def detector_for(
+    source: Source, acceptance: PathLike | Mapping[str, Any] | Detector | None, seed: int | None
+) -> tuple[Detector | None, int | None]:
+    """The detector to put the source's particles through, and the seed of its random numbers.
+
+    They are the source's own, unless others are given. A missing seed is drawn and shown.
+    """
+    label, own = source.label, source.settings.get("acceptance")
+    before = Detector.load(own) if own else None
+    detector = before if acceptance is None else Detector.load(acceptance)
+    if detector != before and source.detected:
+        raise InputError(
+            f"{label} holds only what its own detector saw: leave out --acceptance, or simulate "
+            "with --fragments"
+        )
+    if detector != before and before and _was_triggered(source, before):
+        raise InputError(
+            f"{label} lacks the events that missed its own trigger, which another detector "
+            "might record: simulate with --fragments and no --acceptance"
+        )
+    if detector and source.beam is None:
+        raise InputError(f"a detector needs the beam: add {BEAM_OPTIONS}")
+    return None if source.detected else detector, seed_for(source, seed, needed=bool(detector))
+
+
+def _was_triggered(source: Source, detector: Detector) -> bool:
+    generated = event_count(source.metadata["ranges"])
+    return source.metadata["rows"] < generated if generated else bool(detector.trigger)
+
+
+def seed_for(source: Source, given: int | None, *, needed: bool) -> int | None:
+    seed = source.settings.get("seed")
+    if given is not None:
+        if seed not in (None, given):
+            raise InputError(f"{source.label} carries its settings: leave out --seed")
+        return seed_or_new("seed", given)
+    if seed is None and needed:
+        seed = seed_or_new("seed", None)
+        note(f"Seed {seed}")
+    return seed
+
+

@@ -83,7 +83,7 @@ def _batches(source: Stored, names: list[str], rapidity: float, label: str) -> I
         for particles, numbers, own in with_true_masses(source, names):
             plane = np.zeros(len(numbers))
             if rapidity:
-                from impaqmd.sim.detector.response import azimuths  # Numba is slow to import.
+                from impaqmd.sim.detector.signals import azimuths  # Numba is slow to import.
 
                 plane = rounded(azimuths(source.settings.get("seed") or 0, numbers))
                 particles = particles.rotated(plane).boosted(rapidity)
