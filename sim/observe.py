@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from impaqmd.checks import seed_or_new, switch
+from impaqmd.checks import switch
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow, to_batch
 from impaqmd.files.names import find_column, listed, places_of
 from impaqmd.files.output import PathLike, new_file
-from impaqmd.files.run import Metadata, event_count
+from impaqmd.files.run import Metadata
 from impaqmd.files.table import open_tables, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress

@@ -25,7 +25,10 @@ class EventBatch(NamedTuple):
 
     @classmethod
     def of(
-        cls, particles: Particles, numbers: NDArray[Any] | None = None, columns: Columns | None = None
+        cls,
+        particles: Particles,
+        numbers: NDArray[Any] | None = None,
+        columns: Columns | None = None,
     ) -> Self:
         """Events that are all recorded, with b along x. By default they are numbered from 0."""
         count = particles.events

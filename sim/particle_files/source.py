@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from impaqmd.errors import InputError
+from impaqmd.files.batches import to_batch
 from impaqmd.files.names import places_of
 from impaqmd.files.run import KEY
 from impaqmd.files.table import is_ours
+from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.particle_files.block import FrameName
 from impaqmd.sim.particle_files.external import Foreign
 from impaqmd.sim.particle_files.formats import read_blocks
 from impaqmd.sim.particle_files.listed import Listed
 from impaqmd.sim.particle_files.stored import Stored
 from impaqmd.sim.particle_files.stream import Events, Source
-import numpy as np
-from impaqmd.files.batches import to_batch
-from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.settings import ParticleInput
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from impaqmd.files.run import Metadata, event_count
 from impaqmd.checks import seed_or_new
 from impaqmd.errors import InputError
+from impaqmd.files.run import Metadata, event_count
 from impaqmd.options import PathLike
 from impaqmd.progress import note
 from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import Apparatus
-from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.particle_files.block import AnyBeam
 
 BEAM_OPTIONS = "--projectile, --target, --energy and --frame"
@@ -132,5 +132,3 @@ def seed_for(source: Source, given: int | None, *, needed: bool) -> int | None:
         seed = seed_or_new("seed", None)
         note(f"Seed {seed}")
     return seed
-
-
