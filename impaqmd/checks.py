@@ -10,14 +10,16 @@ from typing import Any
 
 from impaqmd.errors import InputError
 
-SEED_LIMIT, WORKER_LIMIT = 2**63 - 1, 1024
+SEED_LIMIT = 2**63 - 1
+"""The largest seed, which a signed 64-bit integer holds."""
+WORKER_LIMIT = 1024  # OLD
 
 
-def check_spelling(names: Iterable[Any], known: Collection[str], what: str) -> None:
-    """Refuse a name that is not `known`, and suggest the nearest that is."""
+def check_spelling(names: Iterable[Any], allowed: Collection[str], what: str) -> None:
+    """Refuse a name that is not `allowed`, and suggest the nearest that is."""
     for name in names:
-        if name not in known:
-            nearest = get_close_matches(str(name).lower(), known, 1, 0)[0]
+        if name not in allowed:
+            nearest = get_close_matches(str(name).lower(), allowed, 1, 0)[0]
             raise InputError(f"unknown {what} {name!r}; did you mean {nearest!r}?")
 
 
@@ -39,7 +41,7 @@ def check_text(**options: Any) -> None:
 
 def real(name: str, value: Any) -> float:
     """`value` as a finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    if not _is_finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -75,7 +77,7 @@ def worker_count(name: str, value: Any) -> int:
 
 def within(name: str, value: Any, low: float, high: float, unit: str = "") -> float:
     """`value` as a number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+    if not _is_finite(value) or not low <= value <= high:
         raise InputError(f"{name} must be from {low:g} to {high:g}{unit}, not {value!r}")
     return float(value)
 
@@ -89,6 +91,13 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
 
 def switch(name: str, value: Any) -> bool:
     """`value` as true or false."""
-    if value not in (True, False):
+    if getattr(value, "ndim", 0) or value not in (True, False):
         raise InputError(f"{name} must be true or false, not {value!r}")
     return bool(value)
+
+
+def _is_finite(value: Any) -> bool:
+    try:
+        return not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
+    except OverflowError:  # An integer beyond the range of floats.
+        return False

@@ -5,13 +5,14 @@ declare options load no heavy library, so that `--help` is instant.
 """
 
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
-from impaqmd.checks import choice, real, switch, whole, within
+from impaqmd.checks import SEED_LIMIT, choice, real, switch, whole, within
 from impaqmd.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -48,7 +49,7 @@ Stored = Annotated[Any, CommandLine(Path, is_input=True)]
 """A file or folder on the command line. In Python, also the object that it holds."""
 Output = Annotated[PathLike | None, CommandLine(Path, alias="-o")]
 """What to write. A command needs it, and a Python function may only return what it made."""
-Seed = Annotated[int | None, Range(0, 2**63 - 1)]
+Seed = Annotated[int | None, Range(0, SEED_LIMIT)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +158,10 @@ def _checked(name: str, value: Any, annotation: Any) -> Any:
     if get_origin(kind) not in (Sequence, tuple):
         return _checked_value(name, value, kind, limits)
 
-    items = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+    try:
+        items = [value] if isinstance(value, str) else list(value)
+    except TypeError:
+        items = [value]
     item_kinds = get_args(kind)
     if get_origin(kind) is tuple and items and len(items) != len(item_kinds):
         raise InputError(f"{name} takes {len(item_kinds)} values, not {value!r}")
@@ -175,7 +179,7 @@ def _checked_value(name: str, value: Any, kind: Any, limits: Range | None) -> An
     if kind is str and not isinstance(value, str):
         raise InputError(f"{name} must be text, such as a name, and not {type(value).__name__}")
     if kind is int:
-        low, high = (limits.low, limits.high) if limits else (0, 2**63 - 1)
+        low, high = (limits.low, limits.high) if limits else (0, sys.maxsize)
         return whole(name, value, int(low), int(high))
     if kind is not float:
         return value

@@ -10,13 +10,16 @@ from functools import cache
 from typing import Any
 
 BAR_DELAY = 0.5
-FIRST_LINE, LONGEST_SILENCE = 10.0, 3600.0
-"""A log gets a line after this many seconds, then whenever the time has doubled, or hourly."""
+"""Work that takes less than this shows no bar [s]."""
+FIRST_LINE = 10.0
+"""A log gets its first line after this time, and another whenever the time has doubled [s]."""
+LONGEST_SILENCE = 3600.0
+"""The longest time between two lines of a log [s]."""
 
 
 def note(text: str) -> None:
     """Say one line, above the bar if there is one."""
-    if _watched():
+    if _is_watched():
         _bar().write(text, file=sys.stderr)
     else:
         print(text, file=sys.stderr, flush=True)
@@ -33,7 +36,7 @@ def progress(
             for model in models:
                 advance(1)
     """
-    if _watched():
+    if _is_watched():
         scale = total is None or total >= 10_000
         with _bar()(
             desc=label,
@@ -58,7 +61,7 @@ def _bar() -> Any:
     return Bar
 
 
-def _watched() -> bool:
+def _is_watched() -> bool:
     """Whether a person is looking: at a terminal or a notebook."""
     return "ipykernel" in sys.modules or sys.stderr.isatty()
 

@@ -23,19 +23,19 @@ class Config:
     def __call__(self, app: App, chain: tuple[str, ...], arguments: ArgumentCollection) -> None:
         """Give the file's values to the arguments that the command line left open."""
         options = self._options(chain[-1] if chain else "")
-        known = {
+        by_name = {
             name.removeprefix("--").replace("-", "_"): argument
             for argument in arguments
             for name in argument.names
             if not name.isupper()
         }
         for key, value in list(options.items()):
-            argument = known[self._spelt(key, [*known])]
+            argument = by_name[self._checked_key(key, [*by_name])]
             if not isinstance(value, dict):
                 continue
             if argument.children:
                 for inner in value:
-                    self._spelt(f"{key}.{inner}", [*known])
+                    self._checked_key(f"{key}.{inner}", [*by_name])
             elif "Mapping" in str(argument.hint):  # A detector, say, is handed on as it is.
                 del options[key]
                 if not argument.has_tokens:
@@ -44,9 +44,9 @@ class Config:
                 raise InputError(f"{self.path}: {key} takes a value, not a table")
         Dict(options, source=str(self.path), use_commands_as_keys=False)(app, chain, arguments)
 
-    def _spelt(self, key: str, known: list[str]) -> str:
-        if key.replace("-", "_") not in known:
-            check_spelling([key], [*known, *self.commands], f"key in {self.path}:")
+    def _checked_key(self, key: str, names: list[str]) -> str:
+        if key.replace("-", "_") not in names:
+            check_spelling([key], [*names, *self.commands], f"key in {self.path}:")
             raise InputError(f"{self.path}: write [{key}] above that command's options")
         return key.replace("-", "_")
 
