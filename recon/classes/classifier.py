@@ -1,4 +1,4 @@
-"""Centrality classes: K-means (Eq. 13), percentiles or cuts. Class 0 is the most central."""
+"""The rule that gives an event its class, 0 for the most central: cuts, or K-means (Eq. 13)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,17 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.classes.kmeans import kmeans
+from impaqmd.recon.base.statistics import group_means
 from impaqmd.recon.kernel.kernel import Kernel
 
-_SPREAD_POINTS = 10_000  # By hand.
-_GOLDEN = (5**0.5 - 1) / 2
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+"""Its multiples, modulo 1, fill the unit interval evenly, and so serve for random numbers."""
+_SPREAD_POINTS = 10_000
+"""K-means first runs on at least this many points, which no longer form a lattice. By hand."""
+_MOST_ROUNDS = 1000
+"""Of Lloyd's iteration. It only guards against a cycle between ties."""
+_SINGLE_PRECISION = 0.001
+"""A posterior mean of c_b in single precision is off by far less than this share."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,13 +41,17 @@ class Classifier:
     def __len__(self) -> int:
         return len(self.borders) + 1 if self.centres is None else len(self.centres)
 
+    @property
+    def sign(self) -> int:
+        """The first observable times this grows with b."""
+        return 1 if self.rising else -1
+
     def inside(self, first: Array) -> Array:
         """Which values of the first observable lie between the upper limit and the threshold."""
-        sign = 1 if self.rising else -1
-        away = sign * first.astype(float)
-        low = -np.inf if self.upper is None else sign * self.upper
-        high = np.inf if self.threshold is None else sign * self.threshold
-        return (away >= low) & (away <= high)
+        outward = self.sign * first.astype(float)
+        low = -np.inf if self.upper is None else self.sign * self.upper
+        high = np.inf if self.threshold is None else self.sign * self.threshold
+        return (outward >= low) & (outward <= high)
 
     def label(self, values: Array, kernel: Kernel | None = None) -> Array:
         """The class of events of shape (events, observables). "centrality" needs the `kernel`."""
@@ -49,62 +59,107 @@ class Classifier:
 
     def rank(self, values: Array, kernel: Kernel | None) -> tuple[Array, Array | None]:
         """As `label`, with the posterior means of c_b if the rule goes by them."""
-        values, sign, centrality = values.astype(float, copy=False), 1 if self.rising else -1, None
+        values, centrality = values.astype(float, copy=False), None
         if self.centres is not None and self.scale is not None:
-            centres = self.centres / self.scale
-            nearness = centres @ (values / self.scale).T - (centres**2).sum(1)[:, None] / 2
-            best, found = nearness[0], np.zeros(len(values), np.intp)
-            for k, row in enumerate(nearness[1:], 1):  # argmax is slow over so few.
-                found[row > best] = k
-                np.maximum(best, row, out=best)
+            labels = _nearest_centre(values / self.scale, self.centres / self.scale)
         elif self.rule == "centrality" and kernel is not None:
             # Near a border, double precision makes the class the same on every machine.
             centrality = kernel.mean_centrality(values)
-            near = np.searchsorted(
-                np.sort(np.outer(self.borders, [0.999, 1.001]), None), centrality
-            )
-            close = near % 2 == 1
-            centrality[close] = kernel.mean_centrality(values[close], np.float64)
-            found = np.searchsorted(self.borders, centrality)
+            margins = np.outer(self.borders, [1 - _SINGLE_PRECISION, 1 + _SINGLE_PRECISION])
+            near = np.searchsorted(np.sort(margins, None), centrality) % 2 == 1
+            centrality[near] = kernel.mean_centrality(values[near], np.float64)
+            labels = np.searchsorted(self.borders, centrality)
         else:
-            found = np.searchsorted(sign * np.asarray(self.borders), sign * values[:, 0])
-        return np.where(self.inside(values[:, 0]), found, -1), centrality
+            labels = np.searchsorted(self.sign * np.asarray(self.borders), self.sign * values[:, 0])
+        return np.where(self.inside(values[:, 0]), labels, -1), centrality
+
+    def as_code(self, names: Sequence[str]) -> list[str]:
+        """The rule as lines to paste into an analysis, for observables with these `names`."""
+        first = names[0]
+        central, peripheral = ("<=", ">") if self.rising else (">=", "<")
+        within = ">=" if self.rising else "<="
+        upper = [] if self.upper is None else [f"{first} {within} {self.upper:.10g}"]
+        threshold = [] if self.threshold is None else [f"{first} {central} {self.threshold:.10g}"]
+        if self.rule == "cuts":
+            starts = [upper, *([f"{first} {peripheral} {cut:.10g}"] for cut in self.borders)]
+            ends = [*([f"{first} {central} {cut:.10g}"] for cut in self.borders), threshold]
+            conditions = (" && ".join(end + start) for start, end in zip(starts, ends, strict=True))
+            return [f"class {k}: {text or 'all events'}" for k, text in enumerate(conditions)]
+        lines = [f"Events need {' && '.join(threshold + upper)}."] if threshold or upper else []
+        if self.centres is None or self.scale is None:
+            borders = ", ".join(f"{border:.5f}" for border in self.borders)
+            lines.append(f"Classes end at these posterior means of c_b: {borders}.")
+            return [*lines, "Apply them with impaqmd predict."]
+        lines.append("An event is in the class with the smallest:")
+        for k, centre in enumerate(self.centres):
+            parts = zip(names, centre, self.scale, strict=True)
+            squares = (f"pow(({name} - {x:.7g}) / {unit:#.7g}, 2)" for name, x, unit in parts)
+            lines.append(f"class {k}: {' + '.join(squares)}")
+        return lines
+
+
+def _nearest_centre(points: Array, centres: Array) -> Array:
+    nearness = centres @ points.T - (centres**2).sum(1)[:, None] / 2
+    best, labels = nearness[0], np.zeros(len(points), np.intp)
+    for k, row in enumerate(nearness[1:], 1):  # argmax is slow over so few.
+        labels[row > best] = k
+        np.maximum(best, row, out=best)
+    return labels
 
 
 def by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
     """Classes that end at the user's cuts. A last cut at the threshold leaves no rest."""
-    sign = 1 if limits.rising else -1
-    if np.any(np.diff(sign * np.array(cuts)) <= 0):
+    if np.any(np.diff(limits.sign * np.array(cuts)) <= 0):
         order = "rise, as the observable does" if limits.rising else "fall"
         raise InputError(f"--cuts come most central first, so they must {order}")
-    for cut in np.array(cuts)[~limits.inside(np.array(cuts))]:
-        raise InputError(f"the cut {cut:g} lies beyond the threshold or the upper limit")
+    outside = np.array(cuts)[~limits.inside(np.array(cuts))]
+    if len(outside):
+        raise InputError(f"the cut {outside[0]:g} lies beyond the threshold or the upper limit")
     return replace(limits, rule="cuts", borders=[float(c) for c in cuts if c != limits.threshold])
 
 
 def by_kmeans(
-    limits: Classifier, points: Array, widths: Array, weights: Array, scale: Array, count: int
+    limits: Classifier, points: Array, *, widths: Array, weights: Array, scale: Array, count: int
 ) -> Classifier:
-    """Eq. 13, on small groups of events that are ordered from central to peripheral.
+    """Eq. 13, on `points` that stand for small groups of events, from central to peripheral.
 
     `widths` is each group's extent in the first observable.
     """
     if len(np.unique(points, axis=0)) < count:
         raise InputError(f"the data have too few different values for {count} classes")
     # On a lattice the iteration stalls at many places, so it first runs on groups spread over
-    # their widths, from starts along the ridge. No seed enters.
+    # their widths. No seed enters.
     copies = -(-_SPREAD_POINTS // len(points))
     spread, shares = np.repeat(points, copies, axis=0), np.repeat(weights, copies)
-    spread[:, 0] += np.repeat(widths, copies) * (np.arange(len(spread)) * _GOLDEN % 1 - 0.5)
+    spread[:, 0] += np.repeat(widths, copies) * (np.arange(len(spread)) * GOLDEN_RATIO % 1 - 0.5)
+    # The starts lie along the ridge, halfway between even steps of rank and of the observable.
     rank = np.cumsum(shares) / shares.sum()
     along = np.abs(spread[:, 0] - spread[-1, 0])
     position = (rank + 1 - np.minimum(along / along[np.searchsorted(rank, 0.01)], 1)) / 2
     starts = np.searchsorted(np.maximum.accumulate(position), (np.arange(count) + 0.5) / count)
-    centres = spread[np.minimum(starts, len(spread) - 1)] / scale
-    centres, _ = kmeans(spread / scale, shares, centres)
+    centres, _ = kmeans(spread / scale, shares, spread[np.minimum(starts, len(spread) - 1)] / scale)
     centres, labels = kmeans(points / scale, weights, centres)
-    order = np.bincount(labels, weights * rank[::copies]) / np.bincount(labels, weights)
-    centres = centres[np.argsort(order)] * scale
+    centres = centres[np.argsort(group_means(labels, rank[::copies], weights))] * scale
     if points.shape[1] == 1:
         return replace(limits, rule="cuts", borders=list((centres[1:, 0] + centres[:-1, 0]) / 2))
     return replace(limits, rule="kmeans", centres=centres, scale=scale)
+
+
+def kmeans(points: Array, weights: Array, starts: Array) -> tuple[Array, Array]:
+    """The centres, and each point's nearest, by Lloyd's iteration from `starts`.
+
+    SciPy's own K-means takes no weights, and scikit-learn takes longer to import than a whole fit.
+    """
+    from scipy.cluster.vq import vq
+
+    centres, earlier_labels = np.array(starts, float), np.zeros(0)
+    for _ in range(_MOST_ROUNDS):
+        labels, distances = vq(points, centres, check_finite=False)
+        if np.array_equal(labels, earlier_labels):
+            break
+        earlier_labels = labels
+        centres = np.column_stack([group_means(labels, x, weights, len(centres)) for x in points.T])
+        empty = np.isnan(centres[:, 0])
+        if empty.any():  # They start again at the farthest points.
+            centres[empty] = points[np.argsort(-distances * (weights > 0))[: empty.sum()]]
+    return centres, labels

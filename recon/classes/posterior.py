@@ -1,28 +1,34 @@
 """Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
-from impaqmd.recon.classes.ridge import doubts
-from impaqmd.recon.classes.sorting import Singles
+from impaqmd.recon.base.statistics import group_means, midranks
+from impaqmd.recon.classes.sorting import Singles, Sorting
+from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
-from impaqmd.recon.kernel.kernel import Kernel, from_local
+from impaqmd.recon.kernel.kernel import Kernel, from_regressions
 
 _PERIPHERY_FACTOR = 3.0
-"""Within the pooled periphery, the kernel may be this many times wider than extrapolated. By
-hand."""
-_PER_PILE_UP = 10
+"""In the pooled periphery, the kernel may be wider than extrapolated by this factor. By hand."""
+_ERROR_PER_PILE_UP = 10
 """The pairs are made of the same data, so the fit's errors are too small, by this factor on the
 share of pile-up. By hand, on known kernels with a weak knee."""
-_RANK_STEP = 0.1  # Between the measured means that the periphery follows. By hand.
-_GROUPS, _RARE = 60, 1e-5
-"""The kernel is corrected in so many even steps of b, where a chance is above this. By hand."""
+_RANK_STEP = 0.1
+"""The share of all collisions between the measured means that the periphery follows. By hand."""
+_CORRECTED_STEPS = 60
+"""Even steps of b in which the kernel is corrected: each is far narrower than a class."""
+_RARE = 1e-5
+"""A probability below which the kernel is left as it is. By hand."""
+_BALANCED = 1e-7
+"""The share of all collisions by which balanced classes may be off: far below any statistics."""
 
 
 @dataclass(frozen=True)
@@ -37,49 +43,49 @@ class Acceptances:
     periphery: Array
     """Its change if the pooled periphery resolves b much less well than its border does."""
 
-    doubt: Array
-    """Of each class's mean b, from its place across the ridge, in units of its smearing."""
-
     @property
     def mean(self) -> Array:
         return np.mean(self.fits, axis=0)
 
 
-def acceptances(
-    found: Singles, members: Array, fits: list[KernelFit], preferred: KernelFit, *, balanced: bool
-) -> Acceptances:
-    """Integrate each kernel over the classes, given each cell's shares `members` in them.
+def class_acceptances(sorting: Sorting, ensemble: Ensemble, *, balanced: bool) -> Acceptances:
+    """Integrate each acceptable kernel over the classes.
 
     If `balanced`, each class is scaled to hold its measured share of the events.
     """
-    cells, shares = found.cells, members @ found.share
+    singles, members, preferred = sorting.singles, sorting.members, ensemble.preferred
+    cells = singles.cells
+    pooled = _bin_ranks(singles)[cells.bin] > preferred.likelihood.curves.reach
 
-    pooled = _ranks(found)[cells.bin] > preferred.likelihood.curves.reach
-
+    @cache
     def integrate(fit: KernelFit, widening: float = 1.0) -> Array:
         family, size = fit.likelihood.family, fit.likelihood.curves.size
-        p = cells.probabilities(family, fit.local)
+        by_cell = cells.probabilities(family, fit.regressions)
         if not balanced:
-            return members[:-1] @ p
+            return members[:-1] @ by_cell
         if pooled.sum() > 1:
-            local = _continued(found, fit)
-            local[size : 2 * size] += 2 * np.log(widening)
-            p = _shared_out(p, cells.probabilities(family, local), pooled)
-        return balance(members @ p, shares)[:-1]
+            continued = _continue_into_periphery(singles, fit)
+            continued[size : 2 * size] += 2 * np.log(widening)
+            by_cell = _share_out_periphery(by_cell, cells.probabilities(family, continued), pooled)
+        return balance(members @ by_cell, members @ singles.share)[:-1]
 
-    curves = preferred.likelihood.curves
-    p, score = cells.with_scores(preferred.likelihood.family, preferred.local)
-    score *= p[:, None]
-    slopes = curves.derivatives(preferred.likelihood.split(preferred.parameters)[0])
-    values, vectors = np.linalg.eigh(preferred.covariance[: len(slopes), : len(slopes)])
-    slopes = np.tensordot((vectors * np.sqrt(np.abs(values))).T, slopes, 1)
-    shifts = np.einsum("pqn,kqn->pkn", slopes, np.tensordot(members[:-1], score, 1))
-    shifts *= 1 + _PER_PILE_UP * preferred.pile_up
+    return Acceptances(
+        fits=[integrate(fit) for fit in ensemble.members],
+        shifts=_statistical_shifts(sorting, preferred),
+        periphery=integrate(preferred, _PERIPHERY_FACTOR) - integrate(preferred),
+    )
 
-    tables = list(map(cache(integrate), fits))
-    periphery = integrate(preferred, _PERIPHERY_FACTOR) - tables[fits.index(preferred)]
-    doubt = np.linalg.norm(doubts(found, members, preferred), axis=1)
-    return Acceptances(tables, shifts, periphery, doubt)
+
+def _statistical_shifts(sorting: Sorting, fit: KernelFit) -> Array:
+    """`Acceptances.shifts`, by the chain rule from parameters over regressions to classes."""
+    by_cell, scores = sorting.singles.cells.with_scores(fit.likelihood.family, fit.regressions)
+    scores *= by_cell[:, None]
+    by_regression = np.tensordot(sorting.members[:-1], scores, 1)
+    slopes = fit.likelihood.curves.derivatives(fit.likelihood.split(fit.parameters)[0])
+    variances, combinations = np.linalg.eigh(fit.covariance[: len(slopes), : len(slopes)])
+    slopes = np.tensordot((combinations * np.sqrt(np.abs(variances))).T, slopes, 1)
+    shifts = np.einsum("pqn,kqn->pkn", slopes, by_regression)
+    return shifts * (1 + _ERROR_PER_PILE_UP * fit.pile_up)
 
 
 def balance(table: Array, shares: Array) -> Array:
@@ -91,108 +97,120 @@ def balance(table: Array, shares: Array) -> Array:
     """
     weights = node_weights(table.shape[1])
     table, log_factors = (table + 1e-7) * shares[:, None].astype(bool), np.zeros(len(shares))
-    reach, last = 2.0, np.inf
+    longest_step, last_misfit = 2.0, np.inf
     for _ in range(100):
         scaled = table * np.exp(log_factors - log_factors.max())[:, None]
         scaled /= scaled.sum(axis=0)
         held = scaled @ weights
-        if (off := np.abs(held - shares).sum()) < 1e-7:
+        misfit = np.abs(held - shares).sum()
+        if misfit < _BALANCED:
             break
-        reach, last = reach / 2 if off > last else reach, off
+        if misfit > last_misfit:
+            longest_step /= 2
+        last_misfit = misfit
         curvature = np.diag(held * (1 + 1e-8) + 1e-14) - scaled * weights @ scaled.T
         step = np.linalg.solve(curvature, shares - held)
-        log_factors += step * min(1, reach / np.abs(step).max())
+        log_factors += step * min(1, longest_step / np.abs(step).max())
     return scaled
 
 
 def combined_kernel(
-    found: Singles, fits: list[KernelFit], preferred: KernelFit, *, balanced: bool
+    singles: Singles, fits: Sequence[KernelFit], preferred: KernelFit, *, balanced: bool
 ) -> Kernel:
     """The mean of the acceptable kernels, in the preferred family: what single events are given."""
-    sample, family = found.window.sample, preferred.likelihood.family
-    continued = {fit: _continued(found, fit) for fit in dict.fromkeys(fits)}
-    local = np.mean([continued[fit] for fit in fits], axis=0)
-    mean, covariance = from_local(local, len(sample.names))
+    sample = singles.window.sample
+    continued = {fit: _continue_into_periphery(singles, fit) for fit in dict.fromkeys(fits)}
+    regressions = np.mean([continued[fit] for fit in fits], axis=0)
+    mean, covariance = from_regressions(regressions, len(sample.names))
     covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
-    integer = tuple(axis.integer for axis in sample.axes)
     kernel = Kernel(
-        names=sample.names, family=family, mean=mean, covariance=covariance, integer=integer
+        names=sample.names,
+        family=preferred.likelihood.family,
+        mean=mean,
+        covariance=covariance,
+        integer=tuple(axis.integer for axis in sample.axes),
     )
     if not balanced:
         return kernel
-    return _corrected(kernel, found, fits, continued, preferred.likelihood.curves.reach)
+    return _with_correction(kernel, singles, fits, continued, preferred.likelihood.curves.reach)
 
 
-def _corrected(
+def _with_correction(
     kernel: Kernel,
-    found: Singles,
-    fits: list[KernelFit],
+    singles: Singles,
+    fits: Sequence[KernelFit],
     continued: dict[KernelFit, Array],
     reach: float,
 ) -> Kernel:
     """The kernel with factors that give it the fits' mean P(x1 | c_b), as the classes have it."""
-    cells, ranks, size = found.cells, _ranks(found), len(kernel.names)
-    inside = cells.by_bin(found.inside * 1.0) > 0
-    changes = np.diff([np.floor(_GROUPS * np.sqrt(ranks)), ranks > reach, inside]).any(axis=0)
-    starts = np.append(0, np.flatnonzero(changes) + 1)
+    cells, ranks, size = singles.cells, _bin_ranks(singles), len(kernel.names)
+    # A step of the correction also ends where the periphery starts, and at the window's ends.
+    inside = cells.by_bin(singles.inside * 1.0) > 0
+    changes = np.diff([np.floor(_CORRECTED_STEPS * np.sqrt(ranks)), ranks > reach, inside])
+    starts = np.append(0, np.flatnonzero(changes.any(axis=0)) + 1)
     if len(starts) < 2:
         return kernel
     edges, pooled = np.append(cells.edges[starts], cells.edges[-1]), ranks[starts] > reach
 
-    def first(family: Family, local: Array) -> Array:
-        return np.abs(np.diff(cumulative(family, edges, local[0], np.exp(local[size])), axis=0))
+    def by_step(family: Family, regressions: Array) -> Array:
+        below = cumulative(family, edges, regressions[0], np.exp(regressions[size]))
+        return np.abs(np.diff(below, axis=0))
 
-    @cache
-    def table(fit: KernelFit) -> Array:
-        of = partial(first, fit.likelihood.family)
-        return _shared_out(of(fit.local), of(continued[fit]), pooled)
-
-    shares = np.add.reduceat(cells.by_bin(found.share), starts)
-    wanted = balance(np.mean(list(map(table, fits)), axis=0), shares)
-    factors = np.log((wanted + _RARE) / (first(kernel.family, kernel.local) + _RARE))
-    inner, tiny = edges[1:-1], 1e-9 * np.ptp(found.window.sample.edges) * np.sign(edges[-1])
+    tables = {
+        fit: _share_out_periphery(
+            by_step(fit.likelihood.family, fit.regressions),
+            by_step(fit.likelihood.family, regressions),
+            pooled,
+        )
+        for fit, regressions in continued.items()
+    }
+    shares = np.add.reduceat(cells.by_bin(singles.share), starts)
+    wanted = balance(np.mean([tables[fit] for fit in fits], axis=0), shares)
+    log_factors = np.log((wanted + _RARE) / (by_step(kernel.family, kernel.regressions) + _RARE))
+    # The outer two steps are open, so their factors are placed just outside the inner edges.
+    inner, tiny = edges[1:-1], 1e-9 * np.ptp(singles.window.sample.edges) * np.sign(edges[-1])
     points = np.concatenate([inner[:1] - tiny, (inner[1:] + inner[:-1]) / 2, inner[-1:] + tiny])
-    correction = np.vstack([points, factors.T.round(4)])[:, np.argsort(points)]
     return replace(
         kernel,
-        correction=correction,
+        correction=np.vstack([points, log_factors.T.round(4)])[:, np.argsort(points)],
         border=float(inner[max((~pooled).sum(), 1) - 1]) if pooled.any() else None,
     )
 
 
-def _shared_out(fitted: Array, continued: Array, pooled: Array) -> Array:
+def _share_out_periphery(fitted: Array, continued: Array, pooled: Array) -> Array:
     """The fit says which collisions are pooled; the continued kernel, how they share out."""
     within = continued[pooled]
     fitted[pooled] = within * (fitted[pooled].sum(axis=0) / np.maximum(within.sum(axis=0), 1e-300))
     return fitted
 
 
-def _continued(found: Singles, fit: KernelFit) -> Array:
-    """The kernel, with its means following the ranks of the events through the pooled periphery."""
-    cells, curves = found.cells, fit.likelihood.curves
-    shares = cells.by_bin(found.share * found.inside)
-    group = np.floor((_ranks(found) - curves.reach) / _RANK_STEP).astype(int)
-    group -= group.min()
-    totals = np.bincount(group, shares)
-    columns = [_ranks(found), *cells.bin_centre.T]
-    if counts := found.window.sample.axes[0].integer and curves.exponential[0]:
+def _continue_into_periphery(singles: Singles, fit: KernelFit) -> Array:
+    """A fit's regressions, with means that follow the ranks of the events where they are pooled."""
+    cells, curves, ranks = singles.cells, fit.likelihood.curves, _bin_ranks(singles)
+    shares = cells.by_bin(singles.share * singles.inside)
+    step = np.floor((ranks - curves.reach) / _RANK_STEP).astype(int)
+    step -= step.min()
+    filled = np.bincount(step, shares) > _RANK_STEP / 10
+    if not filled.any():
+        return fit.regressions.copy()
+    columns = [ranks, *cells.bin_centre.T]
+    falling_count = singles.window.sample.axes[0].integer and curves.exponential[0]
+    if falling_count:
         columns[1] = np.maximum(columns[1], 1)  # A reaction counts 0 by chance, and not by its b.
-    sums = np.array([np.bincount(group, shares * column) for column in columns])
-    ranks, *means = sums[:, totals > _RANK_STEP / 10] / totals[totals > _RANK_STEP / 10]
-    if len(ranks) == 0:
-        return fit.local.copy()
-    local = curves.continued(fit.likelihood.split(fit.parameters)[0], ranks, np.array(means))
-    if counts:
+    mean_ranks, *means = (group_means(step, column, shares)[filled] for column in columns)
+    parameters = fit.likelihood.split(fit.parameters)[0]
+    regressions = curves.continued(parameters, mean_ranks, np.array(means))
+    if falling_count:
         # A count narrows below Poisson only where it nears its limit, which grazing nuclei do not.
         beyond = np.clip((nodes(curves.count) ** 2 - curves.reach) / _RANK_STEP, 0, 1)
-        local[curves.size] += beyond * np.maximum(np.log(local[0]) - local[curves.size], 0)
-    return local
+        below_poisson = np.maximum(np.log(regressions[0]) - regressions[curves.size], 0)
+        regressions[curves.size] += beyond * below_poisson
+    return regressions
 
 
-def _ranks(found: Singles) -> Array:
+def _bin_ranks(singles: Singles) -> Array:
     """The share of all collisions on the central side of each bin's middle."""
-    shares = found.cells.by_bin(found.share)
-    return np.cumsum(shares) - shares / 2
+    return midranks(singles.cells.by_bin(singles.share))
 
 
 def moments(geometry: Geometry, tables: Array) -> Array:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.recon.base.arrays import Array, indices_by_block, tally
+from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
+from impaqmd.recon.base.statistics import histogram, running_total, weighted_quantile
 from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import parts
@@ -19,9 +20,12 @@ from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
 """Bins of the first observable and slices of the others, by the number of observables. By hand."""
-_LEAST_FINE = 3  # Events in a cell of that grid. By hand.
+_FEWEST_IN_CELL = 3
+"""Events in a cell of that grid. By hand."""
 _LEVELS = 30_000
-"""The steps of sqrt(c_b) at which a percentile of several observables may end."""
+"""The steps of sqrt(c_b) at which a percentile of several observables may end: they fit 16 bits."""
+SAME_SHARE = 1e-4
+"""A percentile within this share of all collisions of the last class's end is that end."""
 LEAST_PURITY = 0.1
 """Events are left out from where fewer than this share are single collisions. By hand."""
 _PAST_THE_PEAK = 0.95
@@ -67,15 +71,18 @@ def singles(window: Window, purity: Array, cuts: Sequence[float] = ()) -> Single
     bounds = spaced_bounds(sample, window.start, window.stop, bins, 1e-9)
     at_cuts = np.array([sample.bins_within(cut) for cut in cuts], int)
     bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
-    spectrum = spectrum_between(window, bounds, slices, _LEAST_FINE)
+    spectrum = spectrum_between(window, bounds, slices, _FEWEST_IN_CELL)
     cells, inside = spectrum.cells, np.ones(len(spectrum.contents), bool)
-    inside[[0] * spectrum.limited + [-1] * spectrum.pooled] = False
-    of_cells = purity[np.minimum(cells.bounds[cells.bin], len(purity) - 1)]
-    share = np.maximum(cells.contents, 0) * of_cells * inside
+    if spectrum.limited:
+        inside[0] = False
+    if spectrum.pooled:
+        inside[-1] = False
+    cell_purity = purity[np.minimum(cells.bounds[cells.bin], len(purity) - 1)]
+    share = np.maximum(cells.contents, 0) * cell_purity * inside
     share *= (window.anchor - window.beyond) / share.sum()
     share[0] += window.beyond
     share[-1] += 1 - window.anchor
-    return Singles(window, cells, share, of_cells, purity, inside)
+    return Singles(window, cells, share, cell_purity, purity, inside)
 
 
 @dataclass(frozen=True)
@@ -90,50 +97,55 @@ class Sorting:
     """Shape (classes + 1, cells): each cell's share in each class, and last in none."""
 
 
-def sort(found: Singles, options: Options, kernel: Kernel, space: Space) -> Sorting:
+def sort(collisions: Singles, options: Options, kernel: Kernel, space: Space) -> Sorting:
     """Sort the sample into the classes that the options ask for."""
-    classifier = _choose_classes(found, options, kernel, space)
-    window, purity = found.window, found.bin_purity
+    classifier = _choose_classes(collisions, options, kernel, space)
+    window, purity = collisions.window, collisions.bin_purity
     sample = window.sample
     if classifier.rule == "cuts":
+        # Borders that we chose may lie within a histogram's bins, which are then divided.
         if sample.binned and len(sample.axes) == 1 and not (sample.axes[0].integer or options.cuts):
             sample, old = sample.split(classifier.borders)
             start, stop = map(int, np.searchsorted(old, [window.start, window.stop]))
             window, purity = replace(window, sample=sample, start=start, stop=stop), purity[old]
-        found = singles(window, purity, classifier.borders)
+        collisions = singles(window, purity, classifier.borders)
     labels = classifier.label(sample.values, kernel)
-    members = _membership(found, labels, len(classifier))
-    for empty in np.flatnonzero(members[:-1] @ found.share <= 0):
-        raise InputError(f"class {empty} holds no events: ask for fewer, or wider, classes")
-    return Sorting(classifier, found, labels, members)
+    members = _membership(collisions, labels, len(classifier))
+    empty = np.flatnonzero(members[:-1] @ collisions.share <= 0)
+    if len(empty):
+        raise InputError(f"class {empty[0]} holds no events: ask for fewer, or wider, classes")
+    return Sorting(classifier, collisions, labels, members)
 
 
-def _choose_classes(found: Singles, options: Options, kernel: Kernel, space: Space) -> Classifier:
+def _choose_classes(
+    collisions: Singles, options: Options, kernel: Kernel, space: Space
+) -> Classifier:
     """The classes that the options ask for."""
-    window, sample = found.window, found.window.sample
+    window, sample = collisions.window, collisions.window.sample
     upper = options.upper
-    if window.start > (0 if upper is None else sample.bins_within(upper, inclusive=False)):
-        upper = _pasteable(sample, sample.edges[window.start], central_side=False)
+    given_start = 0 if upper is None else sample.bins_within(upper, inclusive=False)
+    if window.start > given_start:  # Pile-up has ended the window sooner.
+        upper = _round_border(sample, sample.edges[window.start], central_side=False)
     limits = Classifier(
         rule="cuts", rising=sample.axes[0].rising, threshold=options.threshold, upper=upper
     )
     if options.cuts:
         return by_cuts(limits, options.cuts)
     if options.percentiles:
-        return _by_percentiles(found, limits, np.array(options.percentiles) / 100, kernel)
-    usable = found.inside & (found.share > 0)
-    points, weights = found.cells.centre[usable], found.share[usable]
+        return _by_percentiles(collisions, limits, np.array(options.percentiles) / 100, kernel)
+    usable = collisions.inside & (collisions.share > 0)
+    points, weights = collisions.cells.centre[usable], collisions.share[usable]
     points, scale = space(window, points, weights)
-    widths = np.abs(np.diff(sample.edges[found.cells.bounds]))[found.cells.bin[usable]]
+    widths = np.abs(np.diff(sample.edges[collisions.cells.bounds]))[collisions.cells.bin[usable]]
     count = options.classes or DEFAULT_CLASSES
-    classifier = by_kmeans(limits, points, widths, weights, scale, count)
-    cuts = [_pasteable(sample, border) for border in classifier.borders]
+    classifier = by_kmeans(limits, points, widths=widths, weights=weights, scale=scale, count=count)
+    cuts = [_round_border(sample, border) for border in classifier.borders]
     return replace(classifier, borders=cuts)
 
 
 def by_range(window: Window, points: Array, weights: Array) -> tuple[Array, Array]:
     """Each observable in units of its range from 1% to 99% of the events."""
-    ends = np.quantile(points, [0.01, 0.99], 0, method="inverted_cdf", weights=weights)
+    ends = weighted_quantile(points, [0.01, 0.99], weights)
     if window.sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
         points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
     return points, np.where(ends[1] > ends[0], ends[1] - ends[0], 1.0)
@@ -145,40 +157,42 @@ def by_maximum(window: Window, points: Array, weights: Array) -> tuple[Array, Ar
 
 
 def _by_percentiles(
-    found: Singles, limits: Classifier, shares: Array, kernel: Kernel
+    collisions: Singles, limits: Classifier, shares: Array, kernel: Kernel
 ) -> Classifier:
-    window, sample = found.window, found.window.sample
+    """Classes that end as near to these `shares` of all collisions as the data's values allow."""
+    window, sample = collisions.window, collisions.window.sample
     check_reach(shares[-1], window.anchor)
-    shares = shares[(shares > 0) & (shares < window.anchor - 1e-4)]
+    shares = shares[(shares > 0) & (shares < window.anchor - SAME_SHARE)]
     if len(sample.axes) > 1:
-        borders = _centrality_borders(found, shares, kernel)
+        borders = _centrality_borders(collisions, shares, kernel)
         return replace(limits, rule="centrality", borders=borders)
-    edges = sample.edges[found.cells.bounds]
-    ranks = np.append(0, np.cumsum(found.share))
+    edges = sample.edges[collisions.cells.bounds]
+    ranks = running_total(collisions.share)
     if sample.axes[0].continuous or (sample.binned and not sample.axes[0].integer):
         return replace(limits, borders=[float(f"{x:.6g}") for x in np.interp(shares, ranks, edges)])
     nearest = np.abs(ranks - shares[:, None]).argmin(axis=1)
     nearest = nearest[ranks[nearest] < window.anchor - 1e-9]
-    return replace(limits, borders=[_pasteable(sample, edge) for edge in edges[nearest]])
+    return replace(limits, borders=[_round_border(sample, edge) for edge in edges[nearest]])
 
 
-def _centrality_borders(found: Singles, shares: Array, kernel: Kernel) -> list[float]:
+def _centrality_borders(collisions: Singles, shares: Array, kernel: Kernel) -> list[float]:
     """The posterior means of c_b within which the given shares of all collisions lie."""
-    sample, cells = found.window.sample, found.cells
+    window, cells = collisions.window, collisions.cells
+    sample = window.sample
     levels = indices_by_block(
         len(sample.values),
         _LEVELS,
         lambda rows: np.sqrt(kernel.mean_centrality(sample.values[rows])) * _LEVELS,
     )
-    purity = (found.purity * found.inside).astype(np.float32)[cells.member]
+    purity = (collisions.purity * collisions.inside).astype(np.float32)[cells.member]
     weights = purity if sample.weights is None else purity * sample.weights
-    below = np.append(0, np.cumsum(tally((levels,), (_LEVELS + 1,), weights)))
-    ranks = found.window.beyond + below / below[-1] * (found.window.anchor - found.window.beyond)
+    below = running_total(histogram((levels,), (_LEVELS + 1,), weights))
+    ranks = window.beyond + below / below[-1] * (window.anchor - window.beyond)
     nearest = np.abs(ranks - shares[:, None]).argmin(axis=1)
     return ((nearest / _LEVELS) ** 2).tolist()
 
 
-def _pasteable(sample: MeasuredSpectrum, border: float, *, central_side: bool = True) -> float:
+def _round_border(sample: MeasuredSpectrum, border: float, *, central_side: bool = True) -> float:
     """A border as users write it. For a count, the last value on the given side of it."""
     axis = sample.axes[0]
     if not axis.integer:
@@ -186,12 +200,13 @@ def _pasteable(sample: MeasuredSpectrum, border: float, *, central_side: bool = 
     return float(np.floor(border) if axis.rising == central_side else np.ceil(border))
 
 
-def _membership(found: Singles, labels: Array, count: int) -> Array:
-    cells, sample = found.cells, found.window.sample
+def _membership(collisions: Singles, labels: Array, count: int) -> Array:
+    """`Sorting.members`, from the class of each point of the sample."""
+    cells, sample = collisions.cells, collisions.window.sample
     shape = (count + 1, len(cells.bin))
-    table = np.abs(tally((labels, cells.member), shape, sample.weights)) * found.inside
+    table = np.abs(histogram((labels, cells.member), shape, sample.weights)) * collisions.inside
+    table[-1, ~collisions.inside] = 1
     # An empty cell goes with the one before it.
-    table[-1, ~found.inside] = 1
     filled = np.flatnonzero(table.sum(axis=0) > 0)
     nearest = filled[np.maximum(np.searchsorted(filled, np.arange(len(cells.bin)), "right") - 1, 0)]
     return table[:, nearest] / table[:, nearest].sum(axis=0)

@@ -1,17 +1,15 @@
-"""What a result says of each class and each fit."""
+"""What a result says of each class and each fit."""  # OLD: the whole file
 
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import Z95, band, density_band
-from impaqmd.recon.classes.posterior import acceptances, sharp_cut
+from impaqmd.recon.classes import describe as new
 from impaqmd.recon.classes.sorting import Sorting
-from impaqmd.recon.classes.truth import Truth, scores
+from impaqmd.recon.classes.table import means_and_widths
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.glauber.averages import (
     GEOMETRY,
@@ -22,8 +20,6 @@ from impaqmd.recon.glauber.averages import (
     parameter_errors,
 )
 from impaqmd.recon.glauber.model.samples import Samples
-from impaqmd.recon.kernel.blur import Blur, Width, geometries
-from impaqmd.recon.kernel.geometry import Distribution, Geometry
 from impaqmd.recon.quality.direction import looks_mirrored
 from impaqmd.recon.result.findings import CentralityClass, FitSummary
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
@@ -33,83 +29,27 @@ _OF_B_ALONE = ("blur", "edge", "nuclei")
 """The terms of b's band that do not change which collisions a class holds."""
 
 
-def describe_classes(
-    ensemble: Ensemble,
-    sorting: Sorting,
-    normalisation: Normalisation,
-    blur: Blur,
-    edge: Width,
-    truth: list[Truth] | None,
-    *,
-    balanced: bool,
-    band_terms: Callable[..., dict[str, Array]],
-) -> list[CentralityClass]:
-    """Each class's distribution of b, with its bands, the sharp cut and any known b beside it."""
-    found, members = sorting.singles, sorting.members
-    geometry, variants = geometries(normalisation.b_max, blur, edge)
-    tables = acceptances(found, members, ensemble.members, ensemble.preferred, balanced=balanced)
-    distributions = [geometry.distribution(row) for row in tables.mean]
-    counted = found.window.sample.counted
-
-    def terms(sharp_widths: Array) -> dict[str, Array]:
-        return band_terms(tables, geometry, variants, normalisation, sharp_widths, counted)
-
-    known = tables.mean, distributions, density_band(tables, geometry, variants), terms
-    return classes_of(sorting, normalisation, geometry, *known, truth)
+def describe_classes(*given: Any, balanced: bool, band_terms: Any) -> Any:  # OLD
+    blur, edge, truth = given[3:]
+    return new.bayesian_classes(
+        *given[:3], blur=blur, edge=edge, truth=truth, as_in_paper=not balanced
+    )
 
 
-def class_ranks(sorting: Sorting) -> Array:
-    """The share of all collisions on the central side of each class, and of the last one's end."""
-    shares = sorting.members[:-1] @ sorting.singles.share
-    return np.minimum(sorting.singles.window.beyond + np.append(0, np.cumsum(shares)), 1)
+class_ranks = new.class_ranks  # OLD
 
 
-def classes_of(
-    sorting: Sorting,
-    normalisation: Normalisation,
-    geometry: Geometry,
-    tables: Array,
-    distributions: list[Distribution],
-    ranges: Array,
-    terms_of: Callable[[Array], dict[str, Array]],
-    truth: list[Truth] | None,
-) -> list[CentralityClass]:
-    """From what a method finds. `terms_of` takes the sharp cut's widths to the bands' terms."""
-    found, members, ranks = sorting.singles, sorting.members, class_ranks(sorting)
-    centrality = Distribution(geometry.b, geometry.prior, 1).cumulative
-    shares, contents = members[:-1] * found.share, members[:-1] * found.cells.contents
-    rings = [sharp_cut(geometry.b_max, start, end) for start, end in pairwise(ranks)]
-    terms = terms_of(np.array([ring.std for ring in rings]))
-    bands = band(np.array([[d.mean, d.std] for d in distributions]).T, terms)
-    classifier, whole = sorting.classifier, normalisation.hundred_percent
-    cuts = [*classifier.borders, classifier.threshold] if classifier.rule == "cuts" else []
-
-    classes = []
-    for k, (ours, sharp) in enumerate(zip(distributions, rings, strict=True)):
-        described = CentralityClass(
-            fraction=float(shares[k].sum() / whole),
-            percentiles=(100 * ranks[k : k + 2] / whole).tolist(),
-            b_mean=ours.mean,
-            b_std=ours.std,
-            b_mean_band=bands[:, 0, k].tolist(),
-            b_std_band=bands[:, 1, k].tolist(),
-            band_terms={
-                quantity: {name: term[:, q, k].tolist() for name, term in terms.items()}
-                for q, quantity in enumerate(("b_mean", "b_std"))
-            },
-            c_b_mean=float(np.trapezoid(centrality * ours.density, ours.b)) / whole,
-            centroid=np.average(found.cells.centre, axis=0, weights=shares[k]).tolist(),
-            cut=cuts[k] if cuts else None,
-            pile_up=float(np.average(1 - found.purity, weights=contents[k])),
-            sharp_b_mean=sharp.mean,
-            sharp_b_std=sharp.std,
-            acceptance=tables[k],
-            density=ours.density,
-            density_range=ranges[k],
-            **(scores(truth[k], ours, sharp) if truth and truth[k][1].sum() > 0 else {}),
-        )
-        classes.append(described)
-    return classes
+def classes_of(*given: Any) -> Any:  # OLD
+    tables, distributions, ranges, terms, truth = given[3:]
+    band = Band(means_and_widths(distributions), **terms(None))
+    return new.describe_classes(
+        *given[:3],
+        acceptances=tables,
+        distributions=distributions,
+        density_ranges=ranges,
+        band=band,
+        truth=truth,
+    )
 
 
 def with_geometry(
@@ -156,12 +96,10 @@ def widened(item: CentralityClass, other: CentralityClass) -> CentralityClass:
 
 def _with_terms(item: CentralityClass, added: dict[str, dict[str, float]]) -> CentralityClass:
     """The class with further terms, the same down and up, in the bands of some quantities."""
-    terms, bands = dict(item.band_terms), {}
     for name, sizes in added.items():
-        terms[name] = terms.get(name, {}) | {key: [float(x)] * 2 for key, x in sizes.items()}
-        arrays = {key: np.array(x) for key, x in terms[name].items()}
-        bands[f"{name}_band"] = band(getattr(item, name), arrays).tolist()
-    return replace(item, band_terms=terms, **bands)
+        band = Band(getattr(item, name), **item.band_terms.get(name, {}))
+        item = item.with_band(name, band.widened(**sizes))
+    return item
 
 
 def describe_fits(ensemble: Ensemble) -> list[FitSummary]:

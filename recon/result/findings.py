@@ -11,6 +11,7 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.provenance import Provenance
 from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.fit.diagnostics import Diagnostics
 from impaqmd.recon.fit.verdict import CONVERGED
@@ -22,68 +23,6 @@ from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import selected
 from impaqmd.recon.result.ranking import Ranking
 from impaqmd.recon.spectrum.normalisation import Normalisation
-from impaqmd.report import Report, Section
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CentralityClass(Report):
-    """One class. Lengths are in the result's `b_unit`, and bands are 95% ranges."""
-
-    fraction: float
-    """Its share of the 100%."""
-    percentiles: Sequence[float]
-    """Where it starts and ends, as achieved."""
-    b_mean: float
-    b_std: float
-    b_mean_band: Sequence[float]
-    b_std_band: Sequence[float]
-    band_terms: dict[str, dict[str, Sequence[float]]]
-    """For each quantity with a band, how far each source of uncertainty moves it down and up."""
-    c_b_mean: float
-    centroid: Sequence[float]
-    """Eq. 14: the mean of each observable."""
-    cut: float | None
-    """For classes on one observable: its last value on the peripheral side, if it has one."""
-    pile_up: float
-    """The share of its events that are two collisions. Its b is that of the others."""
-    sharp_b_mean: float
-    """By the sharp cut of Cavata, which neglects all fluctuations."""
-    sharp_b_std: float
-    n_part_mean: float | None = None
-    """The number of participants. This and the next four need the nuclei."""
-    n_part_mean_band: Sequence[float] | None = None
-    n_coll_mean: float | None = None
-    """The number of collisions between nucleons."""
-    n_coll_mean_band: Sequence[float] | None = None
-    overlap_mean: float | None = None
-    """The nuclear overlap function T_AA [1/mb]."""
-    overlap_mean_band: Sequence[float] | None = None
-    eccentricity_2_mean: float | None = None
-    eccentricity_2_mean_band: Sequence[float] | None = None
-    eccentricity_3_mean: float | None = None
-    eccentricity_3_mean_band: Sequence[float] | None = None
-    cross_check: dict[str, float] | None = None
-    """After a Glauber fit: `b_mean`, `b_std`, `n_part_mean` and so on by the Bayesian method."""
-    true_b_mean: float | None = None
-    true_b_std: float | None = None
-    wasserstein: float | None = None
-    """The area between the reconstructed and the true cumulative distribution."""
-    sharp_wasserstein: float | None = None
-    acceptance: Array
-    """P(class | c_b) at the kernel's nodes: all that Eq. 18 needs, with any blur."""
-    density: Array
-    """P(b | class) at the result's `b`."""
-    density_range: Array
-    """Shape (2, points): its envelope over the acceptable fits, blurs and edges."""
-    true_density: Array | None = None
-    """In even bins over the result's `b`."""
-
-    def summary(self) -> list[Section]:
-        table = [["field", "value"]]
-        for name, value in vars(self).items():
-            if isinstance(value, float | list | tuple):
-                table.append([name, ", ".join(f"{x:.4g}" for x in np.ravel(value))])
-        return [Section("Centrality class", table=table)]
 
 
 @dataclass(frozen=True, kw_only=True)

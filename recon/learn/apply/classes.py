@@ -10,8 +10,8 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.classes.bands import Z95, band
-from impaqmd.recon.classes.kmeans import kmeans
+from impaqmd.recon.base.band import Z95, Band
+from impaqmd.recon.classes.classifier import kmeans
 from impaqmd.recon.kernel.geometry import POINTS, Distribution
 from impaqmd.recon.learn.apply.calibration import Calibration
 from impaqmd.recon.learn.apply.noise import with_resolution
@@ -105,7 +105,9 @@ def describe(calibration: Calibration, ends: Array) -> Classes:
         f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The 95% bands "
         f"hold: {', '.join(terms).replace('_', '-')}."
     )
-    return Classes(start + (end - start) * ranks, distributions, band(centre, terms), statement)
+    return Classes(
+        start + (end - start) * ranks, distributions, Band(centre, **terms).ends(0), statement
+    )
 
 
 def _band_terms(calibration: Calibration, ranks: Array, centre: Array) -> dict[str, Array]:

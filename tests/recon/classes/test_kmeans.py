@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from impaqmd.recon.classes.kmeans import kmeans
+from impaqmd.recon.classes.classifier import kmeans
 
 
 @pytest.mark.parametrize(("seed", "size", "count"), [(1, 1, 3), (2, 2, 5), (3, 3, 12)])
