@@ -1,23 +1,22 @@
-"""`--select`: a condition on columns. It is parsed, never run: it can do only what is below."""
+"""Expressions over columns, as `--select` takes them. They are parsed, and never run as code."""
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
-from impaqmd.files.names import matches
+from impaqmd.files.names import find_column
 
 LONGEST = 2000
 """Characters in an expression."""
 
-Term = Callable[[pa.RecordBatch], Any]
+Lookup = Callable[[str], Any]
+"""Gives the values of a column, from its name as the expression has it."""
 
 _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -55,145 +54,204 @@ _FUNCTIONS: dict[str, np.ufunc] = {
     "isnan": np.isnan,
     "isfinite": np.isfinite,
 }
-# ROOT's spelling, and `odd names`. Quoted words are matched so as to be left alone.
 _SPELLING = re.compile(
-    r"""`[^`]+`|"[^"]*"|'[^']*'|&&|\|\||!(?!=)|\b(?:AND|OR|NOT)\b|TMath::\w+|\s+"""
+    r"""`[^`]+`|"[^"]*"|'[^']*'|&&|\|\||!(?!=)|\b(?:AND|OR|NOT|true|false)\b|TMath::\w+|\s+"""
 )
+"""ROOT's spellings, and `odd names`. Words in quotes are matched so that they are left alone."""
 _PYTHON = {"&&": " and ", "||": " or ", "!": "~", "AND": "and", "OR": "or", "NOT": "not"}
+_PYTHON |= {"true": "True", "false": "False"}
+_QUOTED = re.compile(r"_quoted_(\d+)")
+"""What stands for a name in backquotes while Python's parser reads the text."""
 
 
-class Selection:
-    """A parsed condition, such as `trigger & 4 and abs(vz) < 2`."""
+class Expression:
+    """A parsed expression. Messages call it by the `option` that it was given as.
 
-    def __init__(self, expression: str, source: EventSource) -> None:
+    >>> columns = {"trigger": np.array([4, 5, 1]), "vz": np.array([0.5, -3, 1])}
+    >>> Expression("trigger & 4 and abs(vz) < 2").holds_in(columns)
+    array([ True, False, False])
+    """
+
+    def __init__(self, text: str, option: str = "--select") -> None:
+        self.text, self._option = text, option
         self.names: list[str] = []
-        """The columns that it needs."""
-        self._source, self._quoted = source, dict[str, str]()
-        if len(expression) > LONGEST:
-            raise InputError(f"--select is longer than {LONGEST} characters")
-        self._text = _SPELLING.sub(self._respell, expression).strip()
+        """The columns that it needs, as they are written."""
+        if len(text) > LONGEST:
+            raise InputError(f"{option} is longer than {LONGEST} characters")
+        self._quoted: list[str] = []
+        self._python = _SPELLING.sub(self._respell, text).strip()
         try:
-            self._condition = self._term(ast.parse(self._text, mode="eval").body)
-        except InputError:
-            raise
+            self.tree = ast.parse(self._python, mode="eval").body
+            """As Python parses it. `column_of` names the column at a leaf."""
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise InputError(
-                f"cannot understand --select {expression!r}: write it like "
+                f"cannot understand {option} {text!r}: write it like "
                 '"trigger == 1 and abs(vz) < 2", with odd names in `backquotes`'
             ) from None
-        if not self.names:
-            raise InputError(f"--select {expression!r} names no column")
+        self.evaluate(self._record)  # A trial refuses all that is not allowed, and finds the names.
 
-    def meets(self, batch: pa.RecordBatch) -> NDArray[np.bool_]:
-        """Which rows meet it. A missing value is NaN, which meets no comparison."""
+    def evaluate(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[Any]:
+        """Its value in each row. `words` gives the columns that are compared with text."""
         try:
             with np.errstate(all="ignore"):
-                return _true(self._condition(batch))
+                return np.asarray(self._value(self.tree, numbers, words or numbers))
         except RecursionError:
-            raise InputError("--select is nested too deeply") from None
+            raise InputError(f"{self._option} is nested too deeply") from None
+
+    def holds(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[np.bool_]:
+        """Which rows meet it as a condition. A missing value is NaN, which meets no comparison."""
+        if not self.names:
+            raise InputError(f"{self._option} {self.text!r} names no column")
+        return _is_true(self.evaluate(numbers, words))
+
+    def holds_in(self, columns: Mapping[str, Any]) -> NDArray[np.bool_]:
+        """As `holds`, for arrays by their names, which may differ in letter case."""
+        return self.holds(lambda name: np.asarray(columns[find_column(name, columns, "the data")]))
+
+    def conditions(self) -> list["Expression"]:
+        """The conditions that it joins with `and`, each of which must hold.
+
+        >>> [part.text for part in Expression("n > 3 && (a or b)").conditions()]
+        ['n > 3', 'a or b']
+        """
+        texts = (ast.get_source_segment(self._python, node) or "" for node in _joined(self.tree))
+        return [
+            Expression(_QUOTED.sub(lambda x: f"`{self._quoted[int(x[1])]}`", text), self._option)
+            for text in texts
+        ]
+
+    def column_of(self, node: ast.expr) -> str:
+        """The name of the column at a leaf of the `tree`."""
+        quoted = _QUOTED.fullmatch(name := ast.unparse(node))
+        return self._quoted[int(quoted[1])] if quoted else name
 
     def _respell(self, match: re.Match[str]) -> str:
         word = match[0]
         if word.startswith("`"):
-            self._quoted[name := f"_quoted_{len(self._quoted)}"] = word[1:-1]
-            return name
+            self._quoted.append(word[1:-1])
+            return f"_quoted_{len(self._quoted) - 1}"
         if word.startswith("TMath::"):
             return word.removeprefix("TMath::").lower().replace("power", "pow")
         return " " if word.isspace() else _PYTHON.get(word, word)
 
-    def _term(self, node: ast.expr) -> Term:
+    def _record(self, name: str) -> NDArray[Any]:
+        if name not in self.names:
+            self.names.append(name)
+        return np.zeros(0)
+
+    def _value(self, node: ast.expr, numbers: Lookup, words: Lookup) -> Any:
+        def value(part: ast.expr) -> Any:
+            return self._value(part, numbers, words)
+
+        def real(part: ast.expr) -> NDArray[np.float64]:
+            """Integers would wrap around, and unsigned ones already below 0."""
+            return np.asarray(value(part), float)
+
         match node:
-            case ast.Constant(value=int() | float() as value) if abs(value) < 2**63:
-                return lambda _: value
-            case ast.Name(id="true" | "false" as word) if not matches(word, self._source.names):
-                return lambda _: word == "true"
+            case ast.Constant(value=int() | float() as number) if abs(number) < 2**63:
+                return number
             case ast.Name() | ast.Attribute():
-                name = self._column(node)
-                return lambda batch: self._numbers(batch, name)
+                return numbers(self.column_of(node))
             case ast.BoolOp(op=op, values=parts):
                 join = np.logical_and if isinstance(op, ast.And) else np.logical_or
-                return self._apply(lambda *values: reduce(join, map(_true, values)), *parts)
-            case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
-                return self._apply(lambda value: ~_true(value), operand)
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op, operand=operand):
-                sign = -1.0 if isinstance(op, ast.USub) else 1.0
-                return self._apply(lambda value: sign * value, operand)
+                return reduce(join, (_is_true(value(part)) for part in parts))
+            case ast.UnaryOp(op=ast.Not() | ast.Invert()):
+                return ~_is_true(value(node.operand))
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op):
+                return (-1.0 if isinstance(op, ast.USub) else 1.0) * value(node.operand)
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
-                return self._apply(_real(_ARITHMETIC[type(op)]), node.left, node.right)
+                return _ARITHMETIC[type(op)](real(node.left), real(node.right))
             case ast.BinOp(op=op) if type(op) in _BITS:
-                if any(self._is_inverted_number(side) for side in (node.left, node.right)):
-                    raise InputError("in --select, ~ means not: write the mask itself")
-                bits = _BITS[type(op)]
-                return self._apply(lambda a, b: bits(_whole(a), _whole(b)), node.left, node.right)
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if (
-                name in _FUNCTIONS and len(args) == _FUNCTIONS[name].nin
+                sides = node.left, node.right
+                return _BITS[type(op)](*(self._bits(side, value(side)) for side in sides))
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if (
+                name in _FUNCTIONS and len(arguments) == _FUNCTIONS[name].nin
             ):
-                return self._apply(_real(_FUNCTIONS[name]), *args)
-            case ast.Compare(left=left, ops=ops, comparators=rights):
-                lefts = [left, *rights[:-1]]
-                tests = [self._test(*test) for test in zip(lefts, ops, rights, strict=True)]
-                return lambda batch: reduce(np.logical_and, (test(batch) for test in tests))
+                return _FUNCTIONS[name](*map(real, arguments))
+            case ast.Compare(ops=ops, comparators=rights):
+                tests = zip([node.left, *rights], ops, rights, strict=False)
+                return reduce(np.logical_and, (self._compare(*x, value, words) for x in tests))
         raise InputError(
-            f"--select cannot use {ast.unparse(node)!r}: it takes columns, numbers, + - * / % **, "
-            f"& | << >>, comparisons, in, and, or, not, and {', '.join(_FUNCTIONS)}"
+            f"{self._option} cannot use {ast.unparse(node)!r}: it takes columns, numbers, "
+            f"+ - * / % **, & | << >>, comparisons, in, and, or, not, and {', '.join(_FUNCTIONS)}"
         )
 
-    def _apply(self, function: Callable[..., Any], *nodes: ast.expr) -> Term:
-        terms = [self._term(node) for node in nodes]
-        return lambda batch: function(*(term(batch) for term in terms))
-
-    def _test(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Term:
-        if any(map(self._is_bare_mask, (left, right))):
+    def _compare(
+        self,
+        left: ast.expr,
+        op: ast.cmpop,
+        right: ast.expr,
+        value: Callable[[ast.expr], Any],
+        words: Lookup,
+    ) -> Any:
+        if self._is_bare_mask(left) or self._is_bare_mask(right):
             raise InputError(
-                "in --select, & and | bind tighter than a comparison: write 'and' and 'or' "
+                f"in {self._option}, & and | bind tighter than a comparison: write 'and' and 'or' "
                 "between conditions, and brackets around a mask, as in (trigger & 4) == 4"
             )
         match op, right:
             case ast.In() | ast.NotIn(), ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]):
-                tests = [self._test(left, ast.Eq(), item) for item in right.elts]
-                wanted = isinstance(op, ast.In)
-                return lambda batch: reduce(np.logical_or, (t(batch) for t in tests)) == wanted
+                equal = (self._compare(left, ast.Eq(), item, value, words) for item in right.elts)
+                return reduce(np.logical_or, equal) == isinstance(op, ast.In)
             case ast.Eq() | ast.NotEq(), ast.Constant(value=str() as word):
-                name, wanted = self._column(left), isinstance(op, ast.Eq)
-                return lambda batch: (batch[name].to_numpy(False).astype(str) == word) == wanted
+                column = np.asarray(words(self.column_of(left))).astype(str)
+                return (column == word) == isinstance(op, ast.Eq)
             case _ if type(op) in _COMPARISONS:
-                compare = _COMPARISONS[type(op)]
-                return self._apply(lambda a, b: compare(a, b) & (a == a) & (b == b), left, right)
-        raise InputError("in --select, 'in' takes a list such as [3, 5], and 'is' is written ==")
+                a, b = value(left), value(right)
+                return _COMPARISONS[type(op)](a, b) & (a == a) & (b == b)
+        raise InputError(f"in {self._option}, 'in' takes a list such as [3, 5], and 'is' is ==")
 
     def _is_bare_mask(self, node: ast.expr) -> bool:
         """`a > 1 & b` and `a & 4 == 4` mean one thing in ROOT and another in pandas."""
         if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)):
             return False
-        text = self._text.encode()
+        text = self._python.encode()
         before, after = text[: node.col_offset].rstrip(), text[node.end_col_offset :].lstrip()
         return not (before.endswith(b"(") and after.startswith(b")"))
 
-    @staticmethod
-    def _is_inverted_number(node: ast.expr) -> bool:
-        return isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)
+    def _bits(self, node: ast.expr, values: Any) -> NDArray[np.int64]:
+        """One side of & | << or >>."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
+            raise InputError(f"in {self._option}, ~ means not: write the mask itself")
+        values = np.asarray(values)
+        if values.dtype.kind == "f" and not np.all(values == np.floor(values)):
+            raise InputError(
+                f"in {self._option}, & | << and >> need whole numbers, or conditions in brackets"
+            )
+        return values.astype(np.int64)
 
-    def _column(self, node: ast.expr) -> str:
-        written = ast.unparse(node)
-        self.names.append(self._source.find(self._quoted.get(written, written)))
-        return self.names[-1]
 
-    def _numbers(self, batch: pa.RecordBatch, name: str) -> NDArray[Any]:
-        return self._source.numbers(batch, name, finite=False)
+def all_of(conditions: Iterable[Expression]) -> str | None:
+    """The text that joins `conditions` with `and`, or None if there are none."""
+    texts = [f"({x.text})" if isinstance(x.tree, ast.BoolOp) else x.text for x in conditions]
+    return " and ".join(texts) or None
 
 
-def _true(values: Any) -> NDArray[np.bool_]:
+def _joined(node: ast.expr) -> list[ast.expr]:
+    """The parts of `a and b`, or of `(a > 1) & (b > 2)` as pandas writes it."""
+    match node:
+        case ast.BoolOp(op=ast.And()):
+            return [part for value in node.values for part in _joined(value)]
+        case ast.BinOp(op=ast.BitAnd()):
+            parts = _joined(node.left) + _joined(node.right)
+            if all(isinstance(part, ast.Compare | ast.BoolOp) for part in parts):
+                return parts
+    return [node]
+
+
+def _is_true(values: Any) -> NDArray[np.bool_]:
     values = np.asarray(values)
     return (values != 0) & (values == values)
 
 
-def _real(function: np.ufunc) -> Callable[..., Any]:
-    """Integers would wrap around, unsigned ones already below 0."""
-    return lambda *values: function(*(np.asarray(value, float) for value in values))
+class Selection:  # OLD
+    def __init__(self, text: str, source: Any) -> None:
+        self._expression, self._source = Expression(text), source
+        self.names = [source.find(name) for name in self._expression.names]
 
-
-def _whole(values: Any) -> NDArray[np.int64]:
-    values = np.asarray(values)
-    if values.dtype.kind == "f" and not np.all(values == np.floor(values)):
-        raise InputError("in --select, & | << and >> need whole numbers, or conditions in brackets")
-    return values.astype(np.int64)
+    def meets(self, batch: Any) -> NDArray[np.bool_]:
+        find = self._source.find
+        return self._expression.holds(
+            lambda name: self._source.numbers(batch, find(name), finite=False),
+            lambda name: batch[find(name)].to_numpy(False),
+        )

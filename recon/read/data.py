@@ -16,6 +16,8 @@ class Events:
     """One row for each selected event. Every value is finite."""
 
     names: tuple[str, ...]
+    units: tuple[str, ...] = ()
+    """Of the observables. One is empty where the table does not state it."""
     values: NDArray[np.floating]
     """Shape (events, observables), in the order of `names`."""
     weights: NDArray[np.float64] | None = None
@@ -25,6 +27,10 @@ class Events:
     """The metadata of our own event table, or None for data that we did not generate."""
     notes: list[str] = field(default_factory=list)
     """What the reader did that the user should know, such as rows that `select` removed."""
+    marks: Sequence[str] = ()
+    """The values that were taken for no measurement, as the option `marks` has them."""
+    missed: int = 0
+    """The rows that were left out because their nuclei did not react."""
     numbers: NDArray[np.int64] | None = None
     """Each row's event number, if the table has a column that is named so."""
     runs: NDArray[np.integer] | None = None
@@ -34,10 +40,12 @@ class Events:
     conditions: NDArray[np.float64] | None = None
     """Shape (events, columns): the columns that the observables are to be corrected for."""
 
-    def rows(self, kept: NDArray[Any], note: str) -> Self:
+    def only(self, kept: NDArray[Any], note: str) -> Self:
         """The rows that are `kept`, by a mask or by index, with a `note` that says why."""
         columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **columns, notes=[*self.notes, note])
+
+    rows = only  # OLD
 
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""
@@ -45,7 +53,8 @@ class Events:
 
     def without(self, k: int) -> Self:
         """The same events, less observable k."""
-        return replace(self, names=_less(self.names, k), values=np.delete(self.values, k, axis=1))
+        names, units = _less(self.names, k), _less(self.units, k)
+        return replace(self, names=names, units=units, values=np.delete(self.values, k, axis=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +74,16 @@ class Histogram:
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, int] = field(default_factory=dict)
     """Other names of the axes, such as x and y, with their positions."""
+    marks: Sequence[str] = ()
+    """As for `Events`."""
+    units: ClassVar[tuple[str, ...]] = ()
     metadata: ClassVar[None] = None
+
+    def only(self, kept: NDArray[np.bool_], note: str) -> Self:
+        """With all bins emptied but those that are `kept`, and a `note` that says why."""
+        contents, notes = self.contents * kept, [*self.notes, note]
+        variances = None if self.variances is None else self.variances * kept
+        return replace(self, contents=contents, variances=variances, notes=notes)
 
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""

@@ -1,28 +1,25 @@
-"""From what a user has, in a file or in memory, to `Events` or a `Histogram`.
+"""From what a user has, in a file or in memory, to a table of events or a histogram.
 
-data   > a table (impaqmd.files.columns) > events, with selection
-                                   > formats/tabulated > bins > histogram
-       > the other formats/ -----------------------------^
+data > a table (impaqmd.files) > its events, which take the path of recon/path
+                               > formats/tabulated > bins > histogram
+     > the other formats/ ---------------------------^
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from impaqmd.checks import check_text, choice, positive
 from impaqmd.errors import InputError
-from impaqmd.expressions import Selection
 from impaqmd.files.arrays import load_arrays
-from impaqmd.files.columns import EventSource, MemorySource, ParquetSource, join, open_table
-from impaqmd.files.names import Place, listed, places_of
+from impaqmd.files.columns import EventSource, ParquetSource, join, open_table
+from impaqmd.files.names import Place, places_of
 from impaqmd.files.table import is_ours
-from impaqmd.recon.base.options import Contents
-from impaqmd.recon.path.events import read_events
+from impaqmd.recon.base.step_options import Contents
 from impaqmd.recon.read.bins import Bins, add
-from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
 from impaqmd.recon.read.formats.memory import from_array, from_memory, from_numpy_histogram
@@ -32,67 +29,57 @@ from impaqmd.recon.read.histogram import to_histogram
 
 
 @np.errstate(over="ignore", invalid="ignore")  # Numbers that overflow are refused by name.
-def read(
+def open_data(
     data: Any,
+    names: Sequence[str],
     *,
-    observables: str | Sequence[str] | None = None,
     truth: str | None = None,
     weights: str | None = None,
-    select: str | None = None,
     contents: Contents | None = None,
     events: float | None = None,
-    correct_for: str | Sequence[str] | None = None,
-) -> Events | Histogram:
-    """Read a list of events or a histogram. docs/guides/input.md gives the formats and the rules.
+) -> EventSource | Histogram:
+    """A table of events, or a histogram. docs/guides/input.md gives the formats and the rules.
 
     Args:
         data: A path, `FILE:OBJECT`, or a list of them; a DataFrame, Arrow table, mapping of
             columns or array; a UHI histogram, or `(contents, edges...)` as from `np.histogram`.
-        observables: Columns or axes. Arrays and unnamed axes take these as their names.
+        names: Of the columns or axes. Arrays and unnamed axes take these as their names.
         truth: The column or axis of known b [fm], or a histogram of it in the same ROOT file.
-        weights: The column of event weights.
-        select: A condition that events must meet, such as `trigger == 1 and abs(vz) < 2`.
+        weights: The column of event weights, which shows that the rows are events.
         contents: What the rows or bins hold, where the data do not settle it.
         events: The number of events behind shares or densities.
-        correct_for: Columns to read as the events' `conditions`.
-
-    Example:
-        >>> table = pd.DataFrame({"ntracks": [12, 40, 7, 12], "vz": [0.5, 3.1, -1.2, 0.0]})
-        >>> read(table, observables="ntracks", select="abs(vz) < 2").values.tolist()
-        [[12.0], [7.0], [12.0]]
     """
-    names = listed(observables or ())
-    check_text(truth=truth, weights=weights, select=select)
-    contents = contents and choice("--contents", contents, get_args(Contents))
-    events = None if events is None else positive("--events", events)
-    found = [
-        tabulated.as_bins(item, names, truth, weights, contents) or item
-        if isinstance(item, EventSource)
-        else item
-        for item in _locate(data, names, truth)
-    ]
-    binned = [item for item in found if isinstance(item, Bins)]
-    sources = [item for item in found if isinstance(item, EventSource)]
-    if binned and sources:
+    tables, binned = [], []
+    for item in _locate(data, names, truth):
+        if isinstance(item, Bins):
+            binned.append(item)
+        elif bins := tabulated.as_bins(item, names, truth, weights, contents):
+            binned.append(bins)
+        else:
+            tables.append(item)
+    if binned and tables:
         raise InputError(
-            f"{binned[0].label} holds bins and {sources[0].label} events: give one kind"
+            f"{binned[0].label} holds bins and {tables[0].label} events: give one kind"
         )
-    if sources:
-        source = join(sources)
+    if tables:
+        table = join(tables)
         if contents in ("counts", "density"):
-            raise InputError(f"{source.label} lists events: leave out --contents {contents}")
+            raise InputError(f"{table.label} lists events: leave out --contents {contents}")
         if events is not None:
-            raise InputError(f"{source.label} lists events, which we count: leave out --events")
-        conditions = listed(correct_for or ())
-        return read_events(source, names, truth, weights, select, conditions=conditions)
-    given = {"--select": select, "--weights": weights, "--contents events": contents == "events"}
-    given["--correct-for"] = bool(correct_for)
-    for option in filter(given.get, given):
-        raise InputError(f"{binned[0].label} is a histogram, and {option} needs a list of events")
+            raise InputError(f"{table.label} lists events, which we count: leave out --events")
+        return table
     bins = add(binned)
-    if contents == "counts" or contents == "density":
+    if contents == "events":
+        raise InputError(f"{bins.label} is a histogram: --contents events needs a list of events")
+    if contents is not None:
         bins = replace(bins, contents=contents)
     return to_histogram(bins, names, truth, events)
+
+
+def read(*arguments: Any, **options: Any) -> Any:  # OLD
+    from impaqmd.recon.path.gather import read
+
+    return read(*arguments, **options)
 
 
 def open_events(data: Any, names: Sequence[str] = ()) -> EventSource:
@@ -157,13 +144,7 @@ def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> EventSo
     return source
 
 
-def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:
-    """Which rows meet a condition, written as for `--select`.
+def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:  # OLD
+    from impaqmd.expressions import Expression
 
-    >>> selected("2 < n <= 4", {"n": [2, 3, 4, 5]})
-    array([False,  True,  True, False])
-    """
-    source = MemorySource("the data", dict(columns))
-    selection = Selection(expression, source)
-    parts = [selection.meets(batch) for batch in source.batches(selection.names)]
-    return np.concatenate([np.zeros(0, bool), *parts])
+    return Expression(expression).holds_in(columns)

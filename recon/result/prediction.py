@@ -1,12 +1,14 @@
-"""The table that `predict` gives: a row for each event of the input, in order."""
+"""The last step of the path: each event's class under a result, and for `predict` its b too."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 from impaqmd.checks import real
 from impaqmd.errors import InputError
@@ -14,8 +16,18 @@ from impaqmd.files.names import listed
 from impaqmd.files.table import write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.correct.correction import Correction
+from impaqmd.recon.kernel.blur import Blur, Width, geometries
+from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.path.marks import marks_beyond
+from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
+from impaqmd.recon.quality.reference import ReferenceSample, other_origin
 from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.result.ranking import Ranking
+from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,36 +37,237 @@ Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None, dict[str, Array]]]
 """Each batch of events with its mean b and interval, of shape (3, events), its classes, and any
 further columns by name."""
 
+_CURE = "give the units and gains of the fit, or reconstruct these data themselves"
+_COMPARED = 50_000
+"""Where no b is asked for, about this many events are compared with those of the fit."""
+_SORT_KEYS = 60_000
+"""Events are sorted into this many steps of the first observable, which 16 bits can number."""
+_HALF_TRUST = 0.2
+"""At this residual of the fit, the later observables count for half. By hand."""
+_THINNING = 4
+"""Quantiles are interpolated between every fourth point of the table of b."""
+_SURE = 0.99999
+"""Single precision may never reach a larger share."""
+_PROBED = 32
+"""One event in this many shows where the quantiles of a block of sorted events lie."""
+_MARGIN = 2
+"""Points of the table that are searched on either side of those."""
 
-class PredictionTable:
-    """The events of `data`, the `level` of their intervals, and the columns to `keep`.
 
-    If they are `unchecked`, events that are unlike those seen before get a note, and no refusal.
+@dataclass(frozen=True)
+class Reconstruction(Protocol):
+    """What is needed here of a `Result`, whose own methods call this file."""
+
+    observables: Sequence[str]
+    units: Sequence[str]
+    options: dict[str, Any]
+    correction: Correction | None
+    normalisation: Normalisation
+    kernel: Kernel
+    residual: float
+    blur: Blur
+    edge: Width
+    seen: ReferenceSample | None
+    ranking: Ranking | None
+
+    def usable_classifier(self) -> Classifier: ...
+
+
+class ClassifiedBatch(NamedTuple):
+    """A batch under a result. Each array has a value for each of its rows."""
+
+    batch: Batch
+    label: Array
+    """The class, or -1 for none."""
+    b: Array
+    """Shape (3, rows): the mean and the ends of the interval. NaN for an event in no class."""
+    percentile: Array
+    trigger_weight: Array
+
+
+def steps_of(result: Reconstruction) -> Steps:
+    """The steps that a result's own data took."""
+    units = dict(zip(result.observables, result.units, strict=False))
+    return Steps.of(result.options, units=units, correction=result.correction)
+
+
+def classify_events(
+    result: Reconstruction,
+    stream: EventStream,
+    *,
+    unchecked: bool = False,
+    level: float | None = None,
+) -> Iterator[ClassifiedBatch]:
+    """The classes of a stream whose observables are the result's.
+
+    Events that are unlike those of the fit are refused once all have passed, unless they are
+    `unchecked`. Only with a `level` of probability for its interval does each event get its b, its
+    percentile and its trigger weight.
     """
+    classifier, seen, table = result.usable_classifier(), result.seen, stream.table
+    assert seen is not None
+    refuse_matched(table.metadata)
+    check = LikenessCheck(table.label, unchecked)
+    check.refuse("the reconstruction", other_origin(seen.origin, table.metadata), _CURE)
 
-    def __init__(
-        self, data: Any, names: Sequence[str], level: float, keep: Sequence[str], unchecked: bool
-    ) -> None:
-        if not 0 < real("level", level) < 1:
-            raise InputError(f"--level is a probability between 0 and 1, such as 0.68, not {level}")
-        self.source, self.level, self.unchecked = open_events(data, names), level, unchecked
-        self.kept = list(dict.fromkeys(map(self.source.find, listed(keep))))
-        for name in set(self.kept) & set(COLUMNS):
-            raise InputError(f"--keep {name} would clash with the column that predict writes")
+    threads = ThreadpoolController()  # The matrices are small, so threads would gain nothing.
+    reference, size = seen_events(result), len(seen.columns)
+    with threads.limit(limits=1):
+        estimator = _Estimator(result, level or 0.5)
+        expected = estimator(reference)[0]
+    expected[~classifier.inside(reference[:, 0])] = np.nan
+    names = [stream.find(name) for name in result.observables]
+    comparison = CompatibilityTest(seen, names[:size], expected, threshold=classifier.threshold)
+    stride = 1 if level else (table.rows or 0) // _COMPARED + 1
+    limits, marked = seen.limits(), 0
+
+    for batch in stream:
+        values, inside = batch.observables, classifier.inside(batch.observables[:, 0])
+        is_mark = batch.kept & _holds_mark(batch, seen, inside, limits)
+        compared = np.flatnonzero(batch.kept)[::stride]
+        with threads.limit(limits=1):
+            classified = _classify(result, batch, batch.kept, estimator if level else None)
+            estimate = classified.b[0, compared] if level else estimator(values[compared])[0]
+        comparison.add(values[compared, :size], np.where(inside[compared], estimate, np.nan))
+        classified.label[at := np.flatnonzero(is_mark)] = -1
+        classified.b[:, at] = classified.percentile[at] = classified.trigger_weight[at] = np.nan
+        marked += len(at)
+        yield classified
+
+    check.refuse("the reconstruction", comparison.difference(), _CURE)
+    if stride == 1 and (outside := comparison.outside()):
+        note(f"{outside}.")
+    if marked:
+        note(f"{marked:,} event(s) get no class, since a value such as -999 is no measurement.")
+
+
+def _holds_mark(
+    batch: Batch, seen: ReferenceSample, inside: Array, limits: tuple[Array, Array]
+) -> Array:
+    """Which events have an observable that the detector cannot have measured.
+
+    The fit may have seen none of the events beyond its threshold, so its `limits` hold only for
+    those `inside` the range of the classes.
+    """
+    marked = np.zeros(len(inside), bool)
+    for k, (low, high, lowest, highest) in enumerate(
+        zip(seen.low, seen.high, *limits, strict=True)
+    ):
+        column = batch.observables[:, k]
+        at = np.flatnonzero((column < low) | (column > high))
+        beyond = (column[at] < min(lowest, low)) | (column[at] > highest)
+        far_below_zero = column[at] < min(low, 0) - (high - low)
+        usual = np.isin(batch.uncorrected[at, k], marks_beyond(low, high))
+        marked[at] |= (beyond & inside[at]) | far_below_zero | usual
+    return marked
+
+
+def _classify(
+    result: Reconstruction, batch: Batch, usable: Array, estimator: "_Estimator | None"
+) -> ClassifiedBatch:
+    """The class of each `usable` event, and with an `estimator` all else."""
+    values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
+    assert ranking is not None
+    # In the order of the first observable, every search is quick, and neighbours are alike.
+    key = (values[:, 0].clip(levels[0], levels[-1]) - levels[0]) / (np.ptp(levels) or 1)
+    key = np.where(usable, key * _SORT_KEYS, _SORT_KEYS + 1).astype(np.uint16)
+    order = np.argsort(key, kind="stable")[: np.count_nonzero(usable)]
+    ordered = values.T.take(order, axis=1).T
+    classes, centrality = result.usable_classifier().rank(ordered, result.kernel)
+
+    label, numbers = np.full(len(values), -1, np.int16), np.full((5, len(values)), np.nan, "f4")
+    b, percentile, trigger_weight = numbers[:3], numbers[3], numbers[4]
+    label[order] = classes
+    if estimator:
+        inside = classes >= 0
+        at, estimates = order[inside], estimator(ordered.T.compress(inside, axis=1).T)
+        for row, estimate in zip(b, estimates, strict=True):
+            row[at] = estimate
+        percentile[order] = ranking.percentile(ordered[:, 0], inside, centrality)
+        trigger_weight[order] = ranking.weight(batch.uncorrected[:, 0][order])
+    return ClassifiedBatch(batch, label, b, percentile, trigger_weight)
+
+
+def seen_events(result: Reconstruction) -> Array:
+    """The stored sample. An observable that it lacks gets the value that the first one implies."""
+    assert result.seen is not None
+    stored, mean = result.seen.columns.T, result.kernel.mean
+    nearest = np.abs(stored[:, :1] - mean[:, 0]).argmin(axis=1)
+    return np.c_[stored, mean[nearest, stored.shape[1] :]]
+
+
+def posteriors(result: Reconstruction, values: Array) -> Iterator[Array]:
+    """P(node | observables) of these events, some thousands at a time."""
+    later_power = 1 / (1 + (result.residual / _HALF_TRUST) ** 2)
+    return result.kernel.posteriors(values, later_power=later_power)
+
+
+class LikenessCheck:
+    """Refuses events that are unlike those seen before, or notes that if they are `unchecked`."""
+
+    def __init__(self, label: str, unchecked: bool) -> None:
+        self._label, self._unchecked = label, unchecked
 
     def refuse(self, what: str, difference: str | None, cure: str) -> None:
         """Stop if there is a `difference` from the events that `what` was made from."""
-        if difference:
-            text = f"{what} does not fit {self.source.label}: {difference}"
-            if not self.unchecked:
-                raise InputError(f"{text}; {cure} (--unchecked goes on, with a b that may be off)")
-            note(f"Unchecked, although {text}.")
+        if not difference:
+            return
+        text = f"{what} does not fit {self._label}: {difference}"
+        if not self._unchecked:
+            raise InputError(f"{text}; {cure} (--unchecked goes on, with a b that may be off)")
+        note(f"Unchecked, although {text}.")
 
     def judge(self, what: str, comparison: CompatibilityTest, cure: str) -> None:
         """As `refuse`, once all events have been compared. Those out of range are counted."""
         self.refuse(what, comparison.difference(), cure)
         if outside := comparison.outside():
             note(f"{outside}.")
+
+
+class PredictionTable(LikenessCheck):
+    """The table that `predict` gives: a row for each row of `data`, in order.
+
+    Args:
+        names: Of a bare array's columns.
+        level: The probability that b lies in an event's interval.
+        keep: The columns to copy.
+        said: What the user said about the steps.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        names: Sequence[str],
+        level: float = 0.68,
+        keep: Sequence[str] | None = (),
+        unchecked: bool = False,
+        said: StepOptions | None = None,
+    ) -> None:
+        if not 0 < real("level", level) < 1:
+            raise InputError(f"--level is a probability between 0 and 1, such as 0.68, not {level}")
+        self.source, self.level, self.said = open_events(data, names), level, said or StepOptions()
+        super().__init__(self.source.label, unchecked)
+        self.kept = list(dict.fromkeys(map(self.source.find, listed(keep or ()))))
+        if clashing := [name for name in self.kept if name in COLUMNS]:
+            raise InputError(f"--keep {clashing[0]} would clash with a column that predict writes")
+
+    def stream(self, stored: Steps, observables: Sequence[str], **more: Any) -> EventStream:
+        """The events under `stored` steps. No event's b depends on its weight."""
+        steps = replace(stored.overridden(self.said), weights=NONE)
+        return EventStream(self.source, steps, observables, keep=self.kept, **more)
+
+    def under(self, result: Reconstruction) -> Stream:
+        """Each event's b, class, percentile and trigger weight, and its corrected observables."""
+        stream = self.stream(steps_of(result), result.observables)
+        for x in classify_events(result, stream, unchecked=self._unchecked, level=self.level):
+            more = {"percentile": x.percentile, "trigger_weight": x.trigger_weight}
+            if result.correction:
+                corrected = np.where(x.batch.kept, x.batch.observables.T, np.nan)
+                names = (f"{name}_corrected" for name in result.observables)
+                more |= zip(names, corrected, strict=True)
+            yield x.batch.rows, x.b, x.label, more
+        for line in stream.notes:
+            note(line)
 
     def frame(self, stream: Stream, unit: str) -> "pd.DataFrame":
         return pa.Table.from_batches(list(self._batches(stream, unit))).to_pandas()
@@ -75,9 +288,73 @@ class PredictionTable:
                     fields.append(pa.field(COLUMNS[3], pa.int16()))
                     columns.append(labels.astype(np.int16))
                 for name, column in more.items():
-                    fields.append(pa.field(name + "_predicted" * (name in self.kept), pa.float32()))
+                    written = f"{name}_predicted" if name in self.kept else name
+                    fields.append(pa.field(written, pa.float32()))
                     columns.append(column.astype(np.float32, copy=False))
                 yield pa.record_batch(columns, schema=pa.schema(fields))
                 advance(len(batch))
         if batch is None:
             raise InputError(f"{self.source.label} has no events")
+
+
+class _Estimator:
+    """The posterior mean of b, and the ends of the central interval that holds `level`.
+
+    The interval holds the blur's range too, by a three-point Gaussian rule.
+    """
+
+    def __init__(self, result: Reconstruction, level: float) -> None:
+        self._result, kernel = result, result.kernel
+        geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
+        below = geometry.node_cumulatives(len(kernel.mean))
+        self._means = np.trapezoid(1 - below, geometry.b).astype(np.float32)
+        ends = variants.get("blur", [geometry] * 2)
+        below = (4 * below + sum(end.node_cumulatives(len(kernel.mean)) for end in ends)) / 6
+        self._below = below[:, ::_THINNING].T.astype(np.float32, "C")
+        self._step, self._shares = float(geometry.b[_THINNING]), ((1 - level) / 2, (1 + level) / 2)
+        # With one observable, and in the pooled periphery, b follows from the first one's level.
+        size = len(result.observables)
+        self._tabulated = kernel.levels[kernel.pooled(kernel.levels) | (size == 1)]
+        self._table = self._compute(np.repeat(self._tabulated[:, None], size, axis=1))
+
+    def __call__(self, values: Array) -> Array:
+        """Shape (3, events). It is fastest for events that are sorted by their first observable."""
+        first, levels = values[:, 0], self._tabulated
+        if len(levels) < 2:
+            return self._compute(values)
+        b = self._table.take(np.searchsorted((levels[1:] + levels[:-1]) / 2, first), axis=1)
+        if values.shape[1] > 1:
+            others = np.flatnonzero((first < levels[0]) | (first > levels[-1]))
+            for row, exact in zip(b, self._compute(values.T.take(others, axis=1).T), strict=True):
+                row[others] = exact
+        return b
+
+    def _compute(self, values: Array) -> Array:
+        parts = [np.empty((3, 0), np.float32)]
+        for posterior in posteriors(self._result, values):
+            p = posterior.T
+            probed = self._below @ np.ascontiguousarray(p[:, ::_PROBED])
+            ends = []
+            for share in self._shares:
+                reached = np.count_nonzero(probed < min(share, _SURE), axis=0)
+                start, stop = max(reached.min() - _MARGIN, 0), reached.max() + _MARGIN
+                ends.append(self._quantile(p, share, start, stop))
+            parts.append(np.array([self._means @ p, *ends]))
+        return np.concatenate(parts, axis=1)
+
+    def _quantile(self, p: Array, share: float, start: int, stop: int) -> Array:
+        """The b below which posteriors of shape (nodes, events) hold `share`.
+
+        It is looked for between the points `start` and `stop`, and everywhere if it is not there.
+        """
+        cumulative = self._below[start:stop] @ p
+        points, events = cumulative.shape
+        reached = (cumulative < min(share, _SURE)).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        before = reached.clip(1, points - 1).astype(np.intp) - 1
+        place = before * events + np.arange(events)
+        low, high = cumulative.take(place), cumulative.take(place + events)
+        part = ((share - low) / (high - low + 1e-12)).clip(0, 1)
+        b = self._step * (part + (start + before).astype(np.float32))
+        if points < len(self._below) and (missed := (reached == 0) | (reached == points)).any():
+            b[missed] = self._quantile(p[:, missed], share, 0, len(self._below))
+        return b

@@ -5,7 +5,7 @@ import pytest
 
 import impaqmd
 from impaqmd.recon.kernel.blur import geometries
-from impaqmd.recon.result.per_event import posteriors
+from impaqmd.recon.result.prediction import posteriors
 from support import known
 
 

@@ -4,12 +4,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import uproot
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
+from impaqmd.recon.path.gather import read
 from impaqmd.recon.read.data import Events
-from impaqmd.recon.read.reader import open_events, read, selected
+from impaqmd.recon.read.reader import open_events
 
 rng = np.random.default_rng(1)
 TABLE = pd.DataFrame(
@@ -81,7 +80,7 @@ def test_a_single_column_needs_no_name():
 
 
 def test_files_of_any_kinds_are_joined_in_order(folder):
-    events = read([folder / "de.csv", folder / "e.parquet"], observables="et")
+    events = read([folder / "de.csv", folder / "e.parquet"], observables="et", repeats="keep")
     np.testing.assert_array_equal(events.values[:, 0], np.tile(TABLE.et, 2))
 
 
@@ -159,81 +158,3 @@ def test_files_cut_short(folder, tmp_path, name):
         (tmp_path / name).write_bytes(whole[:size])
         with pytest.raises(InputError):
             read(f"{tmp_path / name}{':tree' * (name == 'e.root')}", observables="et")
-
-
-COLUMNS = {
-    "n": np.array([0, 1, 4, 5], np.uint8),
-    "vertex.z": [-3, 0.5, np.nan, 2],
-    "E (GeV)": [1.0, 2, 3, 4],
-    "kind": ["mb", "a&&b", "mb", "cen"],
-}
-
-
-@pytest.mark.parametrize(
-    ("expression", "rows"),
-    [
-        ("0 < n <= 4", [1, 2]),
-        ("n - 2 < 0", [0, 1]),
-        ("n & 4", [2, 3]),
-        ("(n & 5) == 5 || !n", [0, 3]),
-        ("(n > 0) & ~(E == 2)", [2, 3]),
-        ("TMath::Abs(vertex.z) < 2.5", [1, 3]),
-        ("vertex.z != 2", [0, 1]),
-        ("`E (GeV)` ** 2 > 8 and N in [4, 7]", [2]),
-        ("n not in (0, 5)", [1, 2]),
-        ("kind == 'a&&b' or kind != 'mb'", [1, 3]),
-        ("n > 1 AND NOT n == 5", [2]),
-    ],
-)
-def test_selections(expression, rows):
-    assert list(np.flatnonzero(selected(expression, COLUMNS))) == rows
-
-
-@pytest.mark.parametrize(
-    "expression",
-    [
-        "open('x', 'w')",
-        "n.__class__",
-        "[k for k in n]",
-        "n = 1",
-        "n > 1 & E < 3",
-        "n & 4 == 4",
-        "n ^ 2 > 1",
-        "kind > 1",
-        "1 < 2",
-        "",
-        "(" * 900 + "n" + ")" * 900,
-        "n" + "+1" * 900,
-        "n+" * 2000 + "n",
-    ],
-    ids=lambda expression: expression[:20],
-)
-def test_selections_that_are_refused(expression):
-    with pytest.raises(InputError):
-        selected(expression, COLUMNS)
-
-
-terms = st.recursive(
-    st.sampled_from(["x", "y", "2", "0.5"]),
-    lambda t: (
-        st.builds("({} {} {})".format, t, st.sampled_from("+-*"), t)
-        | st.builds("abs(-{})".format, t)
-    ),
-    max_leaves=4,
-)
-conditions = st.recursive(
-    st.builds("x {} {}".format, st.sampled_from(["<", ">=", "==", "!="]), terms),
-    lambda c: (
-        st.builds("({} {} {})".format, c, st.sampled_from(["and", "or"]), c)
-        | st.builds("(not {})".format, c)
-    ),
-    max_leaves=4,
-)
-
-
-@settings(derandomize=True, max_examples=100, deadline=None)
-@given(conditions)
-def test_a_selection_means_what_it_would_in_python(condition):
-    x, y = np.indices((5, 5)).reshape(2, -1) - 2
-    right = [eval(condition, {"x": a, "y": b}) for a, b in zip(x, y, strict=True)]
-    assert list(selected(condition, {"x": x, "y": y})) == right

@@ -1,0 +1,179 @@
+"""Marks are values such as -999 or 65535, which stand for a measurement that is missing.
+
+A mark lies apart from all real values. It is also either repeated, or one of the usual ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.files.names import plain, without_unit
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import subsample
+from impaqmd.recon.read.data import Events, Histogram, summed
+from impaqmd.recon.spectrum.measured import finite_edges
+
+Data = TypeVar("Data", Events, Histogram)
+
+_NINES = 10.0 ** np.arange(1, 10) - 1
+USUAL_MARKS = np.unique(
+    np.r_[-1, -_NINES, -_NINES[1:] - 1, _NINES[2:], -(2.0**15), -(2.0**31)].tolist()
+    + [2.0**bits - 1 for bits in (8, 10, 12, 14, 15, 16, 31, 32)]
+)
+"""What programs write for no value: -1, runs of nines, and the ends of integers and of ADCs."""
+_LOOKED_AT = 200_000
+"""Events that are searched for marks."""
+_FEWEST_REPEATS = 4
+"""Any other mark must come this often. By hand."""
+_FEWEST_LEVELS = 8
+"""Among fewer different values, only a usual mark can be told from a real value. By hand."""
+_LEAST_SHARE = 1e-3
+"""Of a histogram, whose sparse tail has isolated bins too, a mark holds this share. By hand."""
+_GAP = 0.15
+"""The gap on both sides of a mark, as a share of the range of most values. By hand."""
+_ZERO_GAP = 0.5
+"""The same for zero, which is a natural value. By hand."""
+_GAP_STEPS = 4
+"""The gap must also be this many usual steps between values. By hand."""
+_FAR = 10
+"""No real value lies this many times the range of all others beyond them. By hand."""
+_MOST_MARKED = 0.015
+"""Even if this share of the events were all peripheral, leaving them out moves b by under 0.8%."""
+
+
+def find_marks(column: Array) -> Array:
+    """The values of a column that lie apart from all others, as marks do.
+
+    >>> find_marks(np.array([0, 1, 2, 2, 3, -999])).tolist()
+    [-999.0]
+    """
+    values = subsample(column, _LOOKED_AT)
+    levels, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
+    return _marks_among(levels, counts >= _FEWEST_REPEATS)
+
+
+def _marks_among(levels: Array, repeated: Array) -> Array:
+    """Of the rising `levels` of a column, some of which are `repeated`."""
+    marked = np.zeros(len(levels), bool)
+    if len(levels) >= _FEWEST_LEVELS:
+        bulk = np.ptp(np.quantile(levels, [0.2, 0.8], method="nearest"))
+        gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+        least_gap = np.where(levels == 0, _ZERO_GAP, _GAP) * bulk
+        marked = np.minimum(gaps[1:], gaps[:-1]) > least_gap.clip(_GAP_STEPS * np.median(gaps))
+        negative = (levels < 0) & ~marked
+        if negative.sum() == 1:  # A sign is as good as a gap.
+            marked |= negative & (levels == np.rint(levels))
+        marked &= repeated
+    others = levels[~marked & ~np.isin(levels, USUAL_MARKS)]
+    if len(others):
+        usual = marks_beyond(others[0], others[-1])
+        if np.array_equal(levels, -levels[::-1]):  # A sign, such as that of a charge.
+            usual = usual[usual != -1]
+        marked |= np.isin(levels, usual)
+    return levels[marked]
+
+
+def marks_beyond(low: float, high: float) -> Array:
+    """The usual marks that lie clear of real values from `low` to `high`.
+
+    >>> -1 in marks_beyond(0, 300), 255 in marks_beyond(0, 300), 999 in marks_beyond(0, 300)
+    (True, False, True)
+    """
+    gap = max(_ZERO_GAP * (high - low), _GAP_STEPS)
+    below = (0 if low >= 0 else low - gap) > USUAL_MARKS
+    return USUAL_MARKS[below | (high + gap < USUAL_MARKS)]
+
+
+def plain_marks(column: Array, name: str) -> list[float]:
+    """The marks of a column whose real values need not lie together, as those of Z_max do not.
+
+    Zero is real there, since a mean over no particles may be given so. Any other value that lies
+    apart, but could be real, is refused.
+    """
+    marks = find_marks(column)
+    marks = marks[marks != 0]
+    others = column[np.isfinite(column) & ~np.isin(column, marks)]
+    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    for value in marks[~np.isin(marks, USUAL_MARKS)]:
+        if low - _FAR * (high - low) < value < high + _FAR * (high - low) and not value < 0 <= low:
+            raise InputError(
+                f"{name} is {value:.10g} in {np.mean(column == value):.1%} of the events, far from "
+                f'all its other values: add --marks "{name}={value:.10g}" if that stands for no '
+                f'measurement, or --marks "{name}=none" if it is real'
+            )
+    return list(marks)
+
+
+def stated_marks(statements: Sequence[str] | None, name: str) -> list[float] | None:
+    """The marks of one column in the option `marks`, or None if that does not mention it."""
+    marks: list[float] | None = None
+    for statement in statements or ():
+        column, _, word = statement.rpartition("=")
+        try:
+            values = [] if plain(word) == "none" else [float(word)]
+        except ValueError:
+            column = ""
+        if not column:
+            raise InputError(f"--marks takes COLUMN=VALUE or COLUMN=none, not {statement!r}")
+        if plain(without_unit(column)) == plain(without_unit(name)):
+            marks = (marks or []) + values if values else []
+    return marks
+
+
+def as_statements(name: str, marks: Sequence[float] | Array) -> list[str]:
+    """A column's `marks` as the option of that name has them."""
+    return [f"{name}={value:.17g}" for value in marks]
+
+
+def without_marks(
+    data: Data, *, threshold: float | None, upper: float | None, rising: bool
+) -> Data:
+    """A spectrum less a few marked events. Many are refused, since they may be part of the 100%.
+
+    The limits are those of the first observable, which may be `rising` with b.
+    """
+    for k, name in enumerate(data.names):
+        stated = stated_marks(data.marks, name)
+        if stated == []:
+            continue
+        if isinstance(data, Events):
+            weights, columns = data.weights, list(data.values.T)
+            marks = find_marks(columns[k])
+        else:
+            centres = [(edges[1:] + edges[:-1]) / 2 for edges in map(finite_edges, data.edges)]
+            weights, columns = data.contents, np.meshgrid(*centres, indexing="ij", copy=False)
+            marks = _marks_of_bins(centres[k], summed(weights, [k]), data.integer[k])
+        marked = np.isin(columns[k], [*marks, *(stated or ())])
+        if not marked.any():
+            continue
+        doubtful, sign = marked & ~np.isin(columns[k], stated or ()), 1 if rising else -1
+        if threshold is not None:
+            doubtful &= sign * columns[0] <= sign * threshold
+        if upper is not None:
+            doubtful &= sign * columns[0] >= sign * upper
+        values = " or ".join(f"{value:.10g}" for value in np.unique(columns[k][marked]))
+        finding = f"{name} is {values}, far from all its other values, in"
+        if (share := np.average(doubtful, weights=weights)) > _MOST_MARKED:
+            raise InputError(
+                f"{finding} {share:.1%} of the events. If that marks values lost at random, leave "
+                f'them out, as with --select "{name} != {marks[0]:.10g}". If those events are '
+                "peripheral or empty, give --threshold with its --anchor"
+            )
+        share = np.average(marked, weights=weights)
+        data = data.only(~marked, f"{finding} {share:.2%} of the events. They are left out.")
+        data = replace(data, marks=[*data.marks, *as_statements(name, marks)])
+    return data
+
+
+def _marks_of_bins(centres: Array, contents: Array, integer: bool) -> Array:
+    """In a histogram, a mark fills a bin between empty ones, or a negative bin of a count."""
+    filled = contents > 0
+    alone = np.convolve(filled, [1, 0, 1])[1:-1] == 0
+    if integer:
+        alone |= centres < 0
+    return _marks_among(
+        centres[filled], (alone & (contents > _LEAST_SHARE * contents.sum()))[filled]
+    )

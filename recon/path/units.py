@@ -1,0 +1,49 @@
+"""The units that tables state for their columns, and how to convert between them."""
+
+import math
+import re
+
+from impaqmd.errors import InputError
+from impaqmd.files.columns import EventSource as Table
+from impaqmd.files.names import without_unit
+
+_ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
+_SIZES = {
+    "energy": _ENERGIES,
+    "energy per nucleon": {f"{unit}/u": size for unit, size in _ENERGIES.items()},
+    "length": {"fm": 1e-15, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0},
+    "angle": {"mrad": 1e-3, "rad": 1.0, "deg": math.pi / 180, "degrees": math.pi / 180},
+}
+"""For each kind of quantity, the sizes of its units. With c = 1, a momentum is an energy."""
+
+
+def unit_of(table: Table, column: str) -> str:
+    """From our own metadata, or from a name such as `et (MeV)`. It is empty if neither has one."""
+    return (table.metadata or {}).get("units", {}).get(column) or unit_in_name(column)
+
+
+def unit_in_name(name: str) -> str:
+    """The unit that ends a name, if it is one that we know.
+
+    >>> unit_in_name("pt [GeV/c]"), unit_in_name("hits (corrected)")
+    ('GeV/c', '')
+    """
+    unit = name.strip().removeprefix(without_unit(name)).strip(" ,()[]")
+    return unit if _measure(unit) else ""
+
+
+def conversion(name: str, stated: str, wanted: str, label: str) -> float:
+    """The factor from a column's `stated` unit to the `wanted` one. It is 1 if one is not known."""
+    ours, theirs = _measure(wanted or unit_in_name(name)), _measure(stated)
+    if ours is None or theirs is None:
+        return 1.0
+    if ours[0] != theirs[0]:
+        raise InputError(f"{label} has {name} in {stated}, which is no unit of {ours[0]}")
+    return theirs[1] / ours[1]
+
+
+def _measure(unit: str) -> tuple[str, float] | None:
+    """The kind of quantity that a unit measures, and its size."""
+    word = re.sub(r"/c(\^?2|²)?$|\s", "", unit.lower())
+    word = re.sub(r"^a([kmgt]ev)$|^([kmgt]ev)/(a|nucleon)$", r"\1\2/u", word)
+    return next(((kind, sizes[word]) for kind, sizes in _SIZES.items() if word in sizes), None)
