@@ -1,6 +1,8 @@
 """A fingerprint of our source code, which keys compiled code and tells the code of a run.
 
 It is taken from the syntax, so comments, docstrings, type hints and layout do not change it.
+Nor do messages, which are told by where they go and never by how they read: see `_Silencer`. Every
+other string counts.
 """
 
 import ast
@@ -16,17 +18,20 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
+_SPEAKERS = {"impaqmd.errors", "impaqmd.progress", "impaqmd.report"}
+"""Modules that only show what they are given. Whatever is passed to them is a message."""
+_CHECKS = "impaqmd.checks"
+"""Its functions return the value that they check. Their text arguments name it in a refusal."""
 _BYSTANDERS = {
-    "impaqmd",  # the index of public names
-    "impaqmd.files.run",
-    "impaqmd.files.output",
+    *_SPEAKERS,
+    _CHECKS,
+    "impaqmd.command",
+    "impaqmd.files",
     "impaqmd.fingerprint",
-    "impaqmd.progress",
-    "impaqmd.report",
-    "impaqmd.signature",
+    "impaqmd.options",
     "impaqmd.version",
 }
-"""Modules that only name, show or store what others compute. They are left out."""
+"""Modules and folders that only check, show or store what others compute. They are left out."""
 _UNSEEN = {"annotation", "returns", "kind", "type_comment", "type_ignores", "ctx"}
 """Fields of the syntax tree that decide no result."""
 
@@ -38,7 +43,7 @@ def fingerprint(module: str) -> str:
     pending = [module]
     while pending:
         name = pending.pop()
-        if name not in digests and name not in _BYSTANDERS and (outline := _outline(name)):
+        if name not in digests and not _is_bystander(name) and (outline := _outline(name)):
             digests[name], *imported = outline
             pending += [name.rpartition(".")[0], *imported]
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
@@ -71,6 +76,11 @@ def recall(name: str) -> bytes | None:
     return None
 
 
+def _is_bystander(module: str) -> bool:
+    """The package itself is one too, since it only lists the public names."""
+    return module == "impaqmd" or ".".join(module.split(".")[:2]) in _BYSTANDERS
+
+
 @cache
 def _outline(module: str) -> list[str]:
     """The digest of one of our modules, and the names that it imports; empty for other names.
@@ -84,11 +94,12 @@ def _outline(module: str) -> list[str]:
     if top != "impaqmd" or not path.is_file() or path.name not in os.listdir(path.parent):  # noqa: PTH208
         return []
     source = path.read_bytes()
-    key = hashlib.sha256(_reader() + module.encode() + source).hexdigest()[:32]
+    key = hashlib.sha256(_parser_version() + module.encode() + source).hexdigest()[:32]
     if stored := recall(f"{key}.outline"):
         return json.loads(stored)
     imports: list[ast.Import | ast.ImportFrom] = []
-    digest = hashlib.sha256(repr(_essence(ast.parse(source), imports)).encode()).hexdigest()
+    tree = _Silencer().visit(ast.parse(source))
+    digest = hashlib.sha256(repr(_essence(tree, imports)).encode()).hexdigest()
     package = module if place.is_dir() else module.rpartition(".")[0]
     names = {name for node in imports for name in _imported(node, package)}
     outline = [digest, *sorted(name for name in names if name.startswith("impaqmd."))]
@@ -98,9 +109,74 @@ def _outline(module: str) -> list[str]:
 
 
 @cache
-def _reader() -> bytes:
+def _parser_version() -> bytes:
     """What an outline depends on beside its module: this file, and Python's parser."""
     return Path(__file__).read_bytes() + sys.version.encode()
+
+
+class _Silencer(ast.NodeTransformer):
+    """Takes the messages out of a module.
+
+    They are the arguments of a raised error and of calls to the `_SPEAKERS`, the text arguments of
+    the `_CHECKS`, a `__repr__`, and any function that returns what the speakers show. So are the
+    local or private texts and functions that only those places use.
+    """
+
+    def __init__(self) -> None:
+        self.origins: dict[str, str | None] = {}
+        """The module from which each name was imported."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        self.origins |= {alias.asname or alias.name: node.module for alias in node.names}
+        return node
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        if isinstance(node.exc, ast.Call):
+            node.exc = node.exc.func
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        origin = self.origins.get(node.func.id) if isinstance(node.func, ast.Name) else None
+        if origin in _SPEAKERS:
+            node.args, node.keywords = [], []
+        elif origin == _CHECKS:
+            node.args = [x for x in node.args if not _is_text(x)]
+        return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST | None:
+        returns = {self.origins.get(name) for name in _names_read(node.returns or ast.Pass())}
+        if node.name == "__repr__" or returns & _SPEAKERS:
+            return None
+        shared = [x.names for x in ast.walk(node) if isinstance(x, ast.Global | ast.Nonlocal)]
+        names = _names_read(node).difference(*shared)
+        return _drop_unread(self.generic_visit(node), names)
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        private = {name for name in _names_read(node) if name.startswith("_")}
+        return _drop_unread(self.generic_visit(node), private)
+
+
+def _names_read(node: ast.AST) -> set[str]:
+    return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is ast.Load}
+
+
+def _drop_unread(scope: Any, names: set[str]) -> ast.AST:
+    """Empty the functions and texts with any of these names, if nothing reads them any more."""
+    unread = names - _names_read(scope)
+    for node in ast.walk(scope):
+        if isinstance(node, ast.FunctionDef) and node.name in unread and node in scope.body:
+            node.body = []
+        elif isinstance(node, ast.Assign) and _is_text(node.value):
+            is_unread = all(isinstance(x, ast.Name) and x.id in unread for x in node.targets)
+            node.value = ast.Constant("") if is_unread else node.value
+    return scope
+
+
+def _is_text(node: ast.AST) -> bool:
+    """Whether it is a string as it is written, or a choice between two."""
+    if isinstance(node, ast.IfExp):
+        return _is_text(node.body) and _is_text(node.orelse)
+    return isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str)
 
 
 def _essence(node: Any, imports: list[ast.Import | ast.ImportFrom]) -> Any:

@@ -1,5 +1,8 @@
 """The code of a run changes with whatever decides its events, and with nothing else."""
 
+import ast
+import re
+
 import pytest
 
 from impaqmd import fingerprint as module
@@ -62,6 +65,57 @@ def test_words_versions_and_the_other_half_do_not(edited):
         "sim/base/lanes.py": "# Lanes.\n\n",
     }
     assert edited(CHUNK, changes) == before
+
+
+IMPORTS = """
+from impaqmd.checks import choice, within
+from impaqmd.errors import InputError
+from impaqmd.progress import note as say
+from impaqmd.report import Section
+"""
+MESSAGES = [
+    "def f(x):\n    raise InputError(f'WORD {x}')",
+    "def f(x):\n    raise OverflowError('WORD') from None",
+    "def f(x):\n    say('WORD' + str(x))",
+    "def f(x):\n    return within('WORD', x, 0, 1, ' WORD')",
+    "def f(x):\n    cure = 'WORD' if x else ''\n    raise InputError(f'no: {cure}')",
+    "_CURE = 'WORD'\ndef f(x):\n    say(_CURE)",
+    "def _shown(x):\n    return 'WORD'\ndef f(x):\n    say(_shown(x))",
+    "class A:\n    def __repr__(self):\n        return 'WORD'",
+    "class A:\n    def summary(self) -> list[Section]:\n        return [self.row('WORD')]",
+]
+PHYSICS = [
+    "LEVELS = {(3, 6): '0:3 WORD 3.563:1'}",
+    "def f(x):\n    if x == 'WORD':\n        raise InputError('no')",
+    "def f(x):\n    return choice('--x', x or 'WORD', ())",
+    "def f(x):\n    name = 'WORD'\n    say(name)\n    return x[name]",
+    "def f(x):\n    drawn = x.pop('WORD')\n    say(drawn)",
+    "def f(x):\n    global name\n    name = 'WORD'\n    say(name)",
+    "DEFAULT = 'WORD'\ndef f(x):\n    say(DEFAULT)",
+    "_DEFAULT = 'WORD'\ndef f(x):\n    say(_DEFAULT)\ndef g():\n    return _DEFAULT",
+    "def _key(x):\n    return 'WORD'\ndef f(x):\n    say(_key(x))\n    return _key(x)",
+    "def note(x):\n    return x\nX = note('WORD')",
+    "class A:\n    def __str__(self):\n        return 'WORD'",
+    "def summary(x):\n    return {'weight': 'WORD'}",
+]
+
+
+@pytest.mark.parametrize("code", MESSAGES + PHYSICS)
+def test_a_string_counts_unless_it_is_only_shown(code):
+    def digest(word):
+        tree = module._Silencer().visit(ast.parse(IMPORTS + code.replace("WORD", word)))
+        return module._essence(tree, [])
+
+    assert (digest("one") == digest("another one")) == (code in MESSAGES)
+
+
+def test_rewording_every_refusal_of_the_generator_leaves_its_fingerprint(edited, copy_of_package):
+    before, changed = edited(CHUNK, {}), 0
+    for path in (copy_of_package / "impaqmd").rglob("*.py"):
+        text, count = re.subn(r'(Error\(\s*f?")', r"\1Sorry, ", path.read_text())
+        path.write_text(text)
+        changed += count
+    assert changed > 100 and edited(CHUNK, {}) == before
 
 
 def test_an_import_for_typing_alone_is_not_followed(edited):
