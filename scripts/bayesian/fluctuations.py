@@ -6,21 +6,20 @@ import pandas as pd
 
 import impaqmd
 from bayesian.study import Study
-from impaqmd.sim.studies import fluctuations_report as report
+from impaqmd.sim.studies.fluctuations import draw_distances, draw_distributions
 from samples import PAPERS, TIN
 
 
 def make(studies: list[Study]) -> Iterator[tuple]:
     events = studies[0].size.fluctuation_events
-    found = {
+    by_energy = {
         study.energy: impaqmd.fluctuations(
             **TIN | PAPERS, energy=study.energy, b=2, events=events, seed=study.energy
         )
         for study in studies
     }
-    tables = {"table1": lambda one: one.widths(), "fig1": report.histograms, "fig2": report.growth}
-    for name, table in tables.items():
-        parts = {energy: table(one) for energy, one in found.items()}
+    for name, table in {"table1": "widths", "fig1": "distributions", "fig2": "distances"}.items():
+        parts = {energy: one.tables()[table] for energy, one in by_energy.items()}
         yield name, pd.concat(parts, names=["energy"]).reset_index(level=0)
-    yield "fig1", report.distributions(*found.values())
-    yield "fig2", report.distances(*found.values())
+    yield "fig1", draw_distributions(*by_energy.values())
+    yield "fig2", draw_distances(*by_energy.values())

@@ -5,77 +5,272 @@ observables for intermediate energy heavy ion collisions". It runs the four case
 perturbative} initialisation and {full, Vlasov} mode.
 """
 
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
-from impaqmd.checks import build, whole
-from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike, new_folder
-from impaqmd.report import Report, Section
-from impaqmd.signature import with_fields
+from impaqmd import style
+from impaqmd.checks import seed_or_new
+from impaqmd.command import command
+from impaqmd.report import Plot, Report, Section
 from impaqmd.sim.production.chunk import generator_for
-from impaqmd.sim.settings import Settings, Study
+from impaqmd.sim.settings import Settings
 from impaqmd.sim.simulate import simulate
-from impaqmd.sim.studies import fluctuations_report
-from impaqmd.sim.studies.cases import CASES, Cases, Distances
-from impaqmd.style import Ax
+from impaqmd.sim.studies.options import FluctuationsOptions
+from impaqmd.version import __version__
 
+FORMAT = 1
+"""The version of study.json."""
 FOLLOWED = 101
-"""The most events whose distance in phase space is followed in time."""
+"""The most events whose distance in phase space is followed: the first, and 100 others."""
+SNAPSHOTS = 41
+"""The number of times at which it is found: about one for each step of the transport."""
+OBSERVABLES = {"multiplicity": "$M$", "pt_total": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}
+"""The paper's two, with the labels of their axes."""
+_DASHES = {"standard": "-", "perturbative": "--"}
 
 
-class Fluctuations(Report, Cases):
+class Case(NamedTuple):
+    """One of the four cases."""
+
+    init: str
+    mode: str
+
+    def __str__(self) -> str:
+        return f"{self.init}, {'Vlasov' if self.mode == 'vlasov' else self.mode}"
+
+
+CASES = [Case(init, mode) for init in ("standard", "perturbative") for mode in ("full", "vlasov")]
+
+
+class Distances(NamedTuple):
+    """D_1k of Eq. 2, between the first event and each of the next ones."""
+
+    times: NDArray[np.float64]
+    """In fm/c."""
+    values: NDArray[np.float64]
+    """Shape (events, times)."""
+
+
+@dataclass(frozen=True, repr=False)
+class Fluctuations(Report):
     """The four cases of one collision. Index a case as in `events["standard", "vlasov"]`."""
 
-    def plot(self, ax: Ax = None) -> Figure:
+    settings: dict[str, Any]
+    """Those of the standard, full case, resolved."""
+    events: dict[Case, pd.DataFrame]
+    distances: dict[Case, Distances]
+
+    def widths(self) -> pd.DataFrame:
+        """Table 1: a row for each case, with the means and widths of M and of pt_total [GeV/c].
+
+        `_error` is a standard error, and `_share` a squared width over that of the standard, full
+        case. `distinct` counts the events that differ in some observable.
+        """
+        rows = []
+        for case, events in self.events.items():
+            row: dict[str, Any] = case._asdict()
+            for name in OBSERVABLES:
+                width, error = _width(events[name])
+                usual, usual_error = _width(self.events[CASES[0]][name])
+                ratio = width / (usual or np.nan)
+                share_error = 2 * ratio * np.hypot(error, ratio * usual_error) / (usual or np.nan)
+                row |= {
+                    f"{name}_mean": events[name].astype(float).mean(),
+                    f"{name}_width": width,
+                    f"{name}_error": error,
+                    f"{name}_share": ratio**2,
+                    f"{name}_share_error": 0.0 if case == CASES[0] else share_error,
+                }
+            first, *_, last = self.distances[case].values.mean(axis=0)
+            distinct = len(events.drop(columns="event").drop_duplicates())
+            rows.append(row | {"d_start": first, "d_end": last, "distinct": distinct})
+        return pd.DataFrame(rows)
+
+    def histograms(self) -> pd.DataFrame:
+        """The distributions over their peaks, with a row for each observable, case and bin."""
+        tables, bins = [], int(np.clip(3 * self.settings["events"] ** 0.5, 45, 120))
+        for name in OBSERVABLES:
+            top = max(events[name].max() for events in self.events.values())
+            edges = np.linspace(0, 1.05 * top + 0.01, bins + 1)
+            if name == "multiplicity":  # Each bin holds the same number of whole values.
+                step = -(-(top + 2) // bins)
+                edges = np.arange(0, top + 2 * step + 1, step) - 0.5
+            for case, events in self.events.items():
+                counts = np.histogram(events[name], edges)[0]
+                columns = {"low": edges[:-1], "high": edges[1:], "height": counts / counts.max()}
+                tables.append(pd.DataFrame({"observable": name, **case._asdict(), **columns}))
+        return pd.concat(tables, ignore_index=True)
+
+    def growth(self) -> pd.DataFrame:
+        """The median of D_1k and its central 68%, with a row for each case and time."""
+        tables = []
+        for case, (times, values) in self.distances.items():
+            low, median, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+            columns = {"time": times, "d_low": low, "d_median": median, "d_high": high}
+            tables.append(pd.DataFrame(case._asdict() | columns))
+        return pd.concat(tables, ignore_index=True)
+
+    def plot(self, ax: style.Ax = None) -> Figure:
         """The distributions of M and pt_total in four panels, as in the paper's Fig. 1."""
-        return fluctuations_report.distributions(self, ax=ax)
+        return draw_distributions(self, ax=ax)
 
-    def sections(self) -> list[Section]:
-        """The study as parts of a report."""
-        return fluctuations_report.sections(self)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
-        """Write a folder of tables, figures and report.html."""
-        with new_folder(path, overwrite=overwrite) as draft:
-            fluctuations_report.write(self, draft)
-        return Path(path)
+    def heading(self) -> Section:
+        """The title of report.html."""
+        return Section("Fluctuations")
 
     def summary(self) -> list[Section]:
         """The table of widths, and what follows from it."""
-        return [fluctuations_report.summary(self)]
+        text = f"{_title(self)}, seed {self.settings['seed']}"
+        return [Section("", [text], self._table(), notes=self._conclusions())]
+
+    def sections(self) -> list[Section]:
+        """The widths, and the growth of the distance."""
+        setup = (
+            f"{_title(self)}: {self.settings['events']:,} events of each case, with seed "
+            f"{self.settings['seed']}. Standard events start from new nuclei, and perturbative "
+            "ones from the same nuclei moved by less than 1e-7. Vlasov mode has no collisions."
+        )
+        caveat = (
+            "The shares need not add up to 100%: each source alone already scatters events over "
+            "the states that they can reach, and Vlasov events have other means. The perturbative "
+            "cases rest on one pair of nuclei, so their means change with the seed."
+        )
+        distance = (
+            "The distance in phase space between the first event and each of the next ones: the "
+            "median and the central 68%."
+        )
+        text, figure = [setup, *self._conclusions()], Plot("distributions", self.plot)
+        growth = Plot("distances", partial(draw_distances, self))
+        return [
+            Section(
+                "Where the fluctuations come from", text, self._table(), figure, notes=[caveat]
+            ),
+            Section("How events drift apart", [distance], figure=growth),
+        ]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The CSV files of the folder."""
+        return {
+            "widths": self.widths(),
+            "distributions": self.histograms(),
+            "distances": self.growth(),
+        }
+
+    def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
+        """Write the report into a folder, with the settings as study.json."""
+        super().write(folder, sections=sections)
+        stored = {"format": FORMAT, "kind": "fluctuations", "version": __version__}
+        text = json.dumps(stored | {"settings": self.settings}, indent=1)
+        (folder / FluctuationsOptions.main_file).write_text(text + "\n", encoding="utf-8")
+
+    def _table(self) -> list[list[str]]:
+        rows = [["case", "mean M", "width", "mean pt [GeV/c]", "width", "D at start", "at end"]]
+        for case, row in zip(CASES, self.widths().to_dict("records"), strict=True):
+            cells = [str(case)]
+            for name in OBSERVABLES:
+                width, error = row[f"{name}_width"], row[f"{name}_error"]
+                spread = f"{width:.2f} ± {error:.2f}" if width > 0.01 else f"{width:.1g}"
+                cells += [f"{row[f'{name}_mean']:.2f}", spread]
+            rows.append([*cells, f"{row['d_start']:.3g}", f"{row['d_end']:.3g}"])
+        return rows
+
+    def _conclusions(self) -> list[str]:
+        widths = self.widths().set_index(["init", "mode"])
+
+        def shares(*case: str) -> str:
+            m, pt = (
+                f"{100 * widths[f'{x}_share'][case]:.0f} ± {widths[f'{x}_share_error'][case]:.0%}"
+                for x in OBSERVABLES
+            )
+            return f"{m} of the variance of M and {pt} of that of pt"
+
+        return [
+            f"Collisions alone (perturbative, full) give {shares('perturbative', 'full')}.",
+            f"The initial state alone (standard, Vlasov) gives {shares('standard', 'vlasov')}.",
+            f"With neither (perturbative, Vlasov), {widths['distinct'][CASES[-1]]:,} of "
+            f"{self.settings['events']:,} events still differ from each other.",
+        ]
 
 
-@with_fields(Study)
-def fluctuations(
-    study: Study | None = None, /, *, workers: int | None = None, **options: Any
-) -> Fluctuations:
+@command(FluctuationsOptions)
+def fluctuations(options: FluctuationsOptions) -> Fluctuations:
     """Run `events` events of each of the four cases, at one impact parameter.
-
-    Args:
-        study: A `Study`, if the options do not give all of its settings.
-        workers: Number of threads. Default: the cores that this process is allowed.
 
     Example:
         >>> study = fluctuations(projectile="12C", target="12C", energy=120, b=2, events=5, seed=1)
         >>> len(study.widths())
         4
     """
-    given = vars(study) if study else {}
-    options = vars(build(Study, given | options, "setting"))
-    if options["precision"] == "single":
-        raise InputError("the perturbative cases need double precision: drop --precision single")
-    whole("events", options["events"], 2, 10**6)
-    settings = Settings(**options).stored()
+    shared = {
+        x.name: getattr(options, x.name) for x in fields(Settings) if hasattr(options, x.name)
+    }
+    usual = Settings(**shared | {"seed": seed_or_new("--seed", options.seed)})
+    settings = usual.stored()
+    followed = range(min(options.events, FOLLOWED))
+    times = np.linspace(0, settings["time"], SNAPSHOTS)
     events, distances = {}, {}
     for case in CASES:
-        chosen = Settings(**options | case._asdict() | {"seed": settings["seed"]})
-        events[case] = simulate(chosen, workers=workers)
+        chosen = replace(usual, **case._asdict())
+        events[case] = simulate(chosen, workers=options.workers)
         generator = generator_for(chosen.stored())
-        times = np.linspace(0, settings["time"], 41)
-        history = generator.history(range(min(settings["events"], FOLLOWED)), settings["b"], times)
+        history = generator.history(followed, options.b, times)
         distances[case] = Distances(history.times, generator.distances(history))
     return Fluctuations(settings, events, distances)
+
+
+def draw_distributions(*studies: Fluctuations, ax: style.Ax = None) -> Figure:
+    """The paper's Fig. 1, with a colour for each study."""
+    with style.panels(ax, 4) as (figure, panels):
+        axes = np.reshape(np.array(panels, object), (2, 2))
+        for k, study in enumerate(studies):
+            histograms = study.histograms().groupby(["observable", "init", "mode"], sort=False)
+            for (name, init, mode), bins in histograms:
+                axis = axes[int(mode == "vlasov"), list(OBSERVABLES).index(str(name))]
+                label = f"{study.settings['energy']:g} MeV/u, {init}"
+                edges = np.r_[bins["low"], bins["high"].iloc[-1]]
+                look = {"color": style.colour(k), "linestyle": _DASHES[str(init)], "linewidth": 1.1}
+                axis.stairs(bins["height"], edges, label=label, **look)
+        for row, mode in zip(axes, ("full mode", "Vlasov mode"), strict=True):
+            row[0].set_ylabel(r"$P / P_\mathrm{max}$")
+            for axis in row:
+                axis.set_title(mode, loc="left")
+        for axis, label in zip(axes[1], OBSERVABLES.values(), strict=True):
+            axis.set_xlabel(label)
+        axes[1, 1].legend()
+    return figure
+
+
+def draw_distances(*studies: Fluctuations) -> Figure:
+    """The growth of D_1k with time, with a panel for each study."""
+    with style.styled(style.PAGE, 2.7) as figure:
+        axes = figure.subplots(1, len(studies), sharey=True, squeeze=False)[0]
+        for axis, study in zip(axes, studies, strict=True):
+            for (init, mode), d in study.growth().groupby(["init", "mode"], sort=False):
+                case, colour = Case(str(init), str(mode)), style.colour(int(mode == "vlasov"))
+                time, dashes = d["time"], _DASHES[case.init]
+                axis.fill_between(time, d["d_low"], d["d_high"], color=colour, alpha=0.2, lw=0)
+                axis.plot(time, d["d_median"], dashes, color=colour, label=str(case))
+            axis.set(yscale="log", xlabel="time [fm/$c$]", title=_title(study))
+        axes[0].set_ylabel("phase-space distance $D_{1k}$")
+        axes[0].legend(loc="center right")
+    return figure
+
+
+def _title(study: Fluctuations) -> str:
+    return "{projectile} + {target} at {energy:g} MeV/u, b = {b:g} fm".format(**study.settings)
+
+
+def _width(column: pd.Series) -> tuple[float, float]:
+    """The standard deviation and its standard error."""
+    values = column.to_numpy(float)
+    squares, width = (values - values.mean()) ** 2, values.std(ddof=1)
+    return width, squares.std() / (2 * width * len(values) ** 0.5) if width else 0.0

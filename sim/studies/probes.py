@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.jit import entry
-from impaqmd.report import Report
+from impaqmd.report import Printable
 from impaqmd.sim.base import batch as batches
 from impaqmd.sim.base.batch import Batch, arrange
 from impaqmd.sim.base.lanes import WIDTH, put
@@ -35,10 +35,11 @@ from impaqmd.sim.transport.skyrme import coefficients
 Array = NDArray[np.float64]
 
 _PADDING = 16
+"""The most lanes that any CPU has. Each species is padded to a multiple of this at most."""
 
 
 @dataclass(frozen=True, repr=False)
-class MeanField(Report):
+class MeanField(Printable):
     """The potential energy and Hamilton's equations. Arrays have a row for each nucleon."""
 
     potential: float
@@ -50,7 +51,7 @@ class MeanField(Report):
 
 
 @dataclass(frozen=True, repr=False)
-class Cascade(Report):
+class Cascade(Printable):
     """What happened in a box."""
 
     attempts: Array
