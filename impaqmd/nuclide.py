@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from impaqmd.constants import AMU
@@ -16,6 +17,19 @@ def _elements() -> Any:
     from periodictable import elements  # 20 ms that `--help` need not wait
 
     return elements
+
+
+@cache
+def measured_binding_energies() -> dict[tuple[int, int], float]:
+    """B [MeV] of the neutron and of every nuclide whose mass has been measured, by Z and A."""
+    elements = _elements()
+    hydrogen, neutron = elements.H[1].mass, elements.n.mass
+    energies = {(0, 1): 0.0}
+    for element in elements:
+        for a in element.isotopes:
+            z = element.number
+            energies[z, a] = (z * hydrogen + (a - z) * neutron - element[a].mass) * AMU
+    return energies
 
 
 def _only_isotope(element: Any) -> int:
@@ -73,9 +87,7 @@ class Nuclide:
     @property
     def binding_energy(self) -> float:
         """In MeV, for the whole nucleus."""
-        elements = _elements()
-        parts = self.z * elements.H[1].mass + (self.a - self.z) * elements.n.mass
-        return float(parts - elements[self.z][self.a].mass) * AMU
+        return measured_binding_energies()[self.z, self.a]
 
     @property
     def radius(self) -> float:

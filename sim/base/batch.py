@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from impaqmd.jit import formula, kernel
 from impaqmd.sim.base.lanes import WIDTH, get, put, transpose
-from impaqmd.sim.base.system import FIELD_SLOTS, NEUTRON, PROTON, SLOTS, System, aligned, layout
+from impaqmd.sim.base.system import (
+    FIELD_SLOTS,
+    NEUTRON,
+    PROTON,
+    SLOTS,
+    STOP,
+    System,
+    aligned_records,
+    layout,
+)
 
 Batch: TypeAlias = Any
 
@@ -35,12 +44,12 @@ def _layout(real: type) -> np.dtype:
         drift=vector,  # dU/dp, the velocity that momentum dependence adds to p/E
         old_force=vector,
         old_drift=vector,
-        gaussian=(real, FIELD_SLOTS * (FIELD_SLOTS + 2) // 2 * WIDTH),
+        gaussian=(real, FIELD_SLOTS * (FIELD_SLOTS + 2) // 2 * WIDTH),  # g_ij of every pair
         # The clocks: this step, the next, and the time at the end of this one [fm/c].
         dt=(real, WIDTH),
         next_dt=(real, WIDTH),
         now=(real, WIDTH),
-        # Bookkeeping.
+        # The pairs, as `arrange` lists them, and where the slots in use stop.
         spans=(np.int32, (SLOTS, 4)),
         span_count=(np.int64, ()),
         proton_spans=(np.int64, ()),
@@ -50,7 +59,7 @@ def _layout(real: type) -> np.dtype:
 
 def allocate(double: bool) -> Batch:
     """An empty batch."""
-    return aligned(_layout(np.float64 if double else np.float32), 1)[0]
+    return aligned_records(_layout(np.float64 if double else np.float32), 1)[0]
 
 
 @kernel
@@ -70,7 +79,7 @@ def arrange(batch: Batch, system: System) -> None:
             put(spans[n], 3, q == other)
             n += 1
     batch.span_count, batch.proton_spans = n, (system.end[PROTON] + 1) // 2
-    batch.stop = system.start[2] * WIDTH
+    batch.stop = system.start[STOP] * WIDTH
     for lane in range(WIDTH):
         seat(batch, lane, system)
 
@@ -85,7 +94,7 @@ def span(batch: Batch, n: int) -> tuple[int, int, int, bool]:
 @kernel
 def seat(batch: Batch, lane: int, system: System) -> None:
     """Put the nucleons of `system` into a lane, with its clock stopped at zero."""
-    for i in range(system.start[2]):
+    for i in range(system.start[STOP]):
         at = i * WIDTH + lane
         put(batch.r, at, get(system.r, i))
         put(batch.p, at, get(system.p, i))
@@ -97,7 +106,7 @@ def seat(batch: Batch, lane: int, system: System) -> None:
 
 
 @kernel
-def _spread(values: Any, stop: int, target: Any, stride: int) -> None:
+def _copy_lanes(values: Any, stop: int, target: Any, stride: int) -> None:
     for i in range(0, stop // WIDTH, WIDTH):
         transpose(values, i * WIDTH, target, i, stride)
 
@@ -110,5 +119,5 @@ def unpack(batch: Batch, systems: NDArray[Any]) -> None:
     targets = (first.r, first.p, first.middle, first.flight)
     for k in range(4):
         for axis in range(3):
-            _spread(vectors[k][axis], batch.stop, targets[k][axis], stride)
-    _spread(batch.u[:], batch.stop, first.u[:], stride)
+            _copy_lanes(vectors[k][axis], batch.stop, targets[k][axis], stride)
+    _copy_lanes(batch.u[:], batch.stop, first.u[:], stride)

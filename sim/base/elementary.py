@@ -12,17 +12,10 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
 from impaqmd.jit import formula
-from impaqmd.sim.base.lanes import (
-    Lanes,
-    frexp,
-    ldexp,
-    maximum,
-    polynomial,
-    rint,
-)
+from impaqmd.sim.base.lanes import Lanes, frexp, ldexp, maximum, polynomial, rint
 
 LOG2_E = 1 / math.log(2)
-FLOOR = -80.0
+_LEAST_EXPONENT = -80.0
 """Exponents are clamped here, since subnormal numbers are very slow."""
 
 
@@ -45,16 +38,11 @@ _log2_slope = polynomial(_log2_terms)
 
 
 @formula
-def exp2_above_floor(x: Lanes) -> Lanes:
-    """2**x, for x from `FLOOR` to 127."""
-    whole = rint(x)
-    return ldexp(_exp2_fraction(x - whole), whole)
-
-
-@formula
 def exp2(x: Lanes) -> Lanes:
     """2**x, for x up to 127."""
-    return exp2_above_floor(maximum(x, FLOOR))
+    x = maximum(x, _LEAST_EXPONENT)
+    exponent = rint(x)
+    return ldexp(_exp2_fraction(x - exponent), exponent)
 
 
 @formula

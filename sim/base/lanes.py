@@ -32,7 +32,8 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
 
 
 class LanesType(types.Type):
@@ -334,8 +335,8 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
 @intrinsic
 def get(_: Any, array: Any, index: Any) -> Any:
     """`array[..., index]`: a float64 or an int64, or a triple from three rows."""
-    whole = isinstance(array.dtype, types.Integer)
-    return _reader(array, array.dtype, types.int64 if whole else types.float64)
+    is_integer = isinstance(array.dtype, types.Integer)
+    return _reader(array, array.dtype, types.int64 if is_integer else types.float64)
 
 
 @intrinsic
@@ -414,7 +415,7 @@ def _next_block(context: Any, builder: Any, signature: Any, args: Any, result: A
     builder.store(builder.add(start, _INT64(WIDTH)), iterator.next)
 
 
-def _layout(kind: LanesType) -> tuple[Callable[[int], Any], int, int]:
+def _float_format(kind: LanesType) -> tuple[Callable[[int], Any], int, int]:
     """A maker of integer constants as wide as `kind`, its mantissa's bits and exponent's bias."""
     width = kind.dtype.bitwidth
     integers = ir.VectorType(ir.IntType(width), WIDTH)
@@ -424,7 +425,7 @@ def _layout(kind: LanesType) -> tuple[Callable[[int], Any], int, int]:
 @intrinsic
 def ldexp(_: Any, a: Any, exponent: Any) -> Any:
     """`a * 2**exponent` for whole exponents, where the result is a normal number."""
-    constant, mantissa, _bias = _layout(a)
+    constant, mantissa, _bias = _float_format(a)
 
     def emit(builder: Any, x: Any, n: Any) -> Any:
         # Adding 1.5 * 2**mantissa leaves a whole number in the low bits.
@@ -438,7 +439,7 @@ def ldexp(_: Any, a: Any, exponent: Any) -> Any:
 @intrinsic
 def frexp(_: Any, a: Any) -> Any:
     """`(m, e)` with `a = m * 2**e` and m in [3/4, 3/2), for positive normal numbers."""
-    constant, mantissa, bias = _layout(a)
+    constant, mantissa, bias = _float_format(a)
     result = types.UniTuple(a, 2)
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -29,6 +29,7 @@ class Purpose(IntEnum):
 PURPOSES = 16
 """Each further try at a reaction adds this to the purposes of its streams."""
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2^64 over the golden ratio: SplitMix64's step from one counter to the next."""
 
 
 @kernel

@@ -18,7 +18,10 @@ from impaqmd.sim.base.lanes import WIDTH, Lanes, Triple, blocks, dot, get, put, 
 System: TypeAlias = Any
 Record: TypeAlias = Any
 
-PROTON, NEUTRON = 0, 1
+PROTON = 0
+NEUTRON = 1
+STOP = 2
+"""After the two species, the entry of `system.start` at which the slots in use stop."""
 SLOTS = 1296
 """Room for the 1280 nucleons of the box benchmark."""
 FIELD_SLOTS = 512
@@ -30,10 +33,12 @@ BUCKETS = 16
 FAR = 3e4
 """Distance of the padding from the origin, and between its particles [fm]. No nucleon gets there,
 and its cube is still too small to lift the floor of the Gaussians to any force."""
-PROJECTILE, TARGET = -1.0, -2.0
-"""The tags of nucleons that have not scattered yet. Those of the others are positive."""
-
+PROJECTILE = -1.0
+"""The tag of the projectile's nucleons until they scatter. Scattered ones have positive tags."""
+TARGET = -2.0
+"""The same for the target's."""
 _ALIGNMENT = 64
+"""The length of a cache line [bytes]."""
 
 
 def layout(**fields: tuple[Any, Any]) -> np.dtype:
@@ -44,7 +49,7 @@ def layout(**fields: tuple[Any, Any]) -> np.dtype:
     return np.dtype({"names": list(fields), "formats": formats, "itemsize": size}, align=True)
 
 
-def aligned(kind: np.dtype, count: int) -> NDArray[Any]:
+def aligned_records(kind: np.dtype, count: int) -> NDArray[Any]:
     """Records of zeros that start on a cache line. Most of their memory is never touched."""
     raw = np.zeros(kind.itemsize * count + _ALIGNMENT, np.uint8)
     skip = -raw.ctypes.data % _ALIGNMENT
@@ -68,11 +73,11 @@ def _layout(real: type) -> np.dtype:
         d=scalar,  # derivative by u of a nucleon's density-dependent energy
         well=scalar,  # the potential energy that a nucleon adds to the system
         itself=(real, 2 * SLOTS),  # huge at `SLOTS` alone, to keep a nucleon from meeting itself
-        hits=(np.int64, SLOTS * (SLOTS // WIDTH)),
-        open=(np.int32, SLOTS // WIDTH),
-        order=(np.int32, SLOTS),
-        queue=(np.int32, (ENCOUNTERS, 4)),
-        heads=(np.int32, BUCKETS),
+        hits=(np.int64, SLOTS * (SLOTS // WIDTH)),  # a nucleon, and the lanes of a block it meets
+        open=(np.int32, SLOTS // WIDTH),  # for each block, the lanes that a search looks at
+        order=(np.int32, SLOTS),  # the members of a group
+        queue=(np.int32, (ENCOUNTERS, 4)),  # the pairs that may collide, as linked lists
+        heads=(np.int32, BUCKETS),  # the first entry of each list
         # Bookkeeping. Species q is in slots start[q]:end[q], and padded up to start[q + 1].
         start=(np.int64, 3),
         end=(np.int64, 2),
@@ -85,7 +90,7 @@ def _layout(real: type) -> np.dtype:
 
 def allocate(double: bool, count: int) -> NDArray[Any]:
     """An array of empty systems."""
-    systems = aligned(_layout(np.float64 if double else np.float32), count)
+    systems = aligned_records(_layout(np.float64 if double else np.float32), count)
     systems["itself"][:, SLOTS] = FAR
     return systems
 
@@ -128,10 +133,10 @@ def clear(system: System, protons: int, neutrons: int) -> None:
     start[PROTON], end[PROTON] = 0, protons
     start[NEUTRON] = -(-protons // WIDTH) * WIDTH
     end[NEUTRON] = start[NEUTRON] + neutrons
-    start[2] = -(-end[NEUTRON] // WIDTH) * WIDTH
-    for i in range(start[2]):
-        put(system.r, i, triple(0.0, 0.0, FAR * (1 + i % WIDTH + WIDTH * (i >= start[NEUTRON]))))
-    for i in blocks(0, start[2]):
+    start[STOP] = -(-end[NEUTRON] // WIDTH) * WIDTH
+    for i in range(start[STOP]):
+        put(system.r, i, triple(0.0, 0.0, FAR * (1 + i % WIDTH + WIDTH * species_of(system, i))))
+    for i in blocks(0, start[STOP]):
         store(system.p, i, 0.0)
         store(system.offset, i, 0.0)
         store(system.tag, i, 0.0)

@@ -15,18 +15,7 @@ from typing import Any
 from impaqmd.constants import E2, MASS
 from impaqmd.jit import kernel
 from impaqmd.sim.base.kinematics import boost, two_body_momentum
-from impaqmd.sim.base.lanes import (
-    WIDTH,
-    blocks,
-    dot,
-    get,
-    load,
-    maximum,
-    put,
-    sqrt,
-    store,
-    zeros,
-)
+from impaqmd.sim.base.lanes import WIDTH, blocks, dot, get, load, maximum, put, sqrt, store, zeros
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.masses import ground_mass
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation, relative_energy
@@ -38,80 +27,79 @@ _NEAREST = 3.0
 
 
 @kernel
-def _nearest(found: Primaries, i: int, radii: Any) -> int:
+def _nearest_fragment(primaries: Primaries, i: int, radii: Any) -> int:
     """The other fragment whose surface is nearest."""
     best, least = -1, math.inf
-    for k in range(found.count):
-        dr = get(found.r, k) - get(found.r, i)
-        distance = math.sqrt(dot(dr, dr)) - radii[int(get(found.a, k))]
+    for k in range(primaries.count):
+        dr = get(primaries.r, k) - get(primaries.r, i)
+        distance = math.sqrt(dot(dr, dr)) - radii[int(get(primaries.a, k))]
         if k != i and distance < least:
             best, least = k, distance
     return best
 
 
 @kernel
-def _push_apart(found: Primaries, i: int, k: int, energy: float) -> None:
+def _push_apart(primaries: Primaries, i: int, k: int, energy: float) -> None:
     """Add `energy` to the relative motion of two fragments, along its present direction."""
-    m_i, m_k = MASS * get(found.a, i), MASS * get(found.a, k)
-    kinetic, p = relative_energy(found, i, k), get(found.p, i) + get(found.p, k)
-    q = boost(get(found.p, i), m_i, -1.0 * p, m_i + m_k + kinetic)
+    m_i, m_k = MASS * get(primaries.a, i), MASS * get(primaries.a, k)
+    kinetic, p = relative_energy(primaries, i, k), get(primaries.p, i) + get(primaries.p, k)
+    q = boost(get(primaries.p, i), m_i, -1.0 * p, m_i + m_k + kinetic)
     kinetic = max(kinetic + energy, 0.0)
     q *= two_body_momentum(kinetic, m_i, m_k) / math.sqrt(dot(q, q) + 1e-12)
     q = boost(q, m_i, p, m_i + m_k + kinetic)
-    put(found.p, i, q)
-    put(found.p, k, p - q)
+    put(primaries.p, i, q)
+    put(primaries.p, k, p - q)
 
 
 @kernel
-def shed(found: Primaries, rules: Record, binding: Any) -> None:
+def pass_on_excitation(primaries: Primaries, rules: Record, binding: Any) -> None:
     """Put the fragments that cannot keep their excitation in their ground states."""
-    for i in range(found.count):
-        energy = excitation(found, i, binding)
-        if energy < 0 or (energy > 0 and get(found.a, i) < rules.smallest):
-            put(found.internal, i, get(found.internal, i) - energy)
-            k = _nearest(found, i, rules.radii)
-            if k >= 0 and energy > 0 and get(found.a, k) > LIGHT:
-                put(found.internal, k, get(found.internal, k) + energy)
+    for i in range(primaries.count):
+        energy = excitation(primaries, i, binding)
+        if energy < 0 or (energy > 0 and get(primaries.a, i) < rules.smallest):
+            put(primaries.internal, i, get(primaries.internal, i) - energy)
+            k = _nearest_fragment(primaries, i, rules.radii)
+            if k >= 0 and energy > 0 and get(primaries.a, k) > LIGHT:
+                put(primaries.internal, k, get(primaries.internal, k) + energy)
             elif k >= 0:
-                _push_apart(found, i, k, energy)
+                _push_apart(primaries, i, k, energy)
 
 
 @kernel
-def fly_apart(found: Primaries) -> None:
+def fly_apart(primaries: Primaries) -> None:
     """Follow the fragments in each other's Coulomb field, until little of it is left."""
-    r, p, count = found.r, found.p, found.count
-    for k in range(count, count + WIDTH):
-        put(found.z, k, 0.0)
-        put(found.a, k, 1.0)
+    r, p, count = primaries.r, primaries.p, primaries.count
+    for k in range(count, count + WIDTH):  # The last block is filled up with neutrons.
+        put(primaries.z, k, 0.0)
+        put(primaries.a, k, 1.0)
     before = 0.0
     for dt in _FLIGHT:
         for j in blocks(0, count):
-            mass = MASS * load(found.a, j)
+            mass = MASS * load(primaries.a, j)
             speed = 0.5 * (before + dt) / sqrt(mass * mass + dot(load(p, j), load(p, j)))
             store(r, j, load(r, j) + speed * load(p, j))
         for j in blocks(0, count):
             field = zeros(r)
             for k in range(count):
-                if get(found.z, k) > 0:
+                if get(primaries.z, k) > 0:
                     dr = load(r, j) - get(r, k)
                     inverse = 1.0 / sqrt(maximum(dot(dr, dr), _NEAREST**2))
-                    field += dr * (get(found.z, k) * inverse * inverse * inverse)
-            store(p, j, load(p, j) + field * (E2 * dt * load(found.z, j)))
+                    field += dr * (get(primaries.z, k) * inverse * inverse * inverse)
+            store(p, j, load(p, j) + field * (E2 * dt * load(primaries.z, j)))
         before = dt
 
 
 @kernel
-def energy_scale(found: Primaries, binding: Any, wanted: float) -> float:
+def energy_scale(primaries: Primaries, binding: Any, wanted: float) -> float:
     """The factor on every p^2 and every excitation that makes the total energy `wanted`."""
     scale = 1.0
     for _ in range(3):  # Newton's method, on a function that is nearly straight
         excess, slope = -wanted, 1e-9
-        for k in range(found.count):
-            heat, p2 = (
-                max(excitation(found, k, binding), 0.0),
-                dot(get(found.p, k), get(found.p, k)),
-            )
-            mass = ground_mass(binding, int(get(found.z, k)), int(get(found.a, k))) + scale * heat
+        for k in range(primaries.count):
+            heat = max(excitation(primaries, k, binding), 0.0)
+            p2 = dot(get(primaries.p, k), get(primaries.p, k))
+            z, a = int(get(primaries.z, k)), int(get(primaries.a, k))
+            mass = ground_mass(binding, z, a) + scale * heat
             energy = math.sqrt(mass * mass + scale * p2)
             excess, slope = excess + energy, slope + (mass * heat + 0.5 * p2) / energy
         scale = max(scale - excess / slope, 0.0)

@@ -32,8 +32,10 @@ from impaqmd.sim.base.lanes import (
 from impaqmd.sim.base.system import Record, energy
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, join
 
-RADIUS, MOMENTUM = 4.6, 195.0
-"""Of a deuteron's link, in fm and MeV/c."""
+RADIUS = 4.6
+"""The longest link of a deuteron [fm]. It and the next were set on data for Au+Au and Ne+Al."""
+MOMENTUM = 195.0
+"""The largest difference in momentum of its two nucleons [MeV/c]."""
 _STRIDE = 487
 """A prime above the number of rows. Stepping by it mixes protons, neutrons and the two nuclei."""
 
@@ -45,63 +47,65 @@ def limits() -> dict[str, Any]:
 
 
 @kernel
-def _link(found: Primaries, rules: Record, size: int, now: float) -> None:
+def _link(primaries: Primaries, rules: Record, size: int, now: float) -> None:
     """Mark, as bits, the lone nucleons that are linked in a cluster of this `size`."""
-    count = found.count
+    count = primaries.count
     for j in range(count, count + WIDTH):
-        put(found.a, j, 0.0)
+        put(primaries.a, j, 0.0)
     for j in blocks(0, count):
-        store(found.v, j, load(found.p, j) * (1.0 / energy(load(found.p, j))))
+        store(primaries.v, j, load(primaries.p, j) * (1.0 / energy(load(primaries.p, j))))
     for i in range(count):
-        if get(found.a, i) != 1:
+        if get(primaries.a, i) != 1:
             continue
-        r, p, v, freed = get(found.r, i), get(found.p, i), get(found.v, i), get(found.freed, i)
+        r, p, v = get(primaries.r, i), get(primaries.p, i), get(primaries.v, i)
+        freed, links = get(primaries.freed, i), primaries.links[i]
         for j in blocks(0, count):
-            dr, dp, dv = load(found.r, j) - r, load(found.p, j) - p, load(found.v, j) - v
-            longest = now - maximum(load(found.freed, j), freed)
+            dr, dp = load(primaries.r, j) - r, load(primaries.p, j) - p
+            dv = load(primaries.v, j) - v
+            longest = now - maximum(load(primaries.freed, j), freed)
             back = minimum(maximum(dot(dr, dv) / (dot(dv, dv) + 1e-12), 0.0), longest)
             dr -= back * dv
-            along = 0.5 * dot(dp, load(found.v, j) + v)
+            along = 0.5 * dot(dp, load(primaries.v, j) + v)
             close = dot(dr, dr) < rules.cluster_radius2[size]
             close = close & (dot(dp, dp) - along * along < rules.cluster_momentum2[size])
-            lone = (load(found.a, j) <= 1.0) & (load(found.a, j) != 0.0)
-            put(found.links[i], j // WIDTH, bits(close & lone))
-        put(found.links[i], i // WIDTH, get(found.links[i], i // WIDTH) & ~(1 << i % WIDTH))
+            lone = (load(primaries.a, j) <= 1.0) & (load(primaries.a, j) != 0.0)
+            put(links, j // WIDTH, bits(close & lone))
+        put(links, i // WIDTH, get(links, i // WIDTH) & ~(1 << i % WIDTH))  # but not itself
 
 
 @kernel
-def _grow(found: Primaries, seed: int) -> int:
-    """Gather in `found.order` nucleons that are all linked, with at most two of each species."""
-    members, size, protons = found.order, 1, int(get(found.z, seed))
+def _grow(primaries: Primaries, seed: int) -> int:
+    """Gather a cluster around the nucleon `seed` in `primaries.order`, and return its size."""
+    members, size, protons = primaries.order, 1, int(get(primaries.z, seed))
     put(members, 0, seed)
     while size < LIGHT:
         best, least = -1, 1e30
-        for block in blocks(0, found.count):
-            lanes = get(found.links[seed], block // WIDTH)
+        for block in blocks(0, primaries.count):
+            lanes = get(primaries.links[seed], block // WIDTH)
             for k in range(1, size):
-                lanes &= get(found.links[get(members, k)], block // WIDTH)
+                lanes &= get(primaries.links[get(members, k)], block // WIDTH)
             while lanes:
                 j, lanes = block + lowest_bit(lanes), lanes & (lanes - 1)
-                alike = protons if get(found.z, j) == 1 else size - protons
-                if get(found.a, j) == 1 and alike < min(size, 2):
-                    dp = get(found.p, j) - get(found.p, seed)
+                alike = protons if get(primaries.z, j) == 1 else size - protons
+                if get(primaries.a, j) == 1 and alike < min(size, 2):
+                    dp = get(primaries.p, j) - get(primaries.p, seed)
                     if dot(dp, dp) < least:
                         best, least = j, dot(dp, dp)
         if best < 0:
             break
         put(members, size, best)
-        size, protons = size + 1, protons + int(get(found.z, best))
+        size, protons = size + 1, protons + int(get(primaries.z, best))
     return size
 
 
 @kernel
-def coalesce(found: Primaries, rules: Record, now: float) -> None:
+def coalesce(primaries: Primaries, rules: Record, now: float) -> None:
     """Form 4He, then t and 3He, then d."""
     for wanted in range(LIGHT, 1, -1):
-        _link(found, rules, wanted, now)
-        for k in range(found.count):
-            seed = k * _STRIDE % found.count
-            if get(found.a, seed) == 1:
-                size = _grow(found, seed)
-                for member in range(1, size if size >= wanted else 0):
-                    join(found, seed, get(found.order, member))
+        _link(primaries, rules, wanted, now)
+        for k in range(primaries.count):
+            seed = k * _STRIDE % primaries.count
+            size = _grow(primaries, seed) if get(primaries.a, seed) == 1 else 0
+            if size >= wanted:
+                for member in range(1, size):
+                    join(primaries, seed, get(primaries.order, member))

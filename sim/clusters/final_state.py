@@ -16,13 +16,12 @@ from impaqmd.jit import kernel
 from impaqmd.nuclide import sharp_radius
 from impaqmd.sim.base.lanes import dot, get, put, triple
 from impaqmd.sim.base.streams import Stream
-from impaqmd.sim.base.system import FIELD_SLOTS, Record, System, record
+from impaqmd.sim.base.system import FIELD_SLOTS, Record, record
 from impaqmd.sim.clusters import coalescence, reabsorption
-from impaqmd.sim.clusters.balance import energy_scale, fly_apart, shed
-from impaqmd.sim.clusters.decay.chain import Products, decay
+from impaqmd.sim.clusters.balance import energy_scale, fly_apart, pass_on_excitation
+from impaqmd.sim.clusters.decay.chain import Products, decay, empty_products
 from impaqmd.sim.clusters.masses import atomic_mass
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, close_gaps, excitation
-from impaqmd.sim.clusters.spanning_tree import find_groups
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
@@ -44,9 +43,9 @@ def rules(beam: Beam, model: Model) -> Record:
         radii2=radii**2,
         momentum2=(FERMI_SPHERE if clustered else LINK_MOMENTUM) ** 2,
         smallest=LIGHT + 1 if clustered else 1,  # the least A of a group that stays together
-        balanced=clustered or model.decay != "none",
+        balanced=clustered or model.decay != "none",  # whether the steps after the tree are taken
         decays=model.decay != "none",
-        energy=math.sqrt((projectile + target) ** 2 + 2 * target * kinetic),
+        energy=math.sqrt((projectile + target) ** 2 + 2 * target * kinetic),  # sqrt(s)
         radii=[sharp_radius(a) for a in range(FIELD_SLOTS)],
         cool=reabsorption.COOL,
         hot=reabsorption.HOT,
@@ -57,7 +56,7 @@ def rules(beam: Beam, model: Model) -> Record:
     )
 
 
-class Rows(NamedTuple):
+class FinalFragments(NamedTuple):
     """The final fragments of many events, with their excitation [MeV] and spin [hbar]."""
 
     products: Products
@@ -65,36 +64,35 @@ class Rows(NamedTuple):
     spin: NDArray[np.float64]
 
 
-@kernel
-def find_primaries(
-    system: System,
-    part: System,
-    field: Record,
-    rules: Record,
-    binding: Any,
-    now: float,
-    found: Primaries,
-) -> None:
-    """Fill `found` from the nucleons at the time `now`."""
-    find_groups(system, part, field, rules, found)
-    settle(found, rules, binding, now)
+Rows = FinalFragments  # OLD
+
+
+def allocate(rows: int) -> FinalFragments:
+    """Room for this number of fragments."""
+    return FinalFragments(empty_products(rows), excitation=np.zeros(rows), spin=np.zeros(rows))
 
 
 @kernel
-def settle(found: Primaries, rules: Record, binding: Any, now: float) -> None:
+def settle(primaries: Primaries, rules: Record, binding: Any, now: float) -> None:
     """Take the groups of the spanning tree, at the time `now`, to fragments that are far apart."""
     if rules.balanced:
-        reabsorption.give_back(found, rules, binding)
+        reabsorption.give_back(primaries, rules, binding)
         if rules.smallest > 1:
-            coalescence.coalesce(found, rules, now)
-        close_gaps(found)
-        shed(found, rules, binding)
-        fly_apart(found)
+            coalescence.coalesce(primaries, rules, now)
+        close_gaps(primaries)
+        pass_on_excitation(primaries, rules, binding)
+        fly_apart(primaries)
 
 
 @kernel
 def release(
-    found: Primaries, rules: Record, tables: Record, work: Record, stream: Stream, out: Rows, n: int
+    primaries: Primaries,
+    rules: Record,
+    tables: Record,
+    work: Record,
+    stream: Stream,
+    out: FinalFragments,
+    n: int,
 ) -> tuple[int, float, float]:
     """Write the final fragments from row n on.
 
@@ -102,15 +100,15 @@ def release(
     """
     scale, photons, drift, nucleons = 1.0, 0.0, triple(0.0, 0.0, 0.0), 0.0
     if rules.balanced:
-        scale = energy_scale(found, tables.binding, rules.energy)
-        for k in range(found.count):
-            drift, nucleons = drift + get(found.p, k), nucleons + get(found.a, k)
+        scale = energy_scale(primaries, tables.binding, rules.energy)
+        for k in range(primaries.count):
+            drift, nucleons = drift + get(primaries.p, k), nucleons + get(primaries.a, k)
         drift *= 1 / nucleons
-    for k in range(found.count):
-        z, a = int(get(found.z, k)), int(get(found.a, k))
-        p = (get(found.p, k) - a * drift) * math.sqrt(scale)
-        heat = scale * max(excitation(found, k, tables.binding), 0.0)
-        spin = math.sqrt(dot(get(found.spin, k), get(found.spin, k))) / HBAR
+    for k in range(primaries.count):
+        z, a = int(get(primaries.z, k)), int(get(primaries.a, k))
+        p = (get(primaries.p, k) - a * drift) * math.sqrt(scale)
+        heat = scale * max(excitation(primaries, k, tables.binding), 0.0)
+        spin = math.sqrt(dot(get(primaries.spin, k), get(primaries.spin, k))) / HBAR
         if a < rules.smallest:
             heat = spin = 0.0
         if rules.decays:

@@ -1,6 +1,6 @@
 """Ground-state masses of every group of protons and neutrons that a collision can make.
 
-Measured binding energies are those of AME2020, by `periodictable`. The others follow a liquid drop,
+Measured binding energies are those of `nuclide.py`. The others follow a liquid drop,
 
     B = 15.6108 A - 17.7444 A^(2/3) - 0.6990 Z (Z - 1) / A^(1/3)
         - (27.0297 - 22.7028 A^(-1/3)) (N - Z)^2 / A + 11.3669 d / sqrt(A)    [MeV],
@@ -19,14 +19,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.constants import AMU, E2
+from impaqmd.constants import E2, HYDROGEN_MASS, NEUTRON_MASS
 from impaqmd.jit import formula
-from impaqmd.nuclide import Nuclide
+from impaqmd.nuclide import Nuclide, measured_binding_energies
 
-MAX_Z, MAX_N = 200, 300
-"""The largest numbers of protons and of neutrons in a nucleus."""
-HYDROGEN, NEUTRON = 1.0078250319 * AMU, 1.0086649159 * AMU
-"""The masses of the hydrogen atom and of the neutron [MeV]."""
+MAX_Z = 200
+"""The most protons in a nucleus: room for two uranium nuclei that have fused."""
+MAX_N = 300
+"""The same for neutrons."""
 
 
 def chart() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -37,13 +37,9 @@ def chart() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 @cache
 def measured_binding() -> NDArray[np.float64]:
     """B [MeV], indexed [Z, N]; NaN where it has not been measured."""
-    from periodictable import elements  # 20 ms that `--help` need not wait
-
-    known = [(e.number, a, e[a].mass) for e in elements if e.number > 0 for a in e.isotopes]
-    z, a, mass = map(np.array, zip(*known, strict=True))
     table = np.full((MAX_Z + 1, MAX_N + 1), np.nan)
-    table[z, a - z] = (z * elements.H[1].mass + (a - z) * elements.n.mass - mass) * AMU
-    table[0, 1] = 0.0
+    for (z, a), binding in measured_binding_energies().items():
+        table[z, a - z] = binding
     table.flags.writeable = False
     return table
 
@@ -66,26 +62,24 @@ def liquid_drop() -> NDArray[np.float64]:
 def binding_energies() -> NDArray[np.float64]:
     """B [MeV], indexed [Z, N], for every Z up to `MAX_Z` and N up to `MAX_N`."""
     measured, drop = measured_binding(), liquid_drop()
-    known = np.isfinite(measured)
+    in_table = np.isfinite(measured)
     z, n = chart()
     table = drop.copy()
     for element in range(1, MAX_Z + 1):
-        isotopes = np.flatnonzero(known[element])
+        isotopes = np.flatnonzero(in_table[element])
         if len(isotopes):  # elements past the last measured one keep its shift
             shift = np.interp(n[0], isotopes, (measured[element] - drop[element])[isotopes])
         table[element] += shift
-    known[0] = known[:, 0] = True
     table[0] = table[:, 0] = 0.0
 
     # A running maximum starts afresh at each measured nucleus, which keeps its own mass.
     surface = E2 * (z - 1) / (1.2 * (np.cbrt(np.arange(MAX_Z + MAX_N + 1.0)) + 1))[z + n]
     for row in range(1, MAX_Z + 1):
         floor = table[row - 1] - surface[row]
-        poor = slice(0, known[row, 1:].argmax() + 1 if known[row, 1:].any() else row)
-        table[row, poor] = np.maximum(table[row, poor], floor[poor])
-        table[row, 0] = 0.0
-        isotopes = np.flatnonzero(known[row])
-        rich = table[row, isotopes[-1] if len(isotopes) > 1 else row :]
+        isotopes = np.flatnonzero(in_table[row, 1:]) + 1
+        lightest, heaviest = (isotopes[0], isotopes[-1]) if len(isotopes) else (row, row)
+        table[row, 1:lightest] = np.maximum(table[row, 1:lightest], floor[1:lightest])
+        rich = table[row, heaviest:]
         np.maximum.accumulate(rich, out=rich)
     table = np.where(np.isfinite(measured), measured, table)
     table.flags.writeable = False
@@ -100,4 +94,4 @@ def atomic_mass(nuclide: Nuclide) -> float:
 @formula
 def ground_mass(binding: NDArray[np.float64], z: int, a: int) -> float:
     """The mass of the atom [MeV], where `binding` is `binding_energies()`."""
-    return z * HYDROGEN + (a - z) * NEUTRON - binding[z, a - z]
+    return z * HYDROGEN_MASS + (a - z) * NEUTRON_MASS - binding[z, a - z]

@@ -21,7 +21,7 @@ from impaqmd.sim.base.system import (
     PROTON,
     Record,
     System,
-    aligned,
+    aligned_records,
     clear,
     layout,
     species_of,
@@ -57,33 +57,33 @@ def _layout(real: type) -> np.dtype:
 
 def allocate(double: bool) -> Primaries:
     """Room for the fragments of one event."""
-    return aligned(_layout(np.float64 if double else np.float32), 1)[0]
+    return aligned_records(_layout(np.float64 if double else np.float32), 1)[0]
 
 
 @formula
-def excitation(found: Primaries, k: int, binding: Any) -> float:
+def excitation(primaries: Primaries, k: int, binding: Any) -> float:
     """E* [MeV] of fragment k. It is negative where the force binds more strongly than nature."""
-    z = int(get(found.z, k))
-    return get(found.internal, k) + binding[z, int(get(found.a, k)) - z]
+    z = int(get(primaries.z, k))
+    return get(primaries.internal, k) + binding[z, int(get(primaries.a, k)) - z]
 
 
 @kernel
-def add(found: Primaries, a: int, z: int, r: Triple, p: Triple, internal: float) -> int:
+def add(primaries: Primaries, a: int, z: int, r: Triple, p: Triple, internal: float) -> int:
     """Add a fragment without spin, and return its row."""
-    k, found.count = found.count, found.count + 1
-    put(found.a, k, a)
-    put(found.z, k, z)
-    put(found.r, k, r)
-    put(found.p, k, p)
-    put(found.spin, k, 0.0)
-    put(found.internal, k, internal)
-    put(found.mixing, k, 0.0)
+    k, primaries.count = primaries.count, primaries.count + 1
+    put(primaries.a, k, a)
+    put(primaries.z, k, z)
+    put(primaries.r, k, r)
+    put(primaries.p, k, p)
+    put(primaries.spin, k, 0.0)
+    put(primaries.internal, k, internal)
+    put(primaries.mixing, k, 0.0)
     return k
 
 
 @kernel
 def add_group(
-    found: Primaries, system: System, size: int, part: System, field: Record, rules: Record
+    primaries: Primaries, system: System, size: int, part: System, field: Record, rules: Record
 ) -> None:
     """Add the first `size` nucleons of `system.order` as one fragment, or singly if they are few.
 
@@ -112,53 +112,56 @@ def add_group(
         potential = potential_energy(part, field, None)
     if size >= max(rules.smallest, 2):
         kinetic = math.sqrt(free * free - dot(p, p)) - size * MASS
-        row = add(found, size, protons, r, p, kinetic + potential)
-        put(found.spin, row, spin)
-        put(found.mixing, row, 4 * share * (1 - share))
+        row = add(primaries, size, protons, r, p, kinetic + potential)
+        put(primaries.spin, row, spin)
+        put(primaries.mixing, row, 4 * share * (1 - share))
         return
     for k in range(size):
         i = get(members, k)
         charge = int(species_of(system, i) == PROTON)
-        row = add(found, 1, charge, get(system.r, i), get(system.p, i), potential / size)
-        put(found.tag, row, get(system.tag, i))
-        put(found.freed, row, get(system.freed, i))
+        row = add(primaries, 1, charge, get(system.r, i), get(system.p, i), potential / size)
+        put(primaries.tag, row, get(system.tag, i))
+        put(primaries.freed, row, get(system.freed, i))
 
 
 @kernel
-def relative_energy(found: Primaries, i: int, k: int) -> float:
+def relative_energy(primaries: Primaries, i: int, k: int) -> float:
     """The kinetic energy of two fragments in their own frame [MeV]."""
-    m_i, m_k, p_i, p_k = (
-        MASS * get(found.a, i),
-        MASS * get(found.a, k),
-        get(found.p, i),
-        get(found.p, k),
-    )
+    m_i, p_i = MASS * get(primaries.a, i), get(primaries.p, i)
+    m_k, p_k = MASS * get(primaries.a, k), get(primaries.p, k)
     energy, p = total_energy(m_i, p_i) + total_energy(m_k, p_k), p_i + p_k
     return math.sqrt(energy * energy - dot(p, p)) - m_i - m_k
 
 
 @kernel
-def join(found: Primaries, i: int, k: int) -> None:
+def join(primaries: Primaries, i: int, k: int) -> None:
     """Make fragment k a part of fragment i. Their relative motion becomes heat and spin."""
-    a_i, a_k = get(found.a, i), get(found.a, k)
-    share, dr = a_k / (a_i + a_k), get(found.r, k) - get(found.r, i)
-    orbit = cross(dr, (1 - share) * get(found.p, k) - share * get(found.p, i))
-    heat = get(found.internal, k) + relative_energy(found, i, k)
-    put(found.internal, i, get(found.internal, i) + heat)
-    put(found.spin, i, get(found.spin, i) + get(found.spin, k) + orbit)
-    put(found.r, i, get(found.r, i) + share * dr)
-    put(found.p, i, get(found.p, i) + get(found.p, k))
-    put(found.z, i, get(found.z, i) + get(found.z, k))
-    put(found.a, i, a_i + a_k)
-    put(found.a, k, 0.0)
+    a_i, a_k = get(primaries.a, i), get(primaries.a, k)
+    share, dr = a_k / (a_i + a_k), get(primaries.r, k) - get(primaries.r, i)
+    orbit = cross(dr, (1 - share) * get(primaries.p, k) - share * get(primaries.p, i))
+    heat = get(primaries.internal, k) + relative_energy(primaries, i, k)
+    put(primaries.internal, i, get(primaries.internal, i) + heat)
+    put(primaries.spin, i, get(primaries.spin, i) + get(primaries.spin, k) + orbit)
+    put(primaries.r, i, get(primaries.r, i) + share * dr)
+    put(primaries.p, i, get(primaries.p, i) + get(primaries.p, k))
+    put(primaries.z, i, get(primaries.z, i) + get(primaries.z, k))
+    put(primaries.a, i, a_i + a_k)
+    put(primaries.a, k, 0.0)
 
 
 @kernel
-def close_gaps(found: Primaries) -> None:
+def close_gaps(primaries: Primaries) -> None:
     """Drop the rows that have joined others."""
-    count, found.count = found.count, 0
+    count, primaries.count = primaries.count, 0
     for k in range(count):
-        if get(found.a, k) > 0:
-            a, z, spin = int(get(found.a, k)), int(get(found.z, k)), get(found.spin, k)
-            row = add(found, a, z, get(found.r, k), get(found.p, k), get(found.internal, k))
-            put(found.spin, row, spin)
+        if get(primaries.a, k) > 0:
+            a, z, spin = int(get(primaries.a, k)), int(get(primaries.z, k)), get(primaries.spin, k)
+            row = add(
+                primaries,
+                a,
+                z,
+                get(primaries.r, k),
+                get(primaries.p, k),
+                get(primaries.internal, k),
+            )
+            put(primaries.spin, row, spin)

@@ -27,42 +27,45 @@ COOL = 2.0
 """The excitation [MeV/u] up to which unscattered nucleons are taken back."""
 HOT = 6.0
 """The excitation [MeV/u] up to which a fused source takes back any slow nucleon."""
-SLOW, DRIFT = 30.0, 3.0
-"""The most kinetic energy [MeV/u] that a lost nucleon has from the Fermi motion, and that a lost
-piece has from the Coulomb force."""
+SLOW = 30.0
+"""The most kinetic energy [MeV] that a lost nucleon has from the Fermi motion."""
+DRIFT = 3.0
+"""The most kinetic energy [MeV/u] that a lost piece has from the Coulomb force."""
 _SPECTATOR = 0.5
 """The mixing under which a piece comes from one nucleus."""
 
 
 @kernel
-def _slowest(found: Primaries, rules: Record, i: int, heat: float, fused: float) -> int:
+def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, fused: float) -> int:
     """The neighbour that fragment i takes back, or -1. Both energies are in MeV/u."""
-    best, least, a = -1, math.inf, get(found.a, i)
-    for k in range(found.count):
-        size = get(found.a, k)
+    best, least, a = -1, math.inf, get(primaries.a, i)
+    for k in range(primaries.count):
+        size = get(primaries.a, k)
         if size == 1:
-            lost, limit = heat < fused or get(found.tag, k) < 0, rules.slow
+            lost, limit = heat < fused or get(primaries.tag, k) < 0, rules.slow
         else:
-            lost, limit = heat < 0 or get(found.mixing, k) < _SPECTATOR, rules.drift
+            lost, limit = heat < 0 or get(primaries.mixing, k) < _SPECTATOR, rules.drift
         if lost and size > 0 and k != i:
-            energy = relative_energy(found, i, k) * (1 / size + 1 / a)
+            energy = relative_energy(primaries, i, k) * (1 / size + 1 / a)
             if energy < min(least, limit):
                 best, least = k, energy
     return best
 
 
 @kernel
-def give_back(found: Primaries, rules: Record, binding: Any) -> None:
+def give_back(primaries: Primaries, rules: Record, binding: Any) -> None:
     """Join what they have lost to the fragments that are heavier than the light clusters."""
-    for i in range(found.count):
-        fused = rules.hot * get(found.mixing, i)
-        while get(found.a, i) > LIGHT:
-            heat = excitation(found, i, binding) / get(found.a, i)
-            k = _slowest(found, rules, i, heat, fused) if heat < max(rules.cool, fused) else -1
+    for i in range(primaries.count):
+        fused = rules.hot * get(primaries.mixing, i)
+        while get(primaries.a, i) > LIGHT:
+            heat = excitation(primaries, i, binding) / get(primaries.a, i)
+            if not heat < max(rules.cool, fused):
+                break
+            k = _lost_neighbour(primaries, rules, i, heat, fused)
             if k < 0:
                 break
-            dr = get(found.r, i) - get(found.r, k)
-            distance = max(math.sqrt(dot(dr, dr)), rules.radii[int(get(found.a, i))])
-            coulomb = E2 * get(found.z, i) * get(found.z, k) / distance
-            put(found.internal, i, get(found.internal, i) + coulomb)
-            join(found, i, k)
+            dr = get(primaries.r, i) - get(primaries.r, k)
+            distance = max(math.sqrt(dot(dr, dr)), rules.radii[int(get(primaries.a, i))])
+            coulomb = E2 * get(primaries.z, i) * get(primaries.z, k) / distance
+            put(primaries.internal, i, get(primaries.internal, i) + coulomb)
+            join(primaries, i, k)

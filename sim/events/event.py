@@ -3,11 +3,12 @@
 Each lane of the batch runs one event. A lane whose event has ended takes the next, or in minimum
 bias tries the same event again, with new nuclei and a new b, until a nucleus has changed.
 
-Nuclei that have passed each other with no collision, and hold none of each other's nucleons, have
-missed. Their transport ends there, and they leave whole and cold on their Coulomb orbit.
+Nuclei that have passed each other and are as they were have missed: see `approach.has_missed`.
+Their transport ends there, and they leave whole and cold.
 """
 
 import math
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,10 @@ from impaqmd.sim.base.batch import Batch, arrange, seat
 from impaqmd.sim.base.lanes import WIDTH, get, put, triple
 from impaqmd.sim.base.streams import PURPOSES, Purpose, start, uniform
 from impaqmd.sim.base.system import Record, System, clear, size_of, slot_of, write_state
-from impaqmd.sim.clusters.final_state import Rows, find_primaries, release
+from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
 from impaqmd.sim.clusters.primaries import Primaries, add
-from impaqmd.sim.initial.approach import deflected, has_mixed, launch, relative_motion
+from impaqmd.sim.clusters.spanning_tree import find_groups
+from impaqmd.sim.initial.approach import has_missed, initial_motion, launch, outgoing_momentum
 from impaqmd.sim.initial.nucleus import ground_state
 from impaqmd.sim.transport.collisions import collide
 from impaqmd.sim.transport.encounters import set_courses
@@ -29,11 +31,19 @@ from impaqmd.sim.transport.meanfield import evaluate
 from impaqmd.sim.transport.potential import kinetic_energy, potential_energy
 
 MOST_TRIALS = 2000
-DONE, UNBOUND_PROJECTILE, UNBOUND_TARGET, NO_REACTION = range(4)
-"""What `run` returns."""
+"""How many b are drawn for one event, before the nuclei are taken never to react."""
 
 
-class Setup(NamedTuple):
+class RunStatus(IntEnum):
+    """How `run` has ended."""
+
+    DONE = 0
+    UNBOUND_PROJECTILE = 1
+    UNBOUND_TARGET = 2
+    NO_REACTION = 3
+
+
+class EventSetup(NamedTuple):
     """What all events of a run share."""
 
     nuclei: NDArray[Any]
@@ -52,10 +62,16 @@ class Setup(NamedTuple):
 
 
 LANE = np.dtype(
-    [("row", np.int64), ("step", np.int64), ("passed", np.float64), ("missed", bool)], align=True
+    [
+        ("row", np.int64),  # of its event in the output, or -1 if the lane is idle
+        ("step", np.int64),
+        ("passed", np.float64),  # when the nuclei will have passed each other [fm/c]
+        ("outgoing", np.float64, (3, 1)),  # the projectile's momentum after a miss
+        ("missed", bool),
+    ],
+    align=True,
 )
-"""The event in a lane: its row in the output or -1, its step, when its nuclei will have passed
-each other, and whether they missed."""
+"""How far the event in a lane has come."""
 
 
 class Workspace(NamedTuple):
@@ -64,20 +80,22 @@ class Workspace(NamedTuple):
     batch: Batch
     systems: NDArray[Any]
     """One for each lane, and a last one for a nucleus or a fragment."""
-    found: Primaries
+    primaries: Primaries
     decay: Record
     lanes: NDArray[Any]
 
 
-class Output(NamedTuple):
-    """The arrays that `run` fills. Event k may use the rows from k times its nucleons on."""
+class EventArrays(NamedTuple):
+    """What `run` fills for each event. `generator.History` says what the arrays mean."""
 
     b: NDArray[np.float64]
-    """Given, or drawn for minimum bias."""
+    minimum_bias: bool
+    """Whether b is drawn until the nuclei react, and not given."""
     trials: NDArray[np.int64]
     reacted: NDArray[np.bool_]
     counts: NDArray[np.int64]
-    rows: Rows
+    fragments: FinalFragments
+    """Event k has `counts[k]` rows, from k times its number of nucleons on."""
     photons: NDArray[np.float64]
     scale: NDArray[np.float64]
     snapshot_at: NDArray[np.int64]
@@ -98,84 +116,42 @@ def _perturb(system: System, nudges: tuple[float, float]) -> None:
 
 
 @kernel
-def _make_room(system: System, setup: Setup) -> None:
+def _make_room(system: System, setup: EventSetup) -> None:
     """Empty `system`, with slots for the nucleons of both nuclei."""
     projectile, target = setup.nuclei[0].counts, setup.nuclei[1].counts
     clear(system, projectile[0] + target[0], projectile[1] + target[1])
 
 
 @kernel
-def _begin(work: Workspace, setup: Setup, lane: int, event: int, drawn: bool, out: Output) -> int:
-    """Start the next trial of an event in a lane."""
-    system, part, state = work.systems[lane], work.systems[WIDTH], work.lanes[lane]
+def _begin(work: Workspace, setup: EventSetup, lane: int, event: int, out: EventArrays) -> int:
+    """Start the next trial of an event in a lane, and return a `RunStatus`."""
+    system, nucleus, state = work.systems[lane], work.systems[WIDTH], work.lanes[lane]
     seed, k, perturbative = setup.seed, state.row, setup.nudges[0] > 0
-    trial, out.trials[k] = PURPOSES * out.trials[k], out.trials[k] + 1
-    if drawn:
+    trial = PURPOSES * out.trials[k]
+    out.trials[k] += 1
+    if out.minimum_bias:
         start(system.stream, seed, event, Purpose.GEOMETRY.value + trial)
         out.b[k] = setup.orbit.widest * math.sqrt(uniform(system.stream))
-    distance, momentum, state.passed = relative_motion(setup.orbit, out.b[k])
+    distance, momentum, state.passed = initial_motion(setup.orbit, out.b[k])
     state.step, state.missed = 0, False
 
     _make_room(system, setup)
-    start(
-        part.stream,
-        seed,
-        0 if perturbative else event,
-        Purpose.NUCLEI.value + trial * (not perturbative),
-    )
+    nuclei_event, nuclei_trial = (0, 0) if perturbative else (event, trial)
+    start(nucleus.stream, seed, nuclei_event, Purpose.NUCLEI.value + nuclei_trial)
     for side in range(2):
-        if not ground_state(part, setup.field, setup.nuclei[side]):
-            return UNBOUND_PROJECTILE + side
-        launch(part, side, distance, momentum, system)
+        if not ground_state(nucleus, setup.field, setup.nuclei[side]):
+            return RunStatus.UNBOUND_PROJECTILE.value + side
+        launch(nucleus, side, distance, momentum, system)
     if perturbative:
         start(system.stream, seed, event, Purpose.PERTURBATION.value + trial)
         _perturb(system, setup.nudges)
     start(system.stream, seed, event, Purpose.COLLISIONS.value + trial)
     seat(work.batch, lane, system)
-    return DONE
+    return RunStatus.DONE.value
 
 
 @kernel
-def _is_unchanged(setup: Setup, out: Output, first: int, stop: int) -> bool:
-    """Whether these rows are the two nuclei, with too little excitation to lose a nucleon."""
-    if stop - first != 2:
-        return False
-    rows, binding, counts = out.rows, setup.tables.binding, setup.nuclei[0].counts
-    same = False
-    for n in range(first, stop):
-        z, neutrons = rows.products.z[n], rows.products.a[n] - rows.products.z[n]
-        same |= z == counts[0] and neutrons == counts[1]
-        daughter = max(binding[z - 1, neutrons], binding[z, neutrons - 1])
-        if rows.excitation[n] > max(binding[z, neutrons] - daughter, 0.0):
-            return False
-    return same
-
-
-@kernel
-def _finish(work: Workspace, setup: Setup, lane: int, event: int, out: Output) -> bool:
-    """Write the fragments of the event in a lane, and say whether a nucleus has changed."""
-    system, state, found = work.systems[lane], work.lanes[lane], work.found
-    k, binding = state.row, setup.tables.binding
-    if state.missed and setup.rules.balanced:
-        found.count, p = 0, deflected(setup.orbit, out.b[k])
-        for side in range(2):
-            z, n = setup.nuclei[side].counts[0], setup.nuclei[side].counts[1]
-            cold = -binding[z, n] - 1e-3  # so that rounding leaves no excitation
-            add(found, z + n, z, p, (1.0 - 2 * side) * p, cold)
-    else:
-        now, part = get(work.batch.now, lane), work.systems[WIDTH]
-        find_primaries(system, part, setup.field, setup.rules, binding, now, found)
-    start(system.stream, setup.seed, event, Purpose.DECAY.value + PURPOSES * (out.trials[k] - 1))
-    first = k * size_of(system)
-    stop, out.photons[k], out.scale[k] = release(
-        found, setup.rules, setup.tables, work.decay, system.stream, out.rows, first
-    )
-    out.counts[k] = stop - first
-    return not _is_unchanged(setup, out, first, stop)
-
-
-@kernel
-def _advance(work: Workspace, setup: Setup) -> None:
+def _advance(work: Workspace, setup: EventSetup) -> None:
     """Take one step in every lane."""
     batch, field = work.batch, setup.field
     for lane in range(WIDTH):
@@ -192,26 +168,68 @@ def _advance(work: Workspace, setup: Setup) -> None:
 
 
 @kernel
-def _has_ended(work: Workspace, setup: Setup, lane: int, drawn: bool, out: Output) -> bool:
-    """Count the step of a lane, and take its snapshot. A miss ends early if nobody watches it."""
+def _close_step(work: Workspace, setup: EventSetup, lane: int, out: EventArrays) -> bool:
+    """Take a lane's snapshot and look for a miss. Return whether its transport is over."""
     system, state = work.systems[lane], work.lanes[lane]
-    snapshot, state.step = out.snapshot_at[state.step], state.step + 1
+    snapshot = out.snapshot_at[state.step]
+    state.step += 1
     if snapshot >= 0:
         write_state(system, out.states[state.row, snapshot])
         tally = out.tallies[state.row, snapshot]
         tally[0] = kinetic_energy(system) + potential_energy(system, setup.field, None)
         tally[1], tally[2] = system.attempts, system.collisions
-    last = state.step == len(setup.steps) - 1
     if get(work.batch.now, lane) >= state.passed:
-        state.missed = system.collisions == 0 and not has_mixed(system, setup.orbit)
-        state.passed = math.inf
-    needless = drawn or (setup.rules.balanced and out.states.shape[1] == 0)
-    return last or (state.missed and needless)
+        state.missed, state.passed = has_missed(system, setup.orbit, out.b[state.row]), math.inf
+        if state.missed:
+            put(state.outgoing, 0, outgoing_momentum(system, setup.orbit))
+    # A miss goes on only for its snapshots, or for the groups of a plain spanning tree.
+    watched = out.states.shape[1] > 0 or not setup.rules.balanced
+    ends_early = state.missed and (out.minimum_bias or not watched)
+    return ends_early or state.step == len(setup.steps) - 1
+
+
+@kernel
+def _is_unchanged(setup: EventSetup, fragments: FinalFragments, first: int, stop: int) -> bool:
+    """Whether these rows are the two nuclei, with too little excitation to lose a nucleon."""
+    if stop - first != 2:
+        return False
+    binding, projectile = setup.tables.binding, setup.nuclei[0].counts
+    same = False
+    for row in range(first, stop):
+        z, n = fragments.products.z[row], fragments.products.a[row] - fragments.products.z[row]
+        same |= z == projectile[0] and n == projectile[1]
+        separation = binding[z, n] - max(binding[z - 1, n], binding[z, n - 1])
+        if fragments.excitation[row] > max(separation, 0.0):
+            return False
+    return same
+
+
+@kernel
+def _finish(work: Workspace, setup: EventSetup, lane: int, event: int, out: EventArrays) -> None:
+    """Write the fragments of the event in a lane, and whether its nuclei have reacted."""
+    system, state, primaries = work.systems[lane], work.lanes[lane], work.primaries
+    k, binding = state.row, setup.tables.binding
+    if state.missed and setup.rules.balanced:
+        primaries.count, p = 0, get(state.outgoing, 0)
+        for side in range(2):
+            z, n = setup.nuclei[side].counts[0], setup.nuclei[side].counts[1]
+            cold = -binding[z, n] - 1e-3  # so that rounding leaves no excitation
+            add(primaries, z + n, z, triple(0.0, 0.0, 0.0), (1.0 - 2 * side) * p, cold)
+    else:
+        find_groups(system, work.systems[WIDTH], setup.field, setup.rules, primaries)
+        settle(primaries, setup.rules, binding, get(work.batch.now, lane))
+    start(system.stream, setup.seed, event, Purpose.DECAY.value + PURPOSES * (out.trials[k] - 1))
+    first = k * size_of(system)
+    stop, out.photons[k], out.scale[k] = release(
+        primaries, setup.rules, setup.tables, work.decay, system.stream, out.fragments, first
+    )
+    out.counts[k] = stop - first
+    out.reacted[k] = not (state.missed or _is_unchanged(setup, out.fragments, first, stop))
 
 
 @entry
-def run(work: Workspace, setup: Setup, events: NDArray[np.int64], drawn: bool, out: Output) -> int:
-    """Simulate events, at the impact parameters of `out` or at those of minimum bias, `drawn`."""
+def run(work: Workspace, setup: EventSetup, events: NDArray[np.int64], out: EventArrays) -> int:
+    """Simulate the numbered events, and return a `RunStatus`."""
     _make_room(work.systems[0], setup)
     arrange(work.batch, work.systems[0])
     for lane in range(WIDTH):
@@ -221,22 +239,20 @@ def run(work: Workspace, setup: Setup, events: NDArray[np.int64], drawn: bool, o
         for lane in range(WIDTH):
             state = work.lanes[lane]
             if state.row >= 0:
-                if not _has_ended(work, setup, lane, drawn, out):
+                if not _close_step(work, setup, lane, out):
                     continue
-                reacted = False
-                if not (drawn and state.missed):
-                    reacted = _finish(work, setup, lane, events[state.row], out)
-                out.reacted[state.row] = reacted and not state.missed
-                if reacted or not drawn:
+                if not (out.minimum_bias and state.missed):
+                    _finish(work, setup, lane, events[state.row], out)
+                if out.reacted[state.row] or not out.minimum_bias:
                     state.row, finished = -1, finished + 1
                 elif out.trials[state.row] == MOST_TRIALS:
-                    return NO_REACTION
+                    return RunStatus.NO_REACTION.value
             if state.row < 0 and started < len(events):
                 state.row, started = started, started + 1
             if state.row >= 0:
-                failure = _begin(work, setup, lane, events[state.row], drawn, out)
-                if failure != DONE:
-                    return failure
+                status = _begin(work, setup, lane, events[state.row], out)
+                if status != RunStatus.DONE.value:
+                    return status
         if finished < len(events):
             _advance(work, setup)
-    return DONE
+    return RunStatus.DONE.value

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.nuclide import sharp_radius
-from impaqmd.report import Report, Section
+from impaqmd.report import Printable, Section
 from impaqmd.sim.base import batch, system
-from impaqmd.sim.base.fragments import Fragments
 from impaqmd.sim.base.lanes import WIDTH
+from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.decay import chain
 from impaqmd.sim.events import event
+from impaqmd.sim.events.event import RunStatus
 from impaqmd.sim.initial import approach, nucleus
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
@@ -30,7 +31,7 @@ PERTURBATION = 4e-8
 
 
 @dataclass(frozen=True, repr=False)
-class History(Report):
+class History(Printable):
     """Events at chosen times.
 
     Nucleons keep their place: the projectile's protons, the target's, and then their neutrons.
@@ -48,8 +49,8 @@ class History(Report):
     """Collisions tried so far, shape (events, times)."""
     collisions: NDArray[np.int64]
     """Those of them that were not blocked."""
-    fragments: Fragments
-    """Those that leave the collision."""
+    fragments: Particles
+    """Those that leave the collision. The projectile passes at positive x."""
     b: NDArray[np.float64]
     """Each event's impact parameter [fm]."""
     trials: NDArray[np.int64]
@@ -66,7 +67,7 @@ class History(Report):
     """The factor on each event's kinetic and excitation energies that balanced its energy."""
 
 
-class Generator(Report):
+class Generator(Printable):
     """Makes event k from the beam, the model, the seed and k alone. Threads may share one.
 
     Example:
@@ -82,22 +83,24 @@ class Generator(Report):
         """R_0 of the phase-space distance [fm]."""
         self._double = self.model.precision == "double"
         self._threads = threading.local()
-        force, cross_section = self.model.parameters, self.model.cross_section
-        assert cross_section is not None
+        model, force = self.model, self.model.parameters
+        assert model.time and model.dt and model.dt_growth
+        steps = time_steps(beam, time=model.time, dt=model.dt, growth=model.dt_growth)
+        constant = model.constant_cross_section
+        cross_section = str(model.cross_section) if constant is None else constant
         variance = force.variance(beam.projectile.a, beam.target.a)
-        nudge = PERTURBATION / math.sqrt(6 * self.nucleons) * (self.model.init == "perturbative")
-        self._setup = event.Setup(
-            nuclei=np.array(
-                [nucleus.recipe(n, force.spread) for n in (beam.projectile, beam.target)]
-            ),
-            orbit=approach.orbit(beam, force.spread),
+        nudge = PERTURBATION / math.sqrt(6 * self.nucleons) if model.init == "perturbative" else 0.0
+        recipes = [nucleus.recipe(one, force.spread) for one in (beam.projectile, beam.target)]
+        self._setup = event.EventSetup(
+            nuclei=np.array(recipes),
+            orbit=approach.orbit(beam, model),
             field=skyrme.coefficients(force, variance),
             scattering=crosssections.tables(cross_section, variance),
-            rules=final_state.rules(beam, self.model),
+            rules=final_state.rules(beam, model),
             tables=chain.tables(),
-            steps=np.r_[0.0, time_steps(beam, self.model), 0.0],
+            steps=np.r_[0.0, steps, 0.0],
             seed=int(seed),
-            collisions=self.model.mode == "full",
+            collisions=model.mode == "full",
             nudges=(nudge * self.length_unit, nudge * MOMENTUM_UNIT),
         )
 
@@ -117,7 +120,7 @@ class Generator(Report):
         dp = (history.p[1:] - history.p[0]) / MOMENTUM_UNIT
         return np.sqrt((dr**2 + dp**2).sum(axis=(2, 3)))
 
-    def fragments(self, events: ArrayLike, b: ArrayLike | None = None) -> Fragments:
+    def fragments(self, events: ArrayLike, b: ArrayLike | None = None) -> Particles:
         """The final fragments of the numbered events, at `b` [fm] or in minimum bias."""
         return self.history(events, b).fragments
 
@@ -125,28 +128,26 @@ class Generator(Report):
         self, events: ArrayLike, b: ArrayLike | None = None, times: Iterable[float] = ()
     ) -> History:
         """The same events, with their nucleons at `times` [fm/c]."""
-        events, drawn = np.array(events, np.int64), b is None
+        events, minimum_bias = np.array(events, np.int64), b is None
         b = np.array(np.broadcast_to(0.0 if b is None else b, events.shape), np.float64)
         if events.ndim != 1 or not ((b >= 0) & (b < 1000)).all():
             raise InputError("give a list of event numbers, and impact parameters from 0 fm")
+        passed = math.ceil(2 * self.beam.overlap_time)
+        if minimum_bias and self.model.time and self.model.time < passed:
+            raise InputError(
+                "minimum bias must follow the nuclei until they have passed each other: give a "
+                f"--time of at least {passed} fm/c, or a --b"
+            )
         ends = np.cumsum(self._setup.steps[:-1])
         at = np.unique([np.abs(ends - time).argmin() for time in times]).astype(int)
-        out = self._output(b, at)
-        try:
-            failure = event.run(self._workspace(), self._setup, events, drawn, out)
-        except OverflowError as error:
-            raise InputError(f"{error}: give a smaller --dt") from None
-        if failure == event.NO_REACTION:
-            raise InputError(f"no reaction in {event.MOST_TRIALS} tries: give a longer --time")
-        if failure:
-            nuclide = self.beam.target if failure == event.UNBOUND_TARGET else self.beam.projectile
-            raise InputError(f"this force cannot bind {nuclide}: choose another --force")
+        out = self._arrays(b, minimum_bias, at)
+        self._run(events, out)
 
         offsets = np.r_[0, np.cumsum(out.counts)]
         gaps = np.arange(len(events)) * self.nucleons - offsets[:-1]
         used = np.arange(offsets[-1]) + np.repeat(gaps, out.counts)
-        a, z, momentum = out.rows.products
-        fragments = Fragments(offsets, a[used], z[used], momentum.T[used])
+        a, z, momentum = out.fragments.products
+        fragments = Particles.of_nuclei(offsets, a[used], z[used], momentum.T[used])
         if not np.isfinite(fragments.momentum).all():
             raise InputError("the nucleons' momenta diverged: check the force's parameters")
         states, counts = out.states.swapaxes(2, 3), out.tallies[..., 1:].astype(np.int64)
@@ -161,25 +162,39 @@ class Generator(Report):
             b=b,
             trials=out.trials,
             reacted=out.reacted,
-            excitation=out.rows.excitation[used],
-            spin=out.rows.spin[used],
+            excitation=out.fragments.excitation[used],
+            spin=out.fragments.spin[used],
             photons=out.photons,
             energy_scale=out.scale,
         )
 
-    def _output(self, b: NDArray[np.float64], snapshots: NDArray[np.int64]) -> event.Output:
+    def _run(self, events: NDArray[np.int64], out: event.EventArrays) -> None:
+        """Fill `out`, or say why that cannot be done."""
+        try:
+            status = event.run(self._workspace(), self._setup, events, out)
+        except OverflowError:
+            raise InputError("too many collisions in one step: give a smaller --dt") from None
+        if status == RunStatus.NO_REACTION:
+            raise InputError(f"no reaction in {event.MOST_TRIALS} tries: give a --b")
+        if status != RunStatus.DONE:
+            is_target = status == RunStatus.UNBOUND_TARGET
+            unbound = self.beam.target if is_target else self.beam.projectile
+            raise InputError(f"this force cannot bind {unbound}: choose another --force")
+
+    def _arrays(
+        self, b: NDArray[np.float64], minimum_bias: bool, snapshots: NDArray[np.int64]
+    ) -> event.EventArrays:
         """Room for the events at `b`, with their nucleons after the numbered steps."""
         snapshot_at = np.full(len(self._setup.steps), -1)
         snapshot_at[snapshots] = np.arange(len(snapshots))
-        count, rows = len(b), len(b) * self.nucleons
-        a, z = np.empty((2, rows), np.int16)
-        products = chain.Products(a, z, np.empty((3, rows)))
-        return event.Output(
+        count = len(b)
+        return event.EventArrays(
             b=b,
+            minimum_bias=minimum_bias,
             trials=np.zeros(count, np.int64),
             reacted=np.zeros(count, bool),
             counts=np.zeros(count, np.int64),
-            rows=final_state.Rows(products, *np.zeros((2, rows))),
+            fragments=final_state.allocate(count * self.nucleons),
             photons=np.zeros(count),
             scale=np.ones(count),
             snapshot_at=snapshot_at,
@@ -193,7 +208,7 @@ class Generator(Report):
             self._threads.work = event.Workspace(
                 batch=batch.allocate(self._double),
                 systems=system.allocate(self._double, WIDTH + 1),
-                found=primaries.allocate(self._double),
+                primaries=primaries.allocate(self._double),
                 decay=chain.workspace(),
                 lanes=np.zeros(WIDTH, event.LANE),
             )

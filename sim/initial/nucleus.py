@@ -14,8 +14,8 @@ the point at which it collides. Its width on each axis is the force's `spread` t
 
     sqrt((measured rms radius^2 - that of the centroids^2) / 3).
 
-The offset fades where the density is high (`encounters.point`): in uniform matter it would change
-no rate, and only carry momentum across a distance.
+The offset fades where the density is high (`encounters.collision_point`): in uniform matter it
+would change no rate, and only carry momentum across a distance.
 """
 
 import math
@@ -45,7 +45,7 @@ from impaqmd.sim.base.lanes import (
     zeros,
 )
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import Record, System, clear, record, size_of, slot_of
+from impaqmd.sim.base.system import STOP, Record, System, clear, record, size_of, slot_of
 from impaqmd.sim.transport.potential import add_rearrangement, kinetic_energy, potential_energy
 
 _CORE = 1.45
@@ -54,7 +54,12 @@ _TOLERANCE = 1e-3
 """On the binding energy, in MeV per nucleon."""
 _SLOWEST = 1.0
 """The least kinetic energy of a nucleus that is kept, in MeV per nucleon."""
-_DRAWS, _TRIED = 400, 16
+_DRAWS = 400
+"""How often a nucleus is drawn before the force is taken to be unable to bind it."""
+_ITERATIONS = 20
+"""The most corrections of the kinetic energy in one draw, before the next is tried."""
+_PLACES = 16
+"""How many places for a centroid are tried at once: a whole number of lanes."""
 
 
 def recipe(nuclide: Nuclide, spread: float) -> Record:
@@ -62,9 +67,9 @@ def recipe(nuclide: Nuclide, spread: float) -> Record:
     a, z = nuclide.a, nuclide.z
     asymmetry = (a - 2 * z) / a
     sharp = 1.226 * a ** (1 / 3) + 2.86 * a ** (-2 / 3) - 1.09 * (asymmetry - asymmetry**2)
-    protons = math.sqrt(0.6 * sharp**2 - 0.64)
-    rms = np.array([protons, protons + 0.9 * asymmetry - 0.03])
-    centroids = rms - 0.8 * math.sqrt(3 / 5)
+    protons = math.sqrt(0.6 * sharp**2 - 0.64)  # less the proton's own size
+    rms = np.array([protons, protons + 0.9 * asymmetry - 0.03])  # the neutrons have a skin
+    centroids = rms - 0.8 * math.sqrt(3 / 5)  # Their sphere ends 0.8 fm inside the surface.
     return record(
         counts=np.array([z, a - z]),
         centroid_rms=centroids,
@@ -74,16 +79,16 @@ def recipe(nuclide: Nuclide, spread: float) -> Record:
 
 
 @formula
-def _in_unit_cube(stream: Stream) -> Triple:
+def _point_in_unit_cube(stream: Stream) -> Triple:
     n = int(uniform(stream) * 2**51)  # 17 bits for each axis
     return (triple(n >> 34, n >> 17 & 0x1FFFF, n & 0x1FFFF) + 0.5) * 2.0**-16 - 1
 
 
 @kernel
-def _in_unit_sphere(stream: Stream, points: NDArray[np.floating], start: int, end: int) -> None:
+def _fill_unit_sphere(stream: Stream, points: NDArray[np.floating], start: int, end: int) -> None:
     """Fill a range of `points`."""
     while start < end:
-        point = _in_unit_cube(stream)
+        point = _point_in_unit_cube(stream)
         put(points, start, point)
         start += dot(point, point) < 1
 
@@ -106,8 +111,8 @@ def _place(system: System, species: int, rms: float) -> None:
     r, start, end = system.r, system.start[species], system.end[species]
     core2, i, tried = _CORE**2 / (end - start) ** (2 / 3), start, system.middle
     while i < end:  # Few places are free towards the end, so many are tried at once.
-        _in_unit_sphere(system.stream, tried, whole(0), whole(_TRIED))
-        for block in blocks(0, _TRIED):
+        _fill_unit_sphere(system.stream, tried, whole(0), whole(_PLACES))
+        for block in blocks(0, _PLACES):
             points, nearest = load(tried, block), zeros(system.u) + 4.0
             for j in range(start, i):
                 nearest = minimum(dot(points - get(r, j), points - get(r, j)), nearest)
@@ -116,7 +121,7 @@ def _place(system: System, species: int, rms: float) -> None:
                 put(r, i, get(tried, block + lowest_bit(free)))
                 free &= bits(core2 < dot(points - get(r, i), points - get(r, i)))
                 i += 1
-        core2 *= 1 - 1e-5 * _TRIED  # so that a rare jam ends
+        core2 *= 1 - 1e-5 * _PLACES  # so that a rare jam ends
     size = rms / math.sqrt(_centre(r, start, end))
     for i in range(start, end):
         put(r, i, size * get(r, i))
@@ -125,7 +130,7 @@ def _place(system: System, species: int, rms: float) -> None:
 @kernel
 def _fill_fermi_spheres(system: System, kinetic: float) -> None:
     """Set the momenta from points in the unit sphere, `system.flight`, to about this energy."""
-    level = 100.0
+    level = 100.0  # mu [MeV], from above every well
     for _ in range(4):  # Newton's method, on a convex function that is linear in pieces
         excess, slope = -kinetic, 0.0
         for q in range(2):
@@ -147,11 +152,9 @@ def _stop_turning(system: System) -> None:
         r = get(system.r, slot_of(system, n))
         (rx, ry, rz), r2 = components(r), dot(r, r)
         spin += cross(r, get(system.p, slot_of(system, n)))
-        x, y, z = (
-            x + triple(r2, 0.0, 0.0) - rx * r,
-            y + triple(0.0, r2, 0.0) - ry * r,
-            z + triple(0.0, 0.0, r2) - rz * r,
-        )
+        x = x + triple(r2, 0.0, 0.0) - rx * r
+        y = y + triple(0.0, r2, 0.0) - ry * r
+        z = z + triple(0.0, 0.0, r2) - rz * r
     omega = triple(dot(spin, cross(y, z)), dot(spin, cross(z, x)), dot(spin, cross(x, y)))
     omega *= 1 / dot(x, cross(y, z))
     for n in range(size_of(system)):
@@ -161,10 +164,13 @@ def _stop_turning(system: System) -> None:
 
 @kernel
 def _draw_offsets(system: System, nucleus: Record) -> None:
+    """Give each nucleon the offset at which it collides."""
     for q in range(2):
         spread = get(nucleus.spread, q)
+        if spread == 0:
+            continue
         for i in range(system.start[q], system.end[q], 2):  # The padding may get one too.
-            for axis in range(3 if spread else 0):
+            for axis in range(3):
                 one, other = normal_pair(system.stream)
                 put(system.offset[axis], i, spread * one)
                 put(system.offset[axis], i + 1, spread * other)
@@ -174,7 +180,8 @@ def _draw_offsets(system: System, nucleus: Record) -> None:
 def ground_state(system: System, field: Record, nucleus: Record) -> bool:
     """Make a new nucleus in `system`. False if the force cannot bind it as strongly as nature.
 
-    Where a draw is too weakly bound, as for light nuclei of wide packets, the next is smaller.
+    Where a draw is too weakly bound, as for light nuclei of wide packets, the next is smaller:
+    by 1% each time, down to half the radius, and then from the start again.
     """
     nucleons = nucleus.counts[0] + nucleus.counts[1]
     # With momentum dependence the potentials follow the momenta, so the spheres are refilled.
@@ -184,10 +191,10 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
         for q in range(2):
             _place(system, q, nucleus.centroid_rms[q] * (1 - 0.01 * (draw % 50)))
         for q in range(2):
-            _in_unit_sphere(system.stream, system.flight, system.start[q], system.end[q])
+            _fill_unit_sphere(system.stream, system.flight, system.start[q], system.end[q])
         potential = last_kinetic = last_excess = 0.0
         slope = 1.0 if field.t_md == 0 else 1.6  # of H in the kinetic energy: an effective mass
-        for iteration in range(20):
+        for iteration in range(_ITERATIONS):
             if iteration == 0 or field.t_md != 0:
                 potential = potential_energy(system, field, None)
             kinetic = kinetic_energy(system)
@@ -205,6 +212,6 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
                 _draw_offsets(system, nucleus)
                 return True
             else:
-                for j in blocks(0, system.start[2]):
+                for j in blocks(0, system.start[STOP]):
                     store(system.p, j, load(system.p, j) * math.sqrt(wanted / kinetic))
     return False

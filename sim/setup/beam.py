@@ -54,7 +54,8 @@ class Beam:
     def widest_b(self, spread: float) -> float:
         """The b [fm] beyond which under one reaction in 1,000 lies, for a force with this `spread`.
 
-        Slow nuclei exchange nucleons across a wider gap, and so do those with diffuse edges.
+        Slow nuclei exchange nucleons across a wider gap, and so do those with diffuse edges. An
+        infinite `spread` gives the widest b at which they come closer than at the start.
         """
         reach = self.b_max + min(2 + 50 / self.energy + 2 * spread, _GAP)
         return reach * math.sqrt(1 - 2 * self.half_closest / reach)
@@ -63,6 +64,11 @@ class Beam:
     def speed(self) -> float:
         """How fast the nuclei close in on each other in the centre-of-mass frame [c]."""
         return math.tanh(self.projectile_rapidity) + math.tanh(self.cm_rapidity)
+
+    @property
+    def overlap_time(self) -> float:
+        """When the centres would meet, head on and with no force [fm/c]."""
+        return self.start_distance / self.speed
 
     @property
     def b_max(self) -> float:

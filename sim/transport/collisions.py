@@ -16,18 +16,25 @@ from impaqmd.sim.base.lanes import WIDTH, Triple, components, dot, get, put, tri
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import BUCKETS, SLOTS, Record, System, species_of
 from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
-from impaqmd.sim.transport.encounters import course, next_encounter, point, search, search_again
+from impaqmd.sim.transport.encounters import (
+    collision_point,
+    course,
+    next_encounter,
+    search,
+    search_again,
+)
 from impaqmd.sim.transport.pauli import occupation
 from impaqmd.sim.transport.potential import find_overlaps, momentum_energy
 
 _ENERGY_TOLERANCE = 0.05
 """MeV for one collision, with a momentum-dependent force."""
 _ITERATIONS = 8
+"""The most tries to restore the energy, after which the collision is undone."""
 
 
 @formula
-def _point(system: System, i: int) -> Triple:
-    return point(get(system.r, i), get(system.offset, i), get(system.u, i))
+def _point_of(system: System, i: int) -> Triple:
+    return collision_point(get(system.r, i), get(system.offset, i), get(system.u, i))
 
 
 @formula
@@ -108,7 +115,9 @@ def _attempt(
     p_lab = mass * math.sqrt(q2) / MASS
 
     like = int(species_of(system, i) == species_of(system, j))
-    dr = _stretch(nearest_image(_point(system, i) - _point(system, j), box), total, mass, energy)
+    dr = _stretch(
+        nearest_image(_point_of(system, i) - _point_of(system, j), box), total, mass, energy
+    )
     u = 0.5 * (get(system.u, i) + get(system.u, j))
     if not (dot(dr, dr) - touching_distance2(scattering, like, p_lab, u)) * q2 < dot(dr, q) ** 2:
         return False
@@ -124,11 +133,9 @@ def _attempt(
         find_overlaps(system, field, i, j)
         wanted = energy + momentum_energy(system, field, i, j)
         allowed = _restore_energy(system, field, i, j, total, q, wanted)
-    if scattering.blocking:
-        for one in (i, j):
-            allowed = allowed and uniform(stream) > occupation(
-                system, one, scattering.variance, box
-            )
+    for one in (i, j):
+        if allowed and scattering.blocking:
+            allowed = uniform(stream) > occupation(system, one, scattering.variance, box)
     if not allowed:
         put(system.p, i, p_i)
         put(system.p, j, p_j)
@@ -142,7 +149,9 @@ def collide(
     """Make the collisions of one step in the system of a lane, in order of time."""
     dt, next_dt = get(batch.dt, lane), get(batch.next_dt, lane)
     search(system, scattering, box)
-    for bucket in range(BUCKETS if system.queued else 0):
+    if system.queued == 0:
+        return
+    for bucket in range(BUCKETS):
         while True:
             i, j = next_encounter(system, bucket)
             if i < 0:
@@ -151,7 +160,7 @@ def collide(
                 continue
             system.collisions += 1
             for one in (i, j):
-                middle, flight = course(_point(system, one), get(system.p, one), dt, next_dt)
+                middle, flight = course(_point_of(system, one), get(system.p, one), dt, next_dt)
                 put(system.middle, one, middle)
                 put(system.flight, one, flight)
                 put(system.tag, one, SLOTS + system.collisions)

@@ -39,7 +39,7 @@ _force_root = polynomial(partial(_softening_terms, 3))
 
 
 @formula
-def _softened(s: Lanes, root: Lanes) -> Lanes:
+def _softened_inverse(s: Lanes, root: Lanes) -> Lanes:
     """(s + root^8)^(-1/2)."""
     root *= root
     root *= root
@@ -49,11 +49,11 @@ def _softened(s: Lanes, root: Lanes) -> Lanes:
 @formula
 def screened_inverse(s: Lanes) -> Lanes:
     """The energy of a pair, in units of e2 / a."""
-    return _softened(s, _energy_root(minimum(s, _POINT_LIKE)))
+    return _softened_inverse(s, _energy_root(minimum(s, _POINT_LIKE)))
 
 
 @formula
 def repulsion(s: Lanes) -> Lanes:
     """The force over the distance, in units of e2 / a^3."""
-    inverse = _softened(s, _force_root(minimum(s, _POINT_LIKE)))
+    inverse = _softened_inverse(s, _force_root(minimum(s, _POINT_LIKE)))
     return inverse * inverse * inverse

@@ -22,11 +22,15 @@ from impaqmd.sim.base.system import Record, record
 Array = NDArray[np.float64]
 
 POINTS = 2048
+"""The length of the tables. They reach 4 GeV/c and 8 rho0, beyond any pair's values."""
 MOMENTUM_STEP = 2.0
 """Of the tables, in MeV/c."""
 DENSITY_STEP = 0.004
 """Of the tables, in rho0."""
-_BOUNDS, _BOUND_STEP = 32, 1 / 16
+_BOUNDS = 32
+"""The number of densities for which the search knows the largest cross-section."""
+_BOUND_STEP = 1 / 16
+"""Their spacing, in rho0."""
 
 
 def like_cross_section(p: Array) -> Array:
@@ -62,11 +66,12 @@ def unlike_backward_weight(p: Array) -> Array:
 
 
 def _fu3(u: Array) -> Array:
+    """F_rho of the set FU3 (Phys. Rev. C 83, 044617)."""
     return 1 / 6 + 5 / 6 * np.exp(-3 * u)
 
 
 def _fp1(p: Array, share: float = 1.0) -> Array:
-    """In p_NN, which is `share` of |p_1 - p_2| in the pair's frame, in GeV/c."""
+    """The fade of the set FP1. Its p_NN [GeV/c] is `share` of |p_1 - p_2| in the pair's frame."""
     m = MASS / 1000
     p_nn = share * np.sqrt(2 * m * (np.hypot(m, p) - m))
     return np.where(p_nn < 1, 1 / (1 + (p_nn / 0.425) ** 5), 0.0)

@@ -46,20 +46,23 @@ from impaqmd.sim.base.system import (
     FAR,
     PROJECTILE,
     SLOTS,
+    STOP,
     TARGET,
     Record,
     System,
     energy,
+    species_of,
 )
 from impaqmd.sim.transport.crosssections import largest_distance2
 
 _ALL = (1 << WIDTH) - 1
+"""The bits of all lanes."""
 _CROWDED = 1.25
 """The u at which a nucleon's offset has faded to nothing."""
 
 
 @formula
-def point(r: Triple, offset: Triple, u: Lanes) -> Triple:
+def collision_point(r: Triple, offset: Triple, u: Lanes) -> Triple:
     """Where a nucleon collides: see `initial/nucleus.py` for its offset."""
     return r + offset * maximum(1.0 - u * (1 / _CROWDED), 0.0)
 
@@ -76,7 +79,7 @@ def set_courses(batch: Batch, systems: NDArray[Any]) -> None:
     """Find every course, and bring the system of each lane up to date."""
     dt, next_dt = load(batch.dt, 0), load(batch.next_dt, 0)
     for j in blocks(0, batch.stop):
-        r = point(load(batch.r, j), load(batch.offset, j), load(batch.u, j))
+        r = collision_point(load(batch.r, j), load(batch.offset, j), load(batch.u, j))
         middle, flight = course(r, load(batch.p, j), dt, next_dt)
         store(batch.middle, j, middle)
         store(batch.flight, j, flight)
@@ -96,8 +99,8 @@ def _enqueue(system: System, hits: int, since: int, box: float | None) -> None:
             bucket = min(max(int((1 - dot(dr, dw) / dot(dw, dw)) * (BUCKETS / 2)), 0), BUCKETS - 1)
             if bucket >= since:
                 if system.queued == ENCOUNTERS:
-                    raise OverflowError("too many collisions in one step")
-                entry = system.queue[system.queued]
+                    raise OverflowError
+                entry = system.queue[system.queued]  # the pair, the collisions so far, the next
                 put(entry, 0, i)
                 put(entry, 1, j)
                 put(entry, 2, system.collisions)
@@ -107,11 +110,14 @@ def _enqueue(system: System, hits: int, since: int, box: float | None) -> None:
 
 
 @formula
-def _meet(system: System, scattering: Record, i: int, hits: int, box: float | None) -> int:
-    """Add to `system.hits` what nucleon i meets among the lanes that `system.open` marks."""
+def _find_hits(system: System, scattering: Record, i: int, hits: int, box: float | None) -> int:
+    """Add to `system.hits` what nucleon i meets among the lanes that `system.open` marks.
+
+    A hit packs i, a block of slots and the bits of its lanes. Return the new number of hits.
+    """
     r, w, tag = get(system.middle, i), get(system.flight, i), get(system.tag, i)
     for q in range(2):
-        like = (i >= system.start[1]) == (q == 1)
+        like = species_of(system, i) == q
         distance2 = largest_distance2(scattering, like, get(system.u, i))
         for j in blocks(get(system.start, q), get(system.end, q)):
             lanes = get(system.open, j // WIDTH)
@@ -126,7 +132,7 @@ def _meet(system: System, scattering: Record, i: int, hits: int, box: float | No
 
 
 @formula
-def _extent(values: Triple) -> Triple:
+def _largest_components(values: Triple) -> Triple:
     x, y, z = components(values)
     return triple(largest(x), largest(y), largest(z))
 
@@ -134,7 +140,7 @@ def _extent(values: Triple) -> Triple:
 @kernel
 def search(system: System, scattering: Record, box: float | None) -> None:
     """Queue the encounters of this step."""
-    hits, stop, middle = whole(0), system.start[2], system.middle
+    hits, stop, middle = whole(0), system.start[STOP], system.middle
     high = low = zeros(middle) - FAR
     for j in blocks(0, stop):  # Find the box around the courses of the target's nucleons.
         target, span = load(system.tag, j) <= TARGET, absolute(load(system.flight, j))
@@ -142,16 +148,14 @@ def search(system: System, scattering: Record, box: float | None) -> None:
         low = maximum(low, where(target, span - load(middle, j), -FAR))
         put(system.open, j // WIDTH, bits(target))
     reach = math.sqrt(largest_distance2(scattering, False, 0.0))
-    top, bottom = _extent(high) + reach, _extent(low) + reach
+    top, bottom = _largest_components(high) + reach, _largest_components(low) + reach
     for j in blocks(0, stop):
         span, tag = absolute(load(system.flight, j)), load(system.tag, j)
         x, y, z = components(maximum(load(middle, j) - top, 0.0 - load(middle, j) - bottom) - span)
         near = bits((maximum(maximum(x, y), z) < 0.0) & (absolute(tag - PROJECTILE) < 0.5))
-        while near:
-            hits, near = (
-                _meet(system, scattering, j + lowest_bit(near), hits, box),
-                near & (near - 1),
-            )
+        while near:  # the projectile's nucleons that come into that box
+            lane, near = lowest_bit(near), near & (near - 1)
+            hits = _find_hits(system, scattering, j + lane, hits, box)
 
     for j in blocks(0, stop):
         put(system.open, j // WIDTH, _ALL)
@@ -160,7 +164,7 @@ def search(system: System, scattering: Record, box: float | None) -> None:
         while scattered:  # Each is closed in its turn, so that a pair counts once.
             lane, scattered = lowest_bit(scattered), scattered & (scattered - 1)
             put(system.open, j // WIDTH, get(system.open, j // WIDTH) & ~(1 << lane))
-            hits = _meet(system, scattering, j + lane, hits, box)
+            hits = _find_hits(system, scattering, j + lane, hits, box)
 
     system.queued = 0
     for bucket in range(BUCKETS):
@@ -173,7 +177,7 @@ def search(system: System, scattering: Record, box: float | None) -> None:
 @kernel
 def search_again(system: System, scattering: Record, i: int, since: int, box: float | None) -> None:
     """Queue what nucleon i, just scattered, meets from bucket `since` to the end of the step."""
-    _enqueue(system, _meet(system, scattering, i, whole(0), box), since, box)
+    _enqueue(system, _find_hits(system, scattering, i, whole(0), box), since, box)
 
 
 @formula

@@ -45,7 +45,7 @@ def _scale(values: Any, stop: int, factor: float) -> None:
 
 
 @kernel
-def _densities(batch: Batch, field: Record) -> int:
+def _find_densities(batch: Batch, field: Record) -> int:
     """Find u_i and D_i, and store each pair's g_ij. Return how many numbers that takes."""
     r, u, stored, decay, at = batch.r, batch.u, batch.gaussian, field.decay, 0
     for j in blocks(0, batch.stop):
@@ -72,7 +72,7 @@ def _densities(batch: Batch, field: Record) -> int:
 
 
 @kernel
-def _coulomb(batch: Batch, scale: float) -> None:
+def _start_with_coulomb(batch: Batch, scale: float) -> None:
     """Start the sums of the force with Coulomb's, in units of e2 `scale`^(3/2)."""
     r, force = batch.r, batch.force
     for j in blocks(0, batch.stop):
@@ -88,7 +88,7 @@ def _coulomb(batch: Batch, scale: float) -> None:
 
 
 @kernel
-def _skyrme(batch: Batch, field: Record, end: int) -> None:
+def _add_skyrme(batch: Batch, field: Record, end: int) -> None:
     """Add the terms without momentum dependence. The stored pairs reach to `end`."""
     r, d, force, stored = batch.r, batch.d, batch.force, batch.gaussian
     for n in range(batch.span_count - 1, -1, -1):  # What was stored last is still in the cache.
@@ -107,7 +107,7 @@ def _skyrme(batch: Batch, field: Record, end: int) -> None:
 
 
 @kernel
-def _momentum_dependence(batch: Batch, field: Record) -> None:
+def _add_momentum_dependence(batch: Batch, field: Record) -> None:
     """Add the force of t_md l_ij^2, and find the velocities that it adds."""
     r, p, force, drift, stored = batch.r, batch.p, batch.force, batch.drift, batch.gaussian
     t_md, a_md, at = field.t_md, field.a_md, 0
@@ -133,9 +133,9 @@ def _momentum_dependence(batch: Batch, field: Record) -> None:
 def evaluate(batch: Batch, field: Record) -> None:
     """Find the densities, dp/dt and dr/dt."""
     scale, unit = 1 / (4 * field.variance), field.overlap / (2 * field.variance)
-    _coulomb(batch, scale)
+    _start_with_coulomb(batch, scale)
     _scale(batch.force, batch.stop, E2 * scale * math.sqrt(scale) / unit)
-    _skyrme(batch, field, _densities(batch, field))
+    _add_skyrme(batch, field, _find_densities(batch, field))
     if field.t_md != 0:
-        _momentum_dependence(batch, field)
+        _add_momentum_dependence(batch, field)
     _scale(batch.force, batch.stop, unit)

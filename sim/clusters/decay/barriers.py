@@ -24,20 +24,26 @@ from impaqmd.sim.clusters.masses import MAX_Z
 
 _ISOTOPES = [(1,), (1, 2, 3), (3, 4, 6), (6, 7, 8, 9), (7, 8, 9, 10, 11), (9, 10, 11, 12, 13)]
 _ISOTOPES += [(11, 12, 13, 14), (13, 14, 15), (15, 16, 17, 18)]
+"""For each Z from 0 to 8, the A of the particles that are emitted."""
 _PARTS = [(z, a) for z, masses in enumerate(_ISOTOPES) for a in masses]
-PART_Z, PART_A = (np.array(column) for column in zip(*_PARTS, strict=True))
-"""The particle of each channel."""
+PART_Z = np.array([z for z, _ in _PARTS])
+PART_A = np.array([a for _, a in _PARTS])
 CHANNELS = len(_PARTS)
-"""A whole number of lanes."""
-NEUTRON, PROTON, ALPHA = 0, 1, 5
-"""The channels of these particles."""
+"""There is one for each particle, and they fill a whole number of lanes."""
+NEUTRON = _PARTS.index((0, 1))
+PROTON = _PARTS.index((1, 1))
+ALPHA = _PARTS.index((2, 4))
 
 _CHARGES = (10, 20, 30, 50, 70)
-_K_PROTON, _K_ALPHA = (0.42, 0.58, 0.68, 0.77, 0.80), (0.68, 0.82, 0.91, 0.97, 0.98)
-_C_PROTON, _C_ALPHA = (0.50, 0.28, 0.20, 0.15, 0.10), (0.10, 0.10, 0.10, 0.08, 0.06)
+"""The daughter's Z at which Dostrovsky's k, and c less 1, are listed below."""
+_K_PROTON = (0.42, 0.58, 0.68, 0.77, 0.80)
+_K_ALPHA = (0.68, 0.82, 0.91, 0.97, 0.98)
+_C_PROTON = (0.50, 0.28, 0.20, 0.15, 0.10)
+_C_ALPHA = (0.10, 0.10, 0.10, 0.08, 0.06)
 
 
 def _by_size(nucleon: Any, light: Any, heavy: Any) -> NDArray[np.float64]:
+    """For each channel, the value for nucleons, for A up to 4, or for heavier particles."""
     return np.where(PART_A == 1, nucleon, np.where(PART_A <= 4, light, heavy))
 
 

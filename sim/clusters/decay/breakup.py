@@ -25,7 +25,7 @@ from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.freezeout import cells, screened_coulomb
 from impaqmd.sim.clusters.decay.levels import LEVELS, RESONANCES
 from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick
-from impaqmd.sim.clusters.decay.stack import agitate, place
+from impaqmd.sim.clusters.decay.stack import draw_thermal_momenta, place
 from impaqmd.sim.clusters.masses import binding_energies
 
 HEAVIEST = 16
@@ -35,7 +35,9 @@ RADIUS = 1.3
 _MOST_PARTITIONS = 4096
 """Room for the partitions of one nucleus."""
 _PADDING = 16
+"""Entries after the last partition, so that whole lanes can be loaded."""
 _SUMS = ("a", "z", "energy", "log_weight", "n")
+"""What is summed over the states of a set."""
 
 
 def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
@@ -161,5 +163,5 @@ def break_up(
         row, members = row + 1, whole(tables.set_rest[members])
     if kinetic <= 0:  # a threshold in single precision can be a hair too low
         return first, 0.0
-    agitate(work, stream, first, row, 1.0)
+    draw_thermal_momenta(work, stream, first, row, 1.0)
     return row, kinetic

@@ -40,11 +40,11 @@ from impaqmd.sim.clusters.decay.nuclides import (
     STAYS,
     Nucleus,
     Split,
+    energy_released,
     entropy_at,
     mass_of,
     no_split,
-    released,
-    rotation,
+    rotational_energy,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 
@@ -55,6 +55,11 @@ class Products(NamedTuple):
     a: NDArray[np.int16]
     z: NDArray[np.int16]
     momentum: NDArray[np.float64]
+
+
+def empty_products(rows: int) -> Products:
+    """Room for this number of them."""
+    return Products(np.empty(rows, np.int16), np.empty(rows, np.int16), np.empty((3, rows)))
 
 
 class Decays(NamedTuple):
@@ -82,10 +87,10 @@ def workspace() -> Record:
 
 
 @kernel
-def _choose(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Split:
+def _choose_split(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Split:
     """The next split in two of a nucleus that is above its threshold, if it has one."""
     z, a = parent.z, parent.a
-    entropy = entropy_at(tables, parent, parent.excitation - rotation(tables, parent))
+    entropy = entropy_at(tables, parent, parent.excitation - rotational_energy(tables, parent))
     fate = whole(tables.fate[z, a - z])
     if a > breakup.HEAVIEST and 0 < z < a:
         emitting = evaporation.widths(tables, work, parent, entropy)
@@ -113,7 +118,7 @@ def _step(
     # No state lies under the yrast line. The levels of a light nucleus are summed over spin.
     if a <= breakup.HEAVIEST:
         spin = 0.0
-    elif rotation(tables, parent) > excitation:
+    elif rotational_energy(tables, parent) > excitation:
         spin = math.sqrt(2 * tables.inertia[a] * max(excitation, 0.0))
     parent, mass = Nucleus(z, a, excitation, spin), mass_of(tables, parent)
     end, kinetic = row, 0.0
@@ -124,10 +129,10 @@ def _step(
     if end > row:
         stack.launch(work, row, end, kinetic, mass, p)
         return end
-    part, kinetic, spin = _choose(tables, work, stream, parent)
+    part, kinetic, spin = _choose_split(tables, work, stream, parent)
     if part.a == 0:
         return row
-    left = released(tables, parent, part.z, part.a) - part.excitation - kinetic
+    left = energy_released(tables, parent, part.z, part.a) - part.excitation - kinetic
     rest_mass = stack.place(tables, work, row, Nucleus(z - part.z, a - part.a, left, spin))
     part_mass = stack.place(tables, work, row + 1, part)
     q = isotropic(stream) * two_body_momentum(kinetic, part_mass, rest_mass)
@@ -157,10 +162,7 @@ def decay(
     is negative where a nucleus outside the mass table was too cold to leave it unaided.
     """
     top, photons = whole(0), 0.0
-    parent, p = (
-        Nucleus(whole(z), whole(a), float(excitation), max(float(spin), 0.0)),
-        momentum,
-    )
+    parent, p = Nucleus(whole(z), whole(a), float(excitation), max(float(spin), 0.0)), momentum
     while True:
         end = top
         limit = tables.threshold[parent.z, parent.a - parent.z]
@@ -176,7 +178,7 @@ def decay(
         if end == 0:
             return n, photons
         top = end - 1
-        parent, p = stack.waiting(work, top), get(work.momentum, top)
+        parent, p = stack.nucleus_at(work, top), get(work.momentum, top)
 
 
 @entry
@@ -221,16 +223,15 @@ def decay_all(
     given = np.array(columns, np.float64).reshape(len(columns), -1)
     if len(given) != 7 or not np.isfinite(given).all():
         raise InputError("nuclei to decay need finite numbers, and momenta of shape (3, rows)")
-    protons, neutrons = given[0], given[1] - given[0]
-    fits = (protons >= 0) & (protons <= MAX_Z) & (neutrons >= 0) & (neutrons <= MAX_N)
-    if not (fits & (given[1] > 0)).all() or (given[:2] % 1).any():
+    charges, masses, heats, spins = given[:4]
+    fits = (charges >= 0) & (charges <= MAX_Z) & (masses >= charges) & (masses - charges <= MAX_N)
+    if not (fits & (masses > 0) & (charges % 1 == 0) & (masses % 1 == 0)).all():
         raise InputError(f"a nucleus needs A > 0, and whole Z up to {MAX_Z} and N up to {MAX_N}")
-    if (given[2:4] < 0).any():
+    if (heats < 0).any() or (spins < 0).any():
         raise InputError("excitation and spin cannot be negative")
-    nuclei = Products(given[1].astype(np.int16), given[0].astype(np.int16), given[4:])
-    rows, count = int(given[1].sum()), given.shape[1]
-    out = Products(np.empty(rows, np.int16), np.empty(rows, np.int16), np.empty((3, rows)))
+    nuclei = Products(masses.astype(np.int16), charges.astype(np.int16), momentum=given[4:])
+    out, count = empty_products(int(masses.sum())), len(masses)
     stream, ends, photons = np.empty(1, np.uint64), np.empty(count, np.int64), np.empty(count)
-    _decay_each(tables(), workspace(), seed, nuclei, given[2], given[3], out, stream, ends, photons)
+    _decay_each(tables(), workspace(), seed, nuclei, heats, spins, out, stream, ends, photons)
     parent = np.repeat(np.arange(count), np.diff(ends, prepend=0))
     return Decays(Products._make(x[..., : len(parent)].copy() for x in out), parent, photons)

@@ -38,21 +38,25 @@ from impaqmd.sim.clusters.decay.nuclides import (
     RADIATES,
     Nucleus,
     Split,
+    back_shift,
+    energy_released,
     inertia,
     pick,
-    released,
-    unpaired,
 )
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
 
 _MARGIN = 16
 """Rows and columns of closed channels before Z = 0 and N = 0 in the table of daughters."""
 _ROW = MAX_N + 1 + _MARGIN
+"""The length of a row of that table."""
 _SMALLEST_S = 0.3
 """A channel closes here, just over its threshold: below, rounding would rule its width."""
 _TRIES = 64
-_TEMPERATURES, _TEMPERATURE_STEP = 64, 0.125
-"""The number and the width [MeV] of the bins of T in which the parts' levels are summed."""
+"""The most draws of a kinetic energy, so that the rejection ends whatever it is given."""
+_TEMPERATURE_STEP = 0.125
+"""The width [MeV] of the bins of T in which the parts' levels are summed."""
+_TEMPERATURES = 64
+"""The number of those bins. The last, at 8 MeV, serves for any hotter nucleus."""
 
 
 def tabulate() -> dict[str, Any]:
@@ -105,7 +109,7 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
     for j in range(CHANNELS):
         work.heat[j] = tables.daughters[np.uint64(place + tables.offset[j])]
     energy = parent.excitation - tables.binding[z, a - z]
-    one = math.exp(-min(entropy, 50.0))
+    one = math.exp(-min(entropy, 50.0))  # in units of the parent's level density
     summed = 0.0
     temperature = entropy / (2 * LEVEL_DENSITY * a)
     work.temperature_bin = int(min(temperature / _TEMPERATURE_STEP, _TEMPERATURES - 1))
@@ -117,7 +121,7 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
         store(work.heat, j, heat)
         heat = maximum(heat, 1e-4)
         delta = load(tables.daughter_gap[a], j) * load(evens, j)
-        a_d = load(tables.daughter_a[a], j) * maximum(unpaired(heat, delta) / heat, 1e-4)
+        a_d = load(tables.daughter_a[a], j) * maximum(back_shift(heat, delta) / heat, 1e-4)
         store(work.density, j, a_d)
         s = 2.0 * sqrt(a_d * heat)
         growth = exp2(minimum((s - entropy) * LOG2_E, 80.0))
@@ -132,7 +136,7 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
 
 
 @formula
-def _above_barrier(stream: Stream, heat: float, a_d: float, beta: float) -> float:
+def _draw_energy(stream: Stream, heat: float, a_d: float, beta: float) -> float:
     """Draw x from (x + beta) exp(2 sqrt(a_d (X - x))), by rejection."""
     s = 2 * math.sqrt(a_d * heat)
     temperature = 2 * heat / s
@@ -165,10 +169,10 @@ def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: 
         target = uniform(stream) * tables.part_states[work.temperature_bin, j]
         level = np.float64(tables.part_level[j, pick(population, len(population), target)[0]])
         level = level if level < heat else 0.0
-    x = _above_barrier(stream, heat - level, a_d, max(beta, 0.0))
+    x = _draw_energy(stream, heat - level, a_d, max(beta, 0.0))
     omega = 2 * tables.turning[parent.a, j] * parent.spin
     kinetic = barriers.height(tables, parent.z, parent.a, j) + x
     kinetic += 0.5 * tables.orbit_inertia[parent.a, j] * omega**2
-    kinetic = min(kinetic, max(released(tables, parent, z, a) - level, 0.0))
+    kinetic = min(kinetic, max(energy_released(tables, parent, z, a) - level, 0.0))
     part = Nucleus(z, a, level, RADIATES if level > 0 else 0.0)
     return Split(part, kinetic, omega * tables.inertia[parent.a - a])

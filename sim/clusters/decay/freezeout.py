@@ -34,14 +34,22 @@ from impaqmd.sim.base.lanes import (
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.nuclides import MAX_A
-from impaqmd.sim.clusters.decay.stack import agitate, stop
+from impaqmd.sim.clusters.decay.stack import bring_to_rest, draw_thermal_momenta
 
-RADIUS, KAPPA = 1.17, 2.0
-"""r0 [fm], and the free volume at freeze-out over the nucleus's own."""
-_FIRST_STEP, _GROWTH, _STEPS = 15.0, 1.6, 10
-"""The first step of time [fm/c], the ratio of each to the one before, and their number."""
+RADIUS = 1.17
+"""r0 [fm], as in the statistical multifragmentation model."""
+KAPPA = 2.0
+"""The free volume at freeze-out over the nucleus's own, likewise."""
+_FIRST_STEP = 15.0
+"""The first step of the flight [fm/c]: short, since the forces are strongest at the start."""
+_GROWTH = 1.6
+"""The ratio of each step to the one before."""
+_STEPS = 10
+"""After this number of steps, hardly any Coulomb energy is left."""
 _TRIES = 16
+"""How many places are tried for a fragment, before it may overlap with others."""
 _SLOTS = MAX_A + 28
+"""Room for every nucleon as a fragment, and for whole lanes beyond the last."""
 
 
 def screened_coulomb(radius: float, z: Any, a: Any) -> Any:
@@ -103,7 +111,7 @@ def repel(
     `omega` [MeV] is their angular velocity times hbar. The momenta sum to zero.
     """
     first = whole(0)
-    agitate(work, stream, first, size, t)
+    draw_thermal_momenta(work, stream, first, size, t)
     slots = _arrange(tables, work, stream, size, a)
     rotation = isotropic(stream) * (omega / HBAR)
     for i in range(slots):
@@ -128,4 +136,4 @@ def repel(
         step, before = step * _GROWTH, step
     for i in range(slots):
         put(work.momentum, work.row[i], get(work.v, i) * work.mass[work.row[i]])
-    stop(work, first, size)
+    bring_to_rest(work, first, size)

@@ -63,6 +63,7 @@ _LEVELS = {
     (8, 18): "0:1 1.982:5 3.555:9 3.634:1 3.92:5 4.456:3 5.098:7 5.255:5 5.336:1 5.378:7 5.53:5"
     " 6.198:3 6.351:5 6.404:7 6.88:1 7.117:9",
 }
+"""For each Z and A, its levels as energy [MeV] : 2 J + 1."""
 
 _RESONANCES = {
     (2, 5): "0:4",
@@ -76,14 +77,14 @@ _RESONANCES = {
 }
 
 
-def _parsed(table: dict[tuple[int, int], str]) -> dict[tuple[int, int], list[tuple[float, int]]]:
+def _parse(table: dict[tuple[int, int], str]) -> dict[tuple[int, int], list[tuple[float, int]]]:
     return {
         nuclide: [(float(e), int(g)) for e, g in (level.split(":") for level in text.split())]
         for nuclide, text in table.items()
     }
 
 
-LEVELS = _parsed(_LEVELS)
+LEVELS = _parse(_LEVELS)
 """For each (Z, A), the energy [MeV] and the number of spin states, 2 J + 1, of each level."""
-RESONANCES = _parsed(_RESONANCES)
+RESONANCES = _parse(_RESONANCES)
 """The same for the states that fall apart after a break-up."""

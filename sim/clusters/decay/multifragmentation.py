@@ -40,21 +40,29 @@ from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay import freezeout
 from impaqmd.sim.clusters.decay.freezeout import KAPPA, RADIUS
 from impaqmd.sim.clusters.decay.levels import LEVELS
-from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotation
+from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotational_energy
 from impaqmd.sim.clusters.decay.stack import place
 from impaqmd.sim.clusters.masses import MAX_Z, binding_energies, chart
 
-ONSET, ONSET_MASS = (3.0, 4.0), 200
-"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1. Under this mass they
-rise as A^(-1/3), since a lighter nucleus holds more heat."""
-EPSILON, SURFACE, CRITICAL = 16.0, 18.0, 18.0
-"""eps0, beta0 and Tc [MeV]."""
+ONSET = (3.0, 4.0)
+"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1."""
+ONSET_MASS = 200
+"""Under this A they rise as A^(-1/3), since a lighter nucleus holds more heat."""
+EPSILON = 16.0
+"""eps0, which is A over the level density parameter [MeV]. It and the next two are Bondorf's."""
+SURFACE = 18.0
+"""beta0, the surface energy of a cold drop [MeV]."""
+CRITICAL = 18.0
+"""Tc, the temperature at which the surface tension vanishes [MeV]."""
 _HOTTEST = 14.0
 """A fragment's inside stops heating here [MeV]. Nearer Tc, a small drop's E_i would fall with T."""
 _CELLS = freezeout.cells(RADIUS)
 _WINDOW = 16
 """The charges that a fragment of one mass can have, around the Z / A of the whole."""
-_ADJUSTMENTS, _TRIALS = 12, 2000
+_ADJUSTMENTS = 12
+"""The most steps of Newton's method for T and nu. Poor values only cost more rejections."""
+_TRIALS = 2000
+"""The most partitions that are drawn, after which the nucleus stays whole and evaporates."""
 _NEAR_ENOUGH = 0.8
 """How far the trial ensemble's means may miss, as a squared number of standard deviations."""
 
@@ -109,7 +117,7 @@ def scratch() -> dict[str, Any]:
 
 
 @kernel
-def _drop(temperature: float) -> _Drop:
+def _hot_drop(temperature: float) -> _Drop:
     t = min(temperature, _HOTTEST)
     inverse = 1 / (CRITICAL**2 + t * t)
     ratio = (CRITICAL**2 - t * t) * inverse
@@ -131,7 +139,7 @@ def _entropy(drop: _Drop, volume: float, surface: float) -> float:
 @kernel
 def _weigh(tables: Record, work: Record, a: int, t: float, nu: float) -> None:
     """Fill the weights w at temperature `t`, and the moments of each mass's charge."""
-    drop, log_cells = _drop(t), math.log(_CELLS * a * t * math.sqrt(t))
+    drop, log_cells = _hot_drop(t), math.log(_CELLS * a * t * math.sqrt(t))
     for k in range(1, a + 1):
         low, weights, peak = work.lowest_z[k], work.charge_weight[k], -2 * CLOSED
         for j in blocks(0, _WINDOW):
@@ -156,7 +164,7 @@ def _weigh(tables: Record, work: Record, a: int, t: float, nu: float) -> None:
 
 
 @kernel
-def _recur(tables: Record, work: Record, a: int) -> None:
+def _sum_partitions(tables: Record, work: Record, a: int) -> None:
     """Fill k w(k), and Q backwards: `work.q[k]` is Q(A - k), so that sums run forwards."""
     # A factor exp(-mu k) changes no chance. This one keeps k w near A at most, and Q finite.
     mu, log_a = -CLOSED, math.log(a)
@@ -173,7 +181,9 @@ def _recur(tables: Record, work: Record, a: int) -> None:
 
 
 @kernel
-def _adjust(tables: Record, work: Record, z: int, a: int, energy: float, heat: float) -> float:
+def _adjust_ensemble(
+    tables: Record, work: Record, z: int, a: int, energy: float, heat: float
+) -> float:
     """Leave the trial ensemble in `work`, and return its T. `heat` is E* / A, for a first guess.
 
     This is Newton's method for the means of Z and of H = E - nu Z. Their slopes in T and nu are
@@ -185,8 +195,8 @@ def _adjust(tables: Record, work: Record, z: int, a: int, energy: float, heat: f
     nu = (60 + 2 * t) * (2 * z / a - 1) + 1.0
     for attempt in range(_ADJUSTMENTS):
         _weigh(tables, work, a, t, nu)
-        _recur(tables, work, a)
-        drop = _drop(t)
+        _sum_partitions(tables, work, a)
+        drop = _hot_drop(t)
         means = with_mass = squares = triple(0.0, 0.0, 0.0)  # for A, Z and H
         cross = 0.0
         for k in range(1, a + 1):
@@ -215,7 +225,7 @@ def _adjust(tables: Record, work: Record, z: int, a: int, energy: float, heat: f
 
 
 @kernel
-def _draw(tables: Record, work: Record, stream: Stream, z: int, a: int) -> _Partition:
+def _draw_partition(tables: Record, work: Record, stream: Stream, z: int, a: int) -> _Partition:
     """Put trial masses and charges on the stack, the heaviest first. The size is 0 if rejected."""
     size = taken = heaviest = whole(0)
     while taken < a:
@@ -251,23 +261,25 @@ def _draw(tables: Record, work: Record, stream: Stream, z: int, a: int) -> _Part
 
 
 @kernel
-def _thermal(partition: _Partition, t: float) -> float:
+def _thermal_energy(partition: _Partition, t: float) -> float:
     """The partition's energy of motion and of heat [MeV]."""
-    return 1.5 * (partition.size - 1) * t + _heat(_drop(t), partition.volume, partition.surface)
+    return 1.5 * (partition.size - 1) * t + _heat(_hot_drop(t), partition.volume, partition.surface)
 
 
 @kernel
-def _balance(stream: Stream, partition: _Partition, energy: float, trial: float) -> float:
+def _own_temperature(stream: Stream, partition: _Partition, energy: float, trial: float) -> float:
     """The temperature at which the partition has `energy`, or 0 if it is rejected."""
     heat = energy - partition.cold
     if heat <= 0:
         return 0.0
     t = trial
     for _ in range(10):  # the heat grows as T to a power near 1 or 2, so this converges
-        t *= (heat / _thermal(partition, t)) ** 0.625
+        t *= (heat / _thermal_energy(partition, t)) ** 0.625
     size, _, volume, surface = partition
-    gained = _entropy(_drop(t), volume, surface) - _entropy(_drop(trial), volume, surface)
-    gained += 1.5 * (size - 1) * math.log(t / trial) - (heat - _thermal(partition, trial)) / trial
+    gained = _entropy(_hot_drop(t), volume, surface) - _entropy(_hot_drop(trial), volume, surface)
+    gained += (
+        1.5 * (size - 1) * math.log(t / trial) - (heat - _thermal_energy(partition, trial)) / trial
+    )
     return t if uniform(stream) < math.exp(gained) else 0.0
 
 
@@ -278,23 +290,23 @@ def fragment(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> t
     Return their number and their kinetic energy [MeV]. The number is 0 if the nucleus stays whole.
     """
     z, a, excitation, spin = parent
-    heat = (excitation - rotation(tables, parent)) / a
+    heat = (excitation - rotational_energy(tables, parent)) / a
     onset = (ONSET[0] + (ONSET[1] - ONSET[0]) * uniform(stream)) * tables.onset[a]
     if heat < onset or z == 0 or z == a:
         return 0, 0.0
     omega = spin / (tables.inertia[a] * (1 + KAPPA) ** (2 / 3))
     energy = excitation - 0.5 * spin * omega - tables.gain[a, z]
-    trial = _adjust(tables, work, z, a, energy, heat)
+    trial = _adjust_ensemble(tables, work, z, a, energy, heat)
     size, t = 0, 0.0
     for _ in range(_TRIALS):
-        partition = _draw(tables, work, stream, z, a)
+        partition = _draw_partition(tables, work, stream, z, a)
         if partition.size > 0:
-            size, t = partition.size, _balance(stream, partition, energy, trial)
+            size, t = partition.size, _own_temperature(stream, partition, energy, trial)
             if t > 0:
                 break
     if t == 0 or size == 1:
         return 0, 0.0
-    drop, kinetic = _drop(t), excitation - tables.binding[z, a - z]
+    drop, kinetic = _hot_drop(t), excitation - tables.binding[z, a - z]
     for row in range(size):
         z, a = work.z[row], work.a[row]
         spin = omega * tables.inertia[a] if a > 4 else 0.0

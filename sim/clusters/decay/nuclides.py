@@ -37,9 +37,11 @@ CLOSED = 1e6
 """An energy that no nucleus has [MeV]: the threshold of a channel that does not exist."""
 
 _LAST_ACTINIDE = 103
-
-STAYS, FISSIONS = 0, -1
-"""Two fates of a ground state. Any other is the particle that it must shed, as 8 Z + A."""
+"""Above this Z, a nucleus outside the mass table fissions even in its ground state."""
+STAYS = 0
+"""The fate of a ground state that is bound. A positive fate is what it must shed, as 8 Z + A."""
+FISSIONS = -1
+"""The fate of a ground state that falls in two."""
 RADIATES = -1.0
 """In place of a spin: the nucleus is in a known level that ends in photons."""
 
@@ -71,7 +73,7 @@ def no_split() -> Split:
 
 
 @formula
-def released(tables: Record, parent: Nucleus, z: int, a: int) -> float:
+def energy_released(tables: Record, parent: Nucleus, z: int, a: int) -> float:
     """E* - S [MeV]: the energy that is free when (z, a) and the rest are in their ground states."""
     binding, n = tables.binding, parent.a - parent.z
     parts = binding[z, a - z] + binding[parent.z - z, n - (a - z)]
@@ -101,13 +103,13 @@ def pick(weights: NDArray[np.float32], size: int, target: float) -> tuple[int, f
 
 
 @formula
-def rotation(tables: Record, nucleus: Nucleus) -> float:
+def rotational_energy(tables: Record, nucleus: Nucleus) -> float:
     """The rotational energy [MeV]."""
     return nucleus.spin**2 / (2 * tables.inertia[nucleus.a])
 
 
 @formula
-def unpaired(energy: Lanes, delta: Lanes) -> Lanes:
+def back_shift(energy: Lanes, delta: Lanes) -> Lanes:
     """U for a positive E, in MeV, for numbers or lanes."""
     return energy - delta * energy / sqrt(energy * energy + delta * delta)
 
@@ -116,7 +118,7 @@ def unpaired(energy: Lanes, delta: Lanes) -> Lanes:
 def entropy_at(tables: Record, nucleus: Nucleus, energy: float) -> float:
     """2 sqrt(a U) of this nuclide, where E is `energy`."""
     evens = 2 - nucleus.z % 2 - (nucleus.a - nucleus.z) % 2
-    heat = unpaired(energy, evens * tables.gap[nucleus.a]) if energy > 0 else 0.0
+    heat = back_shift(energy, evens * tables.gap[nucleus.a]) if energy > 0 else 0.0
     return 2 * math.sqrt(LEVEL_DENSITY * nucleus.a * heat)
 
 
@@ -137,18 +139,18 @@ def separation(z: int, a: int) -> NDArray[np.float64]:
 def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` that all stages share."""
     z, n = chart()
-    known = np.isfinite(measured_binding())
+    in_table = np.isfinite(measured_binding())
     # A nucleus outside the mass table sheds the kind of nucleon of which it has too many.
-    rich = (n > known.argmax(axis=1)[:, None]) | (z == 0)
-    fate = np.where(rich, 1, 9).astype(np.int8)
+    rich = (n > in_table.argmax(axis=1)[:, None]) | (z == 0)
+    fate = np.where(rich, 1, 8 + 1).astype(np.int8)  # a neutron, or a proton
     fate[_LAST_ACTINIDE + 1 :, 1:] = FISSIONS
-    fate[known] = STAYS
-    threshold = np.full(known.shape, CLOSED)
+    fate[in_table] = STAYS
+    threshold = np.full(in_table.shape, CLOSED)
     # Later entries win: one nucleon leaves if it can, and otherwise two leave together.
     for part_z, part_a in ((1, 3), (1, 2), (2, 4), (2, 2), (0, 2), (1, 1), (0, 1)):
         cost = separation(part_z, part_a)
         threshold = np.minimum(threshold, cost)
-        unbound = known & (cost < 0)
+        unbound = in_table & (cost < 0)
         if part_a > 2:  # from tellurium up, the barrier holds an alpha particle for long
             unbound &= z < 50
         fate[unbound] = 8 * part_z + part_a

@@ -17,13 +17,14 @@ from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.nuclides import MAX_A, Nucleus, mass_of
 
 _ITERATIONS = 30
+"""The most steps of Newton's method for the common factor."""
 
 
 def scratch() -> dict[str, Any]:
     """The fields of `chain.workspace` for the stack."""
-    whole = {name: np.zeros(MAX_A, np.int64) for name in ("z", "a")}
-    real = {name: np.zeros(MAX_A) for name in ("excitation", "spin", "mass")}
-    return whole | real | {"momentum": np.zeros((3, MAX_A))}
+    integers = {name: np.zeros(MAX_A, np.int64) for name in ("z", "a")}
+    reals = {name: np.zeros(MAX_A) for name in ("excitation", "spin", "mass")}
+    return integers | reals | {"momentum": np.zeros((3, MAX_A))}
 
 
 @kernel
@@ -35,13 +36,13 @@ def place(tables: Record, work: Record, row: int, nucleus: Nucleus) -> float:
 
 
 @formula
-def waiting(work: Record, row: int) -> Nucleus:
+def nucleus_at(work: Record, row: int) -> Nucleus:
     """The inverse of `place`."""
     return Nucleus(work.z[row], work.a[row], work.excitation[row], work.spin[row])
 
 
 @kernel
-def stop(work: Record, first: int, end: int) -> None:
+def bring_to_rest(work: Record, first: int, end: int) -> None:
     """Bring the centre of mass of the rows from `first` to `end` to rest."""
     summed, mass = triple(0.0, 0.0, 0.0), 0.0
     for row in range(first, end):
@@ -52,7 +53,9 @@ def stop(work: Record, first: int, end: int) -> None:
 
 
 @kernel
-def agitate(work: Record, stream: Stream, first: int, end: int, temperature: float) -> None:
+def draw_thermal_momenta(
+    work: Record, stream: Stream, first: int, end: int, temperature: float
+) -> None:
     """Give the rows from `first` to `end` thermal momenta that sum to zero."""
     spare = 0.0
     for row in range(first, end):
@@ -61,7 +64,7 @@ def agitate(work: Record, stream: Stream, first: int, end: int, temperature: flo
         if (row - first) % 2 == 0:
             z, spare = normal_pair(stream)
         put(work.momentum, row, triple(x, y, z) * math.sqrt(work.mass[row] * temperature))
-    stop(work, first, end)
+    bring_to_rest(work, first, end)
 
 
 @kernel

@@ -22,9 +22,9 @@ from impaqmd.sim.clusters.decay.nuclides import (
     LEVEL_DENSITY,
     Nucleus,
     Split,
+    energy_released,
     no_split,
-    released,
-    rotation,
+    rotational_energy,
 )
 
 PHOTON_WIDTH = 1e-7
@@ -56,11 +56,11 @@ def _spacing(tables: Record, a: int, entropy: float) -> float:
 def tunnel(tables: Record, stream: Stream, parent: Nucleus, entropy: float) -> Split:
     """Emit a particle to the daughter's ground state, unless photons win."""
     chosen, summed = no_split(), 0.0
-    spinning = rotation(tables, parent)
+    spinning = rotational_energy(tables, parent)
     for j in (NEUTRON, PROTON, ALPHA):
         z, a = PART_Z[j], PART_A[j]
         if z <= parent.z and a - z <= parent.a - parent.z and a < parent.a:
-            energy = released(tables, parent, z, a) - spinning
+            energy = energy_released(tables, parent, z, a) - spinning
             if energy > 0:
                 chance = _penetrability(tables, parent, z, a, energy)
                 summed += chance
@@ -80,7 +80,7 @@ def shed(tables: Record, stream: Stream, parent: Nucleus, fate: int) -> Split:
     The rest is then left with a negative excitation, so that the books still balance.
     """
     z, a = fate // 8, fate % 8
-    energy = max(released(tables, parent, z, a), 0.0)
+    energy = max(energy_released(tables, parent, z, a), 0.0)
     inside = 0.0
     if a == 2:  # two nucleons that leave together move apart with a share of the energy
         inside = energy * uniform(stream)

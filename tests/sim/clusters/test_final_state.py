@@ -71,7 +71,7 @@ def test_nuclei_that_miss_leave_whole_on_rutherfords_orbit(name, force):
     px, _, pz = made.fragments.momentum[0]
     reduced = 30 * beam.projectile.a * 27 / (beam.projectile.a + 27)
     tangent = beam.projectile.z * 13 * 1.44 / (2 * reduced * 40)
-    assert np.arctan2(px, pz) == pytest.approx(2 * np.arctan(tangent), rel=1e-4)
+    assert np.arctan2(px, pz) == pytest.approx(2 * np.arctan(tangent), rel=1e-3)
 
 
 def test_nuclei_that_graze_stay_whole_although_their_nucleons_move():

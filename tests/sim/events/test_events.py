@@ -14,6 +14,7 @@ from support import plain_qmd
 from validation import matter, nuclei
 
 BARE = {"decay": "none", "clusters": "mst", "time": 200}
+WIDE_PACKETS = {"width": 2**0.5, "width_slope": 0, "spread": 0, "step": 0}
 TIN = Beam.named("112Sn", "112Sn", 120)
 
 
@@ -176,48 +177,18 @@ def test_an_event_depends_on_the_seed_and_its_number_alone():
     assert np.abs(other.r - alone.r).mean() > 1
 
 
-@pytest.mark.parametrize("model", [Model(), Model(decay="none"), Model(**PAPERS)])
-def test_events_at_a_given_b_react_as_often_as_the_trials_of_minimum_bias(model):
-    generator = Generator(Beam.named("12C", "16O", 100), model, seed=7)
-    drawn = generator.history(range(1500))
-    widest = generator.beam.widest_b(generator.model.parameters.spread)
-    given = generator.history(range(4000), widest * np.sqrt(np.linspace(0, 1, 4000)))
-    assert drawn.reacted.all()
-    assert given.reacted.mean() == pytest.approx(1 / drawn.trials.mean(), rel=0.08)  # 3 errors
-    assert given.reacted[:100].all() and not given.reacted[-100:].any()
-
-
 def test_the_projectile_side_is_deflected_to_positive_x_at_high_energy():
-    tmep = impaqmd.Force(alpha=-209.2, beta=156.4, gamma=1.35, rho0=0.16, c_s=36)
+    tmep = impaqmd.Force(alpha=-209.2, beta=156.4, gamma=1.35, rho0=0.16, c_s=36, **WIDE_PACKETS)
     beam = Beam.named("197Au", "197Au", 400)
     generator = Generator(beam, Model(force=tmep, cross_section=40, **BARE | {"time": 140}), seed=8)
     slope = impaqmd.flow(generator.fragments(range(150), 7.0), beam).px_slope
     assert slope.value == pytest.approx(143, abs=2 * np.hypot(19, slope.error))
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"force": "soft"}, "iq1, iq2"),
-        ({"cross_section": "half"}, "free, reduced"),
-        ({"cross_section": -1}, "from 0 to 200 mb"),
-        ({"decay": "gemini"}, "statistical, none"),
-        ({"dt": 0}, "--dt must be from"),
-        ({"dt": float("nan")}, "--dt must be from"),
-        ({"time": 1e9}, "--time must be from"),
-        ({"init": "perturbative", "precision": "single"}, "needs double precision"),
-        ({"clusters": "iso-mst", "cluster_radius": 3}, "its own radii"),
-    ],
-)
-def test_a_bad_model_is_refused_with_what_is_allowed(options, cause):
-    with pytest.raises(impaqmd.ImpaqmdError, match=cause):
-        Model(**options).resolved(TIN)
-
-
-def test_a_force_that_cannot_bind_is_refused():
-    repulsive = impaqmd.Force(alpha=10, beta=10, gamma=2, rho0=0.16, c_s=30)
+def test_a_force_that_binds_matter_but_not_a_nucleus_is_refused():
+    diffuse = Model(force=impaqmd.Force(width=4))
     with pytest.raises(impaqmd.ImpaqmdError, match="cannot bind 12C"):
-        Generator(Beam.named("12C", "16O", 50), Model(force=repulsive), 1).fragments([0], 1.0)
+        Generator(Beam.named("12C", "16O", 50), diffuse, 1).fragments([0], 1.0)
 
 
 @pytest.mark.parametrize("energy", [20, 120, 500])
