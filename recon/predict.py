@@ -1,18 +1,18 @@
 """b and a class for each event, from a reconstruction or a trained model, streamed row for row."""
 
-import os
-from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from impaqmd.checks import check_text
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike, check_folder, new_folder
+from impaqmd.files.output import check_folder, new_folder
 from impaqmd.files.table import new_table
-from impaqmd.recon.base.options import DEFAULT_CLASSES, flag
+from impaqmd.options import flag
+from impaqmd.recon.base.options import DEFAULT_CLASSES
 from impaqmd.recon.load import opened
-from impaqmd.recon.result.per_event import posterior_batches
+from impaqmd.recon.path.options import CalibrationOptions, ClassifyOptions, PredictOptions
 from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.result import Result
 
@@ -20,48 +20,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from impaqmd.recon.learn.apply.classes import Classes
+    from impaqmd.recon.learn.apply.predict import Prediction
     from impaqmd.recon.learn.models.estimator import Regressor
 
 
-def predict(
-    folder: "PathLike | Result | Regressor",
-    data: Any,
-    *,
-    output: PathLike | None = None,
-    level: float = 0.68,
-    keep: Sequence[str] = (),
-    calibrate: Any = None,
-    weights: str | None = None,
-    classes: int | None = None,
-    percentiles: Sequence[float] | None = None,
-    tables: PathLike | None = None,
-    unchecked: bool = False,
-    overwrite: bool = False,
-) -> "pd.DataFrame | Path":
+@command(PredictOptions)
+def predict(options: PredictOptions) -> "pd.DataFrame | Path":
     """`b_mean`, `b_low`, `b_high` and, where there are classes, `class` for each event, in order.
 
-    Events beyond a threshold or an upper limit get class -1 and no b. Data of another unit, gain
-    or beam are refused, but a selection is not.
+    Events that fail the stored selection, or lie beyond a threshold or an upper limit, get class -1
+    and no b. Data of another unit, gain or beam are refused.
 
     A reconstruction adds `percentile`, from 0 for the most central event to 100, and
     `trigger_weight`, which makes up for the events that the trigger lost. If it was made with
     `correct_for`, it also adds each observable as `NAME_corrected`, and the events of a run that
     is bad or unknown get class -1 and no other number.
 
-    Args:
-        folder: A result of `reconstruct`, a trained model, or the folder of either.
-        data: A path, `FILE:TREE` or a list of them; a DataFrame or arrays.
-        output: A Parquet or ROOT file to stream to. Without it, a DataFrame is returned.
-        level: The probability that b lies between `b_low` and `b_high`.
-        keep: Columns to copy from the data.
-        calibrate: For a model, the data's overall distribution of b: "training", a b table, or a
-            result of `reconstruct` or its folder.
-        weights: The column of event weights that this distribution holds with.
-        classes: Sort a calibrated model's events into this many classes, by K-means.
-        percentiles: Or end classes at these percentages of the whole cross-section.
-        tables: A folder for those classes' distributions of b, which `classify` also gives.
-        unchecked: Go on although the data are unlike those of the fit or the training.
-        overwrite: Replace the output and the tables.
+    Returns:
+        The path of `output`, a Parquet or ROOT file; without one, a DataFrame.
 
     >>> b = np.linspace(0, 8, 2000)
     >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
@@ -69,50 +45,43 @@ def predict(
     >>> list(impaqmd.predict(model, events, calibrate="training", classes=3))
     ['b_mean', 'b_low', 'b_high', 'class']
     """
-    found = opened(folder)
-    check_text(weights=weights)
-    names = found.observables if isinstance(found, Result) else found.features_.names
-    rows = PredictionTable(data, names, level, keep, unchecked)
-    given = (folder, calibrate, *rows.source.paths)
-    inputs = [x for x in given if isinstance(x, str | os.PathLike)]
-    if tables is not None and not isinstance(found, Result):
-        check_folder(tables, overwrite=overwrite, inputs=inputs, mark="classes.csv")
-    with ExitStack() as stack:
-        if output is not None:
-            draft = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
-        if isinstance(found, Result):
-            others = {"calibrate": calibrate, "weights": weights, "classes": classes}
-            others |= {"percentiles": percentiles, "tables": tables}
-            for name in (name for name, value in others.items() if value is not None):
+    fitted, overwrite, tables = opened(options.folder), options.overwrite, options.tables_folder
+    if isinstance(fitted, Result):
+        for name in ("calibrate", "weights", "classes", "percentiles", "tables"):
+            if getattr(options, name) is not None:
                 raise InputError(f"{flag(name)} is for trained models, not for a reconstruction")
-            stream, unit = posterior_batches(found, rows), found.b_unit
+    elif tables and options.classes is None and options.percentiles is None:
+        raise InputError("--tables needs --classes or --percentiles")
+    names = fitted.observables if isinstance(fitted, Result) else fitted.features_.names
+    rows = PredictionTable(
+        options.data, names, options.level, options.keep, options.unchecked, said=options
+    )
+    inputs = [*options.inputs(), *rows.source.paths]
+
+    with ExitStack() as stack:
+        if tables:
+            check_folder(tables, overwrite=overwrite, inputs=inputs, mark="classes.csv")
+        if options.output is not None:
+            file = stack.enter_context(
+                new_table(options.output, overwrite=overwrite, inputs=inputs)
+            )
+        if isinstance(fitted, Result):
+            stream, unit = rows.under(fitted), fitted.b_unit
         else:
-            from impaqmd.recon.learn.apply.predict import Prediction
-
-            if tables is not None:
-                if classes is None and percentiles is None:
-                    raise InputError("--tables needs --classes or --percentiles")
-                place = stack.enter_context(new_folder(tables, overwrite=overwrite))
-            prediction = Prediction(found, rows, calibrate, weights, classes, percentiles)
-            if tables is not None and prediction.classes:
-                prediction.classes.write(place)
+            prediction = _prediction(fitted, rows, options)
+            if tables and prediction.classes is not None:
+                prediction.classes.write(
+                    stack.enter_context(new_folder(tables, overwrite=overwrite))
+                )
             stream, unit = prediction.batches(), "fm"
-        if output is None:
+        if options.output is None:
             return rows.frame(stream, unit)
-        rows.write(stream, unit, draft)
-    return Path(output)
+        rows.write(stream, unit, file)
+    return Path(options.output)
 
 
-def classify(
-    model: "PathLike | Regressor",
-    data: Any,
-    *,
-    calibrate: Any,
-    weights: str | None = None,
-    classes: int | None = None,
-    percentiles: Sequence[float] | None = None,
-    unchecked: bool = False,
-) -> "Classes":
+@command(ClassifyOptions)
+def classify(options: ClassifyOptions) -> "Classes":
     """The classes that `predict` gives with the same arguments, each with its P(b | class).
 
     Without `classes` or `percentiles`, there are five.
@@ -120,19 +89,27 @@ def classify(
     >>> b = np.linspace(0, 8, 2000)
     >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
     >>> model = impaqmd.train(events, model="lightgbm", features=["n"])
-    >>> found = impaqmd.classify(model, events, calibrate="training", classes=2)
-    >>> round(found.distributions[0].mean)
+    >>> classes = impaqmd.classify(model, events, calibrate="training", classes=2)
+    >>> round(classes.distributions[0].mean)
     2
     """
-    from impaqmd.recon.learn.apply.predict import Prediction
-
-    found = opened(model)
-    if isinstance(found, Result):
+    model = opened(options.model)
+    if isinstance(model, Result):
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
-    if classes is None and percentiles is None:
-        classes = DEFAULT_CLASSES
-    rows = PredictionTable(data, found.features_.names, 0.68, (), unchecked)
-    made = Prediction(found, rows, calibrate, weights, classes, percentiles).classes
-    if made is None:
-        raise InputError("give at least one percentile")
-    return made
+    if options.classes is None and options.percentiles is None:
+        options = replace(options, classes=DEFAULT_CLASSES)
+    names = model.features_.names
+    rows = PredictionTable(options.data, names, unchecked=options.unchecked, said=options)
+    classes = _prediction(model, rows, options).classes
+    assert classes is not None
+    return classes
+
+
+def _prediction(
+    model: "Regressor", rows: PredictionTable, options: CalibrationOptions
+) -> "Prediction":
+    from impaqmd.recon.learn.apply.predict import Prediction  # It loads scikit-learn.
+
+    return Prediction(
+        model, rows, options.calibrate, options.weights, options.classes, options.percentiles
+    )

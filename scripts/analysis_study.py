@@ -18,7 +18,7 @@ import impaqmd
 from impaqmd import style
 from impaqmd.errors import FitError
 from impaqmd.progress import progress
-from impaqmd.recon.analysis.unfolded import Unfolded
+from impaqmd.recon.analysis.unfold import Unfolded
 from impaqmd.sim.detector.observables import COLUMNS
 from reconstruction_samples import CLOSURE_RUNS, Run, reconstruct, tables
 from samples import ROOT, sample

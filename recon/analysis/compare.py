@@ -1,63 +1,61 @@
-"""Data and simulations, class by class."""
+"""Data and simulations, class by class: the comparison, its verdicts and its figures."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import chdtrc, ndtri
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
-from impaqmd.files.names import matches, plain
-from impaqmd.files.output import PathLike
-from impaqmd.recon.analysis.compared import Compared
-from impaqmd.recon.analysis.folding import fold_simulation
-from impaqmd.recon.analysis.measurement import Measurement, check_output, usable_result
-from impaqmd.recon.analysis.simulation import Simulation, column_names, each_simulation
-from impaqmd.recon.analysis.tally import Tally
-from impaqmd.recon.base.options import Contents
-from impaqmd.recon.result.findings import Findings
+from impaqmd.files.columns import EventSource as Table
+from impaqmd.files.names import find_column, listing, matches
+from impaqmd.files.roles import role_of
+from impaqmd.recon.analysis.folding import FoldedSimulation, fold_simulation
+from impaqmd.recon.analysis.measurement import Measurement, table_of, usable_result
+from impaqmd.recon.analysis.options import CompareOptions
+from impaqmd.recon.analysis.simulation import Simulation, open_simulations, other_names
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import Profile
+from impaqmd.recon.path.steps import column_of
+from impaqmd.recon.path.units import with_unit
+from impaqmd.recon.result.result import Result
+from impaqmd.report import Plot, Report, Rows, Section
 
-_NO_OBSERVABLE = r"[fi]?(event|evt|run|entry|index)(id|no|nr|num|number)?|(event|evt)?weights?|\d+"
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from impaqmd.style import Ax
+
+_FALSE_ALARM = 0.05
+"""The chance that a right simulation is said to differ in any column. Two tests share it."""
+_FEWEST_EVENTS = 30
+"""With fewer, the error of a class's mean is too uncertain to judge by."""
+_ROUNDING = 1e-6
+"""The least relative error of a mean, so that equal constants agree."""
 _OTHER_SHARE = 0.2
 """A class whose share of the data is off by more than this does not have its b. By hand."""
+_MOST_DRAWN = 12
+"""A figure has room for the distributions of this many classes, and the names of as many models."""
+_LEGEND = (
+    "On the left is a column's distribution in each class, with the data in grey. In the middle "
+    "are the classes' means, and on the right their ratios. Error bars are statistical, at one "
+    "standard deviation. The shaded band shows how far the uncertainty of a class's b could move "
+    "the simulation, at 95%."
+)
 
 
-def compare(
-    result: Any,
-    data: Any,
-    simulations: Any,
-    *,
-    columns: str | Sequence[str] | None = None,
-    truth: str = "b",
-    select: str | None = None,
-    weights: str | None = None,
-    contents: Contents | None = None,
-    unchecked: bool = False,
-    output: PathLike | None = None,
-    overwrite: bool = False,
-) -> Compared:
+@command(CompareOptions)
+def compare(options: CompareOptions) -> "Compared":
     """Compare data with simulations in each centrality class, and say whether they agree.
 
     A simulation is given each class's distribution of b. It also gets the bias of the class's
     selection: at each b, its events are shared among the classes by the rank of their observables.
-
-    Args:
-        result: The result of `reconstruct`, or its folder.
-        data: Events with the result's observables, as a path, ``FILE:TREE``, a list of them or a
-            DataFrame; or a histogram.
-        simulations: Tables of events with known b and the result's observables, seen through the
-            same detector: one, a list, or a dict by their labels. Any distribution of b will do.
-        columns: What to compare. ``NAME=OTHER`` says that simulations call the column ``OTHER``.
-            Default: every column of numbers that all have, or a histogram's observables.
-        truth: The simulations' column of b [fm].
-        select: A condition that events of the data must meet. Default: that of the result.
-        weights: The data's column of weights, or "none". Default: that of the result.
-        contents: What the data's rows or bins hold, where the file does not settle it.
-        unchecked: Go on although the data are unlike those of the result.
-        output: A folder for the tables, the figures and the report.
-        overwrite: Replace an existing output.
 
     >>> random = np.random.default_rng(0)
     >>> def events(knee):
@@ -65,63 +63,296 @@ def compare(
     ...     return {"b": b, "n": random.poisson(knee * np.exp(-b**2 / 48))}
     >>> data = events(200)
     >>> result = impaqmd.reconstruct(data, observables="n", complete=True, b_max=12, blur=0)
-    >>> found = impaqmd.compare(result, data, {"right": events(200), "wrong": events(220)})
-    >>> found.agrees
+    >>> impaqmd.compare(result, data, {"right": events(200), "wrong": events(220)}).agrees
     {'right': True, 'wrong': False}
     """
-    found, names = usable_result(result), column_names(columns or ())
-    measured = Measurement(found, data, select, weights, contents, unchecked)
-    tables = each_simulation(simulations, truth)
-    models = [Simulation(found, table, label, truth, names) for label, table in tables.items()]
-    if not models:
+    result, names = usable_result(options.result), other_names(options.columns or ())
+    tables = open_simulations(options.simulations, options.truth)
+    if not tables:
         raise InputError("give at least one simulation")
-    check_output(output, "compared.csv", overwrite, result, [measured.data, *tables.values()])
-    source = measured.source
-    measured.choose(list(names or (source and _shared(source, models, truth)) or found.observables))
-    chosen, edges = measured.columns, measured.edges
-    matched = {
-        x.label: fold_simulation(found, x, chosen, edges, binned=source is None) for x in models
-    }
-    tally, counts = Tally(len(chosen), len(found.classes), edges), Tally(1, len(found.classes))
-    for part in measured.parts():
-        tally.add(part.labels, part.values, part.weights, part.variances)
-        counts.add(part.labels, part.weights[None], part.weights, part.variances)
-    notes = [note for x in models for note in (*x.notes, *matched[x.label].notes)]
-    compared = Compared(
-        units=dict(zip(chosen, measured.units, strict=True)),
-        data=tally,
-        simulations=matched,
-        result=found,
-        notes=[*measured.notes, *notes, *_other_shares(found, counts)],
-    )
-    if output is not None:
-        compared.save(output, overwrite=overwrite)
-    return compared
+    table, columns, notes = table_of(result, options), list(names), list[str]()
+    if table and not columns:
+        unwanted = [options.truth, options.weights or result.options.get("weights") or ""]
+        columns, notes = _shared_columns(table, tables, unwanted)
+    data = Measurement(result, table, columns or result.observables, options)
+
+    folded, steps = {}, replace(data.steps, names=names)
+    for label, events in tables.items():
+        simulation = Simulation(
+            result, events, label, steps=steps, columns=data.columns, truth=options.truth
+        )
+        folded[label] = fold_simulation(result, simulation, data.edges, binned=table is None)
+        notes += [*simulation.notes, *folded[label].notes]
+
+    classes = len(result.classes)
+    profile, sizes = Profile(len(data.columns), classes, data.edges), Profile(1, classes)
+    for part in data.parts():
+        profile.add(part.labels, part.values, part.weights, part.variances)
+        sizes.add(part.labels, part.weights[None], part.weights, part.variances)
+    notes = [*data.notes, *notes, *_other_shares(result, sizes)]
+    return Compared(units=data.units, data=profile, simulations=folded, result=result, notes=notes)
 
 
-def _shared(source: EventSource, models: Sequence[Simulation], truth: str) -> list[str]:
-    """The columns of numbers that all tables have, less b and those that only label events."""
-    found = []
-    for name in source.names:
-        labels = matches(truth, [name]) or re.fullmatch(_NO_OBSERVABLE, plain(name))
-        with suppress(InputError, StopIteration):
-            if not labels and all(model.find(name) for model in models):
-                source.numbers(next(source.batches([name])), name, finite=False)
-                found.append(name)
-    return found
+def _shared_columns(
+    data: Table, simulations: Mapping[str, Table], unwanted: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The measured columns of numbers that all tables have, and notes on those that some lack."""
+    numeric = []
+    for name in data.names:
+        if role_of(name) is None and not any(matches(other, [name]) for other in unwanted):
+            with suppress(InputError, StopIteration):
+                data.numbers(next(data.batches([name])), name, finite=False)
+                numeric.append(name)
+    shared, notes = numeric, []
+    for label, table in simulations.items():
+        if lacking := [name for name in numeric if not column_of(table, name)]:
+            shared = [name for name in shared if name not in lacking]
+            notes.append(f"Not compared, since {label} has no such column: {listing(lacking)}.")
+    return shared, notes
 
 
-def _other_shares(result: Findings, counts: Tally) -> list[str]:
+def _other_shares(result: Result, sizes: Profile) -> list[str]:
     """A warning, if the data fill the classes otherwise than those of the fit did."""
-    ours, theirs = (
-        counts.weight[0],
-        np.array([x.fraction / (1 - x.pile_up) for x in result.classes]),
-    )
-    ours, theirs = ours / ours.sum(), theirs / theirs.sum()
-    off = np.abs(ours / theirs - 1) - 4 / np.sqrt(theirs * counts.events.sum())
+    fitted = np.array([item.fraction / (1 - item.pile_up) for item in result.classes])
+    shares, fitted = sizes.weight[0] / sizes.weight.sum(), fitted / fitted.sum()
+    off = np.abs(shares / fitted - 1) - 4 / np.sqrt(fitted * sizes.events.sum())
     if off[k := off.argmax()] < _OTHER_SHARE:
         return []
     return [
-        f"Class {k} holds {ours[k]:.1%} of these data, and {theirs[k]:.1%} of those of the result. "
-        "If they were selected within the classes too, they do not have the classes' b."
+        f"Class {k} holds {shares[k]:.1%} of these data, and {fitted[k]:.1%} of those of the "
+        "result. If they were selected within the classes too, they do not have the classes' b."
     ]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Compared(Report):
+    """Data and simulations in each centrality class."""
+
+    units: dict[str, str]
+    """Of each column that was compared."""
+    data: Profile
+    simulations: dict[str, FoldedSimulation]
+    result: Result
+    notes: Sequence[str]
+
+    @property
+    def limit(self) -> float:
+        """A deviation beyond this is a difference. It grows with the number of means compared."""
+        return float(-ndtri(_FALSE_ALARM / 4 / self.data.mean.size))
+
+    @property
+    def least_p_value(self) -> float:
+        """A column whose chi-square is less likely than this differs too."""
+        return _FALSE_ALARM / 2 / len(self.units)
+
+    @property
+    def agrees(self) -> dict[str, bool]:
+        """For each simulation, whether it agrees with the data in every column and class."""
+        failed = {row["simulation"] for row in self._agreement if row["verdict"] != "agrees"}
+        return {label: label not in failed for label in self.simulations}
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each simulation, column and class, as in compared.csv."""
+        import pandas as pd
+
+        return pd.DataFrame(self._means())
+
+    def agreement(self) -> "pd.DataFrame":
+        """A row for each simulation and column, with its verdict, as in agreement.csv."""
+        import pandas as pd
+
+        return pd.DataFrame(self._agreement)
+
+    def plot(self, column: str | None = None, *, ax: "Ax" = None) -> "Figure":
+        """Three panels for a column, by default the first: distributions, means and ratios."""
+        from impaqmd import style
+
+        names = list(self.units)
+        name = find_column(column, names, "this comparison") if column else names[0]
+        title = style.literal(with_unit(name, self.units[name]))
+        with style.panels(ax, 3, columns=3) as (figure, (spectra, means, ratios)):
+            self._draw_distributions(spectra, names.index(name))
+            self._draw_means(means, ratios, names.index(name))
+            spectra.set(xlabel=title)
+            means.set(xlabel="mean b of the class [fm]", ylabel=f"mean {title}")
+            ratios.set(xlabel="mean b of the class [fm]", ylabel="simulation / data")
+        return figure
+
+    def heading(self) -> Section:
+        lines = [self._verdict_in_words(label) for label in self.simulations]
+        lines += [f"The band of b lacks {item}." for item in self.result.band["not_given"]]
+        return Section("Data and simulations by centrality class", [*lines, *self.notes])
+
+    def summary(self) -> list[Section]:
+        return [self._verdicts(), Section("", self.heading().text)]
+
+    def sections(self) -> list[Section]:
+        figures = [
+            Section(name, figure=Plot(f"column_{k}", partial(self.plot, name)))
+            for k, name in enumerate(self.units)
+        ]
+        return [self._verdicts(), Section("How to read the figures", [_LEGEND]), *figures]
+
+    def tables(self) -> dict[str, Rows]:
+        return {
+            "compared": self._means(),
+            "agreement": self._agreement,
+            "distributions": self._distributions(),
+        }
+
+    # The numbers
+
+    def _difference(self, label: str) -> tuple[Array, Array]:
+        """Simulation less data in each column and class, and its covariance between the classes.
+
+        It is NaN in a class that has too few events.
+        """
+        data, (model, covariance, _) = self.data, self.simulations[label]
+        variance = data.error**2 + model.error**2 + (_ROUNDING * data.mean) ** 2 + 1e-300
+        enough = np.minimum(data.events, model.events) >= _FEWEST_EVENTS
+        diagonal = np.where(np.eye(variance.shape[1], dtype=bool), variance[..., None], 0)
+        return np.where(enough, model.mean - data.mean, np.nan), covariance + diagonal
+
+    def _measures(self, label: str) -> dict[str, Array]:
+        """Each of shape (columns, classes)."""
+        data, model = self.data, self.simulations[label].profile
+        difference, covariance = self._difference(label)
+        with np.errstate(all="ignore"):
+            ratio = model.mean / data.mean
+        return {
+            "data_mean": data.mean,
+            "data_error": data.error,
+            "data_std": data.std,
+            "simulation_mean": model.mean,
+            "simulation_error": model.error,
+            "simulation_std": model.std,
+            "b_band": self.simulations[label].band,
+            "ratio": ratio,
+            "deviation": difference / np.sqrt(np.einsum("jkk->jk", covariance)),
+        }
+
+    @cached_property
+    def _agreement(self) -> list[dict[str, Any]]:
+        rows = []
+        for label in self.simulations:
+            measures, (differences, covariances) = self._measures(label), self._difference(label)
+            for j, name in enumerate(self.units):
+                deviations = measures["deviation"][j]
+                judged = np.flatnonzero(np.isfinite(deviations))
+                worst = int(np.nan_to_num(abs(deviations), nan=-1).argmax())
+                difference, covariance = differences[j, judged], covariances[j][judged][:, judged]
+                chi2 = float(difference @ np.linalg.solve(covariance, difference))
+                p_value = float(chdtrc(len(judged), chi2)) if len(judged) else np.nan
+                verdict = "agrees" if len(judged) else "too few events"
+                if p_value < self.least_p_value or abs(deviations[worst]) > self.limit:
+                    verdict = "differs"
+                rows.append(
+                    {
+                        "simulation": label,
+                        "column": name,
+                        "classes": len(judged),
+                        "worst_class": worst,
+                        "ratio": float(measures["ratio"][j, worst]),
+                        "deviation": float(deviations[worst]),
+                        "verdict": verdict,
+                        "chi2": chi2,
+                        "p_value": p_value,
+                    }
+                )
+        return rows
+
+    def _means(self) -> list[dict[str, Any]]:
+        measures = {label: self._measures(label) for label in self.simulations}
+        return [
+            {"simulation": label, "column": name, "class": k, "b_mean_fm": item.b_mean}
+            | {key: float(values[j, k]) for key, values in measures[label].items()}
+            for label in self.simulations
+            for j, name in enumerate(self.units)
+            for k, item in enumerate(self.result.classes)
+        ]
+
+    def _distributions(self) -> list[dict[str, Any]]:
+        sources = [("data", self.data), *((key, x.profile) for key, x in self.simulations.items())]
+        return [
+            {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
+            for label, source in sources
+            for name, edges, table in zip(self.units, source.edges, source.histograms, strict=True)
+            for k, row in enumerate(table)
+            if row.any()
+            for low, high, share in zip(edges, edges[1:], row[1:] / row.sum(), strict=False)
+        ]
+
+    # The words
+
+    def _verdicts(self) -> Section:
+        cells = {name: [name] for name in self.units}
+        cell = "{verdict}: chi2 {chi2:.1f} / {classes}; {ratio:.3f} in class {worst_class}"
+        for row in self._agreement:
+            cells[row["column"]].append(cell.format(**row) if row["classes"] else row["verdict"])
+        note = (
+            "Each cell gives the chi-square of the means, the number of classes, and simulation / "
+            "data in the class that deviates most. The errors are those of the statistics and of "
+            f"the classes' b. A column differs if its chi-square has a p-value under "
+            f"{self.least_p_value:.2g}, or if a class is off by {self.limit:.1f} standard errors."
+        )
+        table = [["column", *self.simulations], *cells.values()]
+        return Section("Agreement", table=table, notes=[note])
+
+    def _verdict_in_words(self, label: str) -> str:
+        rows = [row for row in self._agreement if row["simulation"] == label and row["classes"]]
+        if not rows:
+            return (
+                f"{label} is not judged: no class has {_FEWEST_EVENTS} events of it and the data."
+            )
+        verdict = "agrees with the data in all"
+        if differing := sum(row["verdict"] == "differs" for row in rows):
+            verdict = f"differs from the data in {differing}"
+        classes = f"{max(row['classes'] for row in rows)} of {len(self.result.classes)} classes"
+        return f"{label} {verdict} of {len(rows)} column(s), over {classes}."
+
+    # The figure of column j
+
+    def _draw_means(self, means: "Axes", ratios: "Axes", j: int) -> None:
+        from impaqmd.style import GREY, MARKERS, colour, literal
+
+        b, data = np.array([item.b_mean for item in self.result.classes]), self.data
+        measured = np.where(data.mean[j] != 0, data.mean[j], np.nan)
+        handles = [means.errorbar(b, data.mean[j], data.error[j], fmt="ko", ms=3.5, zorder=3)]
+        for k, folded in enumerate(self.simulations.values()):
+            tint, marker = colour(k, len(self.simulations)), MARKERS[(k + 1) % len(MARKERS)]
+            mean, error, band = folded.profile.mean[j], folded.profile.error[j], folded.band[j]
+            handles.append(means.errorbar(b, mean, error, color=tint, marker=marker))
+            error = np.hypot(error, mean / measured * data.error[j])
+            ratios.errorbar(b, mean / measured, error / abs(measured), color=tint, marker=marker)
+            for axes, unit in (means, 1), (ratios, measured):
+                ends = (mean - band) / unit, (mean + band) / unit
+                axes.fill_between(b, *ends, color=tint, alpha=0.2, linewidth=0)
+        labels = ["data", *map(literal, self.simulations)]
+        if len(self.simulations) > _MOST_DRAWN:  # Their colours run along a scale.
+            handles, labels = [*handles[:2], handles[-1]], [*labels[:2], f"to {labels[-1]}"]
+        means.legend(handles, labels)
+        ratios.axhline(1, color=GREY, linewidth=0.6)
+
+    def _draw_distributions(self, axes: "Axes", j: int) -> None:
+        """A row for each class, with the most central at the top."""
+        from impaqmd.style import colour
+
+        classes, edges = self.result.classes, self.data.edges[j]
+        profiles = [self.data, *(folded.profile for folded in self.simulations.values())]
+        shown = np.linspace(len(classes) - 1, 0, min(len(classes), _MOST_DRAWN)).round().astype(int)
+        for row, k in enumerate(shown):
+            counts = np.array([profile.histograms[j][k] for profile in profiles])
+            density = counts[:, 1:-1] / np.diff(edges) / (counts.sum(axis=1)[:, None] + 1e-300)
+            measured, *models = row + 0.9 * density / (density.max() or 1)
+            axes.stairs(measured, edges, baseline=row, fill=True, color="0.75", linewidth=0)
+            for i, model in enumerate(models):
+                axes.stairs(
+                    model, edges, baseline=None, color=colour(i, len(models)), linewidth=0.8
+                )
+        labels = ["{:.0f}-{:.0f}%".format(*classes[k].percentiles) for k in shown]
+        axes.set_yticks(np.arange(len(shown)) + 0.4, labels)
+        if len(shown) < len(classes):
+            axes.set_ylabel(f"{len(shown)} of the {len(classes)} classes")
+        axes.tick_params(axis="y", length=0)
+        axes.set_ylim(-0.1, len(shown))
+        axes.locator_params(axis="x", nbins=5, integer=bool(np.all(edges % 1 == 0.5)))

@@ -14,67 +14,100 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
-from impaqmd.recon.analysis.tally import Tally
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.base.statistics import Profile, midranks
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.result.result import Result
 
-_LEAST, _CELLS = 100, 150
-"""Events are ranked in cells of b: the least events in one, and the most cells. By hand."""
+_LEAST_IN_CELL = 100
+"""Events are ranked in cells of b that hold at least this many. By hand."""
+_MOST_CELLS = 150
 _BIAS_DOUBT = 0.2
 """The 95% range of the selection's bias, as a share of it. On the runs that set the blur."""
+_SCALE_TERMS = ("cross_section", "anchor")
+"""The terms of a result's bands that stretch every b alike."""
+_ALIKE = 0.25
+"""The other terms are much the same in classes whose b differs by this share of b_max. By hand."""
 
 
-class Matched(NamedTuple):
+class FoldedSimulation(NamedTuple):
     """A simulation's columns in each class. A class that it does not fill is empty."""
 
-    tally: Tally
-    band: Array
-    """Shape (columns, classes): how far the doubt in a class's b may move the mean, at 95%."""
+    profile: Profile
+    covariance: Array
+    """Shape (columns, classes, classes): of the means, from the doubt in the classes' b."""
     notes: list[str]
+
+    @property
+    def band(self) -> Array:
+        """Shape (columns, classes): how far that doubt may move a mean, at 95%."""
+        return Z95 * np.sqrt(np.einsum("jkk->jk", self.covariance))
 
 
 def fold_simulation(
-    result: Findings, simulation: Simulation, columns: list[str], edges: list[Array], binned: bool
-) -> Matched:
+    result: Result, simulation: Simulation, edges: list[Array], *, binned: bool
+) -> FoldedSimulation:
     """If the data are `binned`, values within the `edges` go to the centres of their bins."""
-    b, score = simulation.scored(partial(_position, result))
-    step, size = step_of(b, result.b), len(result.classes)
+    b, weights, score = simulation.scored(partial(_position, result))
+    step, classes = step_of(b, result.b), len(result.classes)
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)
-    cell = ((np.cumsum(counts) - counts / 2) // max(_LEAST, len(b) / _CELLS)).astype(int)
-    cell = np.unique(cell, return_inverse=True)[1]
-    shares, unfilled = np.zeros((size, cell[-1] + 1)), []
-    for k, item in enumerate(result.classes):
+    totals = np.bincount(step, weights, STEPS + 1)
+    cell_of_step = midranks(counts) // max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
+    cell_of_step = np.unique(cell_of_step, return_inverse=True)[1]
+    cell, cells = cell_of_step[step], cell_of_step[-1] + 1
+
+    # Each class's share of each cell: as its b asks, and as the simulation's events provide.
+    wanted, unfilled = np.zeros((classes, cells)), []
+    for k in range(classes):
         try:
-            weights = matching_weights(result.b, item.density, counts, f"class {k}")
-            shares[k] = np.bincount(cell, weights * counts)
+            factors = class_weights(result, k, counts, totals if simulation.is_weighted else None)
+            wanted[k] = np.bincount(cell_of_step, factors * totals)
         except InputError as error:
-            unfilled.append(f"{simulation.label}: {error}")
-    if len(unfilled) == size:
-        raise InputError(unfilled[0])
-    due, place = _due(result, counts, cell), cell[step]
-    labels = _labels(due, place, score)
-    weights = (shares / due.clip(1e-300))[labels, place]
+            unfilled.append(str(error))
+    if len(unfilled) == classes:
+        raise simulation.refusal(unfilled[0])
+    provided = _weight_by_class(result, totals, cell_of_step)
+    labels = _labels_by_rank(provided, cell, score, weights)
+    factors = wanted / provided.clip(1e-300)
 
-    tally, by_cell = Tally(len(columns), size, edges), Tally(1 + len(columns), cell[-1] + 1)
-    for at, some_b, values in simulation.batches(columns):
-        for column, borders in zip(values, edges if binned else (), strict=False):
-            inside = (column >= borders[0]) & (column < borders[-1])
-            after = np.searchsorted(borders, column[inside], "right")
-            column[inside] = (borders[after - 1] + borders[after]) / 2
-        tally.add(labels[at], values, weights[at])
-        by_cell.add(place[at], np.vstack([some_b, values]), np.ones(len(some_b)))
-    band = _band(result, shares, by_cell.mean, tally.mean)
-    return Matched(tally, band, [f"{line}." for line in unfilled])
+    columns = simulation.columns
+    profile, by_cell = Profile(len(columns), classes, edges), Profile(1 + len(columns), cells)
+    for at, some_b, some_weights, values in simulation.parts(columns):
+        if binned:
+            _move_to_centres(values, edges)
+        profile.add(labels[at], values, some_weights * factors[labels[at], cell[at]])
+        by_cell.add(cell[at], np.vstack([some_b, values]), some_weights)
+    covariance = _covariance(result, wanted, by_cell.mean, profile.mean)
+    return FoldedSimulation(profile, covariance, [f"{simulation.label}: {x}." for x in unfilled])
 
 
-def _position(result: Findings, values: Array) -> Array:
+def class_weights(result: Result, k: int, counts: Array, totals: Array | None) -> Array:
+    """The factor on the events in each step of b that gives them the b of class `k`.
+
+    The steps hold `counts` events, with the weights `totals` if they have any. How reactions fade
+    out is only modelled, and a simulation may end sooner. So the class's tail beyond the last event
+    is dropped, if that leaves its mean b within its band.
+    """
+    b, item = result.b, result.classes[k]
+    try:
+        return matching_weights(b, item.density, counts, f"class {k}", totals)
+    except InputError:
+        end = (np.flatnonzero(counts[:STEPS]).max(initial=0) + 1) * b[-1] / STEPS
+        shortened = np.where(b <= end, item.density, 0)
+        least = item.band("b_mean").without(*_SCALE_TERMS).low
+        if not shortened.any() or np.average(b, weights=shortened) < least:
+            raise
+        return matching_weights(b, shortened, counts, f"class {k}", totals)
+
+
+def _position(result: Result, values: Array) -> Array:
     """A number that grows toward the periphery, and puts events in the order of their classes."""
     rule = result.usable_classifier()
     if rule.rule == "centrality":
         return result.kernel.mean_centrality(values)
     if rule.centres is None or rule.scale is None or len(rule) == 1:
-        return values[:, 0] * (1 if rule.rising else -1)
+        return values[:, 0] * rule.sign
     # For K-means: the class, and how far the event is on its way to the next.
     centres, labels, rows = rule.centres / rule.scale, rule.label(values), np.arange(len(values))
     nearness = values / rule.scale @ centres.T - (centres**2).sum(axis=1) / 2
@@ -83,35 +116,57 @@ def _position(result: Findings, values: Array) -> Array:
     return labels + before / (before + after + 1e-12)
 
 
-def _due(result: Findings, counts: Array, cell: Array) -> Array:
-    """How many events each class should get in each cell, from the `counts` in the steps of b."""
-    b = (np.arange(len(counts)) + 0.5) * result.b[-1] / STEPS
+def _weight_by_class(result: Result, totals: Array, cell_of_step: Array) -> Array:
+    """The weight that each class is due in each cell, from the `totals` in the steps of b."""
+    b = (np.arange(len(totals)) + 0.5) * result.b[-1] / STEPS
     joint = np.array([np.interp(b, result.b, x.fraction * x.density) for x in result.classes])
     joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
-    return np.array([np.bincount(cell, row) for row in joint / joint.sum(axis=0) * counts])
+    return np.array([np.bincount(cell_of_step, row) for row in joint / joint.sum(axis=0) * totals])
 
 
-def _labels(due: Array, place: Array, score: Array) -> Array:
-    """Each event's class, by the rank of its `score` in the cell that is its `place`."""
-    # Numbers are rounded up or down by chance, so that on average a rare class gets its due.
-    chance = np.random.default_rng(0).uniform(0.001, 0.999, due.shape[1])
-    sizes = np.diff((np.cumsum(due, axis=0) + chance).astype(int), axis=0, prepend=0).T
-    labels = np.empty(len(place), np.int16)
-    labels[shuffled_order(score, place)] = np.repeat(np.indices(sizes.shape)[1], sizes.ravel())
+def _labels_by_rank(due: Array, cell: Array, score: Array, weights: Array) -> Array:
+    """The classes that a cell's events fill by their `score`, each with the weight `due`."""
+    classes, cells = due.shape
+    order = shuffled_order(score, cell)
+    cell, weights = cell[order], weights[order]
+    # An event on a border goes to either side by chance, so that a rare class gets its due.
+    chance = np.random.default_rng(0).uniform(0.001, 0.999, cells)
+    place = np.cumsum(weights, dtype=float)
+    place -= weights * chance[cell]
+    labels = np.empty(len(order), np.int16)
+    labels[order] = (np.searchsorted(np.cumsum(due.T), place) - classes * cell).clip(0, classes - 1)
     return labels
 
 
-def _band(result: Findings, shares: Array, by_cell: Array, means: Array) -> Array:
-    """From a parabola through each column's means `by_cell`, of which the first is b itself."""
-    band = np.full(means.shape, np.nan)
+def _move_to_centres(values: Array, edges: list[Array]) -> None:
+    for column, borders in zip(values, edges, strict=True):
+        inside = (column >= borders[0]) & (column < borders[-1])
+        after = np.searchsorted(borders, column[inside], "right")
+        column[inside] = (borders[after - 1] + borders[after]) / 2
+
+
+def _covariance(result: Result, shares: Array, by_cell: Array, means: Array) -> Array:
+    """That of the classes' `means`, from the doubts in their mean b, their width and their bias.
+
+    A parabola through each column's means `by_cell`, of which the first is b itself, shows how the
+    column responds. `shares` are those of each class in each cell.
+    """
+    slope, bend, bias = np.full((3, *means.shape), np.nan)
     for (j, k), mean in np.ndenumerate(means):
-        item, used = result.classes[k], (shares[k] > 0) & np.isfinite(by_cell[j + 1])
+        used = (shares[k] > 0) & np.isfinite(by_cell[j + 1])
         if np.isfinite(mean):
-            x, y = by_cell[0, used] - item.b_mean, by_cell[j + 1, used]
+            x, y = by_cell[0, used] - result.classes[k].b_mean, by_cell[j + 1, used]
             root = np.sqrt(shares[k, used])
-            _, slope, bend = np.linalg.lstsq((root * [x**0, x, x**2]).T, root * y)[0]
-            shift = slope * np.abs(np.subtract(item.b_mean_band, item.b_mean)).max()
-            spread = bend * np.abs(np.square(item.b_std_band) - item.b_std**2).max()
-            bias = mean - np.average(y, weights=root**2)
-            band[j, k] = np.linalg.norm([shift, spread, _BIAS_DOUBT * bias])
-    return band
+            _, slope[j, k], bend[j, k] = np.linalg.lstsq((root * [x**0, x, x**2]).T, root * y)[0]
+            bias[j, k] = mean - np.average(y, weights=root**2)
+
+    b, shift, stretch, widening = np.zeros((4, len(result.classes)))
+    for k, item in enumerate(result.classes):
+        b[k], band = item.b_mean, item.band("b_mean")
+        shift[k] = band.without(*_SCALE_TERMS).errors.max()
+        stretch[k] = np.sqrt(max(band.errors.max() ** 2 - shift[k] ** 2, 0))
+        widening[k] = np.abs(np.square(item.b_std_band) - item.b_std**2).max()
+    alike = np.exp(-np.abs(np.subtract.outer(b, b)) / (_ALIKE * result.geometry.b_max))
+    local = np.array([slope * shift, bend * widening, _BIAS_DOUBT * bias])
+    covariance = np.einsum("tjk,tjl->jkl", local, local) * alike
+    return (covariance + np.einsum("jk,jl->jkl", slope * stretch, slope * stretch)) / Z95**2

@@ -4,61 +4,40 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.checks import check_text, choice
 from impaqmd.errors import InputError
-from impaqmd.expressions import Selection
-from impaqmd.files.columns import EventSource
-from impaqmd.files.names import matches, places_of
-from impaqmd.files.output import PathLike, check_folder
+from impaqmd.expressions import all_of
+from impaqmd.files.columns import EventSource as Table
+from impaqmd.files.columns import MemorySource
+from impaqmd.files.names import matches
 from impaqmd.progress import progress
+from impaqmd.recon.analysis.options import AnalysisOptions
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.options import Contents
-from impaqmd.recon.fit.verdict import CONVERGED
-from impaqmd.recon.path.events import check_not_negative, weights_column
-from impaqmd.recon.path.markers import markers_among
+from impaqmd.recon.base.statistics import is_count
+from impaqmd.recon.fit.goodness import CONVERGED
+from impaqmd.recon.path.gather import survey
+from impaqmd.recon.path.steps import EventStream, Steps, conditions_of
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats.tabulated import as_bins
-from impaqmd.recon.read.reader import open_events, read
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.read.reader import open_data, open_events
 from impaqmd.recon.result.folder import load_result
-from impaqmd.recon.result.per_event import measured_batches
-from impaqmd.recon.result.prediction import PredictionTable
+from impaqmd.recon.result.prediction import classify_events, steps_of
+from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.measured import finite_edges
 
-_MOST_COLUMNS, _LARGEST = 60, 1e100
-_SAMPLED = 50_000
-"""At least so many events show a column's range and its markers."""
+_MOST_COLUMNS = 60
+_LARGEST = 1e100
+"""The squares of larger values, summed over events, would overflow."""
 _BINS = 40
+"""In the distribution of a column."""
+_DRAWN = 4000
+"""Events that are drawn from a histogram, to compare it with the data of the fit."""
 
 
-def usable_result(result: Any) -> Findings:
-    """A reconstruction that has classes in fm, given itself or its folder."""
-    if isinstance(result, str | os.PathLike):
-        result = load_result(result, Findings)
-    if not isinstance(result, Findings):
-        raise InputError("give the result of reconstruct, or its folder")
-    if result.status != CONVERGED:
-        raise InputError(f"the reconstruction cannot be used: {result.status}")
-    if result.b_unit != "fm":
-        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
-    return result
-
-
-def check_output(
-    output: PathLike | None, mark: str, overwrite: bool, result: Any, tables: Sequence[Any]
-) -> None:
-    """Refuse now a folder that could not be written, or would cost the result or a table."""
-    if output is not None:
-        inputs = [place.path for table in tables for place in places_of(table)]
-        inputs += [result] * isinstance(result, str | os.PathLike)
-        check_folder(output, overwrite=overwrite, inputs=inputs, mark=mark)
-
-
-class Part(NamedTuple):
+class ClassifiedPart(NamedTuple):
     """Some events, or bins, that have a class."""
 
     observables: Array
@@ -70,186 +49,179 @@ class Part(NamedTuple):
     variances: Array
 
 
-class Measurement:
-    """The data, once `choose` has said which of their columns are wanted.
+def usable_result(result: Any) -> Result:
+    """A reconstruction that has classes in fm, given itself or its folder."""
+    if isinstance(result, str | os.PathLike):
+        result = load_result(result, Result)
+    if not isinstance(result, Result):
+        raise InputError("give the result of reconstruct, or its folder")
+    if result.status != CONVERGED:
+        raise InputError(f"the reconstruction cannot be used: {result.status}")
+    if result.b_unit != "fm":
+        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
+    return result
 
-    The selection, the weights and the kind of contents are those of the result, unless others are
-    given or the data lack their columns.
+
+def table_of(result: Result, options: AnalysisOptions) -> Table | None:
+    """The data as a table of events, or None if they may be a histogram."""
+    contents = options.contents
+    if contents is None and result.options.get("contents") == "events":
+        contents = "events"
+    with suppress(InputError):  # Reading them as a histogram will say what is wrong.
+        table = open_events(options.data, result.observables)
+        if not as_bins(table, result.observables, None, options.weights, contents):
+            return table
+    return None
+
+
+class Measurement:
+    """Some `columns` of the data, which take the result's steps.
+
+    Args:
+        table: As `table_of` gives it.
     """
 
-    def __init__(
-        self,
-        result: Findings,
-        data: Any,
-        select: str | None,
-        weights: str | None,
-        contents: Contents | None,
-        unchecked: bool,
-    ) -> None:
-        check_text(select=select, weights=weights)
-        self.data = data = list(data) if isinstance(data, Iterator) else data
-        self._result, self._unchecked = result, unchecked
-        self._select, self._weights = select, weights
-        self._contents = contents and choice("--contents", contents, get_args(Contents))
-        self.notes: list[str] = []
-        if result.pile_up > 0:
-            self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
-        self.source: EventSource | None = None
-        """None for a histogram."""
-        told = "events" if result.options.get("contents") == "events" else None
-        with suppress(InputError):  # `read` will say what is wrong.
-            source = open_events(data, result.observables)
-            if not as_bins(source, result.observables, None, weights, self._contents or told):
-                self.source = source
+    edges: list[Array]
+    """Of each column's distribution."""
 
-    def choose(self, columns: Sequence[str]) -> None:
-        """Find these columns, and look at them once to settle their `edges` for histograms."""
+    def __init__(
+        self, result: Result, table: Table | None, columns: Sequence[str], options: AnalysisOptions
+    ) -> None:
         if not 0 < len(columns) <= _MOST_COLUMNS:
             raise InputError(f"name from 1 to {_MOST_COLUMNS} columns with --columns")
-        units = ((self.source and self.source.metadata) or {}).get("units", {})
-        self.columns = list(map(self.source.find, columns) if self.source else columns)
-        self.units = [units.get(name, "") for name in self.columns]
-        for name in (name for name in self.columns if self.columns.count(name) > 1):
-            raise InputError(f"--columns names {name!r} twice")
-        self.edges = self._survey(self.source) if self.source else self._read_histogram()
+        self._result, self._unchecked = result, options.unchecked
+        self.columns = list(map(table.find, columns) if table else columns)
+        if twice := [name for name in self.columns if self.columns.count(name) > 1]:
+            raise InputError(f"--columns names {twice[0]!r} twice")
+        self.notes = []
+        if result.pile_up > 0:
+            self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
 
-    def parts(self) -> Iterator[Part]:
+        stored, self._stream = steps_of(result), None
+        steps = stored.overridden(options)
+        if table is None:
+            self._read_histogram(steps, options)
+        else:
+            self._survey(EventStream(table, steps, result.observables, self.columns))
+        stream = self._stream
+        self.units = {name: stream.unit(name) if stream else "" for name in self.columns}
+        self.steps = _steps_behind(stored, steps, stream)
+        """All that was done to these data, here or before. A simulation is to repeat it."""
+
+    def parts(self) -> Iterator[ClassifiedPart]:
         """All data that have a class. Those of another gain or beam are refused at the end."""
+        parts = self._events(self._stream) if self._stream else [self._bins()]
         total = 0.0
-        for part in self._events(self.source) if self.source else [self._bins()]:
-            kept = (part.labels >= 0) & (part.weights > 0)
-            total += part.weights[kept].sum()
-            yield Part(part.observables[kept], *(x[..., kept] for x in part[1:]))
+        for part in parts:
+            at = np.flatnonzero((part.labels >= 0) & (part.weights > 0))
+            total += part.weights[at].sum()
+            yield ClassifiedPart(part.observables[at], *(x.take(at, axis=-1) for x in part[1:]))
         if not total:
             first = self._result.observables[0]
             raise InputError(f"none of the data has a value of {first} that lies in a class")
 
-    def _survey(self, source: EventSource) -> list[Array]:
-        options, self._selection = self._result.options, None
-        if self._select is not None:
-            self._selection = Selection(self._select, source)
-        elif select := options.get("select"):
-            with suppress(InputError):
-                self._selection, self._select = Selection(select, source), select
-        if self._selection:
-            self.notes.append(f"Only events with {self._select} are used.")
-        own = options.get("weights")
-        if self._weights is None and own and (own == "none" or matches(own, source.names)):
-            self._weights = own
-        self._weights = weights_column(source, self._weights, self.columns)
-        self._needed = [*self.columns, *(self._selection.names if self._selection else ())]
-
-        sample, stride = np.empty((len(self.columns), 0)), 1
-        with progress("Reading", source.rows) as advance:
-            for batch in source.batches(self._needed):
-                values = np.array([source.numbers(batch, x, finite=False) for x in self.columns])
-                met = self._selection.meets(batch) if self._selection else slice(None)
-                sample = np.hstack([sample, values[:, met][:, ::stride]])
-                while sample.shape[1] > 2 * _SAMPLED:
-                    sample, stride = sample[:, ::2], 2 * stride
-                advance(len(batch))
-        if not sample.size:
-            passing = f" that pass --select {self._select}" if self._selection else ""
-            raise InputError(f"{source.label} has no events{passing}")
-        self._markers, edges, ours = [], [], (source.metadata or {}).get("units", ())
-        for name, column in zip(self.columns, sample, strict=True):
-            markers = markers_among(*np.unique(column[np.isfinite(column)], return_counts=True))
-            # A mean over no particles may be 0, as in our own tables, which have no markers.
-            self._markers.append(markers[(markers != 0) & (name not in ours)])
-            known = np.isfinite(column) & ~np.isin(column, self._markers[-1])
-            if not known.any():
-                raise InputError(f"{source.label}: column {name!r} holds no numbers")
-            if (largest := np.abs(column[known]).max()) > _LARGEST:
+    def _survey(self, stream: EventStream) -> None:
+        self._stream, samples = survey(stream)
+        self.edges = []
+        for name, column in samples.items():
+            values = column[np.isfinite(column)]
+            if not len(values):
+                raise InputError(f"{stream.table.label}: column {name!r} holds no numbers")
+            if (largest := np.abs(values).max()) > _LARGEST:
                 raise InputError(
-                    f"{source.label}: {name} reaches {largest:g}, which is no measurement"
+                    f"{stream.table.label}: {name} reaches {largest:g}, which is no measurement"
                 )
-            if not known.all():
-                marks = "".join(f" or is {x:.10g}" for x in self._markers[-1])
-                self.notes.append(
-                    f"{name} is missing{marks} in {1 - known.mean():.2%} of the events, "
-                    "which its mean leaves out."
-                )
-            edges.append(_edges(column[known]))
-        return edges
+            self.edges.append(_even_edges(values))
+        self.notes += missing_value_notes(self._stream.steps, samples, "the events")
 
-    def _events(self, source: EventSource) -> Iterator[Part]:
-        rows = PredictionTable(self.data, self._result.observables, 0.68, (), self._unchecked)
-        rows.source, rows.kept = source, [*self._needed, *filter(None, [self._weights])]
-        observables = [source.find(name) for name in self._result.observables]
-        # Only the events that are selected need be like those of the fit.
-        select = {"select": self._select} if self._select else {}
-        result = replace(self._result, options=self._result.options | select)
-        with progress("Sorting", source.rows) as advance:
-            for found in measured_batches(result, rows):
-                batch, weights = found.batch, np.ones(len(found.batch))
-                values = np.empty((len(self.columns), len(batch)))
-                for name, row, markers in zip(self.columns, values, self._markers, strict=True):
-                    if name in observables:
-                        row[:] = found.values[:, observables.index(name)]
-                    else:
-                        row[:] = source.numbers(batch, name, finite=False)
-                        row[np.isin(row, markers)] = np.nan
-                if self._weights:
-                    weights = source.numbers(batch, self._weights).astype(float)
-                    check_not_negative(source, self._weights, weights)
-                if self._selection:
-                    weights *= self._selection.meets(batch)
-                yield Part(found.values, found.labels, values, weights, weights**2)
-                advance(len(batch))
+    def _events(self, stream: EventStream) -> Iterator[ClassifiedPart]:
+        with progress("Sorting", stream.table.rows) as advance:
+            for batch, labels, *_ in classify_events(
+                self._result, stream, unchecked=self._unchecked
+            ):
+                values, weights = np.array(list(batch.columns.values()), float), batch.weight
+                yield ClassifiedPart(batch.observables, labels, values, weights, weights**2)
+                advance(len(labels))
+        self.notes += stream.notes
 
-    def _read_histogram(self) -> list[Array]:
+    def _read_histogram(self, steps: Steps, options: AnalysisOptions) -> None:
         result = self._result
         others = [name for name in self.columns if not matches(name, result.observables)]
         before = result.options.get("contents")
-        found = read(
-            self.data,
-            observables=[*result.observables, *others],
-            select=self._select,
-            weights=self._weights,
-            contents=self._contents or (None if before == "events" else before),
-        )
-        if not isinstance(found, Histogram):
+        contents = options.contents or (None if before == "events" else before)
+        names = [*result.observables, *others]
+        histogram = open_data(options.data, names, weights=options.weights, contents=contents)
+        if not isinstance(histogram, Histogram):
             raise InputError("these data may be a histogram: add --contents events if they are not")
-        if result.correction:
-            columns = " and ".join(result.correction.columns)
-            raise InputError(f"the result corrects for {columns}: give events, not a histogram")
-        if found.variances is None and (events := result.options.get("events")):
-            found = replace(found, variances=found.contents * found.contents.sum() / events)
-        if found.variances is None:
+        # A histogram has the result's weights in its contents.
+        replace(steps, weights=options.weights).refuse_for_histogram()
+        if histogram.variances is None and (events := result.options.get("events")):
+            variances = histogram.contents * histogram.contents.sum() / events
+            histogram = replace(histogram, variances=variances)
+        if histogram.variances is None:
             self.notes.append("The histogram has no errors, so the data have no statistical error.")
-        self._histogram, self._axes = found, [found.index(name) for name in self.columns]
-        return [finite_edges(found.edges[k]) for k in self._axes]
+        self._histogram, self._steps = histogram, steps
+        self._axes = [histogram.index(name) for name in self.columns]
+        self.edges = [finite_edges(histogram.edges[k]) for k in self._axes]
 
-    def _bins(self) -> Part:
+    def _bins(self) -> ClassifiedPart:
         """Each bin's contents lie at its centre."""
-        found, result, size = self._histogram, self._result, len(self._result.observables)
-        cells = np.nonzero(found.contents > 0)
-        edges = list(zip(map(finite_edges, found.edges), cells, strict=True))
+        histogram, result = self._histogram, self._result
+        cells = np.nonzero(histogram.contents > 0)
+        edges = list(zip(map(finite_edges, histogram.edges), cells, strict=True))
         low, high = (np.array([borders[k + end] for borders, k in edges]) for end in (0, 1))
-        centres, weights = (low + high) / 2, found.contents[cells]
-        # Events drawn from it go through the checks that `predict` makes.
+        centres, weights = (low + high) / 2, histogram.contents[cells]
+        for name, row in zip(histogram.names, centres, strict=True):
+            row[np.isin(row, self._steps.marks_of(name))] = np.nan
+        observables = centres[: len(result.observables)].T
+        weights = weights * np.isfinite(observables).all(axis=1)
+
         random = np.random.default_rng(0)
-        drawn = random.choice(len(weights), 4000, p=weights / weights.sum())
+        drawn = random.choice(len(weights), _DRAWN, p=weights / weights.sum())
         events = random.uniform(low[:, drawn], high[:, drawn])
-        events = np.where(np.array(found.integer)[:, None], np.rint(events), events)
-        rows = PredictionTable(
-            dict(zip(found.names, events, strict=True)), (), 0.68, (), self._unchecked
+        events = np.where(np.array(histogram.integer)[:, None], np.rint(events), events)
+        columns = dict(zip(result.observables, events, strict=False))
+        stream = EventStream(
+            MemorySource("a sample of the histogram", columns), Steps(), [*columns]
         )
-        rows.source.label = "a sample of the histogram"
-        for _ in measured_batches(result, rows):
-            pass
-        labels = result.usable_classifier().label(centres[:size].T, result.kernel)
-        variances = 0 * weights if found.variances is None else found.variances[cells]
-        return Part(centres[:size].T, labels, centres[self._axes], weights, variances)
+        for _ in classify_events(result, stream, unchecked=self._unchecked):
+            pass  # It refuses another gain.
+
+        observables = np.nan_to_num(observables)
+        labels = result.usable_classifier().label(observables, result.kernel)
+        variances = 0 * weights if histogram.variances is None else histogram.variances[cells]
+        return ClassifiedPart(observables, labels, centres[self._axes], weights, variances)
 
 
-def _edges(values: Array) -> Array:
+def missing_value_notes(steps: Steps, samples: dict[str, Array], events: str) -> list[str]:
+    """How often each column of a survey's `samples` has no value, among these `events`."""
+    notes = []
+    for name, column in samples.items():
+        if share := np.mean(~np.isfinite(column)):
+            marks = "".join(f" or is {mark:.10g}" for mark in steps.marks_of(name))
+            notes.append(
+                f"{name} is missing{marks} in {share:.2%} of {events}, which its mean leaves out."
+            )
+    return notes
+
+
+def _steps_behind(stored: Steps, steps: Steps, stream: EventStream | None) -> Steps:
+    """The data's `steps`, with the `stored` conditions that must have been applied beforehand."""
+    if stream is None:
+        return replace(steps, select=stored.select)
+    before = [x for x in conditions_of(stored.select) if not all(map(stream.has, x.names))]
+    now = stream.selection.conditions() if stream.selection else []
+    units = {name: stream.unit(name) for name in stream.factors}
+    return replace(steps, select=all_of(now + before), select_if_present=None, units=units)
+
+
+def _even_edges(values: Array) -> Array:
     """Even bins over nearly all of the values. Those of a count hold whole numbers."""
     low, high = np.quantile(values, [0.001, 0.999], method="nearest")
     inner = np.quantile(values, [0.05, 0.95], method="nearest")
     if reach := np.ptp(inner):  # A long tail must not squeeze the bulk into one bin.
         low, high = max(low, inner[0] - reach), min(high, inner[1] + reach)
-    if low == high or np.array_equal(values, np.rint(values)):
+    if low == high or is_count(values):
         step = np.ceil((high - low + 1) / _BINS)
         return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
     return np.linspace(low, high, _BINS + 1)

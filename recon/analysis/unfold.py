@@ -1,58 +1,46 @@
-"""The mean of measured columns against the true impact parameter."""
+"""The mean of measured columns against the true impact parameter, and its report."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.files.output import PathLike
+from impaqmd.command import command
+from impaqmd.files.names import find_column, listed
 from impaqmd.recon.analysis import unfolding
-from impaqmd.recon.analysis.measurement import Measurement, check_output, usable_result
-from impaqmd.recon.analysis.simulation import Simulation, column_names, each_simulation
-from impaqmd.recon.analysis.tally import Tally
-from impaqmd.recon.analysis.unfolded import Profile, Unfolded
-from impaqmd.recon.base.options import Contents
+from impaqmd.recon.analysis.measurement import Measurement, table_of, usable_result
+from impaqmd.recon.analysis.options import UnfoldOptions
+from impaqmd.recon.analysis.simulation import Simulation, open_simulations, other_names
+from impaqmd.recon.analysis.unfolding import Curve
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import Profile
+from impaqmd.recon.path.units import with_unit
+from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.result.result import Result
+from impaqmd.report import Plot, Report, Rows, Section
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from impaqmd.style import Ax
 
 _BIN = 0.5
 """A simulation is averaged over bins of b of this width [fm]."""
+_FEWEST_IN_BIN = 10
+"""With fewer events, a bin's error is not known."""
+_NEARLY_ALL = 0.9
+"""Where a mean holds less than this share of the collisions, the figure is shaded."""
 
 
-def unfold(
-    result: Any,
-    data: Any,
-    *,
-    columns: str | Sequence[str],
-    simulations: Any = (),
-    response: Any = None,
-    truth: str = "b",
-    select: str | None = None,
-    weights: str | None = None,
-    contents: Contents | None = None,
-    unchecked: bool = False,
-    output: PathLike | None = None,
-    overwrite: bool = False,
-) -> Unfolded:
+@command(UnfoldOptions)
+def unfold(options: UnfoldOptions) -> "Unfolded":
     """Find the mean of measured columns against the true b [fm], with a 95% band.
 
-    A curve is the mean over the events that pass the result's threshold, and simulations get the
-    same threshold. It ends where half of the collisions do not pass.
-
-    Args:
-        result: The result of `reconstruct`, or its folder.
-        data: Events with the result's observables and the `columns`, as a path, ``FILE:TREE``, a
-            list of them or a DataFrame; or a histogram with those axes.
-        columns: What to unfold. ``NAME=OTHER`` says that simulations call the column ``OTHER``.
-        simulations: Tables of events with known b, to be drawn over the curves: one, a list, or
-            a dict by their labels.
-        response: A simulation through the same detector. It gives the correlation of each column
-            with b at fixed observables, which data cannot show, and so narrows the band.
-        truth: The simulations' column of b [fm].
-        select: A condition that events of the data must meet. Default: that of the result.
-        weights: The data's column of weights, or "none". Default: that of the result.
-        contents: What the data's rows or bins hold, where the file does not settle it.
-        unchecked: Go on although the data are unlike those of the result.
-        output: A folder for the tables, the figure and the report.
-        overwrite: Replace an existing output.
+    A curve is the mean over the events that pass the result's selection and threshold, which hold
+    for simulations too. It ends where half of the collisions do not pass.
 
     >>> random = np.random.default_rng(0)
     >>> b = 12 * np.sqrt(random.random(20_000))
@@ -62,37 +50,182 @@ def unfold(
     >>> round(np.interp(6, curve.b, curve.mean))
     30
     """
-    found, names = usable_result(result), column_names(columns)
-    measured = Measurement(found, data, select, weights, contents, unchecked)
-    tables = each_simulation(simulations, truth)
-    models = [Simulation(found, table, label, truth, names) for label, table in tables.items()]
-    guides = [] if response is None else [Simulation(found, response, "The response", truth, names)]
-    check_output(
-        output, "unfolded.csv", overwrite, result, [measured.data, *tables.values(), response]
+    result, names = usable_result(options.result), other_names(options.columns)
+    tables = open_simulations(options.simulations, options.truth)
+    data = Measurement(result, table_of(result, options), list(names), options)
+    steps = replace(data.steps, names=names)
+    alike: dict[str, Any] = {"steps": steps, "columns": data.columns, "truth": options.truth}
+    simulations = [Simulation(result, table, label, **alike) for label, table in tables.items()]
+    simulated = {x.label: _simulated_curves(x, result.b[-1]) for x in simulations}
+
+    slices, response, rho = unfolding.slice_data(result, data), None, None
+    if options.response is not None:
+        response = Simulation(result, open_events(options.response), "The response", **alike)
+        rho = unfolding.correlations(result, slices, response)
+        simulations.append(response)
+    return Unfolded(
+        curves=dict(zip(data.columns, unfolding.curves(result, slices, rho), strict=True)),
+        simulations=simulated,
+        units=data.units,
+        response=response.table.label if response else None,
+        result=result,
+        notes=[*data.notes, *(note for simulation in simulations for note in simulation.notes)],
     )
-    measured.choose(list(names))
-    profiles = {model.label: _profiles(model, measured.columns, found.b[-1]) for model in models}
-    slices = unfolding.sliced(found, measured)
-    rho = unfolding.response(found, slices, guides[0], measured.columns) if guides else None
-    unfolded = Unfolded(
-        curves=dict(zip(measured.columns, unfolding.curves(found, slices, rho), strict=True)),
-        simulations=profiles,
-        units=dict(zip(measured.columns, measured.units, strict=True)),
-        response=guides[0].source.label if guides else None,
-        result=found,
-        notes=[*measured.notes, *(note for x in (*models, *guides) for note in x.notes)],
-    )
-    if output is not None:
-        unfolded.save(output, overwrite=overwrite)
-    return unfolded
 
 
-def _profiles(simulation: Simulation, columns: list[str], end: float) -> dict[str, Profile]:
-    """Each column's mean in those bins of b, up to `end`, whose events can give an error."""
-    size = int(end / _BIN) + 1
-    tally = Tally(1 + len(columns), size)
-    for _, b, values in simulation.batches(columns):
+class SimulatedCurve(NamedTuple):
+    """A simulation's mean of one column in bins of b."""
+
+    b: Array
+    """The mean b of each bin [fm]."""
+    mean: Array
+    error: Array
+    """The standard error of the mean."""
+
+
+def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
+    """Each column's means, up to the b at which the result's table ends."""
+    profile = Profile(1 + len(simulation.columns), int(end / _BIN) + 1)
+    for _, b, weights, values in simulation.parts(simulation.columns):
         group = (b.clip(max=end) / _BIN).astype(int)
-        tally.add(group, np.vstack([b, values]), 1.0 * (b <= end))
-    rows = zip(columns, tally.events[1:] >= 10, tally.mean[1:], tally.error[1:], strict=True)
-    return {name: Profile(tally.mean[0, at], mean[at], error[at]) for name, at, mean, error in rows}
+        profile.add(group, np.vstack([b, values]), np.where(b <= end, weights, 0))
+    curves = {}
+    for k, name in enumerate(simulation.columns, 1):
+        at = profile.events[k] >= _FEWEST_IN_BIN
+        curves[name] = SimulatedCurve(
+            profile.mean[0, at], profile.mean[k, at], profile.error[k, at]
+        )
+    return curves
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Unfolded(Report):
+    """Measured columns against the true b, and any simulations beside them."""
+
+    curves: dict[str, Curve]
+    """By column."""
+    simulations: dict[str, dict[str, SimulatedCurve]]
+    """By label, and then by column."""
+    units: dict[str, str]
+    response: str | None
+    """The simulation that gave the correlations, if one did."""
+    result: Result
+    notes: Sequence[str]
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each column and b, as in unfolded.csv."""
+        import pandas as pd
+
+        return pd.DataFrame(self.tables()["unfolded"])
+
+    def plot(self, columns: str | Sequence[str] | None = None, *, ax: "Ax" = None) -> "Figure":
+        """A panel for each of the `columns`, or for all, with the simulations drawn over it."""
+        from impaqmd import style
+
+        wanted = listed(columns or self.curves)
+        names = [find_column(name, self.curves, "this unfolding") for name in wanted]
+        with style.panels(ax, len(names)) as (figure, panels):
+            legends = [self._draw(axes, name) for axes, name in zip(panels, names, strict=True)]
+            handles = {label: handle for legend in legends for label, handle in legend.items()}
+            panels[0].legend(handles.values(), handles)
+        return figure
+
+    def heading(self) -> Section:
+        lines = []
+        if (threshold := self.result.normalisation.threshold) is not None:
+            first = self.result.observables[0]
+            lines.append(
+                f"Every mean is over the events that pass the threshold {first} = {threshold:g}."
+            )
+        if self.response:
+            lines.append(
+                f"Each column's correlation with b at fixed observables is that of {self.response}."
+            )
+        else:
+            lines.append(
+                "Data cannot show how a column goes with b at fixed observables, and the band "
+                "allows for that. A simulation given as --response narrows it."
+            )
+        lines += [f"The band lacks {item}." for item in self.result.band["not_given"]]
+        return Section("Measured means against the impact parameter", [*lines, *self.notes])
+
+    def summary(self) -> list[Section]:
+        return [self._means(), Section("", notes=self.heading().text)]
+
+    def sections(self) -> list[Section]:
+        return [Section("Curves", figure=Plot("unfolded", self.plot)), self._means(), self._band()]
+
+    def tables(self) -> dict[str, Rows]:
+        unfolded, band, simulations = [], [], []
+        for name, x in self.curves.items():
+            key = {"column": name}
+            unfolded += _rows(key, b_fm=x.b, mean=x.mean, low=x.low, high=x.high)
+            band += _rows(key, b_fm=x.b, **x.terms, kept=x.kept)
+            for label, curves in self.simulations.items():
+                b, mean, error = curves[name]
+                simulations += _rows({"simulation": label} | key, b_fm=b, mean=mean, error=error)
+        return {"unfolded": unfolded, "band": band, "simulations": simulations}
+
+    def _draw(self, axes: "Axes", name: str) -> dict[str, Any]:
+        """One column. It returns what a legend should show, by label."""
+        from impaqmd import style
+
+        curve = self.curves[name]
+        band = axes.fill_between(curve.b, curve.low, curve.high, color="0.8", linewidth=0)
+        (line,) = axes.plot(curve.b, curve.mean, "k")
+        handles: dict[str, Any] = {"data, with 95% band": (band, line)}
+        for k, (label, curves) in enumerate(self.simulations.items()):
+            b, mean, error = (x[curves[name].b <= curve.b[-1]] for x in curves[name])
+            marker = style.MARKERS[k % len(style.MARKERS)]
+            colour = style.colour(k, len(self.simulations))
+            points = axes.errorbar(b, mean, error, fmt=marker, color=colour, linewidth=0.8)
+            handles[style.literal(label)] = points
+        if (lossy := curve.kept < _NEARLY_ALL).any():
+            shade = axes.fill_between(curve.b, 0, 1, lossy, transform=axes.get_xaxis_transform())
+            shade.set(color="#fbf0dc", linewidth=0, zorder=0)
+            handles[f"over {1 - _NEARLY_ALL:.0%} of collisions lost"] = shade
+        title = style.literal(with_unit(name, self.units[name]))
+        axes.set(xlabel="b [fm]", ylabel=f"mean {title}", xlim=(0, curve.b[-1]))
+        return handles
+
+    def _means(self) -> Section:
+        cells = [["column", *(f"b = {b:g} fm" for b in self._shown_b())]]
+        for name, curve in self.curves.items():
+            band = np.maximum(curve.high - curve.mean, curve.mean - curve.low)
+            means, bands = self._at_shown_b(curve, curve.mean), self._at_shown_b(curve, band)
+            cells.append([name, *map(_with_band, means, bands)])
+        return Section("Means, with 95% bands", table=cells)
+
+    def _band(self) -> Section:
+        cells = [["column", "term", *(f"b = {b:g} fm" for b in self._shown_b())]]
+        for name, curve in self.curves.items():
+            for term, size in curve.terms.items():
+                sizes = (f"{x:.3g}" if x >= 0 else "" for x in self._at_shown_b(curve, size))
+                cells.append([name, term.replace("_", " "), *sizes])
+        text = (
+            "The terms are added in quadrature. The correlation is that of a column with b, among "
+            "events with the same observables. The last term is the result's own uncertainty in b."
+        )
+        return Section("What the bands are made of", [text], cells)
+
+    def _shown_b(self) -> Array:
+        """A few whole values of b that span the curves."""
+        b = np.concatenate([curve.b for curve in self.curves.values()])
+        return np.unique(np.linspace(np.ceil(b.min()), np.floor(b.max()), 4).round())
+
+    def _at_shown_b(self, curve: Curve, values: Array) -> Array:
+        return np.interp(self._shown_b(), curve.b, values, np.nan, np.nan)
+
+
+def _rows(labels: dict[str, str], **columns: Array) -> list[dict[str, Any]]:
+    """A row for each point of the `columns`, with the same `labels` in front."""
+    points = np.transpose(list(columns.values())).tolist()
+    return [labels | dict(zip(columns, point, strict=True)) for point in points]
+
+
+def _with_band(mean: float, band: float) -> str:
+    """Both to the second digit of the band."""
+    if np.isnan(mean):
+        return ""
+    digits = int(np.clip(1 - np.floor(np.log10(max(band, 1e-4 * abs(mean)) or 1)), 0, 12))
+    return f"{mean:.{digits}f} +- {band:.{digits}f}"

@@ -17,20 +17,22 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
-from impaqmd.recon.analysis.tally import Tally
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.classes.bands import Z95
+from impaqmd.recon.base.band import Z95, Band
+from impaqmd.recon.base.statistics import Profile, group_means, weighted_quantile
 from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.kernel.geometry import Geometry, node_weights, nodes
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
-from impaqmd.recon.result.findings import Findings
-from impaqmd.recon.result.per_event import posteriors
-from impaqmd.report import Report
+from impaqmd.recon.result.prediction import posteriors
+from impaqmd.recon.result.result import Result
+from impaqmd.report import Printable
 
 SLICES = 60
 """Even steps of the events' estimated b, each far narrower than the estimate's error."""
-STEP = 0.25  # Between the points of a curve [fm].
+STEP = 0.25
+"""Between the points of a curve [fm]."""
 _FEWEST_EVENTS = 1000
+"""With fewer, the slices have too few events to show a width."""
 _LEAST_KEPT = 0.5
 """A curve ends where the data hold less than this share of the collisions. By hand."""
 _USUAL = 0.4
@@ -46,7 +48,7 @@ _ALIKE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Curve(Report):
+class Curve(Printable):
     """The mean of one column at each true b, with a 95% band."""
 
     b: Array
@@ -58,7 +60,7 @@ class Curve(Report):
     """The band's half-width from the "statistics", the column's unknown "correlation" with b at
     fixed observables, the "method" itself, and the result's doubt in the "impact_parameter"."""
     kept: Array
-    """The share of the collisions at each b that the data hold."""
+    """The share of the collisions at each b that the data hold, with a value of this column."""
 
 
 class Slices(NamedTuple):
@@ -67,7 +69,7 @@ class Slices(NamedTuple):
     posterior: Array
     """P(node | slice), of shape (slices, nodes)."""
     weight: Array
-    known: Array
+    valued: Array
     """Shape (columns, slices), as all that follow: the weight of the events that have a value."""
     mean: Array
     std: Array
@@ -76,45 +78,46 @@ class Slices(NamedTuple):
     """Each column's least and greatest value, between which any mean lies."""
 
 
-def sliced(result: Findings, data: Measurement) -> Slices:
+def slice_data(result: Result, data: Measurement) -> Slices:
     """Go through the data once."""
     radius = nodes(len(result.kernel.mean))
-    tally, sums = Tally(len(data.columns), SLICES), np.zeros((SLICES, len(radius)))
+    profile, sums = Profile(len(data.columns), SLICES), np.zeros((SLICES, len(radius)))
     for part in data.parts():
         group, stop = np.empty(len(part.labels), int), 0
         for posterior in posteriors(result, part.observables):
             at = slice(stop, stop := stop + len(posterior))
             group[at] = SLICES * (posterior @ radius)
             sums += (group[at] == np.arange(SLICES)[:, None]) * part.weights[at] @ posterior
-        tally.add(group, part.values, part.weights, part.variances)
-    for name, events in zip(data.columns, tally.events.sum(axis=1), strict=True):
+        profile.add(group, part.values, part.weights, part.variances)
+    for name, events in zip(data.columns, profile.events.sum(axis=1), strict=True):
         if events < _FEWEST_EVENTS:
             raise InputError(
                 f"too few events: {events:.0f} have a class and a value of {name}, "
                 f"and {_FEWEST_EVENTS} are needed"
             )
     filled = (weight := sums.sum(axis=1)) > 0
-    known, mean, std, error = (
-        np.nan_to_num(x[:, filled]) for x in (tally.weight, tally.mean, tally.std, tally.error)
+    valued, mean, std, error = (
+        np.nan_to_num(x[:, filled])
+        for x in (profile.weight, profile.mean, profile.std, profile.error)
     )
     posterior = sums[filled] / weight[filled, None]
-    return Slices(posterior, weight[filled], known, mean, std, error, tally.extremes)
+    return Slices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
 
 
-def curves(result: Findings, slices: Slices, rho: Array | None) -> list[Curve]:
-    """Each column's curve. `rho` is from `response`, or None for the rule."""
-    usual, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
-    model = _Model(slices, usual)
-    others = [[_Model(slices, end) for end in ends] for ends in variants.values()]
-    b, doubts = usual.b, _DOUBT["rule" if rho is None else "response"]
-    distance = np.subtract.outer(*[model.posterior @ b / usual.b_max] * 2)
-    alike = np.exp(-((distance / _ALIKE) ** 2) / 2)
-    found = []
-    for k, (known, std) in enumerate(zip(slices.known, slices.std, strict=True)):
-        given = None if rho is None else rho[:, k]
-        mean, shares = model.mean(k, given), model.shares(k)
-        effects = shares * std[:, None] * model.shapes * np.reshape(doubts, (2, 1, 1))
-        moved = [np.max([abs(end.mean(k, given) - mean) for end in ends], 0) for ends in others]
+def curves(result: Result, slices: Slices, rho: Array | None) -> list[Curve]:
+    """Each column's curve. `rho` is from `correlations`, or None for the rule."""
+    geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
+    model, b = _SliceModel(slices, geometry), geometry.b
+    varied = [[_SliceModel(slices, end) for end in ends] for ends in variants.values()]
+    doubts = np.reshape(_DOUBT["rule" if rho is None else "response"], (2, 1, 1))
+    slice_b = model.posterior @ b / geometry.b_max
+    alike = np.exp(-((np.subtract.outer(slice_b, slice_b) / _ALIKE) ** 2) / 2)
+    grid, every_curve = np.arange(0, geometry.b_max, STEP), []
+    for k, valued in enumerate(slices.valued):
+        own_rho = None if rho is None else rho[:, k]
+        mean, shares = model.mean(k, own_rho), model.shares(k)
+        effects = shares * slices.std[k, :, None] * model.shapes * doubts
+        moved = [np.max([abs(end.mean(k, own_rho) - mean) for end in ends], 0) for ends in varied]
         moved.append(np.gradient(mean, b) * _shift(result, b))
         scatter = slices.mean[k, :, None] - slices.mean[k] @ shares
         terms = {
@@ -123,50 +126,54 @@ def curves(result: Findings, slices: Slices, rho: Array | None) -> list[Curve]:
             "method": _METHOD * np.sqrt((shares * scatter**2).sum(axis=0)),
             "impact_parameter": np.linalg.norm(moved, axis=0),
         }
-        kept = known @ model.likelihood
-        typical = np.quantile(kept, 0.5, weights=kept * usual.prior, method="inverted_cdf")
-        kept = (kept / typical).clip(max=1)
-        at = np.arange(0, usual.b_max, STEP)
-        at = at[np.interp(at, b, kept) >= _LEAST_KEPT]
+        # A column that lacks a value in most events at every b still has a curve.
+        at = grid[np.interp(grid, b, model.recorded(valued, among=valued)) >= _LEAST_KEPT]
         terms = {name: np.interp(at, b, term) for name, term in terms.items()}
-        ends = np.interp(at, b, mean) + np.outer([0, -1, 1], np.hypot.reduce(list(terms.values())))
-        mean, low, high = ends.clip(*slices.extremes[k])
-        kept = np.interp(at, b, kept)
-        found.append(Curve(b=at, mean=mean, low=low, high=high, terms=terms, kept=kept))
-    return found
+        band = Band(np.interp(at, b, mean), **terms)
+        low, high = band.ends(*slices.extremes[k])
+        kept = np.interp(at, b, model.recorded(valued, among=slices.weight))
+        mean = band.centre.clip(*slices.extremes[k])
+        every_curve.append(Curve(b=at, mean=mean, low=low, high=high, terms=terms, kept=kept))
+    return every_curve
 
 
-def response(result: Findings, slices: Slices, simulation: Simulation, columns: list[str]) -> Array:
+def correlations(result: Result, slices: Slices, simulation: Simulation) -> Array:
     """rho_j of a simulation, of shape (2, columns, slices).
 
     Its events are given the data's distribution of b, and are sliced at the data's percentiles of
     their own observables. So neither its scale nor its curves enter, but only correlations.
     """
-    geometry, size = result.geometry, len(slices.weight)
+    geometry, columns, size = result.geometry, simulation.columns, len(slices.weight)
     radius = nodes(len(result.kernel.mean))
-    b, score = simulation.scored(lambda x: np.hstack([p @ radius for p in posteriors(result, x)]))
+    b, weights, score = simulation.scored(
+        lambda values: np.hstack([posterior @ radius for posterior in posteriors(result, values)])
+    )
     step, order = step_of(b, geometry.b), shuffled_order(score)
-    density = slices.weight @ _Model(slices, geometry).posterior
+    density = slices.weight @ _SliceModel(slices, geometry).posterior
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)
-    weights = matching_weights(geometry.b, density, counts, "the data")[step]
+    totals = np.bincount(step, weights, STEPS + 1) if simulation.is_weighted else None
+    try:
+        weights = weights * matching_weights(geometry.b, density, counts, "the data", totals)[step]
+    except InputError as error:
+        raise simulation.refusal(error) from None
     borders, group = np.cumsum(slices.weight)[:-1] / slices.weight.sum(), np.empty(len(b), int)
     group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
     shapes = _shapes(b, group, weights)
-    plain, products = Tally(len(columns), size), Tally(2 * len(columns), size)
-    for at, _, values in simulation.batches(columns):
-        plain.add(group[at], values, weights[at])
-    for at, _, values in simulation.batches(columns):
+    plain, products = Profile(len(columns), size), Profile(2 * len(columns), size)
+    for part in simulation.parts(columns):
+        plain.add(group[part.at], part.values, weights[part.at])
+    for at, _, _, values in simulation.parts(columns):
         values -= plain.mean[:, group[at]]
         products.add(group[at], np.vstack([z * values for z in shapes[:, at]]), weights[at])
     std = np.where(plain.std > 0, plain.std, np.inf)
     return np.nan_to_num(products.mean.reshape(2, *std.shape) / std).clip(-1, 1)
 
 
-class _Model:
+class _SliceModel:
     """The slices under one geometry. Its tables have the shape (slices, points of b)."""
 
     def __init__(self, slices: Slices, geometry: Geometry) -> None:
-        self._slices, count = slices, slices.posterior.shape[1]
+        self._slices, self._prior, count = slices, geometry.prior, slices.posterior.shape[1]
         transfer = geometry.transfer(count).T
         self.likelihood = (slices.posterior / node_weights(count) @ transfer).clip(1e-30)
         """P(slice | b) / P(slice)."""
@@ -176,9 +183,18 @@ class _Model:
         shapes = _shapes(geometry.b[point], group, self.posterior.ravel())
         self.shapes = shapes.reshape(2, *joint.shape)
 
+    def recorded(self, weights: Array, among: Array) -> Array:
+        """The share of the collisions at each b that the slices' `weights` hold.
+
+        Most of the events `among` lie at a b where none of them are lost, which sets the scale.
+        """
+        whole = among @ self.likelihood
+        typical = weighted_quantile(whole, [0.5], whole * self._prior)
+        return (weights @ self.likelihood / typical).clip(max=1)
+
     def shares(self, k: int) -> Array:
         """P(slice | b), among the events that have a value of column k."""
-        joint = self._slices.known[k, :, None] * self.likelihood
+        joint = self._slices.valued[k, :, None] * self.likelihood
         return joint / joint.sum(axis=0)
 
     def mean(self, k: int, rho: Array | None) -> Array:
@@ -195,10 +211,9 @@ class _Model:
 
 def _shapes(b: Array, group: Array, weights: Array) -> Array:
     """z_1 and z_2 at each b, under the `weights` of its `group`."""
-    totals = np.bincount(group, weights).clip(1e-300)
 
     def mean(x: Array) -> Array:
-        return (np.bincount(group, weights * x) / totals)[group]
+        return np.nan_to_num(group_means(group, x, weights))[group]
 
     def standard(x: Array) -> Array:
         x = x - mean(x)
@@ -208,11 +223,10 @@ def _shapes(b: Array, group: Array, weights: Array) -> Array:
     return np.array([first, standard(first**2 - first * mean(first**3))])
 
 
-def _shift(result: Findings, b: Array) -> Array:
+def _shift(result: Result, b: Array) -> Array:
     """How far b may be off [fm], by all terms of the classes' bands but the blur and the edge."""
     means, shifts = [], []
     for item in sorted(result.classes, key=lambda item: item.b_mean):
-        terms = item.band_terms["b_mean"]
         means.append(item.b_mean)
-        shifts.append(np.hypot.reduce([max(terms[x]) for x in terms.keys() - {"blur", "edge"}]))
+        shifts.append(item.band("b_mean").without("blur", "edge").symmetric().errors[0])
     return np.interp(b, means, shifts) * np.maximum(b / means[-1], 1)

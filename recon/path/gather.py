@@ -121,51 +121,80 @@ def gather(
     return replace(events, numbers=None)  # They would hold memory to the end.
 
 
-def survey(stream: EventStream) -> dict[str, Array]:
-    """Read a stream once, so that its later passes leave out all marks and repeats.
+def survey(stream: EventStream) -> tuple[EventStream, dict[str, Array]]:
+    """Read a stream once, to find its marks and its repeated events.
 
     Returns:
-        An even sample of each of its `columns`, with NaN for no value.
+        The stream without those, and an even sample of each of its `columns`.
     """
-    table, names = stream.table, [*stream.observables, *stream.columns]
-    may_repeat = stream.steps.repeats != "keep" and not _is_unedited(table)
-    identifiers = _identifiers(table, list(map(stream.find, names))) if may_repeat else {}
-    # Marks are sought as the table has them: neither converted nor corrected.
-    steps = replace(stream.steps, units={}, correction=None)
-    raw = EventStream(table, steps, stream.observables, stream.columns, also=identifiers.values())
-    held, sample, stride = _Held(0), np.empty((0, len(names))), 1
+    table, steps, names = stream.table, stream.steps, [*stream.observables, *stream.columns]
+    uncorrected = replace(steps, correction=None)  # It would only cost time.
+    first_pass = EventStream(table, uncorrected, stream.observables, stream.columns)
+    repeats, sample, stride = RepeatFinder(first_pass), np.empty((len(names), 0)), 1
+    columns = list(map(stream.find, names))
     with progress("Reading", table.rows) as advance:
-        for batch in raw:
-            at = np.flatnonzero(batch.kept)
-            values = np.column_stack([batch.observables, *batch.columns.values()])[at]
-            sample = np.vstack([sample, values[::stride]])
-            while len(sample) > 2 * _SAMPLED:
-                sample, stride = sample[::2], 2 * stride
-            if may_repeat:
-                # One observable shows whether the table is sorted, and a key stands for the rest.
-                keys = np.column_stack([values[:, 0], row_keys(values) >> 11])
-                arrays = {"values": keys, "kept": batch.start + at}
-                arrays |= {"weights": batch.weight[at]} if raw.weights else {}
-                held.append(arrays | _numbers(table, batch, identifiers))
+        for batch in first_pass:
+            repeats.add(batch)
+            at = np.flatnonzero(batch.kept)[::stride]
+            as_stored = [table.numbers(batch.rows, name, at, finite=False) for name in columns]
+            sample = np.hstack([sample, as_stored])
+            while sample.shape[1] > 2 * _SAMPLED:
+                sample, stride = sample[:, ::2], 2 * stride
             advance(len(batch.rows))
-    raw.require_events()
+    first_pass.require_events()
 
-    if may_repeat:
-        arrays = held.arrays()
-        kept = arrays.pop("kept")
-        events = Events(names=tuple(dict.fromkeys(names)), **arrays)
-        if (rows := distinct_rows(events, steps.repeats)) is not None:
-            stream.repeated = np.ones(raw.count["rows"], bool)
-            stream.repeated[kept[rows]] = False
     own_columns, statements = (table.metadata or {}).get("units", ()), list(steps.marks or ())
-    for name, column in zip(names, sample.T, strict=True):
-        if stream.find(name) not in own_columns and stated_marks(steps.marks, name) != []:
-            marks = plain_marks(column, name)
-            column[np.isin(column, marks)] = np.nan
+    for name, column, values in zip(names, columns, sample, strict=True):
+        stated = stated_marks(steps.marks, name)
+        values[np.isin(values, stated or ())] = np.nan
+        if column not in own_columns and stated != []:
+            values[np.isin(values, marks := plain_marks(values, name))] = np.nan
             statements += as_statements(name, marks)
-    stream.steps = replace(stream.steps, marks=list(dict.fromkeys(statements)))
-    columns = zip(stream.columns, sample.T[len(stream.observables) :], strict=True)
-    return {name: column * stream.factors[name] for name, column in columns}
+        values *= stream.factors[name]
+    steps = replace(steps, marks=list(dict.fromkeys(statements)))
+    surveyed = EventStream(
+        table, steps, stream.observables, stream.columns, repeated=repeats.repeated()
+    )
+    return surveyed, dict(zip(stream.columns, sample[len(stream.observables) :], strict=True))
+
+
+class RepeatFinder:
+    """Finds the repeated events of a stream, from a few numbers that it holds for each.
+
+    Make it before a pass over the `stream`, and `add` every batch.
+    """
+
+    def __init__(self, stream: EventStream) -> None:
+        self._stream, self._held = stream, _Held(0)
+        self._names = tuple(dict.fromkeys([*stream.observables, *stream.columns]))
+        self._needed = stream.steps.repeats != "keep" and not _is_unedited(stream.table)
+        used = [*map(stream.find, self._names)]
+        self._identifiers = _identifiers(stream.table, used) if self._needed else {}
+        stream.also += self._identifiers.values()
+
+    def add(self, batch: Batch) -> None:
+        if not self._needed:
+            return
+        at = np.flatnonzero(batch.kept)
+        columns = [*_comparable(batch.observables).T, *batch.columns.values()]
+        # The first column shows whether the table is sorted, and a key stands for all.
+        values = np.column_stack([columns[0], row_keys(columns) >> 11]).take(at, axis=0)
+        arrays = {"values": values, "rows": batch.start + at}
+        if self._stream.weights:
+            arrays["weights"] = batch.weight[at]
+        self._held.append(arrays | _numbers(self._stream.table, batch, self._identifiers))
+
+    def repeated(self) -> Array | None:
+        """Whether each row of the table repeats an earlier event, or None if none does."""
+        if not (arrays := self._held.arrays()):
+            return None
+        rows = arrays.pop("rows")
+        distinct = distinct_rows(Events(names=self._names, **arrays), self._stream.steps.repeats)
+        if distinct is None:
+            return None
+        repeated = np.zeros(self._stream.count["rows"], bool)
+        repeated[np.delete(rows, distinct)] = True
+        return repeated
 
 
 def true_b(table: Table, batch: Batch, column: str) -> Array:

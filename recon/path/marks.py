@@ -10,9 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.names import plain, without_unit
+from impaqmd.files.names import plain
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import subsample
+from impaqmd.recon.path.units import same_name
 from impaqmd.recon.read.data import Events, Histogram, summed
 from impaqmd.recon.spectrum.measured import finite_edges
 
@@ -118,7 +119,7 @@ def stated_marks(statements: Sequence[str] | None, name: str) -> list[float] | N
             column = ""
         if not column:
             raise InputError(f"--marks takes COLUMN=VALUE or COLUMN=none, not {statement!r}")
-        if plain(without_unit(column)) == plain(without_unit(name)):
+        if same_name(column, name):
             marks = (marks or []) + values if values else []
     return marks
 

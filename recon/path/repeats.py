@@ -1,6 +1,6 @@
 """Rows that repeat an event: a file given twice, two trigger streams, a row for each particle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -53,10 +53,10 @@ def distinct_rows(events: Events, repeats: str | None) -> Array | None:
     return rows
 
 
-def row_keys(values: Array) -> Array:
-    """64 bits for each row, which differ where the rows do."""
-    keys = np.ones(len(values), np.uint64)
-    for column in values.T:
+def row_keys(columns: Sequence[Array] | Array) -> Array:
+    """64 bits for each row of some `columns`, which differ where the rows do."""
+    keys = np.ones(len(columns[0]), np.uint64)
+    for column in columns:
         keys = _mixed(keys + column.astype(float, copy=False).view(np.uint64))
     return keys
 
@@ -80,7 +80,7 @@ def _same_number(events: Events) -> Array:
     count = np.count_nonzero(~_came_before(numbers))
     if count < _FEWEST_NUMBERS or count == len(numbers):
         return none
-    keys = row_keys(events.values)
+    keys = row_keys(events.values.T)
     repeated = _came_before(keys + numbers)
     if np.count_nonzero(~repeated) == count:
         return repeated
@@ -114,7 +114,7 @@ def _same_passage(values: Array) -> Array:
     def passages() -> Iterator[tuple[Array, Array]]:
         """A key for the passage that starts at each row, and whether its rows vary."""
         for block in blocks(len(values) - _PASSAGE + 1):
-            keys = row_keys(values[block.start : block.stop + _PASSAGE - 1])
+            keys = row_keys(values[block.start : block.stop + _PASSAGE - 1].T)
             changes = np.cumsum(np.append(False, keys[1:] != keys[:-1]), dtype=np.int32)
             for length in 2 ** np.arange(_PASSAGE.bit_length() - 1):
                 keys = keys[:-length] * (_MIX + np.uint64(2 * length)) + keys[length:]
@@ -131,7 +131,7 @@ def _same_passage(values: Array) -> Array:
 
 def _refuse_echoes(values: Array) -> None:
     """Refuse runs of equal rows in random order. No event number says where each event ends."""
-    keys = row_keys(values)
+    keys = row_keys(values.T)
     changes, by_chance = keys[1:] != keys[:-1], np.mean(keys == np.roll(keys, 500))
     runs, steps = keys[1:][changes], np.sign(np.diff(values[1:][changes], axis=0))
     if len(runs) < 500 or np.abs(steps.mean(axis=0)).max() > 0.2:

@@ -23,7 +23,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
-from impaqmd.recon.path.units import conversion, unit_of
+from impaqmd.recon.path.units import conversion, same_name, unit_in_name, unit_of
 
 NONE = "none"
 """The word that switches a step off."""
@@ -72,11 +72,10 @@ class Steps(StepOptions):
 
     def without(self, *columns: str) -> Self:
         """These steps, less the selection's conditions on any of the `columns`."""
-        dropped = {plain(without_unit(name)) for name in columns}
         kept = [
             condition
-            for condition in _conditions(self.select)
-            if dropped.isdisjoint(plain(without_unit(name)) for name in condition.names)
+            for condition in conditions_of(self.select)
+            if not any(same_name(name, column) for name in condition.names for column in columns)
         ]
         return replace(self, select=all_of(kept))
 
@@ -88,7 +87,10 @@ class Steps(StepOptions):
         """Refuse the steps that only a list of events can take."""
         for option, said in (("--select", self.select), ("--weights", self.weights)):
             if said is not None and not _is_none(said):
-                raise InputError(f"the data are a histogram, and {option} needs a list of events")
+                raise InputError(
+                    f"the data are a histogram, and {option} needs a list of events: add {option} "
+                    "none if the histogram was filled accordingly"
+                )
 
 
 class Batch(NamedTuple):
@@ -119,6 +121,7 @@ class EventStream:
         also: Columns of the table that are only to be in each batch's `rows`.
         keep: Likewise, but with one type throughout, so that they can be written out again.
         widths: How many numbers each observable holds, if some may be lists, as for a model.
+        repeated: Which rows repeat an earlier event, as a survey has found.
     """
 
     def __init__(
@@ -131,9 +134,11 @@ class EventStream:
         also: Iterable[str] = (),
         keep: Sequence[str] = (),
         widths: Sequence[int] | None = None,
+        repeated: Array | None = None,
     ) -> None:
         self.table, self.steps, self.observables, self.columns = table, steps, observables, columns
-        self._also, self._keep, self._widths = list(also), keep, widths
+        self.also, self._keep, self._widths = list(also), keep, widths
+        self._names = set(table.names)
         self._found = {name: self.find(name) for name in (*observables, *columns)}
         self._reacted = columns_for("reacted", table.names)[:1]
         self.selection, self._skipped = self._resolve_selection()
@@ -142,19 +147,23 @@ class EventStream:
         for name in steps.correction.columns if steps.correction else ():
             self._require(name, "the correction", "it gives each event's gain")
         self.factors = {
-            name: conversion(name, unit_of(table, column), steps.units.get(name, ""), table.label)
+            name: conversion(name, unit_of(table, column), self.unit(name), table.label)
             for name, column in self._found.items()
         }
         """What each column is multiplied by, to be in the unit that is wanted."""
-        self.repeated: Array | None = None
-        """Which rows repeat an earlier event, once a survey has found that out."""
+        self._repeated = repeated
         self.count: dict[str, int] = {}
         """Of the latest pass: the "rows", how many each step has left out, and those "kept"."""
+
+    def reading(self, columns: Sequence[str], **more: Any) -> "EventStream":
+        """The same events, with other `columns`."""
+        table, steps = self.table, self.steps
+        return EventStream(table, steps, self.observables, columns, repeated=self._repeated, **more)
 
     def __iter__(self) -> Iterator[Batch]:
         self.count, self._seen_weights = {"rows": 0, "kept": 0}, dict[str, float]()
         self._total_weight = 0.0
-        needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self._also]
+        needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self.also]
         for rows in self.table.batches(needed, self._keep):
             batch = self._take_steps(rows)
             self.count["rows"] += len(rows)
@@ -179,8 +188,8 @@ class EventStream:
             keep_only(passes, "unselected")
         for name in filter(self.steps.marks_of, self.observables):
             keep_only(np.isfinite(self._values(rows, name)), "marked")
-        if self.repeated is not None:
-            keep_only(~self.repeated[start : start + len(rows)], "repeated")
+        if self._repeated is not None:
+            keep_only(~self._repeated[start : start + len(rows)], "repeated")
 
         at = None if kept.all() else np.flatnonzero(kept)
         weight = _in_place(self._weights_of(rows, at), at, len(rows))
@@ -200,19 +209,18 @@ class EventStream:
     # Names and units, and stated marks
 
     def find(self, name: str) -> str:
-        """The table's column for a `name`, which may differ from it in letter case and in unit."""
-        other = [x for x in self.steps.names if matches(x, [name]) or matches(name, [x])]
-        name = self.steps.names[other[0]] if other else name
-        if not matches(name, self.table.names) and matches(without_unit(name), self.table.names):
-            name = without_unit(name)
-        return self.table.find(name)
+        """As `column_of`, but a missing column is refused."""
+        if name in self._names and not self.steps.names:  # A model may have thousands.
+            return name
+        return column_of(self.table, name, self.steps) or self.table.find(name)
 
     def has(self, name: str) -> bool:
-        """Whether the table has a column for this `name`."""
-        try:
-            return bool(self.find(name))
-        except InputError:
-            return False
+        return column_of(self.table, name, self.steps) is not None
+
+    def unit(self, name: str) -> str:
+        """The unit that a column is given in: the one that is wanted, or else the table's."""
+        wanted = [unit for x, unit in self.steps.units.items() if unit and same_name(x, name)]
+        return wanted[0] if wanted else unit_in_name(name) or unit_of(self.table, self.find(name))
 
     def _require(self, name: str, step: str, advice: str) -> str:
         if not self.has(name):
@@ -248,8 +256,8 @@ class EventStream:
 
     def _resolve_selection(self) -> tuple[Expression | None, list[Expression]]:
         """What is applied, and the optional conditions that cannot be."""
-        text, required = self.steps.select, _conditions(self.steps.select)
-        optional = _conditions(self.steps.select_if_present)
+        text, required = self.steps.select, conditions_of(self.steps.select)
+        optional = conditions_of(self.steps.select_if_present)
         possible = [condition for condition in optional if all(map(self.has, condition.names))]
         if possible:
             text = all_of([*required, *possible])
@@ -294,11 +302,9 @@ class EventStream:
     @property
     def notes(self) -> list[str]:
         """What the latest pass did, and which steps could not be taken."""
-        count, label, notes = self.count, self.table.label, list(self.table.notes)
+        count, notes = self.count, list(self.table.notes)
         if missed := count.get("missed", 0):
-            notes.append(
-                f"In {missed:,} events of {label} the nuclei did not react: they are left out."
-            )
+            notes.append(f"{missed:,} events are left out, since their nuclei did not react.")
         if self.selection:
             offered = count.get("rows", 0) - missed
             passed = offered - count.get("unselected", 0)
@@ -307,7 +313,7 @@ class EventStream:
             )
         for condition in self._skipped:
             lacking = listing([name for name in condition.names if not self.has(name)])
-            notes.append(f"{label} has no {lacking}, so {condition.text} is not applied to it.")
+            notes.append(f"The condition {condition.text} is not applied: there is no {lacking}.")
         if marked := count.get("marked"):
             notes.append(f"{marked:,} events are left out, since an observable has no value.")
         if repeated := count.get("repeated"):
@@ -336,7 +342,16 @@ def _is_none(word: str) -> bool:
     return plain(word) == NONE
 
 
-def _conditions(select: str | None) -> list[Expression]:
+def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
+    """The table's column for a `name`, which may differ from it in letter case and in unit."""
+    if steps is not None:
+        name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
+    spellings = [x for x in (name, without_unit(name)) if matches(x, table.names)]
+    return table.find(spellings[0]) if spellings else None
+
+
+def conditions_of(select: str | None) -> list[Expression]:
+    """The conditions that a selection joins with `and`."""
     return [] if select is None or _is_none(select) else Expression(select).conditions()
 
 

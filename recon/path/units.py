@@ -5,7 +5,7 @@ import re
 
 from impaqmd.errors import InputError
 from impaqmd.files.columns import EventSource as Table
-from impaqmd.files.names import without_unit
+from impaqmd.files.names import plain, without_unit
 
 _ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
 _SIZES = {
@@ -32,9 +32,19 @@ def unit_in_name(name: str) -> str:
     return unit if _measure(unit) else ""
 
 
+def with_unit(name: str, unit: str) -> str:
+    """A column's name as the title of an axis."""
+    return f"{without_unit(name) if unit_in_name(name) else name} [{unit}]" if unit else name
+
+
+def same_name(one: str, other: str) -> bool:
+    """Whether two names differ only in their letter case, their marks between words or a unit."""
+    return plain(without_unit(one)) == plain(without_unit(other))
+
+
 def conversion(name: str, stated: str, wanted: str, label: str) -> float:
     """The factor from a column's `stated` unit to the `wanted` one. It is 1 if one is not known."""
-    ours, theirs = _measure(wanted or unit_in_name(name)), _measure(stated)
+    ours, theirs = _measure(wanted), _measure(stated)
     if ours is None or theirs is None:
         return 1.0
     if ours[0] != theirs[0]:

@@ -111,12 +111,11 @@ def test_the_command_writes_one_report(files, capsys, refusal):
     ("change", "message"),
     [
         (lambda x: [], "at least one"),
-        (lambda x: [x] * 21, "at most 20"),
         (lambda x: x.drop(columns="b"), "no column 'b'"),
         (lambda x: x.drop(columns="n"), "n=ITS_NAME"),
         (lambda x: x.assign(b=-x.b), "negative"),
         (lambda x: x.assign(b=3.0), "does not fill"),
-        (lambda x: x.assign(weight=x.b), "unweighted"),
+        (lambda x: x.assign(weight=x.b, genWeight=1), "keep only one"),
         (lambda x: x.assign(n=np.nan), "NaN"),
         (lambda x: x[:0], "no events"),
     ],

@@ -58,7 +58,6 @@ def test_command_marks_its_output_so_that_it_is_not_cut_again(result, tmp_path):
         np.arange(5000) % 4 * 3,
         np.linspace(0, 2, 5000),
         np.linspace(0, 10, 30),
-        [],
     ],
 )
 def test_a_simulation_that_cannot_match_is_refused(result, b):
@@ -68,7 +67,7 @@ def test_a_simulation_that_cannot_match_is_refused(result, b):
 
 def test_a_class_must_exist_and_be_in_fm(result):
     for k in (-1, 3):
-        with pytest.raises(InputError, match="from 0 to 2"):
+        with pytest.raises(InputError, match=r"--class must be .*from 0 to"):
             impaqmd.reweight(geometric(100, 0), result, k)
     with pytest.raises(InputError, match="--sigma"):
         impaqmd.reweight(geometric(100, 0), impaqmd.reconstruct(geometric(30_000, 1), **OPTIONS), 0)

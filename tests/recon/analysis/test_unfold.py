@@ -123,7 +123,7 @@ def test_it_draws_on_the_axes_of_the_user(result, data):
         (lambda x: x, {"columns": "z"}, "no column 'z'"),
         (lambda x: x, {"columns": ["n", "N"]}, "twice"),
         (lambda x: x, {"columns": []}, "name from 1"),
-        (lambda x: x, {"select": "n < 0"}, "no events that pass"),
+        (lambda x: x, {"select": "n < 0"}, "n < 0 kept 0 of 40,000"),
         (lambda x: x, {"response": collisions(0, 0, np.linspace(0, 5, 5000))}, "does not fill"),
         (lambda x: x[:500], {}, "too few events"),
         (lambda x: x.assign(n=2 * x.n), {}, "does not fit"),
