@@ -29,6 +29,15 @@ _SCALE_TERMS = ("cross_section", "anchor")
 """The terms of a result's bands that stretch every b alike."""
 _ALIKE = 0.25
 """The other terms are much the same in classes whose b differs by this share of b_max. By hand."""
+_NEAR_EDGE = 0.95
+"""A simulation that reaches this share of b_max has all of the reactions. By hand."""
+
+
+class ClassWeights(NamedTuple):
+    factors: Array
+    """On the weight of an event in each step of b."""
+    shortfall: float
+    """How far the mean b then lies below that of the class [fm], because the events end early."""
 
 
 class FoldedSimulation(NamedTuple):
@@ -58,10 +67,11 @@ def fold_simulation(
     cell, cells = cell_of_step[step], cell_of_step[-1] + 1
 
     # Each class's share of each cell: as its b asks, and as the simulation's events provide.
-    wanted, unfilled = np.zeros((classes, cells)), []
+    wanted, shortfall, unfilled = np.zeros((classes, cells)), np.zeros(classes), []
+    weighted = totals if simulation.is_weighted else None
     for k in range(classes):
         try:
-            factors = class_weights(result, k, counts, totals if simulation.is_weighted else None)
+            factors, shortfall[k] = class_weights(result, k, counts, weighted)
             wanted[k] = np.bincount(cell_of_step, factors * totals)
         except InputError as error:
             unfilled.append(str(error))
@@ -78,27 +88,26 @@ def fold_simulation(
             _move_to_centres(values, edges)
         profile.add(labels[at], values, some_weights * factors[labels[at], cell[at]])
         by_cell.add(cell[at], np.vstack([some_b, values]), some_weights)
-    covariance = _covariance(result, wanted, by_cell.mean, profile.mean)
+    covariance = _covariance(result, wanted, by_cell.mean, profile.mean, shortfall)
     return FoldedSimulation(profile, covariance, [f"{simulation.label}: {x}." for x in unfilled])
 
 
-def class_weights(result: Result, k: int, counts: Array, totals: Array | None) -> Array:
-    """The factor on the events in each step of b that gives them the b of class `k`.
+def class_weights(result: Result, k: int, counts: Array, totals: Array | None) -> ClassWeights:
+    """What gives events the b of class `k`.
 
-    The steps hold `counts` events, with the weights `totals` if they have any. How reactions fade
-    out is only modelled, and a simulation may end sooner. So the class's tail beyond the last event
-    is dropped, if that leaves its mean b within its band.
+    The steps of b hold `counts` events, with the weights `totals` if they have any. How reactions
+    fade out at b_max is only modelled, so a simulation that gets there need not fill that tail.
     """
-    b, item = result.b, result.classes[k]
+    b, item, what = result.b, result.classes[k], f"class {k}"
     try:
-        return matching_weights(b, item.density, counts, f"class {k}", totals)
+        return ClassWeights(matching_weights(b, item.density, counts, what, totals), 0.0)
     except InputError:
         end = (np.flatnonzero(counts[:STEPS]).max(initial=0) + 1) * b[-1] / STEPS
         shortened = np.where(b <= end, item.density, 0)
-        least = item.band("b_mean").without(*_SCALE_TERMS).low
-        if not shortened.any() or np.average(b, weights=shortened) < least:
+        if end < _NEAR_EDGE * result.geometry.b_max or not shortened.any():
             raise
-        return matching_weights(b, shortened, counts, f"class {k}", totals)
+    shortfall = item.b_mean - np.average(b, weights=shortened)
+    return ClassWeights(matching_weights(b, shortened, counts, what, totals), float(shortfall))
 
 
 def _position(result: Result, values: Array) -> Array:
@@ -145,11 +154,14 @@ def _move_to_centres(values: Array, edges: list[Array]) -> None:
         column[inside] = (borders[after - 1] + borders[after]) / 2
 
 
-def _covariance(result: Result, shares: Array, by_cell: Array, means: Array) -> Array:
+def _covariance(
+    result: Result, shares: Array, by_cell: Array, means: Array, shortfall: Array
+) -> Array:
     """That of the classes' `means`, from the doubts in their mean b, their width and their bias.
 
     A parabola through each column's means `by_cell`, of which the first is b itself, shows how the
-    column responds. `shares` are those of each class in each cell.
+    column responds. `shares` are those of each class in each cell. A class's `shortfall` in
+    b counts as one standard error.
     """
     slope, bend, bias = np.full((3, *means.shape), np.nan)
     for (j, k), mean in np.ndenumerate(means):
@@ -166,6 +178,7 @@ def _covariance(result: Result, shares: Array, by_cell: Array, means: Array) -> 
         shift[k] = band.without(*_SCALE_TERMS).errors.max()
         stretch[k] = np.sqrt(max(band.errors.max() ** 2 - shift[k] ** 2, 0))
         widening[k] = np.abs(np.square(item.b_std_band) - item.b_std**2).max()
+    shift = np.hypot(shift, Z95 * shortfall)
     alike = np.exp(-np.abs(np.subtract.outer(b, b)) / (_ALIKE * result.geometry.b_max))
     local = np.array([slope * shift, bend * widening, _BIAS_DOUBT * bias])
     covariance = np.einsum("tjk,tjl->jkl", local, local) * alike

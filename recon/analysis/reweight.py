@@ -92,10 +92,13 @@ def _factors(simulation: Simulation, result: Result, k: int) -> tuple[Array, int
         step = np.where((b < simulation.reach) & (weights > 0), step_of(b, result.b), STEPS)
         sums += [np.bincount(step, weights**power, STEPS + 1) for power in range(3)]
     counts, totals, squares = sums
+    weighted = totals if simulation.is_weighted else None
     try:
-        factors = class_weights(result, k, counts, totals if simulation.is_weighted else None)
+        factors, shortfall = class_weights(result, k, counts, weighted)
     except InputError as error:
         raise simulation.refusal(error) from None
+    if shortfall:
+        note(f"The events end at b_max, so their mean b is {shortfall:.2f} fm below the class's.")
     return factors, rows, float(1 / (squares @ factors**2))
 
 
