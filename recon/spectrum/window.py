@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
@@ -18,6 +20,23 @@ _LEAST = 20
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
 """Bins of the first observable and slices of the others, by the number of observables. By hand."""
 _PAIRS = 1 << 17
+KNEE_RANK = 0.03
+"""About this share of all collisions lies past the knee."""
+_TAIL = np.array([KNEE_RANK / 10, KNEE_RANK])
+"""The ranks between which a spectrum falls tenfold past its knee."""
+_TAIL_WIDTHS = 1.5
+"""Their distance in widths of the kernel. Derived: it is 1.2 to 1.8 for a Gaussian kernel whose
+width is 17% to 6% of the knee."""
+_KNEE_WIDTH = 0.03, 0.17
+"""The least and the greatest width at the knee, over the spectrum's range. Derived: those of a
+Poisson count of 1,000 and of 35. A longer tail is pile-up, and a shorter one is a cut."""
+_COMB_REACH = 0.7
+"""A comb is looked for in this central share of the events, before the spectrum turns over."""
+_COMB_PLACES = 50
+"""It is looked for at about the spacing of the fit's bins, of which that part holds so many."""
+_LEAST_COMB = 0.04
+"""The share of that spacing by which a comb moves an edge. Set on the trial spectra, where the
+curvature of a small count reaches 0.02."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +51,8 @@ class Spectrum:
     limited: bool
     """Whether the first cell lies beyond an upper limit, and is left out."""
     pooled: bool
+    slack: Array
+    """`Window.slack` at the far edge of each bin of the first observable."""
     pile_up: Array | None = None
     """How the events that are two collisions share out over the cells, if they are modelled."""
 
@@ -75,6 +96,54 @@ class Window:
         """The first observable where the given share of all collisions lies on its central side."""
         edges = self.sample.edges[self.start : self.stop + 1]
         return np.asarray(np.interp(rank, self.ranks, edges))
+
+    def fluctuation(self, values: Array) -> Array:
+        """Roughly, the first observable's standard deviation at fixed b, where it has these values.
+
+        The tail past the knee shows it at b = 0. From there it falls as the root of the value, as
+        that of any sum over particles does.
+        """
+        tip, knee = self.value_at(self.beyond + _TAIL * min(1, 3 * self.anchor))
+        span = abs(knee - self.sample.edges[-1])
+        at_knee = np.clip(abs(tip - knee) / _TAIL_WIDTHS, *np.multiply(_KNEE_WIDTH, span))
+        if self.sample.axes[0].rising or knee <= 0:
+            return np.full(np.shape(values), at_knee)
+        return at_knee * np.sqrt(np.clip(values / knee, (at_knee / knee) ** 2, 1))
+
+    @cached_property
+    def slack(self) -> Array:
+        """The weight that rounding may have moved across each edge of the sample's narrow bins.
+
+        A count that was scaled and rounded, or an amplitude with a peak for each particle, has a
+        comb in its spectrum. That moves events by less than their fluctuations, and so leaves b as
+        it is. The comb shows where the weight before an edge misses the cubic through its four
+        neighbours. Without one, the slack is 0.
+        """
+        sample, fluctuation = self.sample, self.fluctuation(self.sample.edges)
+        edges, below = sample.axes[0].sign * sample.edges, running_total(sample.spectrum)
+        around = np.interp([edges - fluctuation, edges + fluctuation], edges, below)
+        density = np.maximum(around[1] - around[0], 0) / (2 * fluctuation)
+
+        first, last = np.searchsorted(self.ranks, [_TAIL[0], _COMB_REACH * self.anchor])
+        stride = max(round((last - first) / _COMB_PLACES), 1)
+        middle = self.start + np.arange(first + 2 * stride, last - 2 * stride + 1)
+        neighbours = middle[:, None] + stride * np.array([-2, -1, 1, 2])
+        before, after = neighbours.T[1:3]
+        spacing = (edges[after] - edges[before]) / 2
+        offsets = (edges[neighbours] - edges[middle, None]) / spacing[:, None]
+        cubic = np.linalg.inv(offsets[:, :, None] ** np.arange(4))[:, 0]
+        miss = np.abs(below[middle] - np.vecdot(cubic, below[neighbours]))
+        variance = running_total(sample.spectrum_variances)
+        fine = (spacing < fluctuation[middle]) & (variance[after] > variance[before])
+        excess = (miss - _LEAST_COMB * spacing * density[middle]).clip(0)[fine]
+        chi2 = np.sum(4 * excess**2 / (variance[after] - variance[before])[fine])
+        if chi2 <= len(excess) + 3 * np.sqrt(2 * len(excess)):
+            return np.zeros(len(edges))
+        # The cubic takes up about half of what an edge is off by.
+        moved = 2 * np.max(miss[fine] / density[middle[fine]])
+        slack = density * np.minimum(moved, fluctuation / 2)
+        slack[[0, -1]] = 0
+        return slack
 
 
 def choose_window(
@@ -130,7 +199,8 @@ def spectrum_between(window: Window, bounds: Array, slices: int, least: float = 
     precision = np.divide(cells.contents, cells.variances, np.full(len(known), usual), where=known)
     if pooled:
         precision[-1] = usual
-    return filled(Spectrum(cells, cells.contents, precision, limited, pooled), window)
+    slack = window.slack[enclosed[1:]]
+    return filled(Spectrum(cells, cells.contents, precision, limited, pooled, slack), window)
 
 
 def filled(spectrum: Spectrum, window: Window) -> Spectrum:
