@@ -9,7 +9,7 @@ change b: it is averaged out, or it counts as noise. The limits were set on the 
 docs/reference/fit-rules.md describes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -191,7 +191,8 @@ def _step(window: Window) -> str:
 
 def _valley(window: Window) -> str:
     """Each ring of b holds more collisions than the last, so the spectrum has one peak."""
-    scan = _Scan.of(window, _LENGTHS[0])
+    # The last bin may hold the events with nothing in them, which are judged apart.
+    scan = _Scan.of(replace(window, stop=window.stop - 1), _LENGTHS[0])
     low, high = scan.density(_LENGTHS[1])
     central, peripheral = np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1]
     central_rank = np.maximum.accumulate(scan.ranks * (low == central))

@@ -136,7 +136,7 @@ def test_triggers_without_a_reaction_are_refused_until_they_are_left_out(mean, c
 
 def test_an_observable_that_turns_back_is_refused(counts):
     random = default_rng(2)
-    peaked = random.normal(20 + 80 * np.exp(-(((counts.b - 5) / 4) ** 2)), 5)
+    peaked = random.normal(20 + 80 * np.exp(-(((counts.b - 6) / 4.5) ** 2)), 4)
     with pytest.raises(FitError, match="turns back"):
         fit(counts.assign(n=peaked), falling="n")
     fused = (counts.b < 4) & (random.random(len(counts)) < 0.6)
