@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from impaqmd.recon.glauber.model.nuclei import Shape, System
+from impaqmd.recon.glauber.model.nuclei import System
+from impaqmd.recon.glauber.model.shapes import Shape
 
 
 class Nuclei:

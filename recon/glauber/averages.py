@@ -1,4 +1,4 @@
-"""The geometry of classes: means over the Glauber collisions that each class accepts.
+"""OLD: the whole file. Use glauber/geometry.py.
 
 A class is known by its acceptance P(class | c) at the kernel's nodes, where c is the share of all
 collisions that are more central. Glauber's collisions get their c from their order: by Npart, or by

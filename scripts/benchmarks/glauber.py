@@ -9,6 +9,7 @@ import pandas as pd
 import impaqmd
 import plain_glauber
 from benchmarks import Row, command_cost, cpu_seconds
+from impaqmd.recon.base.shapes import NuclearShapes
 from impaqmd.recon.glauber.model.nuclei import System
 
 LEAD = {"projectile": "208Pb", "target": "208Pb", "sqrt_s": 2760, "sigma_nn": 64}
@@ -18,7 +19,7 @@ def measure() -> list[Row]:
     def ours() -> pd.DataFrame:
         return impaqmd.glauber(**LEAD, events=40_000, seed=1, workers=1)
 
-    events, system = ours(), System.named("208Pb", "208Pb", 4e9, 64)
+    events, system = ours(), System.of("208Pb", "208Pb", 4e9, NuclearShapes(sigma_nn=64))
     trials = events.attrs["impaqmd"]["geometry"]["trials"]
     b = system.b_limit * np.sqrt(np.linspace(0, 1, 1000))
     seconds = cpu_seconds(ours, 2)

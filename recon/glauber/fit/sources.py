@@ -1,42 +1,27 @@
 """The conventional fit: Glauber collisions make sources, and each source a negative binomial.
 
-A sum of negative binomials with one ratio F of variance to mean is another. So a collision needs
-only its mean m, which is proportional to its sources, and two collisions in one event add their m.
-The spectrum is the distribution of m, folded once with a kernel. Nothing is drawn at random, so the
-cost is smooth, and least squares finds its minimum.
+A sum of negative binomials with one Fano factor F is another. So a collision needs only its mean m,
+which is proportional to its sources, and two collisions in one event add their m. Nothing is drawn
+at random, so the cost is smooth, and least squares finds its minimum.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.special import xlogy
 
-from impaqmd.errors import FitError
-from impaqmd.recon.base.arrays import Array, tally
-from impaqmd.recon.base.options import Family
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.fit.goodness import Goodness, deviance
+from impaqmd.recon.glauber.fit.bins import GRID, FittedBins
 from impaqmd.recon.glauber.model.samples import Collisions
-from impaqmd.recon.kernel.families import cumulative
-from impaqmd.recon.spectrum.cells import spaced_bounds
-from impaqmd.recon.spectrum.window import Window
-
-_BINS, _FEWEST_BINS, _LEAST = 70, 10, 10
-"""The fitted bins, the fewest that will do, and the fewest events in one. By hand."""
-_GRID = 240
-"""Values of m, evenly spaced in its square root, as the kernel's width is."""
-_ROUGH_CONTENT, _ROUGH_PLACE = 0.01, 0.005
-"""No model is trusted with a bin's content, or with its place in a steep tail, to better than these
-shares, however many events there are. By hand."""
-_MOST_COUNT = 2000
-"""Counts whose grid reaches further get the gamma distribution, as continuous observables do."""
 
 
-class Parameter(NamedTuple):
-    """Of a form: a Gaussian prior, between limits."""
+class SourcePrior(NamedTuple):
+    """A Gaussian prior on a parameter of the sources, between limits."""
 
     centre: float
     width: float
@@ -44,254 +29,226 @@ class Parameter(NamedTuple):
     high: float
 
 
-class Form(NamedTuple):
+class SourceForm(NamedTuple):
     """How the number of sources follows from Npart and Ncoll."""
 
     text: str
     sources: Callable[..., Array]
-    parameters: dict[str, Parameter]
+    priors: dict[str, SourcePrior]
 
 
-def _mixed(n_part: Array, n_coll: Array, f: float, loss: float = 0.0, power: float = 1.0) -> Array:
+def _two_components(
+    n_part: Array, n_coll: Array, f: float, loss: float = 0.0, power: float = 1.0
+) -> Array:
     sources = (f * n_part + (1 - f) * n_coll) ** power
-    return sources * (1 - loss * sources / _central(sources))
+    return sources * (1 - loss * sources / _most_central(sources))
 
 
-def _participants(n_part: Array, _: Array, loss: float) -> Array:
-    return n_part * (1 - loss * (n_part / _central(n_part)) ** 2)
+def _participants(n_part: Array, n_coll: Array, loss: float) -> Array:
+    return n_part * (1 - loss * (n_part / _most_central(n_part)) ** 2)
 
 
-def _central(values: Array) -> float:
-    """The value in the most central groups, which come last."""
+def _most_central(values: Array) -> float:
+    """Nmax: the mean over the most central groups of collisions, which come last."""
     return float(values[-20:].mean())
 
 
-_F = Parameter(0.85, 0.1, 0, 1)
+_F = SourcePrior(centre=0.85, width=0.1, low=0, high=1)
 """Published fits lie between STAR's 0.77 and HADES's 1. A spectrum with a high threshold cannot fix
 f, and would take it from details of the knee."""
+_LOSS = SourcePrior(centre=0, width=0.2, low=0, high=0.5)
+"""The share of the signal that a crowded detector loses. Beyond its limit the signal would fall."""
 FORMS = (
-    Form("f Npart + (1 - f) Ncoll", _mixed, {"f": _F}),
-    Form("Npart (1 - loss (Npart / Nmax)^2)", _participants, {"loss": Parameter(0, 0.2, 0, 0.33)}),
-    Form(
+    SourceForm("f Npart + (1 - f) Ncoll", _two_components, {"f": _F}),
+    SourceForm(
+        "Npart (1 - loss (Npart / Nmax)^2)", _participants, {"loss": _LOSS._replace(high=0.33)}
+    ),
+    SourceForm(
         "N (1 - loss N / Nmax), with N = f Npart + (1 - f) Ncoll",
-        _mixed,
-        {"f": _F, "loss": Parameter(0, 0.2, 0, 0.5)},
+        _two_components,
+        {"f": _F, "loss": _LOSS},
     ),
 )
-"""As ALICE, HADES and STAR have them. The loss is that of a crowded detector."""
-FREE_FORM = Form(
-    "a power of that",
-    _mixed,
-    {"f": _F, "loss": Parameter(0, 0.2, -0.3, 0.5), "power": Parameter(1, 0.05, 0.5, 1.5)},
+"""As ALICE, HADES and STAR have them."""
+FREE_FORM = SourceForm(
+    "a power of the last form",
+    _two_components,
+    {"f": _F, "loss": _LOSS._replace(low=-0.3), "power": SourcePrior(1, 0.05, 0.5, 1.5)},
 )
 """More freedom than any of them has. It gives no result, but shows how far one can be trusted."""
 
 
-class Bins:
-    """The fitted part of a spectrum, from the central side, and the kernel on its bins."""
+class _BinShares(NamedTuple):
+    """Shares of all events."""
 
-    def __init__(self, window: Window, stop: int) -> None:
-        """The narrow bins from `stop` up to the threshold are counted, but not fitted."""
-        sample, self.window = window.sample, window
-        self.bounds = spaced_bounds(sample, window.start, stop, _BINS, _LEAST)
-        if len(self.bounds) <= _FEWEST_BINS:
-            raise FitError(
-                f"too few bins: {sample.names[0]} has {len(self.bounds) - 1} well-filled ones, and "
-                f"a Glauber fit needs {_FEWEST_BINS}. Use finer bins or a lower threshold"
-            )
-        variances = tally(sample.indices[:1], sample.spectrum.shape, sample.variances)
-        seen, variances = (
-            np.add.reduceat(x[:stop], self.bounds[:-1]) for x in (sample.spectrum, variances)
-        )
-        self.seen = np.maximum(seen, 1e-3 * np.sqrt(variances))
-        edges = sample.edges[self.bounds]
-        slope = np.gradient(np.log(self.seen / -np.diff(edges)), np.log(edges[1:] + edges[:-1]))
-        rough = self.seen**2 * (_ROUGH_CONTENT**2 + (_ROUGH_PLACE * slope) ** 2)
-        self.exact_precision, self.precision = self.seen / [variances, variances + rough]
-        self.edges = np.append(edges[0] if window.start else np.inf, edges[1:])
-        shares = np.array([0.003, 0.01, 0.03, 0.1, 0.2, 0.4])
-        self.knees = replace(window, stop=stop, anchor=1.0).value_at(shares)
-        """Where the knee may be, whatever the anchor and the pile-up."""
-        self.top = 2.4 * float(self.knees[0])
-        self.grid = self.top * (np.arange(1, _GRID + 1) / _GRID) ** 2
-        counts = sample.axes[0].integer and self.top < _MOST_COUNT
-        self.family: Family = "discrete" if counts else "gamma"
-        self.below = lru_cache(4)(
-            lambda fano: cumulative(self.family, self.edges, self.grid, fano * self.grid)
-        )
-        self._pairs = self._places(np.add.outer(self.grid, self.grid).ravel())
-
-    def on_grid(self, means: Array, shares: Array) -> Array:
-        """The distribution of m, from collisions with these `means`."""
-        return self._shared(*self._places(means), shares)
-
-    def doubled(self, single: Array) -> Array:
-        """That of two collisions."""
-        return self._shared(*self._pairs, np.outer(single, single).ravel())
-
-    def _places(self, means: Array) -> tuple[Array, Array]:
-        at = np.clip(np.sqrt(means.clip(0) / self.top) * _GRID - 1, 0, _GRID - 1.000001)
-        return at.astype(int), at % 1
-
-    @staticmethod
-    def _shared(low: Array, beyond: Array, shares: Array) -> Array:
-        upper = shares * beyond
-        return np.bincount(low, shares - upper, _GRID) + np.bincount(low + 1, upper, _GRID)
+    singles: Array
+    """Single collisions in each fitted bin."""
+    pairs: Array
+    """Two collisions, likewise."""
+    beyond_upper: float
+    """The share of the collisions that lie beyond an upper limit."""
 
 
 @dataclass(frozen=True, eq=False)
 class SourceFit:
     """One form of the sources, with values for its parameters."""
 
-    bins: Bins
+    bins: FittedBins
     collisions: Collisions
-    form: Form
-    x: Array
-    """The logarithms of a central collision's m and of F, the pile-up, then the form's own."""
+    form: SourceForm
+    parameters: Array
+    """log(m) of the most central collisions, log(F), the pile-up, and then the form's own."""
     covariance: Array | None = None
-
-    @property
-    def fano(self) -> float:
-        return float(np.exp(self.x[1]))
-
-    @property
-    def pile_up(self) -> float:
-        return float(self.x[2])
 
     @cached_property
     def mu(self) -> float:
-        """The mean that one source gives."""
-        return float(np.exp(self.x[0])) / _central(self._sources)
+        """The mean signal of one source."""
+        return float(np.exp(self.parameters[0])) / _most_central(self._sources)
+
+    @property
+    def fano(self) -> float:
+        return float(np.exp(self.parameters[1]))
+
+    @property
+    def pile_up(self) -> float:
+        """The share of the events that are two collisions."""
+        return float(self.parameters[2])
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The parameters as they are reported. With F > 1, k is the negative binomial's."""
+        values = {"mu": self.mu, "fano": self.fano}
+        if self.fano > 1:
+            values["k"] = self.mu / (self.fano - 1)
+        return values | dict(zip(self.form.priors, self.parameters[3:].tolist(), strict=True))
 
     def means(self, collisions: Collisions) -> Array:
-        """The m of each of some collisions."""
-        n_part, n_coll, _ = self.collisions.groups  # They come last, and so set Nmax.
-        joined = np.append(collisions.n_part, n_part), np.append(collisions.n_coll, n_coll)
-        return self.mu * self.form.sources(*joined, *self.x[3:])[: len(collisions.b)]
+        """The m of each of any collisions."""
+        groups = self.collisions.groups  # They are put last, and so set Nmax as in the fit.
+        n_part = np.append(collisions.n_part, groups.n_part)
+        n_coll = np.append(collisions.n_coll, groups.n_coll)
+        sources = self.form.sources(n_part, n_coll, *self.parameters[3:])
+        return self.mu * sources[: len(collisions.b)]
 
     @cached_property
     def knee(self) -> float:
-        """The mean at b = 0."""
+        """The mean signal of head-on collisions."""
         return float(self.means(self.collisions)[self.collisions.b < 0.5].mean())
 
     @cached_property
     def _sources(self) -> Array:
-        return self.form.sources(*self.collisions.groups[:2], *self.x[3:])
+        groups = self.collisions.groups
+        return self.form.sources(groups.n_part, groups.n_coll, *self.parameters[3:])
 
     @cached_property
-    def _shares(self) -> tuple[Array, Array, float]:
-        """Of all events: one collision in each bin, and two. Then the collisions before them."""
-        single = self.bins.on_grid(self.mu * self._sources, self.collisions.groups[2])
+    def _shares(self) -> _BinShares:
+        single = self.bins.on_grid(self.mu * self._sources, self.collisions.groups.share)
         one, two = (self.bins.below(self.fano) @ np.c_[single, self.bins.doubled(single)]).T
-        alone = (1 - self.pile_up) * np.maximum(-np.diff(one), 0)
-        return alone, self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12, max(1 - one[0], 0)
+        return _BinShares(
+            singles=(1 - self.pile_up) * np.maximum(-np.diff(one), 0),
+            pairs=self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12,
+            beyond_upper=max(1 - one[0], 0),
+        )
 
     @cached_property
     def total(self) -> float:
         """The events that a perfect trigger would have recorded."""
-        bins = self.bins
-        return float(bins.precision @ bins.seen / (bins.precision @ np.add(*self._shares[:2])))
+        bins, shares = self.bins, self._shares.singles + self._shares.pairs
+        return float(bins.precision @ bins.contents / (bins.precision @ shares))
+
+    @property
+    def total_singles(self) -> float:
+        """Those of them that are single collisions."""
+        return self.total * (1 - self.pile_up)
 
     @property
     def expected(self) -> Array:
-        return self.total * np.add(*self._shares[:2])
+        """The content of each fitted bin."""
+        return self.total * (self._shares.singles + self._shares.pairs)
 
     @property
     def purity(self) -> Array:
         """The share of single collisions in each narrow bin of the spectrum."""
-        alone, pairs, _ = self._shares
-        narrow = np.arange(self.bins.window.sample.axes[0].size)
-        at = np.searchsorted(self.bins.bounds[1:-1], narrow, "right")
-        return ((alone + 1e-12) / (alone + pairs))[at]
-
-    @property
-    def collisions_seen(self) -> float:
-        """The single collisions that a perfect trigger would have recorded."""
-        return self.total * (1 - self.pile_up)
+        singles, pairs, _ = self._shares
+        narrow_bins = np.arange(self.bins.window.sample.axes[0].size)
+        fitted_bin = np.searchsorted(self.bins.bounds[1:-1], narrow_bins, "right")
+        return ((singles + 1e-12) / (singles + pairs))[fitted_bin]
 
     def share_before(self, stop: int) -> float:
         """The share of all collisions on the central side of a narrow bin, by the data's count."""
         inside = slice(self.bins.window.start, stop)
         counted = self.bins.window.sample.spectrum[inside] @ self.purity[inside]
-        return float(self._shares[2] + counted / self.collisions_seen)
+        return float(self._shares.beyond_upper + counted / self.total_singles)
 
     @property
     def anchor(self) -> float:
+        """The share of the model's cross-section that the threshold keeps."""
         return self.share_before(self.bins.window.stop)
 
     @cached_property
-    def deviances(self) -> Array:
-        seen, expected = self.bins.seen, self.expected
-        return np.maximum(2 * (expected - seen + xlogy(seen, seen / expected)), 0)
-
-    @cached_property
     def pulls(self) -> Array:
-        """Of the bins, then of the priors."""
-        centre, width = np.array([*self.form.parameters.values()]).T[:2]
-        sizes = np.sqrt(self.bins.precision * self.deviances)
-        return np.append(
-            np.sign(self.bins.seen - self.expected) * sizes, (self.x[3:] - centre) / width
-        )
+        """Of the bins, and then of the priors."""
+        contents, expected = self.bins.contents, self.expected
+        sizes = np.sqrt(self.bins.precision * np.maximum(deviance(contents, expected), 0))
+        priors = zip(self.parameters[3:], self.form.priors.values(), strict=True)
+        of_priors = [(value - prior.centre) / prior.width for value, prior in priors]
+        return np.append(np.sign(contents - expected) * sizes, of_priors)
 
     @property
     def cost(self) -> float:
+        """The chi-square, with the model's own error and the priors."""
         return float(self.pulls @ self.pulls)
 
     @property
     def ndf(self) -> int:
-        return len(self.bins.seen) - 1 - len(self.x)
+        return len(self.bins.contents) - 1 - len(self.parameters)
 
     @property
-    def chi2_reduced(self) -> float:
+    def goodness(self) -> Goodness:
         """With statistical errors alone."""
-        return float(self.bins.exact_precision @ self.deviances) / self.ndf
+        return Goodness(
+            contents=self.bins.contents,
+            expected=self.expected,
+            precision=self.bins.counting_precision,
+            total=self.total,
+            parameters=len(self.parameters),
+        )
 
-    @property
-    def residual(self) -> float:
-        """The root mean square of data / fit - 1 over the events, beyond statistics."""
-        size, precision = len(self.deviances), self.bins.exact_precision
-        excess = precision @ self.deviances - size - np.sqrt(2 * size)
-        return float(np.sqrt(max(excess, 0) / (precision @ self.bins.seen)))
-
-    @property
-    def shift(self) -> float:
-        """The largest share of all events by which a cut is off, beyond statistics."""
-        distance = np.abs(np.cumsum(self.bins.seen - self.expected)).max() / self.total
-        return float(max(distance - (self.bins.exact_precision @ self.bins.seen) ** -0.5, 0))
-
-    def error(self, of: Callable[["SourceFit"], float]) -> float:
+    def error(self, quantity: Callable[["SourceFit"], float]) -> float:
         """The standard error of a quantity. It grows with the misfit."""
-        steps = 1e-5 * np.eye(len(self.x))
-        slope = np.array([of(replace(self, x=self.x + step)) - of(self) for step in steps]) / 1e-5
         assert self.covariance is not None
+        step = 1e-5
+        moved = self.parameters + step * np.eye(len(self.parameters))
+        slope = (
+            np.array([quantity(replace(self, parameters=x)) for x in moved]) - quantity(self)
+        ) / step
         return float(np.sqrt(slope @ self.covariance @ slope * max(self.cost / self.ndf, 1)))
 
 
-def fitted(bins: Bins, collisions: Collisions, form: Form) -> SourceFit:
-    """The best fit of one form, from starts that are read off the spectrum."""
-    own = [parameter.centre for parameter in form.parameters.values()]
-    starts = (
-        SourceFit(
-            bins, collisions, form, np.array([np.log(knee), np.log(knee * width**2), pile, *own])
-        )
-        for width, knee, pile in product((0.04, 0.12), bins.knees, (1e-4, 0.02))
-    )
-    return descend(min(starts, key=lambda fit: fit.cost))
+def fit_form(bins: FittedBins, collisions: Collisions, form: SourceForm) -> SourceFit:
+    """The best fit of one form, from start values that are read off the spectrum."""
+    centres = [prior.centre for prior in form.priors.values()]
+    starts = []
+    for relative_width, knee, pile_up in product((0.04, 0.12), bins.knees, (1e-4, 0.02)):
+        parameters = [np.log(knee), np.log(knee * relative_width**2), pile_up, *centres]
+        starts.append(SourceFit(bins, collisions, form, np.array(parameters)))
+    return minimise(min(starts, key=lambda fit: fit.cost))
 
 
-def descend(fit: SourceFit) -> SourceFit:
-    """Go from a fit to the nearest minimum."""
-    top, (low, high) = fit.bins.top, np.array([*fit.form.parameters.values()]).T[2:]
-    # The grid cannot show a narrower kernel.
-    narrowest = max(2 * top / _GRID**2, 0.02 * (fit.bins.family == "discrete"))
-    low = np.array([np.log(top / 30), np.log(narrowest), 0, *low])
-    high = np.array([np.log(top), np.log(top / 10), 0.5, *high])
-    found = least_squares(
-        lambda x: replace(fit, x=x).pulls,
-        np.clip(fit.x, low + 1e-4, high - 1e-4),
+def minimise(fit: SourceFit) -> SourceFit:
+    """Go from a fit to the nearest minimum of its cost."""
+    top, priors = fit.bins.top, fit.form.priors.values()
+    # The grid cannot show a narrower kernel, nor can a binomial be much narrower.
+    least_fano = max(2 * top / GRID**2, 0.02 if fit.bins.family == "discrete" else 0)
+    low = np.array([np.log(top / 30), np.log(least_fano), 0, *(prior.low for prior in priors)])
+    high = np.array([np.log(top), np.log(top / 10), 0.5, *(prior.high for prior in priors)])
+    minimum = least_squares(
+        lambda parameters: replace(fit, parameters=parameters).pulls,
+        np.clip(fit.parameters, low + 1e-4, high - 1e-4),
         bounds=(low, high),
-        x_scale=[0.01, 0.1, 0.001] + [0.03] * len(fit.form.parameters),
+        x_scale=[0.01, 0.1, 0.001] + [0.03] * len(priors),
         ftol=1e-4,
         max_nfev=60,
     )
-    return replace(fit, x=found.x, covariance=np.linalg.pinv(found.jac.T @ found.jac))
+    covariance = np.linalg.pinv(minimum.jac.T @ minimum.jac)
+    return replace(fit, parameters=minimum.x, covariance=covariance)

@@ -9,28 +9,36 @@ import numpy as np
 
 from impaqmd.jit import entry, kernel
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.glauber.model.nuclei import Shape, System
+from impaqmd.recon.glauber.model.nuclei import System
+from impaqmd.recon.glauber.model.shapes import Shape
 
 Real = np.float32
 COLUMNS = ("n_part", "n_coll", "eccentricity_2", "eccentricity_3")
 _POINTS = 1 << 16
-"""A nucleon takes one of so many places, which are equally likely."""
+"""The places that a nucleon may take, all equally likely. A draw of 16 bits picks one."""
 _RUN = 32
-"""The inner loops go through a multiple of so many nucleons, and then need no scalar ending."""
-_FAR = Real(1e4)  # Where the nucleons that fill up a run lie [fm].
+"""The inner loops go through whole runs of nucleons, and so vectorise with no scalar ending."""
+_FAR = Real(1e4)
+"""Where the dummies that fill up a run lie [fm]."""
 _MOST_TRIES = 1000
+"""Draws for each nucleon, after which the hard core is given up. No allowed nucleus needs them."""
 
 
-def nuclei(shape: Shape, hard_core: float, count: int, random: np.random.Generator) -> Array:
+def draw_nuclei(shape: Shape, hard_core: float, count: int, random: np.random.Generator) -> Array:
     """x and y [fm] of the nucleons about their centre, of shape (count, 2, A). The beam is z."""
+    if shape.a == 1:
+        return np.zeros((count, 2, 1), np.float32)
     draws = random.integers(_POINTS, size=(count, 2 * shape.a), dtype=np.uint16)
+    if shape.a == 2:  # The neutron lies opposite the proton.
+        proton = _places(shape)[draws[:, 0], :2]
+        return np.stack([proton, -proton], axis=2)
     # Two perpendicular unit vectors, drawn evenly, turn each nucleus at random.
     turns = random.standard_normal((2, count, 3), np.float32)
     turns[1] = np.cross(*turns)
     turns /= np.linalg.norm(turns, axis=2, keepdims=True)
     placed = np.empty((count, 2, shape.a), np.float32)
-    room = np.tile(np.arange(shape.a + _RUN, dtype=np.float32), (4, 1))
-    _place(_places(shape), draws, turns, Real(hard_core**2), room, placed)
+    scratch = np.tile(np.arange(shape.a + _RUN, dtype=np.float32), (4, 1))
+    _place(_places(shape), draws, turns, Real(hard_core**2), scratch, placed)
     return placed
 
 
@@ -43,39 +51,39 @@ def collide(
     """
     angle = Real(2 * np.pi) * random.random(len(b), np.float32)
     shifts = b.astype(np.float32) * np.array([np.cos(angle), np.sin(angle)])
-    found = np.zeros((len(COLUMNS), len(b)), np.float32)
-    room = np.empty((6, max(system.projectile.a, system.target.a) + _RUN), np.float32)
-    _collide(projectiles, targets, shifts, Real(system.range), room, found)
-    return found
+    columns = np.zeros((len(COLUMNS), len(b)), np.float32)
+    scratch = np.empty((6, max(system.projectile.a, system.target.a) + _RUN), np.float32)
+    _collide(projectiles, targets, shifts, Real(system.range), scratch, columns)
+    return columns
 
 
 @lru_cache(maxsize=8)
 def _places(shape: Shape) -> Array:
     """Points that follow the density, of shape (points, 3), from an even lattice of quantiles."""
-    cosine, r = np.linspace(-1, 1, 65), np.linspace(0, shape.reach + 14 * shape.diffuseness, 401)
+    cosine, r = np.linspace(-1, 1, 65), np.linspace(0, shape.extent(14), 401)
     middles = (r[1:] + r[:-1]) / 2
-    beyond = middles - shape.surface((cosine[1:, None] + cosine[:-1, None]) / 2)
-    density = middles**2 * np.maximum(1 + shape.w * (middles / shape.radius) ** 2, 0)
-    density = density / (1 + np.exp(beyond / shape.diffuseness))
+    density = middles**2 * shape.density(*np.meshgrid(middles, (cosine[1:] + cosine[:-1]) / 2))
     k = np.arange(_POINTS) + 0.5
+    # The multiples of these two irrational numbers cover a square most evenly.
+    polar, azimuthal = k * 0.7548776662 % 1, k * 0.5698402910 % 1
     # Cells are taken shell by shell, so that even the thin tail has points in all directions.
     shells = np.cumsum(density.sum(axis=0)) / density.sum()
     radius = np.interp(k / _POINTS, np.append(0, shells), r)
     shell = np.minimum((radius / r[1]).astype(int), len(middles) - 1)
     within = np.cumsum(density + 1e-30, axis=0) / (density + 1e-30).sum(axis=0)
     below = np.append(0, (within + np.arange(len(middles))).T)
-    z = np.interp(shell + k * 0.7548776662 % 1, below, np.arange(len(below))) % 64 / 32 - 1
-    across, angle = radius * np.sqrt(1 - z**2), 2 * np.pi * (k * 0.5698402910 % 1)
+    z = np.interp(shell + polar, below, np.arange(len(below))) % 64 / 32 - 1
+    across, angle = radius * np.sqrt(1 - z**2), 2 * np.pi * azimuthal
     points = [across * np.cos(angle), across * np.sin(angle), radius * z]
     return np.column_stack(points).astype(np.float32)
 
 
 @entry
 def _place(
-    places: Array, draws: Array, turns: Array, core_squared: Real, room: Array, placed: Array
+    places: Array, draws: Array, turns: Array, core_squared: Real, scratch: Array, placed: Array
 ) -> None:
     """A nucleon that falls within the hard core of an earlier one is drawn again."""
-    size, xs, ys, zs, numbers = placed.shape[2], room[0], room[1], room[2], room[3]
+    size, xs, ys, zs, numbers = placed.shape[2], scratch[0], scratch[1], scratch[2], scratch[3]
     for n in range(len(placed)):
         for j in range(size):
             k = draws[n, j]
@@ -106,11 +114,18 @@ def _place(
 
 @entry
 def _collide(
-    projectiles: Array, targets: Array, shifts: Array, reach: Real, room: Array, found: Array
+    projectiles: Array, targets: Array, shifts: Array, reach: Real, scratch: Array, columns: Array
 ) -> None:
     """Two nucleons collide if they pass within `reach` of each other."""
-    px, py, p_hits, tx, ty, t_hits = room[0], room[1], room[2], room[3], room[4], room[5]
-    for n in range(found.shape[1]):
+    px, py, p_hits, tx, ty, t_hits = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+        scratch[5],
+    )
+    for n in range(columns.shape[1]):
         lap, i = divmod(n, len(projectiles))
         one, other = projectiles[i], targets[(i + lap) % len(targets)]
         bx, by, zero = shifts[0, n], shifts[1, n], Real(0)
@@ -132,13 +147,14 @@ def _collide(
         participants = a[0] + b[0]
         x, y = (a[1] + b[1]) / participants, (a[2] + b[2]) / participants
         a, b = _moments(px, py, p_hits, p, x, y), _moments(tx, ty, t_hits, t, x, y)
-        found[0, n], found[1, n] = participants, collisions
-        found[2, n] = np.hypot(a[3] + b[3], a[4] + b[4]) / (a[5] + b[5] + 1e-30)
-        found[3, n] = np.hypot(a[6] + b[6], a[7] + b[7]) / (a[8] + b[8] + 1e-30)
+        columns[0, n], columns[1, n] = participants, collisions
+        columns[2, n] = np.hypot(a[3] + b[3], a[4] + b[4]) / (a[5] + b[5] + 1e-30)
+        columns[3, n] = np.hypot(a[6] + b[6], a[7] + b[7]) / (a[8] + b[8] + 1e-30)
 
 
 @kernel
 def _runs(count: int) -> int:
+    """`count`, rounded up to whole runs."""
     return (count + _RUN - 1) & -_RUN
 
 

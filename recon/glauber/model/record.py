@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from impaqmd.errors import InputError
 from impaqmd.files.run import Metadata
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.glauber.model.nuclei import LOWEST_ENERGY, TOO_SLOW, Shape, System, beam_energy
+from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.glauber.model.nuclei import LOWEST_ENERGY, TOO_SLOW, System, beam_energy
+from impaqmd.recon.glauber.model.shapes import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +66,7 @@ def system_of(options: Options, metadata: Metadata | None) -> tuple[System | Non
     given = options.energy or (None if options.sqrt_s else own.get("energy"))
     energy = beam_energy(given, options.sqrt_s)
     if energy >= LOWEST_ENERGY or options.sigma_nn:
-        system = System.named(names[0], names[1], energy, options.sigma_nn)
+        system = System.of(names[0], names[1], energy, NuclearShapes(sigma_nn=options.sigma_nn))
         warning = f"Take Npart and Ncoll as geometry alone: {TOO_SLOW}."
         return system, [warning] * (energy < LOWEST_ENERGY)
     scaled = options.sigma or options.b_max or options.sigma_above or own.get("seed") is not None

@@ -4,8 +4,10 @@ They need not be independent, so nuclei are used many times, and b is spread eve
 come from the same seed.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +18,25 @@ from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Width
 from impaqmd.recon.spectrum.normalisation import Modelled
 
-_TRIALS, _FEWER_TRIALS, _USES = 600_000, 120_000, 50
-"""For the system itself and for a variant, and how often each nucleus is used."""
+_TRIALS = 600_000
+"""Impact parameters for the system itself: its means are then good to about 0.2%."""
+_VARIANT_TRIALS = 120_000
+"""Those for a variant, of which only a difference is needed."""
+_USES = 50
+"""The trials that each nucleus serves, since placing its nucleons costs more than a trial."""
 _EDGE_RANGE = 0.25
 """The model's parameters move the edge by 7%. This also holds a tail that is not Gaussian, and
 other ways to decide whether two nucleons collide. By hand."""
 _NCOLL_STEP = 0.03
 """Collisions whose Ncoll differs by less than this share are alike to the fit."""
+
+
+class CollisionGroups(NamedTuple):
+    """Groups of like collisions, in the order of their Npart."""
+
+    n_part: Array
+    n_coll: Array
+    share: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +58,17 @@ class Collisions:
         return self.n_coll / self.system.sigma_nn
 
     @property
-    def b_max(self) -> float:
-        return float(np.sqrt(self.sigma * MB / np.pi))
-
-    @property
     def edge(self) -> float:
         """The width [fm] over which collisions fade out, from how far they reach beyond a disc."""
-        return float(np.sqrt(np.mean(self.b**2) / 2 - self.b_max**2 / 4))
+        return float(np.sqrt(np.mean(self.b**2) / 2 - self.sigma * MB / np.pi / 4))
 
     @cached_property
-    def groups(self) -> tuple[Array, Array, Array]:
-        """The Npart, the mean Ncoll and the share of each group of like collisions."""
+    def groups(self) -> CollisionGroups:
         key = 1000 * self.n_part.astype(int) + (np.log(self.n_coll) / _NCOLL_STEP).astype(int)
         counts, sums = np.bincount(key), np.bincount(key, self.n_coll)
         used = np.flatnonzero(counts)
-        return (used // 1000).astype(float), sums[used] / counts[used], counts[used] / len(key)
+        n_part = (used // 1000).astype(float)
+        return CollisionGroups(n_part, sums[used] / counts[used], counts[used] / len(key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +83,8 @@ class Samples:
 
     @property
     def modelled(self) -> Modelled:
-        ratios = [x.sigma / self.base.sigma - 1 for x in self.variants.values()]
-        return Modelled(self.usual.sigma, float(np.linalg.norm([*ratios, self.usual.system.doubt])))
+        errors = [variant.sigma / self.base.sigma - 1 for variant in self.variants.values()]
+        return Modelled(self.usual.sigma, math.hypot(*errors, self.usual.system.slow_beam_error))
 
     @property
     def edge(self) -> Width:
@@ -92,17 +102,19 @@ class Samples:
 @lru_cache(maxsize=2)
 def samples_of(system: System) -> Samples:
     """About a second of work."""
-    variants = {name: _collisions(x, _FEWER_TRIALS) for name, x in system.variants().items()}
-    return Samples(_collisions(system, _TRIALS), variants, _collisions(system, _FEWER_TRIALS))
+    variants = {name: _collisions(x, _VARIANT_TRIALS) for name, x in system.variants().items()}
+    return Samples(_collisions(system, _TRIALS), variants, _collisions(system, _VARIANT_TRIALS))
 
 
 def _collisions(system: System, trials: int) -> Collisions:
-    from impaqmd.recon.glauber.model.collide import collide, nuclei  # Numba takes a while to load.
+    from impaqmd.recon.glauber.model.collide import collide, draw_nuclei  # Numba loads slowly.
 
-    random, shapes = np.random.default_rng(0), (system.projectile, system.target)
-    pair = [nuclei(shape, system.hard_core, trials // _USES, random) for shape in shapes]
+    random = np.random.default_rng(0)
+    pair = [
+        draw_nuclei(shape, system.hard_core, trials // _USES, random) for shape in system.shapes
+    ]
     b = system.b_limit * np.sqrt((np.arange(trials) + 0.5) / trials)
-    found = collide(system, pair[0], pair[1], b, random)
-    hit = found[0] > 0
+    columns = collide(system, pair[0], pair[1], b, random)
+    hit = columns[0] > 0
     sigma = float(np.pi * system.b_limit**2 / MB * hit.mean())
-    return Collisions(system, sigma, b[hit], *found[:, hit].astype(float))
+    return Collisions(system, sigma, b[hit], *columns[:, hit].astype(float))

@@ -1,16 +1,15 @@
 """`impaqmd.glauber`: an event table of independent collisions."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.checks import build, seed_or_new, whole, within, worker_count
+from impaqmd.checks import build, seed_or_new, whole, worker_count
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_batch
 from impaqmd.files.output import PathLike
@@ -19,7 +18,8 @@ from impaqmd.files.table import new_table, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.glauber.model.collide import COLUMNS, collide, nuclei
+from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.glauber.model.collide import COLUMNS, collide, draw_nuclei
 from impaqmd.recon.glauber.model.nuclei import LOWEST_ENERGY, TOO_SLOW, System, beam_energy
 from impaqmd.recon.glauber.settings import Settings
 from impaqmd.signature import with_fields
@@ -93,22 +93,8 @@ def glauber(
 
 def _system(settings: Settings) -> System:
     energy = beam_energy(settings.energy, settings.sqrt_s)
-    system = System.named(settings.projectile, settings.target, energy, settings.sigma_nn)
-    system = replace(system, hard_core=within("--hard-core", settings.hard_core, 0, 1, " fm"))
-    shapes = [system.projectile, system.target]
-    for name in _LIMITS:
-        if (value := getattr(settings, name)) is None:
-            continue
-        values = list(value) if isinstance(value, Sequence | np.ndarray) else [value]
-        if len(values) not in (1, 2):
-            raise InputError(f"--{name} takes one value for both nuclei, or one for each")
-        for k, x in enumerate([values[0], values[-1]]):
-            change: dict[str, Any] = {name: within(f"--{name}", x, *_LIMITS[name])}
-            shapes[k] = replace(shapes[k], **change)
-    for shape in shapes:
-        if shape.a * (system.hard_core / 2 / shape.radius) ** 3 > 0.2:
-            raise InputError(f"the nucleons of {shape.name} do not fit: lower --hard-core")
-    return replace(system, projectile=shapes[0], target=shapes[1])
+    given = {name: getattr(settings, name) for name in (*_LIMITS, "hard_core", "sigma_nn")}
+    return System.of(settings.projectile, settings.target, energy, NuclearShapes(**given))
 
 
 def _describe(system: System, seed: int) -> Metadata:
@@ -146,7 +132,7 @@ def _blocks(
         random, parts, count = np.random.default_rng([seed, number]), [], 0
         while count < high:
             shapes = system.projectile, system.target
-            pair = [nuclei(shape, system.hard_core, _TRIALS, random) for shape in shapes]
+            pair = [draw_nuclei(shape, system.hard_core, _TRIALS, random) for shape in shapes]
             b = system.b_limit * np.sqrt(random.random(_TRIALS))
             parts.append(np.vstack([b, collide(system, pair[0], pair[1], b, random)]))
             count += int(np.count_nonzero(parts[-1][1]))

@@ -8,12 +8,12 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import main
-from impaqmd.recon.glauber.averages import GEOMETRY
 from support.manual import run_page
 from support.reference import published
 
 XENON = {"projectile": "129Xe", "target": "129Xe", "sqrt_s": 5440}
 FIT = XENON | {"method": "glauber"}
+GEOMETRY = ("n_part", "n_coll", "overlap", "eccentricity_2", "eccentricity_3")
 ENDS = [5, 10, 20, 40, 60, 80]
 
 

@@ -10,16 +10,18 @@ from scipy.spatial.distance import pdist
 import impaqmd
 import plain_glauber
 from impaqmd.cli import main
-from impaqmd.recon.glauber.model.collide import collide, nuclei
-from impaqmd.recon.glauber.model.nuclei import Shape, System, beam_energy, nucleon_cross_section
+from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.glauber.model.collide import collide, draw_nuclei
+from impaqmd.recon.glauber.model.nuclei import System, beam_energy, nucleon_cross_section
+from impaqmd.recon.glauber.model.shapes import Shape
 
 CALCIUM = {"projectile": "40Ca", "target": "16O", "energy": 2000, "seed": 3, "workers": 1}
 
 
 @pytest.mark.parametrize("names", [("208Pb", "208Pb"), ("12C", "238U"), ("129Xe", "32S")])
 def test_given_nucleons_collide_as_in_plain_numpy(names):
-    system, random = System.named(*names, 1e6, None), np.random.default_rng(1)
-    pair = [nuclei(shape, 0.4, 150, random) for shape in (system.projectile, system.target)]
+    system, random = System.of(*names, 1e6, NuclearShapes()), np.random.default_rng(1)
+    pair = [draw_nuclei(shape, 0.4, 150, random) for shape in (system.projectile, system.target)]
     b = np.linspace(0, system.b_limit, 150)
     ours = collide(system, *pair, b, np.random.default_rng(2)).T
     shifts = b * np.exp(2j * np.pi * np.random.default_rng(2).random(150, np.float32))
@@ -33,7 +35,7 @@ def test_given_nucleons_collide_as_in_plain_numpy(names):
 @pytest.mark.parametrize(("name", "core"), [("238U", 0.4), ("40Ca", 1.0)])
 def test_nuclei_have_the_size_and_the_shape_of_plain_numpys(name, core):
     shape, random = Shape.named(name), np.random.default_rng(1)
-    drawn, maker = nuclei(shape, core, 4000, random), plain_glauber.Nuclei(shape, core, random)
+    drawn, maker = draw_nuclei(shape, core, 4000, random), plain_glauber.Nuclei(shape, core, random)
     ours, plain = drawn[:, 0] + 1j * drawn[:, 1], np.array([maker.one() for _ in range(600)])
     for measure in (lambda z: abs(z) ** 2, lambda z: abs(z) ** 6, lambda z: z**2):
         a, b = (abs(measure(z).mean(axis=1)) for z in (ours, plain))
@@ -44,7 +46,8 @@ def test_nuclei_have_the_size_and_the_shape_of_plain_numpys(name, core):
 def test_a_hard_core_keeps_close_pairs_apart():
     shape, random = Shape.named("40Ca"), np.random.default_rng(1)
     free, hard = (
-        sum(np.sum(pdist(x.T) < 0.3) for x in nuclei(shape, core, 500, random)) for core in (0, 1)
+        sum(np.sum(pdist(x.T) < 0.3) for x in draw_nuclei(shape, core, 500, random))
+        for core in (0, 1)
     )
     assert hard < 0.8 * free
 
@@ -75,8 +78,11 @@ PHENIX = (
 @pytest.mark.parametrize(("setup", "b", "n_part", "n_coll"), [ALICE, PHENIX])
 def test_published_tables(setup, b, n_part, n_coll):
     name, sigma_nn, sigma, ends = setup
-    system, random = System.named(name, name, 1e7, sigma_nn), np.random.default_rng(0)
-    pair = [nuclei(system.target, system.hard_core, 30_000, random) for _ in range(2)]
+    system, random = (
+        System.of(name, name, 1e7, NuclearShapes(sigma_nn=sigma_nn)),
+        np.random.default_rng(0),
+    )
+    pair = [draw_nuclei(system.target, system.hard_core, 30_000, random) for _ in range(2)]
     tried = system.b_limit * np.sqrt(np.linspace(0, 1, 600_000))
     found = np.vstack([tried, collide(system, *pair, tried, random)])
     found = found[:, found[1] > 0]
@@ -97,7 +103,7 @@ def test_the_nucleon_cross_section_follows_the_energy():
 
 
 def test_each_variant_moves_one_parameter():
-    system = System.named("197Au", "208Pb", 1e4, None)
+    system = System.of("197Au", "208Pb", 1e4, NuclearShapes())
     variants = system.variants()
     assert variants["deformation"].target == system.target != variants["radius"].target
     assert variants["deformation"].projectile.beta2 < 0
@@ -130,7 +136,7 @@ def test_jobs_merge_into_one_run_and_its_settings_repeat_it(tmp_path, monkeypatc
         ({"sigma_nn": 4.2}, "--sigma-nn must be from 5 to 500 mb"),
         ({"radius": [3, 3, 3]}, "one for each"),
         ({"radius": 2, "hard_core": 1}, "do not fit"),
-        ({"target": "1H"}, "out of range"),
+        ({"target": "11Li"}, "no shape for 11Li"),
     ],
 )
 def test_refusals(change, message):
