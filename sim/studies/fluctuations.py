@@ -210,10 +210,9 @@ def fluctuations(options: FluctuationsOptions) -> Fluctuations:
         >>> len(study.widths())
         4
     """
-    shared = {
-        x.name: getattr(options, x.name) for x in fields(Settings) if hasattr(options, x.name)
-    }
-    usual = Settings(**shared | {"seed": seed_or_new("--seed", options.seed)})
+    names = {field.name for field in fields(Settings)}
+    shared = {name: value for name, value in vars(options).items() if name in names}
+    usual = replace(Settings(**shared), seed=seed_or_new("--seed", options.seed))
     settings = usual.stored()
     followed = range(min(options.events, FOLLOWED))
     times = np.linspace(0, settings["time"], SNAPSHOTS)

@@ -117,9 +117,11 @@ def box_cascade(
     scattering = crosssections.tables(cross_section, variance, blocking=blocking)
     counts = np.zeros((2, steps + 1))
     batch, systems = batches.allocate(False), allocate(False, WIDTH)
-    _cascade(
-        batch, systems, field, scattering, protons, state, float(side), float(dt), seed, counts
-    )
+    side, dt = float(side), float(dt)
+    try:
+        _cascade(batch, systems, field, scattering, protons, state, side, dt, seed, counts)
+    except OverflowError:
+        raise InputError("too many collisions in one step: give a smaller dt") from None
     attempts, collisions = np.diff(counts) / dt
     return Cascade(attempts, collisions, state[3:6].T)
 

@@ -91,3 +91,9 @@ def test_minimum_bias_is_refused_until_the_time_gives_the_right_cross_section():
     least = int(str(refusal.value).split("least ")[1].split()[0])
     shortest, usual = (cross_section(beam, Model(time=time), 1000) for time in (least, None))
     assert shortest == pytest.approx(usual, rel=0.05)
+
+
+def test_minimum_bias_gives_up_where_the_nuclei_never_react():
+    """The soft field alone cannot give carbon the 16 MeV that free one of its nucleons."""
+    with pytest.raises(InputError, match="no reaction in 2000 tries"):
+        cross_section(Beam.named("12C", "12C", 500), Model(mode="vlasov", force="iq2"), 4)

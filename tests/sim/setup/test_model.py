@@ -85,3 +85,11 @@ def test_momentum_dependence_gets_its_short_steps_in_a_force_of_ones_own():
     own = Force(alpha=-354.46, beta=277.98, gamma=1.1538, t_md=1.57)
     model = Model(force=own).resolved(TIN)
     assert model.dt * model.dt_growth < 2.2
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"gamma": 0}, {"spread": -1}, {"gamma": 1e3}, {"rho0": 1e-300}, {"beta": "81"}]
+)
+def test_a_parameter_without_a_meaning_is_refused_by_its_name(parameters):
+    with pytest.raises(impaqmd.InputError, match=next(iter(parameters))):
+        Force(**parameters)

@@ -116,3 +116,10 @@ def test_blocking_lets_through_what_the_wigner_rule_says():
     leak = sum(run.collisions[0] for run in runs) / sum(run.attempts[0] for run in runs)
     # Both have a statistical error near 0.005.
     assert leak == pytest.approx(np.average(passed, weights=weights), abs=0.025)
+
+
+def test_a_box_with_more_encounters_in_a_step_than_can_be_queued_is_refused():
+    rng = np.random.default_rng(1)
+    r, p = rng.uniform(0, 8, (1280, 3)), rng.normal(0, 300, (1280, 3))
+    with pytest.raises(impaqmd.InputError, match="too many collisions in one step"):
+        impaqmd.box_cascade(r, p, 640, side=8, cross_section=200, steps=1, dt=5)
