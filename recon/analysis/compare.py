@@ -79,17 +79,23 @@ def compare(options: CompareOptions) -> "Compared":
     folded, steps = {}, replace(data.steps, names=names)
     for label, events in tables.items():
         simulation = Simulation(
-            result, events, label, steps=steps, columns=data.columns, truth=options.truth
+            result,
+            events,
+            label,
+            steps=steps,
+            truth=options.truth,
+            columns=data.columns,
+            subset=data.subset,
         )
         folded[label] = fold_simulation(result, simulation, data.edges, binned=table is None)
         notes += [*simulation.notes, *folded[label].notes]
 
     classes = len(result.classes)
-    profile, sizes = Profile(len(data.columns), classes, data.edges), Profile(1, classes)
+    profile, sizes = Profile(len(data.columns), classes, data.edges), np.zeros((2, classes))
     for part in data.parts():
         profile.add(part.labels, part.values, part.weights, part.variances)
-        sizes.add(part.labels, part.weights[None], part.weights, part.variances)
-    notes = [*data.notes, *notes, *_other_shares(result, sizes)]
+        sizes += [np.bincount(part.labels, x, classes) for x in (part.weights, part.variances)]
+    notes = [*data.notes, *notes, *_other_shares(result, *sizes)]
     return Compared(units=data.units, data=profile, simulations=folded, result=result, notes=notes)
 
 
@@ -111,11 +117,11 @@ def _shared_columns(
     return shared, notes
 
 
-def _other_shares(result: Result, sizes: Profile) -> list[str]:
+def _other_shares(result: Result, weights: Array, variances: Array) -> list[str]:
     """A warning, if the data fill the classes otherwise than those of the fit did."""
     fitted = np.array([item.fraction / (1 - item.pile_up) for item in result.classes])
-    shares, fitted = sizes.weight[0] / sizes.weight.sum(), fitted / fitted.sum()
-    off = np.abs(shares / fitted - 1) - 4 / np.sqrt(fitted * sizes.events.sum())
+    shares, fitted = weights / weights.sum(), fitted / fitted.sum()
+    off = np.abs(shares / fitted - 1) - 4 * np.sqrt(variances.sum() / fitted) / weights.sum()
     if off[k := off.argmax()] < _OTHER_SHARE:
         return []
     return [

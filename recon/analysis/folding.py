@@ -5,6 +5,7 @@ means differ from those of all events with its b, in the observables and in what
 We select a simulation alike. Among its events at each b, the most central-looking go to class 0, in
 the share P(class 0 | b) that the result gives, the next to class 1, and so on. Only their order
 counts, so the simulation need not have the scale of the data. Each class is then weighted to its b.
+A selection that the fit's own data did not have comes last, since it gives a class another b.
 """
 
 from functools import partial
@@ -64,7 +65,7 @@ def fold_simulation(
     totals = np.bincount(step, weights, STEPS + 1)
     cell_of_step = midranks(counts) // max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
     cell_of_step = np.unique(cell_of_step, return_inverse=True)[1]
-    cell, cells = cell_of_step[step], cell_of_step[-1] + 1
+    cell, cells = cell_of_step.astype(np.int16)[step], cell_of_step[-1] + 1
 
     # Each class's share of each cell: as its b asks, and as the simulation's events provide.
     wanted, shortfall, unfilled = np.zeros((classes, cells)), np.zeros(classes), []
@@ -83,12 +84,12 @@ def fold_simulation(
 
     columns = simulation.columns
     profile, by_cell = Profile(len(columns), classes, edges), Profile(1 + len(columns), cells)
-    for at, some_b, some_weights, values in simulation.parts(columns):
+    for at, some_b, some_weights, values in simulation.parts():
         if binned:
             _move_to_centres(values, edges)
         profile.add(labels[at], values, some_weights * factors[labels[at], cell[at]])
         by_cell.add(cell[at], np.vstack([some_b, values]), some_weights)
-    covariance = _covariance(result, wanted, by_cell.mean, profile.mean, shortfall)
+    covariance = _covariance(result, wanted, by_cell, profile.mean, shortfall)
     return FoldedSimulation(profile, covariance, [f"{simulation.label}: {x}." for x in unfilled])
 
 
@@ -143,7 +144,8 @@ def _labels_by_rank(due: Array, cell: Array, score: Array, weights: Array) -> Ar
     place = np.cumsum(weights, dtype=float)
     place -= weights * chance[cell]
     labels = np.empty(len(order), np.int16)
-    labels[order] = (np.searchsorted(np.cumsum(due.T), place) - classes * cell).clip(0, classes - 1)
+    among_all = np.searchsorted(np.cumsum(due.T), place)
+    labels[order] = (among_all - classes * cell.astype(np.int32)).clip(0, classes - 1)
     return labels
 
 
@@ -155,7 +157,7 @@ def _move_to_centres(values: Array, edges: list[Array]) -> None:
 
 
 def _covariance(
-    result: Result, shares: Array, by_cell: Array, means: Array, shortfall: Array
+    result: Result, shares: Array, by_cell: Profile, means: Array, shortfall: Array
 ) -> Array:
     """That of the classes' `means`, from the doubts in their mean b, their width and their bias.
 
@@ -164,11 +166,12 @@ def _covariance(
     b counts as one standard error.
     """
     slope, bend, bias = np.full((3, *means.shape), np.nan)
+    cell_means, valued = by_cell.mean, by_cell.weight
     for (j, k), mean in np.ndenumerate(means):
-        used = (shares[k] > 0) & np.isfinite(by_cell[j + 1])
+        used = (shares[k] > 0) & (valued[j + 1] > 0)
         if np.isfinite(mean):
-            x, y = by_cell[0, used] - result.classes[k].b_mean, by_cell[j + 1, used]
-            root = np.sqrt(shares[k, used])
+            x, y = cell_means[0, used] - result.classes[k].b_mean, cell_means[j + 1, used]
+            root = np.sqrt(shares[k, used] * valued[j + 1, used] / valued[0, used])
             _, slope[j, k], bend[j, k] = np.linalg.lstsq((root * [x**0, x, x**2]).T, root * y)[0]
             bias[j, k] = mean - np.average(y, weights=root**2)
 

@@ -107,6 +107,9 @@ class Measurement:
         self.units = {name: stream.unit(name) if stream else "" for name in self.columns}
         self.steps = _steps_behind(stored, steps, stream)
         """All that was done to these data, here or before. A simulation is to repeat it."""
+        of_the_fit = {condition.text for condition in conditions_of(stored.select)}
+        self.subset = [x for x in conditions_of(self.steps.select) if x.text not in of_the_fit]
+        """The conditions that the data of the fit did not have to meet."""
 
     def parts(self) -> Iterator[ClassifiedPart]:
         """All data that have a class. Those of another gain or beam are refused at the end."""
@@ -114,8 +117,10 @@ class Measurement:
         total = 0.0
         for part in parts:
             at = np.flatnonzero((part.labels >= 0) & (part.weights > 0))
-            total += part.weights[at].sum()
-            yield ClassifiedPart(part.observables[at], *(x.take(at, axis=-1) for x in part[1:]))
+            if len(at) < len(part.labels):
+                part = ClassifiedPart(part.observables[at], *(x.take(at, -1) for x in part[1:]))
+            total += part.weights.sum()
+            yield part
         if not total:
             first = self._result.observables[0]
             raise InputError(f"none of the data has a value of {first} that lies in a class")

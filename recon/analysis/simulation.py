@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import all_of
+from impaqmd.expressions import Expression, all_of
 from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import listing, matches
 from impaqmd.files.roles import columns_for
@@ -67,6 +67,8 @@ class Simulation:
         steps: Those that the data have taken. One that the table cannot take gets a note.
         columns: Those that will be asked for, by the data's names.
         truth: The column of b.
+        subset: Those of the steps' conditions that are to hold only within the classes. An event
+            that fails them keeps its place among the others, and has no value in any column.
         weights: Its column of weights, or "none". Default: the data's, or any that is named so.
     """
 
@@ -79,12 +81,14 @@ class Simulation:
         steps: Steps,
         truth: str,
         columns: Sequence[str] = (),
+        subset: Sequence[Expression] = (),
         weights: str | None = None,
     ) -> None:
         self.label, self.table, self.columns = label, table, columns
         self._result, self._truth, self._notes = result, table.find(truth), self._unlike(result)
         self._require(columns, steps)
         self._observables = [name for name in result.observables if column_of(table, name, steps)]
+        self._subset = [x for x in subset if all(column_of(table, y, steps) for y in x.names)]
         steps = self._own_steps(steps, weights or self._own_weights(steps))
         self._has_first = result.observables[0] in self._observables
         if not self._has_first and result.normalisation.threshold is not None:
@@ -110,20 +114,26 @@ class Simulation:
 
     def batches(self, columns: Sequence[str] = (), **more: Any) -> Iterator[tuple[Batch, Array]]:
         """Every batch, with the b of the rows that it keeps. `more` goes to the `EventStream`."""
-        self._stream = self._stream.reading(columns, also=[self._truth], **more)
+        also = [self._truth, *(name for condition in self._subset for name in condition.names)]
+        self._stream = self._stream.reading(columns, also=also, **more)
         with progress(f"Reading {self.label}", self.table.rows) as advance:
             for batch in self._stream:
                 yield batch, true_b(self.table, batch, self._truth)
                 advance(len(batch.rows))
 
-    def parts(self, columns: Sequence[str]) -> Iterator[SimulatedPart]:
-        """The events that are used, always in the same order."""
+    def parts(self) -> Iterator[SimulatedPart]:
+        """The events that are used, with its `columns`, and always in the same order."""
+        return self._parts(self.columns, self._subset)
+
+    def _parts(self, columns: Sequence[str], subset: list[Expression]) -> Iterator[SimulatedPart]:
         stop = 0
         for batch, b in self.batches(columns):
             rows = np.flatnonzero(batch.kept)
             used = self._inside(batch)[rows] & (b < self.reach) & (batch.weight[rows] > 0)
             rows, at = rows[used], slice(stop, stop := stop + np.count_nonzero(used))
-            values = np.array([column[rows] for column in batch.columns.values()], float)
+            values = np.array([column.take(rows) for column in batch.columns.values()], float)
+            for condition in subset:
+                values[:, ~self._stream.meets(condition, batch.rows)[rows]] = np.nan
             yield SimulatedPart(at, b[used], batch.weight[rows], values)
         if not stop:
             first = self._result.observables[0]
@@ -135,7 +145,7 @@ class Simulation:
         self._require(self._result.observables, self._stream.steps)
         parts = [
             np.array([part.b, part.weights, score(part.values.T)], np.float32)
-            for part in self.parts(self._result.observables)
+            for part in self._parts(self._result.observables, [])
             if len(part.b)
         ]
         b, weights, scores = np.hstack(parts)
@@ -187,7 +197,9 @@ class Simulation:
                     f"{self.label} has no {listing(lacking)}, so it is not corrected."
                 )
                 steps = replace(steps, correction=None)
-        optional = all_of([*conditions_of(steps.select), *conditions_of(steps.select_if_present)])
+        conditions = [*conditions_of(steps.select), *conditions_of(steps.select_if_present)]
+        later = {condition.text for condition in self._subset}
+        optional = all_of(condition for condition in conditions if condition.text not in later)
         return replace(steps, select=None, select_if_present=optional, weights=weights)
 
     def _reach_of_reactions(self) -> float:
@@ -233,5 +245,7 @@ class Simulation:
 
 def shuffled_order(*keys: Array) -> Array:
     """As `np.lexsort`, with ties in an order that is random, and always the same."""
-    mixed = np.random.default_rng(0).permutation(len(keys[0]))
-    return mixed[np.lexsort([key[mixed] for key in keys])]
+    order = np.random.default_rng(0).permutation(len(keys[0]))
+    for key in keys:
+        order = order[np.argsort(key[order], kind="stable")]
+    return order

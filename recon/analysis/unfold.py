@@ -86,7 +86,7 @@ class SimulatedCurve(NamedTuple):
 def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
     """Each column's means, up to the b at which the result's table ends."""
     profile = Profile(1 + len(simulation.columns), int(end / _BIN) + 1)
-    for _, b, weights, values in simulation.parts(simulation.columns):
+    for _, b, weights, values in simulation.parts():
         group = (b.clip(max=end) / _BIN).astype(int)
         profile.add(group, np.vstack([b, values]), np.where(b <= end, weights, 0))
     curves = {}

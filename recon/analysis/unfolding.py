@@ -84,10 +84,13 @@ def slice_data(result: Result, data: Measurement) -> Slices:
     profile, sums = Profile(len(data.columns), SLICES), np.zeros((SLICES, len(radius)))
     for part in data.parts():
         group, stop = np.empty(len(part.labels), int), 0
+        scale = part.weights.max(initial=0)  # Weights may lie outside single precision's range.
         for posterior in posteriors(result, part.observables):
             at = slice(stop, stop := stop + len(posterior))
             group[at] = SLICES * (posterior @ radius)
-            sums += (group[at] == np.arange(SLICES)[:, None]) * part.weights[at] @ posterior
+            weights = np.zeros((SLICES, len(posterior)), posterior.dtype)
+            weights[group[at], np.arange(len(posterior))] = part.weights[at] / scale
+            sums += scale * (weights @ posterior).astype(float)
         profile.add(group, part.values, part.weights, part.variances)
     for name, events in zip(data.columns, profile.events.sum(axis=1), strict=True):
         if events < _FEWEST_EVENTS:
@@ -160,9 +163,9 @@ def correlations(result: Result, slices: Slices, simulation: Simulation) -> Arra
     group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
     shapes = _shapes(b, group, weights)
     plain, products = Profile(len(columns), size), Profile(2 * len(columns), size)
-    for part in simulation.parts(columns):
+    for part in simulation.parts():
         plain.add(group[part.at], part.values, weights[part.at])
-    for at, _, _, values in simulation.parts(columns):
+    for at, _, _, values in simulation.parts():
         values -= plain.mean[:, group[at]]
         products.add(group[at], np.vstack([z * values for z in shapes[:, at]]), weights[at])
     std = np.where(plain.std > 0, plain.std, np.inf)

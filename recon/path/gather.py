@@ -79,7 +79,7 @@ def gather(
     """
     truth, conditions = truth and table.find(truth), [table.find(name) for name in conditions]
     if not observables:
-        weights = EventStream(table, steps, also=table.names).weights
+        weights = EventStream(table, steps).weights
         observables = _default_observables(table, {truth, weights, *conditions})
     columns, truths = [table.find(name) for name in observables], [truth] if truth else []
     identifiers = _identifiers(table, [*columns, *truths])
@@ -90,14 +90,14 @@ def gather(
     held = _Held(0 if stream.selection else table.rows or 0)
     with progress("Reading", table.rows) as advance:
         for batch in stream:
-            at = np.flatnonzero(batch.kept)
+            at = batch.at
             arrays = {"values": batch.observables[at]} | _numbers(table, batch, identifiers)
             if stream.weights:
                 arrays["weights"] = batch.weight[at]
             if truth:
                 arrays["truth"] = true_b(table, batch, truth)
             if conditions:
-                by_column = [table.numbers(batch.rows, name, at) for name in conditions]
+                by_column = [_kept_numbers(table, batch, name) for name in conditions]
                 arrays["conditions"] = np.array(by_column, float).T
             held.append(arrays)
             advance(len(batch.rows))
@@ -165,23 +165,22 @@ class RepeatFinder:
     """
 
     def __init__(self, stream: EventStream) -> None:
-        self._stream, self._held = stream, _Held(0)
+        self._stream, self._held = stream, _Held(stream.table.rows or 0)
         self._names = tuple(dict.fromkeys([*stream.observables, *stream.columns]))
         self._needed = stream.steps.repeats != "keep" and not _is_unedited(stream.table)
         used = [*map(stream.find, self._names)]
         self._identifiers = _identifiers(stream.table, used) if self._needed else {}
-        stream.also += self._identifiers.values()
+        stream.read_also(self._identifiers.values())
 
     def add(self, batch: Batch) -> None:
         if not self._needed:
             return
-        at = np.flatnonzero(batch.kept)
         columns = [*_comparable(batch.observables).T, *batch.columns.values()]
         # The first column shows whether the table is sorted, and a key stands for all.
-        values = np.column_stack([columns[0], row_keys(columns) >> 11]).take(at, axis=0)
-        arrays = {"values": values, "rows": batch.start + at}
+        values = np.column_stack([columns[0], row_keys(columns) >> 11])[batch.at]
+        arrays = {"values": values, "rows": batch.start + np.flatnonzero(batch.kept)}
         if self._stream.weights:
-            arrays["weights"] = batch.weight[at]
+            arrays["weights"] = batch.weight[batch.at]
         self._held.append(arrays | _numbers(self._stream.table, batch, self._identifiers))
 
     def repeated(self) -> Array | None:
@@ -199,10 +198,15 @@ class RepeatFinder:
 
 def true_b(table: Table, batch: Batch, column: str) -> Array:
     """The known b [fm] of the events that a batch keeps."""
-    b = table.numbers(batch.rows, column, np.flatnonzero(batch.kept)).astype(float)
+    b = _kept_numbers(table, batch, column).astype(float)
     if b.min(initial=0) < 0:
         raise InputError(f"{table.label}: column {column!r} is negative, and no b can be")
     return b
+
+
+def _kept_numbers(table: Table, batch: Batch, column: str) -> Array:
+    rows = None if batch.kept.all() else np.flatnonzero(batch.kept)
+    return table.numbers(batch.rows, column, rows)
 
 
 class _Held:
@@ -261,7 +265,7 @@ def _numbers(table: Table, batch: Batch, identifiers: dict[Role, str]) -> dict[s
     arrays = {}
     for role, name in identifiers.items():
         with suppress(InputError):  # Nobody asked for this column, so its faults stop nothing.
-            values = table.numbers(batch.rows, name, np.flatnonzero(batch.kept))
+            values = _kept_numbers(table, batch, name)
             with np.errstate(invalid="ignore"):
                 arrays["numbers" if role == "event" else "runs"] = values.astype(np.int64)
     return arrays

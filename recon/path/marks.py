@@ -30,7 +30,7 @@ _LOOKED_AT = 200_000
 _FEWEST_REPEATS = 4
 """Any other mark must come this often. By hand."""
 _FEWEST_LEVELS = 8
-"""Among fewer different values, only a usual mark can be told from a real value. By hand."""
+"""Fewer different values show no bulk, and a mark must then lie far from all. By hand."""
 _LEAST_SHARE = 1e-3
 """Of a histogram, whose sparse tail has isolated bins too, a mark holds this share. By hand."""
 _GAP = 0.15
@@ -58,22 +58,22 @@ def find_marks(column: Array) -> Array:
 
 def _marks_among(levels: Array, repeated: Array) -> Array:
     """Of the rising `levels` of a column, some of which are `repeated`."""
-    marked = np.zeros(len(levels), bool)
+    if len(levels) < 2 or np.array_equal(levels, -levels[::-1]):  # As the sign of a charge is.
+        return levels[:0]
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
     if len(levels) >= _FEWEST_LEVELS:
         bulk = np.ptp(np.quantile(levels, [0.2, 0.8], method="nearest"))
-        gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
         least_gap = np.where(levels == 0, _ZERO_GAP, _GAP) * bulk
-        marked = np.minimum(gaps[1:], gaps[:-1]) > least_gap.clip(_GAP_STEPS * np.median(gaps))
-        negative = (levels < 0) & ~marked
-        if negative.sum() == 1:  # A sign is as good as a gap.
-            marked |= negative & (levels == np.rint(levels))
-        marked &= repeated
-    others = levels[~marked & ~np.isin(levels, USUAL_MARKS)]
-    if len(others):
-        usual = marks_beyond(others[0], others[-1])
-        if np.array_equal(levels, -levels[::-1]):  # A sign, such as that of a charge.
-            usual = usual[usual != -1]
-        marked |= np.isin(levels, usual)
+        least_gap = least_gap.clip(_GAP_STEPS * np.median(gaps))
+    else:
+        least_gap = _FAR * len(levels) * gaps.min()
+    apart = np.minimum(gaps[1:], gaps[:-1]) > least_gap
+    negative = (levels < 0) & ~apart
+    if negative.sum() == 1:  # A sign is as good as a gap.
+        apart |= negative & (levels == np.rint(levels))
+    marked = apart & repeated
+    if len(real := levels[~marked & ~np.isin(levels, USUAL_MARKS)]):
+        marked |= np.isin(levels, marks_beyond(real[0], real[-1]))
     return levels[marked]
 
 
@@ -96,8 +96,10 @@ def plain_marks(column: Array, name: str) -> list[float]:
     """
     marks = find_marks(column)
     marks = marks[marks != 0]
+    if not len(marks):
+        return []
     others = column[np.isfinite(column) & ~np.isin(column, marks)]
-    low, high = others.min(initial=np.inf), others.max(initial=-np.inf)
+    low, high = (others.min(), others.max()) if len(others) else (0, 0)
     for value in marks[~np.isin(marks, USUAL_MARKS)]:
         if low - _FAR * (high - low) < value < high + _FAR * (high - low) and not value < 0 <= low:
             raise InputError(

@@ -1,9 +1,9 @@
 """The one path from a table to selected, weighted events. Every command takes it.
 
-    table > names and units > stated marks > reactions > selection > weights > corrections
+    table > names and units > reactions > selection > marks > repeats > weights > corrections
 
-`EventStream` takes a table through these steps, a batch at a time. Two more steps need to see the
-whole table: finding marks that nobody stated, and finding repeated events. They are in `gather.py`.
+`EventStream` takes a table through these steps, a batch at a time. Marks that nobody stated, and
+repeated events, show only in the whole table, so `gather.py` finds them.
 The last step, the classes of a result, is `classify_events` in `result/prediction.py`.
 """
 
@@ -17,13 +17,13 @@ import pyarrow as pa
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
 from impaqmd.files.columns import EventSource as Table
-from impaqmd.files.names import listing, matches, plain, without_unit
+from impaqmd.files.names import listing, matches, plain
 from impaqmd.files.roles import columns_for
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
-from impaqmd.recon.path.units import conversion, same_name, unit_in_name, unit_of
+from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name, unit_of
 
 NONE = "none"
 """The word that switches a step off."""
@@ -111,6 +111,11 @@ class Batch(NamedTuple):
     weight: Array
     """It is 0 where a row is not kept."""
 
+    @property
+    def at(self) -> Array | slice:
+        """The kept rows, as an index. It copies nothing if all are kept."""
+        return slice(None) if self.kept.all() else np.flatnonzero(self.kept)
+
 
 class EventStream:
     """A table's batches on their way through the steps. Each pass reads the table once.
@@ -118,7 +123,7 @@ class EventStream:
     Args:
         observables: Columns that every kept event must have a value in.
         columns: Columns that may lack a value.
-        also: Columns of the table that are only to be in each batch's `rows`.
+        also: Columns that are only to be in each batch's `rows`.
         keep: Likewise, but with one type throughout, so that they can be written out again.
         widths: How many numbers each observable holds, if some may be lists, as for a model.
         repeated: Which rows repeat an earlier event, as a survey has found.
@@ -137,9 +142,9 @@ class EventStream:
         repeated: Array | None = None,
     ) -> None:
         self.table, self.steps, self.observables, self.columns = table, steps, observables, columns
-        self.also, self._keep, self._widths = list(also), keep, widths
+        self._keep, self._widths = keep, widths
         self._names = set(table.names)
-        self._found = {name: self.find(name) for name in (*observables, *columns)}
+        self._found = {name: self.find(name) for name in (*observables, *columns, *also)}
         self._reacted = columns_for("reacted", table.names)[:1]
         self.selection, self._skipped = self._resolve_selection()
         self.weights, self._unused_weights = self._resolve_weights()
@@ -151,7 +156,7 @@ class EventStream:
             for name, column in self._found.items()
         }
         """What each column is multiplied by, to be in the unit that is wanted."""
-        self._repeated = repeated
+        self._repeated, self._unnamed = repeated, list[str]()
         self.count: dict[str, int] = {}
         """Of the latest pass: the "rows", how many each step has left out, and those "kept"."""
 
@@ -160,10 +165,14 @@ class EventStream:
         table, steps = self.table, self.steps
         return EventStream(table, steps, self.observables, columns, repeated=self._repeated, **more)
 
+    def read_also(self, columns: Iterable[str]) -> None:
+        """Have more of the table's own columns in the `rows` of later passes."""
+        self._unnamed += columns
+
     def __iter__(self) -> Iterator[Batch]:
         self.count, self._seen_weights = {"rows": 0, "kept": 0}, dict[str, float]()
         self._total_weight = 0.0
-        needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self.also]
+        needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self._unnamed]
         for rows in self.table.batches(needed, self._keep):
             batch = self._take_steps(rows)
             self.count["rows"] += len(rows)
@@ -181,11 +190,7 @@ class EventStream:
         for column in self._reacted:
             keep_only(self.table.numbers(rows, column) != 0, "missed")
         if self.selection:
-            passes = self.selection.holds(
-                lambda name: self._values(rows, name),
-                lambda name: rows[self._found[name]].to_numpy(zero_copy_only=False),
-            )
-            keep_only(passes, "unselected")
+            keep_only(self.meets(self.selection, rows), "unselected")
         for name in filter(self.steps.marks_of, self.observables):
             keep_only(np.isfinite(self._values(rows, name)), "marked")
         if self._repeated is not None:
@@ -253,6 +258,13 @@ class EventStream:
         return by_column.T
 
     # The selection
+
+    def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
+        """Which rows meet a condition on columns that this stream reads."""
+        return condition.holds(
+            lambda name: self._values(rows, name),
+            lambda name: rows[self._found[name]].to_numpy(zero_copy_only=False),
+        )
 
     def _resolve_selection(self) -> tuple[Expression | None, list[Expression]]:
         """What is applied, and the optional conditions that cannot be."""
@@ -346,7 +358,7 @@ def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None
     """The table's column for a `name`, which may differ from it in letter case and in unit."""
     if steps is not None:
         name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
-    spellings = [x for x in (name, without_unit(name)) if matches(x, table.names)]
+    spellings = [x for x in (name, bare_name(name)) if matches(x, table.names)]
     return table.find(spellings[0]) if spellings else None
 
 

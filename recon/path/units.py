@@ -5,7 +5,7 @@ import re
 
 from impaqmd.errors import InputError
 from impaqmd.files.columns import EventSource as Table
-from impaqmd.files.names import plain, without_unit
+from impaqmd.files.names import matches, without_unit
 
 _ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
 _SIZES = {
@@ -34,12 +34,17 @@ def unit_in_name(name: str) -> str:
 
 def with_unit(name: str, unit: str) -> str:
     """A column's name as the title of an axis."""
-    return f"{without_unit(name) if unit_in_name(name) else name} [{unit}]" if unit else name
+    return f"{bare_name(name)} [{unit}]" if unit else name
+
+
+def bare_name(name: str) -> str:
+    """A name less its unit. Other words in brackets stay, as in `pt (protons)`."""
+    return without_unit(name) if unit_in_name(name) else name
 
 
 def same_name(one: str, other: str) -> bool:
     """Whether two names differ only in their letter case, their marks between words or a unit."""
-    return plain(without_unit(one)) == plain(without_unit(other))
+    return bool(matches(bare_name(one), [other]) or matches(bare_name(other), [one]))
 
 
 def conversion(name: str, stated: str, wanted: str, label: str) -> float:

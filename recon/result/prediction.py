@@ -124,11 +124,14 @@ def classify_events(
     for batch in stream:
         values, inside = batch.observables, classifier.inside(batch.observables[:, 0])
         is_mark = batch.kept & _holds_mark(batch, seen, inside, limits)
-        compared = np.flatnonzero(batch.kept)[::stride]
+        compared = batch.at if stride == 1 else np.flatnonzero(batch.kept)[::stride]
         with threads.limit(limits=1):
-            classified = _classify(result, batch, batch.kept, estimator if level else None)
-            estimate = classified.b[0, compared] if level else estimator(values[compared])[0]
-        comparison.add(values[compared, :size], np.where(inside[compared], estimate, np.nan))
+            classified = _classify(result, batch, estimator if level else None)
+            if level:
+                estimate = classified.b[0, compared]
+            else:
+                estimate = np.where(inside[compared], estimator(values[compared])[0], np.nan)
+        comparison.add(values[compared, :size], estimate)
         classified.label[at := np.flatnonzero(is_mark)] = -1
         classified.b[:, at] = classified.percentile[at] = classified.trigger_weight[at] = np.nan
         marked += len(at)
@@ -163,15 +166,15 @@ def _holds_mark(
 
 
 def _classify(
-    result: Reconstruction, batch: Batch, usable: Array, estimator: "_Estimator | None"
+    result: Reconstruction, batch: Batch, estimator: "_Estimator | None"
 ) -> ClassifiedBatch:
-    """The class of each `usable` event, and with an `estimator` all else."""
+    """The class of each kept event, and with an `estimator` all else."""
     values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
     assert ranking is not None
     # In the order of the first observable, every search is quick, and neighbours are alike.
     key = (values[:, 0].clip(levels[0], levels[-1]) - levels[0]) / (np.ptp(levels) or 1)
-    key = np.where(usable, key * _SORT_KEYS, _SORT_KEYS + 1).astype(np.uint16)
-    order = np.argsort(key, kind="stable")[: np.count_nonzero(usable)]
+    key = np.where(batch.kept, key * _SORT_KEYS, _SORT_KEYS + 1).astype(np.uint16)
+    order = np.argsort(key, kind="stable")[: np.count_nonzero(batch.kept)]
     ordered = values.T.take(order, axis=1).T
     classes, centrality = result.usable_classifier().rank(ordered, result.kernel)
 

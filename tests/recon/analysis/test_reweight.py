@@ -38,6 +38,17 @@ def test_any_prior_gives_the_class_distribution(result, k):
         assert width == pytest.approx(result.classes[k].b_std, abs=0.01)
 
 
+def test_a_simulations_own_weights_become_part_of_the_new_ones(result):
+    simulation = geometric(30_000, 5)
+    simulation["tag"] = np.arange(len(simulation)) % 2
+    simulation["weight"] = 1 + 2 * simulation.tag
+    weighted = impaqmd.reweight(simulation, result, 1)
+    assert weighted.weight @ weighted.b == pytest.approx(result.classes[1].b_mean, abs=0.01)
+    assert weighted.weight @ weighted.tag == pytest.approx(0.75, abs=0.01)
+    once = impaqmd.reweight(simulation, result, 1, weights="none")
+    assert once.weight @ once.tag == pytest.approx(0.5, abs=0.015)
+
+
 def test_command_marks_its_output_so_that_it_is_not_cut_again(result, tmp_path):
     result.save(tmp_path / "result")
     geometric(20_000, 7).to_csv(tmp_path / "model.csv", index=False)

@@ -75,6 +75,24 @@ def test_missing_values_are_left_out(curves, result, data, mark):
     found = impaqmd.unfold(result, holed, columns="apart")
     np.testing.assert_allclose(found.curves["apart"].mean, curves["apart"].mean, rtol=0.01)
     assert "20.00% of the events" in repr(found)
+    np.testing.assert_allclose(found.curves["apart"].kept, 0.8 * curves["apart"].kept, atol=0.03)
+
+
+def test_a_column_with_a_value_in_few_events_has_a_curve_that_says_so(curves, result, data):
+    rare = data.assign(apart=data.apart.where(data.index % 4 == 0))
+    curve = impaqmd.unfold(result, rare, columns="apart").curves["apart"]
+    assert list(curve.b) == list(curves["apart"].b)
+    np.testing.assert_allclose(curve.kept, 0.25, atol=0.02)
+
+
+def test_a_value_that_may_be_real_or_a_mark_is_asked_about(result, data):
+    fused = data.assign(z=np.where(data.index % 10 == 0, 40, 5 + data.peaked))
+    with pytest.raises(InputError, match=r'--marks "z=40".*--marks "z=none"'):
+        impaqmd.unfold(result, fused, columns="z")
+    for marks, share in ("z=40", 0), ("Z=none", 0.1):
+        curve = impaqmd.unfold(result, fused, columns="z", marks=marks).curves["z"]
+        true = 40 * share + (1 - share) * (5 + MEANS["peaked"](8))
+        assert np.interp(8, curve.b, curve.mean) == pytest.approx(true, rel=0.04)
 
 
 def test_a_histogram_gives_what_its_events_give(curves, result, data):

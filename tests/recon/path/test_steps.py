@@ -1,0 +1,85 @@
+"""How stored steps are repeated, and what names and units mean."""
+
+import numpy as np
+import pytest
+
+from impaqmd.errors import InputError
+from impaqmd.files.roles import role_of
+from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.path.steps import EventStream, Steps
+from impaqmd.recon.read.reader import open_events
+
+TABLE = {"run": [1, 1, 2, 2], "vz": [0, 5, 0, 5], "n": [3, 4, 5, 6]}
+
+
+def only_batch(table, steps, *names):
+    (batch,) = EventStream(open_events(table), steps, *names)
+    return batch
+
+
+@pytest.mark.parametrize(
+    ("stored", "later", "rows"),
+    [
+        ("run < 2 and vz < 2", None, [0]),
+        ("run < 2 and vz < 2", "none", [0, 1, 2, 3]),
+        ("run < 2 and vz < 2", "RUN == 2", [2]),
+        ("vz < 2", "n > 3 or n == 0", [2]),
+        ("vz < 2 and good", "n > 3", [2]),
+        (None, "n > 4", [2, 3]),
+    ],
+)
+def test_a_later_selection_replaces_only_the_conditions_on_its_columns(stored, later, rows):
+    steps = Steps(select=stored).overridden(StepOptions(select=later))
+    assert list(np.flatnonzero(only_batch(TABLE, steps, ["n"]).kept)) == rows
+
+
+def test_steps_are_read_back_as_they_were_stored():
+    steps = Steps(select="b < 7 and vz < 2", weights="w", marks=["n=-1"], repeats="drop")
+    assert Steps.of(steps.stored() | {"observables": ["n"]}) == steps
+    assert steps.without("B").select == "vz < 2"
+
+
+@pytest.mark.parametrize(
+    ("column", "unit", "factor"),
+    [
+        ("x (GeV)", "MeV", 1000),
+        ("X [MeV/c]", "GeV/c", 0.001),
+        ("x, keV", "MeV", 0.001),
+        ("x (AGeV)", "MeV/u", 1000),
+        ("x (rad)", "deg", 180 / np.pi),
+        ("x (mm)", "cm", 0.1),
+        ("x", "GeV", 1),
+        ("x (channels)", "GeV", 1),
+    ],
+)
+def test_a_column_is_converted_to_the_unit_that_is_wanted(column, unit, factor):
+    steps = Steps(units={"x": unit}, marks=["x=-999"], select=f"x > {1.5 * factor}")
+    batch = only_batch({column: [1, 2, -999]}, steps, [], ["x"])
+    np.testing.assert_allclose(batch.columns["x"], [factor, 2 * factor, np.nan])
+    assert list(batch.kept) == [False, True, False]
+
+
+def test_words_in_brackets_that_are_no_unit_tell_columns_apart():
+    table = {"pt (p)": [1, 2], "pt (d)": [1, 2]}
+    columns = only_batch(table, Steps(marks=["pt (p)=1"]), [], list(table)).columns
+    assert np.isnan(columns["pt (p)"][0]) and columns["pt (d)"][0] == 1
+
+
+def test_weights_that_begin_to_vary_late_in_a_table_are_not_passed_over():
+    table = {"n": np.arange(400_000), "event_weight": np.repeat([1, 5], [399_000, 1000])}
+    with pytest.raises(InputError, match="--weights event_weight"):
+        list(EventStream(open_events(table), Steps(), ["n"]))
+
+
+@pytest.mark.parametrize(
+    ("role", "names"),
+    [
+        ("weight", ["Weight", "event_weight", "evtWeights", "genWeight", "fWeight"]),
+        ("run", ["run", "fRunNumber", "run_id", "period"]),
+        ("event", ["event", "EvtNo", "ievent", "ev_id"]),
+        ("reaction_plane", ["reaction_plane", "psi_RP (rad)"]),
+        (None, ["ev", "multiplicity", "weighted_pt", "running_sum", "w", "b"]),
+    ],
+)
+def test_which_names_have_a_role(role, names):
+    assert [role_of(name) for name in names] == [role] * len(names)
