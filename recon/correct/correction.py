@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.report import Report, Section
+from impaqmd.report import Printable, Section
 
 _GOLDEN = 0x9E3779B97F4A7C15
+"""The increment of SplitMix64."""
 _MOST_LISTED = 20
+"""Bad runs in a summary."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,7 @@ class Factor:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Correction(Report):
+class Correction(Printable):
     """Each observable is divided by its gain, which is the product of the `factors`."""
 
     factors: Sequence[Factor]
@@ -91,8 +93,9 @@ class Correction(Report):
             for factor in self.factors
             for run in factor.bad
         ]
-        more = [f"There are {len(bad) - _MOST_LISTED} more."] * (len(bad) > _MOST_LISTED)
-        return [Section("Corrections", table=table, notes=bad[:_MOST_LISTED] + more)]
+        if len(bad) > _MOST_LISTED:
+            bad[_MOST_LISTED:] = [f"There are {len(bad) - _MOST_LISTED} more."]
+        return [Section("Corrections", table=table, notes=bad)]
 
 
 def rescaled(values: Array, gains: Array, steps: Sequence[float], u: Array) -> Array:

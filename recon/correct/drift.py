@@ -9,20 +9,24 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches
 from impaqmd.files.run import Metadata, event_count
 from impaqmd.recon.base.arrays import Array, blocks
+from impaqmd.recon.base.statistics import subsample, weighted_quantile
 from impaqmd.recon.correct.correction import BadRun, Correction, Factor, rescaled, uniforms
-from impaqmd.recon.correct.gains import Dependence, find_gains
+from impaqmd.recon.correct.gains import GainCurve, find_gains
+from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, spacing_of, spread
 from impaqmd.recon.correct.smoothing import Grid, points_of
 from impaqmd.recon.read.data import Events
 
-_MOST_EVENTS, _MOST_OF_A_RUN = 500_000, 50_000
-"""The gains are measured on so many events, or on so many of each run: that gives 0.2%."""
-_SEED = 7_041_923
-"""Not a common one: data that were simulated with it would go with our own random numbers."""
+_MOST_EVENTS = 500_000
+"""The gains are measured on about so many events. Derived: a tenth of them give a gain to 0.2%."""
+_MOST_OF_A_RUN = 50_000
+"""Or on so many of each run, if that is more. Derived likewise."""
 _MOST_BAD = 1 / 3
-"""The share of the events that may be bad. By hand."""
-_MOST_EXPLAINED, _NARROW = 0.6, 0.35
-"""A column goes with centrality if it explains this share of the variance of the events' ranks, and
-leaves them less than this width over their mean. By hand."""
+"""The share of the events that may be bad. With more, the good runs are no clear majority."""
+_MOST_EXPLAINED = 0.6
+"""A column goes with centrality if it explains this share of the variance of the events' ranks. Set
+on known kernels."""
+_NARROW = 0.35
+"""It must also leave them less than this width over their mean. Set on known kernels."""
 _MOST_TWINS = 0.2
 """If more of the events share all their values with another, their `uniforms` would make spikes."""
 
@@ -47,81 +51,73 @@ def correct_drift(
     The `threshold` is the trigger's, which acts on what was measured. The corrected scale is the
     one on which it keeps the same share of the cross-section, so that an anchor still holds.
     """
-    assert data.conditions is not None
-    steps, sign = [step_of(x) for x in data.values.T], 1 if rising else -1
+    steps, sign = [spacing_of(x) for x in data.values.T], 1 if rising else -1
     limit = np.inf if threshold is None else sign * threshold
-    if steps[0]:
+    if steps[0]:  # A count's threshold lies half a step past the last value that it keeps.
         limit = steps[0] * (np.floor(limit / steps[0] + 1e-6) + 0.5)
-    factors = _factors(data, columns, steps, sign, limit)
-    correction = Correction(factors=factors, steps=steps, dithered=any(steps) and _distinct(data))
-    conditions, rows = data.conditions, len(data.values)
-    gain = np.concatenate([correction.gains(conditions[at])[:, 0] for at in blocks(rows)])
-    data, gain = _good_runs(data, correction, np.isfinite(gain)), gain[np.isfinite(gain)]
+    factors = _measure_factors(data, columns, steps, sign, limit)
+    dithered = any(steps) and _are_distinct(data)
+    correction = Correction(factors=factors, steps=steps, dithered=dithered)
+    data, gain = _keep_good_runs(data, correction)
+    scale, weights, gains = _make_up_for_trigger(data, gain, steps[0], sign, limit)
+    del gain  # It is as large as a column of the data.
+    correction = _scale_first_gain(correction, scale)
 
-    scale, weights, gains = _completed(data, gain, steps[0], sign, limit)
-    table = factors[0].gains * np.r_[scale, np.ones(len(steps) - 1)][:, None]
-    bad = [replace(run, gain=run.gain * scale) for run in factors[0].bad]
-    factors[0] = replace(factors[0], gains=table.round(9), bad=bad)
-    correction = replace(correction, factors=factors)
-    values, random = np.empty(data.values.shape), np.random.default_rng(_SEED)
+    values, conditions = np.empty(data.values.shape), np.asarray(data.conditions)
+    random = np.random.default_rng(SEED)
     for at in blocks(len(values)):
-        x, conditions = data.values[at], data.conditions[at]  # type: ignore[index]
-        u = uniforms(x, conditions) if correction.dithered else random.random(x.shape)
-        values[at] = rescaled(x, correction.gains(conditions), steps, u)
-    if weights is not None:
+        x = data.values[at]
+        u = uniforms(x, conditions[at]) if dithered else random.random(x.shape)
+        values[at] = rescaled(x, correction.gains(conditions[at]), steps, u)
+    if weights is None:
+        weights = data.weights
+    else:
         # The weights stand in for all events that the trigger may have lost, and so for these too.
         weights[sign * data.values[:, 0] > limit] = 0
         beyond = sign * values[:, 0] > limit
         weights[beyond] = 1 if data.weights is None else data.weights[beyond]
-    spans = (f"{x.column} ({x.gains[0].min():.3f} to {x.gains[0].max():.3f})" for x in factors)
-    notes = [*data.notes, f"The gain of {data.names[0]} is corrected for {' and '.join(spans)}."]
-    weights = data.weights if weights is None else weights
+    spans = " and ".join(
+        f"{x.column} ({x.gains[0].min():.3f} to {x.gains[0].max():.3f})" for x in correction.factors
+    )
+    notes = [*data.notes, f"The gain of {data.names[0]} is corrected for {spans}."]
     events = replace(data, values=values, weights=weights, conditions=None, notes=notes)
     return CorrectedEvents(events, correction, data, gains)
 
 
-def step_of(values: Array) -> float:
-    """The spacing of an observable's values, or 0 if it is too fine to matter."""
-    levels = np.unique(values[:: len(values) // 100_000 + 1])
-    if len(levels) < 2:
-        return 0.0
-    step = float(f"{np.diff(levels).min():.4g}")
-    with np.errstate(all="ignore"):
-        regular = np.abs(levels / step - np.rint(levels / step)).max() < 0.01
-    return step if regular and (step == 1 or np.ptp(levels) < 1e4 * step) else 0.0
-
-
-def spread(values: Array, step: float) -> Array:
-    """Values that are spread evenly over their `step`."""
-    return (
-        values + step * (np.random.default_rng(_SEED + 1).random(len(values)) - 0.5)
-        if step
-        else values
-    )
-
-
-def _factors(
+def _measure_factors(
     data: Events, columns: Sequence[str], steps: Sequence[float], sign: int, limit: float
 ) -> list[Factor]:
-    conditions, rows = np.asarray(data.conditions), len(data.values)
-    named = [bool(matches(name, [data.run_column or ""])) for name in columns]
-    layouts = list(map(points_of, conditions.T, named))
-    chance, counts = np.full(rows, _MOST_EVENTS / rows, np.float32), []
-    for x, (points, discrete) in zip(conditions.T, layouts, strict=True):
-        index = np.searchsorted(points, x) if discrete else np.zeros(0, int)
-        counts.append(np.bincount(index))
-        if discrete:
-            np.maximum(chance, (_MOST_OF_A_RUN / counts[-1]).astype(np.float32)[index], out=chance)
-    some = np.flatnonzero(np.random.default_rng(_SEED).random(rows, np.float32) < chance)
-    some = some[np.argsort(data.values[some, 0])]  # Every search for a bin is then quick.
-    away = np.array([spread(x[some], step) for x, step in zip(data.values.T, steps, strict=True)])
+    """How the gains go with each of the `columns`, from some of the events."""
+    conditions = np.asarray(data.conditions).T
+    of_runs = [bool(matches(name, [data.run_column or ""])) for name in columns]
+    grids = [Grid.of(x, *points_of(x, runs)) for x, runs in zip(conditions, of_runs, strict=True)]
+    counts = [grid.sums(None) for grid in grids]
+    rows = _choose_rows(grids, counts)
+    rows = rows[np.argsort(data.values[rows, 0])]  # Every search for a bin is then quick.
+    away = np.empty((len(steps), len(rows)), np.float32)
+    for k, step in enumerate(steps):
+        away[k] = spread(data.values[rows, k], step)
     away[0] *= sign
-    weights = np.ones(len(some)) if data.weights is None else data.weights[some]
-    grids = [Grid.of(x[some], *layout) for x, layout in zip(conditions.T, layouts, strict=True)]
+    weights = np.ones(len(rows), np.float32)
+    if data.weights is not None:
+        weights[:] = data.weights[rows] / data.weights.max()
+    grids = [grid.only(rows) for grid in grids]
+    del rows
     for column, grid in zip(columns, grids, strict=True):
         _check_independent(column, data.names[0], grid, away[0])
-    found = find_gains(data.names, away, weights, limit, grids)
-    return [_factor(*parts) for parts in zip(columns, found, counts, strict=True)]
+    curves = find_gains(data.names, away, weights, limit, grids)
+    return [_as_factor(*parts) for parts in zip(columns, curves, counts, strict=True)]
+
+
+def _choose_rows(grids: Sequence[Grid], counts: Sequence[Array]) -> Array:
+    """Random events: enough in all, and enough of each run."""
+    rows = len(grids[0].index)
+    chance = np.full(rows, _MOST_EVENTS / rows, np.float32)
+    for grid, count in zip(grids, counts, strict=True):
+        if grid.discrete:
+            np.maximum(chance, grid.at((_MOST_OF_A_RUN / count).astype(np.float32)), out=chance)
+    chosen = np.random.default_rng(SEED).random(rows, np.float32) < chance
+    return np.flatnonzero(chosen).astype(np.min_scalar_type(rows))
 
 
 def _check_independent(column: str, name: str, grid: Grid, values: Array) -> None:
@@ -129,9 +125,13 @@ def _check_independent(column: str, name: str, grid: Grid, values: Array) -> Non
 
     The `values` are in order. A real gain leaves each point of the column a broad spectrum.
     """
-    ranks, counts = np.linspace(-1, 1, len(values)), grid.sums(np.ones(len(values))).clip(1)
+    ranks, counts = np.linspace(-1, 1, len(values)), grid.sums(None).clip(1)
     explained = (grid.sums(ranks) ** 2 / counts).sum() / (ranks @ ranks)
-    squares = grid.sums(values**2) * counts / (grid.sums(values) ** 2).clip(1e-300)
+    squares = (
+        grid.sums(np.square(values, out=ranks, dtype=float))
+        * counts
+        / (grid.sums(values) ** 2).clip(1e-300)
+    )
     widths = np.sqrt((squares - 1).clip(0))
     if explained > _MOST_EXPLAINED and np.average(widths, weights=counts) < _NARROW:
         raise InputError(
@@ -140,38 +140,40 @@ def _check_independent(column: str, name: str, grid: Grid, values: Array) -> Non
         )
 
 
-def _factor(column: str, found: Dependence, counts: Array) -> Factor:
-    grid, good = found.grid, found.good
-    if found.misshapen > _MOST_BAD:
-        where = listing([f"{x:.15g}" for x in grid.points[~good]])
+def _as_factor(column: str, curve: GainCurve, counts: Array) -> Factor:
+    """The stored form of a curve, whose points hold these `counts` of events."""
+    grid, good = curve.grid, curve.good
+    if curve.misshapen > _MOST_BAD:
+        runs = listing([f"{x:.15g}" for x in grid.points[~good]])
+        where = f" ({column} {runs})" if grid.discrete else ""
         raise InputError(
             f"the spectrum changes its shape with {column}, which no gain makes up for, in "
-            f"{found.misshapen:.0%} of the events{f' ({column} {where})' * grid.discrete}: "
+            f"{curve.misshapen:.0%} of the events{where}: "
             f"reconstruct each part on its own with --select, or leave {column} out of "
             "--correct-for if it goes with centrality"
         )
     # The gain is 1 in the average good run, and in the middle of a continuous column.
-    if grid.part is None:
-        usual = found.logs[:, grid.index[good[grid.index]]].mean(axis=1)
+    if grid.discrete:
+        usual = np.average(curve.logs, axis=1, weights=grid.sums(None) * good)
     else:
         middle = np.median(grid.at(grid.points))
-        usual = np.array([np.interp(middle, grid.points, logs) for logs in found.logs])
-    gains = np.exp(found.logs - usual[:, None]).round(6).clip(1e-6)
+        usual = np.array([np.interp(middle, grid.points, logs) for logs in curve.logs])
+    gains = np.exp(curve.logs - usual[:, None]).round(6).clip(1e-6)
     bad = [
         BadRun(value=grid.points[k].item(), events=int(counts[k]), gain=gains[0, k], reason=reason)
-        for k, reason in sorted(found.reasons.items())
+        for k, reason in sorted(curve.reasons.items())
     ]
     return Factor(
         column=column,
         discrete=grid.discrete,
         points=grid.points[good],
         gains=gains[:, good],
-        errors=(gains * found.errors)[:, good].round(5).clip(max=1),
+        errors=(gains * curve.errors)[:, good].round(5).clip(max=1),
         bad=bad,
     )
 
 
-def _distinct(data: Events) -> bool:
+def _are_distinct(data: Events) -> bool:
     """Whether the events' own values tell nearly all of them apart."""
     conditions, rows = np.asarray(data.conditions), len(data.values)
     draws = (uniforms(data.values[at], conditions[at])[:, 0] for at in blocks(rows))
@@ -179,13 +181,17 @@ def _distinct(data: Events) -> bool:
     return len(np.unique(some)) > (1 - _MOST_TWINS) * len(some)
 
 
-def _good_runs(data: Events, correction: Correction, good: Array) -> Events:
-    """The events less the bad runs, with a note that names them."""
+def _keep_good_runs(data: Events, correction: Correction) -> tuple[Events, Array]:
+    """The events less the bad runs, with a note that names them, and each one's first gain."""
+    conditions, gain = np.asarray(data.conditions), np.empty(len(data.values))
+    for at in blocks(len(gain)):
+        gain[at] = correction.gains(conditions[at])[:, 0]
+    good = np.isfinite(gain)
     if good.all():
-        return data
+        return data, gain
     bad = listing([f"{x.column} {run.value:.15g}" for x in correction.factors for run in x.bad])
     note = f"Bad runs, whose {np.count_nonzero(~good):,} events are left out: {bad}."
-    return replace(data.rows(good, note), metadata=_thinned(data.metadata, good.mean()))
+    return replace(data.only(good, note), metadata=_thinned(data.metadata, good.mean())), gain[good]
 
 
 def _thinned(metadata: Metadata | None, share: float) -> Metadata | None:
@@ -199,7 +205,14 @@ def _thinned(metadata: Metadata | None, share: float) -> Metadata | None:
     return metadata | {"rows": rows, "ranges": [[0, count]], "geometry": geometry}
 
 
-def _completed(
+def _scale_first_gain(correction: Correction, scale: float) -> Correction:
+    first, *others = correction.factors
+    gains = np.vstack([first.gains[0] * scale, first.gains[1:]]).round(9)
+    bad = [replace(run, gain=run.gain * scale) for run in first.bad]
+    return replace(correction, factors=[replace(first, gains=gains, bad=bad), *others])
+
+
+def _make_up_for_trigger(
     data: Events, gain: Array, step: float, sign: int, limit: float
 ) -> tuple[float, Array | None, Array]:
     """The corrected scale, the weights that complete it up to the limit, and a sample of gains.
@@ -207,14 +220,19 @@ def _completed(
     Near the limit, an event passes the trigger only at some of the gains. It stands for those at
     the others too, as in Schmidt's 1/V_max method.
     """
-    away = sign * spread(data.values[:, 0], step) / gain
-    weights = np.ones(len(away)) if data.weights is None else data.weights.copy()
-    passed, reach = sign * data.values[:, 0] <= limit, limit / gain
-    always = np.flatnonzero(away <= reach.min())
-    always = always[:: len(always) // 200_000 + 1]
+    weights = np.broadcast_to(1.0, len(gain)) if data.weights is None else data.weights
     shares = (np.arange(256) + 0.5) / 256
-    gains = np.quantile(gain[always], shares, method="inverted_cdf", weights=weights[always])
-    near = np.flatnonzero(passed & (away > reach.min()))
+
+    def gain_quantiles(rows: Array) -> Array:
+        rows = subsample(rows, MOST_ROWS)
+        return weighted_quantile(gain[rows], shares, weights[rows])
+
+    if limit == np.inf:
+        return 1.0, None, gain_quantiles(np.arange(len(gain)))
+    away = sign * spread(data.values[:, 0], step) / gain
+    always_passes = (limit / gain).min()
+    gains = gain_quantiles(np.flatnonzero(away <= always_passes))
+    near = np.flatnonzero((sign * data.values[:, 0] <= limit) & (away > always_passes))
     if not len(near):
         return 1.0, None, gains
     near = near[np.argsort(away[near])]
@@ -222,5 +240,6 @@ def _completed(
     more = weights[near] / chance
     end = float(np.interp(weights[near].sum(), np.cumsum(more), away[near]))
     # Past the end nothing is fitted, so that the weights may stay what they are there.
+    weights = weights.copy()
     weights[near] /= np.maximum(chance, chance[np.searchsorted(away[near], end)])
     return end / limit, weights, gains * end / limit

@@ -3,12 +3,11 @@
 A gain stretches a spectrum. So each event gives a rough measurement of its own gain, by which bin
 of the common spectrum it falls in (Fisher's scoring), and these are smoothed over each column in
 turn. Only events that the trigger would have kept at any gain take part, and so nothing needs to be
-known of those that it lost.
+known of those that it lost. Arrays over the events are in single precision, to save memory.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,66 +16,30 @@ from scipy.special import chndtr, xlogy
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import histogram, subsample, weighted_quantile
+from impaqmd.recon.correct.scaling import MOST_ROWS, ScaledSpectrum
 from impaqmd.recon.correct.smoothing import Grid
 
-_SHARES = 0.6 * np.linspace(0, 1, 15)[1:] ** 2
-"""Where the bins end, from the central side. With no threshold, one bin holds all the periphery,
-whose shape is set by pedestals and small counts as much as by the gain. By hand."""
-_STRETCH = 0.02
-"""The least change of gain over which the bins' slopes are taken. By hand."""
-_VERDICTS, _ROUNDS, _SETTLED, _LONGEST_STEP = 4, 10, 1e-3, 0.15
 _FEWEST = 500
-_OUTLIER, _SCATTERS, _NEIGHBOURS, _FEWEST_RUNS = 0.1, 5, 5, 8
-"""A bad run's gain is further than this, and than so many times the usual scatter, from the median
-of so many runs around it, if there are so many in all. By hand."""
-_CHANCE, _SUSPECT = 1e-3, 0.02
-"""That a table of good runs has one flagged for its shape, and that a run is whose gain already
-stands apart from the usual scatter."""
-_MISSHAPEN = 1e-3, 1e-2
-"""The deviance per event that is let pass: the first, which moves a class's share by at most 1.6%,
-or up to the second if most runs differ that much. By hand."""
-
-
-class Spectrum:
-    """The common spectrum of an observable, in a few bins, and how a gain would change it.
-
-    Args:
-        away: The observable, with the sign that makes it rise with b.
-        weights: Of the events.
-        limit: The last value of `away` that counts.
-    """
-
-    def __init__(self, away: Array, weights: Array, limit: float) -> None:
-        some = np.flatnonzero(away <= limit)
-        some = some[:: len(some) // 200_000 + 1]
-        some = some[np.argsort(away[some])]
-        ordered, below = away[some], np.cumsum(weights[some])
-        shares = _SHARES if limit == np.inf else np.append(_SHARES, [0.73, 0.87])
-        ends = np.interp(shares * below[-1], below, ordered)
-        self._edges = np.append(np.unique(ends[ends < limit]), limit)
-        stretch = max(_STRETCH, len(some) ** (-1 / 3))
-
-        def contents(gain: float) -> Array:
-            at = self._edges / gain
-            found = np.interp(at, ordered, below)
-            if limit < np.inf:  # Past the limit, the spectrum goes on as it came.
-                found += below[-1] - np.interp(limit - (at - limit).clip(0), ordered, below)
-            return np.diff(found, prepend=0).clip(1e-9 * below[-1])
-
-        usual, up, down = (contents(np.exp(step)) for step in (0, stretch, -stretch))
-        shares = usual / usual.sum()
-        score = (up / up.sum() - down / down.sum()) / (2 * stretch * shares)
-        self.information = float(shares @ score**2) + 1e-9
-        self._shifts = np.append(score / self.information, 0)
-
-    def measure(self, away: Array) -> tuple[Array, Array]:
-        """Each event's bin, and its estimate of log(gain), whose variance is 1 / `information`."""
-        bins = np.searchsorted(self._edges, away)
-        return bins, self._shifts[bins]
+"""Events that must pass the threshold at every gain. Derived: they give one gain to 2%."""
+_OUTLIER = 0.1
+"""A bad run's log(gain) is further than this from the median of the five runs around it. Set on
+known kernels."""
+_SCATTERS = 5
+"""It is also so many times the usual change from run to run. Set on known kernels."""
+_FEWEST_RUNS = 8
+"""Fewer do not show that usual change. Set on known kernels."""
+_CHANCE = 1e-3
+"""That a table of good runs has one flagged for its shape."""
+_SUSPECT = 0.02
+"""That a good run is, if its gain already stands apart. Set on known kernels."""
+_MISSHAPEN = 1e-3
+"""The deviance per event that is let pass, or ten times this if most runs differ that much.
+Derived: it moves a class's share by at most 1.6%."""
 
 
 @dataclass
-class Dependence:
+class GainCurve:
     """What is known so far of the gains along one column."""
 
     grid: Grid
@@ -93,8 +56,8 @@ class Dependence:
         return ~np.isin(np.arange(len(self.grid.points)), list(self.reasons))
 
 
-class _Measurement(NamedTuple):
-    """Of the gain of one observable, by each event."""
+class _Scores(NamedTuple):
+    """What each event says of the gain of one observable."""
 
     bins: Array
     shifts: Array
@@ -106,111 +69,114 @@ class _Measurement(NamedTuple):
 
 def find_gains(
     names: Sequence[str], away: Array, weights: Array, limit: float, grids: Sequence[Grid]
-) -> list[Dependence]:
+) -> list[GainCurve]:
     """The gains along each of the `grids`, for events of shape (observables, events).
 
     The first observable has the sign that makes it rise with b, and is complete up to `limit`.
     """
-    found = [_first_guess(away, grid) for grid in grids]
-    for _ in range(_VERDICTS):
-        for _ in range(_ROUNDS):
-            for item in found:  # A very low gain would raise the threshold for all the others.
-                item.reasons |= _outliers(names, item)[0]
-            moved = [
-                _improve(item, found, *_measure(away, weights, limit, found)) for item in found
-            ]
-            if max(moved) < _SETTLED:
+    curves = [_first_guess(away, grid) for grid in grids]
+    for _ in range(4):  # The gains and the list of bad runs depend on each other.
+        for _ in range(10):
+            for curve in curves:  # A very low gain would raise the threshold for all the others.
+                curve.reasons |= _outliers(names, curve)[0]
+            moves = [_improve(x, curves, *_score(away, weights, limit, curves)) for x in curves]
+            if max(moves) < 1e-3:
                 break
-        trust, measured = _measure(away, weights, limit, found)
-        before = [set(item.reasons) for item in found]
-        for item in found:
-            others = _in_good_runs([other for other in found if other is not item])
-            _judge(names, item, [x.bins for x in measured], trust * others, weights * others)
-        same = before == [set(item.reasons) for item in found]
-        if same or max(item.misshapen for item in found) > 0.5:
+        before = [set(curve.reasons) for curve in curves]
+        _find_bad_runs(names, curves, weights, *_score(away, weights, limit, curves))
+        unchanged = before == [set(curve.reasons) for curve in curves]
+        if unchanged or max(curve.misshapen for curve in curves) > 0.5:
             break
-    return found
+    return curves
 
 
-def _first_guess(away: Array, grid: Grid) -> Dependence:
+def _first_guess(away: Array, grid: Grid) -> GainCurve:
     """A gain that is far off starts from its largest values, since scoring might never find it."""
-    some = slice(None, None, away.shape[1] // 200_000 + 1)
-    index = grid.index[some]
+    index = subsample(grid.index, MOST_ROWS)
     counts, logs = np.bincount(index, minlength=len(grid.points)), []
-    for x in np.abs(away[:, some]):
-        high = x[np.lexsort((x, index))][np.cumsum(counts) - 1 - counts // 10]
-        known = (high > 0) & (counts >= 30)
-        off = np.log(high, out=np.zeros(len(high)), where=known)
-        off -= np.median(off[known]) if known.any() else 0
-        logs.append(off * (known & (np.abs(off) > _OUTLIER + 3 / np.sqrt(counts + 1))))
+    for x in np.abs(subsample(away.T, MOST_ROWS).T.astype(float)):
+        top_decile = x[np.lexsort((x, index))][np.cumsum(counts) - 1 - counts // 10]
+        filled = (top_decile > 0) & (counts >= 30)
+        off = np.log(top_decile, out=np.zeros(len(counts)), where=filled)
+        off -= np.median(off[filled]) if filled.any() else 0
+        logs.append(off * (filled & (np.abs(off) > _OUTLIER + 3 / np.sqrt(counts + 1))))
     if not grid.discrete:  # The last point has no events beyond it.
         logs = [np.append(x[:-1], x[-2]) for x in logs]
-    return Dependence(grid, np.array(logs), np.full(np.shape(logs), 0.1))
+    return GainCurve(grid, np.array(logs), np.full(np.shape(logs), 0.1))
 
 
-def _in_good_runs(found: Sequence[Dependence]) -> Array:
-    """Which events are, as a mask or as one truth for all."""
-    return np.all([item.good[item.grid.index] for item in found if item.reasons], axis=0)
+def _in_good_runs(curves: Sequence[GainCurve], but: GainCurve | None = None) -> Array:
+    """Which events are in good runs of all curves `but` one: a mask, or True for them all."""
+    judged = [curve for curve in curves if curve.reasons and curve is not but]
+    return np.all([curve.good[curve.grid.index] for curve in judged], axis=0)
 
 
-def _measure(
-    away: Array, weights: Array, limit: float, found: Sequence[Dependence]
-) -> tuple[Array, list[_Measurement]]:
+def _score(
+    away: Array, weights: Array, limit: float, curves: Sequence[GainCurve]
+) -> tuple[Array, list[_Scores]]:
     """The weights of the events that take part, and what they say of each observable."""
-    gains = np.exp(reduce(np.add, (np.array([x.grid.at(row) for row in x.logs]) for x in found)))
-    values, good = away / gains, _in_good_runs(found) & (weights > 0)
-    common = float((limit / gains[0, good]).min(initial=np.inf))
+    gains, good = np.ones_like(away), _in_good_runs(curves) & (weights > 0)
+    for curve in curves:
+        for gain, logs in zip(gains, curve.logs.astype(away.dtype), strict=True):
+            gain *= np.exp(curve.grid.at(logs))
+    common = float(np.min(limit / gains[0], where=good, initial=np.inf))
+    values = np.divide(away, gains, out=gains)
     if np.count_nonzero(good & (values[0] <= common)) < _FEWEST:
         raise InputError(
             f"too few events to measure the gains: {_FEWEST} must pass the threshold even at the "
             "worst gain. Lower it, or leave out the worst runs with --select"
         )
-    spectrum = Spectrum(values[0, good], weights[good], common)
-    bins, shifts = spectrum.measure(values[0])
-    trust = weights * ((values[0] <= common) & (away[0] <= limit))
-    usual = trust * good / (trust @ good)
-    measured = [_Measurement(bins, shifts - shifts @ usual, 1 / spectrum.information, 0)]
-    some = np.flatnonzero(usual)
-    some = some[:: len(some) // 50_000 + 1]
-    for x in values[1:]:
-        # A later observable is set against what the first one implies, which is far more precise.
-        groups = np.array_split(some[np.argsort(values[0, some])], 25)
-        first, later = ([np.median(y[group]) for group in groups] for y in (values[0], x))
-        expected = np.interp(values[0], first, later)
-        residuals, size = x - expected, np.mean(expected[some] ** 2) + 1e-300
-        ends = np.quantile(residuals[some], [0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999])
-        reach = 2 * (ends[-1] - ends[0])
-        shifts = residuals.clip(-reach, reach) * expected / size
-        lower = np.interp(0.99 * values[0, some], first, later)
-        follows = np.mean((expected[some] - lower) * expected[some]) / size / 0.01
-        bins = np.searchsorted(ends[1:-1], residuals)
-        measured.append(_Measurement(bins, shifts - shifts @ usual, shifts[some].var(), follows))
-    return trust, measured
+    reference = ScaledSpectrum(values[0, good], weights[good], common)
+    bins = reference.bins(values[0])
+    shifts = reference.scores.astype(away.dtype)[bins]
+    scores = [_Scores(bins, shifts, 1 / reference.information, follows=0)]
+    taking_part = weights * ((values[0] <= common) & (away[0] <= limit))
+    usual = taking_part * good
+    if len(values) > 1:
+        rows = subsample(np.flatnonzero(usual), MOST_ROWS // 4)
+        scores += [_score_later(values[0], later, rows) for later in values[1:]]
+    for score in scores:
+        score.shifts[:] -= (score.shifts * usual).sum(dtype=float) / usual.sum(dtype=float)
+    return taking_part, scores
+
+
+def _score_later(first: Array, later: Array, rows: Array) -> _Scores:
+    """A later observable is set against what the first one implies, which is far more precise."""
+    groups = np.array_split(rows[np.argsort(first[rows])], 25)
+    ridge = [[np.median(x[group]) for group in groups] for x in (first, later)]
+    expected = np.interp(first, *ridge)
+    residuals, size = later - expected, np.mean(expected[rows] ** 2) + 1e-300
+    ends = np.quantile(residuals[rows], [0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999])
+    reach = 2 * (ends[-1] - ends[0])
+    shifts = (residuals.clip(-reach, reach) * expected / size).astype(later.dtype)
+    change = (expected[rows] - np.interp(0.99 * first[rows], *ridge)) / 0.01
+    bins = np.searchsorted(ends[1:-1], residuals).astype(np.int8)
+    return _Scores(bins, shifts, shifts[rows].var(), np.mean(change * expected[rows]) / size)
 
 
 def _improve(
-    item: Dependence, found: Sequence[Dependence], trust: Array, measured: Sequence[_Measurement]
+    curve: GainCurve, curves: Sequence[GainCurve], weights: Array, scores: Sequence[_Scores]
 ) -> float:
     """Move the gains along one column, and say how far the furthest went beyond its error."""
-    trust = trust * _in_good_runs([other for other in found if other is not item])
-    steps = np.zeros(item.logs.shape)
-    for k, (_, shifts, variance, follows) in enumerate(measured):
-        shifts = shifts + follows * item.grid.at(steps[0]) if k else shifts
-        logs, item.errors[k] = item.grid.smoothed(item.logs[k], shifts, trust, variance, item.good)
-        steps[k] = (logs - item.logs[k]).clip(-_LONGEST_STEP, _LONGEST_STEP)
-    item.logs += steps
-    item.logs -= np.median(item.logs, axis=1, keepdims=True)
+    weights, grid = weights * _in_good_runs(curves, but=curve), curve.grid
+    steps = np.zeros(curve.logs.shape)
+    for k, (_, shifts, variance, follows) in enumerate(scores):
+        shifts = shifts + follows * grid.at(steps[0]) if k else shifts
+        logs, curve.errors[k] = grid.smoothed(curve.logs[k], shifts, weights, variance, curve.good)
+        steps[k] = (logs - curve.logs[k]).clip(-0.15, 0.15)  # The scores hold no further.
+    curve.logs += steps
+    curve.logs -= np.median(curve.logs, axis=1, keepdims=True)
     steps -= np.median(steps, axis=1, keepdims=True)
-    return float((np.abs(steps) - 0.3 * item.errors)[:, item.good].max(initial=0))
+    return float((np.abs(steps) - 0.3 * curve.errors)[:, curve.good].max(initial=0))
 
 
-def _outliers(names: Sequence[str], item: Dependence) -> tuple[dict[int, str], Array]:
+def _outliers(names: Sequence[str], curve: GainCurve) -> tuple[dict[int, str], Array]:
     """The runs that are bad for their gain, and all whose gain stands apart from the scatter."""
-    if not item.grid.discrete or len(item.grid.points) < _FEWEST_RUNS:
-        return {}, np.zeros(len(item.grid.points), bool)
-    off = item.logs - median_filter(item.logs, (1, _NEIGHBOURS), mode="mirror")
-    beyond = np.abs(off) - 3 * item.errors
-    apart = beyond > _SCATTERS * np.median(np.abs(np.diff(item.logs)), axis=1, keepdims=True)
+    if not curve.grid.discrete or len(curve.grid.points) < _FEWEST_RUNS:
+        return {}, np.zeros(len(curve.grid.points), bool)
+    off = curve.logs - median_filter(curve.logs, (1, 5), mode="mirror")
+    beyond = np.abs(off) - 3 * curve.errors
+    apart = beyond > _SCATTERS * np.median(np.abs(np.diff(curve.logs)), axis=1, keepdims=True)
     reasons = {
         int(run): f"Its gain of {names[k]} is {np.exp(off[k, run]):.3g} times its neighbours'."
         for k, run in np.argwhere(apart & (beyond > _OUTLIER))[::-1]
@@ -218,37 +184,44 @@ def _outliers(names: Sequence[str], item: Dependence) -> tuple[dict[int, str], A
     return reasons, apart.any(axis=0)
 
 
-def _judge(
-    names: Sequence[str], item: Dependence, bins: Sequence[Array], trust: Array, weights: Array
+def _find_bad_runs(
+    names: Sequence[str],
+    curves: Sequence[GainCurve],
+    weights: Array,
+    taking_part: Array,
+    scores: Sequence[_Scores],
 ) -> None:
-    """Find anew which runs are bad, and why."""
-    grid, (outliers, apart) = item.grid, _outliers(names, item)
-    reasons: dict[int, str] = {}
-    for name, index in zip(names[::-1], bins[::-1], strict=True):
-        odd = _shape_chance(item, index, trust) < np.where(apart, _SUSPECT, _CHANCE / len(apart))
-        reason = f"Its spectrum of {name} has another shape."
-        reasons |= dict.fromkeys(np.flatnonzero(odd).tolist(), reason)
-    reasons |= outliers
-    events = grid.sums(weights > 0)
-    expected = events * trust.sum() / (weights.sum() or 1)
-    for run in np.flatnonzero((expected > 30) & (grid.sums(trust > 0) < 0.02 * expected)):
-        reasons[int(run)] = "Hardly any of its events pass the threshold."
-    item.misshapen = float(events[list(reasons)].sum() / (events.sum() or 1))
-    item.reasons = reasons if grid.discrete else {}
+    """Give each curve its `reasons` anew."""
+    for curve in curves:
+        grid, (outliers, apart) = curve.grid, _outliers(names, curve)
+        others = _in_good_runs(curves, but=curve)
+        counted, recorded = taking_part * others, weights * others
+        least_chance = np.where(apart, _SUSPECT, _CHANCE / len(apart))
+        reasons: dict[int, str] = {}
+        for name, score in zip(names[::-1], scores[::-1], strict=True):
+            odd = np.flatnonzero(_shape_chance(curve, score.bins, counted) < least_chance)
+            reasons |= dict.fromkeys(odd.tolist(), f"Its spectrum of {name} has another shape.")
+        reasons |= outliers
+        events = grid.sums(recorded > 0)
+        expected = events * counted.sum(dtype=float) / (recorded.sum(dtype=float) or 1)
+        for run in np.flatnonzero((expected > 30) & (grid.sums(counted > 0) < 0.02 * expected)):
+            reasons[int(run)] = "Hardly any of its events pass the threshold."
+        curve.misshapen = float(events[list(reasons)].sum() / (events.sum() or 1))
+        curve.reasons = reasons if grid.discrete else {}
 
 
-def _shape_chance(item: Dependence, bins: Array, weights: Array) -> Array:
+def _shape_chance(curve: GainCurve, bins: Array, weights: Array) -> Array:
     """For each point, the chance of its events' `bins`. It is 1 if the difference is no matter."""
-    grid, size = item.grid, int(bins.max()) + 1
-    table = np.bincount(grid.index * size + bins, weights, size * len(grid.points)).reshape(
-        -1, size
-    )
+    grid = curve.grid
+    table = histogram((grid.index, bins), (len(grid.points), int(bins.max()) + 1), weights)
     total = table.sum(axis=1)
     shares = table / np.maximum(total, 1e-300)[:, None]
     events = total**2 / np.maximum(grid.sums(weights**2), 1e-300)
     freedom = np.count_nonzero(shares.any(axis=0)) - 1
-    misshapen, chance = ~item.good, np.ones(len(events))
-    for _ in range(3 * bool(events.any())):  # Bad runs spoil the common shares at first.
+    misshapen, chance = ~curve.good, np.ones(len(events))
+    if not events.any():
+        return chance
+    for _ in range(3):  # Bad runs spoil the common shares at first.
         if (misshapen | (events == 0)).all():
             misshapen = np.zeros(len(events), bool)
         # No one run may set the standard by its size.
@@ -256,8 +229,7 @@ def _shape_chance(item: Dependence, bins: Array, weights: Array) -> Array:
         usual = (votes @ shares / votes.sum()).clip(1e-9)
         deviance = 2 * events * xlogy(shares, shares / usual).sum(axis=1).clip(0)
         excess = (deviance - freedom) / np.maximum(events, 1)
-        typical = np.quantile(excess, 0.5, method="inverted_cdf", weights=votes)
-        allowed = np.clip(3 * typical, *_MISSHAPEN)
+        allowed = np.clip(3 * weighted_quantile(excess, [0.5], votes), _MISSHAPEN, 10 * _MISSHAPEN)
         chance = 1 - chndtr(deviance, max(freedom, 1), events * allowed / 3)
         chance[excess <= allowed] = 1
         misshapen = chance < _CHANCE / len(events)

@@ -1,14 +1,21 @@
 """A gain along one column: the points at which it is kept, and a smoother for its noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.arrays import Array, indices_by_block
+from impaqmd.recon.base.statistics import histogram, is_count, subsample
 
-_FEW_VALUES, _EVENTS_A_VALUE, _EVENTS_A_POINT, _MOST_POINTS = 12, 100, 2000, 64
+_FEW_VALUES = 12
+"""A column with no more different values is discrete, whatever they are."""
+_EVENTS_A_POINT = 2000
+"""Of a continuous column. Derived: they give its gain to 1%."""
+_MOST_POINTS = 64
+"""Of a continuous column. So many whole numbers can as well have a gain each."""
 _ROUGHNESS = np.geomspace(3e-5, 0.3, 14)
 """The sizes that are tried for the usual difference of log(gain) between points."""
 
@@ -19,13 +26,14 @@ def points_of(column: Array, of_runs: bool) -> tuple[Array, bool]:
     It is if it has few values. So it is if whole numbers each label many events, and either are
     known to be those `of_runs`, or follow each other in stretches as runs do.
     """
-    if np.array_equal(column, np.rint(column)):
+    if is_count(column):
         levels = np.unique(column)
-        stretches = np.count_nonzero(np.diff(column)) < 2 * len(levels)
-        most = len(column) / 10 if of_runs else stretches * len(column) / _EVENTS_A_VALUE
-        if len(levels) <= max(most, _MOST_POINTS):
+        in_stretches = np.count_nonzero(column[1:] != column[:-1]) < 2 * len(levels)
+        events = len(column) / len(levels)
+        like_runs = events >= 10 if of_runs else in_stretches and events >= 100
+        if like_runs or len(levels) <= _MOST_POINTS:
             return levels, True
-    some = np.sort(column[:: len(column) // 100_000 + 1])
+    some = np.sort(subsample(column, 100_000))
     if len(np.unique(some)) <= _FEW_VALUES:
         return np.unique(column), True
     # The points are spaced half by rank and half by value, so that thin tails have some too.
@@ -48,16 +56,24 @@ class Grid:
     """For a continuous column, how far each event is towards the next point."""
 
     @classmethod
-    def of(cls, column: Array, points: Array, discrete: bool) -> "Grid":
-        index = np.searchsorted(points, column, "right") - 1
+    def of(cls, column: Array, points: Array, discrete: bool) -> Self:
+        index = indices_by_block(
+            len(column), len(points), lambda at: np.searchsorted(points, column[at], "right") - 1
+        )
         if discrete:
             return cls(points, index, None)
         index = index.clip(0, len(points) - 2)
-        return cls(points, index, (column - points[index]) / np.diff(points)[index])
+        part = (column - points[index]) / np.diff(points)[index]
+        return cls(points, index, part.astype(np.float32))
 
     @property
     def discrete(self) -> bool:
         return self.part is None
+
+    def only(self, rows: Array) -> Self:
+        """The same for some of the events."""
+        part = None if self.part is None else self.part[rows]
+        return replace(self, index=self.index[rows], part=part)
 
     def at(self, table: Array) -> Array:
         """Each event's value, from those at the points."""
@@ -65,16 +81,17 @@ class Grid:
             return table[self.index]
         return table[self.index] + self.part * np.diff(table)[self.index]
 
-    def sums(self, weights: Array) -> Array:
+    def sums(self, weights: Array | None) -> Array:
         """Of the events at or after each point."""
-        return np.bincount(self.index, weights, len(self.points))
+        return histogram((self.index,), self.points.shape, weights)
 
     def smoothed(
         self, logs: Array, shifts: Array, weights: Array, variance: float, good: Array
     ) -> tuple[Array, Array]:
         """New `logs` from the events' `shifts` from them, and each point's own standard error.
 
-        A point with few events leans on its neighbours, unless that is not `good`.
+        A point with few events leans on its neighbours, unless that is not `good`. The events give
+        the banded `normal` equations of a least-squares fit, whose right side is their `pull`.
         """
         if not weights.any():
             return logs, np.ones(len(logs))
@@ -93,10 +110,10 @@ class Grid:
             own = scale * (total - once + np.roll(once, 1))
             pull = scale * (pull - ahead + np.roll(ahead, 1)) + normal[0] * logs
             pull += normal[1] * np.roll(logs, -1) + np.roll(normal[1] * logs, 1)
-        found = np.divide(pull, own, logs.copy(), where=own > 0)
+        smooth = np.divide(pull, own, logs.copy(), where=own > 0)
         if good.sum() > (1 if self.discrete else 2):
-            found[good] = _whittaker(normal[:, good], pull[good], self._differences(good.sum()))
-        return found, np.maximum(own, 1) ** -0.5
+            smooth[good] = _whittaker(normal[:, good], pull[good], self._differences(good.sum()))
+        return smooth, np.maximum(own, 1) ** -0.5
 
     def _differences(self, count: int) -> Array:
         """The factors of neighbouring points in each difference that a smooth curve keeps small."""

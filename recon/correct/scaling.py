@@ -1,0 +1,82 @@
+"""A spectrum as a reference times a gain. Runs, stretches of rows and later data are fitted so."""
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array, indices_by_block
+from impaqmd.recon.base.statistics import subsample
+
+SEED = 7_041_923
+"""Not a common one: data that were simulated with it would go with our own random numbers."""
+MOST_ROWS = 200_000
+"""Events that are enough to show a spectrum. Derived: they give its gain to 0.1%."""
+_BIN_ENDS = 0.6 * np.linspace(0, 1, 15)[1:] ** 2
+"""The shares at which the bins end, evenly in b. One bin holds all the periphery, whose shape is
+set by pedestals and small counts as much as by the gain. Set on known kernels."""
+
+
+def spacing_of(values: Array) -> float:
+    """The distance between an observable's values, or 0 if it is too fine to matter."""
+    levels = np.unique(subsample(values, 100_000))
+    if len(levels) < 2:
+        return 0.0
+    step = float(f"{np.diff(levels).min():.4g}")
+    with np.errstate(all="ignore"):
+        regular = np.abs(levels / step - np.rint(levels / step)).max() < 0.01
+    return step if regular and (step == 1 or np.ptp(levels) < 1e4 * step) else 0.0
+
+
+def spread(values: Array, step: float) -> Array:
+    """Values that are spread evenly over their `step`, so that any gain can stretch them."""
+    if not step:
+        return values
+    return values + step * (np.random.default_rng(SEED + 1).random(len(values)) - 0.5)
+
+
+class ScaledSpectrum:
+    """A reference spectrum, and what a gain would make of it.
+
+    Args:
+        away: The observable, with the sign that makes it rise with b.
+        weights: Of the events.
+        limit: The value of `away` past which a trigger may have lost events.
+
+    Attributes:
+        edges: The far edges of some 15 bins that show a gain well. The first bin is open.
+        information: Fisher's, on log(gain), of one event in those bins.
+        scores: For each bin and then for what lies past the limit, the estimate of log(gain) that
+            an event there gives. It holds for a small change, with a variance of 1 / `information`.
+    """
+
+    def __init__(self, away: Array, weights: Array, limit: float = np.inf) -> None:
+        rows = subsample(np.flatnonzero(away <= limit), MOST_ROWS)
+        rows = rows[np.argsort(away[rows])]
+        self._values, self._limit = away[rows].astype(float), limit
+        self._below = np.cumsum(weights[rows], dtype=float)
+        ends = self.value_at(_BIN_ENDS if limit == np.inf else np.append(_BIN_ENDS, [0.73, 0.87]))
+        self.edges = np.append(np.unique(ends[ends < limit]), limit)
+        # With few events, a slope over a shorter stretch would be mostly noise.
+        stretch = max(0.02, len(rows) ** (-1 / 3))
+        usual, up, down = self.shares(self.edges, np.exp([0, stretch, -stretch]))
+        slopes = (up - down) / (2 * stretch * usual)
+        self.information = float(usual @ slopes**2) + 1e-9
+        self.scores = np.append(slopes / self.information, 0)
+
+    def value_at(self, shares: Array) -> Array:
+        """The values within which these shares of the events lie, from the central side."""
+        return np.interp(shares * self._below[-1], self._below, self._values)
+
+    def bins(self, away: Array) -> Array:
+        """The bin of each event."""
+        return indices_by_block(
+            len(away), len(self.edges), lambda rows: np.searchsorted(self.edges, away[rows])
+        )
+
+    def shares(self, edges: Array, gains: Array) -> Array:
+        """How the events share out over bins with these far `edges`, of shape (gains, bins)."""
+        at = edges / gains[:, None]
+        below = np.interp(at, self._values, self._below)
+        if self._limit < np.inf:  # Past the limit, the spectrum goes on as it came.
+            mirrored = self._limit - (at - self._limit).clip(0)
+            below += self._below[-1] - np.interp(mirrored, self._values, self._below)
+        contents = np.diff(below, prepend=0).clip(1e-9 * self._below[-1])
+        return contents / contents.sum(axis=1, keepdims=True)
