@@ -6,9 +6,8 @@ ridge on which the observables go together; or they make the whole spectrum agai
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import product
-from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -16,20 +15,27 @@ from scipy.special import ndtr, rel_entr
 
 from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import is_count, running_total
+from impaqmd.recon.correct.scaling import ScaledSpectrum
 from impaqmd.recon.quality.reference import ReferenceSample
 
-_COMPARED, _SLICES, _BINS = 8192, 24, 20
-_MOST_OUTSIDE = 0.1
-"""The share of events that may lie beyond the range. By hand."""
-_SHIFT, _LEEWAY = 0.35, 0.3
-"""From the ridge, in standard deviations of one event, and what is added where no true b tells how
-far a selection could shift the events. Set on our generated events and on toy models."""
-_GAIN = 0.07
-"""The change of scale that is let pass. It moves b by up to 0.2 fm."""
-_MISFIT = 0.15
-"""The deviance per event up to which a spectrum counts as another one, scaled."""
+_COMPARED = 8192
+"""Events that are kept for the comparison. Derived: they give a gain to better than 1%."""
 _FEWEST = 200
-"""Events that show the shape of a spectrum."""
+"""Events that show the shape of a spectrum. Derived: they give a gain to 4%."""
+_BINS = 20
+"""Of that spectrum, so that even the fewest events have about ten in each."""
+_MOST_OUTSIDE = 0.1
+"""The share of events that may lie beyond the range. Set on generated events and known kernels."""
+_SHIFT = 0.35
+"""How far events may lie from the ridge, in standard deviations of one event. Set on the same."""
+_LEEWAY = 0.3
+"""What is added where no true b tells how far a selection could shift them. Set on the same."""
+_GAIN = 0.07
+"""The change of scale that is let pass. Derived: it moves b by up to 0.2 fm."""
+_MISFIT = 0.15
+"""The deviance per event up to which a spectrum counts as the reference, scaled. Set on generated
+events and known kernels."""
 
 
 class CompatibilityTest:
@@ -53,7 +59,9 @@ class CompatibilityTest:
     ) -> None:
         self._seen, self._names, self._estimate = seen, np.array(names), estimate
         self._b, self._threshold, self._limits = b, threshold, seen.limits()
-        self._random, self._sample = np.random.default_rng(0), np.empty((0, len(names) + 2))
+        self._random = np.random.default_rng(0)
+        self._sample = np.empty((0, len(names) + 2))
+        """A row for each of some events: a random number, the estimate, and the observables."""
         self.events = self._outside = self._marked = 0
         self._outside_by_name = np.zeros(len(names))
 
@@ -62,9 +70,10 @@ class CompatibilityTest:
 
         Those beyond a trigger's threshold have NaN for their `estimate`.
         """
-        ranges = zip(values.T, self._seen.low, self._seen.high, strict=True)
-        odd = np.flatnonzero(reduce(or_, ((x < low) | (x > high) for x, low, high in ranges)))
-        real, odd = np.ones(len(values), bool), odd[np.isfinite(estimate[odd])]
+        outside = np.zeros(len(values), bool)
+        for x, low, high in zip(values.T, self._seen.low, self._seen.high, strict=True):
+            outside |= (x < low) | (x > high)
+        real, odd = np.ones(len(values), bool), np.flatnonzero(outside & np.isfinite(estimate))
         real[odd] = ((values[odd] >= self._limits[0]) & (values[odd] <= self._limits[1])).all(1)
         beyond = (values[odd] < self._seen.low) | (values[odd] > self._seen.high)
         self._outside_by_name += beyond.sum(axis=0)
@@ -96,9 +105,9 @@ class CompatibilityTest:
         allowed = (_MOST_OUTSIDE + by_chance) * self.events
         if self._outside > allowed + 3 * np.sqrt(allowed) + 3:
             return self.outside()
-        return None if self._same_events() else self._other_scale() or self._off_ridge()
+        return None if self._has_same_events() else self._other_scale() or self._off_ridge()
 
-    def _same_events(self) -> bool:
+    def _has_same_events(self) -> bool:
         """Whether the seen events turn up again digit for digit, as they do in any selection."""
         rows = np.unique(self._seen.columns.T.astype(np.float32), axis=0)
         counts = (np.unique(column, return_counts=True)[1] for column in rows.T)
@@ -123,12 +132,15 @@ class CompatibilityTest:
             return None
         rows = rows[np.argsort(self._estimate[rows], kind="stable")]
         along = self._estimate[rows]
-        borders = _slices(along, max(least, len(rows) // _SLICES))
+        borders = _slices(along, max(least, len(rows) // 24))
         groups, place = np.split(rows, borders), np.searchsorted(along[borders], estimate, "right")
+        # An observable that hardly varies within a slice must not count as infinitely precise.
         floor = 0.05 * np.ptp(np.quantile(seen, [0.16, 0.84], axis=0), axis=0)
         floor += 1e-3 * np.abs(np.median(seen, axis=0))
-        floor = np.maximum(floor, 0.5 * (seen == np.rint(seen)).all(axis=0))
+        floor = np.maximum(floor, [0.5 * is_count(x) for x in seen.T])
 
+        # Over the slices: the new events' mean pull, its square less its error, their variance less
+        # the old events', how far the pulls follow the true b, and the variance of the square.
         shift, square, spread, follows, doubt = np.zeros((5, 2 * len(self._names)))
         for k in np.unique(place):
             group, here = groups[k], place == k
@@ -163,44 +175,36 @@ class CompatibilityTest:
         This takes the first observable that falls with b. A model may have been trained on any
         P(b), so its events are also tried with the weights of minimum bias.
         """
-        seen, known = self._seen, np.isfinite(self._estimate)
-        along = self._estimate[known]
+        seen, usable = self._seen, np.isfinite(self._estimate)
         with np.errstate(all="ignore"):
-            trend = np.array([np.corrcoef(x[known], along)[0, 1] for x in seen.columns])
-        falling = np.flatnonzero((trend < -0.8) & (np.quantile(seen.columns, 0.1, axis=1) >= 0))
-        if not len(falling):
+            trend = [np.corrcoef(x[usable], self._estimate[usable])[0, 1] for x in seen.columns]
+        falling = np.less(trend, -0.8) & (np.quantile(seen.columns, 0.1, axis=1) >= 0)
+        if not falling.any():
             return None
-        k, weights = falling[0], [seen.weight]
+        k, priors = falling.argmax(), [seen.weight]
         if self._b is not None:
-            totals, edges = np.histogram(self._b, 20, weights=seen.weight)
-            weights.append(
-                seen.weight * self._b / (totals[np.digitize(self._b, edges[1:-1])] + 1e-9)
-            )
+            totals, edges = np.histogram(self._b, _BINS, weights=seen.weight)
+            density = totals[np.digitize(self._b, edges[1:-1])] + 1e-9
+            priors.append(seen.weight * self._b / density)
         threshold = self._threshold if k == 0 else None
-        found = []
-        for weight in weights:
-            count = weight.sum() ** 2 / (weight @ weight)
-            if k == 0 and self._b is None:  # A result's sample keeps its first spectrum exactly.
-                count = seen.origin["events"]
-            if fit := _explain(seen.columns[k], weight, self._sample[:, 2 + k], threshold or 0):
-                found.append((*fit, _BINS * (1 / len(self._sample) + 1 / count)))
-        if not found:
+        fits = [_fit_scale(seen.columns[k], x, self._sample[:, 2 + k], threshold) for x in priors]
+        if not any(fits):
             return None
-        (by_gain, gain, _, chance), by_cut = min(found), min(fit[2] for fit in found)
+        best, by_cut = min(filter(None, fits)), min(fit.by_cut for fit in fits if fit)
+        # A result's sample keeps its first spectrum exactly.
+        events = seen.origin["events"] if k == 0 and self._b is None else best.events
+        chance = _BINS * (1 / len(self._sample) + 1 / events)
         # Only the peripheral end tells a lower gain from a soft cut. Where a threshold hides it, a
         # gain is by far the likelier.
-        hidden = threshold and gain < 0.9 and by_gain < 2 * by_cut + chance
-        if (
-            by_gain < _MISFIT
-            and abs(np.log(gain)) > _GAIN
-            and (hidden or by_cut > 1.5 * by_gain + chance / 2)
-        ):
-            return f"its spectrum of {self._names[k]} is the one seen, times {gain:.2g}"
+        hidden = threshold and best.gain < 0.9 and best.by_gain < 2 * by_cut + chance
+        no_cut = hidden or by_cut > 1.5 * best.by_gain + chance / 2
+        if no_cut and best.by_gain < _MISFIT and abs(np.log(best.gain)) > _GAIN:
+            return f"its spectrum of {self._names[k]} is the one seen, times {best.gain:.2g}"
         return None
 
 
 def _slices(along: Array, least: int) -> list[int]:
-    """Where to cut sorted estimates into slices of at `least` so many. Equal ones stay together."""
+    """Where to cut sorted estimates into slices of `least` or more. Equal ones stay together."""
     borders, end = [0], len(along) - least
     while (border := int(np.searchsorted(along, along[borders[-1] + least - 1], "right"))) <= end:
         borders.append(border)
@@ -227,54 +231,61 @@ def _pulls(old: Array, along: Array, new: Array, at: Array, floor: Array) -> tup
     return both[: len(old)], both[len(old) :]
 
 
-def _spread(values: Array, weight: Array) -> tuple[Array, Array]:
-    """Sorted values, and the weight up to each. Counts are spread evenly over their unit."""
-    below = np.cumsum(weight)
-    if np.array_equal(values, np.rint(values)):
-        ends = np.append(0, below)
-        first, last = (ends[np.searchsorted(values, values, side)] for side in ("left", "right"))
-        values = values - 0.5 + (below - first) / np.maximum(last - first, 1e-300)
-    return values, below
+class _ScaleFit(NamedTuple):
+    """A spectrum as a reference times a gain, and as the reference behind a soft cut."""
+
+    by_gain: float
+    """The deviance per event of the first."""
+    gain: float
+    by_cut: float
+    """That of the second."""
+    events: float
+    """What the reference is worth in unweighted events."""
 
 
-def _explain(
-    seen: Array, weight: Array, new: Array, threshold: float
-) -> tuple[float, float, float] | None:
-    """Fit a `new` spectrum as the one `seen` with a gain, and as that one with a cut.
-
-    The result is the gain's deviance per event, the gain, and the cut's deviance.
-    """
-    start = max(new.min(initial=np.inf), threshold if new.max(initial=0) > 1.5 * threshold else 0)
-    new, order = np.sort(new[new >= start]), np.argsort(seen, kind="stable")
+def _fit_scale(seen: Array, weight: Array, new: Array, threshold: float | None) -> _ScaleFit | None:
+    """Fit the `new` values of an observable that falls with b, if there are enough of them."""
+    if threshold and new.max(initial=0) > 1.5 * threshold:
+        new = new[new >= threshold]
     if len(new) < _FEWEST or np.ptp(new) == 0:
         return None
-    whole = np.array_equal(seen, np.rint(seen))
-    seen, below = _spread(seen[order], weight[order])
-    new = _spread(new, np.ones(len(new)))[0]
-    edges = np.unique(np.quantile(new, 1 - np.linspace(1, 0, _BINS + 1) ** 2))
-    found = np.histogram(new, edges)[0] / len(new)
-    fine = np.linspace(edges[:-1], edges[1:], 9, axis=1)
-    shares, centres = np.diff(np.interp(fine, seen, below)), (fine[:, 1:] + fine[:, :-1]) / 2
+    limit = 0.5 * is_count(seen) - threshold if threshold else np.inf
+    reference = ScaledSpectrum(_spread_counts(-seen, weight), weight, limit)
+    away = _spread_counts(-new, np.ones(len(new)))
+    edges = np.unique(np.quantile(away, np.linspace(0, 1, _BINS + 1) ** 2))
+    measured = np.histogram(away, edges)[0] / len(away)
 
-    def deviance(expected: Array, kept: Array) -> Array:
-        expected = expected * kept + 1e-9 * below[-1]
-        observed = found * kept / (found @ kept[..., None]).clip(1e-9)
-        return 2 * rel_entr(observed, expected / expected.sum(-1, keepdims=True)).sum(-1)
+    def deviance(expected: Array) -> Array:
+        return 2 * rel_entr(measured, expected / expected.sum(-1, keepdims=True)).sum(-1)
 
-    gains = edges[-5] / np.interp(0.96 * below[-1], below, seen) * np.geomspace(0.5, 1.5, 221)
-    if gains[0] <= 0:
+    knees = edges[min(4, len(edges) - 1)], reference.value_at(np.array(4 / _BINS) ** 2)
+    if max(knees) >= 0:
         return None
-    scaled = np.r_[edges[:-1], np.inf] / gains[:, None]
-    kept = (scaled[:, :-1] >= threshold - whole / 2) | (threshold == 0)
-    by_gain = deviance(np.diff(np.interp(scaled, seen, below)), kept) + (kept @ found < 0.3)
-    gain, kept = gains[by_gain.argmin()], kept[by_gain.argmin()]
+    gains = knees[0] / knees[1] * np.geomspace(0.5, 1.5, 221)
+    by_gain = deviance(reference.shares(edges[1:], gains))
+    gain, events = gains[by_gain.argmin()], weight.sum() ** 2 / (weight @ weight)
     if abs(np.log(gain)) < _GAIN:  # That is as good as no cut at all.
-        return by_gain.min(), gain, by_gain.min()
+        return _ScaleFit(by_gain.min(), gain, by_gain.min(), events)
+
+    fine = np.append(edges[0], np.linspace(edges[:-1], edges[1:], 9, axis=1)[:, 1:])
+    shares, places = reference.shares(fine, np.ones(1))[0, 1:], (fine[1:] + fine[:-1]) / 2 / fine[0]
 
     def by_cut(cut: Array) -> Array:
         """A cut on anything that goes with this observable is a soft step in it."""
-        passed = ndtr((centres / edges[-1] - cut[0]) * np.sinh(np.clip(cut[1], -9, 9)))
-        return deviance((shares * passed).sum(axis=1), kept)
+        passed = ndtr((places - cut[0]) * np.sinh(np.clip(cut[1], -9, 9)))
+        return deviance((shares * passed).reshape(len(measured), -1).sum(axis=1) + 1e-9)
 
     starts = np.array(list(product(np.linspace(0, 1.2, 13), (-4, -3, -2, 0, 2, 3, 4))))
-    return by_gain.min(), gain, minimize(by_cut, min(starts, key=by_cut), method="Nelder-Mead").fun
+    cut = minimize(by_cut, min(starts, key=by_cut), method="Nelder-Mead")
+    return _ScaleFit(by_gain.min(), gain, cut.fun, events)
+
+
+def _spread_counts(values: Array, weight: Array) -> Array:
+    """Whole numbers spread over their unit, as evenly as their weights allow."""
+    if not is_count(values):
+        return values
+    order = np.argsort(values, kind="stable")
+    ordered, below = values[order], running_total(weight[order])
+    first, last = (below[np.searchsorted(ordered, ordered, side)] for side in ("left", "right"))
+    spread = ordered - 0.5 + (below[1:] - first) / np.maximum(last - first, 1e-300)
+    return spread[np.argsort(order)]

@@ -4,24 +4,27 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.files.run import detector_arrays
-from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
+from impaqmd.recon.base.statistics import Ranks, weighted_quantile
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.spectrum.window import Window
+from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
 _CROWDED = 0.7
-"""The central half of the events spans less than this share of what the peripheral half does. In
-generated spectra from 30 to 500 MeV/u it spans 1.4 times as much, or more. By hand."""
+"""A spectrum looks mirrored if its central half spans less than this share of what its peripheral
+half does. Set on generated spectra from 30 to 500 MeV/u, where it spans 1.4 times as much or more."""
 _LOOKED_AT = 30_000
+"""Rows. Derived: they give the mean rank of the most central events to 0.02."""
 _FUSING = 150
-"""Up to this energy [MeV/u], fusion put the central class of z_max 0.3 to 1.5 fm too low."""
-_TOP, _MOST_ASYMMETRY = 0.03, 0.06
-"""The most central share of the events by one observable may have a mean rank in the first that is
-this much worse than the other way round. By hand."""
-_WITNESS_CROWDING, _WITNESS_KNEE, _AGREEING = 1.4, 0.6, 0.7
-"""An observable can tell against the first if its central half spans so many times its peripheral
-one, its tail is at most so long against its plateau, and the two ranks have at least this
-correlation. By hand, with generated events in view."""
+"""Up to this energy [MeV/u], z_max turns back. Set on generated events, where fusion put its
+central class 0.3 to 1.5 fm too low."""
+_MOST_ASYMMETRY = 0.06
+"""By how much the mean rank in the first observable of another's most central events may exceed
+the same the other way round. Set on generated events."""
+_CLEAR_KNEE = 0.6
+"""Only an observable whose tail is at most this long against its plateau can tell against the
+first. Set on generated events."""
+_AGREEING = 0.7
+"""Its ranks must also have this correlation with the first's. Set on generated events."""
 
 
 def directions(data: Events | Histogram, options: Options) -> list[bool]:
@@ -72,30 +75,23 @@ def check_turning(window: Window) -> None:
     """Refuse a first observable that takes another's most central events for mid-central ones."""
     sample, rows = window.sample, window.some_rows(_LOOKED_AT)
     weights = np.ones(len(rows)) if sample.weights is None else np.maximum(sample.weights[rows], 0)
-    away = sample.values[rows] * [1 if axis.rising else -1 for axis in sample.axes]
-
-    def ranks(x: Array) -> Array:
-        level = np.unique(x, return_inverse=True)[1]
-        shares = np.bincount(level, weights) / weights.sum() * window.anchor
-        return (np.cumsum(shares) - shares / 2)[level]
-
-    for name, y in zip(sample.names[1:], away.T[1:], strict=True):
-        shares = np.minimum(np.array([0.003, 0.03, 0.3]) / window.anchor, 1)
-        tip, knee, plateau, central, middle, far = np.quantile(
-            y, [*shares, 0.02, 0.5, 0.98], method="inverted_cdf", weights=weights
-        )
-        crowds = middle - central > _WITNESS_CROWDING * (far - middle)
-        if not (crowds and knee - tip < _WITNESS_KNEE * (plateau - knee)):
+    away = sample.values[rows] * [axis.sign for axis in sample.axes]
+    around_knee = np.minimum(KNEE_RANK * np.array([0.1, 1, 10]) / window.anchor, 1)
+    for name, later in zip(sample.names[1:], away.T[1:], strict=True):
+        tip, knee, plateau = weighted_quantile(later, around_knee, weights)
+        central, middle, far = weighted_quantile(later, [0.02, 0.5, 0.98], weights)
+        crowds_outward = _CROWDED * (middle - central) > far - middle
+        if not (crowds_outward and knee - tip < _CLEAR_KNEE * (plateau - knee)):
             continue
-        first, other = ranks(away[:, 0]), ranks(y)
-        tops = weights * (other < _TOP), weights * (first < _TOP)
+        first, other = (Ranks.of(x, weights).rank(x) * window.anchor for x in (away[:, 0], later))
+        tops = weights * (other < KNEE_RANK), weights * (first < KNEE_RANK)
         if not all(map(np.any, tops)) or np.corrcoef(first, other)[0, 1] < _AGREEING:
             continue
         by_first, by_other = np.average([first, other], axis=1, weights=tops)
-        error = 0.5 / np.sqrt(_TOP * min(sample.effective_events, _LOOKED_AT))
+        error = 0.5 / np.sqrt(KNEE_RANK * min(sample.effective_events, _LOOKED_AT))
         if by_first - by_other > _MOST_ASYMMETRY + error:
             raise InputError(
-                f"{sample.names[0]} turns back with b: it puts the most central {_TOP:.0%} by "
+                f"{sample.names[0]} turns back with b: it puts the most central {KNEE_RANK:.0%} by "
                 f"{name} at a centrality of {by_first:.0%}. Put {name} first"
             )
 

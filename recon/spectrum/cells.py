@@ -15,7 +15,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from impaqmd.recon.base.arrays import Array, blocks, indices_by_block, tally
+from impaqmd.recon.base.arrays import Array, blocks, indices_by_block
+from impaqmd.recon.base.statistics import histogram, midranks, running_total
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.kernel.families import cumulative, cumulative_slopes, normal_density
 from impaqmd.recon.kernel.kernel import slope_columns
@@ -82,32 +83,34 @@ class Cells:
         contents, box = np.maximum(self.contents, 0), np.arange(len(self.bin))
         for k, level in reversed(list(enumerate(self.levels))):
             totals = np.bincount(level.parent, contents)
-            earlier = np.cumsum(contents) - contents / 2 - (totals.cumsum() - totals)[level.parent]
+            earlier = midranks(contents) - (totals.cumsum() - totals)[level.parent]
             rank = np.divide(earlier, totals[level.parent], 0.5 + 0 * earlier, where=contents > 0)
             scores[:, k] = ndtri(np.clip(rank, 1e-3, 1 - 1e-3))[box]
             contents, box = totals, level.parent[box]
         return scores
 
-    def probabilities(self, family: Family, local: Array) -> Array:
-        """P(cell | c_b), of shape (cells, nodes), for a kernel's `local` table."""
-        return self.with_scores(family, local, scored=False)[0]
+    def probabilities(self, family: Family, regressions: Array) -> Array:
+        """P(cell | c_b), of shape (cells, nodes), for a kernel's `regressions`."""
+        return self.with_scores(family, regressions, scored=False)[0]
 
-    def with_scores(self, family: Family, local: Array, scored: bool = True) -> tuple[Array, Array]:
-        """Also d log P(cell | c_b) / d local, of shape (cells, columns of local, nodes)."""
+    def with_scores(
+        self, family: Family, regressions: Array, *, scored: bool = True
+    ) -> tuple[Array, Array]:
+        """Also the derivatives of its logarithm, of shape (cells, rows of `regressions`, nodes)."""
         size = len(self.levels) + 1
-        mean, variance = local[:size], np.exp(local[size : 2 * size])
+        mean, variance = regressions[:size], np.exp(regressions[size : 2 * size])
         sign = np.sign(self.edges[-1])
         below = cumulative(family, self.edges, mean[0], variance[0])
         p = np.abs(np.diff(below, axis=0)) + _NEVER
-        score = np.zeros((len(p), len(local) * scored, local.shape[1]))
+        score = np.zeros((len(p), len(regressions) if scored else 0, regressions.shape[1]))
         if scored:
             slopes = cumulative_slopes(family, self.edges, mean[0], variance[0], below)
             score[:, 0], score[:, size] = (sign * np.diff(d, axis=0) / p for d in slopes)
         for k, level in enumerate(self.levels, start=1):
             columns = slope_columns(size, k)
-            slope = local[columns]
+            slope = regressions[columns]
             offset = level.centre[:, :, None] - mean[:k]
-            leak = level.spread @ slope
+            leak = level.spread @ slope  # The spread within the parent box widens this observable.
             centre = (mean[k] + (offset * slope).sum(axis=1))[level.parent]
             width = np.sqrt(variance[k] + (leak * slope).sum(axis=1))[level.parent]
             low = np.clip((level.low[:, None] - centre) / width, -9, 9)
@@ -131,10 +134,11 @@ def spaced_bounds(
 ) -> Array:
     """Group the narrow bins from `start` to `stop`, with at least `least` events in each group.
 
-    The groups are spaced halfway between evenly in the observable and evenly in events.
+    There are up to `bins` groups, spaced halfway between evenly in the observable and evenly in
+    events. The thin end of the tail does not count for the spacing.
     """
     contents = np.maximum(sample.spectrum[start:stop], 0)
-    share = np.append(0, np.cumsum(contents)) / contents.sum()
+    share = running_total(contents) / contents.sum()
     x = np.abs(sample.edges[start : stop + 1] - sample.edges[start])
     least /= sample.effective_events * contents.sum() / sample.spectrum.sum()
     tail = x[max(np.searchsorted(share, max(least, 1e-5)) - 1, 0)]
@@ -160,29 +164,39 @@ def tile(
     cuts = []
     for k, axis in enumerate(sample.axes[1:], start=1):
         index = sample.indices[k]
-        table = np.maximum(tally((member, index), (len(first), axis.size), sample.weights), 0)
+        table = np.maximum(histogram((member, index), (len(first), axis.size), sample.weights), 0)
         count = np.clip((table.sum(axis=1) * per_weight / least) ** (1 / (size - k)), 1, slices)
         count[np.isin(first, np.arange(bins)[list(whole)])] = 1
-        cuts.append(_slice(table, count.astype(int), axis.edges))
-        member, first = _look_up(cuts[-1][3], member, index), first[cuts[-1][0]]
+        parent, low, high, lookup = _slice(table, count.astype(int), axis.edges)
+        cuts.append((parent, low, high, lookup))
+        member, first = _look_up(lookup, member, index), first[parent]
 
     moments = np.zeros((len(first), size + 1, size + 1))
     for rows in blocks(len(member)):
         moments += _moments(sample, rows, member[rows].astype(np.intp), len(first))
-    contents, centre = moments[:, 0, 0].copy(), _centred(moments, sample)[0]
+    contents, centre = moments[:, 0, 0].copy(), _means_and_covariances(moments, sample)[0]
     levels: list[Slices] = []
     for k, (parent, low, high, lookup) in reversed(list(enumerate(cuts, start=1))):
         moments = np.add.reduceat(moments, np.flatnonzero(np.diff(parent, prepend=-1)))
-        mean, spread = _centred(moments, sample)
+        mean, spread = _means_and_covariances(moments, sample)
         levels.insert(0, Slices(parent, low, high, lookup, mean[:, :k], spread[:, :k, :k]))
     edges = sample.edges[bounds]
     edges[[0, -1]] = np.sign(edges[-1] - edges[0]) * np.array([-np.inf, np.inf])
     unweighted = sample.variances is None
-    variances = contents if unweighted else tally((member,), (len(first),), sample.variances)
+    variances = contents if unweighted else histogram((member,), (len(first),), sample.variances)
+    bin_centre, bin_spread = _means_and_covariances(moments, sample)
     return Cells(
-        bounds, edges, tuple(levels), first, member, contents, variances, centre,
-        *_centred(moments, sample),
-    )  # fmt: skip
+        bounds=bounds,
+        edges=edges,
+        levels=tuple(levels),
+        bin=first,
+        member=member,
+        contents=contents,
+        variances=variances,
+        centre=centre,
+        bin_centre=bin_centre,
+        bin_spread=bin_spread,
+    )
 
 
 def _first_bin(bounds: Array, index: Array) -> Array:
@@ -195,7 +209,7 @@ def _look_up(table: Array, *indices: Array) -> Array:
 
 
 def _slice(table: Array, count: Array, edges: Array) -> tuple[Array, Array, Array, Array]:
-    """Slice each row of `table` into `count` parts of about equal content."""
+    """Slice each row of `table` into `count` parts of about equal content, as `Slices` has them."""
     total = np.cumsum(table, axis=1)
     part = ((total - table / 2) * (count / np.maximum(total[:, -1], 1e-300))[:, None]).astype(int)
     part = np.maximum.accumulate(np.where(table > 0, part, -1), axis=1)
@@ -214,13 +228,15 @@ def _moments(sample: MeasuredSpectrum, rows: slice, member: Array, cells: int) -
     sums = np.empty((cells, len(y), len(y)))
     for i, j in combinations_with_replacement(range(len(y)), 2):
         sums[:, i, j] = sums[:, j, i] = np.bincount(member, weights * y[i] * y[j], cells)
-    for k, axis in enumerate(sample.axes if sample.binned else ()):
-        within = (np.diff(axis.edges) ** 2 - axis.integer)[axis.index(sample.values[rows, k])] / 12
-        sums[:, k + 1, k + 1] += np.bincount(member, weights * within, cells)
+    if sample.binned:  # The events are spread over their bins.
+        for k, axis in enumerate(sample.axes):
+            within = (np.diff(axis.edges) ** 2 - axis.integer) / 12
+            within = within[axis.index(sample.values[rows, k])]
+            sums[:, k + 1, k + 1] += np.bincount(member, weights * within, cells)
     return sums
 
 
-def _centred(moments: Array, sample: MeasuredSpectrum) -> tuple[Array, Array]:
+def _means_and_covariances(moments: Array, sample: MeasuredSpectrum) -> tuple[Array, Array]:
     weight = moments[:, :1, :1]
     scaled = np.divide(moments, weight, out=np.zeros_like(moments), where=weight > 0)
     mean, origin = scaled[:, 0, 1:], [axis.edges[0] for axis in sample.axes]

@@ -8,12 +8,14 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.base.statistics import histogram
+from impaqmd.recon.base.statistics import histogram, is_count, subsample
 from impaqmd.recon.read.data import Events, Histogram
 
-NARROW_BINS = 1024  # By hand.
+NARROW_BINS = 1024
+"""Of a continuous observable. Derived: that puts ten bins into the width of a knee as sharp as 1%."""
 NOMINAL_EVENTS = 1e5
-"""The weight in the fit of a histogram that gives neither an event count nor errors. By hand."""
+"""The weight in the fit of a histogram that gives neither an event count nor errors: that of a
+usual published spectrum."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,11 @@ class Axis:
 
     edges: Array
     """Rising and finite."""
-    integer: bool
-    continuous: bool
-    """Whether an edge may lie anywhere: not so for counts, rounded values or a histogram."""
     rising: bool
     """Whether the observable rises with b."""
+    integer: bool = False
+    continuous: bool = False
+    """Whether an edge may lie anywhere: not so for counts, rounded values or a histogram."""
 
     @property
     def sign(self) -> int:
@@ -119,9 +121,9 @@ class MeasuredSpectrum:
     def bins_within(self, cut: float, *, inclusive: bool = True) -> int:
         """How many bins of the first observable lie at `cut` or on its central side."""
         axis = self.axes[0]
-        sign = axis.sign
         marks = axis.centres if axis.continuous or self.binned or axis.integer else self._levels
-        return int(np.sum(sign * marks <= sign * cut if inclusive else sign * marks < sign * cut))
+        away, limit = axis.sign * marks, axis.sign * cut
+        return int(np.sum(away <= limit if inclusive else away < limit))
 
     def split(self, borders: Sequence[float]) -> tuple["MeasuredSpectrum", Array]:
         """A histogram of one observable with its bins divided evenly at `borders`.
@@ -154,7 +156,7 @@ def measure_spectrum(
 ) -> MeasuredSpectrum:
     """Put data in the common form. `limits` on the first observable become edges, if they can."""
     if isinstance(data, Events):
-        axes, weights = tuple(map(_axis, data.names, data.values.T, rising)), data.weights
+        axes, weights = tuple(map(_axis_of, data.names, data.values.T, rising)), data.weights
         sample = MeasuredSpectrum(
             data.names, axes, data.values, weights, None if weights is None else weights**2
         )
@@ -171,17 +173,22 @@ def measure_spectrum(
 
 def _check_independent(sample: MeasuredSpectrum) -> None:
     """Refuse an observable that is a linear function of those before it, and so has no width."""
-    some = sample.values[:: len(sample.values) // 10_000 + 1].astype(float)
+    some = subsample(sample.values, 10_000).astype(float)
     low, high = np.array([axis.edges[[0, -1]] for axis in sample.axes]).T
     some = some[np.all((some >= low) & (some <= high), axis=1)]
     some = (some - some.mean(axis=0)) / (high - low)
     unexplained = np.abs(np.diag(np.linalg.qr(some, mode="r")))
-    for k in np.flatnonzero(unexplained < 1e-5 * np.linalg.norm(some, axis=0)[: len(unexplained)]):
-        earlier = " and ".join(sample.names[:k])
-        raise InputError(f"{sample.names[k]} follows from {earlier} exactly: leave it out")
+    exact = unexplained < 1e-5 * np.linalg.norm(some, axis=0)[: len(unexplained)]
+    if exact.any():
+        *earlier, name = sample.names[: exact.argmax() + 1]
+        raise InputError(f"{name} follows from {' and '.join(earlier)} exactly: leave it out")
 
 
-def _axis(name: str, values: Array, rising: bool) -> Axis:
+def _axis_of(name: str, values: Array, rising: bool) -> Axis:
+    """A bin for each value of a count or of a rounded observable, and else even bins.
+
+    The few outermost values, if they lie far out, do not stretch the axis.
+    """
     ordered = np.sort(values)
     few = min(max(3, len(ordered) // 100_000), (len(ordered) - 1) // 2)
     low, high = float(ordered[few]), float(ordered[-1 - few])
@@ -193,15 +200,15 @@ def _axis(name: str, values: Array, rising: bool) -> Axis:
     levels = ordered[new] if new.sum() < 10**6 else np.append(ordered[::97], ordered[-1])
     levels = levels.astype(float)
     repeated = len(levels) <= min(NARROW_BINS, len(ordered) / 5)
-    if np.all(levels == np.rint(levels)) and not (repeated and np.diff(levels).min() > 1):
+    if is_count(levels) and not (repeated and np.diff(levels).min() > 1):
         step = np.ceil((levels[-1] - levels[0] + 1) / (4 * NARROW_BINS))
         if step == 1:
-            return Axis(np.arange(levels[0] - 0.5, levels[-1] + 1), True, False, rising)
-        return Axis(np.arange(levels[0] - 0.5, levels[-1] + step, step), False, True, rising)
+            return Axis(np.arange(levels[0] - 0.5, levels[-1] + 1), rising, integer=True)
+        return Axis(np.arange(levels[0] - 0.5, levels[-1] + step, step), rising, continuous=True)
     if repeated:
         outer = np.concatenate([2 * levels[:1] - levels[1], levels, 2 * levels[-1:] - levels[-2]])
-        return Axis((outer[1:] + outer[:-1]) / 2, False, False, rising)
-    return Axis(np.linspace(levels[0], levels[-1], NARROW_BINS + 1), False, True, rising)
+        return Axis((outer[1:] + outer[:-1]) / 2, rising)
+    return Axis(np.linspace(levels[0], levels[-1], NARROW_BINS + 1), rising, continuous=True)
 
 
 def _of_histogram(data: Histogram, rising: Sequence[bool]) -> MeasuredSpectrum:
@@ -215,13 +222,15 @@ def _of_histogram(data: Histogram, rising: Sequence[bool]) -> MeasuredSpectrum:
             raise InputError(f"{name} is constant, in one bin: it says nothing about b")
         edges = finite_edges(data.edges[k])
         columns.append((edges[filled[k]] + edges[filled[k] + 1]) / 2)
-        axes.append(Axis(edges[first : last + 2], data.integer[k], False, rising[k]))
+        axes.append(Axis(edges[first : last + 2], rising[k], integer=data.integer[k]))
     weights = data.contents[filled]
     counted = data.variances is not None
     nominal = weights * (weights.sum() / NOMINAL_EVENTS)
     variances = nominal if data.variances is None else data.variances[filled]
     values = np.column_stack(columns)
-    return MeasuredSpectrum(data.names, tuple(axes), values, weights, variances, True, counted)
+    return MeasuredSpectrum(
+        data.names, tuple(axes), values, weights, variances, binned=True, counted=counted
+    )
 
 
 def finite_edges(edges: Array) -> Array:

@@ -8,18 +8,22 @@ import numpy as np
 
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import running_total
+from impaqmd.recon.base.statistics import running_total, subsample
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
 
-FEWEST_EVENTS = 1000  # By hand.
-FEWEST_BINS = 6  # By hand.
+FEWEST_EVENTS = 1000
+"""Derived: fewer leave only a dozen events beyond the knee, which must show the kernel's width."""
+FEWEST_BINS = 6
+"""Derived: the plainest kernel has four parameters, and the normalisation is one more."""
 _LEAST = 20
-"""Events in a fitted cell. By hand."""
+"""Events in a fitted cell. Derived: from so many, the deviance follows a chi-square."""
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
-"""Bins of the first observable and slices of the others, by the number of observables. By hand."""
+"""Bins of the first observable and slices of the others, by the number of observables. Set by the
+time of a fit, which grows with the number of cells."""
 _PAIRS = 1 << 17
+"""Sums of two events that stand for the pile-up. Derived: they give a cell's share to about 2%."""
 KNEE_RANK = 0.03
 """About this share of all collisions lies past the knee."""
 _TAIL = np.array([KNEE_RANK / 10, KNEE_RANK])
@@ -81,13 +85,13 @@ class Window:
         """The weight that all collisions would have."""
         return float(self.contents.sum() / (self.anchor - self.beyond))
 
-    @property
+    @cached_property
     def ranks(self) -> Array:
         """The share of all collisions on the central side of each edge from `start` to `stop`."""
-        return self.beyond + np.append(0, np.cumsum(self.contents)) / self.total
+        return self.beyond + running_total(self.contents) / self.total
 
     def some_rows(self, most: int) -> Array:
-        """Those of at `most` so many evenly spaced points of the sample that lie in the window."""
+        """The rows that lie in the window, among no more than `most` evenly spaced ones."""
         index = self.sample.indices[0]
         rows = np.arange(0, len(index), len(index) // most + 1)
         return rows[(index[rows] >= self.start) & (index[rows] < self.stop)]
@@ -192,14 +196,19 @@ def spectrum_between(window: Window, bounds: Array, slices: int, least: float = 
     """
     size = window.sample.axes[0].size
     limited, pooled = window.start > 0, bool(bounds[-1] < size or window.anchor < 1)
-    enclosed = np.concatenate([[0] * limited, bounds, [size] * pooled]).astype(int)
-    cells = tile(window.sample, enclosed, slices, least, [0] * limited + [-1] * pooled)
+    enclosed, unsliced = list(bounds), []
+    if limited:
+        enclosed, unsliced = [0, *enclosed], [0]
+    if pooled:
+        enclosed, unsliced = [*enclosed, size], [*unsliced, -1]
+    cells = tile(window.sample, np.array(enclosed, int), slices, least, unsliced)
     usual = window.sample.effective_events / window.sample.spectrum.sum()
-    known = (cells.variances > 0) & (cells.contents > 0)
-    precision = np.divide(cells.contents, cells.variances, np.full(len(known), usual), where=known)
+    precision = np.full(len(cells.contents), usual)
+    measured = (cells.variances > 0) & (cells.contents > 0)
+    np.divide(cells.contents, cells.variances, out=precision, where=measured)
     if pooled:
         precision[-1] = usual
-    slack = window.slack[enclosed[1:]]
+    slack = window.slack[cells.bounds[1:]]
     return filled(Spectrum(cells, cells.contents, precision, limited, pooled, slack), window)
 
 
@@ -222,9 +231,9 @@ def pile_up_shares(window: Window, cells: Cells, purity: Array | None = None) ->
         points, weights = sample.axes[0].centres[::-1, None], sample.spectrum
         index = np.arange(len(points))
     else:
-        some = slice(None, None, 1 if sample.binned else len(sample.values) // (4 * _PAIRS) + 1)
-        points, index = sample.values[some], sample.indices[0][some]
-        weights = np.ones(len(points)) if sample.weights is None else sample.weights[some]
+        most = len(sample.values) + 1 if sample.binned else 4 * _PAIRS
+        points, index = subsample(sample.values, most), subsample(sample.indices[0], most)
+        weights = np.ones(len(index)) if sample.weights is None else subsample(sample.weights, most)
     weights = np.maximum(weights, 0) * (index < window.stop)
     if purity is not None:
         weights *= np.repeat(purity, np.diff(cells.bounds))[index]
