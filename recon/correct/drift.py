@@ -17,16 +17,16 @@ from impaqmd.recon.correct.smoothing import Grid, points_of
 from impaqmd.recon.read.data import Events
 
 _MOST_EVENTS = 500_000
-"""The gains are measured on about so many events. Derived: a tenth of them give a gain to 0.2%."""
+"""The gains are measured on about so many events. By hand: a tenth of them give a gain to 0.2%."""
 _MOST_OF_A_RUN = 50_000
-"""Or on so many of each run, if that is more. Derived likewise."""
+"""Or on so many of each run, if that is more. By hand, likewise."""
 _MOST_BAD = 1 / 3
 """The share of the events that may be bad. With more, the good runs are no clear majority."""
 _MOST_EXPLAINED = 0.6
-"""A column goes with centrality if it explains this share of the variance of the events' ranks. Set
-on known kernels."""
+"""A column goes with centrality if it explains this share of the variance of the events' ranks. By
+hand: a real gain explains far less."""
 _NARROW = 0.35
-"""It must also leave them less than this width over their mean. Set on known kernels."""
+"""It must also leave them less than this width over their mean. By hand: a gain keeps it broad."""
 _MOST_TWINS = 0.2
 """If more of the events share all their values with another, their `uniforms` would make spikes."""
 

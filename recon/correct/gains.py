@@ -21,7 +21,7 @@ from impaqmd.recon.correct.scaling import MOST_ROWS, ScaledSpectrum
 from impaqmd.recon.correct.smoothing import Grid
 
 _FEWEST = 500
-"""Events that must pass the threshold at every gain. Derived: they give one gain to 2%."""
+"""Events that must pass the threshold at every gain. By hand: they give one gain to 2%."""
 _OUTLIER = 0.1
 """A bad run's log(gain) is further than this from the median of the five runs around it. Set on
 known kernels."""
@@ -35,7 +35,7 @@ _SUSPECT = 0.02
 """That a good run is, if its gain already stands apart. Set on known kernels."""
 _MISSHAPEN = 1e-3
 """The deviance per event that is let pass, or ten times this if most runs differ that much.
-Derived: it moves a class's share by at most 1.6%."""
+By hand: it moves a class's share by at most 1.6%."""
 
 
 @dataclass

@@ -8,10 +8,10 @@ from impaqmd.recon.base.statistics import subsample
 SEED = 7_041_923
 """Not a common one: data that were simulated with it would go with our own random numbers."""
 MOST_ROWS = 200_000
-"""Events that are enough to show a spectrum. Derived: they give its gain to 0.1%."""
+"""Events that are enough to show a spectrum. By hand: they give its gain to 0.1%."""
 _BIN_ENDS = 0.6 * np.linspace(0, 1, 15)[1:] ** 2
 """The shares at which the bins end, evenly in b. One bin holds all the periphery, whose shape is
-set by pedestals and small counts as much as by the gain. Set on known kernels."""
+set by pedestals and small counts as much as by the gain. By hand."""
 
 
 def spacing_of(values: Array) -> float:

@@ -13,7 +13,7 @@ from impaqmd.recon.base.statistics import histogram, is_count, subsample
 _FEW_VALUES = 12
 """A column with no more different values is discrete, whatever they are."""
 _EVENTS_A_POINT = 2000
-"""Of a continuous column. Derived: they give its gain to 1%."""
+"""Of a continuous column. By hand: they give its gain to 1%."""
 _MOST_POINTS = 64
 """Of a continuous column. So many whole numbers can as well have a gain each."""
 _ROUGHNESS = np.geomspace(3e-5, 0.3, 14)

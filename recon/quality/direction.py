@@ -11,9 +11,9 @@ from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
 _CROWDED = 0.7
 """A spectrum looks mirrored if its central half spans less than this share of what its peripheral
-half does. Set on generated spectra from 30 to 500 MeV/u, where it spans 1.4 times as much or more."""
+half does. Set on generated spectra from 30 to 500 MeV/u, where the ratio is 1.4 or more."""
 _LOOKED_AT = 30_000
-"""Rows. Derived: they give the mean rank of the most central events to 0.02."""
+"""Rows. By hand: they give the mean rank of the most central events to 0.02."""
 _FUSING = 150
 """Up to this energy [MeV/u], z_max turns back. Set on generated events, where fusion put its
 central class 0.3 to 1.5 fm too low."""

@@ -27,7 +27,7 @@ _LENGTHS = (0.35, 0.7)
 _SIGMAS = 3.0
 """Standard errors by which a feature must pass its limit. Set on the trial spectra."""
 _LEAST_STEP = 0.12
-"""In the logarithm of the density. Derived: a smaller step moves no rank by over 3%."""
+"""In the logarithm of the density. By hand: a smaller step moves no rank by over 3%."""
 _STEP_SIGMAS = 4.5
 """Derived: chance gives so large a step in one spectrum of a thousand, at any of 150 places."""
 _GRAZING = 0.3
@@ -44,18 +44,18 @@ on our generated multiplicities."""
 _SATURATED_RANKS = (0.3, 0.75)
 """That peak lies within the first rank, and its valley within the second. Set on the same."""
 _END_DENSITY = 0.25
-"""The density at the central end, over that of the plateau. Derived: a Gaussian knee has fallen so
+"""The density at the central end, over that of the plateau. By hand: a Gaussian knee has fallen so
 far within 0.7 widths."""
 _END_LENGTH = 0.1
 """Of the last stretch, in fluctuations. Set on a Poisson count of 20,000, the sharpest knee."""
 _EMPTY_RATIO = 3.0
-"""The events with nothing, over those with one particle. Derived: it is 2 where the most grazing
+"""The events with nothing, over those with one particle. By hand: it is 2 where the most grazing
 reactions give 0.1 particles on average."""
 _PARTICLE = 1.5
-"""The fluctuations near 0 within which the sums of one particle lie. Derived: a Poisson number of
+"""The fluctuations near 0 within which the sums of one particle lie. By hand: a Poisson number of
 equal signals fluctuates there by one signal."""
 _MOST_EMPTY = 0.05
-"""The share of all events that may have nothing besides. Derived: it moves every b by 2.5%."""
+"""The share of all events that may have nothing besides. By hand: it moves every b by 2.5%."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,11 +13,11 @@ from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.window import Window
 
 _LOOKED_AT = 100_000
-"""Rows. Derived: they give the gain of a hundredth of the table to 1.5%."""
+"""Rows. By hand: they give the gain of a hundredth of the table to 1.5%."""
 _PARTS = 100
 """A stretch of rows or runs starts and ends at a hundredth of the table."""
 _SIGMAS = 3.5
-"""Standard errors allowed to each stretch. Derived: chance then parts none of 5,000 stretches."""
+"""Standard errors allowed to each stretch. By hand: chance then parts none of 5,000 stretches."""
 _MOST_DRIFT = 0.05
 """What is allowed to the whole table's gain besides, in units of one event's error on it. A short
 stretch matters less, and gets more. Set on known kernels: two halves may differ by 4 to 8%."""
@@ -26,7 +26,7 @@ _NARROW = 0.7
 that were sorted by b."""
 _APART = 0.9
 """A stretch of which this share lies on one side of another's median is a selection, or has a far
-other gain. Derived: the gain would have to be some four times as high."""
+other gain. By hand: the gain would have to be over three times as high."""
 
 
 def each_once(data: Events) -> Events:  # OLD

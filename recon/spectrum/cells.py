@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from impaqmd.recon.base.arrays import Array, blocks, indices_by_block
-from impaqmd.recon.base.statistics import histogram, midranks, running_total
 from impaqmd.recon.base.options import Family
+from impaqmd.recon.base.statistics import histogram, midranks, running_total
 from impaqmd.recon.kernel.families import cumulative, cumulative_slopes, normal_density
 from impaqmd.recon.kernel.kernel import slope_columns
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum

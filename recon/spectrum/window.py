@@ -14,33 +14,32 @@ from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
 
 FEWEST_EVENTS = 1000
-"""Derived: fewer leave only a dozen events beyond the knee, which must show the kernel's width."""
+"""By hand: fewer leave only a dozen events beyond the knee, which must show the kernel's width."""
 FEWEST_BINS = 6
-"""Derived: the plainest kernel has four parameters, and the normalisation is one more."""
+"""By hand: the plainest kernel has four parameters, and the normalisation is one more."""
 _LEAST = 20
-"""Events in a fitted cell. Derived: from so many, the deviance follows a chi-square."""
+"""Events in a fitted cell. By hand: from so many, the deviance follows a chi-square."""
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
-"""Bins of the first observable and slices of the others, by the number of observables. Set by the
-time of a fit, which grows with the number of cells."""
+"""Bins of the first observable and slices of the others, by the number of observables. By hand: the
+time of a fit grows with the number of cells."""
 _PAIRS = 1 << 17
-"""Sums of two events that stand for the pile-up. Derived: they give a cell's share to about 2%."""
+"""Sums of two events that stand for the pile-up. By hand: they give a cell's share to about 2%."""
 KNEE_RANK = 0.03
 """About this share of all collisions lies past the knee."""
 _TAIL = np.array([KNEE_RANK / 10, KNEE_RANK])
 """The ranks between which a spectrum falls tenfold past its knee."""
 _TAIL_WIDTHS = 1.5
-"""Their distance in widths of the kernel. Derived: it is 1.2 to 1.8 for a Gaussian kernel whose
-width is 17% to 6% of the knee."""
+"""Their distance in widths of the kernel. By hand: it is about so for a Gaussian kernel whose
+width is a tenth of the knee."""
 _KNEE_WIDTH = 0.03, 0.17
-"""The least and the greatest width at the knee, over the spectrum's range. Derived: those of a
+"""The least and the greatest width at the knee, over the spectrum's range. By hand: those of a
 Poisson count of 1,000 and of 35. A longer tail is pile-up, and a shorter one is a cut."""
 _COMB_REACH = 0.7
 """A comb is looked for in this central share of the events, before the spectrum turns over."""
 _COMB_PLACES = 50
 """It is looked for at about the spacing of the fit's bins, of which that part holds so many."""
 _LEAST_COMB = 0.04
-"""The share of that spacing by which a comb moves an edge. Set on the trial spectra, where the
-curvature of a small count reaches 0.02."""
+"""The share of that spacing by which a comb moves an edge. Set on the trial spectra."""
 
 
 @dataclass(frozen=True)
