@@ -28,8 +28,8 @@ _BINS = 20
 _MOST_OUTSIDE = 0.1
 """The share of events that may lie beyond the range. By hand."""
 _SHIFT = 0.35
-"""How far events may lie from the ridge, in standard deviations of one event. Set on generated events
-and on toy models."""
+"""How far events may lie from the ridge, in standard deviations of one event. Set on generated
+events and on toy models."""
 _LEEWAY = 0.3
 """What is added where no true b tells how far a selection could shift them. Set on the same."""
 _GAIN = 0.07

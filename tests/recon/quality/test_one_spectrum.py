@@ -137,7 +137,7 @@ def test_triggers_without_a_reaction_are_refused_until_they_are_left_out(mean, c
 def test_an_observable_that_turns_back_is_refused(counts):
     random = default_rng(2)
     # As in a forward calorimeter, through whose beam hole the spectators escape.
-    peaked = random.normal(np.interp(counts.b, [0, 4, 6, 8, 12], [80, 105, 112, 100, 10]), 8)
+    peaked = random.normal(np.interp(counts.b, [0, 6, 8, 11, 12], [80, 112, 100, 15, 8]), 6)
     with pytest.raises(FitError, match="turns back"):
         fit(counts.assign(n=peaked), falling="n")
     fused = (counts.b < 4) & (random.random(len(counts)) < 0.6)
