@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
+from impaqmd.nuclide import Nuclide
 from impaqmd.recon.classes.posterior import moments
-from impaqmd.recon.classes.smearing import flatness, symmetry
 from impaqmd.recon.kernel.blur import Traits
+from impaqmd.recon.methods.smearing import RESOLVED_AT, flatness, symmetry
 from impaqmd.recon.result.result import Result
 from samples import ROOT, sample
 
@@ -127,8 +128,9 @@ def traits_of(result: Result, run: Run) -> Traits:
     """What the laws of the blur and the edge take from a reconstruction of a run."""
     kernel, rising = result.kernel, result.observables[0] in result.rising
     kind = "rising" if rising else "count" if kernel.integer[0] else "sum"
-    shape = flatness(kernel, 0.2), symmetry(run.projectile, run.target)
-    return Traits(run.energy, result.geometry.b_max, kernel.resolution(0.2), kind, *shape)
+    masses = Nuclide.named(run.projectile).a, Nuclide.named(run.target).a
+    shape = flatness(kernel, RESOLVED_AT), symmetry(*masses)
+    return Traits(run.energy, result.geometry.b_max, kernel.resolution(RESOLVED_AT), kind, *shape)
 
 
 def with_blur(result: Result, blur: float, core: float = 0.0) -> np.ndarray:

@@ -1,25 +1,43 @@
 """The numbers behind the report's pictures of the fit, so that a stored result can redraw them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtr
 
-from impaqmd.recon.base.arrays import Array, tally
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import histogram
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.kernel.kernel import from_regressions
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
-from impaqmd.report import Report
+from impaqmd.report import Printable
 
 _PLANE_BINS = 70
+"""Of each observable, in the picture of the first two."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSummary:
+    """One of the fits that were tried."""
+
+    kernel: str
+    degrees: Sequence[int]
+    parameters: int
+    chi2_reduced: float | None
+    converged: bool
+    accepted: bool
+    preferred: bool
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Diagnostics(Report):
+class Diagnostics(Printable):
     """The spectrum beside the preferred fit, and the spread of the acceptable kernels."""
 
+    stored_compactly: ClassVar[bool] = True
     edges: Array
     """Of bins of the first observable, from the central side."""
     contents: Array
@@ -42,12 +60,30 @@ class Diagnostics(Report):
     plane_expected: Array | None = None
 
 
+def summarise_fits(ensemble: Ensemble) -> list[FitSummary]:
+    """Every fit that was tried, simplest first."""
+    summaries, counted = [], ensemble.window.sample.counted
+    for fit in ensemble.fits:
+        family, curves = fit.likelihood.family, fit.likelihood.curves
+        summary = FitSummary(
+            kernel=f"{family}, saturating" if curves.saturating else family,
+            degrees=(curves.degrees[0], max(curves.column_degrees[curves.size :])),
+            parameters=len(fit.parameters),
+            chi2_reduced=fit.goodness.chi2_reduced if counted and np.isfinite(fit.cost) else None,
+            converged=fit.converged,
+            accepted=fit in ensemble.accepted,
+            preferred=fit is ensemble.preferred,
+        )
+        summaries.append(summary)
+    return sorted(summaries, key=lambda summary: (summary.kernel, summary.degrees))
+
+
 def diagnose(ensemble: Ensemble) -> Diagnostics:
     """Collect what the figures of the fit need."""
     fit, sample = ensemble.preferred, ensemble.window.sample
     spectrum = fit.likelihood.spectrum
     cells, fitted = spectrum.cells, slice(int(spectrum.limited), -1 if spectrum.pooled else None)
-    expected = fit.beside_data[:, 1]
+    expected = fit.goodness.expected
     kernels = [
         from_regressions(member.regressions, len(sample.names)) for member in ensemble.members
     ]
@@ -64,26 +100,27 @@ def diagnose(ensemble: Ensemble) -> Diagnostics:
 
 
 def shown_spectrum(sample: MeasuredSpectrum, inner: Array, expected: Array) -> dict[str, Array]:
-    """The first four fields, for a fit that has these contents between the `inner` narrow bins."""
+    """The spectrum's fields, for a fit that expects these contents between `inner` narrow bins."""
     # The parts that are not fitted are shown in bins as wide as the fitted ones.
     size, step = sample.axes[0].size, max(int(np.median(np.diff(inner))), 1)
     before, after = np.arange(0, inner[0], step), np.arange(inner[-1] + step, size, step)
     bounds = np.unique(np.concatenate([before, inner, after, [size]]))
     by_bin = np.full(len(bounds) - 1, np.nan)
     by_bin[len(before) : len(before) + len(inner) - 1] = expected
-    variances = tally(sample.indices[:1], (size,), sample.variances)
+    errors = np.sqrt(np.add.reduceat(sample.spectrum_variances, bounds[:-1]))
     return {
         "edges": sample.edges[bounds],
         "contents": np.add.reduceat(sample.spectrum, bounds[:-1]),
-        "errors": np.sqrt(np.add.reduceat(variances, bounds[:-1])) * sample.counted,
+        "errors": errors if sample.counted else np.zeros_like(errors),
         "expected": by_bin,
     }
 
 
 def _plane(ensemble: Ensemble) -> dict[str, Array]:
+    """The fields that show the first two observables."""
     fit, sample = ensemble.preferred, ensemble.window.sample
-    (x, i), (y, j) = _coarse(sample, 0), _coarse(sample, 1)
-    contents = tally((i, j), (len(x) - 1, len(y) - 1), sample.weights)
+    (x, i), (y, j) = _wide_bins(sample, 0), _wide_bins(sample, 1)
+    contents = histogram((i, j), (len(x) - 1, len(y) - 1), sample.weights)
     size, regressions = len(sample.names), fit.regressions
     first = np.diff(
         cumulative(fit.likelihood.family, x, regressions[0], np.exp(regressions[size])), axis=0
@@ -97,9 +134,9 @@ def _plane(ensemble: Ensemble) -> dict[str, Array]:
     return {"plane_x": x, "plane_y": y, "plane_contents": contents, "plane_expected": expected}
 
 
-def _coarse(sample: MeasuredSpectrum, k: int) -> tuple[Array, Array]:
+def _wide_bins(sample: MeasuredSpectrum, k: int) -> tuple[Array, Array]:
     """Rising edges of wider bins of observable k, and each point's bin."""
     axis, index = sample.axes[k], sample.indices[k]
     step = -(-axis.size // _PLANE_BINS)
-    index = axis.size - 1 - index if k == 0 and not axis.rising else index
+    index = axis.outward_index(index) if k == 0 else index
     return np.append(axis.edges[:-1:step], axis.edges[-1]), index // step

@@ -12,6 +12,7 @@ from scipy.interpolate import PchipInterpolator
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import is_count, subsample
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, nodes
 from impaqmd.recon.kernel.kernel import (
@@ -22,22 +23,23 @@ from impaqmd.recon.kernel.kernel import (
     to_regressions,
 )
 from impaqmd.recon.kernel.parametrisation import AnchoredCurves
+from impaqmd.recon.path.gather import read
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.read.reader import read
 from impaqmd.recon.spectrum.cells import spaced_bounds
-from impaqmd.recon.spectrum.measured import as_sample
+from impaqmd.recon.spectrum.measured import measure_spectrum
 from impaqmd.recon.spectrum.window import Window, spectrum_between
-from impaqmd.report import Report, Section
+from impaqmd.report import Printable, Section
 
 FEWEST_EVENTS = 50
-"""At each b. By hand."""
+"""At each b, for a width that is good to 10%."""
 _MOST_FIXED = 200
 """With more different values than this, b is taken as continuous, and binned. By hand."""
-_NODES, _SHOWN = 200, 12
+_NODES = 200
+"""Of the interpolated kernel."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DirectKernel(Report):
+class DirectKernel(Printable):
     """The Gaussian of Eq. 3 at each of some impact parameters."""
 
     names: tuple[str, ...]
@@ -61,7 +63,7 @@ class DirectKernel(Report):
 
     def summary(self) -> Sequence[Section]:
         """Each observable's mean and standard deviation, at a dozen values of b at most."""
-        rows = slice(None, None, -(-len(self.b) // _SHOWN))
+        rows = subsample(np.arange(len(self.b)), 12)
         first = ["b [fm]", *(f"{b:.2f}" for b in self.b[rows])]
         table = spread_table(first, self.names, self.mean[rows], self.covariance[rows])
         if self.chi2_reduced is not None:
@@ -77,7 +79,7 @@ class DirectKernel(Report):
         """Interpolated from 0 to `b_max` [fm], and held constant beyond the outermost b."""
         if len(self.b) < 2:
             raise InputError("Eq. 18 needs the kernel at more than one b")
-        regressions = to_regressions(self.mean, _definite(self.covariance, self.mean))
+        regressions = to_regressions(self.mean, _lift_off_zero(self.covariance, self.mean))
         b = np.clip(b_max * nodes(_NODES), self.b[0], self.b[-1])
         table = PchipInterpolator(self.b, regressions, axis=1)(b)
         mean, covariance = from_regressions(table, len(self.names))
@@ -115,7 +117,8 @@ def direct_statistics(
     >>> impaqmd.direct_statistics({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
     array([[60.]])
     """
-    return _direct(read(data, observables=observables, truth=truth, weights=weights), bins, False)
+    events = read(data, observables=observables, truth=truth, weights=weights)
+    return _direct_kernel(events, bins, fitted=False)
 
 
 def direct_fit(
@@ -132,10 +135,11 @@ def direct_fit(
     >>> impaqmd.direct_fit({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
     array([[60.]])
     """
-    return _direct(read(data, observables=observables, truth=truth, weights=weights), bins, True)
+    events = read(data, observables=observables, truth=truth, weights=weights)
+    return _direct_kernel(events, bins, fitted=True)
 
 
-def _direct(events: Events | Histogram, bins: int, fitted: bool) -> DirectKernel:
+def _direct_kernel(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKernel:
     if not isinstance(events, Events) or events.truth is None:
         raise InputError("a direct kernel needs a list of events with known b, not a histogram")
     rows = []
@@ -149,7 +153,7 @@ def _direct(events: Events | Histogram, bins: int, fitted: bool) -> DirectKernel
         if fitted:
             one = Events(names=events.names, values=at_b, weights=weight)
             mean, covariance, chi2 = _gaussian_fit(one, mean, covariance)
-        if np.ptp(events.truth[group]) > 0:
+        if np.ptp(events.truth[group]) > 0:  # Take out the trend with b.
             covariance = covariance - np.outer(spread[-1, :-1], spread[-1, :-1]) / spread[-1, -1]
         rows.append((np.average(events.truth[group], 0, weight), len(at_b), mean, covariance, chi2))
     if not rows:
@@ -157,7 +161,7 @@ def _direct(events: Events | Histogram, bins: int, fitted: bool) -> DirectKernel
     b_values, counts, means, covariances, chi2s = map(np.array, zip(*rows, strict=True))
     return DirectKernel(
         names=events.names,
-        integer=tuple(np.all(events.values == np.rint(events.values), axis=0).tolist()),
+        integer=tuple(map(is_count, events.values.T)),
         b=b_values,
         events=counts,
         mean=means,
@@ -180,15 +184,15 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     """The fit of the whole spectrum, with a single node and constant curves."""
     size = len(mean)
     try:
-        sample = as_sample(events, [False] * size)
+        sample = measure_spectrum(events, [False] * size)
     except InputError:
         return mean, covariance, np.nan
     stop = sample.axes[0].size
-    bounds = spaced_bounds(sample, 0, stop, 40, 10 * 4 ** (size - 1))
-    spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, max(20 // size, 4))
+    bounds = spaced_bounds(sample, 0, stop, bins=40, least=10 * 4 ** (size - 1))
+    spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, slices=max(20 // size, 4))
     scale = tuple(np.hypot(mean, np.sqrt(np.diag(covariance))))
-    curves = AnchoredCurves((0, 0), 1, 1.0, scale, (False,) * size)
-    start = to_regressions(mean[None], _definite(covariance[None], mean[None]))
+    curves = AnchoredCurves((0, 0), count=1, reach=1.0, scale=scale, exponential=(False,) * size)
+    start = to_regressions(mean[None], _lift_off_zero(covariance[None], mean[None]))
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
     if fit.ndf < 1 or len(bounds) < 4 or not (sliced and fit.converged):
@@ -197,8 +201,8 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     return means[0], covariances[0], fit.goodness.chi2_reduced
 
 
-def _definite(covariance: Array, mean: Array) -> Array:
-    """Covariances lifted off zero, where all events at a b are alike."""
+def _lift_off_zero(covariance: Array, mean: Array) -> Array:
+    """Covariances that stay positive definite where all events at a b are alike."""
     values, vectors = np.linalg.eigh(covariance)
     floor = 1e-8 * max(np.abs(mean).max(axis=0).min() ** 2, 1e-30)
     return (vectors * np.maximum(values, floor)[:, None]) @ vectors.transpose(0, 2, 1)

@@ -13,10 +13,12 @@ from impaqmd.recon.base.arrays import Array
 
 CONVERGED = "converged"
 """The status of a result that can be used. Any other status is the reason why it cannot."""
-MOST_RESIDUAL = 0.10
-"""The share by which a bin may be off, as a root mean square over the events. By hand."""
-MOST_SHIFT = 0.015
-"""The share of all collisions by which the events beyond any cut may be off. By hand."""
+MOST_RESIDUAL = 0.04
+"""The share by which a fit may surely be off, as a root mean square over the events. Set on UrQMD's
+forward energy, at 2.8% the worst of 140 sound spectra."""
+MOST_SHIFT = 0.015  # OLD
+_SURE = 4.0
+"""Standard deviations of the chi-square. Derived: chance gives more in about one fit in 2,000."""
 
 
 def deviance(contents: Array, expected: Array) -> Array:
@@ -33,12 +35,14 @@ class Goodness:
     """A bin that is not fitted has 0 here and as its content."""
     precision: Array
     """Content over variance, in each bin: 1 for plain counts."""
-    total: float
-    """The content that all collisions would have."""
+    total: float = 0.0  # OLD
     parameters: int
     """Of the fit, besides its normalisation."""
     pooled: bool = False
     """Whether the last bin holds the whole periphery, whose spectrum is not fitted."""
+    slack: Array | float = 0.0
+    """The content that rounding may have moved across the far edge of each bin. Structure so fine,
+    as when even charges are commoner than odd ones, moves no class."""
 
     @property
     def chi2_reduced(self) -> float:
@@ -61,15 +65,20 @@ class Goodness:
         excess = max(chi2 - len(events) - np.sqrt(2 * len(events)), 0)
         return float(np.sqrt(excess / (events[:-1] if self.pooled else events).sum()))
 
-    @property
-    def shift(self) -> float:
-        """The largest share of all collisions by which a cut is off, beyond statistics."""
-        distance = np.abs(np.cumsum(self.contents - self.expected)).max() / self.total
-        return float(max(distance - (self.precision @ self.contents) ** -0.5, 0))
+    def sure_residual(self, bins: Array | slice = slice(None)) -> float:
+        """The part of the residual that chance cannot explain, and that some `bins` contribute.
+
+        The `slack` is forgiven, and a bin counts as off by 100% at most.
+        """
+        surplus = np.cumsum(self.contents - self.expected)
+        moved = np.diff(surplus.clip(-self.slack, self.slack), prepend=0)
+        events = self.precision * np.maximum(self.contents - moved, 0)
+        expected = self.precision * self.expected
+        pulls = ((events - expected) / np.sqrt(np.maximum(events, expected) + 1e-9))[bins]
+        excess = pulls @ pulls - len(pulls) - _SURE * np.sqrt(2 * len(pulls))
+        return float(np.sqrt(max(excess, 0) / (events[:-1] if self.pooled else events).sum()))
 
     @property
     def misfit(self) -> str:
         """How far the fit is off, in words; empty if it describes the spectrum."""
-        if self.residual <= MOST_RESIDUAL and self.shift <= MOST_SHIFT:
-            return ""
-        return f"off by {self.residual:.0%} a bin and by up to {self.shift:.1%} of all events"
+        return f"off by {self.residual:.0%} a bin" if self.sure_residual() > MOST_RESIDUAL else ""

@@ -19,17 +19,18 @@ from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.spectrum.window import Spectrum
 
-MOST_STEPS = 80  # By hand.
+MOST_STEPS = 80
+"""Of one descent, which usually needs about ten. By hand."""
 TOLERANCE = 0.05
-"""The estimated distance to the minimum, in chi-square, at which the descent stops. By hand."""
-_PATIENCE, _STALLED = 12, 0.25
-"""It also stops if so many steps gain less than this, as at a kink of a binomial. By hand."""
+"""The estimated distance to the minimum, in chi-square, at which a descent stops. By hand."""
+_STALLED_STEPS = 12
+"""It also stops when this many steps gain under 5 tolerances, as at a binomial's kink. By hand."""
 _STRAYS = 1e-3
-"""Events expected in every cell whatever the kernel, so that no stray one has infinite weight. By
-hand."""
-_TURN = 0.3  # The widths by which a mean may turn back on a plateau. By hand.
+"""Events expected in every cell whatever the kernel, so that a stray one has a finite cost."""
+_MOST_TURN = 0.3
+"""Widths of the kernel by which its mean may turn back, as it does on a plateau. By hand."""
 _LEAST_SPAN = 1.5
-"""It must move by this many widths from the knee to the end of the fitted range. By hand."""
+"""Widths by which the mean must move over the fitted range, for b to explain anything. By hand."""
 
 
 @dataclass(frozen=True)
@@ -48,25 +49,31 @@ class Likelihood:
     @cached_property
     def prior(self) -> Array:
         """The inverse variance of each parameter's prior."""
-        return np.append(self.curves.prior_widths**-2, [1.0] * self.has_pile_up)
+        return self.join(self.curves.prior_widths**-2, 1.0)
 
     @property
     def has_pile_up(self) -> bool:
         return self.spectrum.pile_up is not None
 
+    def join(self, shape: Array, pile_up: float) -> Array:
+        """All parameters, from those of the curves and the share of pile-up."""
+        return np.append(shape, pile_up) if self.has_pile_up else shape
+
     def split(self, parameters: Array) -> tuple[Array, float]:
+        """The reverse of `join`."""
         return (parameters[:-1], parameters[-1]) if self.has_pile_up else (parameters, 0.0)
 
     def expected(self, parameters: Array) -> Array:
         """Eq. 9: the content of each fitted cell."""
         shape, pile_up = self.split(parameters)
         p = self.spectrum.cells.probabilities(self.family, self.curves.regressions(shape))
-        return self._contents(p @ node_weights(self.curves.count), pile_up)[0]
+        return self._normalised(p @ node_weights(self.curves.count), pile_up)[0]
 
     def cost(self, parameters: Array, expected: Array | None = None) -> float:
+        """The weighted Poisson chi-square, and that of the priors."""
         expected = self.expected(parameters) if expected is None else expected
-        seen, weights = self._data
-        cost = weights @ deviance(seen, self._rows(expected)) + self.prior @ parameters**2
+        contents, weights = self._weighted_contents
+        cost = weights @ deviance(contents, self._rows(expected)) + self.prior @ parameters**2
         return float(cost) if np.isfinite(cost) else np.inf
 
     def expand(self, parameters: Array) -> tuple[float, Array, Array]:
@@ -79,13 +86,13 @@ class Likelihood:
         single, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_regressions.T
         if spectrum.pile_up is not None:
             slopes = np.column_stack([(1 - pile_up) * slopes, spectrum.pile_up - single])
-        expected, factor = self._contents(single, pile_up)
+        expected, factor = self._normalised(single, pile_up)
         slopes = slopes[spectrum.fitted]
         slopes -= np.outer(expected / expected.sum(), slopes.sum(axis=0))
-        seen, weights = self._data
+        contents, weights = self._weighted_contents
         rows, slopes = self._rows(expected), self._rows(factor * slopes)
         weighted = slopes.T * (weights / rows)
-        gradient = weighted @ (rows - seen) + self.prior * parameters
+        gradient = weighted @ (rows - contents) + self.prior * parameters
         return self.cost(parameters, expected), gradient, weighted @ slopes + np.diag(self.prior)
 
     def _rows(self, cells: Array) -> Array:
@@ -96,23 +103,24 @@ class Likelihood:
         return np.concatenate([cells, np.add.reduceat(cells, np.unique_all(bins).indices)])
 
     @cached_property
-    def shares(self) -> Array:
+    def row_weights(self) -> Array:
         """How much each row counts."""
         cells = np.ones(len(self.spectrum.contents[self.spectrum.fitted]))
         is_cell = np.arange(len(self._rows(cells))) < len(cells)
         return np.where(is_cell, self.later_scale, 1 - self.later_scale)
 
     @cached_property
-    def _data(self) -> tuple[Array, Array]:
+    def _weighted_contents(self) -> tuple[Array, Array]:
         """The content of each row, and its weight in the cost."""
         spectrum = self.spectrum
-        seen = np.maximum(spectrum.contents[spectrum.fitted], 0)
+        contents = np.maximum(spectrum.contents[spectrum.fitted], 0)
         precision = spectrum.precision[spectrum.fitted]
-        padded = seen + _STRAYS / precision
+        padded = contents + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
-        return self._rows(seen), self.chi2_scale * self.shares * precision
+        return self._rows(contents), self.chi2_scale * self.row_weights * precision
 
-    def _contents(self, single: Array, pile_up: float) -> tuple[Array, float]:
+    def _normalised(self, single: Array, pile_up: float) -> tuple[Array, float]:
+        """The expected contents, from each cell's share of single collisions; and their total."""
         spectrum = self.spectrum
         share = single + pile_up * ((spectrum.pile_up if self.has_pile_up else 0) - single)
         factor = spectrum.contents[spectrum.fitted].sum() / share[spectrum.fitted].sum()
@@ -131,26 +139,27 @@ class KernelFit:
 
     @cached_property
     def regressions(self) -> Array:
+        """The fitted kernel: see `kernel.to_regressions`."""
         return self.likelihood.curves.regressions(self.likelihood.split(self.parameters)[0])
 
     @property
     def pile_up(self) -> float:
         return float(self.likelihood.split(self.parameters)[1])
 
-    @cached_property
-    def expected(self) -> Array:
-        return self.likelihood.expected(self.parameters)
+    @property
+    def knee(self) -> float:
+        """The first observable's mean at b = 0."""
+        return float(self.regressions[0, 0])
 
     @property
-    def beside_data(self) -> Array:
-        """Shape (cells, 2): each cell's content and its expectation, or 0 if it is not fitted."""
-        spectrum = self.likelihood.spectrum
-        pairs = np.column_stack([spectrum.contents[spectrum.fitted], self.expected])
-        return np.pad(pairs, [(int(spectrum.limited), 0), (0, 0)])
+    def first_widths(self) -> Array:
+        """The first observable's standard deviation at each node."""
+        return np.exp(self.regressions[self.likelihood.curves.size] / 2)
 
     @property
     def ndf(self) -> int:
-        return len(self.expected) - 1 - len(self.parameters)
+        spectrum = self.likelihood.spectrum
+        return len(spectrum.contents[spectrum.fitted]) - 1 - len(self.parameters)
 
     @property
     def freedom(self) -> float:
@@ -158,18 +167,23 @@ class KernelFit:
         likelihood, curves = self.likelihood, self.likelihood.curves
         first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
         spent = first + likelihood.later_scale * (len(self.parameters) - first)
-        return max(float(likelihood.shares.sum()) - 1 - spent, 1)
+        return max(float(likelihood.row_weights.sum()) - 1 - spent, 1)
+
+    @property
+    def excess(self) -> float:
+        """The factor, 1 or more, by which the cost exceeds what the errors explain."""
+        misfit = self.cost - self.likelihood.prior @ self.parameters**2
+        return max(1.0, misfit / self.freedom) if np.isfinite(misfit) else 1.0
 
     @cached_property
     def goodness(self) -> Goodness:
         """Over the cells, which tile all the observables."""
         spectrum = self.likelihood.spectrum
-        contents, expected = self.beside_data.T
+        beyond_limit = (int(spectrum.limited), 0)
         return Goodness(
-            contents=contents,
-            expected=expected,
+            contents=np.pad(spectrum.contents[spectrum.fitted], beyond_limit),
+            expected=np.pad(self.likelihood.expected(self.parameters), beyond_limit),
             precision=spectrum.precision,
-            total=float(contents.sum()),
             parameters=len(self.parameters),
             pooled=spectrum.pooled,
         )
@@ -177,13 +191,15 @@ class KernelFit:
     @cached_property
     def first_goodness(self) -> Goodness:
         """Over the bins of the first observable alone."""
-        spectrum = self.likelihood.spectrum
-        contents, expected = spectrum.cells.by_bin(self.beside_data).T
-        weights = self.goodness.expected + 1e-300
-        precision = spectrum.cells.by_bin(weights * spectrum.precision) / spectrum.cells.by_bin(
-            weights
+        by_bin, cells = self.likelihood.spectrum.cells.by_bin, self.goodness
+        weights = cells.expected + 1e-300
+        return replace(
+            cells,
+            contents=by_bin(cells.contents),
+            expected=by_bin(cells.expected),
+            precision=by_bin(weights * cells.precision) / by_bin(weights),
+            slack=self.likelihood.spectrum.slack,
         )
-        return replace(self.goodness, contents=contents, expected=expected, precision=precision)
 
     local = property(lambda self: self.regressions)  # OLD
     chi2_reduced = property(lambda self: self.goodness.chi2_reduced)  # OLD
@@ -192,26 +208,23 @@ class KernelFit:
     def is_monotonic(self) -> bool:
         """Whether the first observable's mean keeps its direction, save for a plateau."""
         away = self.regressions[0] * np.sign(self.likelihood.spectrum.cells.edges[-1])
-        width = np.exp(self.regressions[self.likelihood.curves.size] / 2)
-        return bool(np.all(np.maximum.accumulate(away) - away < _TURN * width))
+        return bool(np.all(np.maximum.accumulate(away) - away < _MOST_TURN * self.first_widths))
 
     @property
     def is_flat(self) -> bool:
         """Whether that mean moves so little that the kernel's width makes the whole spectrum."""
         curves = self.likelihood.curves
         far = np.interp(curves.reach, nodes(curves.count) ** 2, self.regressions[0])
-        span = (far - self.regressions[0, 0]) * np.sign(self.likelihood.spectrum.cells.edges[-1])
-        return bool(span < _LEAST_SPAN * np.exp(self.regressions[curves.size, 0] / 2))
+        span = (far - self.knee) * np.sign(self.likelihood.spectrum.cells.edges[-1])
+        return bool(span < _LEAST_SPAN * self.first_widths[0])
 
     def residual(self) -> float:  # OLD
         return self.goodness.residual
 
 
-def descend(likelihood: Likelihood, regressions: Array, pile_up: float = 0.0) -> KernelFit:
-    """Go from the kernel nearest to `regressions` to the minimum, by damped Fisher scoring."""
-    parameters = np.append(
-        likelihood.curves.nearest(regressions), [pile_up] * likelihood.has_pile_up
-    )
+def descend(likelihood: Likelihood, start: Array, pile_up: float = 0.0) -> KernelFit:
+    """Go from the kernel nearest to `start` to the minimum, by damped Fisher scoring."""
+    parameters = likelihood.join(likelihood.curves.nearest(start), pile_up)
     damping, converged = 1e-4, False
     failed = KernelFit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
     # A kernel that has shrunk to a point has a singular Fisher matrix.
@@ -219,9 +232,12 @@ def descend(likelihood: Likelihood, regressions: Array, pile_up: float = 0.0) ->
         cost, gradient, fisher = likelihood.expand(parameters)
         if not np.isfinite(cost + fisher.sum()):
             return failed
-        costs = [np.inf] * _PATIENCE
-        while len(costs) < MOST_STEPS + _PATIENCE and costs[-_PATIENCE] - cost > _STALLED:
+        costs: list[float] = []
+        for _ in range(MOST_STEPS):
+            if len(costs) >= _STALLED_STEPS and costs[-_STALLED_STEPS] - cost <= 5 * TOLERANCE:
+                break
             costs.append(cost)
+            # The share of pile-up is held at 0 while the gradient would make it negative.
             free = np.ones(len(parameters), bool)
             free[-1] = not (likelihood.has_pile_up and parameters[-1] <= 0 and gradient[-1] > 0)
             slope, curvature = gradient[free], fisher[np.ix_(free, free)]
@@ -232,10 +248,10 @@ def descend(likelihood: Likelihood, regressions: Array, pile_up: float = 0.0) ->
             trial[free] += step
             if likelihood.has_pile_up:
                 trial[-1] = max(trial[-1], 0)
-            new = likelihood.expand(trial)
-            gain = (cost - new[0]) / -(2 * slope @ step + step @ curvature @ step)
-            if gain > 0 and np.isfinite(new[2].sum()):
-                parameters, (cost, gradient, fisher) = trial, new
+            new_cost, new_gradient, new_fisher = likelihood.expand(trial)
+            gain = (cost - new_cost) / -(2 * slope @ step + step @ curvature @ step)
+            if gain > 0 and np.isfinite(new_fisher.sum()):
+                parameters, cost, gradient, fisher = trial, new_cost, new_gradient, new_fisher
                 damping *= max(0.1, 1 - (2 * gain - 1) ** 3)
             else:
                 damping = max(5 * damping, 1e-7)
@@ -258,6 +274,7 @@ def polish(fit: KernelFit) -> KernelFit:
 
     @cache
     def expand(*at: float) -> tuple[float, Array, Array]:
+        """The cost, its gradient and its Hessian. Where it has no value, a wall stands in."""
         z = np.array(at)
         cost, gradient, fisher = likelihood.expand(fit.parameters + whiten @ z)
         if not np.isfinite(cost + fisher.sum()):

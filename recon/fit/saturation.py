@@ -9,19 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from impaqmd.recon.fit.first_fit import pilot_model
+from impaqmd.recon.fit.first_fit import first_model
 from impaqmd.recon.fit.likelihood import KernelFit, descend
 from impaqmd.recon.spectrum.window import Window
 
 PLATEAUS = (None, 0.8, 0.7, 0.6, 0.5)
-"""Centralities from which the mean may be constant. By hand, with UrQMD's forward energy in
-view."""
-_SHARE, _DEGREES = 0.999, (4, 1)  # By hand.
+"""Centralities from which the mean may be constant. Set on UrQMD's forward energy."""
 _MOST_COST = 2.0
 """For each degree of freedom, with errors that make the pooled fit's about 1. By hand."""
-_TAIL, _SIGMAS = np.array([0.97, 0.997]), (1.1, 2.4)
-"""Two ranks in the tail. If a third of all events have saturated, they lie 1.1 standard deviations
-apart, and the second lies 2.4 above the mean. Derived, for a Gaussian tail."""
 
 
 def far_knee_fits(window: Window, pooled: KernelFit) -> list[KernelFit]:
@@ -31,17 +26,20 @@ def far_knee_fits(window: Window, pooled: KernelFit) -> list[KernelFit]:
     """
     if not window.sample.axes[0].rising or window.anchor < 1:
         return []
-    start, guess = pilot_model(window, pooled.likelihood.family, _DEGREES, _SHARE)
-    if start.curves.reach < _TAIL[0]:
+    model, start = first_model(window, pooled.likelihood.family, degrees=(4, 1), share=0.999)
+    if model.curves.reach < 0.97:
         return []
-    near, far = window.value_at(_TAIL)
-    width, size = max((far - near) / _SIGMAS[0], 1e-3 * np.ptp(guess[0])), start.curves.size
-    guess[0] = np.minimum(guess[0], far - _SIGMAS[1] * width)
-    risen = (guess[0] - guess[0, 0]) / (np.ptp(guess[0]) or 1)
-    guess[size] += risen * (2 * np.log(width) - guess[size])
+    # If a third of all events have saturated, these two ranks lie 1.1 standard deviations apart in
+    # their Gaussian tail, and the second lies 2.4 above the mean.
+    near, far = window.value_at(np.array([0.97, 0.997]))
+    width, size = max((far - near) / 1.1, 1e-3 * np.ptp(start[0])), model.curves.size
+    start[0] = np.minimum(start[0], far - 2.4 * width)
+    risen = (start[0] - start[0, 0]) / (np.ptp(start[0]) or 1)
+    start[size] += risen * (2 * np.log(width) - start[size])
     fits = []
     for plateau in PLATEAUS:
-        curves = replace(start.curves, count=pooled.likelihood.curves.count, plateau=plateau)
-        fit = descend(replace(pooled.likelihood, spectrum=start.spectrum, curves=curves), guess)
-        fits += [fit] * (fit.converged and fit.cost < _MOST_COST * fit.freedom)
-    return fits
+        curves = replace(model.curves, count=pooled.likelihood.curves.count, plateau=plateau)
+        fits.append(
+            descend(replace(pooled.likelihood, spectrum=model.spectrum, curves=curves), start)
+        )
+    return [fit for fit in fits if fit.converged and fit.cost < _MOST_COST * fit.freedom]

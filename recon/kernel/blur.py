@@ -28,25 +28,31 @@ from impaqmd.recon.kernel.geometry import REACH, Geometry
 Kind = Literal["count", "sum", "rising"]
 
 ENERGIES = (30.0, 400.0)
+"""Where the laws were measured [MeV/u]. Outside, the nearest value is used."""
 RADII = (6.7, 16.0)
-"""Where they were measured [MeV/u, and fm of R]. Outside, the nearest value is used."""
-_LEAST_SYMMETRIC = 20.0  # The lowest energy of a symmetric system that stood for one [MeV/u].
-_TYPICAL_ENERGY, _TYPICAL_RADIUS = 100.0, 10.0
-_MOST_RESOLUTION = 1.6  # [fm]. By hand.
-_COUNT_SPREAD = 1.0
-"""A count that saturates has a sharp kernel, but no surer blur for that. Its range is a share of at
-least this [fm^2]. By hand, on the runs that set the blur."""
-_FULL_CORE = 3.2
-"""A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
-range of a count's core reaches this far [fm], up to 400 MeV/u. By hand, on the same runs."""
+"""Likewise for R [fm]."""
 _BEYOND = 1.5
 """A range is this much wider outside where it was measured. By hand."""
+_LEAST_SYMMETRIC = 20.0
+"""The lowest energy of a symmetric system that stood for a measured one [MeV/u]."""
+_TYPICAL_ENERGY = 100.0
+"""[MeV/u]. It stands in for an unknown one in the edge."""
+_TYPICAL_RADIUS = 10.0
+"""[fm]. It stands in for R if there is no scale."""
+_MOST_RESOLUTION = 1.6
+"""[fm]. The laws are not carried to a wider kernel. By hand."""
+_COUNT_SPREAD = 1.0
+"""A count that saturates has a sharp kernel, but no surer blur for that. Its range is a share of at
+least this [fm^2]. Set on the blur's runs."""
+_FULL_CORE = 3.2
+"""A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
+range of a count's core reaches this far [fm], up to 400 MeV/u. Set on the same runs."""
 _OPAQUE = 800.0
 """The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
 brought that back to its size at the typical one. By hand."""
 _EDGE_RANGE = (0.5, 0.2)
-"""The shares by which the edge may be narrower and wider. By hand: they hold all runs that set the
-blur, down to that of nuclei with a sharp surface."""
+"""The shares by which the edge may be narrower and wider. Set on the blur's runs, down to that of
+nuclei with a sharp surface."""
 
 
 class Traits(NamedTuple):
@@ -83,18 +89,22 @@ class Law(NamedTuple):
     def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
         """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
         r = min(traits.resolution * (traits.radius or _TYPICAL_RADIUS), _MOST_RESOLUTION)
-        x = core_x = r
         offset = {"count": 0.0, "sum": self.sum_offset, "rising": self.rising_offset}[traits.kind]
         if traits.energy:
             x = min(50 / min(traits.energy, ENERGIES[1]), 1) ** 0.5
             lowest = _LEAST_SYMMETRIC if traits.symmetry else ENERGIES[0]
             core_x = (50 / max(traits.energy * (traits.symmetry or 1), lowest)) ** 0.5
-        s = max(self.floor + self.slope * x - offset * (1 if traits.energy else r), 0)
+        else:
+            x, core_x, offset = r, r, offset * r
+        s = max(self.floor + self.slope * x - offset, 0)
         core = self.core_floor + self.core_slope * core_x + self.core_share * r
-        core += self.core_offset * (traits.kind != "count") - self.core_flat * traits.flatness
-        core = max(core, 0)
-        spread = max(s**2 + r**2, _COUNT_SPREAD * bool(traits.energy and traits.kind == "count"))
-        squares = np.array([s**2 + change * spread, core**2 * (1 + change)])
+        core -= self.core_flat * traits.flatness
+        spread = s**2 + r**2
+        if traits.kind != "count":
+            core += self.core_offset
+        elif traits.energy:
+            spread = max(spread, _COUNT_SPREAD)
+        squares = np.array([s**2 + change * spread, max(core, 0) ** 2 * (1 + change)])
         return np.sqrt(squares.clip(0))
 
 
@@ -106,6 +116,7 @@ class EdgeLaw(NamedTuple):
     growth: float
 
     def __call__(self, energy: float | None, radius: float) -> float:
+        """The edge [fm]."""
         alike = np.interp(
             energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY]
         )
@@ -113,7 +124,7 @@ class EdgeLaw(NamedTuple):
         return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
 
 
-# By measure_blur.py.
+# Measured by scripts/measure_blur.py.
 WITH_NUCLEI = Law(0.27, 0.42, 0.18, 0.29, -2.29, 6.07, -0.24, 0.62, 0.62, 0.20, 0.44)
 WITH_ENERGY = Law(0.27, 0.42, 0.18, 0.29, -1.28, 4.55, 0.58, 0.64, 0.07, 0.24, 0.92)
 EDGE = EdgeLaw(1.11, 0.09, 0.13)
@@ -161,15 +172,18 @@ def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, 
 
 def measured_blur(traits: Traits) -> Blur:
     """The blur and the core for a reconstruction with these traits."""
-    law = WITHOUT_ENERGY if not traits.energy else WITH_NUCLEI if traits.symmetry else WITH_ENERGY
+    law = WITHOUT_ENERGY
+    if traits.energy:
+        law = WITH_NUCLEI if traits.symmetry else WITH_ENERGY
+    outside = _ranges_exceeded(traits)
     changes = np.array([0, -law.error, law.rising_up if traits.kind == "rising" else law.error])
-    changes *= _BEYOND if _outside(traits) else 1
-    found = np.array(
-        [law(traits._replace(radius=radius), changes) / unit for radius, unit in _sizes(traits)]
+    changes *= _BEYOND if outside else 1
+    # Shape (possible radii, 2: blur and core, changes).
+    lengths = np.array(
+        [law(traits._replace(radius=radius), changes) / unit for radius, unit in _radii(traits)]
     )
-    (value, low, high), cores = np.array(
-        [found[0, :, 0], found.min(axis=(0, 2)), found.max(axis=(0, 2))]
-    ).T.tolist()
+    ends = [lengths[0, :, 0], lengths.min(axis=(0, 2)), lengths.max(axis=(0, 2))]
+    (value, low, high), cores = np.transpose(ends).tolist()
     if traits.energy and traits.radius and traits.kind == "count":
         full = np.interp(traits.energy, [ENERGIES[1], _OPAQUE], [_FULL_CORE, 0])
         cores[2] = max(cores[2], float(full))
@@ -180,7 +194,7 @@ def measured_blur(traits: Traits) -> Blur:
     )
     if traits.energy and not traits.symmetry and cores[0]:
         origin += "; give --projectile and --target to narrow it"
-    if outside := _outside(traits):
+    if outside:
         origin += f". It is used beyond the {' and the '.join(outside)} where it was measured"
     return Blur(
         value=value, low=low, high=high, origin=origin, extrapolated=bool(outside), cores=cores
@@ -189,18 +203,20 @@ def measured_blur(traits: Traits) -> Blur:
 
 def measured_edge(traits: Traits) -> Width:
     """The width over which reactions fade out."""
-    found = [EDGE(traits.energy, radius) / unit for radius, unit in _sizes(traits)]
-    down, up = np.multiply(_EDGE_RANGE, 1 if traits.energy and not _outside(traits) else _BEYOND)
-    low, high = float(min(found) * (1 - down)), float(max(found) * (1 + up))
-    return Width(value=found[0], low=low, high=high, origin="measured with our generator")
+    widths = [EDGE(traits.energy, radius) / unit for radius, unit in _radii(traits)]
+    measured = traits.energy and not _ranges_exceeded(traits)
+    down, up = np.multiply(_EDGE_RANGE, 1 if measured else _BEYOND)
+    low, high = float(min(widths) * (1 - down)), float(max(widths) * (1 + up))
+    return Width(value=widths[0], low=low, high=high, origin="measured with our generator")
 
 
-def _sizes(traits: Traits) -> list[tuple[float, float]]:
+def _radii(traits: Traits) -> list[tuple[float, float]]:
     """Each R [fm] that the system may have, the likeliest first, with the unit of b [fm]."""
     return [(traits.radius, 1.0)] if traits.radius else [(x, x) for x in (_TYPICAL_RADIUS, *RADII)]
 
 
-def _outside(traits: Traits) -> list[str]:
+def _ranges_exceeded(traits: Traits) -> list[str]:
+    """The ranges of the measurement that a system lies outside of, in words."""
     spans = (traits.energy, ENERGIES, "MeV/u"), (traits.radius, RADII, "fm of b_max")
     return [
         f"{low:g} to {high:g} {unit}"

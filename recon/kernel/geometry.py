@@ -27,13 +27,14 @@ from scipy.interpolate import CubicSpline
 from scipy.special import i0e, ndtr
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import midranks
 
 POINTS = 401
 """The size of a table of P(b)."""
 REACH = 4.5
-"""A table goes on for so many widths of the edge beyond b_max."""
+"""A table goes on for this many widths of the edge beyond b_max."""
 _RIM = 0.7
-"""The blur at b_max, as a share of the edge. By hand, on the runs that set the blur."""
+"""The blur at b_max, as a share of the edge. Set on the blur's runs."""
 
 
 def nodes(count: int) -> Array:
@@ -135,4 +136,4 @@ def _transfer(geometry: Geometry, count: int) -> Array:
     rice[near] = np.exp(-(distance[near] ** 2) / 2) * i0e((centre / s**2 * b_eff)[near])
     rice *= b_eff / (rice @ b_eff)[:, None]
     share = np.trapezoid(geometry.prior[:, None] * rice, geometry.b, axis=0)
-    return rice @ interpolate(np.sqrt(np.cumsum(share) - share / 2))
+    return rice @ interpolate(np.sqrt(midranks(share)))

@@ -15,7 +15,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
-from impaqmd.report import Report, Section
+from impaqmd.report import Printable, Section
 
 Selection = Callable[[Mapping[str, Array]], Array]
 """Takes the observables by name, and says which events pass."""
@@ -49,7 +49,7 @@ class PosteriorTables(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Kernel(Report):
+class Kernel(Printable):
     """P(X | c_b) at the centralities `c_b = geometry.nodes(n) ** 2`.
 
     The first observable follows `family`. The others are Gaussian about a linear regression on
@@ -75,8 +75,6 @@ class Kernel(Report):
     spectrum, pooled part and all, and the b of the classes."""
     border: float | None = None
     """Where the pooled periphery starts. A `correction` with one row of factors starts there."""
-    pedestal: float = 0.0
-    """The first observable is this plus a variable of the `family`. Its `mean` includes it."""
 
     @property
     def centrality(self) -> Array:
@@ -102,8 +100,7 @@ class Kernel(Report):
 
     def below(self, edges: Array) -> Array:
         """P(x1 < edge | c_b), of shape (edges, nodes), without the `correction`."""
-        mean, variance = self.mean[:, 0] - self.pedestal, self.covariance[:, 0, 0]
-        return cumulative(self.family, edges - self.pedestal, mean, variance)
+        return cumulative(self.family, edges, self.mean[:, 0], self.covariance[:, 0, 0])
 
     def resolution(self, centrality: float) -> float:
         """The width of one event's posterior near a centrality, in units of b_max."""
@@ -228,7 +225,7 @@ class Kernel(Report):
         """Finely spaced values of the first observable, and P(value | c_b) at each node."""
         low, high = (float(end[0]) for end in self._support)
         if self.family != "gaussian":
-            low = max(low, self.pedestal)
+            low = max(low, 0.0)
         if self.integer and self.integer[0] and high - low < _MOST_LEVELS:
             levels = np.arange(np.floor(low), high + 1)
         else:

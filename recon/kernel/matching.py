@@ -16,6 +16,8 @@ LEAST = 20
 """Events in a cell. Its weight then scatters by under a quarter."""
 _TOLERANCE = 0.1
 """The largest Wasserstein distance from the wanted distribution, in units of its width. By hand."""
+_COVERED = 0.98
+"""The share of the wanted distribution that the events must span. By hand."""
 
 
 def step_of(b: Array, points: Array) -> Array:
@@ -36,22 +38,17 @@ def matching_weights(
 ) -> Array:
     """The weight of an event in each step, so that b follows `what`: a `density` at `points`.
 
-    The steps hold `counts` events, and a cell at `least` so many. If they are weighted already,
-    give their `totals`, and multiply their weights by the result.
+    The steps hold `counts` events, and a cell must hold `least`. If the events are weighted
+    already, give each step's sum of weights as `totals`, and multiply the weights by the result.
     """
     b = points[0] + (points[-1] - points[0]) * (np.arange(STEPS) + 0.5) / STEPS
     unweighted = totals is None
     counts, totals = counts[:STEPS], (counts if totals is None else totals)[:STEPS]
     wanted = np.interp(b, points, density)
     wanted /= wanted.sum()
-    if unweighted and (weights := _on_a_grid(b, wanted, counts)) is not None:
+    if unweighted and (weights := _grid_weights(b, wanted, counts)) is not None:
         return np.append(weights, 0)
-    cell, held = np.zeros(len(b), int), 0.0
-    for k in range(1, len(b)):
-        held += counts[k - 1]
-        cell[k], held = (cell[k - 1] + 1, 0.0) if held >= least else (cell[k - 1], held)
-    if counts[cell == cell[-1]].sum() < least:
-        cell = cell.clip(max=max(cell[-1] - 1, 0))
+    cell = _group_steps(counts, least)
     present = np.bincount(cell, totals)
     weights = (np.bincount(cell, wanted) / np.where(present > 0, present, 1))[cell]
 
@@ -60,7 +57,7 @@ def matching_weights(
     distance = np.abs(np.cumsum(weights * totals) - below).sum() * (b[1] - b[0])
     filled = np.flatnonzero(counts)
     covered = wanted[filled[0] : filled[-1] + 1].sum() if len(filled) else 0
-    if distance > _TOLERANCE * width or covered < 0.98:
+    if distance > _TOLERANCE * width or covered < _COVERED:
         low, high = b[np.searchsorted(below, [0.001, 0.999])]
         inside = counts[(b >= low) & (b <= high)].sum()
         raise InputError(
@@ -71,7 +68,18 @@ def matching_weights(
     return np.append(weights, 0)
 
 
-def _on_a_grid(b: Array, wanted: Array, counts: Array) -> Array | None:
+def _group_steps(counts: Array, least: int) -> Array:
+    """The cell of each step. A cell ends as soon as it holds `least` events."""
+    cell, held = np.zeros(len(counts), int), 0.0
+    for k in range(1, len(counts)):
+        held += counts[k - 1]
+        cell[k], held = (cell[k - 1] + 1, 0.0) if held >= least else (cell[k - 1], held)
+    if counts[cell == cell[-1]].sum() < least:
+        return cell.clip(max=max(cell[-1] - 1, 0))
+    return cell
+
+
+def _grid_weights(b: Array, wanted: Array, counts: Array) -> Array | None:
     """For events at a few fixed values of b: the density at each, times the room that it has.
 
     None if they are not such, or if the grid is too coarse to give the mean and the width.
@@ -81,10 +89,10 @@ def _on_a_grid(b: Array, wanted: Array, counts: Array) -> Array | None:
         return None
     outer = np.r_[2 * filled[0] - filled[1], filled, 2 * filled[-1] - filled[-2]]
     ends = ((outer[1:] + outer[:-1] + 1) / 2).clip(0, STEPS)
-    if wanted[int(ends[0]) : int(ends[-1])].sum() < 0.98 or not wanted[filled].any():
+    if wanted[int(ends[0]) : int(ends[-1])].sum() < _COVERED or not wanted[filled].any():
         return None
     shares: Array = np.bincount(filled, wanted[filled] * np.diff(ends), STEPS)
     shares = shares / shares.sum()
-    found, right = ([p @ b, np.sqrt(p @ (b - p @ b) ** 2)] for p in (shares, wanted))
-    close = np.allclose(found, right, rtol=0, atol=_TOLERANCE * right[1])
+    on_grid, right = ([p @ b, np.sqrt(p @ (b - p @ b) ** 2)] for p in (shares, wanted))
+    close = np.allclose(on_grid, right, rtol=0, atol=_TOLERANCE * right[1])
     return shares / counts.clip(1) if close else None

@@ -1,8 +1,8 @@
 """How the kernel's mean and covariance depend on c_b: Eqs. 11 and 12.
 
 The polynomials are written in the Legendre basis, which spans the same curves as the paper's powers
-and keeps the fit well conditioned. A set of curves maps parameters of shape (..., parameters) to a
-table of regressions (see `kernel.to_regressions`) of shape (..., columns, nodes).
+and keeps the fit well conditioned. A set of curves maps parameters of shape (..., parameters) to
+regressions (see `kernel.to_regressions`) of shape (..., columns, nodes).
 """
 
 from abc import ABC, abstractmethod
@@ -18,8 +18,7 @@ from impaqmd.recon.kernel.kernel import from_regressions
 
 _BENDING = 1.2
 """The prior on the higher terms of a falling first observable's mean is this over the cube of their
-degree. It keeps the fits of a weak knee from bending every way. By hand, on the runs that set the
-blur."""
+degree. It keeps the fits of a weak knee from bending every way. Set on the blur's runs."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,9 @@ class Curves(ABC):
     """Which means follow Eq. 11. Those that rise or may be negative are plain polynomials."""
     plateau: float | None = field(default=None, kw_only=True)
     """A centrality at which every curve has levelled off, and beyond which it is constant."""
+    saturating: bool = field(default=False, kw_only=True)
+    """For a first observable that rises or may be negative: whether its variance follows the slope
+    of its mean, and vanishes where that saturates, as a bounded sum does. Else it is constant."""
 
     @property
     def size(self) -> int:
@@ -45,13 +47,15 @@ class Curves(ABC):
     @property
     @abstractmethod
     def column_degrees(self) -> list[int]:
-        """The degree of the polynomial behind each column of the table of regressions."""
+        """The degree of the polynomial behind each column of the regressions."""
 
     @abstractmethod
-    def _to_regressions(self, polynomials: Array) -> Array: ...
+    def _to_regressions(self, polynomials: Array) -> Array:
+        """From the values of the polynomials at the nodes."""
 
     @abstractmethod
-    def _from_regressions(self, regressions: Array) -> Array: ...
+    def _from_regressions(self, regressions: Array) -> Array:
+        """The reverse."""
 
     @property
     def prior_widths(self) -> Array:
@@ -66,7 +70,7 @@ class Curves(ABC):
         return self.regressions(parameters + 1e-30j * np.eye(len(parameters))).imag * 1e30
 
     def continued(self, parameters: Array, ranks: Array, means: Array) -> Array:
-        """The table of regressions, with the means beyond `reach` bent to follow the measured ones.
+        """The regressions, with the means beyond `reach` bent to follow the measured ones.
 
         `means`, of shape (observables, ranks), are those of the events at each rank.
         """
@@ -88,7 +92,10 @@ class Curves(ABC):
 
     @cached_property
     def _design(self) -> Array:
-        """Shape (parameters, columns, nodes)."""
+        """What each parameter adds to the polynomials: shape (parameters, columns, nodes).
+
+        Beyond `reach`, those of the means go on straight, and the others stay constant.
+        """
         t = nodes(self.count) ** 2 / self.reach
         if self.plateau is not None:
             t = 1 - np.maximum(1 - t * self.reach / self.plateau, 0) ** 2
@@ -106,6 +113,7 @@ class Curves(ABC):
         return np.exp(means, out=means.copy(), where=log) * np.array(self.scale)[:, None]
 
     def _mean_polynomials(self, regressions: Array) -> Array:
+        """The reverse of `_means`."""
         means = regressions[: self.size] / np.array(self.scale)[:, None]
         return np.where(np.array(self.exponential)[:, None], np.log(np.maximum(means, 1e-4)), means)
 
@@ -154,9 +162,6 @@ class AnchoredCurves(Curves):
 
     first_degree: int = 0
     """Of a polynomial on the first observable's variance too."""
-    saturating: bool = False
-    """For a first observable that rises or may be negative: whether its variance follows the slope
-    of its mean, and vanishes where that saturates, as a bounded sum does. Else it is constant."""
 
     @property
     def column_degrees(self) -> list[int]:

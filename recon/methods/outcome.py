@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from impaqmd.recon.classes.classifier import Classifier
-from impaqmd.recon.fit.diagnostics import Diagnostics
+from impaqmd.recon.classes.table import CentralityClass
+from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
 from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Blur, Width
 from impaqmd.recon.kernel.kernel import Kernel
-from impaqmd.recon.result.findings import CentralityClass, FitSummary
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 

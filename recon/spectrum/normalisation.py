@@ -1,23 +1,26 @@
 """What 100% is. A spectrum cannot show the events that it lacks, so the user or the file says."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from impaqmd.constants import MB
 from impaqmd.errors import InputError
-from impaqmd.files.run import Metadata, counting_error, event_count
-from impaqmd.recon.base.options import Options, flag
+from impaqmd.expressions import Expression
+from impaqmd.files.names import matches
+from impaqmd.options import flag
+from impaqmd.recon.base.options import Options
+from impaqmd.recon.base.statistics import is_count
+from impaqmd.recon.kernel.interim import BSampling, Run
 from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.spectrum.window import Window
 
-MB_PER_FM2 = 10.0
 _UNKNOWN_ANCHOR = 0.5
 """Stands in for the anchor when only the cross-section above the threshold is known. The b of a
 class does not depend on it, since the prior 2 pi b db is the same for any total."""
-_SCALES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
-_AGREE = 0.02
+_AGREEMENT = 0.02
 """An option agrees with a file if their cross-sections differ by less: 1% in b. By hand."""
-_HOW = "--threshold X with --anchor SHARE or --sigma-above MB"
+_HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,7 @@ class Normalisation:
     @property
     def sigma(self) -> float:
         """The disc's area [mb], or 0 if it has no scale."""
-        return _area(self.b_max or 0)
+        return disc_area(self.b_max or 0)
 
 
 class Modelled(NamedTuple):
@@ -56,63 +59,52 @@ class Modelled(NamedTuple):
 
 
 def normalise(
-    options: Options, data: Events | Histogram, kept: float, model: Modelled | None = None
+    options: Options, data: Events | Histogram, window: Window, model: Modelled | None = None
 ) -> Normalisation:
-    """Settle the 100% for data of which the threshold keeps the weight `kept`."""
-    name, metadata = data.names[0], data.metadata or {}
-    refuse_matched(metadata)
-    b_max = _radius(options.sigma) if options.sigma else options.b_max
+    """Settle the 100%: from the options, from our own table, or else from the Glauber `model`."""
+    check_minimum_bias(options, data)
+    name, run, spectrum = data.names[0], Run.from_metadata(data.metadata), window.sample.spectrum
+    kept = float(spectrum[: window.stop].sum())
+    b_max = disc_radius(options.sigma) if options.sigma else options.b_max
     anchor = 1.0 if options.complete else options.anchor
-    if isinstance(data, Events) and (geometry := metadata.get("geometry")):
-        _check_geometric(geometry, options)
-        _check_settings(metadata, options, name)
-        b_max, anchor = _own_disc(metadata, options, len(data.values), kept, b_max, anchor)
-    sigma = b_max and _area(b_max)
-    error = _relative_error(options, sigma)
-    if model := None if sigma else model:
-        sigma, b_max = model.sigma, _radius(model.sigma)
-        error = error if options.sigma_above else model.error
-    if error is None and (trials := (metadata.get("geometry") or {}).get("trials")):
-        # Our own cross-section is a count of the trials that reacted.
-        error = counting_error(event_count(metadata["ranges"]), trials)
-    if options.sigma_above is not None and sigma is None:
-        if options.percentiles:
-            raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
-        return Normalisation(
-            statement=f"100% is the {options.sigma_above:g} mb that the threshold {name} = "
-            f"{options.threshold:g} keeps, since the whole cross-section was not given.",
-            b_max=_radius(options.sigma_above / _UNKNOWN_ANCHOR),
-            threshold=options.threshold,
-            anchor=_UNKNOWN_ANCHOR,
-            hundred_percent=_UNKNOWN_ANCHOR,
-            sigma_error=error,
-        )
-    if options.sigma_above is not None and sigma is not None:
+    anchor_error = _relative(options.anchor_error, anchor)
+    if options.recorded:
+        anchor = options.recorded * kept / float(spectrum.sum())
+        anchor_error = _relative(options.recorded_error, options.recorded)
+    if isinstance(data, Events) and run.geometry:
+        b_max, anchor = _own_disc(data, run.geometry, options, kept, b_max, anchor)
+    if b_max:
+        model = None
+    elif model:
+        b_max = disc_radius(model.sigma)
+    sigma = disc_area(b_max) if b_max else None
+
+    # Every b goes as the square root of the cross-section that the threshold keeps.
+    if options.sigma_above:
+        error = _relative(options.sigma_above_error, options.sigma_above)
+        if sigma is None or model:  # Then --sigma-error can mean only this cross-section.
+            error = error or _relative(options.sigma_error, options.sigma_above)
+        if sigma is None:
+            return _above_threshold(options, name, options.sigma_above, error)
         anchor = options.sigma_above / sigma
         if anchor > 1:
             raise InputError(f"--sigma-above exceeds the whole cross-section of {sigma:.0f} mb")
-    if anchor is None:
-        fit = "--method glauber" if options.projectile else "--method glauber and the nuclei"
-        raise InputError(
-            "a spectrum cannot tell how much of the cross-section its threshold keeps: "
-            f"add --anchor SHARE or --sigma-above MB, or fit it with {fit}"
-            if options.threshold is not None
-            else "a spectrum cannot tell whether peripheral events are missing: "
-            f"add --complete if none are, or else {_HOW}"
-        )
-    statement = _disc(sigma, model)
-    if options.threshold is None:
-        statement += ". The data hold all of it."
     else:
-        statement += f". The threshold {name} = {options.threshold:g} keeps {anchor:.2%} of it."
+        error = model.error if model else _relative(options.sigma_error, sigma)
+    if anchor is None:
+        raise _missing_anchor(options)
+
+    part = f"The threshold {name} = {options.threshold or 0:g} keeps {anchor:.2%} of it"
+    if options.threshold is None:
+        part = "The data hold all of it"
     return Normalisation(
-        statement=statement,
+        statement=f"{_disc_statement(sigma, model)}. {part}.",
         b_max=b_max,
         threshold=options.threshold,
         anchor=anchor,
-        sigma_error=error,
-        anchor_error=options.anchor_error and options.anchor_error / anchor,
-        generated=bool(metadata.get("geometry")),
+        sigma_error=run.sigma_error if error is None else error,
+        anchor_error=anchor_error,
+        generated=run.geometry is not None,
         measured=model is None or options.sigma_above is not None,
     )
 
@@ -121,14 +113,14 @@ def fitted_normalisation(
     options: Options, name: str, model: Modelled, share: float, error: float
 ) -> Normalisation:
     """From the `share` of Glauber's cross-section that a fit finds above the threshold."""
-    given = options.sigma or (options.b_max and _area(options.b_max))
+    given = disc_area(options.b_max) if options.b_max else options.sigma
     sigma = given or model.sigma
     anchor = min(share * model.sigma / sigma, 1)
     return Normalisation(
-        statement=f"{_disc(sigma, None if given else model)}. By the Glauber fit, the threshold "
-        f"{name} = {options.threshold:g} keeps {anchor:.1%} +- {anchor * error:.1%} of it, which "
-        f"is {anchor * sigma:.0f} mb.",
-        b_max=_radius(sigma),
+        statement=f"{_disc_statement(sigma, None if given else model)}. By the Glauber fit, the "
+        f"threshold {name} = {options.threshold:g} keeps {anchor:.1%} +- {anchor * error:.1%} "
+        f"(standard error) of it, which is {anchor * sigma:.0f} mb.",
+        b_max=disc_radius(sigma),
         threshold=options.threshold,
         anchor=anchor,
         sigma_error=model.error,
@@ -137,44 +129,26 @@ def fitted_normalisation(
     )
 
 
-def check_fittable(options: Options) -> None:
-    """Refuse the options that a Glauber fit lacks, or that it would have to pass over."""
-    check_scale(options)
-    if options.projectile is None:
-        raise InputError(
-            "--method glauber needs the nuclei: add --projectile and --target, with --energy "
-            "MEV_PER_U or --sqrt-s GEV"
-        )
-    if options.threshold is None:
-        raise InputError(
-            "--method glauber needs --threshold X, a value of the observable from which on the "
-            "trigger loses no events" + ", in place of --complete" * options.complete
-        )
-    for name in ("anchor", "sigma_above", "sigma_error"):
-        if getattr(options, name) is not None:
-            raise InputError(f"--method glauber fits the anchor itself: leave out {flag(name)}")
-    if len(options.observables or ()) > 1:
-        raise InputError("--method glauber fits one observable: name only that")
+def disc_radius(sigma: float) -> float:
+    """The radius [fm] of a disc with this cross-section [mb]."""
+    return math.sqrt(sigma * MB / math.pi)
 
 
-def check_minimum_bias(options: Options, data: Events | Histogram) -> None:
-    """Refuse an event table of ours that a Glauber fit would take for what it is not."""
-    metadata = data.metadata or {}
-    refuse_matched(metadata)
-    if geometry := metadata.get("geometry"):
-        _check_geometric(geometry, options)
-        _check_settings(metadata, options, data.names[0])
+def disc_area(radius: float) -> float:
+    """The cross-section [mb] of a disc with this radius [fm]."""
+    return math.pi * radius**2 / MB
 
 
-def _disc(sigma: float | None, model: Modelled | None) -> str:
+def _disc_statement(sigma: float | None, model: Modelled | None) -> str:
+    """What 100% is, in words, for a cross-section [mb] that may be the Glauber `model`'s."""
     if not sigma:
         return (
             "100% is the whole reaction cross-section, which was not given: b is in units of b_max"
         )
-    size = f"{sigma:.0f} +- {sigma * model.error:.0f}" if model else f"{sigma:.0f}"
-    origin = ", from the Glauber model" if model else ""
-    radius = f"b_max = {_radius(sigma):.2f} fm"
-    return f"Centrality is a share of all reactions: 100% is {size} mb ({radius}){origin}"
+    size = f"{sigma:.0f} mb (b_max = {disc_radius(sigma):.2f} fm)"
+    if model:
+        size += f", from the Glauber model, with a standard error of {sigma * model.error:.0f} mb"
+    return f"Centrality is a share of all reactions: 100% is {size}"
 
 
 def check_reach(last: float, kept: float) -> None:
@@ -186,119 +160,144 @@ def check_reach(last: float, kept: float) -> None:
         )
 
 
-def refuse_matched(metadata: Metadata | None) -> None:
+def refuse_matched(run: Run) -> None:
     """Refuse events whose b was drawn from, or reweighted to, a class's distribution."""
-    drawn = ((metadata or {}).get("geometry") or {}).get("weight") == "table"
-    if drawn or "reweighted" in (metadata or {}):
+    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
+    if run.is_matched:
         raise InputError(
             "these events follow a b table, as a class does already: cutting them again would "
             "narrow it twice. Compare all of them with the class's data"
         )
 
 
-def check_scale(options: Options) -> None:
-    """The default blur is in fm, so a cross-section in barns would not merely scale every b."""
-    if options.blur is not None:
+def check_minimum_bias(options: Options, data: Events | Histogram) -> None:
+    """Refuse a table of ours whose b is not geometric, or whose run the options contradict."""
+    run, name = Run.from_metadata(data.metadata), data.names[0]
+    refuse_matched(run)
+    if not isinstance(data, Events) or (geometry := run.geometry) is None:
         return
-    for name, (low, high, unit) in _SCALES.items():
-        if (value := getattr(options, name)) is not None and not low <= value <= high:
+    made_geometric = geometry.weight == "flat" and data.weights is not None
+    if geometry.b_min > 0 or not (geometry.weight == "geometric" or made_geometric):
+        raise InputError(
+            f"these events have {geometry.weight} b from {geometry.b_min:g} fm, and the "
+            "method needs geometric b from 0: simulate with --b-range 0 B --b-weight geometric"
+        )
+    energy = run.energy
+    if energy and not math.isclose(energy, options.energy or energy, rel_tol=_AGREEMENT):
+        raise InputError(f"these events were made at {energy:g} MeV/u: leave out --energy")
+    trigger = (run.settings.get("acceptance") or {}).get("trigger") or {}
+    if trigger.get(name) and name in run.falling and options.threshold is not None:
+        threshold = (
+            math.ceil(options.threshold) if is_count(data.values[:, 0]) else options.threshold
+        )
+        if threshold < trigger[name]:
             raise InputError(
-                f"{flag(name)} {value:g} is no size of a nuclear collision: give it in {unit}, "
-                f"from {low:g} to {high:g}"
+                f"the trigger needs {name} = {trigger[name]:g}: raise --threshold to that"
             )
 
 
-def _radius(sigma: float) -> float:
-    return math.sqrt(sigma / MB_PER_FM2 / math.pi)
+def _relative(error: float | None, value: float | None) -> float | None:
+    return None if error is None or not value else error / value
 
 
-def _area(radius: float) -> float:
-    return MB_PER_FM2 * math.pi * radius**2
+def _above_threshold(
+    options: Options, name: str, sigma: float, error: float | None
+) -> Normalisation:
+    """For data of which only the cross-section `sigma` [mb] above the threshold is known."""
+    if options.percentiles:
+        raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
+    return Normalisation(
+        statement=f"100% is the {sigma:g} mb that the threshold {name} = {options.threshold:g} "
+        "keeps, since the whole cross-section was not given.",
+        b_max=disc_radius(sigma / _UNKNOWN_ANCHOR),
+        threshold=options.threshold,
+        anchor=_UNKNOWN_ANCHOR,
+        hundred_percent=_UNKNOWN_ANCHOR,
+        sigma_error=error,
+    )
 
 
-def _relative_error(options: Options, sigma: float | None) -> float | None:
-    """Every b goes as the square root of the cross-section that the threshold keeps."""
-    if options.sigma_above is None:
-        return options.sigma_error and options.sigma_error / (sigma or 1)
-    error = options.sigma_above_error
-    if error is None and sigma is None:  # There is only one cross-section that it can mean.
-        error = options.sigma_error
-    return error and error / options.sigma_above
-
-
-def _check_geometric(geometry: Metadata, options: Options) -> None:
-    made_geometric = geometry["weight"] == "flat" and _weighted(options)
-    if geometry["b_min"] > 0 or not (geometry["weight"] == "geometric" or made_geometric):
-        raise InputError(
-            f"these events have {geometry['weight']} b from {geometry['b_min']:g} fm, and the "
-            "method needs geometric b from 0: simulate with --b-range 0 B --b-weight geometric"
+def _missing_anchor(options: Options) -> InputError:
+    if options.threshold is None:
+        return InputError(
+            "a spectrum cannot tell whether peripheral events are missing: "
+            f"add --complete if none are, or else {_HOW}"
         )
-
-
-def _check_settings(metadata: Metadata, options: Options, name: str) -> None:
-    """Refuse an energy or a threshold that our own file's beam or trigger rules out."""
-    settings = metadata.get("settings") or {}
-    energy = settings.get("energy")
-    if energy and options.energy and not math.isclose(energy, options.energy, rel_tol=_AGREE):
-        raise InputError(f"these events were made at {energy:g} MeV/u: leave out --energy")
-    least = ((settings.get("acceptance") or {}).get("trigger") or {}).get(name)
-    if least and name in metadata.get("falling", ()) and options.threshold is not None:
-        counted = name in ("multiplicity", "hits")
-        lowest = math.ceil(options.threshold) if counted else options.threshold
-        if lowest < least:
-            raise InputError(f"the trigger needs {name} = {least:g}: raise --threshold to that")
+    fit = "--method glauber" if options.projectile else "--method glauber and the nuclei"
+    return InputError(
+        "a spectrum cannot tell how much of the cross-section its threshold keeps: "
+        f"add --anchor SHARE, --recorded SHARE or --sigma-above MB, or fit it with {fit}"
+    )
 
 
 def _own_disc(
-    metadata: Metadata,
+    data: Events,
+    geometry: BSampling,
     options: Options,
-    rows: int,
     kept: float,
     b_max: float | None,
     anchor: float | None,
 ) -> tuple[float, float | None]:
-    """The radius and the anchor for our own file. Options may add to it, but not contradict it."""
-    geometry, generated = metadata["geometry"], event_count(metadata["ranges"])
-    disc, radius = _area(geometry["b_max"]), float(b_max or geometry["b_max"])
-    whole = rows == metadata["rows"] and not _weighted(options)
-    claimed = options.sigma_above or (anchor and anchor * _area(radius))
-    if not whole and claimed is None:
-        change = "weights" if _weighted(options) else f"{rows:,} of its {metadata['rows']:,} rows"
+    """The radius and the anchor for our own table, of which the threshold keeps the weight `kept`.
+
+    The `b_max` and `anchor` of the options may add to what the table says, but not contradict it.
+    """
+    run, weighted = Run.from_metadata(data.metadata), data.weights is not None
+    own_radius, generated = geometry.b_max, run.generated
+    if data.missed and run.rows == generated:  # The 100% is then the reactions alone.
+        if weighted and not b_max:
+            raise InputError("these weighted events hold misses too: give the reactions' --sigma")
+        if not weighted:
+            own_radius *= math.sqrt(1 - data.missed / generated)
+            generated -= data.missed
+    radius = float(b_max or own_radius)
+    own_sigma, sigma = disc_area(own_radius), disc_area(radius)
+    rows = len(data.values) + data.missed
+    untouched = rows == run.rows and not weighted
+    if not untouched and not options.has_anchor:
+        change = "weights" if weighted else f"{rows:,} of its {run.rows:,} rows"
         raise InputError(
             f"this event table is used with {change}, so its b may not be geometric: "
             f"add --complete if it is, or else {_HOW}"
         )
-    if options.threshold is None and metadata["rows"] < generated * (1 - _AGREE * options.complete):
+    allowed_loss = _AGREEMENT if options.complete else 0
+    if options.threshold is None and run.rows < run.generated * (1 - allowed_loss):
+        instead = ", in place of --complete" if options.complete else ""
         raise InputError(
-            f"the trigger kept {metadata['rows']:,} of {generated:,} events: add --threshold X, "
-            "a value of the first observable from which on it loses none"
-            + ", in place of --complete"
-            * options.complete
+            f"the trigger kept {run.rows:,} of {run.generated:,} events: add --threshold X, "
+            f"a value of the first observable from which on it loses none{instead}"
         )
     # Reactions may fill less than a disc that was chosen by hand, and a selection less than all.
-    least = 1 - _AGREE if whole and "sigma" in geometry else 0
-    if not least <= _area(radius) / disc <= 1 + _AGREE:
+    least = 1 - _AGREEMENT if untouched and geometry.sigma else 0
+    if not least <= sigma / own_sigma <= 1 + _AGREEMENT:
         raise InputError(
-            f"these events fill {disc:.0f} mb (b_max = {geometry['b_max']:.2f} fm), and not "
-            f"{_area(radius):.0f} mb: leave out {'--sigma' if options.sigma else '--b-max'}"
+            f"these events fill {own_sigma:.0f} mb (b_max = {own_radius:.2f} fm), and not "
+            f"{sigma:.0f} mb: leave out {'--sigma' if options.sigma else '--b-max'}"
         )
-    # Rows that were selected by what happened in them are all there are of their kind.
-    selected = set(re.findall(r"\w+", options.select or "")) & {*metadata.get("units", ()), "b"}
-    known = disc * kept / generated
-    if claimed is None and options.threshold is not None and known <= _area(radius):
-        return radius, kept / generated * (disc / _area(radius))
-    claimed = claimed or _area(radius)
-    off = abs(claimed / max(known, 1e-9) - 1) - 3 / math.sqrt(max(kept, 1))
-    if (whole or (selected - {"event"} and not _weighted(options))) and off > _AGREE:
-        names = ("complete", "anchor", "sigma_above", "sigma", "b_max")
+
+    counted = own_sigma * kept / generated
+    if options.threshold is not None and not options.has_anchor and counted <= sigma:
+        return radius, kept / generated * (own_sigma / sigma)
+    claimed = options.sigma_above or (anchor or 1) * sigma
+    off = abs(claimed / max(counted, 1e-9) - 1) - 3 / math.sqrt(max(kept, 1))
+    if off > _AGREEMENT and (untouched or (_selects_by_outcome(options, run) and not weighted)):
+        names = ("complete", "anchor", "recorded", "sigma_above", "sigma", "b_max")
         given = " and ".join(flag(name) for name in names if getattr(options, name))
-        advice = "the table needs no such option" if whole else f"correct that, or give {_HOW}"
+        advice = "the table needs no such option" if untouched else f"correct that, or give {_HOW}"
         raise InputError(
-            f"by this table's own geometry the events in use are {known:.0f} mb, and by {given} "
+            f"by this table's own geometry the events in use are {counted:.0f} mb, and by {given} "
             f"{claimed:.0f} mb: {advice}"
         )
-    return radius, anchor if anchor or options.sigma_above else 1.0
+    return radius, anchor if options.has_anchor else 1.0
 
 
-def _weighted(options: Options) -> bool:
-    return (options.weights or "none").lower() != "none"
+def _selects_by_outcome(options: Options, run: Run) -> bool:
+    """Whether rows were selected by what happened in them, so that their share is known."""
+    if (options.select or "none").lower() == "none":
+        return False
+    outcomes = [name for name in (*run.units, "b") if name != "event"]
+    return any(matches(name, outcomes) for name in Expression(options.select).names)
+
+
+def check_scale(options: Options) -> None:  # OLD
+    pass

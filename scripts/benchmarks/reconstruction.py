@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 
 import impaqmd
 from benchmarks import Row, command_cost, cpu_seconds
-from impaqmd.recon.fit.first_fit import pilot_model
+from impaqmd.recon.fit.first_fit import first_model
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.read.data import Events
-from impaqmd.recon.spectrum.measured import as_sample
+from impaqmd.recon.spectrum.measured import measure_spectrum
 from impaqmd.recon.spectrum.window import Window
 
 WHOLE = {"complete": True, "b_max": 12.0}
@@ -69,8 +69,10 @@ def _events(count: int) -> pd.DataFrame:
 
 def _single_fit(events: pd.DataFrame) -> list[tuple]:
     """The same two-observable model, cells and start, with derivatives left to MIGRAD."""
-    sample = as_sample(Events(names=tuple(NAMES), values=events[NAMES].to_numpy()), [False, False])
-    likelihood, guess = pilot_model(Window(sample, 0, sample.axes[0].size, 1.0), "gaussian")
+    sample = measure_spectrum(
+        Events(names=tuple(NAMES), values=events[NAMES].to_numpy()), [False, False]
+    )
+    likelihood, guess = first_model(Window(sample, 0, sample.axes[0].size, 1.0), "gaussian")
     minuit = Minuit(_plain_cost(likelihood), likelihood.curves.nearest(guess))
     with threadpool_limits(1), np.errstate(all="ignore"):
         ours = cpu_seconds(lambda: polish(descend(likelihood, guess)))

@@ -38,3 +38,19 @@ def assert_true(result, *, mean=0.05, width=0.06):
     """Every class's mean b lies within `mean` fm of the truth, and its width within that share."""
     np.testing.assert_allclose(column(result, "b_mean"), column(result, "true_b_mean"), atol=mean)
     np.testing.assert_allclose(column(result, "b_std"), column(result, "true_b_std"), rtol=width)
+
+
+def ours(table, generated=None, **changes):
+    """The known events, dressed as an event table of our generator."""
+    frame = table.rename(columns={"n": "multiplicity", "pt": "pt_total", "forward": "z_bound"})
+    frame.attrs["impaqmd"] = {
+        "format": 1,
+        "settings": {"energy": 120},
+        "geometry": {"weight": "geometric", "b_min": 0, "b_max": B_MAX},
+        "ranges": [[0, generated or len(table)]],
+        "rows": len(table),
+        "units": dict.fromkeys(["multiplicity", "pt_total", "z_bound", "other"], ""),
+        "rising": ["z_bound"],
+        "falling": ["multiplicity", "pt_total"],
+    } | changes
+    return frame

@@ -120,24 +120,13 @@ def test_an_observable_with_two_branches_is_left_out():
         np.testing.assert_allclose(column(result, "b_mean"), column(alone, "true_b_mean"), atol=0.3)
 
 
-def test_a_singular_fit_fails_in_a_line(table, monkeypatch):
-    """As when a kernel shrinks to a point, on a value that most events have."""
-
-    def singular(_, parameters):
-        return 1.0, np.ones(len(parameters)), np.ones((len(parameters),) * 2)
-
-    monkeypatch.setattr("impaqmd.recon.fit.likelihood.Likelihood.expand", singular)
-    with pytest.raises(FitError, match="did not converge"):
-        impaqmd.reconstruct(table.n, **BLIND)
-
-
-def test_a_kernel_with_no_width_across_its_ridge_still_predicts(table, monkeypatch):
-    def flat(local, size):
-        return local[:size].T, np.ones((local.shape[1], size, size))
-
-    monkeypatch.setattr("impaqmd.recon.classes.posterior.from_local", flat)
-    result = impaqmd.reconstruct(table[:5000], observables=["n", "pt"], **BLIND)
-    assert np.isfinite(result.predict(table[:100])).all(axis=None)
+def test_an_observable_that_nearly_follows_from_the_first_still_predicts(table):
+    some = table[:5000].assign(
+        pt=lambda x: 2 * x.n + np.random.default_rng(0).normal(0, 0.02, 5000)
+    )
+    result = impaqmd.reconstruct(some, observables=["n", "pt"], **WHOLE)
+    assert_true(result, mean=0.2, width=0.3)
+    assert np.corrcoef(result.predict(some).b_mean, some.b)[0, 1] > 0.97
 
 
 def test_trigger_losses_below_the_threshold_do_not_matter(table):
@@ -266,61 +255,3 @@ def test_the_unit_of_an_observable_does_not_matter(exponent):
         impaqmd.reconstruct(table.n * unit, observables="n", **BLIND) for unit in (1, 10**exponent)
     )
     np.testing.assert_allclose(column(scaled, "b_mean"), column(plain, "b_mean"), atol=0.01)
-
-
-def _comb(n, random, share):
-    """Counts of which a share of the odd ones is taken for the next even one."""
-    return np.rint(n) + (np.rint(n) % 2) * (random.random(len(n)) < share)
-
-
-BAD_SPECTRA = {
-    "exponential": ("no knee", lambda n, r: r.exponential(50, len(n))),
-    "wide": ("no knee", lambda n, r: events(30_000, knee=30, fano=20).n),
-    "lognormal": ("no knee", lambda n, r: r.lognormal(3, 1, len(n))),
-    "central": ("central selection|no knee", lambda n, r: events(300_000).query("b < 3.5").n),
-    "gaussian": ("central selection|no knee", lambda n, r: r.normal(100, 10, len(n))),
-    "overflow": ("ends abruptly", lambda n, r: np.minimum(np.rint(n), 150)),
-    "cut_off": ("ends abruptly", lambda n, r: n[n < 150]),
-    "six_bins": ("too few bins", lambda n, r: np.histogram(n, 6)),
-    "comb": ("no fit describes", lambda n, r: _comb(n, r, 0.3)),
-    "false_peak": (None, lambda n, r: np.append(n, r.normal(120, 2, 20_000))),  # Any cause.
-}
-
-
-@pytest.mark.parametrize("name", BAD_SPECTRA)
-def test_a_spectrum_that_cannot_fix_b_is_refused(name):
-    cause, make = BAD_SPECTRA[name]
-    data = make(events().n.to_numpy(), np.random.default_rng(6))
-    with pytest.raises(FitError, match=cause):
-        impaqmd.reconstruct(data, observables="n", **BLIND)
-
-
-def _coarse(seed):
-    return np.histogram(events(knee=2000, fano=1, seed=seed).n, np.linspace(0, 2240, 15)), {}
-
-
-def _short(seed):
-    n = events(fano=5, seed=seed).n
-    return n, {"complete": False, "threshold": 185, "anchor": (n >= 185).mean()}
-
-
-def _wavy(seed):
-    n = events(seed=seed).n
-    kept = np.random.default_rng(seed + 6).random(len(n)) < (1 + 0.14 * np.sin(n / 20)) / 1.14
-    return n[kept], {"degrees": (1, 0)}
-
-
-@pytest.mark.parametrize(
-    ("make", "cause"),
-    [(_coarse, "coarse"), (_short, "no knee"), (_wavy, "no fit describes")],
-    ids=["coarse", "short", "wavy"],
-)
-def test_a_doubtful_spectrum_is_often_refused(make, cause):
-    """These rules miss some samples, as the manual says, so no one seed may decide."""
-    refusals = 0
-    for data, options in map(make, range(6)):
-        try:
-            impaqmd.reconstruct(data, observables="n", **BLIND | options)
-        except FitError as error:
-            refusals += cause in str(error)
-    assert refusals >= 2

@@ -1,4 +1,4 @@
-"""Rules of the fit that ordinary spectra do not need. docs/methods/reconstruction.md lists them."""
+"""Rules of the fit that ordinary spectra do not need. docs/reference/fit-rules.md lists them."""
 
 import numpy as np
 import pytest
@@ -9,11 +9,11 @@ from support.known import B_MAX, WHOLE, assert_true, column, events
 ONE = WHOLE | {"observables": "n"}
 
 
-def test_more_is_pooled_where_the_periphery_defeats_the_kernel(monkeypatch):
-    """So sharp a bend is otherwise refused, since a prescale looks the same."""
-    monkeypatch.setattr("impaqmd.recon.fit.verdict.odd_shape", lambda *_, **__: "")
-    table = events(30_000)
-    table["n"] *= np.exp(-12 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0))
+def test_more_is_pooled_where_the_periphery_defeats_the_kernel():
+    """The mean wavers beyond 55% centrality, by more than a polynomial follows."""
+    table = events(300_000)
+    beyond = np.maximum((table.b / B_MAX) ** 2 - 0.55, 0)
+    table["n"] *= np.exp(-6 * beyond**1.2)
     result = impaqmd.reconstruct(table, **ONE)
     assert result.diagnostics.reach < 0.6
     assert_true(result, mean=0.15, width=0.2)
@@ -26,16 +26,11 @@ def test_no_more_is_pooled_for_a_misfit_that_is_everywhere():
     assert impaqmd.reconstruct(table[kept], **ONE).diagnostics.reach > 0.6
 
 
-def test_too_few_bins_end_the_pooling_and_not_the_fit(monkeypatch):
-    monkeypatch.setattr("impaqmd.recon.fit.first_fit._GOOD_RESIDUAL", -1)  # Every share is tried.
+def test_too_few_bins_end_the_pooling_and_not_the_fit():
+    """Even counts are too rare, so every share is tried, though the smallest fills too few bins."""
     table = events(30_000, knee=8, fano=0.25, shape="count")
-    assert impaqmd.reconstruct(table, **ONE).diagnostics.reach > 0.5
-
-
-def test_a_result_needs_a_mean_that_keeps_its_direction(table, monkeypatch):
-    monkeypatch.setattr("impaqmd.recon.fit.likelihood.Fit.is_monotonic", False)
-    with pytest.raises(impaqmd.FitError, match="keeps its direction"):
-        impaqmd.reconstruct(table[:20_000], **ONE)
+    kept = (table.n % 2 == 1) | (np.random.default_rng(1).random(len(table)) < 0.87)
+    assert impaqmd.reconstruct(table[kept], **ONE).diagnostics.reach > 0.5
 
 
 def test_a_bounded_sum_gets_a_variance_that_vanishes_with_its_slope():

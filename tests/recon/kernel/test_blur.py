@@ -23,7 +23,7 @@ def test_constants_have_not_drifted_from_the_scripts_output():
 def test_bands_hold_a_system_that_did_not_set_them(run):
     events, held = impaqmd.simulate(**run, events=8000), []
     bare = pd.DataFrame(events[["b", "multiplicity", "pt_total"]].to_dict("list"))
-    untold = {"complete": True, "b_max": events.attrs["impaqmd"]["geometry"]["b_max"]}
+    untold = {"complete": True, "sigma": events.attrs["impaqmd"]["geometry"]["sigma"]}
     for name in ("multiplicity", "pt_total"):
         for data, options in (events, {}), (bare, untold):
             found = impaqmd.reconstruct(data, observables=name, truth="b", **options).table()
@@ -50,11 +50,9 @@ def test_range_widens_with_what_is_not_known():
 def test_unequal_nuclei_fuse_out_to_a_larger_b():
     nuclei = {"projectile": "16O", "target": "64Zn"}
     events = impaqmd.simulate(**nuclei, energy=45, events=8000, seed=1)
-    bare, b_max = (
-        events[["b", "multiplicity"]].to_dict("list"),
-        events.attrs["impaqmd"]["geometry"]["b_max"],
-    )
-    options = {"energy": 45, "b_max": b_max, "complete": True, "percentiles": [20], "truth": "b"}
+    bare = events[["b", "multiplicity"]].to_dict("list")
+    sigma = events.attrs["impaqmd"]["geometry"]["sigma"]
+    options = {"energy": 45, "sigma": sigma, "complete": True, "percentiles": [20], "truth": "b"}
     told, untold = (
         impaqmd.reconstruct(bare, observables="multiplicity", **options, **known)
         for known in (nuclei, {})

@@ -5,23 +5,7 @@ import pytest
 
 import impaqmd
 from impaqmd.errors import InputError
-from support.known import B_MAX, assert_true, column
-
-
-def ours(table, generated=None, **changes):
-    """The known events, dressed as an event table of our generator."""
-    frame = table.rename(columns={"n": "multiplicity", "pt": "pt_total", "forward": "z_bound"})
-    frame.attrs["impaqmd"] = {
-        "format": 1,
-        "settings": {"energy": 120},
-        "geometry": {"weight": "geometric", "b_min": 0, "b_max": B_MAX},
-        "ranges": [[0, generated or len(table)]],
-        "rows": len(table),
-        "units": dict.fromkeys(["multiplicity", "pt_total", "z_bound", "other"], ""),
-        "rising": ["z_bound"],
-        "falling": ["multiplicity", "pt_total"],
-    } | changes
-    return frame
+from support.known import B_MAX, assert_true, column, ours
 
 
 @pytest.mark.parametrize(
@@ -31,6 +15,13 @@ def ours(table, generated=None, **changes):
         ({"sigma": 4500}, "add --complete"),
         ({"threshold": 30}, "add --anchor"),
         ({"anchor": 0.5}, "needs --threshold"),
+        ({"recorded": 0.9}, "--recorded needs --threshold"),
+        ({"threshold": 30, "recorded": 93}, "not a percentage"),
+        ({"threshold": 30, "recorded": 0.9, "anchor": 0.6}, "not both"),
+        ({"complete": "no"}, "--complete"),
+        ({"complete": True, "energy": 1.23}, "for 1.23 GeV/u, give 1230"),
+        ({"complete": True, "energy": 10.7}, "give 10700"),
+        ({"complete": True, "beta2": 0.3}, "--beta2 needs --projectile"),
         ({"threshold": 30, "anchor": 60}, "not a percentage"),
         ({"threshold": 30, "sigma_above": 5000, "sigma": 4500}, "exceeds"),
         ({"threshold": 30, "sigma_above": 3000, "percentiles": [10]}, "add --sigma"),
@@ -65,6 +56,27 @@ def test_percentiles_are_shares_of_the_whole(table):
     whole = impaqmd.reconstruct(table, complete=True, **options)
     assert column(cut, "cut")[:2].tolist() == column(whole, "cut")[:2].tolist()
     assert cut.classes[-1].percentiles[1] == pytest.approx(100 * anchor)
+
+
+@pytest.mark.parametrize("form", ["events", "weights", "histogram"])
+def test_the_recorded_share_stands_for_the_anchor(table, form):
+    recorded = table[np.random.default_rng(2).random(len(table)) < (table.n / 30) ** 2]
+    options = {"threshold": 30, "sigma": 4524, "cuts": [150, 80], "blur": 0, "observables": "n"}
+    options |= {"recorded": len(recorded) / len(table), "recorded_error": 0.02}
+    data = recorded
+    if form == "weights":  # Low values are prescaled by 4.
+        low = recorded.n < 25
+        data = recorded.assign(w=np.where(low, 4, 1))[~low | (recorded.index % 4 == 0)]
+        options["weights"] = "w"
+    if form == "histogram":
+        data = np.histogram(recorded.n, np.arange(300) - 0.5)
+    result = impaqmd.reconstruct(data, **options)
+    assert result.normalisation.anchor == pytest.approx((table.n >= 30).mean(), rel=0.01)
+    true = [table.b[table.n.between(*ends)].mean() for ends in [(150, 999), (80, 149), (30, 79)]]
+    np.testing.assert_allclose(column(result, "b_mean"), true, atol=0.07)
+    # Every b goes as the square root of the share.
+    moved = 1.96 * 0.02 / options["recorded"] / 2 * result.classes[1].b_mean
+    assert result.classes[1].band_terms["b_mean"]["anchor"][0] == pytest.approx(moved)
 
 
 def test_our_own_tables_carry_geometry_directions_and_energy(table):

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from tests.recon.spectrum.test_normalisation import ours
 
 import impaqmd
 from impaqmd.errors import InputError
-from support.known import B_MAX, column
+from support.known import B_MAX, column, ours
 
 SIGMA = 10 * np.pi * B_MAX**2
 QUICK = {"observables": "multiplicity", "cuts": [150, 80], "kernel": "gamma", "degrees": (3, 0)}
@@ -32,10 +31,12 @@ def tables(table):
         ("disc", {"threshold": 40, "sigma": 1000}, "by --sigma 1000 mb"),
         ("disc", {"threshold": 40, "sigma_above": 2000}, "by --sigma-above 2000 mb"),
         ("disc", {"select": "multiplicity > 30", "complete": True}, "by --complete"),
+        ("disc", {"select": "Multiplicity > 30", "complete": True}, "by --complete"),
         ("disc", {"energy": 50}, "made at 120 MeV/u"),
         ("reactions", {"threshold": 40, "sigma": 4000}, "leave out --sigma"),
         ("trigger", {"complete": True}, "in place of --complete"),
         ("trigger", {"threshold": 40, "anchor": 0.9}, "by --anchor"),
+        ("trigger", {"threshold": 40, "recorded": 0.9}, "by --recorded"),
         ("trigger", {"threshold": 30}, "the trigger needs multiplicity = 40"),
     ],
 )
@@ -71,8 +72,8 @@ def test_only_the_error_that_b_depends_on_is_in_the_band(table):
     def term(**options):
         given = QUICK | {"observables": "n", "threshold": 40, "sigma_above": 2800}
         result = impaqmd.reconstruct(table[:20_000], **given, **options)
-        found = result.classes[1].band_terms["b_mean"].get("cross_section", [0])[0]
-        return found / result.classes[1].b_mean, " ".join(result.band["not_given"])
+        size = result.classes[1].band_terms["b_mean"].get("cross_section", [0])[0]
+        return size / result.classes[1].b_mean, " ".join(result.band["not_given"])
 
     assert term(sigma=4500, sigma_error=450) == (
         0,

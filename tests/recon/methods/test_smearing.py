@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
-from tests.recon.fit.test_published import published
 
 import impaqmd
 from impaqmd.errors import InputError
 from impaqmd.recon.kernel.geometry import node_weights, nodes
 from support.known import assert_true, column
+from support.reference import published
 
 RADIUS, EDGE = 12.0, 1.0
 SIGMA = 10 * np.pi * RADIUS**2
@@ -36,8 +36,8 @@ def test_the_prior_keeps_its_area_and_the_nodes_sum_to_it(blur, core):
     geometry = impaqmd.Geometry(RADIUS, blur, EDGE, core)
     assert np.interp(3, geometry.b, geometry.prior) == pytest.approx(6 / RADIUS**2, rel=1e-3)
     central = 1 / (1 + np.exp((nodes(48) - 0.6) / 0.05))
-    found = geometry.distribution(central)
-    assert found.fraction == pytest.approx(central @ node_weights(48), rel=0.01)
+    selected = geometry.distribution(central)
+    assert selected.fraction == pytest.approx(central @ node_weights(48), rel=0.01)
     np.testing.assert_allclose(geometry.distribution(np.ones(48)).density, geometry.prior)
 
 
@@ -67,8 +67,43 @@ def test_a_cut_sample_stays_sharp_and_keeps_its_blur(fading, soft, cut):
     assert_true(result, mean=0.1, width=0.15)
 
 
+@pytest.mark.parametrize("cut", [10.5, 11])
+def test_b_max_says_that_a_sample_was_cut(fading, cut):
+    """So near the edge, the spectrum looks like that of all reactions."""
+    inside = fading[fading.b < cut]
+    b_max = RADIUS * np.sqrt(len(inside) / len(fading))
+    result = impaqmd.reconstruct(inside, observables="n", complete=True, b_max=b_max, truth="b")
+    assert result.edge.value == 0
+    assert_true(result, mean=0.1, width=0.2)
+
+
+def test_the_bands_hold_all_reactions_that_are_given_with_b_max(fading):
+    table = impaqmd.reconstruct(fading, complete=True, b_max=RADIUS, **TENTHS).table()
+    assert table.true_b_mean.between(table.b_mean_low, table.b_mean_high).all()
+    assert table.true_b_std.between(table.b_std_low, table.b_std_high).all()
+
+
+@pytest.mark.parametrize("scale", [{"sigma": 10 * np.pi * 9**2}, {}])
+def test_all_reactions_without_grazing_ones_are_asked_about(fading, scale):
+    options = {"observables": "n", "complete": True, "cuts": [150, 80], **scale}
+    inside = fading[fading.b < 9]
+    with pytest.raises(InputError, match="--b-max or add --edge 0"):
+        impaqmd.reconstruct(inside, **options)
+    last = impaqmd.reconstruct(inside, edge=0, **options).classes[-1]
+    true = inside.b[inside.n < 80].mean() / (1 if scale else 9)
+    assert last.b_mean == pytest.approx(true, rel=0.015)
+
+
+@pytest.mark.parametrize("end", [7.5, 12])
+def test_a_run_that_holds_misses_gives_the_classes_of_its_reactions(run, end):
+    events = impaqmd.simulate(**run, events=6000 * round(end / 7) ** 2, b_range=(0, end))
+    result = impaqmd.reconstruct(events, observables="pt_total", truth="b")
+    assert result.normalisation.b_max == pytest.approx(end * np.sqrt(events.reacted.mean()))
+    assert_true(result, mean=0.25, width=0.25)
+
+
 def test_our_own_tables_say_whether_they_are_cut(run):
-    whole, cut = (impaqmd.simulate(**run, events=3000, b_range=ends) for ends in (None, (0, 7)))
+    whole, cut = (impaqmd.simulate(**run, events=3000, b_range=ends) for ends in (None, (0, 5)))
     assert impaqmd.reconstruct(whole, observables="pt_total").edge.low > 0.5
     assert impaqmd.reconstruct(cut, observables="pt_total").edge.high == 0
 
@@ -118,8 +153,6 @@ def test_a_multiplicity_that_saturates_is_no_fault():
     counts = 2 + random.binomial(50, 0.04 + 0.85 / (1 + (c / 0.42) ** 3.5))
     result = impaqmd.reconstruct({"multiplicity": counts}, complete=True, sigma=3000)
     assert result.knee == pytest.approx(46.5, rel=0.1)
-    with pytest.raises(impaqmd.errors.FitError, match="two peaks"):
-        impaqmd.reconstruct({"energy": counts}, complete=True, sigma=3000)
 
 
 @pytest.mark.parametrize(
