@@ -3,7 +3,7 @@ from .errors import FitError as FitError
 from .errors import ImpaqmdError as ImpaqmdError
 from .errors import InputError as InputError
 from .event_plane.flow import flow as flow
-from .files.table import read_events as read_events
+from .files.read import read_events as read_events
 from .nuclide import Nuclide as Nuclide
 from .recon.analysis.compare import compare as compare
 from .recon.analysis.reweight import reweight as reweight

@@ -220,11 +220,13 @@ class _InMemory(Source):
         yield Events(self._particles, numbers, to_batch({"event": numbers}))
 
 
-class _Observed(EventSource):
+def _Observed(sample: Sample, names: Sequence[str], batches: Iterator[pa.RecordBatch]):
     """Columns of the events as they pass, which can be read once."""
+    from impaqmd.files.run import Run
 
-    def __init__(self, sample: Sample, names: Sequence[str], batches: Iterator[pa.RecordBatch]):
-        source, detector = sample.source, sample.detector
-        settings = source.settings | ({"acceptance": detector.as_dict()} if detector else {})
-        self.label, self.names, self.of_events = source.label, tuple(names), True
-        self.metadata, self._read = source.metadata | {"settings": settings}, lambda _: batches
+    source, detector = sample.source, sample.detector
+    settings = source.settings | ({"acceptance": detector.as_dict()} if detector else {})
+    run = Run.from_metadata(source.metadata | {"settings": settings})
+    return EventSource(
+        label=source.label, names=tuple(names), of_events=True, run=run, read=lambda _: batches
+    )

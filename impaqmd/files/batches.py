@@ -1,5 +1,6 @@
-"""Arrow's batches of rows, in which every table is streamed: making them, and their size."""
+"""Arrow's batches of rows, in which every table is streamed: from NumPy, to it, and their size."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -7,8 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-BATCH_ROWS, _BATCH_BYTES = 1 << 18, 8 << 20
-"""The most that a batch holds, of a table in memory or in a ROOT file."""
+from impaqmd.errors import InputError
+
+BATCH_ROWS = 1 << 18
+"""The most rows in a batch, of a table in memory or in a ROOT file."""
+_BATCH_BYTES = 8 << 20
+"""The largest such batch, where its rows hold lists."""
+MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
+"""The words that stand for a missing value in a cell of text."""
 
 
 def to_batch(
@@ -34,6 +41,44 @@ def to_arrow(column: NDArray[Any] | tuple) -> pa.Array:
     stored = np.packbits(column, bitorder="little") if column.dtype == bool else column
     buffers = [None, pa.py_buffer(np.ascontiguousarray(stored))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
+
+
+def to_numbers(
+    cells: Any, name: str, where: object, rows: int | NDArray[np.intp] = 0, finite: bool = True
+) -> NDArray[Any]:
+    """An Arrow column as finite numbers. `rows` places it, or each of its cells, in the table.
+
+    Without `finite`, missing values pass as NaN, and only other words are refused.
+    """
+    kind = cells.type
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if numeric and not cells.null_count and isinstance(cells, pa.Array):
+        values = np.from_dlpack(cells)  # `to_numpy` would import pandas.
+    elif numeric or pa.types.is_boolean(kind):
+        values = cells.to_numpy(zero_copy_only=False)
+        values = values.astype(float) if values.dtype == object else values
+    elif pa.types.is_nested(kind):
+        raise InputError(f"{where}: column {name!r} holds lists, not one number for each event")
+    elif pa.types.is_temporal(kind):
+        raise InputError(f"{where}: column {name!r} holds dates or times, not numbers")
+    else:
+        import pandas as pd
+
+        words = pd.Series(cells.to_pylist(), dtype=object).astype("string").str.lower()
+        words = words.replace({"true": "1", "false": "0"})
+        values = pd.to_numeric(words, errors="coerce").to_numpy(float, na_value=np.nan)
+    if values.dtype.kind != "f" or (not finite and pa.types.is_floating(kind)):
+        return values
+    for k in np.flatnonzero(~np.isfinite(values)):
+        cell = cells[k].as_py()
+        if not finite and (cell is None or MISSING.fullmatch(str(cell))):
+            continue
+        what = "is empty or NaN" if cell is None else f"holds {str(cell)[:40]!r}"
+        row = rows + k if isinstance(rows, int) else rows[k]
+        raise InputError(
+            f"{where}: column {name!r} {what} in row {row + 1}, where a finite number must be"
+        )
+    return values
 
 
 def list_of(kind: pa.DataType) -> pa.DataType:

@@ -2,26 +2,38 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from impaqmd.checks import real, within
 from impaqmd.errors import InputError
-from impaqmd.files.names import find_column, matches, places_of
+from impaqmd.files.names import find_column, matches
 
 B_LIMIT = 50.0
+"""The largest impact parameter that we take [fm]: three times the reach of the heaviest nuclei."""
 TABLE_LIMIT = 10_000
+"""Rows. A run stores its whole b table in its metadata."""
+
+
+def write_b_table(file: Path, b: ArrayLike, density: ArrayLike, name: str = "b_fm") -> None:
+    """A table that `--b-table` and `--calibrate` read. Its first column is called `name`."""
+    table = np.column_stack([b, density])
+    np.savetxt(file, table, "%.7g", ",", header=f"{name},density", comments="")
 
 
 def read_b_table(source: Any) -> dict[str, list[float]]:
     """The points of a b table, from a file or from anything with named columns."""
     if hasattr(source, "keys"):
         where = "b_table"
-        b, density = (source[name] for name in _columns(list(source.keys()), where))
+        b, density = (source[name] for name in _find_columns(list(source.keys()), where))
     else:
-        from impaqmd.files.columns import open_table
+        from impaqmd.files.read import open_table
 
-        where, table = str(source), open_table(*places_of(str(source)))
-        b, density = table.whole(_columns(table.names, where)).values()
+        where, table = str(source), open_table(str(source))
+        b, density = table.whole(_find_columns(table.names, where)).values()
     if not all(hasattr(column, "__len__") for column in (b, density)) or len(b) != len(density):
         raise InputError(f"{where} needs a list of b_fm, and a density for each")
     if not 2 <= len(b) <= TABLE_LIMIT:
@@ -39,8 +51,8 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
     return {"b_fm": b, "density": density}
 
 
-def _columns(names: Sequence[str], where: str) -> list[str]:
-    """Those of b and of its density."""
+def _find_columns(names: Sequence[str], where: str) -> list[str]:
+    """The columns of b and of its density. A file with no header has them in that order."""
     if list(names) == ["1", "2"]:
         return list(names)
     b = matches("b", names) or [find_column("b_fm", names, where)]

@@ -133,7 +133,10 @@ def places_of(data: Any) -> list[Place]:
 
     If one alone names its object, that holds for all.
     """
-    items = list(data) if isinstance(data, list | tuple | Set | Iterator) else [data]
+    is_collection = isinstance(data, list | tuple | Set | Iterator) and not isinstance(data, Place)
+    items = list(data) if is_collection else [data]
+    if all(isinstance(item, Place) for item in items):
+        return items
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return []
     places = [place for item in items for place in _split(item)]

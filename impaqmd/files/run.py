@@ -1,97 +1,230 @@
-"""What an event table says about itself, and whether two tables are of one run."""
+"""A run: what an event table says about itself, and how it differs from another.
+
+It is stored as JSON under the key `impaqmd`. docs/reference/formats.md lists the items.
+"""
 
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Self
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
+from impaqmd.version import __version__
 
 FORMAT = 1
 KEY = "impaqmd"
-Metadata = dict[str, Any]
 
 _PANDAS_KEY = "PANDAS_ATTRS"
-"""Where pandas stores `DataFrame.attrs`."""
+"""The Parquet key under which pandas stores `DataFrame.attrs`."""
 _EXTENT = ("events", "first_event")
 """The settings in which the files of one run differ."""
+_BEAM = ("projectile", "target", "energy")
+_PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
+"""The settings of our generator that move the observables at a given b."""
+_IDEAL_ARRAY = {
+    "theta": [0, 180],
+    "phi": [0, 360],
+    "charge": [1, 200],
+    "thresholds": {},
+    "efficiency": 1,
+}
+"""A detector with such an array sees every charged particle."""
+_LONGEST_PHRASE = 80
+"""Characters. Values that need more, such as a whole b table, are not quoted in a message."""
+_MOST_DIFFERENCES = 4
+"""More than these would not fit a message of one line."""
 
 
-def to_footer(metadata: Metadata, rows: int) -> dict[str, str]:
-    """The Parquet keys of a table with so many rows."""
-    stored = {**metadata, "format": FORMAT, "rows": rows}
-    return {KEY: json.dumps(stored), _PANDAS_KEY: json.dumps({KEY: stored})}
+@dataclass(frozen=True, kw_only=True)
+class BSampling:
+    """How a generator drew the impact parameter. Lengths are in fm.
+
+    Minimum bias draws b on a disc of radius `b_limit` until the nuclei react. The number of
+    `trials` then gives the reaction cross-section `sigma` [mb], and `b_max` is the radius of a
+    disc of that area. Any other sampling has only its `weight`, `b_min` and `b_max`.
+    """
+
+    weight: str
+    """geometric, flat, fixed or table."""
+    b_min: float
+    b_max: float | None = None
+    b_limit: float | None = None
+    sigma: float | None = None
+    trials: int | None = None
+
+    def to_metadata(self) -> dict[str, Any]:
+        """The items that are in use, as they are stored."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-def from_footer(stored: Mapping[bytes, bytes], path: Path) -> Metadata | None:
-    """Our metadata among a Parquet file's keys, or None if it is not ours."""
-    try:
-        if KEY.encode() in stored:
-            metadata = json.loads(stored[KEY.encode()])
-        else:
-            metadata = json.loads(stored.get(_PANDAS_KEY.encode(), "{}")).get(KEY)
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """The origin of a table's events. A table that we did not write has the run `FOREIGN`."""
+
+    version: str | None = __version__
+    """Of the impaqmd that wrote it."""
+    code: str | None = None
+    """A fingerprint of the source code that decides the events."""
+    command: str | None = None
+    """`glauber` for events of the Glauber model."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    geometry: BSampling | None = None
+    """None for events that we did not generate."""
+    ranges: Sequence[Sequence[int]] = ()
+    """The numbers of the generated events, as pairs [first, stop)."""
+    rows: int = 0
+    """How many events were written. A table with another count has been edited."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column."""
+    rising: Sequence[str] = ()
+    """The columns whose mean rises with b."""
+    falling: Sequence[str] = ()
+    """The columns whose mean falls with b."""
+    reweighted: Mapping[str, Any] | None = None
+    """The `class` that `impaqmd reweight` matched the events to, and their `effective_events`."""
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any] | None) -> "Run":
+        """The run that `to_metadata` stored. Keys that are absent take their defaults."""
         if metadata is None:
-            return None
-        newer = metadata["format"] > FORMAT
-        if not newer:
-            metadata["rows"] = int(metadata["rows"])
-            metadata["ranges"] = [[int(a), int(b)] for a, b in metadata.get("ranges") or []]
-            metadata["settings"] = dict(metadata.get("settings") or {})
-            _check_types(metadata)
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-        raise InputError(f"{path} has damaged impaqmd metadata") from None
-    if newer:
-        raise InputError(
-            f"{path} has format {metadata['format']}, and this impaqmd reads up to {FORMAT}: "
-            "upgrade impaqmd"
-        )
-    return metadata
+            return FOREIGN
+        stored = _own_items(cls, metadata)
+        stored.setdefault("version", "unknown")
+        stored["ranges"] = [[int(first), int(stop)] for first, stop in stored.get("ranges", ())]
+        stored["rows"] = int(stored.get("rows", 0))
+        if "geometry" in stored:
+            stored["geometry"] = BSampling(**_own_items(BSampling, stored["geometry"]))
+        return cls(**stored)
+
+    def to_metadata(self) -> dict[str, Any]:
+        """The dictionary that a file's footer and a DataFrame's `attrs` hold."""
+        optional = {
+            "code": self.code,
+            "command": self.command,
+            "units": dict(self.units),
+            "rising": list(self.rising),
+            "falling": list(self.falling),
+            "reweighted": deepcopy(self.reweighted),
+        }
+        return {
+            "format": FORMAT,
+            "version": self.version,
+            "settings": deepcopy(dict(self.settings)),
+            "geometry": self.geometry and self.geometry.to_metadata(),
+            "ranges": [list(span) for span in self.ranges],
+            "rows": self.rows,
+        } | {key: value for key, value in optional.items() if value}
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether impaqmd wrote the table, if only from another program's events."""
+        return self.version is not None
+
+    @property
+    def projectile(self) -> str | None:
+        return self.settings.get("projectile")
+
+    @property
+    def target(self) -> str | None:
+        return self.settings.get("target")
+
+    @property
+    def energy(self) -> float | None:
+        """The beam's kinetic energy in the laboratory [MeV/u]."""
+        return self.settings.get("energy")
+
+    @property
+    def detector(self) -> list[dict[str, Any]] | None:
+        """The detector's arrays: none if it sees everything, and None if it is not known."""
+        acceptance = self.settings.get("acceptance")
+        if not acceptance:
+            return [] if self.geometry else None
+        arrays = [
+            {key: value for key, value in array.items() if key != "name"}
+            for array in acceptance["arrays"]
+        ]
+        return [] if _IDEAL_ARRAY in arrays else arrays
+
+    @property
+    def generated(self) -> int:
+        """How many events we generated, before any trigger. It is 0 for other people's events."""
+        return sum(stop - first for first, stop in self.ranges)
+
+    @property
+    def trials(self) -> int:
+        """How many impact parameters were drawn for a run of minimum bias; 0 for any other."""
+        return (self.geometry.trials or 0) if self.geometry else 0
+
+    @property
+    def sigma_error(self) -> float | None:
+        """The relative standard error of the cross-section, for a run of minimum bias."""
+        return counting_error(self.generated, self.trials) if self.trials else None
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether b was drawn from a table, or weighted to follow a class."""
+        drawn_from_table = self.geometry is not None and self.geometry.weight == "table"
+        return drawn_from_table or self.reweighted is not None
+
+    def with_events(self, ranges: Sequence[Sequence[int]], rows: int, trials: int) -> Self:
+        """Other events of the same run. Minimum bias takes its cross-section from the `trials`."""
+        run = replace(self, ranges=[list(span) for span in ranges], rows=rows)
+        if ranges and "events" in self.settings:
+            extent = {"first_event": ranges[0][0], "events": run.generated}
+            run = replace(run, settings={**self.settings, **extent})
+        if self.geometry and self.geometry.b_limit is not None:
+            b_max = self.geometry.b_limit * math.sqrt(run.generated / trials)
+            sigma = math.pi * b_max**2 / MB
+            geometry = replace(self.geometry, b_max=b_max, sigma=sigma, trials=trials)
+            run = replace(run, geometry=geometry)
+        return run
+
+    def differences(self, other: "Run", *, extent: bool = True) -> str:
+        """Why two tables are not of one run, in words; empty if they are.
+
+        Without `extent`, they may hold different ranges of its events.
+        """
+        ours, theirs = _flattened(self.settings), _flattened(other.settings)
+        phrases = _unequal(ours, theirs, ignored=() if extent else _EXTENT)
+        # The version counts only where no fingerprint was stored.
+        if (self.code or self.version) != (other.code or other.version):
+            phrases.append(
+                f"the code is {self.code} ({self.version}) against {other.code} ({other.version})"
+            )
+        phrases = phrases or _unequal(self._common_items(), other._common_items())
+        return "; ".join(phrases[:_MOST_DIFFERENCES])
+
+    def other_conditions(self, other: "Run", *, physics: bool = True) -> str:
+        """How the beam, detector or `physics` of `other` differs from ours, in words.
+
+        It is empty if they agree in all that both state.
+        """
+        for name in (*_BEAM, *_PHYSICS) if physics else _BEAM:
+            ours, theirs = self.settings.get(name), other.settings.get(name)
+            if ours and theirs and ours != theirs:
+                phrase = f"its {name} is {theirs}, not {ours}"
+                return phrase if len(phrase) < _LONGEST_PHRASE else f"its {name} is another"
+        if None not in (self.detector, other.detector) and self.detector != other.detector:
+            return "it was seen through another detector"
+        return ""
+
+    def _common_items(self) -> dict[str, Any]:
+        """What all parts of a run share beside their settings."""
+        items = self.to_metadata()
+        for key in ("version", "settings", "ranges", "rows"):
+            del items[key]
+        if self.geometry and self.geometry.b_limit is not None:
+            # Each part measures the cross-section anew.
+            items["geometry"] = {"b_limit": self.geometry.b_limit}
+        return items
 
 
-def _check_types(metadata: Metadata) -> None:
-    """Raise unless every item that the commands read has the type that we write."""
-    settings, geometry = metadata["settings"], metadata.get("geometry")
-    words = [*metadata.get("units", {}).values(), *metadata.get("rising", ())]
-    words += [
-        *metadata.get("falling", ()),
-        settings.get("projectile") or "",
-        settings.get("target") or "",
-    ]
-    numbers = [settings.get("energy") or 0]
-    if geometry is not None:
-        words += [geometry["weight"], settings["projectile"], settings["target"]]
-        numbers += [geometry["b_min"], geometry["b_max"], settings["energy"], settings["seed"]]
-        if event_count(metadata["ranges"]) <= 0:
-            raise ValueError("a run has events")
-        if "b_limit" in geometry:
-            numbers += [geometry["b_limit"], geometry["sigma"], geometry["trials"]]
-            if geometry["trials"] < 1:
-                raise ValueError("each reaction took a trial")
-    if detector := settings.get("acceptance"):
-        words.append(detector["name"])
-        numbers += [array["efficiency"] for array in detector["arrays"]]
-    if not all(isinstance(x, str) for x in words) or not np.isfinite(numbers).all():
-        raise TypeError("a word or a number is none")
-
-
-def event_count(ranges: Iterable[Sequence[int]]) -> int:
-    """How many events were generated in these ranges, before any trigger."""
-    return sum(stop - first for first, stop in ranges)
-
-
-def detector_arrays(metadata: Metadata) -> list[dict[str, Any]] | None:
-    """The detector, empty if it sees everything. That of measured events is not known."""
-    detector = (metadata.get("settings") or {}).get("acceptance")
-    if not detector:
-        return [] if metadata.get("geometry") else None
-    ideal = {"theta": [0, 180], "phi": [0, 360], "charge": [1, 200], "thresholds": {}}
-    arrays = [{k: x for k, x in array.items() if k != "name"} for array in detector["arrays"]]
-    return [] if ideal | {"efficiency": 1} in arrays else arrays
+FOREIGN = Run(version=None)
 
 
 def counting_error(events: int, trials: int) -> float:
@@ -99,32 +232,88 @@ def counting_error(events: int, trials: int) -> float:
     return max(1 / events - 1 / trials, 0) ** 0.5
 
 
-def trial_count(metadata: Metadata) -> int:
-    """How many impact parameters were drawn for a table of minimum bias; 0 for any other."""
-    return int((metadata.get("geometry") or {}).get("trials", 0))
+def join_runs(runs: Mapping[Path, Run]) -> Run:
+    """The run of several files as one table. Files of different runs are refused."""
+    first_path, first = next(iter(runs.items()))
+    for path, run in runs.items():
+        if run.is_ours != first.is_ours:
+            raise InputError(f"only one of {first_path} and {path} is an event table of impaqmd")
+        if differences := first.differences(run, extent=False):
+            raise InputError(f"{first_path} and {path} are not of one run: {differences}")
+    if not first.is_ours:
+        return FOREIGN
+    spans = ((start, stop, path) for path, run in runs.items() for start, stop in run.ranges)
+    return first.with_events(
+        _join_ranges(spans),
+        rows=sum(run.rows for run in runs.values()),
+        trials=sum(run.trials for run in runs.values()),
+    )
 
 
-def with_ranges(
-    metadata: Metadata, ranges: Sequence[Sequence[int]], rows: int, trials: int
-) -> Metadata:
-    """The metadata of other events of the same run.
-
-    Minimum bias draws b on a disc until a reaction comes, so its `trials` give the cross-section.
-    """
-    settings, geometry = metadata.get("settings") or {}, metadata.get("geometry") or {}
-    count = event_count(ranges)
-    if ranges and "events" in settings:
-        settings = settings | {"first_event": ranges[0][0], "events": count}
-        metadata = metadata | {"settings": settings}
-    if "b_limit" in geometry:
-        b_max = geometry["b_limit"] * math.sqrt(count / trials)
-        tally = {"trials": trials, "sigma": math.pi * b_max**2 / MB, "b_max": b_max}
-        metadata = metadata | {"geometry": geometry | tally}
-    return metadata | {"ranges": [list(span) for span in ranges], "rows": rows}
+def to_footer(run: Run) -> dict[str, str]:
+    """The run as the keys of a Parquet file, under our own name and under that of pandas."""
+    metadata = run.to_metadata()
+    return {KEY: json.dumps(metadata), _PANDAS_KEY: json.dumps({KEY: metadata})}
 
 
-def joined(spans: Iterable[tuple[int, int, Path]]) -> list[list[int]]:
-    """Ranges of events in rising order, with those that touch made one."""
+def from_footer(keys: Mapping[bytes, bytes], where: object) -> Run:
+    """The run among the keys of a file."""
+    try:
+        if KEY.encode() in keys:
+            metadata = json.loads(keys[KEY.encode()])
+        else:
+            metadata = json.loads(keys.get(_PANDAS_KEY.encode(), "{}")).get(KEY)
+    except (ValueError, AttributeError):
+        raise InputError(f"{where} has damaged impaqmd metadata") from None
+    return checked_run(metadata, where)
+
+
+def checked_run(metadata: Any, where: object) -> Run:
+    """`Run.from_metadata`, for a table that a user hands us."""
+    if metadata is None:
+        return FOREIGN
+    try:
+        if metadata["format"] <= FORMAT:
+            run = Run.from_metadata(metadata)
+            _check_types(run)
+            return run
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        raise InputError(f"{where} has damaged impaqmd metadata") from None
+    raise InputError(
+        f"{where} has format {metadata['format']}, and this impaqmd reads up to {FORMAT}: "
+        "upgrade impaqmd"
+    )
+
+
+def _check_types(run: Run) -> None:
+    """Raise unless every item that the commands read has the type that we write."""
+    settings, geometry = run.settings, run.geometry
+    words = [*run.units.values(), *run.rising, *run.falling, run.projectile or "", run.target or ""]
+    numbers: list[Any] = [run.energy or 0]
+    if geometry is not None:
+        words += [geometry.weight, settings["projectile"], settings["target"]]
+        numbers += [geometry.b_min, geometry.b_max, settings["energy"], settings["seed"]]
+        if run.generated <= 0:
+            raise ValueError("a run has events")
+        if geometry.b_limit is not None:
+            numbers += [geometry.b_limit, geometry.sigma, geometry.trials]
+            if run.trials < 1:
+                raise ValueError("each reaction took a trial")
+    if acceptance := settings.get("acceptance"):
+        words.append(acceptance["name"])
+        numbers += [array["efficiency"] for array in acceptance["arrays"]]
+    if not all(isinstance(word, str) for word in words) or not all(map(math.isfinite, numbers)):
+        raise TypeError("a word or a number is none")
+
+
+def _own_items(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies of the stored values that are fields of the dataclass `kind`, and are set."""
+    names = (item.name for item in fields(kind))
+    return {name: deepcopy(stored[name]) for name in names if stored.get(name) is not None}
+
+
+def _join_ranges(spans: Iterable[tuple[int, int, Path]]) -> list[list[int]]:
+    """The files' ranges of events in rising order, with those that touch made one."""
     ordered = sorted(spans)
     for (_, stop, path), (first, end, other) in pairwise(ordered):
         if first < stop:
@@ -141,52 +330,36 @@ def joined(spans: Iterable[tuple[int, int, Path]]) -> list[list[int]]:
     return ranges
 
 
-def differences(one: Metadata, other: Metadata, *, extent: bool = True) -> str:
-    """The settings and code in which two tables differ, in words; empty if there are none.
-
-    Without `extent`, the range of events is not compared.
-    """
-    ours, theirs = (_flat(metadata.get("settings") or {}) for metadata in (one, other))
-    found = [
-        _difference(name, ours.get(name), theirs.get(name))
-        for name in ours | theirs
-        if (extent or name not in _EXTENT) and ours.get(name) != theirs.get(name)
-    ]
-    if _code(one) != _code(other):
-        codes = (f"{metadata.get('code')} ({metadata.get('version')})" for metadata in (one, other))
-        found.append("the code is {} against {}".format(*codes))
-    elif not found:
-        one, other = _untallied(one), _untallied(other)
-        rest = sorted(
-            (one.keys() | other.keys()) - {"format", "version", "settings", "ranges", "rows"}
-        )
-        found = [
-            _difference(key, one.get(key), other.get(key))
-            for key in rest
-            if one.get(key) != other.get(key)
-        ]
-    return "; ".join(found[:4])
-
-
-def _untallied(metadata: Metadata) -> Metadata:
-    """Without the cross-section, which each part of a run of minimum bias measures anew."""
-    limit = (metadata.get("geometry") or {}).get("b_limit")
-    return metadata if limit is None else metadata | {"geometry": {"b_limit": limit}}
-
-
-def _code(metadata: Metadata) -> object:
-    """What made the rows. The version counts only where no fingerprint was stored."""
-    return metadata.get("code") or metadata.get("version")
-
-
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names, such as `force.alpha`."""
     flat: dict[str, Any] = {}
     for name, value in settings.items():
-        is_table = isinstance(value, dict)
-        flat |= _flat(value, f"{prefix}{name}.") if is_table else {prefix + name: value}
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
     return flat
 
 
-def _difference(name: str, one: object, other: object) -> str:
-    values = " against ".join("unset" if value is None else str(value) for value in (one, other))
-    return f"{name} is {values}" if len(values) < 80 else f"{name} differs"
+def _unequal(
+    ours: dict[str, Any], theirs: dict[str, Any], ignored: Sequence[str] = ()
+) -> list[str]:
+    """A phrase for each item in which two dictionaries differ."""
+    phrases = []
+    for name in ours | theirs:
+        pair = ours.get(name), theirs.get(name)
+        if name not in ignored and pair[0] != pair[1]:
+            values = " against ".join("unset" if value is None else str(value) for value in pair)
+            is_short = len(values) < _LONGEST_PHRASE
+            phrases.append(f"{name} is {values}" if is_short else f"{name} differs")
+    return phrases
+
+
+# fmt: off
+# ruff: noqa: E501, E731
+Metadata = dict[str, Any]  # OLD
+event_count = lambda ranges: sum(stop - first for first, stop in ranges)  # OLD
+detector_arrays = lambda metadata: Run.from_metadata(metadata).detector  # OLD
+trial_count = lambda metadata: Run.from_metadata(metadata).trials  # OLD
+with_ranges = lambda metadata, ranges, rows, trials: Run.from_metadata(metadata).with_events(ranges, rows, trials).to_metadata()  # OLD
+differences = lambda one, other, extent=True: Run.from_metadata(one).differences(Run.from_metadata(other), extent=extent)  # OLD

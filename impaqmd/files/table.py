@@ -1,310 +1,226 @@
-"""The event table: a row for each event, and JSON metadata under the key `impaqmd`.
+"""A table whose columns are streamed, whatever it is stored in. `read.open_table` opens one."""
 
-It is all that `sim` and `recon` share. docs/reference/formats.md describes it. It is Parquet, or
-else ROOT. Our HepMC3 and OSCAR2013 files have the same metadata, but particles in place of columns.
-"""
-
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files import root_table
-from impaqmd.files.batches import grouped
-from impaqmd.files.compression import open_bytes
-from impaqmd.files.names import TABLE_FORMATS, Place, expanded, kind_by_start, output_format
-from impaqmd.files.output import PathLike, new_file
-from impaqmd.files.run import (
-    KEY,
-    Metadata,
-    differences,
-    from_footer,
-    joined,
-    to_footer,
-    trial_count,
-    with_ranges,
-)
-from impaqmd.progress import progress
+from impaqmd.files.batches import to_numbers
+from impaqmd.files.names import find_column, listing
+from impaqmd.files.run import FOREIGN, Run
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-GROUP_BYTES = 2 << 20
-"""The size in memory of a row group, which bounds what writing and reading hold."""
-_BATCH_VALUES = 1 << 17
-_HEADER = re.compile(rb"HepMC::|#|[ATW] ")
-"""How the lines begin that stand before the first event of a HepMC3 or OSCAR2013 file."""
-_LONGEST_HEADER = 1 << 22
+_LARGEST_FEATURE = 1e15
+"""`matrix` clips here: the square, summed over many events, is still a single-precision number."""
 
 
-@dataclass(frozen=True)
-class Tables:
-    """Files that have been checked to belong together. `open_tables` makes one."""
-
-    paths: tuple[Path, ...]
-    """In the order given."""
-    metadata: Metadata | None
-    """Of all the files as one table; None for files that we did not write."""
-    schema: pa.Schema
-    rows: int
-    """The rows in the files. `metadata["rows"]` is how many we stored."""
-
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """All rows, about half a megabyte at a time."""
-        refuse_particles(self.paths)
-        missing = [name for name in columns or () if name not in self.schema.names]
-        if missing:
-            names = ", ".join(self.schema.names)
-            raise InputError(f"{self.paths[0]} has no column {missing[0]!r}: it has {names}")
-        for path in self.paths:
-            if kind_by_start(path) == "root":
-                yield from root_table.tree_batches(path, columns or self.schema.names, self.schema)
-                continue
-            with _parquet(path) as file:
-                size = _batch_rows(file, columns)
-                for group in range(file.num_row_groups):
-                    yield from file.iter_batches(size, [group], columns, use_threads=False)
-
-    def write(self, path: Path, label: str) -> None:
-        """Stream all rows into one file, showing progress under `label`."""
-
-        def counted() -> Iterator[pa.RecordBatch]:
-            with progress(label, self.rows) as advance:
-                for batch in self.batches():
-                    yield batch if batch.schema.equals(self.schema) else _cast(batch, self.schema)
-                    advance(len(batch))
-
-        write_table(path, self.schema, counted(), self.metadata)
-
-
-def open_tables(paths: PathLike | Iterable[PathLike]) -> Tables:
-    """Read the metadata of one or many files, and refuse files that do not belong together.
-
-    They need the same columns. Ours need the same settings and code too, and no event twice.
-    """
-    files = table_paths(paths)
-    if not files:
-        raise InputError("no event table was given")
-    first, schema, rows, trials = None, None, 0, 0
-    extents, seen = {}, set()
-    for path in files:
-        metadata, columns, count = _described(path)
-        rows += count
-        if path.resolve() in seen:
-            raise InputError(f"{path} is given twice: its events would count twice")
-        seen.add(path.resolve())
-        if schema is None:
-            first, schema = metadata, columns
-        if (metadata is None) != (first is None):
-            raise InputError(f"only one of {files[0]} and {path} is an event table of impaqmd")
-        if first is not None and metadata is not None:
-            if found := differences(first, metadata, extent=False):
-                raise InputError(f"{files[0]} and {path} are not of one run: {found}")
-            extents[path] = metadata.get("ranges", []), metadata["rows"]
-            trials += trial_count(metadata)
-        if odd := set(schema.names) ^ set(columns.names):
-            raise InputError(f"only one of {files[0]} and {path} has the column {min(odd)!r}")
-    if first is not None:
-        ranges = joined((a, b, path) for path, (spans, _) in extents.items() for a, b in spans)
-        first = with_ranges(first, ranges, sum(stored for _, stored in extents.values()), trials)
-    return Tables(files, first, schema, rows)
-
-
-def read_events(
-    paths: PathLike | Iterable[PathLike], columns: Sequence[str] | None = None
-) -> "pd.DataFrame":
-    """Read one or many event tables as one DataFrame, with the checks of `merge`.
-
-    Args:
-        paths: Parquet or ROOT files, or a pattern such as `"parts/*.parquet"`.
-        columns: The columns to read. Default: all.
-
-    Returns:
-        A row for each event, with the metadata in `attrs["impaqmd"]`.
+@dataclass(kw_only=True, eq=False)
+class Table:
+    """Rows that are read a few megabytes at a time, as often as they are needed.
 
     Example:
-        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
-        >>> path = impaqmd.simulate(**run, output="c.parquet")
-        >>> read_events(path, ["b", "multiplicity"]).shape
-        (3, 2)
+        >>> from impaqmd.files.read import open_table
+        >>> table = open_table({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
+        >>> for batch in table.batches([column := table.find("ntracks")]):
+        ...     print(table.numbers(batch, column))
+        [12 40  7]
     """
-    tables = open_tables(paths)
-    pieces = [pa.table(batch) for batch in tables.batches(columns)]
-    pieces = pieces or [tables.schema.empty_table().select(columns or tables.schema.names)]
-    return to_frame(pa.concat_tables(pieces, promote_options="permissive"), tables.metadata)
+
+    label: str
+    """What messages call it."""
+    names: tuple[str, ...]
+    read: Callable[[Sequence[str]], Iterator[pa.RecordBatch]] | None = None
+    """Streams the named columns. A table that is joined from `parts` has none."""
+    parts: Sequence["Table"] = ()
+    rows: int | None = None
+    """None where only reading it all would tell."""
+    run: Run = FOREIGN
+    schema: pa.Schema | None = None
+    """The columns' types, if the file states them: Parquet files and our ROOT tables do."""
+    types_vary: bool = False
+    """Whether a column can change its type from batch to batch, as in a text file."""
+    paths: Sequence[Path] = ()
+    """The files that it is read from."""
+    notes: Sequence[str] = ()
+    """What reading has passed over so far."""
+    of_events: bool = False
+    """Whether its format settles that a row is an event, and not a bin."""
+    all_observables: bool = False
+    """Whether every column is meant as an observable, as a bare array's is."""
+    column: str | None = None
+    """The column of contents that `FILE:COLUMN` names."""
+    _file: str = field(default="", init=False)
+    """The label of the part that the latest batch came from."""
+    _first_row: int = field(default=0, init=False)
+    """Where the latest batch starts in that part, so that a refusal can name the row."""
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`, in any letter case."""
+        return find_column(name, self.names, self.label)
+
+    def batches(
+        self, names: Sequence[str] | None = None, keep: Sequence[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        """The columns `names` and `keep` of every row, in order. By default they are all.
+
+        Those in `keep` have one type throughout, so that they can be written out again.
+        """
+        wanted = list(dict.fromkeys([*(self.names if names is None else names), *keep]))
+        if missing := [name for name in wanted if name not in self.names]:
+            raise InputError(
+                f"{self.label} has no column {missing[0]!r}: it has {listing(self.names)}"
+            )
+        types = self._common_types(keep)
+        for part in self.parts or [self]:
+            first_row = 0
+            for batch in part._read_as(wanted):
+                self._file, self._first_row = part.label, first_row
+                for name, kind in types.items():
+                    k = batch.schema.get_field_index(name)
+                    batch = batch.set_column(k, name, batch[name].cast(kind, safe=False))
+                yield batch
+                first_row += len(batch)
+            if self.parts:
+                self.notes = [note for other in self.parts for note in other.notes]
+
+    def numbers(
+        self,
+        batch: pa.RecordBatch,
+        name: str,
+        rows: NDArray[Any] | None = None,
+        finite: bool = True,
+    ) -> NDArray[Any]:
+        """A column of the latest batch, or its chosen `rows`, as `to_numbers` gives it."""
+        if rows is None:
+            return to_numbers(batch[name], name, self._file, self._first_row, finite)
+        return to_numbers(batch[name].take(rows), name, self._file, self._first_row + rows, finite)
+
+    def whole(self, names: Sequence[str]) -> dict[str, list[float]]:
+        """These columns of a small table, as finite numbers."""
+        columns: dict[str, list[float]] = {name: [] for name in names}
+        for batch in self.batches(names):
+            for name, column in columns.items():
+                column += self.numbers(batch, name).tolist()
+        return columns
+
+    def widths(self, names: Sequence[str]) -> list[int]:
+        """How many numbers each column holds for an event: more than one if it holds lists."""
+        batch = next(filter(len, self.batches(names)), None)
+        if batch is None:
+            raise InputError(f"{self.label} has no events")
+        return [max(len(_flatten_lists(batch[name][:1])[0]), 1) for name in names]
+
+    def matrix(
+        self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: NDArray[Any] | None = None
+    ) -> NDArray[np.float32]:
+        """As `numbers`, for several columns of known `widths`, side by side."""
+        columns = [self._block(batch, name, width, rows) for name, width in widths.items()]
+        with np.errstate(over="ignore"):
+            values = np.concatenate(columns, axis=1, dtype=np.float32)
+        return values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
+
+    def _block(
+        self, batch: pa.RecordBatch, name: str, width: int, rows: NDArray[Any] | None
+    ) -> NDArray[Any]:
+        """One column as an array of shape (rows, width)."""
+        if width == 1 and not pa.types.is_nested(batch[name].type):
+            return self.numbers(batch, name, rows)[:, None]
+        chosen = batch[name] if rows is None else batch[name].take(rows)
+        cells, lengths = _flatten_lists(chosen)
+        if len(cells) != width * len(chosen) or any(len(np.unique(x)) > 1 for x in lengths):
+            raise InputError(
+                f"{self._file}: column {name!r} must hold {width} number(s) in every row"
+            )
+        values = to_numbers(cells, name, self._file, finite=False).reshape(-1, width)
+        if values.dtype.kind == "f" and not (is_finite := np.isfinite(values).all(axis=1)).all():
+            k = is_finite.argmin()
+            row = self._first_row + 1 + (k if rows is None else rows[k])
+            raise InputError(f"{self._file}: column {name!r} is not finite in row {row}")
+        return values
+
+    def _read_as(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """These columns under these names, which a part of a joined table may spell otherwise."""
+        assert self.read is not None
+        if set(names) <= set(self.names):
+            return self.read(names)
+        own = [self.find(name) for name in names]
+        return (batch.select(own).rename_columns(list(names)) for batch in self.read(own))
+
+    def _common_types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
+        """A type that holds all of a column, for each of `names` that comes in several types."""
+        if not names or not (self.parts or self.types_vary):
+            return {}
+        types: dict[str, set[pa.DataType]] = {name: set() for name in names}
+        for part in self.parts or [self]:
+            for schema in part._schemas(names):
+                for name in names:
+                    types[name].add(schema.field(name).type)
+        return {name: _widest_type(kinds) for name, kinds in types.items() if len(kinds) > 1}
+
+    def _schemas(self, names: Sequence[str]) -> Iterator[pa.Schema]:
+        """The types that these columns come in, from as little reading as will tell."""
+        if self.schema is not None and set(names) <= set(self.names):
+            return iter([self.schema])
+        batches = islice(self._read_as(names), None if self.types_vary else 1)
+        return (batch.schema for batch in batches)
+
+    # fmt: off
+    metadata = property(lambda self: self.run.to_metadata() if self.run.is_ours else None)  # OLD
+    write = lambda self, path, label: __getattr__("copy_table")(self, path, label)  # noqa: E731 # OLD
+    # fmt: on
 
 
-def to_frame(table: pa.Table, metadata: Metadata | None) -> "pd.DataFrame":
-    """The event table in memory."""
-    frame = table.to_pandas()
-    frame.attrs = {} if metadata is None else {KEY: metadata}
-    return frame
-
-
-def write_table(
-    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], metadata: Metadata | None
-) -> None:
-    """Stream `batches` to `path`, a draft of `new_table`: as ROOT if it is so named, else Parquet.
-
-    `metadata` is read after the last batch, and stored with `format` and `rows` filled in.
-    """
-    if path.suffix.lower() == ".root":
-        return root_table.write_tree(path, schema, batches, metadata)
-    # Dictionaries only cost time on measured numbers; splitting their bytes makes them compress.
-    leaves = dict(map(_leaf, schema))
-    counts = [name for name, kind in leaves.items() if _is_small_integer(kind)]
-    reals = [name for name, kind in leaves.items() if pa.types.is_floating(kind)]
-    rows = 0
-    with pq.ParquetWriter(
-        path,
-        schema,
-        compression="zstd",
-        use_dictionary=counts,
-        use_byte_stream_split=reals,
-        store_schema=False,
-        write_page_checksum=True,
-    ) as writer:
-        for group in grouped(batches, GROUP_BYTES):
-            writer.write_table(group, row_group_size=len(group))
-            rows += len(group)
-        if metadata is not None:
-            writer.add_key_value_metadata(to_footer(metadata, rows))
-    return None
-
-
-def open_run(paths: Sequence[Path]) -> Tables:
-    """`open_tables`, in the order of their events, for files that are ours and were not edited."""
-    refuse_particles(paths)
-    return open_tables(sorted(paths, key=_first_event))
-
-
-def new_table(
-    output: PathLike, *, overwrite: bool, inputs: Iterable[PathLike]
-) -> AbstractContextManager[Path]:
-    """`new_file`, for a Parquet or ROOT file."""
-    output_format(output, TABLE_FORMATS)
-    return new_file(output, overwrite=overwrite, inputs=inputs)
-
-
-def read_metadata(path: PathLike) -> Metadata | None:
-    """The metadata of an event table, or None for a Parquet or ROOT file that is not ours."""
-    return _described(Path(path))[0]
-
-
-def is_ours(place: Place) -> bool:
-    """Whether a user's words name a file of events that we wrote, in any format."""
-    if place.kind == "root":
-        return place.inside in (None, root_table.TREE) and root_table.has_metadata(place.path)
-    if place.kind == "parquet":
-        return not place.inside and bool(read_metadata(place.path))
-    return place.kind == "text" and bool(text_header(place.path))
-
-
-def refuse_particles(paths: Iterable[Path]) -> None:
-    """Refuse our HepMC3 and OSCAR2013 files, where columns are needed."""
-    for path in filter(text_header, paths):
-        raise InputError(
-            f"{path} holds particles, and is no event table: make one of it with "
-            f"'impaqmd observe {path} -o events.parquet'"
-        )
-
-
-def text_header(path: Path) -> dict[bytes, bytes]:
-    """The pairs of words `impaqmd... VALUE` at the top of our HepMC3 and OSCAR2013 files."""
-    if not path.is_file() or kind_by_start(path):
-        return {}
-    pairs: dict[bytes, bytes] = {}
-    with open_bytes(path) as file:
-        for _ in range(16):
-            line = file.readline(_LONGEST_HEADER)
-            if not _HEADER.match(line) or line.startswith(b"# event"):
-                break
-            if line.startswith(b"A "):  # HepMC doubles every backslash, and has short lines.
-                line = line.replace(b"\\\\", b"\\")
-            for name, value in re.findall(rb"(?<= )(impaqmd(?:_[a-z]+)?)\d* (\S+)", line):
-                pairs[name] = pairs.get(name, b"") + value
-    return pairs if {b"impaqmd", b"impaqmd_columns", b"impaqmd_frame"} <= pairs.keys() else {}
-
-
-def table_paths(paths: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
-    """The files of one or many names or patterns."""
-    names = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return tuple(path for name in names for path in expanded(name) or [Path(name)])
-
-
-def _described(path: Path) -> tuple[Metadata | None, pa.Schema, int]:
-    """The file's metadata, its columns, and how many rows it has."""
-    if path.is_file() and kind_by_start(path) == "root":
-        keys, schema, rows = root_table.describe_tree(path)
-        return from_footer(keys, path), schema, rows
-    if (keys := text_header(path)) and (metadata := from_footer(keys, path)):
-        names = keys[b"impaqmd_columns"].decode(errors="replace").split(",")
-        return metadata, pa.schema((name, pa.null()) for name in names), metadata["rows"]
-    with _parquet(path) as file:
-        metadata = from_footer(file.metadata.metadata or {}, path)
-        return metadata, file.schema_arrow.remove_metadata(), file.metadata.num_rows
-
-
-def _first_event(path: PathLike) -> int:
-    tables = open_tables(path)
-    if tables.metadata is None:
-        raise InputError(f"{path} is not an event table of impaqmd: it has no settings to compare")
-    if tables.rows != tables.metadata["rows"]:
-        stored = tables.metadata["rows"]
-        raise InputError(
-            f"{path} was edited: it has {tables.rows} rows, and was made with {stored}"
-        )
-    return min((first for first, _ in tables.metadata["ranges"]), default=0)
-
-
-def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """For a table that has been through another program."""
-    try:
-        return batch.select(schema.names).cast(schema)
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(f"the files' columns differ in type: {error}") from None
-
-
-def _leaf(field: pa.Field) -> tuple[str, pa.DataType]:
-    """The name that Parquet gives to a column's numbers, and their type."""
-    if hasattr(field.type, "value_field"):
-        return f"{field.name}.list.element", field.type.value_type
-    return field.name, field.type
-
-
-def _is_small_integer(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) and kind.bit_width < 64
-
-
-def _batch_rows(file: pq.ParquetFile, columns: Sequence[str] | None) -> int:
-    """How many rows hold `_BATCH_VALUES` numbers in these columns, those in lists included."""
-    if not file.num_row_groups:
-        return 1
-    group = file.metadata.row_group(0)
-    values = sum(
-        column.num_values
-        for column in map(group.column, range(group.num_columns))
-        if columns is None or column.path_in_schema.partition(".list.")[0] in columns
+def join_tables(tables: Sequence[Table], run: Run = FOREIGN) -> Table:
+    """The rows of several tables, one after another. Ours are joined only as their one `run`."""
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    if not run.is_ours and (ours := [table for table in tables if table.run.is_ours]):
+        raise InputError(f"{ours[0].label} holds our own events: join it only with its like")
+    counts = [table.rows for table in tables if table.rows is not None]
+    return Table(
+        label=f"{first.label} and {len(tables) - 1} more",
+        names=first.names,
+        parts=[part for table in tables for part in table.parts or [table]],
+        rows=sum(counts) if len(counts) == len(tables) else None,
+        run=run,
+        schema=first.schema,
+        paths=[path for table in tables for path in table.paths],
+        notes=[note for table in tables for note in table.notes],
+        of_events=all(table.of_events for table in tables),
     )
-    return max(_BATCH_VALUES * group.num_rows // max(values, group.num_rows, 1), 64)
 
 
-@contextmanager
-def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
-    if not path.is_file():
-        raise InputError(f"{path} is a folder" if path.is_dir() else f"{path} does not exist")
-    try:
-        with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
-            yield file
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{path} is not a whole Parquet file: {cause}") from None
+def _flatten_lists(cells: pa.Array) -> tuple[pa.Array, list[NDArray[Any]]]:
+    """The numbers in a column of lists, and the lists' lengths at each depth."""
+    lengths = []
+    while hasattr(cells.type, "value_field") and hasattr(cells, "value_lengths"):
+        lengths.append(cells.value_lengths().fill_null(0).to_numpy())
+        cells = cells.flatten()
+    return cells, lengths
+
+
+def _widest_type(kinds: set[pa.DataType]) -> pa.DataType:
+    if all(map(pa.types.is_integer, kinds)):
+        return pa.int64()
+    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
+        return pa.float64()
+    return pa.large_string()
+
+
+def __getattr__(name: str) -> Any:  # OLD
+    if name.startswith("__"):
+        raise AttributeError(name)
+    from impaqmd.files import columns
+
+    return getattr(columns, name)
+
+
+# fmt: off
+if TYPE_CHECKING:  # OLD
+    from impaqmd.files.columns import Tables, is_ours, new_table, open_run, open_tables, read_events, read_metadata, refuse_particles, table_paths, text_header, to_frame, write_table  # noqa

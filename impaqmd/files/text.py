@@ -13,16 +13,19 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
+from pathlib import Path
 from statistics import mode
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.files.batches import MISSING
+from impaqmd.files.batches import to_numbers as to_numbers  # OLD
 from impaqmd.files.compression import open_bytes
 from impaqmd.files.names import listing, plain, without_unit
+from impaqmd.files.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +46,6 @@ _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _POINT, _COMMA = r"^([-+]?\d*\.\d+)$", r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
 _UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
-_MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average):?")
 _PLAIN = b'0123456789+-.eE,;|\t \n"'
 
@@ -56,42 +58,17 @@ def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
         yield io.TextIOWrapper(stream, encoding, errors="replace")
 
 
-def to_numbers(
-    cells: Any, name: str, where: object, rows: int | NDArray[np.intp] = 0, finite: bool = True
-) -> NDArray[Any]:
-    """An Arrow column as finite numbers. `rows` places it, or each of its cells, in the table.
-
-    Without `finite`, missing values pass as NaN, and only other words are refused.
-    """
-    kind = cells.type
-    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
-    if numeric and not cells.null_count and isinstance(cells, pa.Array):
-        values = np.from_dlpack(cells)  # `to_numpy` would import pandas.
-    elif numeric or pa.types.is_boolean(kind):
-        values = cells.to_numpy(zero_copy_only=False)
-        values = values.astype(float) if values.dtype == object else values
-    elif pa.types.is_nested(kind):
-        raise InputError(f"{where}: column {name!r} holds lists, not one number for each event")
-    elif pa.types.is_temporal(kind):
-        raise InputError(f"{where}: column {name!r} holds dates or times, not numbers")
-    else:
-        import pandas as pd
-
-        words = pd.Series(cells.to_pylist(), dtype=object).astype("string").str.lower()
-        words = words.replace({"true": "1", "false": "0"})
-        values = pd.to_numeric(words, errors="coerce").to_numpy(float, na_value=np.nan)
-    if values.dtype.kind != "f" or (not finite and pa.types.is_floating(kind)):
-        return values
-    for k in np.flatnonzero(~np.isfinite(values)):
-        cell = cells[k].as_py()
-        if not finite and (cell is None or _MISSING.fullmatch(str(cell))):
-            continue
-        what = "is empty or NaN" if cell is None else f"holds {str(cell)[:40]!r}"
-        row = rows + k if isinstance(rows, int) else rows[k]
-        raise InputError(
-            f"{where}: column {name!r} {what} in row {row + 1}, where a finite number must be"
-        )
-    return values
+def text_table(path: Path) -> Table:
+    """A CSV or whitespace table."""
+    text = TextTable(path)
+    return Table(
+        label=str(path),
+        names=text.names,
+        read=text.batches,
+        types_vary=True,
+        paths=[path],
+        notes=text.notes,
+    )
 
 
 class TextTable:
@@ -199,7 +176,7 @@ class TextTable:
             return True
         if any(plain(cell) in map(plain, self.names) for cell in cells[:1]):
             return False  # Another header, whose columns differ.
-        if not cells or _NUMBER.fullmatch(cells[0]) or any(map(_MISSING.fullmatch, cells)):
+        if not cells or _NUMBER.fullmatch(cells[0]) or any(map(MISSING.fullmatch, cells)):
             return False
         words = sum(bool(re.search(r"[^\W\d]{2}", word)) for word in " ".join(cells).split())
         if 0 not in self._numeric:  # It may be a row with only its label.
@@ -269,7 +246,7 @@ class TextTable:
         words = [
             k
             for k, cells in rows.items()
-            if k < first and not _numeric(cells) and not all(map(_MISSING.fullmatch, cells))
+            if k < first and not _numeric(cells) and not all(map(MISSING.fullmatch, cells))
         ]
         if not words:  # NumPy and gnuplot put the names in a comment.
             remarks = (self._cells(line.strip("#\n")) for line in reversed(head[: min(rows)]))

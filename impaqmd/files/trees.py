@@ -1,8 +1,14 @@
-"""ROOT files through uproot, and their TTrees and RNTuples as streams of Arrow batches."""
+"""ROOT files through uproot: any TTree or RNTuple as a `Table`, and our own event table.
 
+Ours is the TTree `events`, with its run as the string `impaqmd`. It is a TTree with zlib, and no
+RNTuple, so that the ROOT of any laboratory reads it.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +16,17 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.batches import rows_per_batch
+from impaqmd.files.batches import grouped, list_of, rows_per_batch
 from impaqmd.files.names import choose_object
+from impaqmd.files.run import KEY, Run, from_footer, to_footer
+from impaqmd.files.table import Table
 
+TREE = "events"
 TREES = ("TTree", "TNtuple", "ROOT::RNTuple")
 _FIRST_ROWS = 2**12
 """Entries that are read before their size is known."""
-
-
-@contextmanager
-def _reading(label: object) -> Iterator[None]:
-    """A damaged file makes uproot and its decompressors raise errors of many classes."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"cannot read {label} as ROOT; is it damaged? {cause}") from None
+_BASKETS_BYTES = 8 << 20
+"""What is written at a time, as one basket of each branch."""
 
 
 @contextmanager
@@ -36,7 +35,7 @@ def open_root(path: Path) -> Iterator[Any]:
     import uproot  # It is slow to load, and most runs do without it.
 
     options = {"handler": uproot.MultithreadedFileSource, "use_threads": False, "array_cache": None}
-    with _reading(path), uproot.open({str(path): None}, **options) as file:
+    with _refusing_damage(path), uproot.open({str(path): None}, **options) as file:
         yield file
 
 
@@ -51,6 +50,89 @@ def choose_in_root(
     if inside and inside.partition(";")[0] in names and inside in file:  # It may name a cycle.
         return inside, names
     return choose_object(path, inside, names), names
+
+
+def root_table(path: Path, inside: str | None) -> Table:
+    """The tree that `inside` names, or the only one.
+
+    The file is opened anew to be read, so that a thousand of them are not all held.
+    """
+    with open_root(path) as file:
+        name, _ = choose_in_root(file, path, inside, TREES)
+        label, branches, rows = f"{path}:{name}", branch_paths(file[name]), file[name].num_entries
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with open_root(path) as file:
+            yield from _read_branches(file[name], {x: branches[x] for x in names}, label)
+
+    return Table(
+        label=label, names=tuple(branches), read=read, rows=int(rows), paths=[path], of_events=True
+    )
+
+
+def tree_table(tree: Any, label: str) -> Table:
+    """A TTree or an RNTuple that uproot has opened."""
+    branches = branch_paths(tree)
+    return Table(
+        label=label,
+        names=tuple(branches),
+        read=lambda names: _read_branches(tree, {x: branches[x] for x in names}, label),
+        rows=int(tree.num_entries),
+        of_events=True,
+    )
+
+
+def event_tree(path: Path) -> Table:
+    """A file that `write_tree` wrote: its columns with their types, and without the counters."""
+    with open_root(path) as file:
+        trees = file.keys(cycle=False, filter_classname="TTree")
+        name = TREE if TREE in trees else choose_object(path, None, trees)
+        branches = file[name].branches
+        counters = {x.count_branch.name for x in branches if x.count_branch is not None}
+        fields = [_field_of(branch) for branch in branches if branch.name not in counters]
+        keys = {KEY.encode(): str(file[KEY]).encode()} if KEY in file else {}
+        rows = int(file[name].num_entries)
+    schema = pa.schema(filter(None, fields))
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        wanted = pa.schema(map(schema.field, names or schema.names))
+        with open_root(path) as file:
+            for batch in _read_branches(file[name], {x: x for x in wanted.names}, str(path)):
+                yield batch.cast(wanted)
+
+    return Table(
+        label=str(path),
+        names=tuple(schema.names),
+        read=read,
+        rows=rows,
+        run=from_footer(keys, path),
+        schema=schema,
+        paths=[path],
+        of_events=True,
+    )
+
+
+def has_run(path: Path) -> bool:
+    """Whether a ROOT file is one of our event tables."""
+    with open_root(path) as file:
+        return KEY in file and TREE in file
+
+
+def write_tree(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], final_run: Callable[[], Run]
+) -> None:
+    """As `write_table`. The lists `fragment_*` share the counter `nfragment`."""
+    import uproot
+
+    types, rows = {field.name: _branch_type(field) for field in schema}, 0
+    # Given a name, uproot would take a colon in it for that of an object or an address.
+    with path.open("w+b") as sink, uproot.recreate(sink) as file:
+        tree = file.mktree(TREE, types, title="Events of impaqmd", counter_name=_counter_name)
+        for group in grouped(batches, _BASKETS_BYTES):
+            tree.extend({name: _to_awkward(name, group[name].combine_chunks()) for name in types})
+            rows += len(group)
+        if (run := final_run()).is_ours:
+            file[KEY] = to_footer(replace(run, rows=rows))[KEY]
 
 
 def branch_paths(tree: Any) -> dict[str, str]:
@@ -71,9 +153,9 @@ def _is_split(branch: Any) -> bool:
     return bool(getattr(branch, "branches", None)) and hasattr(branch.interpretation, "subbranches")
 
 
-def read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[pa.RecordBatch]:
+def _read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[pa.RecordBatch]:
     """The branches at these paths, as named columns. No other branch is read."""
-    with _reading(label):
+    with _refusing_damage(label):
         branches = {name: tree[path] for name, path in paths.items()}
         # Steps end where the file's own blocks do, so that few are unpacked twice.
         if hasattr(tree, "common_entry_offsets"):
@@ -83,12 +165,13 @@ def read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[p
         start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
         for end in map(int, [*ends, entries]):
             if end - start >= step or start < end == entries:
-                table = pa.table({name: _column(x, start, end) for name, x in branches.items()})
+                columns = {name: _read_column(x, start, end) for name, x in branches.items()}
+                table = pa.table(columns)
                 start, step = end, rows_per_batch(table)
                 yield from table.to_batches(step)
 
 
-def _column(branch: Any, start: int, stop: int) -> pa.Array:
+def _read_column(branch: Any, start: int, stop: int) -> pa.Array:
     if hasattr(getattr(branch, "interpretation", None), "from_dtype"):
         values = branch.array(entry_start=start, entry_stop=stop, library="np")
         if values.ndim == 1 and not values.dtype.names:
@@ -96,3 +179,59 @@ def _column(branch: Any, start: int, stop: int) -> pa.Array:
     import awkward as ak
 
     return ak.to_arrow(branch.array(entry_start=start, entry_stop=stop), extensionarray=False)
+
+
+def _counter_name(name: str) -> str:
+    return "n" + re.sub(r"^(fragment|seen)_.*", r"\1", name)
+
+
+def _branch_type(field: pa.Field) -> str:
+    """The type of a column's branch, in the words of Awkward."""
+    is_list = hasattr(field.type, "value_type") and not pa.types.is_dictionary(field.type)
+    kind = getattr(field.type, "value_type", field.type)
+    if re.fullmatch(r"[\w.]+", field.name, re.ASCII):
+        if kind in (pa.string(), pa.large_string()) and not is_list:
+            return "string"
+        if pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64(), pa.bool_()):
+            number = np.dtype(kind.to_pandas_dtype()).name
+            return f"var * {number}" if is_list else number
+    raise InputError(
+        f"a ROOT tree cannot hold the column {field.name!r} of type {field.type}: "
+        "name the output .parquet"
+    )
+
+
+def _to_awkward(name: str, column: pa.Array) -> Any:
+    import awkward as ak
+
+    if column.null_count:
+        raise InputError(f"a ROOT tree cannot hold the gaps in {name!r}: name the output .parquet")
+    if pa.types.is_nested(column.type):
+        values = column.flatten().to_numpy(zero_copy_only=False)
+        return ak.unflatten(values, column.value_lengths().to_numpy())
+    values = column.to_numpy(zero_copy_only=False)
+    return ak.Array(values.tolist()) if values.dtype == object else values
+
+
+def _field_of(branch: Any) -> pa.Field | None:
+    """None for a branch of a kind that we do not write."""
+    if branch.typename == "char*":
+        return pa.field(branch.name, pa.string(), False)
+    content = getattr(branch.interpretation, "content", branch.interpretation)
+    dtype = getattr(content, "to_dtype", None)
+    if dtype is None or dtype.kind not in "biuf":
+        return None
+    kind = pa.from_numpy_dtype(dtype)
+    return pa.field(branch.name, kind if content is branch.interpretation else list_of(kind), False)
+
+
+@contextmanager
+def _refusing_damage(label: object) -> Iterator[None]:
+    """A damaged file makes uproot and its decompressors raise errors of many classes."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"cannot read {label} as ROOT; is it damaged? {cause}") from None

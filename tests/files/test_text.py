@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from impaqmd.errors import InputError
 from impaqmd.files import text
 from impaqmd.files.btable import read_b_table
-from impaqmd.files.columns import TextSource
-from impaqmd.files.text import TextTable
+from impaqmd.files.text import TextTable, text_table
 
 RIGHT = {"m": [12, 40, 7], "pt": [3.25, 10.125, 0.5]}
 CLEAN = "m,pt\n12,3.25\n40,10.125\n7,0.5\n"
@@ -18,7 +17,7 @@ CLEAN = "m,pt\n12,3.25\n40,10.125\n7,0.5\n"
 def read(tmp_path, content, name="table.csv"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    source = TextSource(path)
+    source = text_table(path)
     return source.whole(source.names)
 
 

@@ -7,33 +7,35 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource, MemorySource, TreeSource, open_table
+from impaqmd.files.memory import frame_table, memory_table
+from impaqmd.files.table import Table
+from impaqmd.files.trees import tree_table
 from impaqmd.recon.read.bins import Bins, are_counts
 from impaqmd.recon.read.formats.root import root_histogram
 
 
-def from_memory(data: Any, names: Sequence[str], truth: str | None) -> EventSource | Bins:
+def from_memory(data: Any, names: Sequence[str], truth: str | None) -> Table | Bins:
     """A bare array's columns take `names`, then `truth`."""
-    if isinstance(data, EventSource):
+    if isinstance(data, Table):
         return data
     library = type(data).__module__.partition(".")[0]
     if library == "uproot":
         label = getattr(data, "name", None) or "the ROOT object"
-        return TreeSource(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
+        return tree_table(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return _from_uhi(data)
     if isinstance(data, tuple) and (bins := from_numpy_histogram(data)):
         return bins
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return MemorySource("the table", dict(zip(data.column_names, data.columns, strict=True)))
+        return memory_table("the table", dict(zip(data.column_names, data.columns, strict=True)))
     if library == "pandas" and hasattr(data, "reset_index"):
         if data.ndim == 1 and data.name is None:
             data = data.rename(names[0] if names else "x")
-        return open_table(data.to_frame() if data.ndim == 1 else data)
+        return frame_table(data.to_frame() if data.ndim == 1 else data)
     if library == "awkward" and data.fields:
         data = {name: data[name] for name in data.fields}
     if isinstance(data, Mapping):
-        return MemorySource("the mapping", {str(name): data[name] for name in data})
+        return memory_table("the mapping", {str(name): data[name] for name in data})
     return from_array(data, names, truth)
 
 
@@ -85,7 +87,7 @@ def from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
     )
 
 
-def from_array(data: Any, names: Sequence[str], truth: str | None) -> EventSource:
+def from_array(data: Any, names: Sequence[str], truth: str | None) -> Table:
     """An array with a row for each event."""
     names = [*names, *filter(None, [truth])] if names else []
     try:
@@ -93,7 +95,7 @@ def from_array(data: Any, names: Sequence[str], truth: str | None) -> EventSourc
     except ValueError:
         raise InputError("the arrays are of different lengths") from None
     if array.dtype.names:
-        return MemorySource("the array", {name: array[name] for name in array.dtype.names})
+        return memory_table("the array", {name: array[name] for name in array.dtype.names})
     if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":
         raise InputError(
             f"cannot read this {type(data).__name__}: give a path, a DataFrame, a histogram, "
@@ -106,6 +108,6 @@ def from_array(data: Any, names: Sequence[str], truth: str | None) -> EventSourc
     names = names or ["x", "y", "z", "w"][: len(columns)]
     if len(names) != len(columns):
         raise InputError(f"the array has {len(columns)} column(s), but {len(names)} are named")
-    source = MemorySource("the array", dict(zip(names, columns, strict=True)))
+    source = memory_table("the array", dict(zip(names, columns, strict=True)))
     source.of_events, source.all_observables = len(columns) == 1, True
     return source

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource, TreeSource
 from impaqmd.files.names import matches
-from impaqmd.files.trees import TREES, choose_in_root, open_root
+from impaqmd.files.table import Table
+from impaqmd.files.trees import TREES, choose_in_root, open_root, root_table
 from impaqmd.recon.read.bins import Bins, are_counts
 
 _HISTOGRAMS = ("TH1", "TH2", "TH3")
@@ -15,12 +15,12 @@ _FULL = {"f4": 2**24, "i4": 2**31 - 1, "i2": 2**15 - 1, "i1": 2**7 - 1}
 """Where a bin that is filled one event at a time stops growing, by its type."""
 
 
-def read_root(path: Path, inside: str | None, truth: str | None) -> EventSource | Bins:
+def read_root(path: Path, inside: str | None, truth: str | None) -> Table | Bins:
     """The object named `inside`, or the only one. `truth` may name a second histogram."""
     with open_root(path) as file:
         name, names = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
         if file.classname_of(name).startswith(TREES):
-            return TreeSource(file[name], f"{path}:{name}", (path, name))
+            return root_table(path, name)
         found = root_histogram(file[name], f"{path}:{name}")
         if truth and truth != name and truth in names and not matches(truth, found.names):
             return replace(found, with_truth=root_histogram(file[truth], f"{path}:{truth}"))

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
+from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import listing, matches, plain, without_unit
-from impaqmd.files.text import to_numbers
+from impaqmd.files.table import Table
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, span_of
 from impaqmd.recon.read.contents import named_as, names_contents
 
@@ -36,7 +36,7 @@ class _Axis(NamedTuple):
     """Empty where `low` holds each bin's centre, or is the only edge given."""
 
 
-def is_plainly_binned(source: EventSource) -> bool:
+def is_plainly_binned(source: Table) -> bool:
     """Whether the table has a column of contents over a grid."""
     try:
         return any(map(names_contents, source.names)) and bool(
@@ -47,7 +47,7 @@ def is_plainly_binned(source: EventSource) -> bool:
 
 
 def as_bins(
-    source: EventSource,
+    source: Table,
     observables: Sequence[str],
     truth: str | None,
     weights: str | None,
@@ -93,7 +93,7 @@ def as_bins(
     return _read(source, axes, candidates[0], rest)
 
 
-def _others(source: EventSource, axes: Sequence[_Axis]) -> tuple[list[str], list[str]]:
+def _others(source: Table, axes: Sequence[_Axis]) -> tuple[list[str], list[str]]:
     """The columns that are neither positions nor errors, and those that seem to be contents."""
     used = {column for axis in axes for column in axis[1:]}
     rest = [name for name in source.names if name not in used and not _is_error(name)]
@@ -121,7 +121,7 @@ def _stem(pattern: re.Pattern[str], name: str) -> str | None:
     return match and (match[1] or match[2] or "")
 
 
-def _axes(source: EventSource, wanted: Sequence[str], told: bool) -> list[_Axis]:
+def _axes(source: Table, wanted: Sequence[str], told: bool) -> list[_Axis]:
     """The columns that would place the bins: those wanted, or else the likeliest."""
     highs = {_stem(_HIGH, name): name for name in source.names}
     pairs = []
@@ -156,7 +156,7 @@ def _axes(source: EventSource, wanted: Sequence[str], told: bool) -> list[_Axis]
     return axes + [axis for axis in pairs if axis.low not in {a.low for a in axes}]
 
 
-def _are_edges(source: EventSource) -> bool:
+def _are_edges(source: Table) -> bool:
     """Whether, in a table with no header, each row starts where the one above ends."""
     batch = next(source.batches(["1", "2"]), None)
     return (
@@ -164,7 +164,7 @@ def _are_edges(source: EventSource) -> bool:
     )
 
 
-def _has_further_axes(source: EventSource, axes: Sequence[_Axis]) -> bool:
+def _has_further_axes(source: Table, axes: Sequence[_Axis]) -> bool:
     """Whether the columns before a last, unused one run through a grid, as `x y n` would."""
     *leading, last = source.names
     if not 2 <= len(leading) <= 4 or last in {axis.low for axis in axes}:
@@ -175,7 +175,7 @@ def _has_further_axes(source: EventSource, axes: Sequence[_Axis]) -> bool:
     return repeats and _on_a_grid(source, [_Axis(name, name) for name in leading], False)
 
 
-def _on_a_grid(source: EventSource, axes: Sequence[_Axis], has_contents: bool) -> bool:
+def _on_a_grid(source: Table, axes: Sequence[_Axis], has_contents: bool) -> bool:
     """Whether no two of the first rows share a position, and the positions are in order or even."""
     names = list(dict.fromkeys(axis.low for axis in axes))
     batch = next(source.batches(names), None) if names else None
@@ -203,7 +203,7 @@ def _on_a_grid(source: EventSource, axes: Sequence[_Axis], has_contents: bool) -
     return bool(even or (ordered and (has_contents or axes[0].high or len(points) <= 5000)))
 
 
-def _points(source: EventSource, name: str, cells: Any) -> tuple[Floats, Floats]:
+def _points(source: Table, name: str, cells: Any) -> tuple[Floats, Floats]:
     """A column of bin positions as (low, high), which differ for words such as `>=24`."""
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         values = np.asarray(cells.to_numpy(zero_copy_only=False))
@@ -218,7 +218,7 @@ def _points(source: EventSource, name: str, cells: Any) -> tuple[Floats, Floats]
     return low, high
 
 
-def _read(source: EventSource, axes: Sequence[_Axis], column: str, rest: Sequence[str]) -> Bins:
+def _read(source: Table, axes: Sequence[_Axis], column: str, rest: Sequence[str]) -> Bins:
     errors = [n for n in source.names if _is_error(n) and not _SYSTEMATIC.search(_key(n))]
     errors = [name for name in errors if name != column]
     if len(errors) > 1 and len(rest) > 1:  # Each column of contents is followed by its own.
@@ -246,7 +246,7 @@ def _read(source: EventSource, axes: Sequence[_Axis], column: str, rest: Sequenc
     return _with_open_tail(bins) if len(axes) == 1 and np.array_equal(*spans[0]) else bins
 
 
-def _span(source: EventSource, axis: _Axis, cells: pa.RecordBatch) -> tuple[Floats, Floats]:
+def _span(source: Table, axis: _Axis, cells: pa.RecordBatch) -> tuple[Floats, Floats]:
     low, high = _points(source, axis.low, cells[axis.low])
     if axis.high:
         return low, _points(source, axis.high, cells[axis.high])[1]

@@ -11,7 +11,7 @@ import pytest
 from tests.recon.read.test_histograms import check, rows, yoda
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import TextSource
+from impaqmd.files.text import text_table
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.read.reader import read
 
@@ -75,7 +75,7 @@ def test_a_remark_is_passed_over_and_reported(tmp_path, between, line, remark):
     lines = TABLE.to_csv(index=False, sep=between).splitlines()
     lines.insert(line, remark)
     (tmp_path / "t.txt").write_text("\n".join(lines))
-    source = TextSource(tmp_path / "t.txt")
+    source = text_table(tmp_path / "t.txt")
     assert source.whole(source.names) == TABLE.to_dict("list")
     assert len(source.notes) == 1
 
@@ -84,7 +84,7 @@ def test_a_remark_is_passed_over_and_reported(tmp_path, between, line, remark):
 def test_a_remark_among_rows_that_start_with_a_word(tmp_path, between):
     lines = TABLE.assign(event="mb").to_csv(index=False, sep=between).splitlines()
     (tmp_path / "t.txt").write_text("\n".join([*lines, "Taken on the night shift", *lines]))
-    assert TextSource(tmp_path / "t.txt").whole(["m"]) == {"m": 2 * TABLE.m.tolist()}
+    assert text_table(tmp_path / "t.txt").whole(["m"]) == {"m": 2 * TABLE.m.tolist()}
 
 
 def test_a_unit_in_capitals_keeps_an_axis_continuous():
@@ -100,7 +100,7 @@ def test_a_bin_with_a_label_is_no_remark(tmp_path):
 
 def test_joined_files_and_a_row_of_totals(tmp_path):
     (tmp_path / "t.csv").write_bytes(2 * CSV + b"Total,166\n")
-    assert TextSource(tmp_path / "t.csv").whole(["m"]) == {"m": 2 * TABLE.m.tolist()}
+    assert text_table(tmp_path / "t.csv").whole(["m"]) == {"m": 2 * TABLE.m.tolist()}
 
 
 def test_the_json_of_the_hepdata_site(tmp_path):

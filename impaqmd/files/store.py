@@ -1,0 +1,123 @@
+"""Records on disk: dataclasses as JSON with a format number, and rows as CSV.
+
+Reading a record never runs code. Keys that we do not know are passed over, so that a later release
+may add some, and values that a field cannot hold are refused.
+"""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.errors import InputError
+
+if TYPE_CHECKING:
+    from cattrs import Converter
+
+Record = TypeVar("Record")
+
+_DIGITS = "%.7g"
+"""Of numbers that are only drawn or read by eye: those of single precision."""
+_NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
+"""A list of numbers and nulls, as `json` spreads it over many lines."""
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+"""A spreadsheet runs a cell that starts with one of these."""
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
+"""What building a record raises if its JSON has another shape than ours."""
+
+
+def to_plain(value: Any, *, compact: bool = False) -> Any:
+    """Dataclasses and arrays as the dictionaries and lists of JSON. NaN in an array becomes null.
+
+    A dataclass with the class variable `stored_compactly` keeps seven digits in its arrays, and
+    leaves out the optional fields that are None.
+    """
+    if is_dataclass(value):
+        compact = getattr(value, "stored_compactly", False)
+        return {
+            field.name: to_plain(getattr(value, field.name), compact=compact)
+            for field in fields(value)
+            if not (compact and field.default is None and getattr(value, field.name) is None)
+        }
+    if isinstance(value, np.ndarray):
+        if compact:
+            value = np.char.mod(_DIGITS, value).astype(float)
+        return np.ma.masked_invalid(value).tolist()
+    if isinstance(value, Mapping):
+        return {key: to_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_plain(stored: Any, kind: type[Record]) -> Record:
+    """The dataclass `kind` that `to_plain` stored. It raises a ValueError if that cannot be."""
+    from cattrs.errors import CattrsError
+
+    try:
+        return _converter().structure(stored, kind)
+    except CattrsError as error:
+        raise ValueError(error) from None
+
+
+def write_json(file: Path, stored: Mapping[str, Any]) -> None:
+    """Indented JSON, with each list of numbers on one line."""
+    text = json.dumps(to_plain(stored), indent=1, allow_nan=False)
+    text = _NUMBER_LIST.sub(lambda numbers: "".join(numbers[0].split()), text)
+    file.write_text(text + "\n", encoding="utf-8")
+
+
+def read_record(
+    file: Path, build: Callable[[dict[str, Any]], Record], *, newest: int, what: str
+) -> Record:
+    """What `build` makes of a JSON file, whose format number may be up to `newest`.
+
+    If `build` fails, the user is told that the file is damaged, or not `what` it should be.
+    """
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] <= newest:
+            return build(stored)
+    except InputError:
+        raise
+    except _DAMAGE:
+        raise InputError(f"{file} is damaged, or not {what}") from None
+    raise InputError(
+        f"{file} has format {stored['format']}, and this impaqmd reads up to {newest}: "
+        "upgrade impaqmd"
+    )
+
+
+def write_rows(file: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV table. A user's text that a spreadsheet would run as a formula gets an apostrophe."""
+    with file.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(map(_to_cell, rows[0]))
+        writer.writerows(map(_to_cell, row.values()) for row in rows)
+
+
+def _to_cell(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(_FORMULA_MARKS):
+        return f"'{value}"
+    return _DIGITS % value if isinstance(value, float) else value
+
+
+@cache
+def _converter() -> "Converter":
+    """It builds lists for sequences and real arrays for arrays, and takes only finite floats."""
+    from cattrs import Converter, cols
+
+    converter = Converter(detailed_validation=False)
+    converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
+    converter.register_structure_hook_func(
+        lambda kind: kind == NDArray[Any], lambda values, _: np.array([*values], float)
+    )
+    converter.register_structure_hook(float, lambda value, _: float(np.asarray_chkfinite(value)))
+    return converter

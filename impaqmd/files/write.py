@@ -1,0 +1,72 @@
+"""Event tables going out: to a Parquet or ROOT file, or to a DataFrame."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from impaqmd.errors import InputError
+from impaqmd.files.names import TABLE_FORMATS, output_format
+from impaqmd.files.output import PathLike, new_file
+from impaqmd.files.parquet import write_parquet
+from impaqmd.files.run import FOREIGN, KEY, Run
+from impaqmd.files.table import Table
+from impaqmd.files.trees import write_tree
+from impaqmd.progress import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def new_table(
+    output: PathLike, *, overwrite: bool, inputs: Iterable[PathLike]
+) -> AbstractContextManager[Path]:
+    """`new_file`, for a Parquet or ROOT file."""
+    output_format(output, TABLE_FORMATS)
+    return new_file(output, overwrite=overwrite, inputs=inputs)
+
+
+def write_table(
+    path: Path,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    run: Run | Callable[[], Run] = FOREIGN,
+) -> None:
+    """Stream `batches` to `path`, a draft of `new_table`: as ROOT if it is so named, else Parquet.
+
+    The `run` is stored with the number of rows that were written. One that is known only after
+    the last batch is given as a function.
+    """
+    write = write_tree if path.suffix.lower() == ".root" else write_parquet
+    write(path, schema, batches, run if callable(run) else lambda: run)
+
+
+def copy_table(table: Table, path: Path, label: str) -> None:
+    """Stream the files that `open_run` has opened into one, showing progress under `label`."""
+    schema = table.schema
+    assert schema is not None
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with progress(label, table.rows) as advance:
+            for batch in table.batches():
+                yield batch if batch.schema.equals(schema) else _cast(batch, schema)
+                advance(len(batch))
+
+    write_table(path, schema, batches(), table.run)
+
+
+def to_frame(rows: pa.Table, run: Run) -> "pd.DataFrame":
+    """The event table in memory, with its run in `attrs["impaqmd"]`."""
+    frame = rows.to_pandas()
+    frame.attrs = {KEY: run.to_metadata()} if run.is_ours else {}
+    return frame
+
+
+def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """For a table that has been through another program, which may have changed its types."""
+    try:
+        return batch.select(schema.names).cast(schema)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"the files' columns differ in type: {error}") from None
