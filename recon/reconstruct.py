@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
+from impaqmd.files.run import Run
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options, ReconstructOptions
 from impaqmd.recon.base.provenance import Provenance, provenance_of
@@ -19,7 +20,6 @@ from impaqmd.recon.correct.drift import CorrectedEvents, correct_drift
 from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.glauber.model.record import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
-from impaqmd.recon.kernel.interim import Run
 from impaqmd.recon.methods.bayesian import bayesian_outcome
 from impaqmd.recon.methods.conventional import check_options as check_glauber_options
 from impaqmd.recon.methods.conventional import conventional_outcome

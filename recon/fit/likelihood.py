@@ -201,7 +201,6 @@ class KernelFit:
             slack=self.likelihood.spectrum.slack,
         )
 
-    local = property(lambda self: self.regressions)  # OLD
     chi2_reduced = property(lambda self: self.goodness.chi2_reduced)  # OLD
 
     @property
@@ -217,9 +216,6 @@ class KernelFit:
         far = np.interp(curves.reach, nodes(curves.count) ** 2, self.regressions[0])
         span = (far - self.knee) * np.sign(self.likelihood.spectrum.cells.edges[-1])
         return bool(span < _LEAST_SPAN * self.first_widths[0])
-
-    def residual(self) -> float:  # OLD
-        return self.goodness.residual
 
 
 def descend(likelihood: Likelihood, start: Array, pile_up: float = 0.0) -> KernelFit:

@@ -134,12 +134,7 @@ class Kernel(Printable):
         return np.bincount(node, table[level, node] * passed, len(self.mean)) / draws
 
     def posteriors(
-        self,
-        values: Array,
-        *,
-        later_power: float | None = None,
-        kind: type = np.float32,
-        trust: float | None = None,  # OLD
+        self, values: Array, *, later_power: float | None = None, kind: type = np.float32
     ) -> Iterator[Array]:
         """P(node | X) for events of shape (events, observables), some thousands at a time.
 
@@ -147,7 +142,6 @@ class Kernel(Printable):
         pooled periphery left out. Only the first one's spectrum is matched there, so the others
         would claim a precision never fitted.
         """
-        later_power = trust or later_power  # OLD
         tables, power = self.posterior_tables, 1.0 if later_power is None else later_power
         log_widths = power * tables.log_widths[:, None]
         log_first = (tables.log_first.T - log_widths).astype(kind, "C")
@@ -273,6 +267,3 @@ def from_regressions(regressions: Array, size: int) -> tuple[Array, Array]:
     chain[:, *np.tril_indices(size, -1)] = -regressions[2 * size :].T
     factor = np.linalg.inv(chain) * np.exp(regressions[size : 2 * size] / 2).T[:, None, :]
     return regressions[:size].T, factor @ factor.transpose(0, 2, 1)
-
-
-from_local = from_regressions  # OLD

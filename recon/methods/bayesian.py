@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from impaqmd.errors import FitError
+from impaqmd.files.run import Run
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import misleading_observable
 from impaqmd.recon.classes.describe import bayesian_classes
@@ -21,7 +22,6 @@ from impaqmd.recon.fit.paper import paper_ensemble, paper_misfit
 from impaqmd.recon.fit.verdict import judge, residual_misfit
 from impaqmd.recon.glauber.geometry import with_geometry
 from impaqmd.recon.glauber.model.samples import Samples
-from impaqmd.recon.kernel.interim import Run
 from impaqmd.recon.methods.notes import bayesian_notes
 from impaqmd.recon.methods.outcome import Outcome
 from impaqmd.recon.methods.prepare import anchored

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from impaqmd.errors import InputError
+from impaqmd.files.run import Run
 from impaqmd.nuclide import Nuclide, sharp_radius
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.glauber.model.nuclei import beam_energy
 from impaqmd.recon.kernel.blur import SHARP, Blur, Kind, Traits, Width, measured_blur, measured_edge
 from impaqmd.recon.kernel.families import normal_density
-from impaqmd.recon.kernel.interim import Run
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window

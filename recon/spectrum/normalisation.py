@@ -8,10 +8,10 @@ from impaqmd.constants import MB
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.names import matches
+from impaqmd.files.run import BSampling, Run
 from impaqmd.options import flag
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import is_count
-from impaqmd.recon.kernel.interim import BSampling, Run
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
 

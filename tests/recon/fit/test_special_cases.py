@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 import impaqmd
-from support.known import B_MAX, WHOLE, assert_true, column, events
+from support.known import B_MAX, WHOLE, assert_true, column, events, ours
 
 ONE = WHOLE | {"observables": "n"}
 
 
 def test_more_is_pooled_where_the_periphery_defeats_the_kernel():
-    """The mean wavers beyond 55% centrality, by more than a polynomial follows."""
-    table = events(300_000)
-    beyond = np.maximum((table.b / B_MAX) ** 2 - 0.55, 0)
-    table["n"] *= np.exp(-6 * beyond**1.2)
-    result = impaqmd.reconstruct(table, **ONE)
+    """The mean bends at 55% centrality. In measured data, that would pass for a second gain."""
+    table = events(100_000)
+    table["n"] *= np.exp(-6 * np.maximum((table.b / B_MAX) ** 2 - 0.55, 0) ** 1.2)
+    result = impaqmd.reconstruct(ours(table), observables="multiplicity", blur=0, truth="b")
     assert result.diagnostics.reach < 0.6
     assert_true(result, mean=0.15, width=0.2)
 

@@ -83,14 +83,14 @@ def test_the_bands_hold_all_reactions_that_are_given_with_b_max(fading):
     assert table.true_b_std.between(table.b_std_low, table.b_std_high).all()
 
 
-@pytest.mark.parametrize("scale", [{"sigma": 10 * np.pi * 9**2}, {}])
+@pytest.mark.parametrize("scale", [{"sigma": 10 * np.pi * 8**2}, {}])
 def test_all_reactions_without_grazing_ones_are_asked_about(fading, scale):
     options = {"observables": "n", "complete": True, "cuts": [150, 80], **scale}
-    inside = fading[fading.b < 9]
+    inside = fading[fading.b < 8]
     with pytest.raises(InputError, match="--b-max or add --edge 0"):
         impaqmd.reconstruct(inside, **options)
     last = impaqmd.reconstruct(inside, edge=0, **options).classes[-1]
-    true = inside.b[inside.n < 80].mean() / (1 if scale else 9)
+    true = inside.b[inside.n < 80].mean() / (1 if scale else 8)
     assert last.b_mean == pytest.approx(true, rel=0.015)
 
 
