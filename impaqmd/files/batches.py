@@ -19,20 +19,26 @@ MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
 
 
 def to_batch(
-    columns: Mapping[str, NDArray[Any] | tuple], keep: NDArray[np.bool_] | None = None
+    columns: Mapping[str, NDArray[Any] | tuple | pa.Array], keep: NDArray[np.bool_] | None = None
 ) -> pa.RecordBatch:
     """Rows from NumPy columns, less those where `keep` is false.
 
-    A column of lists is an array of shape (rows, n), or a pair of offsets and values.
+    A column of lists is an array of shape (rows, n), or a pair of offsets and values. An Arrow
+    array is taken as it is, and only such a column may have gaps.
     """
     arrays = [to_arrow(column) for column in columns.values()]
-    fields = [pa.field(name, x.type, False) for name, x in zip(columns, arrays, strict=True)]
+    fields = [
+        pa.field(name, array.type, nullable=array is columns[name])
+        for name, array in zip(columns, arrays, strict=True)
+    ]
     batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
     return batch if keep is None or keep.all() else batch.take(to_arrow(np.flatnonzero(keep)))
 
 
-def to_arrow(column: NDArray[Any] | tuple) -> pa.Array:
+def to_arrow(column: NDArray[Any] | tuple | pa.Array) -> pa.Array:
     """As `pa.array` would, but without importing pandas, which takes longer than a short run."""
+    if isinstance(column, pa.Array):
+        return column
     if not isinstance(column, tuple) and column.ndim == 2:
         column = np.arange(len(column) + 1) * column.shape[1], column.ravel()
     if isinstance(column, tuple):
