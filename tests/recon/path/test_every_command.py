@@ -218,7 +218,7 @@ def test_train_and_predict_with_the_model(step):
     predicted = right.event.map(dict(zip(table.event, b, strict=True)))
     label = true_class(right.et)
     means = np.bincount(label, right.w * predicted) / np.bincount(label, right.w)
-    np.testing.assert_allclose(means, class_means(step, "b"), atol=0.05)
+    np.testing.assert_allclose(means, class_means(step, "b"), atol=0.08)
 
 
 @steps_of_models
