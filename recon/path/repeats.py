@@ -22,6 +22,14 @@ _ECHO = 0.4
 """The share of rows that may equal the one before, beyond chance. Each row twice gives a half."""
 _ECHO_ROWS = 100_000
 """Rows that are enough to judge a table's order."""
+_FEWEST_RUNS = 500
+"""A table with fewer runs of equal rows is sorted. Rows this far apart are equal only by chance."""
+_TREND = 0.2
+"""So is one whose steps up and steps down differ by this share of all steps. By hand."""
+_TURNS = 0.3
+"""If it is sorted by another column, this share of the runs equal the last but one. By hand."""
+_STRAY = 0.02
+"""The share of rows that may repeat beyond chance, where event numbers start anew. By hand."""
 _KEEP = "or add --repeats keep if each row is an event"
 
 
@@ -97,7 +105,7 @@ def _same_number(events: Events) -> Array:
     by_chance = _came_before(keys[~again] + np.roll(numbers[~again], count // 2)).sum()
     if not by_chance:
         return repeated
-    allowed = by_chance + 5 * np.sqrt(by_chance) + 0.02 * len(keys)
+    allowed = by_chance + 5 * np.sqrt(by_chance) + _STRAY * len(keys)
     if repeated[~again].sum() > allowed:
         again |= _same_passage(events.values)
     if repeated[~again].sum() > allowed:
@@ -132,11 +140,11 @@ def _same_passage(values: Array) -> Array:
 def _refuse_echoes(values: Array) -> None:
     """Refuse runs of equal rows in random order. No event number says where each event ends."""
     keys = row_keys(values.T)
-    changes, by_chance = keys[1:] != keys[:-1], np.mean(keys == np.roll(keys, 500))
+    changes, by_chance = keys[1:] != keys[:-1], np.mean(keys == np.roll(keys, _FEWEST_RUNS))
     runs, steps = keys[1:][changes], np.sign(np.diff(values[1:][changes], axis=0))
-    if len(runs) < 500 or np.abs(steps.mean(axis=0)).max() > 0.2:
-        return  # The table is sorted by an observable.
-    take_turns = np.mean(runs[2:] == runs[:-2]) >= 0.3  # As in a table sorted by another column.
+    if len(runs) < _FEWEST_RUNS or np.abs(steps.mean(axis=0)).max() > _TREND:
+        return
+    take_turns = np.mean(runs[2:] == runs[:-2]) >= _TURNS
     if changes.mean() < (1 - _ECHO) * (1 - by_chance) and not take_turns:
         raise InputError(
             f"{1 - changes.mean():.0%} of the rows repeat the one before, as with a row for each "
