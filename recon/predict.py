@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.output import check_folder, new_folder
-from impaqmd.files.table import new_table
+from impaqmd.files.write import new_table
 from impaqmd.options import flag
 from impaqmd.recon.base.options import DEFAULT_CLASSES
 from impaqmd.recon.load import opened

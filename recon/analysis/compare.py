@@ -11,9 +11,9 @@ from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import find_column, listing, matches
 from impaqmd.files.roles import role_of
+from impaqmd.files.table import Table
 from impaqmd.recon.analysis.folding import FoldedSimulation, fold_simulation
 from impaqmd.recon.analysis.measurement import Measurement, table_of, usable_result
 from impaqmd.recon.analysis.options import CompareOptions

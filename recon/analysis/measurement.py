@@ -10,9 +10,9 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import all_of
-from impaqmd.files.columns import EventSource as Table
-from impaqmd.files.columns import MemorySource
+from impaqmd.files.memory import memory_table
 from impaqmd.files.names import matches
+from impaqmd.files.table import Table
 from impaqmd.progress import progress
 from impaqmd.recon.analysis.options import AnalysisOptions
 from impaqmd.recon.base.arrays import Array
@@ -187,7 +187,7 @@ class Measurement:
         events = np.where(np.array(histogram.integer)[:, None], np.rint(events), events)
         columns = dict(zip(result.observables, events, strict=False))
         stream = EventStream(
-            MemorySource("a sample of the histogram", columns), Steps(), [*columns]
+            memory_table("a sample of the histogram", columns), Steps(), [*columns]
         )
         for _ in classify_events(result, stream, unchecked=self._unchecked):
             pass  # It refuses another gain.

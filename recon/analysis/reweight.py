@@ -13,8 +13,8 @@ import pyarrow as pa
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.names import matches
-from impaqmd.files.run import FORMAT, Metadata
-from impaqmd.files.table import new_table, to_frame, write_table
+from impaqmd.files.run import Run
+from impaqmd.files.write import new_table, to_frame, write_table
 from impaqmd.progress import note
 from impaqmd.recon.analysis.folding import class_weights
 from impaqmd.recon.analysis.measurement import usable_result
@@ -25,7 +25,6 @@ from impaqmd.recon.kernel.matching import STEPS, step_of
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.prediction import steps_of
 from impaqmd.recon.result.result import Result
-from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +54,7 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     if k >= len(result.classes):
         raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {k}")
     table = open_events(options.simulation)
-    if "reweighted" in (table.metadata or {}):
+    if table.run.reweighted:
         raise InputError(f"{table.label} has a class's weights already: give the original events")
     steps = steps_of(result).overridden(options)
     # Events that lack a value of an observable are left out, and not refused.
@@ -71,16 +70,13 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
         for line in simulation.notes:
             note(line)
         note(f"{rows:,} events are worth {effective:,.0f} unweighted ones of this class")
-        foreign: Metadata = {"version": __version__, "settings": {}, "geometry": None, "ranges": []}
-        metadata = (table.metadata or foreign) | {
-            "format": FORMAT,
-            "reweighted": {"class": k, "effective_events": effective},
-        }
+        run = table.run if table.run.is_ours else Run()
+        run = replace(run, rows=rows, reweighted={"class": k, "effective_events": effective})
         batches = _weighted_batches(simulation, result, factors)
         if options.output is None:
-            return to_frame(pa.Table.from_batches(batches), metadata | {"rows": rows})
+            return to_frame(pa.Table.from_batches(batches), run)
         first = next(batches)
-        write_table(draft, first.schema, chain([first], batches), metadata)
+        write_table(draft, first.schema, chain([first], batches), run)
     return Path(options.output)
 
 

@@ -10,16 +10,15 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
-from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import listing, matches
 from impaqmd.files.roles import columns_for
-from impaqmd.files.run import detector_arrays, event_count
+from impaqmd.files.run import Run
+from impaqmd.files.table import Table
 from impaqmd.progress import progress
 from impaqmd.recon.analysis.measurement import missing_value_notes
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.path.gather import survey, true_b
 from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of, conditions_of
-from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.result import Result
 
@@ -171,15 +170,15 @@ class Simulation:
 
     def _unlike(self, result: Result) -> list[str]:
         assert result.seen is not None
-        origin, metadata = result.seen.origin, self.table.metadata or {}
-        if difference := other_origin(origin, metadata, physics=False):
+        of_data, run = Run.from_metadata(result.seen.origin), self.table.run
+        if difference := of_data.other_conditions(run, physics=False):
             return [f"{self.label} is not like the data: {difference}."]
-        if detector_arrays(metadata) == [] and detector_arrays(origin) is None:
+        if run.detector == [] and of_data.detector is None:
             return [f"{self.label} went through no detector, and measured data did."]
         return []
 
     def _own_weights(self, steps: Steps) -> str:
-        if "reweighted" in (self.table.metadata or {}):
+        if self.table.run.reweighted:
             return NONE  # They only change its distribution of b, which is set anew.
         if steps.weights and (same := column_of(self.table, steps.weights, steps)):
             return same
@@ -204,20 +203,20 @@ class Simulation:
 
     def _reach_of_reactions(self) -> float:
         """Our tables before 0.5.0 do not say which events missed, where b was given."""
-        geometry = (self.table.metadata or {}).get("geometry")
-        if not geometry or "b_limit" in geometry or columns_for("reacted", self.table.names):
+        geometry = self.table.run.geometry
+        if not geometry or geometry.b_limit or columns_for("reacted", self.table.names):
             return np.inf
         b, prior = self._result.b[1:], self._result.geometry.prior[1:]
         reach = float(b[prior / b >= (1 - _NEGLIGIBLE) * prior[0] / b[0]][-1])
-        if geometry["b_max"] <= reach:
+        if (geometry.b_max or np.inf) <= reach:
             return np.inf
         return self._cut_at(reach, "it has no column reacted to tell the misses: simulate it again")
 
     def _reach_of_trigger(self) -> float:
         """Where events that barely fired the trigger enter the classes, others were lost."""
-        metadata, rule = self.table.metadata or {}, self._result.usable_classifier()
-        trigger = ((metadata.get("settings") or {}).get("acceptance") or {}).get("trigger") or {}
-        if metadata.get("rows") == event_count(metadata.get("ranges") or ()):
+        run, rule = self.table.run, self._result.usable_classifier()
+        trigger = (run.settings.get("acceptance") or {}).get("trigger") or {}
+        if run.rows == run.generated:
             return np.inf
         steps, reach = self._stream.steps, np.inf
         first = column_of(self.table, self._result.observables[0], steps)

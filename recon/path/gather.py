@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.roles import Role, columns_for
+from impaqmd.files.table import Table
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import Contents
@@ -103,9 +103,9 @@ def gather(
             advance(len(batch.rows))
     stream.require_events()
     events = Events(
-        names=tuple(columns if table.metadata else observables),
+        names=tuple(columns if table.run.is_ours else observables),
         units=tuple(unit_of(table, column) for column in columns),
-        metadata=table.metadata,
+        run=table.run,
         notes=stream.notes,
         marks=steps.marks or (),
         missed=stream.count.get("missed", 0),
@@ -143,11 +143,11 @@ def survey(stream: EventStream) -> tuple[EventStream, dict[str, Array]]:
             advance(len(batch.rows))
     first_pass.require_events()
 
-    own_columns, statements = (table.metadata or {}).get("units", ()), list(steps.marks or ())
+    statements = list(steps.marks or ())
     for name, column, values in zip(names, columns, sample, strict=True):
         stated = stated_marks(steps.marks, name)
         values[np.isin(values, stated or ())] = np.nan
-        if column not in own_columns and stated != []:
+        if column not in table.run.units and stated != []:  # Our own columns have no marks.
             values[np.isin(values, marks := plain_marks(values, name))] = np.nan
             statements += as_statements(name, marks)
         values *= stream.factors[name]
@@ -238,8 +238,7 @@ class _Held:
 
 def _is_unedited(table: Table) -> bool:
     """Whether our generator wrote these very rows, so that none repeats."""
-    metadata = table.metadata or {}
-    return bool(metadata.get("geometry")) and metadata["rows"] == table.rows
+    return table.run.geometry is not None and table.run.rows == table.rows
 
 
 def _comparable(values: Array) -> Array:
@@ -272,7 +271,7 @@ def _numbers(table: Table, batch: Batch, identifiers: dict[Role, str]) -> dict[s
 
 
 def _default_observables(table: Table, taken: set[str | None]) -> Sequence[str]:
-    if table.metadata is not None and set(OWN_OBSERVABLES) <= set(table.names):
+    if table.run.is_ours and set(OWN_OBSERVABLES) <= set(table.names):
         return OWN_OBSERVABLES
     free = [name for name in table.names if name not in taken]
     if len(free) == 1 or table.all_observables:
@@ -281,7 +280,7 @@ def _default_observables(table: Table, taken: set[str | None]) -> Sequence[str]:
 
 
 def _check_roles(table: Table, measured: Sequence[str], others: Sequence[str | None]) -> None:
-    if table.metadata is not None and "b" in measured:
+    if table.run.is_ours and "b" in measured:
         raise InputError("b is the true impact parameter, not an observable: give it as --truth")
     used = [*measured, *filter(None, others)]
     if twice := [name for name in used if used.count(name) > 1]:

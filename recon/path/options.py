@@ -75,9 +75,9 @@ class PredictOptions(FileOutput, CalibrationOptions):
         return Path(self.output).with_name(f"{Path(self.output).stem}-classes")
 
     def message(self, returned: Any, seconds: float) -> str:
-        from impaqmd.files.table import open_tables
+        from impaqmd.files.read import open_run
 
-        lines = [f"{returned}: {open_tables(returned).rows:,} events"]
+        lines = [f"{returned}: {open_run(returned).rows:,} events"]
         if self.tables_folder:
             lines.append(f"Report: {self.tables_folder / 'report.html'}")
         return "\n".join(lines)

@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
-from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import listing, matches, plain
 from impaqmd.files.roles import columns_for
+from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.recon.correct.correction import Correction
@@ -284,7 +284,7 @@ class EventStream:
     def _resolve_weights(self) -> tuple[str | None, list[str]]:
         """The column that is used, and those that must not vary if none was named."""
         name = self.steps.weights
-        if name is None and "reweighted" not in (self.table.metadata or {}):
+        if name is None and not self.table.run.reweighted:
             unused = columns_for("weight", self.table.names)
             return None, [column for column in unused if column not in self._found.values()]
         if name is None or (_is_none(name) and not self.has(name)):

@@ -4,8 +4,8 @@ import math
 import re
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource as Table
 from impaqmd.files.names import matches, without_unit
+from impaqmd.files.table import Table
 
 _ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
 _SIZES = {
@@ -19,7 +19,7 @@ _SIZES = {
 
 def unit_of(table: Table, column: str) -> str:
     """From our own metadata, or from a name such as `et (MeV)`. It is empty if neither has one."""
-    return (table.metadata or {}).get("units", {}).get(column) or unit_in_name(column)
+    return table.run.units.get(column) or unit_in_name(column)
 
 
 def unit_in_name(name: str) -> str:

@@ -1,7 +1,7 @@
 """What every reader gives the reconstruction: a list of events, or a histogram."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches
+from impaqmd.files.run import FOREIGN, Run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +24,9 @@ class Events:
     weights: NDArray[np.float64] | None = None
     truth: NDArray[np.floating] | None = None
     """Known b [fm]. It is for scoring alone."""
-    metadata: dict[str, Any] | None = None
-    """The metadata of our own event table, or None for data that we did not generate."""
+    run: Run = FOREIGN
+    """What the table says about its origin."""
+    metadata: InitVar[Any] = None  # OLD
     notes: list[str] = field(default_factory=list)
     """What the reader did that the user should know, such as rows that `select` removed."""
     marks: Sequence[str] = ()
@@ -45,7 +47,9 @@ class Events:
         columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **columns, notes=[*self.notes, note])
 
-    rows = only  # OLD
+    def __post_init__(self, metadata: Any) -> None:  # OLD
+        if type(metadata) is dict:
+            object.__setattr__(self, "run", Run.from_metadata(metadata))
 
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""
@@ -55,6 +59,10 @@ class Events:
         """The same events, less observable k."""
         names, units = _less(self.names, k), _less(self.units, k)
         return replace(self, names=names, units=units, values=np.delete(self.values, k, axis=1))
+
+
+_Stored = type("_Stored", (dict,), {})  # OLD
+Events.metadata = property(lambda x: _Stored(x.run.to_metadata()) if x.run.is_ours else None)  # OLD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +85,8 @@ class Histogram:
     marks: Sequence[str] = ()
     """As for `Events`."""
     units: ClassVar[tuple[str, ...]] = ()
-    metadata: ClassVar[None] = None
+    run: ClassVar[Run] = FOREIGN
+    metadata: ClassVar[None] = None  # OLD
 
     def only(self, kept: NDArray[np.bool_], note: str) -> Self:
         """With all bins emptied but those that are `kept`, and a `note` that says why."""

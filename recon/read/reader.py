@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.arrays import load_arrays
-from impaqmd.files.columns import EventSource, ParquetSource, join, open_table
+from impaqmd.files.memory import arrays_table, load_arrays
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.table import is_ours
+from impaqmd.files.read import file_table, is_ours, open_table
+from impaqmd.files.table import Table, join_tables
 from impaqmd.recon.base.step_options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Histogram
@@ -37,7 +37,7 @@ def open_data(
     weights: str | None = None,
     contents: Contents | None = None,
     events: float | None = None,
-) -> EventSource | Histogram:
+) -> Table | Histogram:
     """A table of events, or a histogram. docs/guides/input.md gives the formats and the rules.
 
     Args:
@@ -62,7 +62,7 @@ def open_data(
             f"{binned[0].label} holds bins and {tables[0].label} events: give one kind"
         )
     if tables:
-        table = join(tables)
+        table = join_tables(tables)
         if contents in ("counts", "density"):
             raise InputError(f"{table.label} lists events: leave out --contents {contents}")
         if events is not None:
@@ -82,24 +82,24 @@ def read(*arguments: Any, **options: Any) -> Any:  # OLD
     return read(*arguments, **options)
 
 
-def open_events(data: Any, names: Sequence[str] = ()) -> EventSource:
+def open_events(data: Any, names: Sequence[str] = ()) -> Table:
     """Any table of events, to be streamed row for row. A bare array's columns take `names`.
 
     Example:
-        >>> source = open_events({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
-        >>> for batch in source.batches([column := source.find("ntracks")]):
-        ...     print(source.numbers(batch, column))
+        >>> table = open_events({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
+        >>> for batch in table.batches([column := table.find("ntracks")]):
+        ...     print(table.numbers(batch, column))
         [12 40  7]
     """
-    sources = []
+    tables = []
     for item in _locate(data, names, None):
         if isinstance(item, Bins) or tabulated.is_plainly_binned(item):
             raise InputError(f"{item.label} is a histogram: a table with a row an event is needed")
-        sources.append(item)
-    return join(sources)
+        tables.append(item)
+    return join_tables(tables)
 
 
-def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSource | Bins]:
+def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | Bins]:
     """Open each table or histogram in `data`. A bare array's columns take `names`, then `truth`."""
     data = list(data) if isinstance(data, Iterator) else data
     if isinstance(data, list | tuple) and not data:
@@ -107,11 +107,11 @@ def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[EventSou
     if not (places := places_of(data)):
         return [from_memory(data, names, truth)]
     if all(place.kind == "parquet" and not place.inside for place in places) or is_ours(places[0]):
-        return [ParquetSource([place.path for place in places])]
+        return [open_table(places)]
     return [_file(place, names, truth) for place in places]
 
 
-def _file(place: Place, names: Sequence[str], truth: str | None) -> EventSource | Bins:
+def _file(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
     path, inside, kind = place
     if kind == "root":
         return read_root(path, inside, truth)
@@ -119,29 +119,29 @@ def _file(place: Place, names: Sequence[str], truth: str | None) -> EventSource 
         return read_hepdata(path, inside)
     if kind == "yoda":
         return read_yoda(path, inside)
-    source = _of_arrays(place, names, truth) if kind == "arrays" else open_table(place)
-    if isinstance(source, Bins):
-        return source
-    if inside and source.of_events:
+    table = _of_arrays(place, names, truth) if kind == "arrays" else file_table(place)
+    if isinstance(table, Bins):
+        return table
+    if inside and table.of_events:
         raise InputError(f"{path} lists events: name its columns with --observables, not a colon")
-    source.column = inside and source.find(inside)
-    return source
+    table.column = inside and table.find(inside)
+    return table
 
 
-def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> EventSource | Bins:
+def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
     """As the same arrays in memory, of which two may be what `np.histogram` returned."""
     data = load_arrays(place.path)
     if isinstance(data, dict):
         arrays = sorted(data.values(), key=np.size) if len(data) == 2 else list(data.values())
         if bins := from_numpy_histogram(tuple(arrays)):
             return replace(bins, label=str(place.path))
-        return open_table(place)
+        return arrays_table(place.path)
     try:
-        source = from_array(data, names, truth)
+        table = from_array(data, names, truth)
     except InputError as error:
         raise InputError(f"{place.path}: {error}") from None
-    source.label, source.paths = str(place.path), [place.path]
-    return source
+    table.label, table.paths = str(place.path), [place.path]
+    return table
 
 
 def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:  # OLD

@@ -13,7 +13,8 @@ from threadpoolctl import ThreadpoolController
 from impaqmd.checks import real
 from impaqmd.errors import InputError
 from impaqmd.files.names import listed
-from impaqmd.files.table import write_table
+from impaqmd.files.run import Run
+from impaqmd.files.write import write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
@@ -24,7 +25,7 @@ from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.path.marks import marks_beyond
 from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
-from impaqmd.recon.quality.reference import ReferenceSample, other_origin
+from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.ranking import Ranking
 from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
@@ -106,9 +107,11 @@ def classify_events(
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
     assert seen is not None
-    refuse_matched(table.metadata)
+    refuse_matched(table.run)
     check = LikenessCheck(table.label, unchecked)
-    check.refuse("the reconstruction", other_origin(seen.origin, table.metadata), _CURE)
+    check.refuse(
+        "the reconstruction", Run.from_metadata(seen.origin).other_conditions(table.run), _CURE
+    )
 
     threads = ThreadpoolController()  # The matrices are small, so threads would gain nothing.
     reference, size = seen_events(result), len(seen.columns)
