@@ -255,7 +255,8 @@ def _identifiers(table: Table, used: Sequence[str]) -> dict[Role, str]:
         for name in columns_for(role, (name for name in table.names if name not in used)):
             with suppress(InputError, StopIteration):
                 table.numbers(next(table.batches([name])), name)
-                identifiers.setdefault(role, name)
+                if all(part.find(name) for part in table.parts):
+                    identifiers.setdefault(role, name)
     return identifiers
 
 

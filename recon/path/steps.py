@@ -17,7 +17,7 @@ import pyarrow as pa
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
 from impaqmd.files.names import listing, matches, plain
-from impaqmd.files.roles import columns_for
+from impaqmd.files.roles import Role, columns_for
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
@@ -145,7 +145,7 @@ class EventStream:
         self._keep, self._widths = keep, widths
         self._names = set(table.names)
         self._found = {name: self.find(name) for name in (*observables, *columns, *also)}
-        self._reacted = columns_for("reacted", table.names)[:1]
+        self._reacted = _in_any_file("reacted", table)[:1]
         self.selection, self._skipped = self._resolve_selection()
         self.weights, self._unused_weights = self._resolve_weights()
         """The column of weights, if one is used."""
@@ -285,7 +285,7 @@ class EventStream:
         """The column that is used, and those that must not vary if none was named."""
         name = self.steps.weights
         if name is None and not self.table.run.reweighted:
-            unused = columns_for("weight", self.table.names)
+            unused = _in_any_file("weight", self.table)
             return None, [column for column in unused if column not in self._found.values()]
         if name is None or (_is_none(name) and not self.has(name)):
             return None, []
@@ -365,6 +365,11 @@ def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None
 def conditions_of(select: str | None) -> list[Expression]:
     """The conditions that a selection joins with `and`."""
     return [] if select is None or _is_none(select) else Expression(select).conditions()
+
+
+def _in_any_file(role: Role, table: Table) -> list[str]:
+    """The columns with a `role`. One that only some of the files have is refused on reading."""
+    return next(filter(None, (columns_for(role, part.names) for part in [table, *table.parts])), [])
 
 
 def _in_place(values: Array, at: Array | None, rows: int) -> Array:

@@ -71,6 +71,13 @@ def test_weights_that_begin_to_vary_late_in_a_table_are_not_passed_over():
         list(EventStream(open_events(table), Steps(), ["n"]))
 
 
+def test_weights_in_only_a_later_file_are_not_passed_over(tmp_path):
+    (tmp_path / "a.csv").write_text("event,n\n1,5\n2,6\n")
+    (tmp_path / "b.csv").write_text("event,n,weight\n3,1,10\n4,2,10\n")
+    with pytest.raises(InputError, match="no column 'weight'"):
+        list(EventStream(open_events([tmp_path / "a.csv", tmp_path / "b.csv"]), Steps(), ["n"]))
+
+
 @pytest.mark.parametrize(
     ("role", "names"),
     [
