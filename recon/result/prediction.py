@@ -107,7 +107,7 @@ def classify_events(
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
     assert seen is not None
-    refuse_matched(table.run)
+    refuse_matched(table.metadata)  # OLD
     check = LikenessCheck(table.label, unchecked)
     check.refuse(
         "the reconstruction", Run.from_metadata(seen.origin).other_conditions(table.run), _CURE
