@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike
+from impaqmd.options import PathLike
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.result import Result
 
@@ -23,17 +23,22 @@ def load(path: PathLike) -> "Result | Regressor":
     model = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
     if model.name == "model.json" and model.is_file():
         # These load scikit-learn, which a result does not need.
-        from impaqmd.recon.learn.show.folder import load_model
+        from impaqmd.recon.learn.models.folder import read_model
         from impaqmd.recon.train import MODELS
 
-        return load_model(model, MODELS)
-    return load_result(path, Result, "reconstruct or train")
+        return read_model(
+            model, lambda about, contents: MODELS[about.model].restore(about, contents)
+        )
+    return load_result(path, commands="reconstruct or train")
 
 
-def opened(given: Any) -> "Result | Regressor":
+def result_or_model(given: Any) -> "Result | Regressor":
     """A result or a trained model, given itself or its folder."""
     if isinstance(given, str | os.PathLike):
         return load(given)
     if not isinstance(given, Result) and not hasattr(given, "held_out_"):
         raise InputError("give a result of reconstruct, a trained model, or the folder of either")
     return given
+
+
+opened = result_or_model  # OLD

@@ -1,100 +1,131 @@
 """From a table with known b to a trained model."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import clone
 
-from impaqmd.checks import check_text
+from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT
 from impaqmd.files.names import listed
+from impaqmd.files.roles import columns_for
+from impaqmd.files.table import Table
+from impaqmd.progress import note
+from impaqmd.recon.learn.inputs.events import unstated_marks
 from impaqmd.recon.learn.inputs.features import Features
-from impaqmd.recon.learn.inputs.held_out import LabelledEvents
+from impaqmd.recon.learn.inputs.held_out import LabelledEvents, effective_events
 from impaqmd.recon.learn.models.best import BestRegressor
 from impaqmd.recon.learn.models.cnn import CNNRegressor
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
-from impaqmd.recon.path.events import read_events
+from impaqmd.recon.learn.options import TrainOptions
+from impaqmd.recon.path.gather import gather
+from impaqmd.recon.path.steps import Steps
+from impaqmd.recon.quality.reference import origin_of
 from impaqmd.recon.read.reader import open_events
 
-MODELS: dict[str, Any] = {
+MODELS: dict[str, type[Regressor]] = {
     model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
 }
-FEWEST_EVENTS, MOST_VALUES = 200, 2 * 10**9  # By hand.
+_FEWEST_EVENTS = 200
+"""To train on. Of these, 30 are held out to give the intervals."""
+_MOST_VALUES = 2 * 10**9
+"""Numbers in the features of all events. Training then needs up to 24 GB."""
+_RARE_MARK = 0.015
+"""A mark in more than this share of the events is taken for a finding, such as that no fragment was
+seen, and the model learns from it. By hand."""
 
 
-def train(
-    data: Any,
-    *,
-    model: str | Regressor = "best",
-    features: Sequence[str] | None = None,
-    truth: str = "b",
-    weights: str | None = None,
-    select: str | None = None,
-    rounds: int | None = None,
-    validation: float | None = None,
-    seed: int | None = None,
-) -> Regressor:
+@command(TrainOptions)
+def train(options: TrainOptions) -> Regressor:
     """Train a model that gives each event its b, and return it as a scikit-learn estimator.
-
-    Args:
-        data: A path, `FILE:TREE` or a list of them, or a DataFrame.
-        model: lightgbm, ann, cnn or best; or one of our estimators, which is copied.
-        features: Columns to learn from. Only our own tables have a default, which is the model's.
-        truth: The column of known b [fm].
-        weights: A column of event weights, or none to pass over a column named weight.
-        select: A condition that events must meet.
-        rounds: The most trees, or epochs.
-        validation: The share of events that is held out.
-        seed: Of that choice, and of the learner.
 
     >>> b = np.linspace(0, 8, 2000)
     >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
     >>> impaqmd.train(events, model="lightgbm", features=["n"]).predict([[60]]).round()
     array([4.])
     """
-    if not isinstance(model, Regressor) and str(model).lower() not in MODELS:
-        raise InputError(f"--model must be one of {', '.join(MODELS)}, not {model!r}")
-    check_text(truth=truth, weights=weights, select=select)
-    if not truth:
+    if not options.truth:
         raise InputError("--truth names the column of known b, which training needs")
-    chosen = clone(model) if isinstance(model, Regressor) else MODELS[model.lower()]()
-    given = {"features": features, "rounds": rounds, "validation": validation, "seed": seed}
-    chosen.set_params(**{name: value for name, value in given.items() if value is not None})
-
-    names = listed(chosen.features or ())
-    source = open_events(data, [*names, truth] if names else ())
-    if not names and not (source.metadata or {}).get("units"):
+    model = _new_model(options)
+    names = listed(model.features or ())
+    table = open_events(options.data, [*names, options.truth] if names else ())
+    if not names and not table.run.units:
         raise InputError(
-            f"{source.label} does not say which of its columns a detector measures: name those to "
+            f"{table.label} does not say which of its columns a detector measures: name those to "
             "learn from with --features"
         )
-    found = Features.of(source, names or chosen.default_features(source))
-    if (source.rows or 0) * sum(found.widths) > MOST_VALUES and select is None:
+    features = Features.of(table, names or model.default_features(table))
+    if (table.rows or 0) * sum(features.widths) > _MOST_VALUES and options.select is None:
         raise InputError(
-            f"training holds up to {MOST_VALUES:,} numbers, and {source.label} has "
-            f"{source.rows:,} events of {sum(found.widths):,}: give fewer, or --select some"
+            f"training holds up to {_MOST_VALUES:,} numbers, and {table.label} has "
+            f"{table.rows:,} events of {sum(features.widths):,}: give fewer, or --select some"
         )
-    if "reweighted" in (source.metadata or {}):
-        weights = weights or "weight"
-    events = read_events(source, found.names, truth, weights, select, found.widths)
-    assert events.truth is not None
-    weight = np.ones(len(events.truth)) if events.weights is None else events.weights
-    sample = LabelledEvents(events.values, events.truth, weight / weight.max())
-    count, label = sample.weight.sum() ** 2 / (sample.weight @ sample.weight), source.label
-    if count < FEWEST_EVENTS * (1 - 1e-9):
-        worth = "" if np.ptp(sample.weight) == 0 else " once weighted"
+
+    steps = Steps.of(options)
+    if table.run.reweighted and steps.weights is None:
+        steps = replace(steps, weights="weight")
+    read = gather(table, steps, features.names, truth=options.truth, widths=features.widths)
+    assert read.truth is not None
+    for line in read.notes:
+        note(line)
+    weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
+    events = LabelledEvents(read.values, read.truth, weight)
+    events, steps = _without_rare_marks(events, features, steps)
+    _check_events(events, table, options.truth)
+
+    # Misses, repeats and marks are no selection: the model still stands for all reactions.
+    passed = len(read.truth) + read.missed if steps.select else table.rows or len(read.truth)
+    origin = origin_of(table.metadata, passed, table.rows) | {"events": len(events.b)}
+    # Other data have no true b, and number their events and runs otherwise.
+    numbers = [*columns_for("event", table.names), *columns_for("run", table.names)]
+    steps = steps.without(options.truth, *numbers)
+    return model.fit_events(events, features, origin=origin, steps=steps, named=True)
+
+
+def _new_model(options: TrainOptions) -> Regressor:
+    if isinstance(options.model, Regressor):
+        model = clone(options.model)
+    elif str(options.model).lower() in MODELS:
+        model = MODELS[options.model.lower()]()
+    else:
+        raise InputError(f"--model must be one of {', '.join(MODELS)}, not {options.model!r}")
+    settings = {name: getattr(options, name) for name in ("rounds", "validation", "seed")}
+    settings["features"] = options.features and list(options.features)
+    return model.set_params(**{name: x for name, x in settings.items() if x is not None})
+
+
+def _without_rare_marks(
+    events: LabelledEvents, features: Features, steps: Steps
+) -> tuple[LabelledEvents, Steps]:
+    """The events less those with a rare mark such as -999, and the steps that leave those out."""
+    marked = np.zeros(len(events.b), bool)
+    for mark in unstated_marks(features, events.x, steps):
+        share = np.average(mark.rows, weights=events.weight)
+        finding = f"{mark.feature} is {mark.value:g}, far from its other values, in {share:.2%}"
+        if share > _RARE_MARK:
+            note(f"{finding} of the events. The model learns from that, unless --marks names it.")
+        else:
+            note(f"{finding} of the events. They are left out.")
+            steps, marked = mark.added_to(steps), marked | mark.rows
+    return events.rows(~marked) if marked.any() else events, steps
+
+
+def _check_events(events: LabelledEvents, table: Table, truth: str) -> None:
+    if (count := effective_events(events.weight)) < _FEWEST_EVENTS * (1 - 1e-9):
+        worth = "" if np.ptp(events.weight) == 0 else " once weighted"
         raise InputError(
-            f"too few events in {label}: {count:.0f}{worth}, and training needs {FEWEST_EVENTS}"
+            f"too few events in {table.label}: {count:.0f}{worth}, and training needs "
+            f"{_FEWEST_EVENTS}"
         )
-    if sample.b.max() > B_LIMIT:
+    if events.b.max() > B_LIMIT:
         raise InputError(
-            f"{label}: column {truth!r} reaches {sample.b.max():g}, and b is at most {B_LIMIT:g} "
-            "fm: give --truth the column that holds b in fm"
+            f"{table.label}: column {truth!r} reaches {events.b.max():g}, and b is at most "
+            f"{B_LIMIT:g} fm: give --truth the column that holds b in fm"
         )
-    if np.ptp(sample.b[sample.weight > 0]) == 0:
-        raise InputError(f"all events of {label} have one b: train on a range, as in --b-range 0 7")
-    return chosen.fit_events(sample, found, source)
+    if np.ptp(events.b[events.weight > 0]) == 0:
+        raise InputError(
+            f"all events of {table.label} have one b: train on a range, as in --b-range 0 7"
+        )

@@ -101,6 +101,8 @@ def not_given(normalisation: Normalisation, options: Options, counted: bool) -> 
         missing.append(f"the error of the cross-section ({option})")
     if options.anchor and normalisation.anchor_error is None:
         missing.append("the error of the anchor (--anchor-error)")
+    if options.recorded and normalisation.anchor_error is None:
+        missing.append("the error of the recorded share (--recorded-error)")
     return missing
 
 
@@ -110,6 +112,3 @@ def density_envelopes(acceptances: Acceptances, geometry: Geometry, variants: Va
     cases += [(end, acceptances.mean) for ends in variants.values() for end in ends]
     densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
     return np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)
-
-
-band_terms = range_terms = None  # OLD

@@ -11,7 +11,7 @@ from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
 from impaqmd.recon.base.statistics import histogram, running_total, weighted_quantile
 from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
 from impaqmd.recon.fit.likelihood import KernelFit
-from impaqmd.recon.fit.pile_up import parts
+from impaqmd.recon.fit.pile_up import singles_and_pairs
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
@@ -56,7 +56,7 @@ def without_pile_up(window: Window, fit: KernelFit) -> tuple[Window, Array]:
     spectrum, size = fit.likelihood.spectrum, window.sample.axes[0].size
     if spectrum.pile_up is None:
         return window, np.ones(size)
-    cells, (alone, pairs) = spectrum.cells, parts(fit)
+    cells, (alone, pairs) = spectrum.cells, singles_and_pairs(fit)
     purity = alone / (alone + pairs)
     swamped = np.flatnonzero(purity < LEAST_PURITY)
     first = max(swamped[-1] + 1 if len(swamped) else 0, int(spectrum.limited))

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from impaqmd.files.btable import write_b_table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Band
-from impaqmd.recon.base.stored import write_b_table
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.report import Printable, Section
 
@@ -100,6 +100,11 @@ class CentralityClass(Printable):
         bands = {name: band[k] for k, name in enumerate(MOMENTS)}
         return cls(**_band_fields(bands, {}), **fields)
 
+    @property
+    def span(self) -> str:
+        """Its percentiles, as text."""
+        return "{:.1f}-{:.1f}".format(*self.percentiles)
+
     def band(self, name: str) -> Band:
         """One of its quantities, such as "b_mean", with the terms of its band."""
         return Band(getattr(self, name), **self.band_terms[name])
@@ -153,13 +158,9 @@ class ClassTable(Printable, list[CentralityClass]):
         super().__init__(classes)
         self.b, self.unit, self.observables = np.asarray(b), unit, observables
 
-    def has(self, name: str) -> bool:
-        """Whether any class has a value of this field."""
-        return any(getattr(item, name) is not None for item in self)
-
     def rows(self) -> list[dict[str, Any]]:
         """Every number of every class, as in classes.csv. Columns that none has are left out."""
-        rows, has_pile_up = [], any(item.pile_up for item in self)
+        rows, has_pile_up = [], any(item.pile_up > 1e-12 for item in self)
         for k, item in enumerate(self):
             start, end = item.percentiles
             row: dict[str, Any] = {"class": k, "fraction": item.fraction}
@@ -192,62 +193,51 @@ class ClassTable(Printable, list[CentralityClass]):
 
     def moments_text(self) -> list[list[str]]:
         """Each class's mean b and width with their bands, as a header and rows of text."""
-        decimals = 2 if self.unit == "fm" else 3
-
-        def lengths(name: str) -> list[str]:
-            values = (getattr(item, name) for item in self)
-            return ["" if value is None else f"{value:.{decimals}f}" for value in values]
-
-        columns = {"centrality %": ["{:.1f}-{:.1f}".format(*item.percentiles) for item in self]}
-        if self.has("cut"):
-            columns["cut"] = ["" if item.cut is None else f"{item.cut:g}" for item in self]
-        if self.unit != "fm":
-            columns["mean c_b"] = lengths("c_b_mean")
-        for name, heading in MOMENTS.items():
-            columns[heading] = [item.with_ends(name, decimals) for item in self]
-        if self.has("true_b_mean"):
-            columns |= {"true mean": lengths("true_b_mean"), "true width": lengths("true_b_std")}
-        if self.has("sharp_b_mean"):
-            pairs = zip(lengths("sharp_b_mean"), lengths("sharp_b_std"), strict=True)
-            columns["sharp cut"] = [f"{mean} / {width}" for mean, width in pairs]
-        return self._text_table(columns)
+        n, rows = 2 if self.unit == "fm" else 3, []
+        for item in self:
+            row = {"centrality %": item.span}
+            if item.cut is not None:
+                row["cut"] = f"{item.cut:g}"
+            if self.unit != "fm":
+                row["mean c_b"] = f"{item.c_b_mean:.{n}f}"
+            row |= {heading: item.with_ends(name, n) for name, heading in MOMENTS.items()}
+            if item.true_b_mean is not None:
+                row["true mean"] = f"{item.true_b_mean:.{n}f}"
+                row["true width"] = f"{item.true_b_std:.{n}f}"
+            if item.sharp_b_mean is not None:
+                row["sharp cut"] = f"{item.sharp_b_mean:.{n}f} / {item.sharp_b_std:.{n}f}"
+            rows.append(row)
+        return _text_table(rows)
 
     def geometry_text(self) -> list[list[str]]:
         """Each class's Npart and the like, with their bands. It is empty without the nuclei."""
-        columns = {
-            heading: [item.with_ends(name, decimals) for item in self]
-            for name, (heading, decimals) in GEOMETRY.items()
-            if self.has(name)
-        }
-        return self._text_table(columns)
+        return _text_table(
+            {heading: item.with_ends(name, n) for name, (heading, n) in GEOMETRY.items()}
+            for item in self
+            if item.n_part_mean is not None
+        )
 
     def cross_check_text(self) -> list[list[str]]:
         """Each class by the Glauber fit, by the Bayesian method, and the first less the second."""
         shown = {name: (heading, 2) for name, heading in MOMENTS.items()}
         shown |= {name: GEOMETRY[name] for name in ("n_part_mean", "n_coll_mean")}
-        columns: dict[str, list[str]] = {}
-        for item in self:
-            for name, (heading, n) in shown.items():
-                if item.cross_check:
-                    ours, other = getattr(item, name), item.cross_check[name]
-                    cell = f"{ours:.{n}f} / {other:.{n}f} ({ours - other:+z.{n}f})"
-                    columns.setdefault(heading, []).append(cell)
-        return self._text_table(columns)
+
+        def cell(ours: float, other: float, n: int) -> str:
+            return f"{ours:.{n}f} / {other:.{n}f} ({ours - other:+z.{n}f})"
+
+        return _text_table(
+            {head: cell(getattr(item, x), item.cross_check[x], n) for x, (head, n) in shown.items()}
+            for item in self
+            if item.cross_check
+        )
 
     def band_terms_text(self) -> list[list[str]]:
         """The larger side of each term of the bands, for the mean b and for the width."""
-        columns: dict[str, list[str]] = {}
-        for item in self:
-            for source, of_mean in item.band_terms["b_mean"].items():
-                cell = f"{max(of_mean):.3f} / {max(item.band_terms['b_std'][source]):.3f}"
-                columns.setdefault(source.replace("_", "-"), []).append(cell)
-        return self._text_table(columns)
-
-    def _text_table(self, columns: dict[str, list[str]]) -> list[list[str]]:
-        if not (self and columns):
-            return []
-        rows = enumerate(zip(*columns.values(), strict=True))
-        return [["class", *columns], *([str(k), *row] for k, row in rows)]
+        terms = ((item.band_terms["b_mean"], item.band_terms["b_std"]) for item in self)
+        return _text_table(
+            {x.replace("_", "-"): f"{max(mean[x]):.3f} / {max(width[x]):.3f}" for x in mean}
+            for mean, width in terms
+        )
 
     @property
     def b_label(self) -> str:
@@ -266,9 +256,7 @@ class ClassTable(Printable, list[CentralityClass]):
             if item.density_range.size:
                 axes.fill_between(b, *item.density_range, color=shade, alpha=0.25, linewidth=0)
                 top = item.density_range[1]
-            axes.plot(
-                b, item.density, color=shade, label="{:.1f}-{:.1f}%".format(*item.percentiles)
-            )
+            axes.plot(b, item.density, color=shade, label=f"{item.span}%")
             axes.text(b[peak], 1.03 * top[peak], str(k), color=shade, ha="center")
             last_b = max(last_b, b[item.density > 0.002 * item.density.max()][-1])
             if (true := item.true_density) is not None:
@@ -282,9 +270,17 @@ class ClassTable(Printable, list[CentralityClass]):
         if any(item.density_range.size for item in self):
             handles.append(Line2D([], [], color=GREY, label="reconstructed"))
             handles.append(Patch(color=GREY, alpha=0.25, linewidth=0, label="range"))
-        if self.has("true_density"):
+        if any(item.true_density is not None for item in self):
             handles.append(Line2D([], [], marker="o", color=GREY, mfc="white", ls="", label="true"))
         if handles:
             axes.legend(
                 handles=handles, loc="upper left", ncols=3, columnspacing=1, handlelength=1.4
             )
+
+
+def _text_table(rows: Iterable[dict[str, str]]) -> list[list[str]]:
+    """A header and a numbered row for each class. A cell that a class lacks is left empty."""
+    rows = list(rows)
+    headings = list(max(rows, key=len, default=()))
+    cells = [[str(k), *(row.get(x, "") for x in headings)] for k, row in enumerate(rows)]
+    return [["class", *headings], *cells] if cells else []

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from impaqmd.recon.learn.show import figures
+from impaqmd.recon.learn import explanation as figures
 from impaqmd.style import COLOURS, COLUMN, PAGE, styled
 from learning.study import Study
 from learning_samples import FIGURE_7_B
@@ -38,9 +38,9 @@ def make(study: Study) -> Iterator[tuple]:
         figures.draw_importance(right, found, "splits", "splits")
     yield "fig4", figure
     with styled(1.4 * COLUMN, 2.8) as figure:
-        figures.draw_summary(figure.subplots(), found)
+        figures.draw_shap_values(figure.subplots(), found)
     yield "fig5", figure
-    yield "fig6", figures.correlations(found)
+    yield "fig6", found.plot_correlations()
 
     single = {b: impaqmd.explain(model, study.samples.fixed_b(b), events=5) for b in FIGURE_7_B}
     parts = {b: x.contributions.assign(base=x.base, estimate=x.estimate) for b, x in single.items()}

@@ -4,31 +4,34 @@ Other physics shifts a model's estimates, but hardly changes their order. So an 
 the held-out events that have the same rank, once those follow the data's distribution of b.
 """
 
+from dataclasses import replace
+
 import numpy as np
-import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Selection
-from impaqmd.files.columns import EventSource
-from impaqmd.files.names import listing, matches
+from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import Ranks
+from impaqmd.recon.learn.apply.contradictions import check_sampling, check_spectrum, missing_part
 from impaqmd.recon.learn.apply.noise import with_resolution, with_shared_noise
-from impaqmd.recon.learn.apply.prior import Target, missing_part
+from impaqmd.recon.learn.apply.prior import Target
 from impaqmd.recon.learn.apply.resolution import KNOTS, widening
-from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior
-from impaqmd.recon.learn.inputs.ranks import Ranks, Ridge
+from impaqmd.recon.learn.inputs.events import DrawnEvents, draw_events, most_drawn, unstated_marks
+from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior, effective_events
+from impaqmd.recon.learn.inputs.ridge import CLOSE, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.path.events import check_not_negative, weights_column
-from impaqmd.recon.quality.reference import origin_of, other_origin
-from impaqmd.recon.result.prediction import PredictionTable
+from impaqmd.recon.path.steps import Batch, Steps, column_of
+from impaqmd.recon.quality.reference import other_origin
+from impaqmd.recon.result.prediction import PredictionTable, steps_of
 
-FEWEST_EVENTS = 200  # By hand.
+_FEWEST_EVENTS = 200
+"""To calibrate on. They fix a rank to 3.5%."""
+_TIED = 0.03
+"""The share of events with one estimate from which on they are treated as a group. By hand."""
 _CURE = (
     "calibrate on all events and select afterwards, or give --calibrate a reconstruction that was "
     "made with their --threshold"
 )
-_TIED = 0.03
-"""The share of events with one estimate from which on they are treated as a group."""
 
 
 class Calibration:
@@ -37,172 +40,159 @@ class Calibration:
     It finds the ranks of the events in `rows`. Their true b, if there is one, is not read.
     """
 
-    def __init__(
-        self, model: Regressor, rows: PredictionTable, target: Target, weights: str | None
-    ) -> None:
-        source, features, reference = rows.source, model.features_, target.reference
-        options = target.result.options if target.result else {}
-        weights = weights_column(source, weights or options.get("weights"), features.names)
-        x, weight, first = _gathered(model, source, target, weights, options.get("select"))
-        self.events = float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
-        if self.events < FEWEST_EVENTS:
-            raise InputError(
-                f"too few events to calibrate on: {source.label} gives {self.events:.0f}, and "
-                f"{FEWEST_EVENTS} are needed"
-            )
-        self.target, self.b_range, parts = target, model.domain_.b_range, features.totals(x)
-        self._limits = _limits(model, reference, parts)
-        real = self.measured(parts)
-        x, weight, parts = x[real], weight[real], parts[real]
-        _check_spectrum(None if first is None else first[real], weight, self.events, source, target)
-        if weights is None and not options.get("select"):
-            _check_geometry(source, target)
+    def __init__(self, model: Regressor, rows: PredictionTable, target: Target) -> None:
+        self._model, self._rows, self.target = model, rows, target
+        self.b_range = model.domain_.b_range
+        self.steps = self._target_steps()
+        """Those that give the events which the target describes."""
+        self.first = self._first_observable()
+        """The column on which a reconstruction's threshold acts, if the data have it."""
+        events = self._draw()
+        x, weight, features = events.x, events.weight, model.features_
+        self.effective_events = effective_events(weight)
 
-        estimate, comparison = model.estimate(x), model.comparison()
-        comparison.add(parts, estimate.clip(*self.b_range))
-        differ = comparison.difference() or other_origin(model.domain_.origin, source.metadata)
+        # Are these the whole of the target's events, and are they like the training's?
+        estimate, parts, reference = model.estimate(x), features.totals(x), target.reference
         trend = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
+        differs = self._differs_from_training(parts, estimate)
         if target.result is None:
-            known = bool(
-                model.domain_.origin["settings"] and (source.metadata or {}).get("geometry")
-            )
             lack = missing_part(
-                reference, trend, parts, None if differ else estimate, weight, known
+                reference,
+                trend=trend,
+                names=list(features.parts),
+                parts=parts,
+                estimate=None if differs else estimate,
+                weight=weight,
+                same_physics=bool(model.domain_.origin["settings"] and rows.source.run.geometry),
             )
-            rows.refuse(target.label, lack and lack.format(*features.parts), _CURE)
-        falling = np.flatnonzero((trend < -0.7) & (reference.parts.min(axis=0) >= 0))
+            rows.refuse(target.label, lack, _CURE)
+
+        # The reference gets the noise that the data's features share, and the data get its scale.
+        falling = np.flatnonzero((trend < -CLOSE) & (reference.parts.min(axis=0) >= 0))
         reference = with_shared_noise(model, reference, falling, parts, weight)
         noisier = reference is not target.reference
-        self.mapped: dict[int, tuple[Ranks, Ranks]] = {}
-        """For data that plainly differ: the same kind of map for each feature, by its place."""
-        if differ or noisier:
-            for k, places in enumerate(features.parts.values()):
-                if len(places) == 1:
-                    theirs = Ranks.of(reference.parts[:, k], reference.weight)
-                    self.mapped[int(places[0])] = Ranks.of(x[:, places[0]], weight), theirs
-            estimate = model.estimate(x := self.features(x)) if self.mapped else estimate
+        self._feature_ranks: dict[int, tuple[Ranks, Ranks]] = {}
+        if differs or noisier:
+            for _, part, place in features.single_numbers():
+                theirs = Ranks.of(reference.parts[:, part], reference.weight)
+                self._feature_ranks[place] = Ranks.of(x[:, place], weight), theirs
+        if self._feature_ranks:
+            x = self.mapped_features(x)
+            estimate, parts = model.estimate(x), features.totals(x)
+        self._refuse_broken_features(reference, Ridge.of(parts, estimate, weight))
 
-        ridge = Ridge.of(parts := features.totals(x), estimate, weight)
-        usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
-        if broken := [list(features.parts)[k] for k in ridge.broken(usual)]:
-            raise InputError(
-                f"in {source.label}, {listing(broken)} no longer follow(s) the other features as "
-                "in the training: simulate the training events through the data's detector, or "
-                "train with other --features"
-            )
+        # Last, the reference's estimates are made as sharp as the data's.
         factors = widening(reference, parts, estimate, weight, noisier=noisier)
         self.reference = with_resolution(reference, np.interp(reference.ranks, KNOTS, factors))
         """The held-out events, with the data's distribution of b and the data's fluctuations."""
-        self.data = Ranks.of(estimate, weight)
-        self.ranks = Ranks.of(self.reference.estimate, self.reference.weight)
+        self.data_ranks = Ranks.of(estimate, weight)
+        self.reference_ranks = Ranks.of(self.reference.estimate, self.reference.weight)
 
-    def measured(self, parts: Array) -> Array:
-        """Which events hold no mark such as -999."""
+    def _target_steps(self) -> Steps:
+        """A reconstruction has its own steps. A b table holds without the training's weights."""
+        own, result = self._model.steps_for(self._rows.source), self.target.result
+        if result is None:
+            return own if self.target.prior is None else replace(own, weights=None)
+        steps = steps_of(result)
+        return replace(steps, marks=[*(own.marks or ()), *(steps.marks or ())])
+
+    def _first_observable(self) -> list[str]:
+        if (result := self.target.result) is None:
+            return []
+        name, rule = result.observables[0], result.usable_classifier()
+        is_needed = rule.threshold is not None or rule.upper is not None
+        return [name] if is_needed or column_of(self._rows.source, name) else []
+
+    def _draw(self) -> DrawnEvents:
+        """The events that set the ranks."""
+        features, table, reference = self._model.features_, self._rows.source, self.target.reference
+        steps = self.steps.overridden(self._rows.said)
+        stream = features.stream(table, steps, columns=self.first)
+        events = draw_events(stream, most_drawn(features), self.within_trigger)
+        if (count := effective_events(events.weight)) < _FEWEST_EVENTS:
+            raise InputError(
+                f"too few events to calibrate on: {table.label} gives {count:.0f}, and "
+                f"{_FEWEST_EVENTS} are needed"
+            )
+        parts = features.totals(events.x)
+        self._limits = _limits_in_data(self._model, reference, parts)
+        measured = self.can_be_measured(parts)
+        for mark in unstated_marks(features, events.x, steps):
+            if mark.value not in reference.parts[:, mark.part]:  # Else the model has learned it.
+                self.steps, measured = mark.added_to(self.steps), measured & ~mark.rows
+        events = events.only(measured)
+        if self.first:
+            check_spectrum(events.columns[:, 0], events.weight, table.label, self.target)
+        if not (stream.weights or stream.selection):
+            check_sampling(table, stream.count.get("missed", 0), self.target)
+        return events
+
+    def _differs_from_training(self, parts: Array, estimate: Array) -> bool:
+        comparison, origin = self._model.compatibility_test(), self._model.domain_.origin
+        comparison.add(parts, estimate.clip(*self.b_range))
+        return bool(comparison.difference() or other_origin(origin, self._rows.source.metadata))
+
+    def _refuse_broken_features(self, reference: HeldOut, ridge: Ridge) -> None:
+        usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
+        names = list(self._model.features_.parts)
+        if broken := [names[k] for k in ridge.broken(usual)]:
+            raise InputError(
+                f"in {self._rows.source.label}, {listing(broken)} no longer follow(s) the other "
+                "features as in the training: simulate the training events through the data's "
+                "detector, or train with other --features"
+            )
+
+    def within_trigger(self, batch: Batch) -> Array:
+        """Which rows lie within a reconstruction's threshold and upper limit."""
+        if self.target.result is None or not self.first:
+            return np.ones(len(batch.rows), bool)
+        return self.target.result.usable_classifier().inside(batch.columns[self.first[0]])
+
+    def can_be_measured(self, parts: Array) -> Array:
+        """Which events have no value that lies absurdly far from all others."""
         return np.all((parts >= self._limits[0]) & (parts <= self._limits[1]), axis=1)
 
-    def features(self, x: Array) -> Array:
-        """The matrix as the model should see it."""
-        x = x.copy() if self.mapped else x
-        for place, (ours, theirs) in self.mapped.items():
+    def mapped_features(self, x: Array) -> Array:
+        """For data that plainly differ, each feature gets the reference's value at its rank."""
+        x = x.copy() if self._feature_ranks else x
+        for place, (ours, theirs) in self._feature_ranks.items():
             x[:, place] = theirs.value(ours.rank(x[:, place]))
         return x
 
-    def within(self, rank: Array) -> Array:
+    def to_reference(self, rank: Array) -> Array:
         """A rank in the data as a rank among the events within the model's range of b."""
         first, last = self.target.covered
         return (rank - first) / (last - first)
 
     def rank(self, estimate: Array) -> Array:
         """That of the model's estimates, among the reference."""
-        return self.within(self.data.rank(estimate))
+        return self.to_reference(self.data_ranks.rank(estimate))
 
     def posterior(self, level: float) -> Posterior:
         """That of the reference, at knots of the `rank`, and widened by the error of a rank."""
-        reference, found = self.reference, self.reference.posterior(level)
-        error = np.sqrt(found.rank * (1 - found.rank) / self.events)
-        low, high = (np.interp(found.rank + x, found.rank, found.mean) for x in (-error, error))
-        factor = np.hypot(1, (high - low) / 2 / (found.std + 1e-9))
-        table = np.array([found.mean, *(x * factor for x in (found.std, found.low, found.high))])
+        reference = self.reference
+        _, rank, mean, *widths = reference.posterior(level)
+        error = np.sqrt(rank * (1 - rank) / self.effective_events)
+        shift = (np.interp(rank + error, rank, mean) - np.interp(rank - error, rank, mean)) / 2
+        table = np.vstack([mean, widths * np.hypot(1, shift / (widths[0] + 1e-9))])
         # Events that all look alike, such as grazing ones, share the b of their whole run of ranks.
-        ends = self.within(np.append(0, self.data.through))
+        ends = self.to_reference(np.append(0, self.data_ranks.through))
         for k in np.flatnonzero(np.diff(ends) > _TIED):
-            inside = slice(*np.searchsorted(reference.ranks, ends[k : k + 2]))
-            if len(b := reference.b[inside]):
-                mean = np.average(b, weights=reference.weight[inside])
-                interval = Ranks.of(b, reference.weight[inside]).value(
-                    0.5 + np.array([-level, level]) / 2
-                )
-                knots = slice(*np.searchsorted(found.rank, ends[k : k + 2]))
-                table[:, knots] = np.array([mean, b.std(), *interval - mean])[:, None]
-        return Posterior(found.rank, found.rank, *table)
+            members = slice(*np.searchsorted(reference.ranks, ends[k : k + 2]))
+            b, weight = reference.b[members], reference.weight[members]
+            if len(b):
+                centre = np.average(b, weights=weight)
+                interval = Ranks.of(b, weight).value(0.5 + np.array([-level, level]) / 2)
+                knots = slice(*np.searchsorted(rank, ends[k : k + 2]))
+                table[:, knots] = np.array([centre, b.std(), *interval - centre])[:, None]
+        return Posterior(rank, rank, *table)
 
 
-def _limits(model: Regressor, reference: HeldOut, parts: Array) -> tuple[Array, Array]:
+def _limits_in_data(model: Regressor, reference: HeldOut, parts: Array) -> tuple[Array, Array]:
     """The model's limits on what can be measured, moved to the data's centre and scale."""
     ours, theirs = (np.quantile(x, [0.15, 0.5, 0.85], axis=0) for x in (parts, reference.parts))
-    reach = np.abs(np.array(model.seen().limits()) - theirs[1]).max(axis=0)
+    reach = np.abs(np.array(model.reference_sample().limits()) - theirs[1]).max(axis=0)
     new, old = np.ptp([ours, theirs], axis=1).astype(float)
     # The same limits hold at least, since a narrow selection has not changed its unit.
     reach *= np.divide(new, old, out=np.full(len(reach), np.inf), where=old > 0).clip(1)
     return ours[1] - reach, ours[1] + reach
-
-
-def _gathered(
-    model: Regressor, source: EventSource, target: Target, weights: str | None, select: str | None
-) -> tuple[Array, Array, Array | None]:
-    """The features, weight and a reconstruction's first observable, of some random events."""
-    selection = Selection(select, source) if select else None
-    first = matches(target.result.observables[0], source.names)[:1] if target.result else []
-    also = [
-        *(target.trigger(source) or first),
-        *filter(None, [weights]),
-        *(selection.names if selection else ()),
-    ]
-
-    def wanted(batch: pa.RecordBatch) -> tuple[Array, list[Array]]:
-        weight = source.numbers(batch, weights) if weights else np.ones(len(batch))
-        check_not_negative(source, str(weights), weight)
-        counts = target.holds(source, batch) & (weight > 0)
-        counts &= selection.meets(batch) if selection else True
-        return counts, [weight, *(source.numbers(batch, name) for name in first)]
-
-    _, _, x, weight, *rest = model.features_.drawn(source, wanted, also)
-    return x, weight.astype(float), rest[0] if rest else None
-
-
-def _check_spectrum(
-    first: Array | None, weight: Array, events: float, source: EventSource, target: Target
-) -> None:
-    """Refuse data that are not distributed as those of the reconstruction were."""
-    if first is None or target.result is None:
-        return
-    classes = target.result.classes
-    wanted = np.average([c.centroid[0] for c in classes], weights=[c.fraction for c in classes])
-    first = first.clip(*np.quantile(first.astype(float), [0.0005, 0.9995]))
-    mean = np.average(first, weights=weight)
-    spread = np.sqrt(np.average((first - mean) ** 2, weights=weight))
-    if abs(mean - wanted) > spread * (0.1 + 4 / np.sqrt(events)):
-        raise InputError(
-            f"{target.result.observables[0]} has a mean of {mean:.4g} in {source.label}, and of "
-            f"{wanted:.4g} in {target.label}: calibrate to a reconstruction of these data"
-        )
-
-
-def _check_geometry(source: EventSource, target: Target) -> None:
-    """Refuse one of our own tables whose settings contradict the target."""
-    origin = origin_of(source.metadata, source.rows or 0)
-    geometry = origin["geometry"]
-    if not geometry or not origin["unselected"] or geometry["weight"] == "table":
-        return
-    if target.result and target.result.normalisation.threshold is not None:
-        return
-    low, high = geometry["b_min"], geometry["b_max"]
-    mean = (low + high) / 2
-    if geometry["weight"] == "geometric":
-        mean = 2 / 3 * (high**3 - low**3) / (high**2 - low**2)
-    wanted = np.average(target.reference.b, weights=target.reference.weight)
-    if abs(mean - wanted) > 0.1 * wanted + 0.1 or high == low:
-        raise InputError(
-            f"{source.label} has {geometry['weight']} b with a mean of {mean:.1f} fm, and "
-            f"{target.label} a mean of {wanted:.1f}: give --calibrate the data's own distribution"
-        )

@@ -1,40 +1,61 @@
 """Centrality classes from calibrated estimates, each with its P(b | class)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike, new_folder
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
+from impaqmd.recon.base.statistics import group_means
 from impaqmd.recon.classes.classifier import kmeans
+from impaqmd.recon.classes.sorting import SAME_SHARE
+from impaqmd.recon.classes.table import CentralityClass, ClassTable, means_and_widths
 from impaqmd.recon.kernel.geometry import POINTS, Distribution
 from impaqmd.recon.learn.apply.calibration import Calibration
 from impaqmd.recon.learn.apply.noise import with_resolution
 from impaqmd.recon.learn.inputs.held_out import HeldOut
-from impaqmd.recon.learn.inputs.records import Sorted
 from impaqmd.recon.spectrum.normalisation import check_reach
-from impaqmd.report import Report, Section
+from impaqmd.report import Plot, Report, Rows, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
 
-_FEWEST = 10
+_FEWEST_EVENTS = 10
 """Held-out events that a class's distribution is drawn from. By hand."""
 _NOISE_ERROR = 1.3
 """The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
 Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section."""
+_COLUMNS = (
+    *("class", "fraction", "percentile_from", "percentile_to", "b_mean", "b_std"),
+    *("b_mean_low", "b_mean_high", "b_std_low", "b_std_high"),
+)
+"""Of classes.csv."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Classes(Sorted, Report):
-    """Classes of the events that `predict` was given, most central first."""
+class Classes(ClassTable, Report):
+    """Classes of the events that `predict` was given: a list, with the most central first."""
+
+    def __init__(
+        self, classes: Iterable[CentralityClass], b: Array | Sequence[float], statement: str
+    ) -> None:
+        super().__init__(classes, b)
+        self.statement = statement
+        """What the classes rest on."""
+
+    @property
+    def percentiles(self) -> Array:
+        """Where the classes start, and where the last ends, as achieved."""
+        return np.array([self[0].percentiles[0], *(item.percentiles[1] for item in self)])
+
+    @property
+    def distributions(self) -> list[Distribution]:
+        """P(b | class) of each."""
+        return [Distribution(self.b, item.density, item.fraction) for item in self]
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The distribution of b in each class.
@@ -42,130 +63,148 @@ class Classes(Sorted, Report):
         Args:
             ax: Matplotlib axes to draw into. Default: those of a new figure.
         """
-        from impaqmd.recon.learn.show.figures import classes
+        from impaqmd.style import PAGE, panels
 
-        return classes(self, ax)
+        with panels(ax) as (figure, (axes,)):
+            self.draw(axes)
+            if ax is None:
+                figure.set_figwidth(PAGE)
+        return figure
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write classes.csv, a b table for each class, a figure and report.html."""
-        with new_folder(folder, overwrite=overwrite) as draft:
-            self.write(draft)
-        return Path(folder)
+    def rows(self) -> list[dict[str, Any]]:
+        return [{name: row[name] for name in _COLUMNS} for row in super().rows()]
 
-    def write(self, folder: Path) -> None:
-        """As `save`, into a folder that the caller has made and looks after."""
-        from impaqmd.recon.learn.show.report import write_classes
-
-        write_classes(self, folder)
+    def heading(self) -> Section:
+        return Section("Impact parameter by centrality class", [self.statement])
 
     def summary(self) -> Sequence[Section]:
-        """Each class's mean b and width, with their bands."""
-        from impaqmd.recon.learn.show.report import classes_section
+        return [
+            Section("", table=self.moments_text(), notes=["Lengths are in fm.", self.statement])
+        ]
 
-        return [classes_section(self)]
+    def sections(self) -> Sequence[Section]:
+        figure = Plot("classes", self.plot)
+        return [Section("Classes", ["Lengths are in fm."], self.moments_text(), figure)]
 
+    def tables(self) -> dict[str, Rows]:
+        return {"classes": self.rows()}
 
-def borders(
-    calibration: Calibration, count: int | None, percentiles: Sequence[float] | None
-) -> Array:
-    """The model's own estimates at which each class but the last ends.
-
-    Classes end at `percentiles` of the whole cross-section, or else there are `count` by K-means.
-    """
-    target, data = calibration.target, calibration.data
-    start, end = target.percentiles
-    if percentiles:
-        check_reach(percentiles[-1] / 100, end / 100)
-        wanted = np.array([(x - start) / (end - start) for x in percentiles if x > start])
-        wanted = wanted[wanted < 1 - 1e-4]
-    else:
-        wanted = _by_kmeans(calibration, count or 1)
-    # Events with the same estimate stay together.
-    return data.values[np.abs(data.through - wanted[:, None]).argmin(axis=1)]
+    def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
+        self.write_densities(folder)
+        super().write(folder, sections=sections)
 
 
-def describe(calibration: Calibration, ends: Array) -> Classes:
-    """The classes whose `borders` are `ends`, from the reference events of the same ranks."""
-    target, data = calibration.target, calibration.data
-    start, end = target.percentiles
-    ranks = np.r_[0, data.through[np.searchsorted(data.values, ends)], 1]
-    reference, distributions = calibration.reference, []
-    labels = np.searchsorted(calibration.within(ranks[1:-1]), reference.ranks)
-    for k, share in enumerate(np.diff(ranks)):
-        if share <= 0 or np.count_nonzero(labels == k) < _FEWEST:
+def borders_at_percentiles(calibration: Calibration, percentiles: Sequence[float]) -> Array:
+    """The estimates at which classes end, for these percentiles of the whole cross-section."""
+    start, end = calibration.target.percentiles
+    check_reach(percentiles[-1] / 100, end / 100)
+    ranks = np.array([(x - start) / (end - start) for x in percentiles if x > start])
+    return _estimates_at(calibration, ranks[ranks < 1 - SAME_SHARE])
+
+
+def borders_by_kmeans(calibration: Calibration, count: int) -> Array:
+    """The estimates at which all but the last of `count` classes end, by K-means."""
+    reference, ranks = calibration.reference, calibration.reference_ranks
+    if len(ranks.values) < count:
+        raise InputError(
+            f"the model gives only {len(ranks.values)} different estimates, too few "
+            f"for {count} classes: ask for fewer --classes"
+        )
+    bulk = ranks.value(np.array([0.005, 0.995]))
+    starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], bulk)[:, None]
+    centres = np.sort(kmeans(reference.estimate[:, None], reference.weight, starts)[0][:, 0])
+    in_reference = ranks.rank((centres[1:] + centres[:-1]) / 2)
+    return _estimates_at(calibration, np.interp(in_reference, [0, 1], calibration.target.covered))
+
+
+def _estimates_at(calibration: Calibration, ranks: Array) -> Array:
+    """The data's estimates that end nearest to `ranks`. Events with one estimate stay together."""
+    data = calibration.data_ranks
+    return data.values[np.abs(data.through - ranks[:, None]).argmin(axis=1)]
+
+
+def model_classes(calibration: Calibration, borders: Array) -> Classes:
+    """The classes with these `borders`, from the reference events of the same ranks."""
+    target, data, reference = calibration.target, calibration.data_ranks, calibration.reference
+    ranks = np.r_[0, data.through[np.searchsorted(data.values, borders)], 1]
+    percentiles = np.interp(ranks, [0, 1], target.percentiles)
+    labels, distributions = _labels(calibration, reference, ranks), []
+    b = np.linspace(*calibration.b_range, POINTS)
+    for k, fraction in enumerate(np.diff(percentiles) / 100):
+        members = labels == k
+        if fraction <= 0 or np.count_nonzero(members) < _FEWEST_EVENTS:
             raise InputError(
                 f"class {k} holds too few events to tell its b: ask for fewer, or wider, classes, "
                 "or train on more events"
             )
-        b, density = _density(calibration, labels == k)
-        distributions.append(Distribution(b, density, float(share * (end - start) / 100)))
-    centre = np.array([[item.mean, item.std] for item in distributions]).T
-    terms = _band_terms(calibration, ranks, centre)
+        density = _smooth_density(reference.b[members], reference.weight[members], b, target.prior)
+        distributions.append(Distribution(b, density, float(fraction)))
+    band = _band(calibration, ranks, means_and_widths(distributions))
+    classes = [
+        CentralityClass.of(
+            band[:, k],
+            fraction=distribution.fraction,
+            percentiles=percentiles[k : k + 2].tolist(),
+            cut=None,
+            density=distribution.density,
+        )
+        for k, distribution in enumerate(distributions)
+    ]
     statement = (
         f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The 95% bands "
-        f"hold: {', '.join(terms).replace('_', '-')}."
+        f"hold: {', '.join(band.terms).replace('_', '-')}."
     )
-    return Classes(
-        start + (end - start) * ranks, distributions, Band(centre, **terms).ends(0), statement
-    )
+    return Classes(classes, b, statement)
 
 
-def _band_terms(calibration: Calibration, ranks: Array, centre: Array) -> dict[str, Array]:
-    """Each term, of shape (2: down and up, 2: mean and width, classes)."""
+def _labels(calibration: Calibration, events: HeldOut, ranks: Array) -> Array:
+    """The class of held-out events, for classes that start and end at these ranks in the data."""
+    return np.searchsorted(calibration.to_reference(ranks[1:-1]), events.ranks)
+
+
+def _band(calibration: Calibration, ranks: Array, centre: Array) -> Band:
+    """Around the `centre` of each class's mean b and width."""
 
     def moments(events: HeldOut, ranks: Array) -> Array:
-        """The mean and the width of b in each class, and its effective number of events."""
-        labels = np.searchsorted(calibration.within(ranks[1:-1]), events.ranks)
-        factors = 1, events.b, events.b**2, events.weight
-        total, *sums = (np.bincount(labels, events.weight * x, len(ranks) - 1) for x in factors)
-        mean, square, weight = np.array(sums) / (total + 1e-300)
-        return np.array([mean, np.sqrt(np.abs(square - mean**2)), total / (weight + 1e-300)])
+        labels, count = _labels(calibration, events, ranks), len(ranks) - 1
+        mean, square = (group_means(labels, events.b**n, events.weight, count) for n in (1, 2))
+        return np.nan_to_num([mean, np.sqrt(np.abs(square - mean**2))])
 
     reference = calibration.reference
-    *usual, count = moments(reference, ranks)
-    error = np.sqrt(ranks.clip(0, 1) * np.abs(1 - ranks) / calibration.events)
-    moved = moments(reference, ranks + error)[:2] - usual
-    statistics = Z95 * np.hypot(moved, centre[1] / np.sqrt([count, 2 * count]))
-    noisier = np.abs(moments(with_resolution(reference, _NOISE_ERROR), ranks)[:2] - usual)
-    terms = {"statistics": np.array([statistics] * 2), "fluctuations": np.array([noisier] * 2)}
+    usual, labels = moments(reference, ranks), _labels(calibration, reference, ranks)
+    events = np.bincount(labels, reference.weight) ** 2 / np.bincount(labels, reference.weight**2)
+    rank_error = np.sqrt(ranks.clip(0, 1) * np.abs(1 - ranks) / calibration.effective_events)
+    of_data = moments(reference, ranks + rank_error) - usual
+    of_reference = centre[1] / np.sqrt([events, 2 * events])
+    terms = {
+        "statistics": Z95 * np.hypot(of_data, of_reference),
+        "fluctuations": moments(with_resolution(reference, _NOISE_ERROR), ranks) - usual,
+    }
     if result := calibration.target.result:
         # The errors of its normalisation scale every b alike.
-        last = result.classes[-1]
-        for name, sizes in last.band_terms["b_mean"].items():
-            if name.startswith(("cross_section", "anchor", "sigma")):
-                terms[name] = np.multiply.outer(np.abs(sizes) / last.b_mean, centre)
-    return terms
+        last = result.classes[-1].band("b_mean")
+        for name in ("cross_section", "anchor"):
+            if name in last.terms:
+                terms[name] = np.multiply.outer(last.terms[name] / last.centre, centre)
+    return Band(centre, **terms)
 
 
-def _by_kmeans(calibration: Calibration, count: int) -> Array:
-    """The ranks in the data at which K-means on the estimates puts its borders."""
-    reference, (first, last) = calibration.reference, calibration.target.covered
-    if len(calibration.ranks.values) < count:
-        raise InputError(
-            f"the model gives only {len(calibration.ranks.values)} different estimates, too few "
-            f"for {count} classes: ask for fewer --classes"
-        )
-    ends = calibration.ranks.value(np.array([0.005, 0.995]))
-    starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], ends)[:, None]
-    centres = np.sort(kmeans(reference.estimate[:, None], reference.weight, starts)[0][:, 0])
-    return first + (last - first) * calibration.ranks.rank((centres[1:] + centres[:-1]) / 2)
+def _smooth_density(
+    b: Array, weight: Array, points: Array, prior: tuple[Array, Array] | None
+) -> Array:
+    """The density of some events' b at even `points`, smoothed without changing its width.
 
-
-def _density(calibration: Calibration, member: Array) -> tuple[Array, Array]:
-    """The b of some reference events, smoothed without changing its width.
-
-    Each event is spread in proportion to the prior, so that its zeros and edges stay sharp.
+    Each event is spread in proportion to the `prior`, so that its zeros and edges stay sharp.
     """
-    reference, prior = calibration.reference, calibration.target.prior
-    b, weight = reference.b[member], reference.weight[member] / reference.weight[member].sum()
-    grid = np.linspace(*calibration.b_range, POINTS)
-    shape = np.ones(POINTS) if prior is None else np.interp(grid, *prior, left=0, right=0)
+    weight, step = weight / weight.sum(), points[1] - points[0]
     mean = weight @ b
     spread = np.sqrt(weight @ (b - mean) ** 2)
-    reach = max(0.7 * spread * (weight @ weight) ** 0.2, grid[1] - grid[0])
-    b = mean + (b - mean) * np.sqrt(max(1 - (reach / max(spread, reach)) ** 2, 0))
-    half = (grid[1] - grid[0]) / 2
-    counts = np.histogram(b, np.append(grid - half, grid[-1] + half), weights=weight)[0]
-    spreading = shape[:, None] * np.exp(-(((grid[:, None] - grid) / reach) ** 2) / 2)
+    bandwidth = max(0.7 * spread * (weight @ weight) ** 0.2, step)  # 0.7 of Scott's rule
+    drawn_in = mean + (b - mean) * np.sqrt(max(1 - (bandwidth / max(spread, bandwidth)) ** 2, 0))
+    edges = np.append(points - step / 2, points[-1] + step / 2)
+    counts = np.histogram(drawn_in, edges, weights=weight)[0]
+    spreading = np.exp(-(((points[:, None] - points) / bandwidth) ** 2) / 2)
+    if prior is not None:
+        spreading *= np.interp(points, *prior, left=0, right=0)[:, None]
     density = spreading @ (counts / (spreading.sum(axis=0) + 1e-300))
-    return grid, density / np.trapezoid(density, grid)
+    return density / np.trapezoid(density, points)

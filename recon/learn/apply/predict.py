@@ -1,27 +1,33 @@
 """A trained model applied to a table, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from impaqmd.errors import InputError
+from impaqmd.expressions import Expression, all_of
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.options import Options
+from impaqmd.recon.base.options import ClassOptions
 from impaqmd.recon.learn.apply.calibration import Calibration
-from impaqmd.recon.learn.apply.classes import Classes, borders, describe
+from impaqmd.recon.learn.apply.classes import (
+    Classes,
+    borders_at_percentiles,
+    borders_by_kmeans,
+    model_classes,
+)
 from impaqmd.recon.learn.apply.prior import target_of
-from impaqmd.recon.learn.inputs.records import CURE
-from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.learn.models.estimator import CURE, Regressor
+from impaqmd.recon.path.steps import NONE, Batch
 from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.prediction import PredictionTable, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
-_GROUP = 1000
-"""The fewest events that are worked on together."""
+_FEWEST_TOGETHER = 1000
+"""Events that are worked on together. A batch of spectra holds so few that the steps around the
+model would cost more than the model."""
 
 
 class Prediction:
@@ -31,77 +37,96 @@ class Prediction:
         self,
         model: Regressor,
         rows: PredictionTable,
-        target: Any,
-        weights: str | None,
+        calibrate: Any,
+        _: Any,  # OLD
         classes: int | None,
         percentiles: Sequence[float] | None,
     ) -> None:
-        wanted = Options(classes=classes, percentiles=percentiles)
-        sorting = bool(wanted.classes or wanted.percentiles)
-        self.model, self.rows, self.calibration, source = model, rows, None, rows.source
-        self.classes: Classes | None = None
+        ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
+        self._model, self._rows, table = model, rows, rows.source
+        self._calibration: Calibration | None = None
         self._borders: Array | None = None
-        if target is None:
-            if sorting or weights:
-                what = "classes need" if sorting else "--weights serves to match"
+        self.classes: Classes | None = None
+        """Those that were asked for, with their distributions of b."""
+        if calibrate is None:
+            if classes or percentiles or rows.said.weights:
+                what = "classes need" if classes or percentiles else "--weights serves to match"
                 raise InputError(f"{what} the data's distribution of b: add --calibrate")
-            rows.refuse("the model", other_origin(model.domain_.origin, source.metadata), CURE)
+            rows.refuse("the model", other_origin(model.domain_.origin, table.metadata), CURE)
             return
-        if sorting:
-            refuse_matched(source.metadata)
-        self.calibration = Calibration(model, rows, target_of(target, model), weights)
-        if sorting:
-            self._borders = borders(self.calibration, wanted.classes, wanted.percentiles)
-            self.classes = describe(self.calibration, self._borders)
-        elif result := self.calibration.target.result:
+        if classes or percentiles:
+            refuse_matched(table.metadata)
+        self._calibration = calibration = Calibration(model, rows, target_of(calibrate, model))
+        if percentiles:
+            self._borders = borders_at_percentiles(calibration, percentiles)
+        elif classes:
+            self._borders = borders_by_kmeans(calibration, classes)
+        if self._borders is not None:
+            self.classes = model_classes(calibration, self._borders)
+        elif result := calibration.target.result:
             ends = [item.percentiles[1] for item in result.classes]
-            self._borders = borders(self.calibration, None, ends)
+            self._borders = borders_at_percentiles(calibration, ends)
 
     def batches(self) -> Stream:
-        """Each event's b, with its interval, and its class."""
-        model, calibration, b_range = self.model, self.calibration, self.model.domain_.b_range
-        comparison, marked = model.comparison(), 0
-        posterior = (calibration or model.held_out_).posterior(self.rows.level)
-        for batches, x, inside in self._groups():
-            b, labels = np.full((3, len(x)), np.nan), None
+        """Each event's b, with its interval, and its class. A row that is left out gets neither."""
+        model, calibration, table = self._model, self._calibration, self._rows.source
+        features, b_range, steps = model.features_, model.domain_.b_range, model.steps_for(table)
+        if calibration:
+            selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
+            steps = replace(
+                calibration.steps, select=all_of(Expression(x) for x in selections if x)
+            )
+        steps = replace(steps.overridden(self._rows.said), weights=NONE)
+        first = calibration.first if calibration else []
+        stream = features.stream(table, steps, columns=first, keep=self._rows.kept)
+        comparison, absurd = model.compatibility_test(), 0
+        posterior = (calibration or model.held_out_).posterior(self._rows.level)
+        for group in _in_groups(stream):
+            x = np.concatenate([batch.observables for batch in group])
+            usable = np.concatenate([batch.kept for batch in group])
+            b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
             if calibration:
-                real = calibration.measured(model.features_.totals(x))
-                marked, inside = marked + int((inside & ~real).sum()), inside & real
-                estimate = model.estimate(calibration.features(x if inside.all() else x[inside]))
-                b[:, inside] = posterior.at(calibration.rank(estimate), b_range)
+                usable &= np.concatenate([calibration.within_trigger(batch) for batch in group])
+                measured = calibration.can_be_measured(features.totals(x))
+                absurd += np.count_nonzero(usable & ~measured)
+                at = _positions(usable & measured)
+                estimate = model.estimate(calibration.mapped_features(x[at]))
+                b[:, at] = posterior.at(calibration.rank(estimate), b_range)
                 if self._borders is not None:
-                    labels = np.full(len(inside), -1)
-                    labels[inside] = np.searchsorted(self._borders, estimate)
+                    labels[at] = np.searchsorted(self._borders, estimate)
             else:
-                estimate = model.estimate(x)
-                b = posterior.at(estimate, b_range)
-                b[0] = estimate.clip(*model.limits_)
-                b[:, ~comparison.add(model.features_.totals(x), estimate.clip(*b_range))] = np.nan
-            spans = pairwise(accumulate(map(len, batches), initial=0))
-            for batch, (start, end) in zip(batches, spans, strict=True):
-                yield batch, b[:, start:end], None if labels is None else labels[start:end], {}
+                estimate = model.estimate(x[at := _positions(usable)])
+                of_usable = posterior.at(estimate, b_range)
+                of_usable[0] = estimate.clip(*model.limits_)
+                measured = comparison.add(features.totals(x[at]), estimate.clip(*b_range))
+                of_usable[:, ~measured] = np.nan
+                b[:, at] = of_usable
+            for batch in group:
+                start = batch.start - group[0].start
+                rows = slice(start, start + len(batch.rows))
+                yield batch.rows, b[:, rows], None if self._borders is None else labels[rows], {}
         if not calibration:
-            self.rows.judge("the model", comparison, CURE)
-        if marked:
+            self._rows.judge("the model", comparison, CURE)
+        for line in stream.notes:
+            note(line)
+        if absurd:
             note(
-                f"No b is given to {marked:,} event(s) with a value so far from all others that "
+                f"No b is given to {absurd:,} event(s) with a value so far from all others that "
                 "it cannot be a measurement, such as -999."
             )
 
-    def _groups(self) -> Iterator[tuple[Sequence[pa.RecordBatch], Array, Array]]:
-        """A few batches at a time, with their features, and which events pass the trigger.
 
-        A batch of spectra holds so few events that the steps above would cost more than the model.
-        """
-        source, target = self.rows.source, self.calibration and self.calibration.target
-        also = target.trigger(source) if target else ()
-        pieces = (
-            (batch, x, target.holds(source, batch) if target else np.ones(len(x), bool))
-            for batch, x in self.model.features_.batches(source, also, self.rows.kept)
-        )
-        for first in pieces:
-            group = [first]
-            while sum(len(x) for _, x, _ in group) < _GROUP and (piece := next(pieces, None)):
-                group.append(piece)
-            batches, x, inside = zip(*group, strict=True)
-            yield batches, np.concatenate(x), np.concatenate(inside)
+def _positions(mask: Array) -> Array | slice:
+    """An index that copies nothing if all rows are wanted."""
+    return slice(None) if mask.all() else np.flatnonzero(mask)
+
+
+def _in_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    for batch in batches:
+        group.append(batch)
+        if batch.start + len(batch.rows) - group[0].start >= _FEWEST_TOGETHER:
+            yield group
+            group = []
+    if group:
+        yield group

@@ -15,20 +15,27 @@ import numpy as np
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import HeldOut
-from impaqmd.recon.learn.inputs.ranks import Ranks
+from impaqmd.recon.learn.inputs.ridge import own_ranks
 
 KNOTS = np.linspace(0.08, 0.92, 6)
 """The ranks of the estimate at which the resolution is found."""
-_WINDOW, _SMOOTHING = 0.08, 0.2
-"""The widths in rank over which events, and then knots, are averaged. By hand."""
+_WINDOW = 0.08
+"""The width in rank over which events are averaged at each knot: half the knots' distance."""
+_SMOOTHING = 0.2
+"""The width in rank over which the knots are then averaged. By hand."""
 _FLAT = 0.03
 """A slope that is as good as none. By hand."""
-_FLOOR, _GAIN, _CHANCE = 0.1, 1.15, 0.05
-"""The share of a feature's variance that is taken as given; a factor on the logarithm of what is
-seen; and how unevenly the features change by chance. docs/methods/learning-paper.md says which
-reactions set them."""
-_LIMITS = 0.6, 5
-"""Of the factor. The nucleons' positions blur b in any physics. By hand."""
+_FLOOR = 0.1
+"""The share of a feature's variance that is added to it, so that none seems exact. Set on the
+reactions that docs/methods/learning-paper.md lists."""
+_GAIN = 1.15
+"""The estimate's resolution changes as this power of that of the features. Set likewise."""
+_CHANCE = 0.05
+"""How unevenly the features' resolutions change by chance. Set likewise."""
+_LEAST_FACTOR = 0.6
+"""On the error of b. The nucleons' positions blur b in any physics. By hand."""
+_MOST_FACTOR = 5
+"""Beyond this, the error is about as wide as the whole range of b."""
 
 
 class _Line(NamedTuple):
@@ -48,18 +55,21 @@ def widening(
     so none of it is taken back there, and the other knots count from the first.
     """
     usual, true = (
-        _lines(reference.parts, x, reference.weight) for x in (reference.estimate, reference.b)
+        _fit_lines(reference.parts, x, reference.weight) for x in (reference.estimate, reference.b)
     )
-    change, uneven = np.array([*map(_change, _lines(parts, estimate, weight), usual, true)]).T
+    change, uneven = np.array(
+        [*map(_change_at_knot, _fit_lines(parts, estimate, weight), usual, true)]
+    ).T
     # Where the features change unevenly, their mean says little, and the knots nearby say more.
     near = np.exp(-(((KNOTS[:, None] - KNOTS) / _SMOOTHING) ** 2) / 2) / (uneven**2 + _CHANCE**2)
-    change -= noisier * min(change[0], 0)
-    return np.exp(_GAIN * near @ change / near.sum(axis=1)).clip(*_LIMITS)
+    if noisier:
+        change -= min(change[0], 0)
+    return np.exp(_GAIN * near @ change / near.sum(axis=1)).clip(_LEAST_FACTOR, _MOST_FACTOR)
 
 
-def _lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
+def _fit_lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
     """One at each of the `KNOTS` of the rank of `along`."""
-    ranks = np.column_stack([Ranks.of(x, weight).rank(x) for x in (along, *parts.T)])
+    ranks = np.column_stack([own_ranks(x, weight) for x in (along, *parts.T)])
     lines = []
     for knot in KNOTS:
         near = weight * np.exp(-(((ranks[:, 0] - knot) / _WINDOW) ** 2) / 2)
@@ -69,7 +79,7 @@ def _lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
     return lines
 
 
-def _change(data: _Line, usual: _Line, true: _Line) -> tuple[float, float]:
+def _change_at_knot(data: _Line, usual: _Line, true: _Line) -> tuple[float, float]:
     """The logarithm of the factor at one knot, and how unevenly the features have changed.
 
     `data` and `usual` run along the estimates of the data and of the reference, and `true` runs

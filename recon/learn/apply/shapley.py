@@ -8,11 +8,12 @@ from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
 
 _BLOCK_VALUES = 2**21
+"""Numbers in the mixed events that are estimated at once: 8 MB."""
 
 
 def contributions(model: Regressor, x: Array) -> tuple[Array, float]:
     """Each part's contribution [fm], of shape (events, parts), and the base that they add to."""
-    parts = []
+    blocks = []
     exact = isinstance(model, LightGBMRegressor)
     paths = 1 if exact else len(model.background_) * len(model.features_.parts)
     size = int(np.clip(_BLOCK_VALUES // (paths * x.shape[1]), 1, 512))
@@ -21,16 +22,16 @@ def contributions(model: Regressor, x: Array) -> tuple[Array, float]:
         for start in range(0, len(x), size):
             some = x[start : start + size]
             if exact:  # LightGBM's TreeSHAP, whose last column is the base.
-                found = booster(model.state_["trees"]).predict(some, pred_contrib=True)
-                found, base = model.features_.totals(found[:, :-1]), float(found[0, -1])
+                shap = booster(model.state_["trees"]).predict(some, pred_contrib=True)
+                shap, base = model.features_.totals(shap[:, :-1]), float(shap[0, -1])
             else:
-                found, base = _sampled(model, some, random)
-            parts.append(found)
+                shap, base = _sample_paths(model, some, random)
+            blocks.append(shap)
             advance(len(some))
-    return np.concatenate(parts), base
+    return np.concatenate(blocks), base
 
 
-def _sampled(model: Regressor, x: Array, random: np.random.Generator) -> tuple[Array, float]:
+def _sample_paths(model: Regressor, x: Array, random: np.random.Generator) -> tuple[Array, float]:
     """Shapley's definition, sampled: typical events become this one, a part at a time.
 
     The parts come in random orders, each also reversed. Every path adds up exactly.

@@ -1,1 +1,1 @@
-"""What a model takes in: features, held-out events, and the range that it was trained on."""
+"""What a model takes in: its features, and the events that it learns from or holds out."""

@@ -1,37 +1,38 @@
 """A model's inputs: which columns they are, and their values as one matrix."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
-from impaqmd.files.names import listing, matches
-from impaqmd.progress import progress
+from impaqmd.files.names import listing
+from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.path.steps import EventStream, Steps, column_of
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
 SPECTRUM = ("spectrum",)
 """The paper's DATASET1."""
-MOST_VALUES = 10_000
-"""Numbers that describe one event."""
-_MOST_COLUMNS, _BLOCKS = 100, 5
-_DRAWN_EVENTS, _DRAWN_VALUES = 100_000, 2**24
+_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")
+"""The columns of our own tables, beside the lists of particles, that no detector gives."""
+_MOST_VALUES = 10_000
+"""Numbers that describe one event: an image of 100 x 100."""
+_MOST_REPORTED = 100
+"""More columns than these are reported in blocks, as a list is."""
+_BLOCKS = 5
+"""Along each side of an image. A list that is no image has the square of this."""
 
 
-def measurable(source: EventSource) -> list[str]:
+def measurable(table: Table) -> list[str]:
     """The observables in one of our own tables: all that a detector could give."""
-    units = (source.metadata or {}).get("units", {})
-    lists = ("fragment_", "seen_")
-    names = [name for name in source.names if name in units and not name.startswith(lists)]
-    return [name for name in names if name not in ("event", "b", "photon_energy", "reaction_plane")]
+    names = [name for name in table.names if name in table.run.units]
+    return [x for x in names if x not in _UNMEASURABLE and not x.startswith(("fragment_", "seen_"))]
 
 
 @dataclass(frozen=True)
@@ -42,62 +43,34 @@ class Features:
     widths: Sequence[int]
 
     @classmethod
-    def of(cls, source: EventSource, names: Sequence[str]) -> Self:
-        """The columns of `source` that a user means by `names`."""
-        columns = _columns(source, names)
+    def of(cls, table: Table, names: Sequence[str]) -> Self:
+        """The columns of `table` that a user means by `names`."""
+        columns = _find_columns(table, names)
         if not columns:
-            raise InputError(f"{source.label} has no column to learn from")
-        widths = source.widths(columns)
-        if sum(widths) > MOST_VALUES:
+            raise InputError(f"{table.label} has no column to learn from")
+        widths = table.widths(columns)
+        if sum(widths) > _MOST_VALUES:
             raise InputError(
                 f"these features hold {sum(widths):,} numbers for each event, and a model takes up "
-                f"to {MOST_VALUES:,} numbers: choose fewer --features"
+                f"to {_MOST_VALUES:,} numbers: choose fewer --features"
             )
         return cls(columns, widths)
 
-    def batches(
-        self, source: EventSource, also: Sequence[str] = (), keep: Sequence[str] = ()
-    ) -> Iterator[tuple[pa.RecordBatch, Array]]:
-        """Each batch of `source` with its matrix, of shape (events, all widths)."""
-        widths = dict(zip(_columns(source, self.names), self.widths, strict=True))
-        for batch in source.batches([*widths, *also], keep=keep):
-            yield batch, source.matrix(batch, widths)
+    def stream(self, table: Table, steps: Steps, **more: Any) -> EventStream:
+        """A table on its way through the `steps`, with the features as its observables."""
+        _find_columns(table, self.names)
+        return EventStream(table, steps, self.names, widths=self.widths, **more)
 
-    @property
-    def most_drawn(self) -> int:
-        """How many events are held in memory to calibrate or explain a model."""
-        return min(_DRAWN_EVENTS, _DRAWN_VALUES // sum(self.widths))
+    def matrices(self, table: Table) -> Iterator[Array]:
+        """Every row of a table as it stands, in batches of shape (rows, all widths)."""
+        widths = dict(zip(map(table.find, self.names), self.widths, strict=True))
+        return (table.matrix(batch, widths) for batch in table.batches(list(widths)))
 
-    def drawn(
-        self,
-        source: EventSource,
-        wanted: Callable[[pa.RecordBatch], tuple[Array, list[Array]]],
-        also: Sequence[str],
-    ) -> list[Array]:
-        """Up to `most_drawn` events, always the same random ones, in their order.
-
-        `wanted` says which events of a batch count, and gives further columns, from those in
-        `also`. The result is each event's random number, row, features and further columns.
-        """
-        most, random, row, held = self.most_drawn, np.random.default_rng(0), 0, list[list[Array]]()
-
-        def thinned() -> list[Array]:
-            columns = [np.concatenate(pieces) for pieces in zip(*held, strict=True)]
-            kept = np.sort(np.argpartition(columns[0], min(most, len(columns[0]) - 1))[:most])
-            return [column[kept] for column in columns]
-
-        with progress("Reading", source.rows) as advance:
-            for batch, x in self.batches(source, also):
-                draw, (counts, further) = random.random(len(x)), wanted(batch)
-                columns = [draw, row + np.arange(len(x)), x, *further]
-                held.append([column[counts] for column in columns])
-                if sum(len(pieces[0]) for pieces in held) > 2 * most:
-                    held = [thinned()]
-                row += len(x)
-                advance(len(x))
-        if not row:
-            raise InputError(f"{source.label} has no events")
-        return thinned()
+    def single_numbers(self) -> Iterator[tuple[str, int, int]]:
+        """Each part that is one number: its name, its place among the parts, and in the matrix."""
+        for k, (name, places) in enumerate(self.parts.items()):
+            if len(places) == 1:
+                yield name, k, int(places[0])
 
     @cached_property
     def parts(self) -> dict[str, Array]:
@@ -106,7 +79,7 @@ class Features:
         A column of numbers is one part. Lists, and very many columns, are cut into 25 blocks.
         """
         columns = list(zip(self.names, self.widths, strict=True))
-        if len(columns) > _MOST_COLUMNS:
+        if len(columns) > _MOST_REPORTED:
             columns = [("columns", sum(self.widths))]
         parts: dict[str, Array] = {}
         starts = accumulate((width for _, width in columns), initial=0)
@@ -121,16 +94,16 @@ class Features:
         return np.column_stack([x[:, places].sum(axis=1) for places in self.parts.values()])
 
 
-def _columns(source: EventSource, names: Sequence[str]) -> list[str]:
-    present = set(source.names)
-    if missing := [x for x in names if x not in present and not matches(x, source.names)]:
-        ours = source.metadata is not None and "spectrum" in missing
-        cure = "simulate or observe with --spectrum" if ours else f"it has {listing(source.names)}"
-        raise InputError(f"{source.label} lacks the feature(s) {listing(missing)}: {cure}")
-    columns = [name if name in present else source.find(name) for name in names]
+def _find_columns(table: Table, names: Sequence[str]) -> list[str]:
+    present = set(table.names)
+    columns = [name if name in present else column_of(table, name) for name in names]
+    if missing := [name for name, column in zip(names, columns, strict=True) if column is None]:
+        ours = table.run.is_ours and "spectrum" in missing
+        cure = "simulate or observe with --spectrum" if ours else f"it has {listing(table.names)}"
+        raise InputError(f"{table.label} lacks the feature(s) {listing(missing)}: {cure}")
     if len(set(columns)) < len(columns):
         raise InputError(f"a feature is named twice in {listing(names)}: name each only once")
-    return columns
+    return [column for column in columns if column is not None]
 
 
 def _blocks(width: int) -> Iterator[tuple[str, Array]]:

@@ -12,11 +12,21 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 
-_FINE, _WIDE = 0.15, 1.0
-"""A step [fm] far below any resolution, and a gap far above the usual one."""
-_FEWEST_VALUES, _FEWEST_EVENTS = 4, 20
-"""Values of b that show how the features go with it, and the events at each."""
-_RANKS, _POINTS = 200, 400
+_FINE_STEP = 0.15
+"""A grid with this step [fm] is far finer than any resolution, and is left as it is."""
+_WIDE_GAP = 1.0
+"""A gap in b [fm] that is wider than a resolution, and across which nothing can be learned."""
+_FEWEST_VALUES = 4
+"""Values of b that show how the features go with it, bend included."""
+_FEWEST_EVENTS = 20
+"""At each of those values, to show a feature's distribution there."""
+_MOST_SPARSE = 0.02
+"""The share of a grid's events that may lie at values with fewer, as where the nuclei rarely react.
+They are left out. By hand."""
+_QUANTILES = 200
+"""Of a feature, each of which is interpolated along b."""
+_POINTS = 400
+"""Of b in that interpolation: far finer than `_FINE_STEP`."""
 
 
 def without_gaps(
@@ -24,13 +34,18 @@ def without_gaps(
 ) -> LabelledEvents:
     """The same events, unless their b lies on a grid. If `strict`, other gaps are refused."""
     b = events.b[events.weight > 0]
-    values, counts = np.unique(b.round(4), return_counts=True)
-    if len(values) >= _FEWEST_VALUES and counts.min() >= _FEWEST_EVENTS:
-        return _filled(events, values, random) if np.diff(values).max() > _FINE else events
+    grid, counts = np.unique(b.round(4), return_counts=True)
+    filled = counts >= _FEWEST_EVENTS
+    if filled.sum() >= _FEWEST_VALUES and counts[~filled].sum() <= _MOST_SPARSE * len(b):
+        grid = grid[filled]
+        if np.diff(grid).max() <= _FINE_STEP:
+            return events
+        on_grid = np.isin(events.b.round(4), grid) | (events.weight == 0)
+        return _fill_grid(events.rows(on_grid), grid, random)
     # The last few events of a soft edge lie far apart, and so do all of a small sample.
     inner = np.sort(b)[len(b) // 100 : len(b) - len(b) // 100]
     k = np.diff(inner).argmax()
-    if strict and inner[k + 1] - inner[k] > max(_WIDE, 30 * np.ptp(b) / len(b)):
+    if strict and inner[k + 1] - inner[k] > max(_WIDE_GAP, 30 * np.ptp(b) / len(b)):
         raise InputError(
             f"no training event has a b between {inner[k]:.1f} and {inner[k + 1]:.1f} fm: simulate "
             f"a whole range of b, or {_FEWEST_EVENTS} events or more at each of "
@@ -39,34 +54,33 @@ def without_gaps(
     return events
 
 
-def _filled(events: LabelledEvents, values: Array, random: np.random.Generator) -> LabelledEvents:
-    middles = (values[1:] + values[:-1]) / 2
-    level, edges = np.searchsorted(middles, events.b), np.r_[values[0], middles, values[-1]]
-    b = random.uniform(edges[level], edges[level + 1])
+def _fill_grid(events: LabelledEvents, grid: Array, random: np.random.Generator) -> LabelledEvents:
+    middles = (grid[1:] + grid[:-1]) / 2
+    cell, edges = np.searchsorted(middles, events.b), np.r_[grid[0], middles, grid[-1]]
+    b = random.uniform(edges[cell], edges[cell + 1])
     # The outer cells have one side only. Half of their weight keeps an even grid flat.
-    weight = events.weight * np.where((level == 0) | (level == len(middles)), 0.5, 1)
-    x = [_moved(column, level, b, values, random) for column in events.x.T]
+    weight = events.weight * np.where((cell == 0) | (cell == len(middles)), 0.5, 1)
+    x = [_move_feature(column, cell, b, grid, random) for column in events.x.T]
     return LabelledEvents(np.column_stack(x), b, weight)
 
 
-def _moved(
-    column: Array, level: Array, b: Array, values: Array, random: np.random.Generator
+def _move_feature(
+    column: Array, cell: Array, b: Array, grid: Array, random: np.random.Generator
 ) -> Array:
-    """One feature of events that go from `values[level]` to `b`, each keeping its rank."""
-    order = np.lexsort((random.random(len(b)), column, level))
-    counts = np.bincount(level)
-    rank = np.empty(len(b))
-    rank[order] = np.arange(len(b)) - np.repeat(np.cumsum(counts) - counts, counts)
-    rank = (rank / counts[level] * _RANKS).astype(int)
-    places = (np.cumsum(counts) - counts)[:, None] + np.outer(
-        counts, np.arange(_RANKS) + 0.5
-    ) / _RANKS
-    table = column[order[places.astype(int)]].astype(float)
-    fine = np.linspace(values[0], values[-1], _POINTS)
-    curves = PchipInterpolator(values, table)(fine)
-    moved = column + curves[np.rint(np.interp(b, fine, np.arange(_POINTS))).astype(int), rank]
-    moved -= table[level, rank]
+    """One feature of events that go from `grid[cell]` to `b`, each keeping its rank."""
+    order = np.lexsort((random.random(len(b)), column, cell))
+    counts = np.bincount(cell)
+    starts = np.cumsum(counts) - counts
+    place_in_cell = np.empty(len(b))
+    place_in_cell[order] = np.arange(len(b)) - np.repeat(starts, counts)
+    rank = (place_in_cell / counts[cell] * _QUANTILES).astype(int)
+    places = starts[:, None] + np.outer(counts, np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    quantiles = column[order[places.astype(int)]].astype(float)
+    fine_b = np.linspace(grid[0], grid[-1], _POINTS)
+    curves = PchipInterpolator(grid, quantiles)(fine_b)
+    nearest = np.rint(np.interp(b, fine_b, np.arange(_POINTS))).astype(int)
+    moved = column + curves[nearest, rank] - quantiles[cell, rank]
     # Only values that occur are given, so that counts stay whole and no new value betrays b.
-    known = np.unique(column)
-    place = np.interp(moved, known, np.arange(len(known)))
-    return known[(place + random.random(len(b))).astype(int).clip(max=len(known) - 1)]
+    levels = np.unique(column)
+    level = np.interp(moved, levels, np.arange(len(levels))) + random.random(len(b))
+    return levels[level.astype(int).clip(max=len(levels) - 1)]

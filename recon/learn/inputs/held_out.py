@@ -7,9 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import midranks
 
-MOST_HELD_OUT = 50_000
+ONE_SIGMA = 0.68
+"""The usual level of an interval."""
+_MOST_HELD_OUT = 50_000
+"""Events that are held out. More would cost training, and sharpen no interval."""
 _KNOTS = 129
+"""Estimates at which the posterior is tabulated: under 1% of the events lie between two."""
+_SLOPE_DOUBT = 0.3
+"""How far the slope of b against a good estimate may lie from 1. By hand."""
+
+
+def effective_events(weight: Array) -> float:
+    """The number of unweighted events that would give the same precision."""
+    return float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
 
 
 class LabelledEvents(NamedTuple):
@@ -19,6 +31,9 @@ class LabelledEvents(NamedTuple):
     """Shape (events, all widths of the features)."""
     b: Array
     weight: Array
+
+    def rows(self, chosen: Array) -> "LabelledEvents":
+        return LabelledEvents(self.x[chosen], self.b[chosen], self.weight[chosen])
 
     def errors(self, estimate: Array) -> tuple[float, float]:
         """The mean absolute error (the paper's Eq. 5) and the root mean square error [fm]."""
@@ -33,12 +48,11 @@ def split(
     """Training and held-out events. The latter are spread evenly over b, so both have one P(b)."""
     order = random.permutation(np.flatnonzero(events.weight > 0))
     order = order[np.argsort(events.b[order], kind="stable")]
-    count = min(max(round(share * len(order)), 1), MOST_HELD_OUT)
+    count = min(max(round(share * len(order)), 1), _MOST_HELD_OUT)
     places = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
     training, held = np.sort(np.delete(order, places)), random.permutation(order[places])
     scaled = events._replace(weight=events.weight / events.weight[order].mean())
-    first, second = (LabelledEvents(*(column[k] for column in scaled)) for k in (training, held))
-    return first, second
+    return scaled.rows(training), scaled.rows(held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +80,7 @@ class HeldOut:
     @cached_property
     def ranks(self) -> Array:
         """The share of all weight that comes before the middle of each event."""
-        return (np.cumsum(self.weight) - self.weight / 2) / self.weight.sum()
+        return midranks(self.weight) / self.weight.sum()
 
     def posterior(self, level: float) -> "Posterior":
         """P(b | estimate), from the events with nearly that estimate.
@@ -81,16 +95,17 @@ class HeldOut:
             near = np.arange(max(knot - int(4 * reach), 0), min(knot + int(4 * reach) + 1, n))
             weight = self.weight[near] * np.exp(-(((near - knot) / reach) ** 2) / 2)
             weight /= weight.sum()
-            s, b = self.estimate[near] - weight @ self.estimate[near], self.b[near]
+            offset, b = self.estimate[near] - weight @ self.estimate[near], self.b[near]
             # A good estimate has a slope of 1, which holds where the events cannot tell.
-            doubt = weight @ (b - weight @ b) ** 2 * (weight @ weight) / 0.3**2 + 1e-12
-            slope = (weight @ (s * b) + doubt) / (weight @ s**2 + doubt)
+            doubt = weight @ (b - weight @ b) ** 2 * (weight @ weight) / _SLOPE_DOUBT**2 + 1e-12
+            slope = (weight @ (offset * b) + doubt) / (weight @ offset**2 + doubt)
             moved = b + slope * (self.estimate[knot] - self.estimate[near])
             mean, order = weight @ moved, np.argsort(moved)
-            below = np.cumsum(weight[order]) - weight[order] / 2
+            below = midranks(weight[order])
             ends = np.interp([(1 - level) / 2, (1 + level) / 2], below, moved[order])
             rows.append([mean, np.sqrt(weight @ (moved - mean) ** 2), *(ends - mean)])
         means, *rest = np.array(rows).T
+        # The mean b rises with the estimate: wiggles are evened out from both sides.
         rising = (np.maximum.accumulate(means) + np.minimum.accumulate(means[::-1])[::-1]) / 2
         return Posterior(self.estimate[knots], self.ranks[knots], rising, *rest)
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.inputs.records import State
-from impaqmd.recon.learn.models.estimator import Curve, Regressor
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
 
-_NETWORKS = 2  # By hand.
+_NETWORKS = 2
+"""Dense networks, which differ in their random starts. By hand."""
 
 
 class BestRegressor(Regressor):
@@ -30,7 +30,9 @@ class BestRegressor(Regressor):
     array([4.])
     """
 
-    kind, mark, _usual = "best", "shares", ()
+    kind = "best"
+    _learned = "shares"
+    _usual_features = ()
 
     def _members(self) -> list[Regressor]:
         network = ANNRegressor(rounds=-(-self.rounds // 20))

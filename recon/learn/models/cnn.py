@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.checks import positive
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.inputs.records import State
-from impaqmd.recon.learn.models.estimator import Curve, Regressor
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
 
-_PATIENCE, _SMALLEST_SIDE, _SCALING_EVENTS = 4, 10, 1024  # By hand.
+_PATIENCE = 4
+"""Epochs without a gain, after which training stops. By hand."""
+_SMALLEST_SIDE = 10
+"""Cells of an image's side: two filters of 5 x 5 and an average of 2 x 2 leave one of these."""
+_SCALING_EVENTS = 1024
+"""Events that set the scale of the images and of the output, to about 3%."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,7 +38,9 @@ class CNNRegressor(Regressor):
     >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
 
-    kind, mark, _usual = "cnn", "filters0", SPECTRUM
+    kind = "cnn"
+    _learned = "filters0"
+    _usual_features = SPECTRUM
     rounds: int = 10
     learning_rate: float = 0.01
 
@@ -51,8 +56,7 @@ class CNNRegressor(Regressor):
         return self._keep_best(self._epochs(training, random), held, _PATIENCE)
 
     def _epochs(self, training: LabelledEvents, random: np.random.Generator) -> Iterator[State]:
-        rows = random.permutation(len(training.b))[:_SCALING_EVENTS]
-        some = LabelledEvents(*(x[rows] for x in training))
+        some = training.rows(random.permutation(len(training.b))[:_SCALING_EVENTS])
         # One wild cell, in training or later, must not decide the answer.
         low, high = np.quantile(some.x.min(axis=1), 0.01), np.quantile(some.x.max(axis=1), 0.99)
         limits = np.array([2 * low - high, 2 * high - low], np.float32)
@@ -60,12 +64,12 @@ class CNNRegressor(Regressor):
         state = {"limits": limits, "unit": unit, "b": np.array([0, 1])}
         wanted = (training.b - training.b.mean()) / (training.b.std() or 1)
         with progress("Training", self.rounds * len(wanted)) as advance:
-            for weights, losses in _network().epochs(
+            for weights, losses in _import_network().epochs(
                 _images(state, training.x),
                 wanted.astype(np.float32),
                 training.weight.astype(np.float32),
                 count=self.rounds,
-                rate=positive("learning_rate", self.learning_rate),
+                rate=checked_rate(self.learning_rate),
                 random=random,
                 advance=advance,
             ):
@@ -78,7 +82,7 @@ class CNNRegressor(Regressor):
 
     def _estimate(self, state: State, x: Array) -> Array:
         weights = {name: state[name] for name in state.keys() - {"limits", "unit", "b", "losses"}}
-        return state["b"][0] + state["b"][1] * _network().outputs(weights, _images(state, x))
+        return state["b"][0] + state["b"][1] * _import_network().outputs(weights, _images(state, x))
 
 
 def _images(state: State, x: Array) -> Array:
@@ -87,7 +91,7 @@ def _images(state: State, x: Array) -> Array:
     return np.divide(images, state["unit"], out=images)
 
 
-def _network() -> Any:
+def _import_network() -> Any:
     try:
         return import_module("impaqmd.recon.learn.models.convolution")
     except ImportError:

@@ -17,16 +17,21 @@ import optax
 
 from impaqmd.recon.base.arrays import Array
 
-FILTERS, SIZE = 64, 5
+FILTERS = 64
+"""In each of the two convolutions, as in the paper."""
+SIZE = 5
+"""Cells of a filter's side, as in the paper."""
 DROPOUT = (0.3, 0.3, 0.5)
+"""The share of units that is dropped after each convolution and after the average, likewise."""
 BATCH = 64
+"""Events in one step of Adam. By hand."""
 _STEPS = 16
 """Batches in one call of JAX, which allocates its memory anew for each call."""
 
 Weights = dict[str, Any]
 
 
-def initial(side: int, random: np.random.Generator) -> Weights:
+def initial_weights(side: int, random: np.random.Generator) -> Weights:
     """He's random start, for square images with `side` cells."""
     pooled = _sides(side)[2]
     weights = {"dense": np.zeros((pooled, pooled, FILTERS)), "bias": np.zeros(())}
@@ -126,8 +131,8 @@ def _step(optimiser: Any, carried: tuple[Weights, Any], batch: Any) -> tuple[Any
     (weights, state), (images, wanted, importance, noise) = carried, batch
 
     def loss(trial: Weights) -> tuple[Any, Weights]:
-        found, moments = _network(trial, images, noise)
-        return jnp.mean(importance * (found - wanted) ** 2), moments
+        output, moments = _network(trial, images, noise)
+        return jnp.mean(importance * (output - wanted) ** 2), moments
 
     (value, moments), gradient = jax.value_and_grad(loss, has_aux=True)(weights)
     change, state = optimiser.update(gradient, state)
@@ -154,7 +159,7 @@ def epochs(
     shape = (-(-batches // calls), BATCH)
     optimiser = optax.adam(optax.cosine_decay_schedule(rate, count * calls * shape[0], 0.01))
     steps = jax.jit(partial(jax.lax.scan, partial(_step, optimiser)))
-    weights = initial(images.shape[1], random)
+    weights = initial_weights(images.shape[1], random)
     state, losses = optimiser.init(weights), []
     units = [(shape[0], side, side, BATCH, FILTERS // 8) for side in _sides(images.shape[1])]
     for _ in range(count):

@@ -33,7 +33,7 @@ class Forest(NamedTuple):
         """The sum of the trees, for a matrix of features in single precision."""
         if self.feature.size and not 0 <= self.feature.min() <= self.feature.max() < x.shape[1]:
             raise ValueError(f"the trees were not grown on {x.shape[1]} features")
-        return _summed(np.require(x, np.float32, ["C", "W"]), *self)
+        return _sum_trees(np.require(x, np.float32, ["C", "W"]), *self)
 
 
 @lru_cache(maxsize=4)
@@ -64,7 +64,7 @@ def forest(text: str) -> Forest:
 
 
 @entry
-def _summed(
+def _sum_trees(
     x: Array, starts: Array, feature: Array, cut: Array, leaf: Array, values: Array
 ) -> Array:
     sums = np.zeros((len(x) // _BLOCK + 1, _BLOCK))

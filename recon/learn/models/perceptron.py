@@ -8,16 +8,22 @@ from itertools import count, takewhile
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from impaqmd.checks import positive, whole
+from impaqmd.checks import whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.inputs.records import State
-from impaqmd.recon.learn.models.estimator import Curve, Regressor
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
 
-_PATIENCE, _BATCH, _BLOCK = 8, 256, 4096  # By hand.
-_ROUND_EVENTS = 20_000, 200_000
-"""A round is an epoch, but small samples are repeated, and large ones taken in parts. By hand."""
+_PATIENCE = 8
+"""Epochs without a gain, after which training stops. By hand."""
+_BATCH = 256
+"""Events in one step of Adam. By hand."""
+_BLOCK = 4096
+"""Events that are estimated at once, so that their units stay in the processor's cache."""
+_FEWEST_IN_ROUND = 20_000
+"""A round is an epoch, but a sample with fewer events than this is repeated. By hand."""
+_MOST_IN_ROUND = 200_000
+"""One with more events than this is taken in parts. By hand."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -37,7 +43,8 @@ class ANNRegressor(Regressor):
     array([4.])
     """
 
-    kind, mark = "ann", "matrix0"
+    kind = "ann"
+    _learned = "matrix0"
     rounds: int = 100
     learning_rate: float = 0.002
     layers: Sequence[int] = (64, 64)
@@ -54,7 +61,7 @@ class ANNRegressor(Regressor):
         from sklearn.neural_network import MLPRegressor
 
         # Ratios such as ERAT have far tails, which would swamp the scale.
-        some = training.x[random.permutation(len(training.b))[: _ROUND_EVENTS[1]]]
+        some = training.x[random.permutation(len(training.b))[:_MOST_IN_ROUND]]
         low, high = np.quantile(some, [0.001, 0.999], axis=0).astype(np.float32)
         some = some.clip(low, high)
         spread = np.where(high > low, some.std(axis=0), 1)
@@ -62,10 +69,10 @@ class ANNRegressor(Regressor):
         state["b"] = np.array([training.b.mean(), training.b.std() or 1])
         wanted = ((training.b - state["b"][0]) / state["b"][1]).astype(np.float32)
 
-        size = min(int(np.clip(len(wanted), *_ROUND_EVENTS)), 20 * len(wanted))
+        size = min(int(np.clip(len(wanted), _FEWEST_IN_ROUND, _MOST_IN_ROUND)), 20 * len(wanted))
         network = MLPRegressor(
             hidden_layer_sizes=[whole("a layer", units, 1, 4096) for units in self.layers],
-            learning_rate_init=positive("learning_rate", self.learning_rate),
+            learning_rate_init=checked_rate(self.learning_rate),
             batch_size=min(_BATCH, size),
             shuffle=False,
             random_state=int(random.integers(2**31)),
@@ -73,7 +80,7 @@ class ANNRegressor(Regressor):
         with progress("Training", None, unit="epochs") as advance:
             for epoch in range(self.rounds):
                 rows = np.resize(random.permutation(len(wanted)), size)
-                x, weight = _standard(state, training.x[rows]), training.weight[rows]
+                x, weight = _standardise(state, training.x[rows]), training.weight[rows]
                 with warnings.catch_warnings():
                     # It turns Ctrl-C into a warning, and would go on.
                     warnings.filterwarnings("error", "Training interrupted")
@@ -92,7 +99,7 @@ class ANNRegressor(Regressor):
         layers = list(takewhile(lambda k: f"matrix{k}" in state, count()))
         output = np.empty(len(x))
         for start in range(0, len(x), _BLOCK):
-            units = _standard(state, x[start : start + _BLOCK])
+            units = _standardise(state, x[start : start + _BLOCK])
             for k in layers:
                 units = np.maximum(units, 0, out=units) if k else units
                 units = units @ state[f"matrix{k}"]
@@ -101,5 +108,5 @@ class ANNRegressor(Regressor):
         return state["b"][0] + state["b"][1] * output
 
 
-def _standard(state: State, x: Array) -> Array:
+def _standardise(state: State, x: Array) -> Array:
     return (x.clip(state["low"], state["high"]) - state["centre"]) / state["spread"]

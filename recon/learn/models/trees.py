@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.checks import positive, whole
+from impaqmd.checks import whole
 from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.inputs.records import State
-from impaqmd.recon.learn.models.estimator import Curve, Regressor
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
 
-_PATIENCE = 30  # By hand.
+_PATIENCE = 30
+"""Trees without a gain, after which training stops. By hand."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -34,16 +34,17 @@ class LightGBMRegressor(Regressor):
     array([4.])
     """
 
-    kind, mark = "lightgbm", "trees"
+    kind = "lightgbm"
+    _learned = "trees"
     learning_rate: float = 0.1
     leaves: int = 16
 
     def _learn(
         self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
     ) -> tuple[State, Curve]:
-        lightgbm = _library()
+        lightgbm = _import_lightgbm()
         settings = {
-            "learning_rate": positive("learning_rate", self.learning_rate),
+            "learning_rate": checked_rate(self.learning_rate),
             "num_leaves": whole("leaves", self.leaves, 2, 4096),
             "min_data_in_leaf": int(np.clip(len(training.b) // 100, 1, 100)),
             "feature_fraction": 0.7,
@@ -77,10 +78,10 @@ class LightGBMRegressor(Regressor):
 @lru_cache(maxsize=4)
 def booster(trees: str) -> Any:
     """LightGBM's own model, from its text."""
-    return _library().Booster(model_str=trees)
+    return _import_lightgbm().Booster(model_str=trees)
 
 
-def _library() -> Any:
+def _import_lightgbm() -> Any:
     try:
         import lightgbm
     except OSError:

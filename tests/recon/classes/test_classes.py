@@ -7,8 +7,7 @@ from sklearn.cluster import KMeans
 
 import impaqmd
 from impaqmd.errors import InputError
-from impaqmd.recon.read.reader import selected
-from impaqmd.recon.result.summary import class_rules
+from impaqmd.expressions import Expression
 from support.known import WHOLE, assert_true, column, events
 
 
@@ -51,8 +50,9 @@ def test_an_event_at_a_cut_is_on_its_central_side(table):
     assert found.b_mean.isna().tolist() == (found["class"] < 0).tolist()
     values = {"n": np.arange(300)}
     labels = result.predict(values)["class"]
-    for k, line in enumerate(class_rules(result)):
-        np.testing.assert_array_equal(selected(line.partition(": ")[2], values), labels == k)
+    for k, line in enumerate(result.class_rules()):
+        passes = Expression(line.partition(": ")[2]).holds_in(values)
+        np.testing.assert_array_equal(passes, labels == k)
     with pytest.raises(InputError, match="beyond the threshold"):
         result.distribution("n >= 10")
 

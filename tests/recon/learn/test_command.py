@@ -103,12 +103,33 @@ def test_a_refused_prediction_leaves_nothing(folder, refusal, fresh, tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_a_model_of_format_1_opens():
+def test_a_model_of_format_1_gives_the_answers_of_release_0_4():
     model, table = impaqmd.load(STORED), linear.events(2000, 11)
-    found = impaqmd.predict(model, table)
-    assert found.b_mean[:3].tolist() == pytest.approx([1.8902, 4.6093, 5.6828], abs=1e-4)
-    assert linear.error(found, table) < 0.45
-    assert len(impaqmd.explain(model, table, events=5).importance) == 4
+    plain = impaqmd.predict(model, table)
+    wanted = [[1.8902, 1.2578, 2.4158], [4.6093, 4.2421, 4.9211], [5.6828, 5.1912, 5.9531]]
+    np.testing.assert_allclose(plain[:3], wanted, atol=1e-4)
+    assert linear.error(plain, table) < 0.45
+    importance = impaqmd.explain(model, table, events=5).importance.mean_abs_shap.to_dict()
+    assert importance == pytest.approx(
+        {"n": 0.831, "et": 0.717, "z": 0.207, "junk": 0.049}, abs=1e-3
+    )
+
+    other = linear.other_physics(linear.events(2000, 11, geometric=True, noise=1.3))
+    options = {"calibrate": {"b_fm": [0, 8], "density": [0, 1]}, "percentiles": [20]}
+    wanted = [[4.0879, 3.62, 4.5452, 1], [6.5056, 5.9569, 6.9909, 1], [7.0985, 6.6231, 7.6044, 1]]
+    np.testing.assert_allclose(impaqmd.predict(model, other, **options)[:3], wanted, atol=1e-4)
+    wanted = [0, 0.2, 0, 20, 2.5221, 0.9209, 2.2794, 2.7649, 0.7658, 1.0761]
+    central = impaqmd.classify(model, other, **options).table().iloc[0]
+    np.testing.assert_allclose(central, wanted, atol=1e-4)
+
+
+def test_train_and_explain_write_their_folders_from_python(fresh, tmp_path):
+    options = {"model": "lightgbm", "features": linear.NAMES, "rounds": 20}
+    model = impaqmd.train(fresh, **options, output=tmp_path / "model")
+    assert np.array_equal(impaqmd.load(tmp_path / "model").predict(fresh), model.predict(fresh))
+    explanation = impaqmd.explain(model, fresh, events=5, output=tmp_path / "why")
+    stored = pd.read_csv(tmp_path / "why" / "importance.csv", index_col="feature")
+    pd.testing.assert_frame_equal(stored, explanation.importance, rtol=1e-6)
 
 
 def test_a_newer_or_damaged_model_is_refused(tmp_path):

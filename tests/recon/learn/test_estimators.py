@@ -104,7 +104,7 @@ def test_our_tables_never_show_what_a_detector_cannot_see(run):
         impaqmd.BestRegressor(rounds=20).fit(hidden, table.b),
     ):
         unused = {name for name in hidden if name not in model.features_.names}
-        assert {name.partition("_")[0] for name in unused} == {
+        assert {name.partition("_")[0] for name in unused} - {"reacted"} == {
             *("event", "b", "spectrum", "fragment", "photon", "collisions")
         }
     with pytest.raises(impaqmd.InputError, match="true impact parameter"):

@@ -92,7 +92,7 @@ def test_a_mark_for_no_value_gets_no_b(made, data, kind):
 def test_events_that_the_fit_left_out_are_not_held_against_the_data(fitted):
     table = pd.concat([fitted.assign(good=1), fitted[:4000].assign(good=0, n=0)])
     result = impaqmd.reconstruct(table, observables="n", select="good == 1", **WHOLE)
-    assert len(result.predict(table)) == len(table)
+    assert np.array_equal(result.predict(table).b_mean.notna(), table.good == 1)
 
 
 def test_a_soft_edge_is_neither_clipped_nor_refused_and_its_beam_is_kept():

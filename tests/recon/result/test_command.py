@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -51,12 +53,23 @@ def test_result_json_alone_gives_the_result_back(table, result, folder, tmp_path
     assert "<img" in loaded._repr_html_()
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_result_of_each_format_opens(version):
+ANSWERS_OF_RELEASE_0_4 = {
+    1: [[1.6676, 0.8955, 2.4205, 0, 1.09, 1], [10.979, 10.5788, 11.4125, 2, 84.39, 1]],
+    2: [[1.7003, 0.9127, 2.4693, 0, 1.2137, 1], [11.0703, 10.5912, 11.5664, 2, 84.7205, 1]],
+}
+
+
+@pytest.mark.parametrize("version", ANSWERS_OF_RELEASE_0_4)
+def test_a_result_of_each_format_gives_the_answers_that_it_gave(version):
     result = impaqmd.load(DATA / f"result-format-{version}.json")
-    found = result.predict({"n": [200, 100, 20], "pt": [60, 26, 4]})
-    assert found["class"].tolist() == [0, 1, 2]
-    np.testing.assert_allclose(found.b_mean, [1.5, 6.2, 11.0], atol=0.4)
+    answers = result.predict({"n": [200, 20], "pt": [60, 4]})
+    np.testing.assert_allclose(answers, ANSWERS_OF_RELEASE_0_4[version], atol=1e-3)
+
+
+def test_a_result_survives_pickling_and_copying(result):
+    for copy in (pickle.loads(pickle.dumps(result)), deepcopy(result), replace(result)):
+        assert str(copy) == str(result) and str(copy.classes) == str(result.classes)
+    assert "centrality %" in str(result.classes) and "b_mean_band" in str(result.classes[0])
 
 
 @pytest.mark.parametrize(

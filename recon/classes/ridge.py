@@ -1,3 +1,0 @@
-"""Nothing."""  # OLD: the whole file
-
-from impaqmd.recon.classes.bands import misleading_observable as misleading  # noqa: F401

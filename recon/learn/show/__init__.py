@@ -1,1 +1,0 @@
-"""A trained model as figures, a report and a folder."""

@@ -1,0 +1,210 @@
+"""The tables that give an event its percentile, and the weight that makes up for the trigger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.base.statistics import histogram, running_total, subsample
+from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.classes.table import CentralityClass
+from impaqmd.recon.correct.drift import CorrectedEvents
+from impaqmd.recon.kernel.geometry import node_weights
+from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+from impaqmd.recon.spectrum.normalisation import Normalisation
+
+_MOST_RANKED = 30_000
+"""Events that give the percentiles of the posterior mean of c_b, which are then good to 0.3."""
+_CENTRALITY_POINTS = 40
+"""In the table of those percentiles. The curve is smooth, and more would only follow its noise."""
+_EVENTS_PER_WEIGHT = 400
+"""Behind each trigger weight, which then scatters by 5%."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Ranking:
+    """Each table has two rows, of which the first rises. Between its points it is interpolated
+    linearly, and beyond its ends it keeps their values."""
+
+    percentiles: Array
+    """The corrected first observable, and the percentage of the 100% on its central side."""
+    by_centrality: Array | None = None
+    """For events in classes of the rule "centrality": the same by the posterior mean of c_b."""
+    weights: Array | None = None
+    """The first observable as it was measured, and the fitted spectrum over the measured one, which
+    is 1 at the threshold. None if no event lay beyond it, or if the 100% ends there."""
+
+    def percentile(self, first: Array, inside: Array, centrality: Array | None) -> Array:
+        """Of events with these values, of which some are `inside` the range of the classes."""
+        by_first = np.interp(first, *self.percentiles)
+        if self.by_centrality is None or centrality is None:
+            return by_first
+        return np.where(inside, np.interp(centrality, *self.by_centrality), by_first)
+
+    def weight(self, measured: Array) -> Array:
+        """Of events with these uncorrected values of the first observable."""
+        if self.weights is None:
+            return np.ones(len(measured))
+        return np.interp(measured, *self.weights)
+
+    def efficiency_rows(self, normalisation: Normalisation) -> list[dict[str, float]]:
+        """The trigger's efficiency against the observable, with a 95% range.
+
+        The range is that of the number of collisions beyond the threshold, which the anchor sets.
+        It opens from nothing at the threshold, and has its full size halfway to 100%.
+        """
+        if self.weights is None:
+            return []
+        x, anchor = self.weights[0], normalisation.anchor
+        anchors = anchor * (1 + Z95 * (normalisation.anchor_error or 0) * np.array([0, -1, 1]))
+        odds = anchors / np.maximum(1 - anchors, 0.01)
+        depth = 2 * (np.interp(x, *self.percentiles) / 100 - anchor) / max(1 - anchor, 0.01)
+        efficiencies = (odds[:, None] / odds[0]) ** depth.clip(0) / self.weights[1].clip(1e-5)
+        names = ("observable", "efficiency", "low", "high")
+        return [dict(zip(names, row, strict=True)) for row in np.c_[x, efficiencies.T].tolist()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PercentileScale:
+    """The parts of a converged fit that fix its `Ranking`.
+
+    In here the first observable is turned outward, so that it rises with b.
+    """
+
+    classifier: Classifier
+    classes: Sequence[CentralityClass]
+    kernel: Kernel
+    normalisation: Normalisation
+
+    def ranking(self, sample: MeasuredSpectrum, corrected: CorrectedEvents | None) -> Ranking:
+        """From the fitted `sample`, and the events as measured if they were `corrected`."""
+        most = len(sample.values) + 1 if sample.binned else _MOST_RANKED
+        points = subsample(sample.values, most)
+        weights = np.ones(len(points))
+        if sample.weights is not None:
+            weights = subsample(sample.weights, most).clip(0)
+        measured, gains = sample.spectrum, np.ones(1)
+        if corrected is not None:
+            bins, gains = sample.locate(corrected.measured.values)[:1], corrected.gains
+            measured = histogram(bins, measured.shape, corrected.measured.weights)
+        events_per_weight = sample.effective_events / sample.spectrum.sum()
+        return self.ranking_of_bins(
+            sample.edges,
+            sample.spectrum * events_per_weight,
+            measured=measured * events_per_weight,
+            gains=gains,
+            points=points,
+            weights=weights,
+        )
+
+    def ranking_of_bins(
+        self,
+        edges: Array,
+        contents: Array,
+        *,
+        measured: Array,
+        gains: Array,
+        points: Array,
+        weights: Array,
+    ) -> Ranking:
+        """From a spectrum of the first observable, whose bins run from the central side.
+
+        `measured` is the same before the `gains` of a drift were taken out. The `points` are some
+        of the events, with all their observables.
+        """
+        rule, scale, marks = self.classifier, self.normalisation, self._class_percentiles
+        edges, below = rule.sign * edges, running_total(contents.clip(0))
+        start, end = self._start(edges), self._end(scale.threshold, edges)
+        cuts = [self._end(cut, edges) for cut in rule.borders] if rule.rule == "cuts" else []
+        x = np.union1d(edges[edges > start], [start, end, *cuts])
+
+        # Up to the threshold, the percentiles follow the measured spectrum.
+        anchor = 100 * scale.anchor / scale.hundred_percent
+        below_ends = np.interp([start, end], edges, below)
+        percent = np.interp(np.interp(x, edges, below), below_ends, [marks[0], anchor])
+
+        # Beyond it they follow the fitted one, which shows what the trigger lost.
+        trigger, beyond = None, x >= end
+        if scale.hundred_percent == 1 and beyond.sum() > 1:
+            percent[beyond] += (100 - anchor) * self._fitted_share(x[beyond])
+            # The trigger acts on what was measured, and so the fitted spectrum is given the gains.
+            expected = np.mean([np.interp(x[beyond] / gain, x, percent) for gain in gains], axis=0)
+            expected *= np.ptp(below_ends) / (anchor - marks[0])
+            recorded = np.interp(x[beyond], edges, running_total(measured.clip(0)))
+            trigger = self._trigger_weights(x[beyond], expected, recorded)
+
+        if (
+            cuts
+        ):  # The classes' own percentiles allow for pile-up, so the table passes through them.
+            at_cuts = np.interp([start, *cuts, self._end(rule.threshold, edges)], x, percent)
+            percent += np.interp(percent, at_cuts, marks - at_cuts)
+        return Ranking(
+            percentiles=self._table(x, percent),
+            by_centrality=self._by_centrality(points, weights),
+            weights=trigger,
+        )
+
+    @property
+    def _class_percentiles(self) -> Array:
+        """Where the first class starts, and where each ends."""
+        return np.r_[self.classes[0].percentiles[0], [item.percentiles[1] for item in self.classes]]
+
+    @property
+    def _is_count(self) -> bool:
+        return any(self.kernel.integer[:1])
+
+    def _start(self, edges: Array) -> float:
+        """Where the events at the upper limit start. For a count, that is half a step before it."""
+        if self.classifier.upper is None:
+            return float(edges[0])
+        upper = self.classifier.sign * self.classifier.upper
+        return float(max(np.ceil(upper) - 0.5 if self._is_count else upper, edges[0]))
+
+    def _end(self, cut: float | None, edges: Array) -> float:
+        """Where the events at a cut end. For a count, that is half a step beyond it."""
+        if cut is None:
+            return float(edges[-1])
+        cut = self.classifier.sign * cut
+        return float(min(np.floor(cut) + 0.5 if self._is_count else cut, edges[-1]))
+
+    def _fitted_share(self, x: Array) -> Array:
+        """Of the fit's collisions beyond `x[0]`, the share that lies before each `x`."""
+        below = self.kernel.below(self.classifier.sign * np.append(x, np.inf))
+        passed = np.abs((below - below[0]) @ node_weights(len(self.kernel.mean)))
+        return passed[:-1] / max(passed[-1], 1e-300)
+
+    def _trigger_weights(self, edges: Array, expected: Array, recorded: Array) -> Array | None:
+        """The ratio of two cumulative spectra from the threshold on, in well-filled bins."""
+        if recorded[-1] <= recorded[0]:
+            return None
+        last, ends = int(np.searchsorted(recorded, recorded[-1])), [0]
+        while (end := np.searchsorted(recorded, recorded[ends[-1]] + _EVENTS_PER_WEIGHT)) < last:
+            ends.append(int(end))
+        ends.append(last)
+        centres = (edges[ends][1:] + edges[ends][:-1]) / 2
+        ratios = np.diff(expected[ends]) / np.diff(recorded[ends])
+        threshold = edges[0] - 0.5 if self._is_count else edges[0]
+        return self._table(np.r_[threshold, centres], np.r_[1, ratios])
+
+    def _by_centrality(self, points: Array, weights: Array) -> Array | None:
+        """The percentiles of the posterior mean of c_b, which are the classes' at their borders."""
+        rule = self.classifier
+        if rule.rule != "centrality":
+            return None
+        inside = rule.inside(points[:, 0])
+        centrality = self.kernel.mean_centrality(points[inside])
+        order = np.argsort(centrality)
+        centrality, below = centrality[order], np.cumsum(weights[inside][order])
+        steps = below[-1] * np.linspace(0, 1, _CENTRALITY_POINTS) ** 1.5  # Finest in the centre.
+        c = np.union1d(np.interp(steps, below, centrality), rule.borders)
+        below_borders = np.interp([0, *rule.borders, 1], centrality, below)
+        percent = np.interp(np.interp(c, centrality, below), below_borders, self._class_percentiles)
+        return np.array([c, percent.round(5)])
+
+    def _table(self, outward: Array, values: Array) -> Array:
+        """A table of a `Ranking`, with the observable turned back."""
+        sign = self.classifier.sign
+        return np.array([sign * outward, values.round(5)])[:, ::sign]

@@ -1,0 +1,67 @@
+"""The sample that a result keeps of its own data, on which later data are checked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from impaqmd.files.run import Metadata
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.quality.reference import ReferenceSample, origin_of
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+
+SAMPLE_SIZE = 4000
+"""Events that are kept. They show a change of gain of about 2%, and take 100 kB of result.json."""
+_MOST_OFFERED = 200_000
+"""Events among which they are chosen. Sorting more would cost time, and choose no better."""
+
+
+def reference_sample(sample: MeasuredSpectrum, metadata: Metadata | None) -> ReferenceSample:
+    """From the events or the histogram that was fitted."""
+    edges, integer = [axis.edges for axis in sample.axes], [axis.integer for axis in sample.axes]
+    rows = np.arange(len(sample.values))
+    if len(rows) > _MOST_OFFERED and not sample.binned:
+        rows = np.random.default_rng(0).integers(len(rows), size=_MOST_OFFERED)
+    rows = rows[np.argsort(sample.indices[0][rows], kind="stable")]
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    chosen, weight = choose_evenly_in_b(weights)
+    if sample.binned:
+        centres = sample.values[rows[chosen]].T
+        bins = [axis.index(x) for axis, x in zip(sample.axes, centres, strict=True)]
+        columns, events = spread_within_bins(edges, bins, integer), round(sample.effective_events)
+    else:  # An event that is chosen twice is still one event.
+        chosen, which = np.unique(chosen, return_inverse=True)
+        weight = np.bincount(which, weight)
+        columns, events = sample.values[rows[chosen]].T, len(sample.values)
+    return rounded_sample(columns, weight, edges, origin_of(metadata, events))
+
+
+def choose_evenly_in_b(weights: Array) -> tuple[Array, Array]:
+    """Some of the points, which come most central first, and the weight that each stands for.
+
+    They are spread evenly in b, so that the knee has its share.
+    """
+    b = (np.arange(SAMPLE_SIZE) + np.random.default_rng(0).random(SAMPLE_SIZE)) / SAMPLE_SIZE
+    below = np.cumsum(weights.clip(min=0))
+    return np.searchsorted(below, b**2 * below[-1]), b
+
+
+def spread_within_bins(
+    edges: Sequence[Array], bins: Sequence[Array], integer: Sequence[bool]
+) -> Array:
+    """Random values in the given bins of each observable, of shape (observables, events)."""
+    random, columns = np.random.default_rng(1), []
+    for borders, k, is_count in zip(edges, bins, integer, strict=False):
+        column = random.uniform(borders[k], borders[k + 1])
+        columns.append(np.rint(column) if is_count else column)
+    return np.array(columns)
+
+
+def rounded_sample(
+    columns: Array, weight: Array, edges: Sequence[Array], origin: Metadata
+) -> ReferenceSample:
+    """The sample within the outer `edges`, with the digits that result.json keeps."""
+    low, high = np.array([borders[[0, -1]] for borders in edges]).T
+    columns = columns.clip(low[:, None], high[:, None]).astype(np.float32).astype(str).astype(float)
+    return ReferenceSample(
+        columns=columns, weight=weight.round(5), low=low, high=high, origin=origin
+    )

@@ -1,0 +1,147 @@
+"""The words in which a result is reported, in the terminal, in report.html and in exports."""
+
+from collections.abc import Sequence
+
+from impaqmd.recon.base.band import Band
+from impaqmd.recon.fit.diagnostics import FitSummary
+from impaqmd.recon.glauber.model.record import Glauber, GlauberFit, SourcesFit
+from impaqmd.recon.kernel.blur import Blur, Width
+
+SHARP_CUT = "The sharp cut is the mean / width of b that would hold if nothing fluctuated."
+CROSS_CHECK = "Glauber fit / Bayesian method (their difference, which is a systematic error):"
+TWO_METHODS = (
+    "Both methods have the same classes and the fitted anchor. The Glauber fit takes b from a "
+    "model of the nuclei and of their sources. The Bayesian method takes it from the spectrum and "
+    "the cross-section alone. Their difference is in the bands above. Lengths are in fm."
+)
+EFFICIENCY = (
+    "The measured spectrum over the fitted one, below the threshold. Its inverse is the weight "
+    "that impaqmd predict gives to an event. The shaded 95% range is that of the anchor. The "
+    "points are in efficiency.csv."
+)
+KERNEL = (
+    "The fluctuation kernel is the distribution of the observables at one b. These are its "
+    "fitted means and covariances, before b is blurred by the nucleons' positions. "
+    "The shaded range is that of the acceptable fits."
+)
+_BAND_TERMS = {
+    "models": "the spread over acceptable fits",
+    "statistics": "statistics",
+    "periphery": "the unknown resolution in the most peripheral events",
+    "blur": "the range of the blur",
+    "edge": "the range of the edge",
+    "method": "the method's own error on generated events",
+    "correlation": "the observables' correlation with b",
+    "cross_section": "the error of the cross-section",
+    "anchor": "the error of the anchor",
+    "nuclei": "the parameters of the Glauber model",
+    "order": "whether b or the participants order the collisions",
+    "cross_check": "the difference from the Bayesian method",
+}
+
+
+def of_quality(chi2_reduced: float | None, residual: float) -> str:
+    """How well a fit describes the spectrum, as the end of a sentence."""
+    chi2 = (
+        "no chi-square" if chi2_reduced is None else f"a reduced chi-square of {chi2_reduced:.2f}"
+    )
+    return f"{chi2}, and misses the spectrum by {residual:.1%} beyond statistics"
+
+
+def of_kernel_fits(fits: Sequence[FitSummary], observable: str, quality: str, knee: float) -> str:
+    (best,) = (fit for fit in fits if fit.preferred)
+    return (
+        f"{sum(fit.accepted for fit in fits)} of {len(fits)} fits are acceptable. "
+        f"The one shown ({best.kernel}, degrees {best.degrees[0]} and {best.degrees[1]}) has "
+        f"{quality}. Its mean {observable} in head-on collisions, which is the knee of "
+        f"the spectrum, is {knee:.4g}."
+    )
+
+
+def of_glauber_fit(fit: GlauberFit, observable: str, quality: str) -> str:
+    (form,) = (form for form in fit.forms if form.preferred)
+    errors = ", ".join(f"{name} {error:.1%}" for name, error in fit.anchor_errors.items())
+    return (
+        f"The Glauber fit from {observable} = {fit.fitted_from:.4g} up has {quality}. It has "
+        f"{form.sources} sources, with {_parameters(form)}. The anchor's relative error is made "
+        f"of: {errors}. The data hold {fit.efficiency:.1%} as many events as a perfect trigger "
+        "would have recorded."
+    )
+
+
+def _parameters(form: SourcesFit) -> str:
+    return ", ".join(
+        f"{name} = {x:.3g} +- {error:.2g}" for name, (x, error) in form.parameters.items()
+    )
+
+
+def fit_table(fits: Sequence[FitSummary], glauber: Glauber | None) -> list[list[str]]:
+    """Every fit that was tried, as a header and rows of text."""
+    if glauber and glauber.fit:
+        header = ["sources", "parameters", "anchor"]
+        rows = [
+            [form.sources, _parameters(form), f"{form.anchor:.3f}", *_chi2_and_verdict(form)]
+            for form in glauber.fit.forms
+        ]
+    else:
+        header = ["kernel", "degrees", "parameters"]
+        rows = [
+            [
+                fit.kernel,
+                "{}, {}".format(*fit.degrees),
+                str(fit.parameters),
+                *_chi2_and_verdict(fit),
+            ]
+            for fit in fits
+        ]
+    return [[*header, "reduced chi-square", "verdict"], *rows]
+
+
+def _chi2_and_verdict(fit: FitSummary | SourcesFit) -> list[str]:
+    chi2 = "" if fit.chi2_reduced is None else f"{fit.chi2_reduced:.2f}"
+    if fit.accepted:
+        return [chi2, "preferred" if fit.preferred else "acceptable"]
+    return [chi2, "not acceptable" if getattr(fit, "converged", True) else "not converged"]
+
+
+def of_geometry(glauber: Glauber, band: Band) -> str:
+    return (
+        "Npart, Ncoll, the overlap function T_AA and the eccentricities are from a Glauber model "
+        f"of {glauber.system}. Their 95% bands hold {_in_words(list(band.terms))}."
+    )
+
+
+def of_bands(
+    *,
+    included: Sequence[str],
+    not_given: Sequence[str],
+    blur: Blur,
+    edge: Width,
+    unit: str,
+    method: str,
+) -> list[str]:
+    """What the bands hold and lack, the blur and the edge."""
+    lines = [f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}."]
+    if method == "best":  # The others find b without a blur.
+        lines.append(f"The nucleons' positions blur b by {_with_range(blur, unit)}: {blur.origin}.")
+        if core := blur.cores[0]:
+            lines[-1] += f" Below b = {core:.2g} {unit}, the observables barely change with b."
+        ending = "are taken to end at a sharp edge"
+        if edge.high:
+            ending = f"fade out at b_max over an edge of {_with_range(edge, unit)}"
+        lines.append(f"Reactions {ending}: {edge.origin}.")
+    lines.append(
+        f"The {'ranges' if method == 'paper' else '95% bands'} hold {_in_words(included)}."
+    )
+    if not_given:
+        lines.append(f"Not given, and so not in the bands: {'; '.join(not_given)}.")
+    return lines
+
+
+def _in_words(terms: Sequence[str]) -> str:
+    return ", ".join(_BAND_TERMS.get(name, name) for name in terms)
+
+
+def _with_range(width: Width, unit: str) -> str:
+    text = f"{width.value:.2g} {unit}"
+    return f"{text} ({width.low:.2g} to {width.high:.2g})" if width.high > width.low else text

@@ -1,0 +1,110 @@
+"""Training, prediction, calibration and explanation take one way from a table to its events."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import impaqmd
+from support import linear, toy
+
+QUICK = {"model": "lightgbm", "features": linear.NAMES, "rounds": 60}
+
+
+def spoiled(table, step):
+    """The table with rows that one step must leave out, and the options that it needs."""
+    junk = linear.events(len(table) // 100, 30, b_max=2).assign(b=7.9)
+    if step == "selection":
+        return pd.concat([table.assign(good=1), junk.assign(good=0)]), {"select": "good == 1"}
+    if step == "reactions":
+        return pd.concat([table.assign(reacted=True), junk.assign(reacted=False)]), {}
+    if step == "stated mark":
+        return pd.concat([table, junk.assign(z=12.5)]), {"marks": ["z=12.5"]}
+    if step == "usual mark":
+        return pd.concat([table, junk.assign(z=-1)]), {}
+    assert step == "repeats"
+    numbered = table.assign(event=np.arange(len(table)))
+    return pd.concat([numbered, numbered[numbered.b < 2]]), {}
+
+
+STEPS = ["selection", "reactions", "stated mark", "usual mark", "repeats"]
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_rows_that_a_step_leaves_out_teach_nothing(fresh, step):
+    table, options = spoiled(fresh, step)
+    clean, model = impaqmd.train(fresh, **QUICK), impaqmd.train(table, **QUICK, **options)
+    assert np.array_equal(model.predict(fresh), clean.predict(fresh))
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_they_set_no_ranks_either(model, fresh, step):
+    table, options = spoiled(fresh, step)
+    clean = impaqmd.predict(model, fresh, calibrate="training")
+    rows = impaqmd.predict(model, table, calibrate="training", **options)
+    np.testing.assert_allclose(rows[: len(fresh)], clean, atol=1e-5)
+    assert rows.b_mean[len(fresh) :].isna().all() == (step != "repeats")
+
+
+@pytest.mark.parametrize("step", STEPS[:-1])
+def test_a_stored_model_repeats_its_steps(fresh, step, tmp_path):
+    table, options = spoiled(fresh, step)
+    impaqmd.train(table, **QUICK, **options, output=tmp_path / "model")
+    for calibrate in (None, "training"):
+        rows = impaqmd.predict(tmp_path / "model", table, calibrate=calibrate)
+        assert np.flatnonzero(rows.b_mean.notna()).tolist() == list(range(len(fresh)))
+    explained = impaqmd.explain(tmp_path / "model", table, events=len(table))
+    assert explained.values.index.tolist() == list(range(len(fresh)))
+
+
+def test_a_selection_needs_its_column_but_not_the_truth_or_the_numbers_of_events(fresh):
+    table = fresh.assign(good=fresh.index % 2, event=fresh.index)
+    model = impaqmd.train(table, **QUICK, select="b < 7.9 and good == 1 and event < 5000")
+    rows = impaqmd.predict(model, table.drop(columns="b"))
+    assert np.array_equal(rows.b_mean.notna(), table.good == 1)
+    with pytest.raises(impaqmd.InputError, match=r"no column 'good'.*--select none"):
+        impaqmd.predict(model, fresh)
+    assert impaqmd.predict(model, fresh, select="none").b_mean.notna().all()
+
+
+def test_a_selected_training_calibrates_the_same_selection_of_all_data(fresh):
+    model = impaqmd.train(linear.events(20_000, 31), **QUICK, select="n > 110")
+    rows, chosen = impaqmd.predict(model, fresh, calibrate="training"), fresh.n > 110
+    assert rows.b_mean.notna().equals(chosen)
+    assert (rows.b_mean - fresh.b).mean() == pytest.approx(0, abs=0.05)
+
+
+def test_only_the_events_that_a_reconstruction_selects_get_a_class():
+    model = impaqmd.train(
+        toy.at(np.linspace(0, toy.B_MAX, 8000), 3), **QUICK | {"features": toy.NAMES}
+    )
+    data = toy.minimum_bias(8000, 2).assign(good=lambda x: x.index % 4)
+    whole = {"complete": True, "b_max": toy.B_MAX, "classes": 3}
+    result = impaqmd.reconstruct(data, observables="n", select="good > 0", **whole)
+    rows = impaqmd.predict(model, data, calibrate=result)
+    assert (rows["class"] >= 0).equals(data.good > 0)
+
+
+def test_a_frequent_mark_is_a_finding_that_the_model_learns(fresh):
+    """As where a detector sees no residue, which happens only in central collisions."""
+    table = fresh.assign(z=fresh.z.where(fresh.b > 2, -1))
+    model = impaqmd.train(table, **QUICK)
+    for calibrate in (None, "training"):
+        b = impaqmd.predict(model, table, calibrate=calibrate).b_mean
+        assert b.notna().all() and np.mean((b > 2) == (table.b > 2)) > 0.97
+
+
+def test_weights_count_in_an_explanation_as_copies_of_events_would(model, fresh):
+    table = fresh[:1500].assign(w=lambda x: np.where(x.b < 2, 5, 1))
+    copies = table.loc[table.index.repeat(table.w)]
+    weighted = impaqmd.explain(model, table, weights="w", truth="b")
+    copied = impaqmd.explain(model, copies, repeats="keep", truth="b", events=len(copies))
+    pd.testing.assert_frame_equal(weighted.importance, copied.importance, rtol=1e-6)
+    wanted = copies[["b", *linear.NAMES]].corr()
+    pd.testing.assert_frame_equal(weighted.pearson, wanted, atol=1e-5)
+
+
+def test_a_grid_may_end_where_the_nuclei_hardly_ever_react():
+    table = toy.at(np.repeat([0.0, 2, 4, 6, 8, 10], 500), 9)
+    table["reacted"] = (table.b < 10) | (table.index % 100 == 0)
+    model = impaqmd.train(table, **QUICK | {"features": toy.NAMES})
+    assert model.domain_.b_range == pytest.approx((0, 8), abs=0.02)
