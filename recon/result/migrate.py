@@ -37,6 +37,7 @@ def with_ranking(result: Result) -> Result:
         classes=result.classes,
         kernel=result.kernel,
         normalisation=result.normalisation,
+        bin_weights=np.divide,  # The weights that these results have always been given.
     )
     ranking = scale.ranking_of_bins(
         result.diagnostics.edges,

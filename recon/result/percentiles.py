@@ -1,9 +1,10 @@
 """The tables that give an event its percentile, and the weight that makes up for the trigger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
@@ -34,7 +35,7 @@ class Ranking:
     by_centrality: Array | None = None
     """For events in classes of the rule "centrality": the same by the posterior mean of c_b."""
     weights: Array | None = None
-    """The first observable as it was measured, and the fitted spectrum over the measured one, which
+    """The first observable as it was measured, and the inverse of the trigger's efficiency, which
     is 1 at the threshold. None if no event lay beyond it, or if the 100% ends there."""
 
     def percentile(self, first: Array, inside: Array, centrality: Array | None) -> Array:
@@ -63,8 +64,21 @@ class Ranking:
         odds = anchors / np.maximum(1 - anchors, 0.01)
         depth = 2 * (np.interp(x, *self.percentiles) / 100 - anchor) / max(1 - anchor, 0.01)
         efficiencies = (odds[:, None] / odds[0]) ** depth.clip(0) / self.weights[1].clip(1e-5)
+        efficiencies = efficiencies.clip(max=efficiencies[0].clip(1))
         names = ("observable", "efficiency", "low", "high")
         return [dict(zip(names, row, strict=True)) for row in np.c_[x, efficiencies.T].tolist()]
+
+
+def trigger_weights(expected: Array, recorded: Array) -> Array:
+    """The weights that make up for lost events, in bins from the threshold outward.
+
+    No trigger records more than all events, nor more of those that lie further out. Where the data
+    seem to, it is the fit that is off. The weights add as many events as are missing in all.
+    """
+    due = expected.clip(1e-9)
+    efficiency = isotonic_regression(recorded / due, weights=due, increasing=False).x
+    added = (1 / efficiency - 1).clip(0)
+    return 1 + added * max(due.sum() - recorded.sum(), 0) / max(added @ recorded, 1e-9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +92,7 @@ class PercentileScale:
     classes: Sequence[CentralityClass]
     kernel: Kernel
     normalisation: Normalisation
+    bin_weights: Callable[[Array, Array], Array] = trigger_weights
 
     def ranking(self, sample: MeasuredSpectrum, corrected: CorrectedEvents | None) -> Ranking:
         """From the fitted `sample`, and the events as measured if they were `corrected`."""
@@ -134,7 +149,7 @@ class PercentileScale:
             expected = np.mean([np.interp(x[beyond] / gain, x, percent) for gain in gains], axis=0)
             expected *= np.ptp(below_ends) / (anchor - marks[0])
             recorded = np.interp(x[beyond], edges, running_total(measured.clip(0)))
-            trigger = self._trigger_weights(x[beyond], expected, recorded)
+            trigger = self._weight_table(x[beyond], expected, recorded)
 
         if (
             cuts
@@ -176,8 +191,8 @@ class PercentileScale:
         passed = np.abs((below - below[0]) @ node_weights(len(self.kernel.mean)))
         return passed[:-1] / max(passed[-1], 1e-300)
 
-    def _trigger_weights(self, edges: Array, expected: Array, recorded: Array) -> Array | None:
-        """The ratio of two cumulative spectra from the threshold on, in well-filled bins."""
+    def _weight_table(self, edges: Array, expected: Array, recorded: Array) -> Array | None:
+        """`Ranking.weights`, from two cumulative spectra that start at the threshold."""
         if recorded[-1] <= recorded[0]:
             return None
         last, ends = int(np.searchsorted(recorded, recorded[-1])), [0]
@@ -185,7 +200,7 @@ class PercentileScale:
             ends.append(int(end))
         ends.append(last)
         centres = (edges[ends][1:] + edges[ends][:-1]) / 2
-        ratios = np.diff(expected[ends]) / np.diff(recorded[ends])
+        ratios = self.bin_weights(np.diff(expected[ends]), np.diff(recorded[ends]))
         threshold = edges[0] - 0.5 if self._is_count else edges[0]
         return self._table(np.r_[threshold, centres], np.r_[1, ratios])
 

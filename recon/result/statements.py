@@ -15,9 +15,9 @@ TWO_METHODS = (
     "the cross-section alone. Their difference is in the bands above. Lengths are in fm."
 )
 EFFICIENCY = (
-    "The measured spectrum over the fitted one, below the threshold. Its inverse is the weight "
-    "that impaqmd predict gives to an event. The shaded 95% range is that of the anchor. The "
-    "points are in efficiency.csv."
+    "The measured spectrum over the fitted one below the threshold, made to fall steadily from 1. "
+    "Its inverse is the weight that impaqmd predict gives to an event. The shaded 95% range is "
+    "that of the anchor. The points are in efficiency.csv."
 )
 KERNEL = (
     "The fluctuation kernel is the distribution of the observables at one b. These are its "
