@@ -43,9 +43,10 @@ def assert_true(result, *, mean=0.05, width=0.06):
 def ours(table, generated=None, **changes):
     """The known events, dressed as an event table of our generator."""
     frame = table.rename(columns={"n": "multiplicity", "pt": "pt_total", "forward": "z_bound"})
+    beam = {"projectile": "112Sn", "target": "112Sn", "energy": 120, "seed": 1}
     frame.attrs["impaqmd"] = {
         "format": 1,
-        "settings": {"energy": 120},
+        "settings": beam | changes.pop("settings", {}),
         "geometry": {"weight": "geometric", "b_min": 0, "b_max": B_MAX},
         "ranges": [[0, generated or len(table)]],
         "rows": len(table),

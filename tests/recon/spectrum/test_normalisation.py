@@ -7,6 +7,8 @@ import impaqmd
 from impaqmd.errors import InputError
 from support.known import B_MAX, assert_true, column, ours
 
+WALL = {"name": "wall", "arrays": [{"efficiency": 0.9}]}
+
 
 @pytest.mark.parametrize(
     ("options", "cause"),
@@ -105,7 +107,7 @@ def test_our_own_trigger_is_anchored_by_the_events_generated(table):
         ({"rows": 200_000}, {}, "of its 200,000 rows"),
         ({}, {"select": "b < 8"}, "may not be geometric"),
         ({}, {"rising": "multiplicity"}, "falls with b"),
-        ({"settings": {"acceptance": {"arrays": [{}]}}}, {"observables": "z_bound"}, "detector"),
+        ({"settings": {"acceptance": WALL}}, {"observables": "z_bound"}, "detector"),
         ({}, {"observables": "other"}, "put another first"),
     ],
 )
@@ -115,7 +117,8 @@ def test_our_own_tables_with_another_prior_are_refused(table, changes, options, 
 
 
 @pytest.mark.parametrize(
-    "changes", [{"geometry": {"weight": "table"}}, {"reweighted": {"class": 0}}]
+    "changes",
+    [{"geometry": {"weight": "table", "b_min": 0, "b_max": 7}}, {"reweighted": {"class": 0}}],
 )
 def test_events_matched_to_a_class_are_not_cut_again(table, result, changes):
     matched = table.copy()

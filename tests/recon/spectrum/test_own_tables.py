@@ -15,7 +15,7 @@ REACTIONS = {"weight": "geometric", "b_min": 0, "b_max": B_MAX, "sigma": SIGMA}
 @pytest.fixture(scope="module")
 def tables(table):
     table = table[:20_000]
-    detector = {"arrays": [], "trigger": {"multiplicity": 40}}
+    detector = {"name": "wall", "arrays": [], "trigger": {"multiplicity": 40}}
     return {
         "disc": ours(table),
         "reactions": ours(table, geometry=REACTIONS),
