@@ -4,18 +4,19 @@ import textwrap
 
 import tomli_w
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike
-from impaqmd.files.table import open_tables
+from impaqmd.files.read import open_run
+from impaqmd.files.run import FORMAT
 from impaqmd.sim.detector.acceptance import PRESETS, Detector, preset
+from impaqmd.sim.options import InfoOptions
 
 
-def describe(path: PathLike) -> str:
+@command(InfoOptions)
+def describe(options: InfoOptions) -> str:
     """TOML for `impaqmd simulate --config`, under comments that say what the file holds.
 
-    Args:
-        path: An event table. Or the name of a preset detector (microball, indra or indra-fazia),
-            for the text of its file, which you can copy and edit.
+    For a preset detector it gives the text of its file, which you can copy and edit.
 
     Example:
         >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
@@ -23,32 +24,32 @@ def describe(path: PathLike) -> str:
         >>> 'projectile = "12C"' in config.splitlines()
         True
     """
-    if file := preset(path):
+    if file := preset(options.path):
         return file.read_text(encoding="utf-8")
-    table = open_tables(path)
-    if table.metadata is None:
-        names = ", ".join(table.schema.names)
-        raise InputError(f"{path} is not an event table of impaqmd: it has the columns {names}")
-    metadata, ranges = table.metadata, table.metadata["ranges"]
-    settings = {name: x for name, x in metadata["settings"].items() if x is not None}
+    table = open_run(options.path)
+    run, ranges = table.run, table.run.ranges
+    if not run.is_ours:
+        names = ", ".join(table.names)
+        raise InputError(
+            f"{table.label} is not an event table of impaqmd: it has the columns {names}"
+        )
+    settings = {name: value for name, value in run.settings.items() if value is not None}
+    if isinstance(settings.get("force"), dict):  # Version 0.3 stored a force without these.
+        settings["force"] = {"spread": 0, "step": 0, "cross_section": "reduced"} | settings["force"]
     for name, file in PRESETS.items():
         if settings.get("acceptance") == Detector.load(file).as_dict():
             settings["acceptance"] = name
-    units = metadata.get("units") or {}
-    columns = (
-        f"{name} [{units[name]}]" if units.get(name) else name for name in table.schema.names
-    )
+    columns = (f"{x} [{run.units[x]}]" if run.units.get(x) else x for x in table.names)
     spans = ", ".join(f"{first} to {stop - 1}" for first, stop in ranges)
     comments = [
-        f"Written by impaqmd {metadata.get('version')}, code {metadata.get('code')}, "
-        f"in format {metadata['format']}.",
+        f"Written by impaqmd {run.version}, code {run.code}, in format {FORMAT}.",
         f"{table.rows:,} rows" + (f", of events {spans}." if spans else "."),
         f"Columns: {', '.join(columns)}.",
     ]
-    if sigma := (metadata.get("geometry") or {}).get("sigma"):
+    if sigma := run.geometry and run.geometry.sigma:
         comments.append(f"Minimum bias, with a reaction cross-section of {sigma:.0f} mb.")
-    if table.rows != metadata["rows"]:
-        comments.append(f"It was edited: it was written with {metadata['rows']:,} rows.")
+    if table.rows != run.rows:
+        comments.append(f"It was edited: it was written with {run.rows:,} rows.")
     if len(ranges) > 1:
         settings |= {"first_event": ranges[0][0], "events": ranges[0][1] - ranges[0][0]}
         comments.append("These settings give the first range. Run each of the others, and merge.")

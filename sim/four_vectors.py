@@ -1,45 +1,37 @@
 """`impaqmd.particles`: each event's particles as an Awkward array of four-momenta."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.progress import note
-from impaqmd.sim.particle_files.block import FrameName, codes_of
-from impaqmd.sim.particle_files.listed import incoming, with_true_masses
-from impaqmd.sim.particle_files.source import open_particles
+from impaqmd.sim.particle_files.read import open_particles
+from impaqmd.sim.particle_files.species import pdg_codes
+from impaqmd.sim.settings import ParticleInput
 
 if TYPE_CHECKING:
     import awkward as ak
 
 
-def particles(
-    data: Any,
-    *,
-    lab: bool = False,
-    seen: bool = False,
-    projectile: str | None = None,
-    target: str | None = None,
-    energy: float | None = None,
-    frame: FrameName | None = None,
-    columns: Mapping[str, str] | Sequence[str] | None = None,
-    unit: str | None = None,
-) -> "ak.Array":
-    """The particles of each event, with the momenta of the `vector` package.
+@dataclass(frozen=True)
+class ParticlesOptions(ParticleInput):
+    """The options of `particles`."""
 
-    Args:
-        data: Events with stored fragments, as a DataFrame or in files; or anything else that
-            `observe` reads.
-        lab: Give momenta in the laboratory, and not in the centre-of-mass frame.
-        seen: Give the particles that the detector saw, which `seen=True` has stored.
-        projectile: The beam nucleus, where another code's file does not state it.
-        target: The target nucleus, likewise.
-        energy: The beam's kinetic energy [MeV/u], likewise.
-        frame: The frame of that file's momenta, likewise: lab, cm, nn or projectile.
-        columns: A table's own names for our columns, as for `observe`.
-        unit: The unit of a table's momenta, as for `observe`.
+    data: Any
+    """Events with stored fragments, as a DataFrame or in files; or what else `observe` reads."""
+    _: KW_ONLY
+    lab: bool = False
+    """Give momenta in the laboratory, and not in the centre-of-mass frame."""
+    seen: bool = False
+    """Give the particles that the detector saw, which `seen=True` has stored."""
+
+
+@command(ParticlesOptions)
+def particles(options: ParticlesOptions) -> "ak.Array":
+    """The particles of each event, with the momenta of the `vector` package.
 
     Returns:
         A list for each event, in the order of the table's rows. A particle has `A`, `Z` and `pdg`,
@@ -59,20 +51,20 @@ def particles(
         from vector.backends.awkward import behavior
     except ImportError:
         raise InputError("particles needs vector: pip install 'impaqmd[vector]'") from None
-    given: dict[str, Any] = {"projectile": projectile, "target": target, "energy": energy}
-    source = open_particles(data, **given, frame=frame, columns=columns, unit=unit, seen=seen)
-    rapidity = incoming(source).rapidity if lab else 0.0
+    source = open_particles(options.data, options, seen=options.seen)
+    rapidity = source.incoming_nuclei()[1] if options.lab else 0.0
     if source.beam is None:
         note(f"Without the beam, the momenta stay in the frame of {source.label}")
-    parts = []
-    for events in with_true_masses(source, ["event"]):
-        found = events.particles.boosted(rapidity) if lab else events.particles
+    counts, parts = [], []
+    for batch in source.batches():
+        listed = source.with_true_masses(batch.particles).boosted(rapidity)
+        px, py, pz = listed.momentum.T
         # To vector, a field named z would be a coordinate.
-        fields = {"A": found.a, "Z": found.z, "pdg": codes_of(found), "mass": found.mass}
-        fields |= dict(zip(("px", "py", "pz"), found.momentum.T, strict=True))
-        parts.append((np.diff(found.offsets), fields))
+        fields = {"A": listed.a, "Z": listed.z, "pdg": pdg_codes(listed), "mass": listed.mass}
+        parts.append(fields | {"px": px, "py": py, "pz": pz})
+        counts.append(listed.counts)
     if not parts:
         raise InputError(f"{source.label} holds no events")
-    whole = {name: np.concatenate([x.pop(name) for _, x in parts]) for name in list(fields)}
+    whole = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     records = ak.zip(whole, with_name="Momentum4D", behavior=behavior)
-    return ak.unflatten(records, np.concatenate([counts for counts, _ in parts]))
+    return ak.unflatten(records, np.concatenate(counts))

@@ -9,16 +9,18 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from impaqmd.checks import build, choice, real, seed_or_new, switch, whole
+from impaqmd.checks import build, seed_or_new
 from impaqmd.errors import InputError
-from impaqmd.files.btable import impact_parameter, read_b_table
-from impaqmd.options import Checked, CommandLine
+from impaqmd.files.btable import B_LIMIT, read_b_table
+from impaqmd.options import Checked, CommandLine, Range, Seed, flag
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
-from impaqmd.sim.setup.model import Model, Physics
+from impaqmd.sim.setup.model import Model
 
 EVENT_LIMIT = 10**12
+"""Of a run. Each event has 2^20 random streams for its particles, all numbered in 64 bits."""
 
+FileOrContent = Annotated[Any, CommandLine(Path | Mapping[str, Any], is_input=True)]
 FrameName = Literal["lab", "cm", "nn", "projectile"]
 
 
@@ -41,7 +43,7 @@ class ParticleInput(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reaction:
+class Reaction(Checked):
     """What collides, and how often."""
 
     projectile: str
@@ -50,9 +52,9 @@ class Reaction:
     """The nucleus at rest."""
     energy: float
     """Kinetic energy of the beam, from 20 to 500 [MeV/u]."""
-    events: int
+    events: Annotated[int, Range(1, EVENT_LIMIT)]
     """Number of events to generate, before any trigger."""
-    seed: int | None = None
+    seed: Seed = None
     """Seed of the random numbers. Default: drawn afresh, shown and stored."""
 
 
@@ -60,35 +62,38 @@ class Reaction:
 class Collision(Reaction):
     """A reaction with its impact parameters, and the numbers of its events."""
 
-    b: float | None = None
+    b: Annotated[float | None, Range(0, B_LIMIT, "fm")] = None
     """One impact parameter for all events [fm]. Default: minimum bias, in which every event is
     a reaction and b has no cut."""
-    b_range: tuple[float, float] | None = None
+    b_range: Annotated[tuple[float, float] | None, Range(0, B_LIMIT, "fm")] = None
     """Smallest and largest impact parameter, up to 50 [fm]."""
     b_weight: Literal["geometric", "flat"] | None = None
     """Distribution over the range: proportional to b (the default), or flat. Flat alone
     reaches as far as any reaction does."""
-    b_table: Path | Mapping[str, Any] | None = None
+    b_table: FileOrContent = None
     """Table of b_fm and density to draw b from, such as a class of a reconstruction. It is the
     whole distribution, and linear between its rows."""
-    first_event: int = 0
+    first_event: Annotated[int, Range(0, EVENT_LIMIT)] = 0
     """Number of the first event. Batch jobs share a seed and take different ranges."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Study(Physics, Reaction):
-    """The settings of a fluctuation study, which runs every `init` and `mode` at one b."""
+class Recording(Checked):
+    """What sees the particles, and what is stored beside the observables."""
 
-    b: float
-    """Impact parameter [fm]."""
-    clusters: Literal["coalescence", "mst", "iso-mst"] = "mst"
-    """Fragment finder, as for simulate. The paper's is a plain spanning tree."""
-    decay: Literal["statistical", "none"] | None = "none"
-    """Whether hot fragments decay, which adds fluctuations of its own."""
+    acceptance: FileOrContent = None
+    """A detector: microball, indra, indra-fazia, or a TOML file, which may add a trigger.
+    Default: every charged particle is seen, and stored events keep their own detector."""
+    fragments: bool = False
+    """Also store each particle's true A, Z and momentum; without decay, its excitation and spin."""
+    seen: bool = False
+    """Also store the particles that the detector identified, as it measured them."""
+    spectrum: bool = False
+    """Also store each event's 30 x 30 spectrum in pt and rapidity."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Model, Collision):
+class Settings(Recording, Model, Collision):
     """All that decides an event table: the collision, the transport model and what is recorded.
 
     Example:
@@ -97,83 +102,57 @@ class Settings(Model, Collision):
         [2.0, 2.0, 2.0]
     """
 
-    acceptance: Path | Mapping[str, Any] | None = None
-    """A detector: microball, indra, indra-fazia, or a TOML file, which may add a trigger.
-    Default: every charged particle is seen."""
-    fragments: bool = False
-    """Also store each fragment's true A, Z and momentum; without decay, its excitation and spin."""
-    seen: bool = False
-    """Also store the particles that the detector identified, as it measured them."""
-    spectrum: bool = False
-    """Also store each event's 30 x 30 spectrum in pt and rapidity."""
-
     def stored(self) -> dict[str, Any]:
         """Every setting, checked and with its default filled in, as plain JSON values.
 
         Files are replaced by their content, and a missing seed is drawn. Given back as settings,
         the result gives the same events.
         """
-        beam = self._beam()
-        model = self._model().resolved(beam)
-        events = whole("events", self.events, 1, EVENT_LIMIT)
-        first = whole("first_event", self.first_event, 0, EVENT_LIMIT - events)
-        if first and self.seed is None:
+        from impaqmd.sim.detector.acceptance import Detector
+
+        beam = Beam.named(self.projectile, self.target, self.energy)
+        physics = {field.name: getattr(self, field.name) for field in fields(Model)}
+        if isinstance(self.force, Mapping):
+            physics["force"] = build(Force, self.force, "force parameter")
+        model = Model(**physics).resolved(beam)
+        if self.first_event + self.events > EVENT_LIMIT:
+            raise InputError(f"events are numbered up to {EVENT_LIMIT:,}: lower --first-event")
+        if self.first_event and self.seed is None:
             raise InputError("the ranges of one run share a seed: add --seed to --first-event")
         if self.seen and self.acceptance is None:
             raise InputError("--seen needs a detector: add --acceptance, or use --fragments")
+        detector = None if self.acceptance is None else Detector.load(self.acceptance)
         return {
             "projectile": str(beam.projectile),
             "target": str(beam.target),
             "energy": beam.energy,
-            "events": events,
-            **self._geometry(beam.widest_b(model.parameters.spread)),
+            "events": self.events,
+            **dict.fromkeys(("b", "b_range", "b_weight", "b_table")),
+            **self._choice_of_b(model.widest_b(beam)),
             "seed": seed_or_new("seed", self.seed),
-            "first_event": first,
+            "first_event": self.first_event,
             **asdict(model),
-            "acceptance": self._detector(),
-            "fragments": switch("fragments", self.fragments),
-            "seen": switch("seen", self.seen),
-            "spectrum": switch("spectrum", self.spectrum),
+            "acceptance": detector and detector.as_dict(),
+            "fragments": self.fragments,
+            "seen": self.seen,
+            "spectrum": self.spectrum,
         }
 
-    def _beam(self) -> Beam:
-        energy = real("energy", self.energy)
-        return Beam.named(self.projectile, self.target, energy)
-
-    def _model(self) -> Model:
-        values = {field.name: getattr(self, field.name) for field in fields(Model)}
-        if isinstance(self.force, Mapping):
-            values["force"] = build(Force, self.force, "force parameter")
-        return Model(**values)
-
-    def _geometry(self, widest: float) -> dict[str, Any]:
+    def _choice_of_b(self, widest: float) -> dict[str, Any]:
+        """The settings that choose b; none for minimum bias. No reaction is beyond `widest`."""
         given = [name for name in ("b", "b_range", "b_table") if getattr(self, name) is not None]
         if self.b_weight is not None and given in (["b"], ["b_table"]):
             given.append("b_weight")
         if len(given) > 1:
-            both = " and ".join(f"--{name.replace('_', '-')}" for name in given[:2])
+            both = " and ".join(map(flag, given[:2]))
             raise InputError(f"{both} exclude each other: give one of them")
-        unset = dict.fromkeys(("b", "b_range", "b_weight", "b_table"))
         if self.b is not None:
-            return unset | {"b": impact_parameter("b", self.b)}
+            return {"b": self.b}
         if self.b_table is not None:
-            return unset | {"b_table": read_b_table(self.b_table)}
-        weight = choice("b_weight", self.b_weight or "geometric", ("geometric", "flat"))
-        if self.b_range is None and weight == "geometric":
-            return unset
-        ends = (0.0, widest) if self.b_range is None else self.b_range
-        if not hasattr(ends, "__len__") or len(ends) != 2:
-            raise InputError(f"b_range must be two numbers, such as (0, 7), not {ends!r}")
-        low, high = (impact_parameter("b_range", end) for end in ends)
+            return {"b_table": read_b_table(self.b_table)}
+        if self.b_range is None and self.b_weight != "flat":
+            return {}
+        low, high = self.b_range or (0.0, widest)
         if low >= high:
-            raise InputError(
-                f"b_range must rise, not go from {low:g} to {high:g}: for one b, use --b"
-            )
-        return unset | {"b_range": [low, high], "b_weight": weight}
-
-    def _detector(self) -> dict[str, Any] | None:
-        if self.acceptance is None:
-            return None
-        from impaqmd.sim.detector.acceptance import Detector
-
-        return Detector.load(self.acceptance).as_dict()
+            raise InputError(f"--b-range must rise, not go from {low:g} to {high:g}: or use --b")
+        return {"b_range": [low, high], "b_weight": self.b_weight or "geometric"}

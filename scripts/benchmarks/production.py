@@ -19,10 +19,10 @@ import pyarrow.parquet as pq
 
 import impaqmd
 from benchmarks import Cost, Row, command_cost, copies, cpu_seconds
+from impaqmd.sim.particle_files.write import write_events
 from impaqmd.sim.production.checkpoint import PartialRun
 from impaqmd.sim.production.chunk import Chunk, describe_run
 from impaqmd.sim.production.dask_workers import Cluster
-from impaqmd.sim.writers.events import write_events
 
 CARBON = {"projectile": "12C", "target": "12C", "energy": 120, "seed": 1}
 TIN = CARBON | {"projectile": "112Sn", "target": "112Sn"}
@@ -163,9 +163,9 @@ def _writer(folder: Path) -> Rows:
     rows = pq.read_table(folder / "sample").combine_chunks().to_batches(CHUNK)
     rows = [batch for batch in rows if len(batch) == CHUNK]
     count = 1_000_000 // CHUNK
-    metadata = describe_run(impaqmd.Settings(**CARBON, events=count * CHUNK).stored())
+    whole = describe_run(impaqmd.Settings(**CARBON, events=count * CHUNK).stored())
     (folder / "work").mkdir()
-    run = PartialRun(folder / "work", metadata, overwrite=False)
+    run = PartialRun(folder / "work", whole, overwrite=False)
     made = (Chunk(k * CHUNK, (k + 1) * CHUNK, rows[k % len(rows)], 0, CHUNK) for k in range(count))
     write = partial(write_events, label="Writing")
     saving = cpu_seconds(lambda: run.save(made), 1)

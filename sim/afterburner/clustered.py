@@ -9,54 +9,58 @@ it is taken from every fragment.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.checks import within
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_arrow
 from impaqmd.progress import note
 from impaqmd.sim.afterburner import nucleons as afterburner
 from impaqmd.sim.afterburner.equal_time import at_one_time
 from impaqmd.sim.base import system
-from impaqmd.sim.base.fragments import Fragments, decay_units
+from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.decay import chain as decay
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
-from impaqmd.sim.particle_files.block import codes_of, with_masses
-from impaqmd.sim.particle_files.external import Foreign
-from impaqmd.sim.particle_files.stream import BEAM_OPTIONS, Events, Source
+from impaqmd.sim.options import Afterburning
+from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
+from impaqmd.sim.particle_files.external import External
+from impaqmd.sim.particle_files.source import Source
+from impaqmd.sim.particle_files.species import pdg_codes, with_masses
 from impaqmd.sim.setup.model import Model
 from impaqmd.sim.transport import skyrme
 
 HIGHEST_ENERGY = 2000
 """In MeV/u. Our force is not covariant, and would take a faster nucleus for a compressed one."""
 MOST_NUCLEONS = 480
+"""In an event: what the compiled code has room for."""
 _FARTHEST = system.FAR / 3
-_SAMPLE, _WHOLE = 1000, 0.97
-"""How many events are searched for whole nuclei, and the share of its nucleons that one keeps."""
-_WARM, _SCATTER = 0.5, 12.0
-"""The excitation [MeV/u] that such nuclei may truly have, and how much that of one nucleon
-scatters [MeV] in a nucleus that was drawn at random."""
+"""In fm, well inside the place where the compiled code keeps its unused slots."""
+_SAMPLE = 1000
+"""How many events are searched for whole nuclei."""
+_WHOLE = 0.97
+"""The share of its nucleons that such a nucleus keeps."""
+_WARM = 0.5
+"""The excitation [MeV/u] that it may truly have."""
+_SCATTER = 12.0
+"""How much the energy of one nucleon scatters [MeV] in a nucleus that was drawn at random."""
 _SETTINGS = ("clusters", "cluster_radius", "decay", "force")
+"""The options that are those of a `Model`."""
 
 
 class Clustered(Source):
-    """The events of `source`, which must have been opened `tracked`.
+    """The events of `source`, which must have been opened `tracked`."""
 
-    `options` are those of `observe` with the names in `_SETTINGS`, and `excitation_offset`.
-    """
+    is_clustered = True
 
-    def __init__(self, source: Source, options: Mapping[str, Any], seed: int) -> None:
-        self._source, self.label, self.beam = source, source.label, source.beam
-        if not isinstance(source, Foreign):
+    def __init__(self, source: Source, options: Afterburning, seed: int) -> None:
+        self.label, self.beam = source.label, source.beam
+        if not isinstance(source, External):
             raise InputError(
                 f"{self.label} was written by impaqmd, and has no positions: leave out --clusters"
             )
@@ -67,77 +71,77 @@ class Clustered(Source):
                 f"--clusters works up to {HIGHEST_ENERGY} MeV/u, and {self.label} has "
                 f"{beam.energy:g}: leave it out"
             )
-        model = Model(**{k: options[k] for k in _SETTINGS if options[k] is not None}).resolved(beam)
+        given = {name: getattr(options, name) for name in _SETTINGS}
+        model = Model(**{name: x for name, x in given.items() if x is not None}).resolved(beam)
         force, rules = model.parameters, final_state.rules(beam, model)
         unscaled = np.array([rules])[0]
         unscaled["balanced"] = False
-        self._passage = beam.b_max / beam.speed
-        self._setup = afterburner.Setup(
+        self._to_cm, self._passage = source.to_cm, beam.b_max / beam.speed
+        self._frames = [-beam.to_cm(frame) for frame in ("cm", "nn", "lab", "projectile")]
+        self._setup = afterburner.AfterburnerSetup(
             field=skyrme.coefficients(force, force.variance(beam.projectile.a, beam.target.a)),
             rules=rules,
             unscaled=unscaled,
             tables=decay.tables(),
             systems=system.allocate(False, 2),
-            found=primaries.allocate(False),
+            groups=primaries.allocate(False),
             decay=decay.workspace(),
             rapidities=(-beam.cm_rapidity, beam.projectile_rapidity),
             offset=0.0,
             seed=seed,
         )
-        self._events = source.events(source.names)
-        sample = self._sample()
-        offset = options["excitation_offset"]
+        self._batches = source.batches(source.names)
+        sample, offset = self._first_batches(), options.excitation_offset
         if offset is None:
-            offset = self._offset(sample, (beam.target.a, beam.projectile.a))
-        offset = within("--excitation-offset", offset, -30, 30, " MeV/u")
+            offset = self._ground_state_offset(sample, (beam.target.a, beam.projectile.a))
         self._setup = self._setup._replace(offset=offset)
 
-        units = decay_units(model.decay)
+        self._decays = model.decay != "none"
+        self.names = [*source.names, "photon_energy"] if self._decays else source.names
         settings = {name: asdict(model)[name] for name in _SETTINGS} | {"excitation_offset": offset}
-        self.names = [*source.names, *units]
-        self.metadata = source.metadata | {
-            "settings": source.settings | settings,
-            "units": source.metadata["units"] | units,
-        }
+        self.run = replace(source.run, settings={**source.run.settings, **settings})
 
-    def events(self, names: Sequence[str] = ("event",)) -> Iterator[Events]:
-        for particles, numbers, columns in self._events:
-            out = self._run(particles, numbers)
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        for batch in self._batches:
+            out = self._make_fragments(batch)
             count, (a, z, momentum) = out.ends[-1], out.rows.products
-            made = Fragments(np.r_[0, out.ends], a[:count], z[:count], momentum.T[:count])
-            others = particles.where(particles.a != 1)
-            final, order = _together(Particles.of(made), with_masses(others, MASS * others.a))
-            columns = columns.append_column("photon_energy", to_arrow(out.photons))
-            for name in ("excitation", "spin"):
-                values = np.r_[getattr(out.rows, name)[:count], np.zeros(len(others.a))][order]
-                columns = columns.append_column(
-                    f"fragment_{name}", to_arrow((final.offsets, values))
+            made = Particles.of_nuclei(np.r_[0, out.ends], a[:count], z[:count], momentum.T[:count])
+            made = made._replace(pdg=pdg_codes(made))
+            others = batch.particles.where(batch.particles.a != 1)
+            others = with_masses(others, MASS * others.a)
+            if not self._decays:
+                made = made._replace(
+                    excitation=out.rows.excitation[:count], spin=out.rows.spin[:count]
                 )
-            yield Events(final, numbers, columns.select(names))
+                cold = np.zeros(len(others.a))
+                others = others._replace(excitation=cold, spin=cold)
+            columns = batch.columns | {"photon_energy": out.photons}
+            columns = {name: columns[name] for name in names}
+            yield batch._replace(particles=made.followed_by(others), columns=columns)
 
-    def _sample(self) -> list[Events]:
-        """The first events, which are checked here, and left to be read again."""
-        sample = list[Events]()
-        while sum(len(events.numbers) for events in sample) < _SAMPLE:
-            if (events := next(self._events, None)) is None:
-                break
-            sample.append(events)
-            latest = self._track(events.particles)[:, 0].max(initial=0)
-            if len(sample) == 1 and latest < self._passage:
+    def _first_batches(self) -> list[EventBatch]:
+        """They are checked here, and left to be read again."""
+        sample = list[EventBatch]()
+        for batch in self._batches:
+            latest = self._checked_track(batch)[:, 0].max(initial=0)
+            if not sample and latest < self._passage:
                 raise InputError(
                     f"{self.label} ends at {latest:g} fm/c, before its nuclei have passed each "
                     f"other: --clusters needs a list at {5 * self._passage:.0f} fm/c or so"
                 )
-        self._events = chain(sample, self._events)
+            sample.append(batch)
+            if sum(batch.size for batch in sample) >= _SAMPLE:
+                break
+        self._batches = chain(sample, self._batches)
         return sample
 
-    def _offset(self, sample: list[Events], sizes: tuple[int, int]) -> float:
+    def _ground_state_offset(self, sample: list[EventBatch], sizes: tuple[int, int]) -> float:
         """The excitation [MeV/u] of the whole nuclei, unless they are as cold as ours would be."""
         if not self._setup.rules["balanced"]:
             return 0.0
-        found = np.concatenate([self._run(*events[:2]).spectators for events in sample])[:_SAMPLE]
-        share = found[..., 0] / sizes
-        nucleons, heat = found[(share >= _WHOLE) & (share <= 1)].sum(axis=0)
+        spectators = np.concatenate([self._make_fragments(x).spectators for x in sample])[:_SAMPLE]
+        share = spectators[..., 0] / sizes
+        nucleons, heat = spectators[(share >= _WHOLE) & (share <= 1)].sum(axis=0)
         if not nucleons:
             note(
                 "No nucleus stays whole in the first events, so this code's ground states are "
@@ -153,49 +157,54 @@ class Clustered(Source):
         )
         return round(float(offset), 1)
 
-    def _track(self, particles: Particles) -> NDArray[np.float64]:
-        track = particles.track
-        if track is None or (len(track) > 1 and not np.ptp(track[:, 1:4], axis=0).any()):
-            raise InputError(
-                f"{self.label} does not give each particle's time and position (t x y z), which "
-                "--clusters needs: write the events in a format that has them"
-            )
-        return track
-
-    def _run(self, particles: Particles, numbers: NDArray[np.int64]) -> afterburner.Output:
-        self._track(particles)
-        nucleons = self._prepared(particles.where(particles.a == 1), numbers)
-        rows, count = nucleons.offsets[-1], len(numbers)
-        a, z = np.empty((2, rows), np.int16)
-        products = decay.Products(a, z, np.empty((3, rows)))
-        out = afterburner.Output(
-            final_state.Rows(products, *np.zeros((2, rows))),
-            ends=np.zeros(count, np.int64),
-            photons=np.zeros(count),
-            spectators=np.zeros((count, 2, 2)),
+    def _checked_track(self, batch: EventBatch) -> NDArray[np.float64]:
+        """A file has zeros where it knows no position, as UrQMD's has for its spectators."""
+        track, missing = batch.particles.track, ""
+        if track is not None:
+            is_unplaced = (batch.particles.a == 1) & ~track[:, 1:4].any(axis=1)
+            counts = np.bincount(batch.particles.event, is_unplaced, batch.size)
+            k = counts.argmax()
+            if counts[k] <= 1:
+                return track
+            missing = f": event {batch.numbers[k]} has {counts[k]:.0f} nucleons at the origin"
+        raise InputError(
+            f"{self.label} does not give each particle's time and position (t x y z), which "
+            f"--clusters needs{missing}; write the events in a format that has them"
         )
-        if (done := afterburner.run(self._setup, nucleons, numbers, out)) < count:
+
+    def _make_fragments(self, batch: EventBatch) -> afterburner.AfterburnerOutput:
+        self._checked_track(batch)
+        nucleons = self._nucleons(batch.particles.where(batch.particles.a == 1), batch.numbers)
+        out = afterburner.AfterburnerOutput(
+            final_state.allocate(nucleons.offsets[-1]),
+            ends=np.zeros(batch.size, np.int64),
+            photons=np.zeros(batch.size),
+            spectators=np.zeros((batch.size, 2, 2)),
+        )
+        if (done := afterburner.run(self._setup, nucleons, batch.numbers, out)) < batch.size:
             raise InputError(
-                f"event {numbers[done]} has nucleons so close together that their energy exceeds "
-                f"{afterburner.HOTTEST:g} MeV/u: give positions in fm"
+                f"event {batch.numbers[done]} has nucleons so close together that their energy "
+                f"exceeds {afterburner.HOTTEST:g} MeV/u: give positions in fm"
             )
         return out
 
-    def _prepared(self, nucleons: Particles, numbers: NDArray[np.int64]) -> afterburner.Nucleons:
+    def _nucleons(self, nucleons: Particles, numbers: NDArray[np.int64]) -> afterburner.Nucleons:
         """A nucleon of unknown history is taken to have scattered last when most of ours do."""
-        event, sizes = nucleons.event, np.diff(nucleons.offsets)
+        event, sizes = nucleons.event, nucleons.counts
         protons = np.bincount(event[nucleons.z == 1], minlength=len(sizes))
         neutrons = sizes - protons
-        for k in np.flatnonzero((sizes > MOST_NUCLEONS) | (protons > MAX_Z) | (neutrons > MAX_N)):
+        if (too_large := (sizes > MOST_NUCLEONS) | (protons > MAX_Z) | (neutrons > MAX_N)).any():
+            k = too_large.argmax()
             raise InputError(
                 f"event {numbers[k]} has {protons[k]} protons and {neutrons[k]} neutrons: "
                 f"--clusters takes up to {MAX_Z} and {MAX_N}, and {MOST_NUCLEONS} in all"
             )
-        now, r, last = at_one_time(nucleons, self._source.to_cm)
+        now, r, last = at_one_time(nucleons, self._to_cm, self._frames)
         if (farthest := np.abs(r).max(initial=0)) > _FARTHEST:
             raise InputError(
-                f"{self.label} has a nucleon {farthest:.3g} fm away, and --clusters takes up to "
-                f"{_FARTHEST:,.0f}: give positions in fm, at an earlier time"
+                f"event {numbers[event[np.abs(r).argmax() // 3]]} has a nucleon {farthest:.3g} fm "
+                f"away, and --clusters takes up to {_FARTHEST:,.0f}: give positions in fm, at an "
+                "earlier time"
             )
         assert nucleons.track is not None
         untouched = nucleons.track[:, 4] <= 0
@@ -204,11 +213,3 @@ class Clustered(Source):
         state = np.vstack([r.T, nucleons.momentum.T, tag, freed])
         order = np.argsort(2 * event + (nucleons.z == 0), kind="stable")
         return afterburner.Nucleons(nucleons.offsets, protons, now, state.take(order, axis=1))
-
-
-def _together(made: Particles, others: Particles) -> tuple[Particles, NDArray[np.intp]]:
-    """Each event's fragments and then its other particles, and where in the two each came from."""
-    order = np.argsort(np.r_[made.event, others.event], kind="stable")
-    both = ((x.a, x.z, x.mass, x.momentum, codes_of(x)) for x in (made, others))
-    columns = [np.concatenate(pair)[order] for pair in zip(*both, strict=True)]
-    return Particles(made.offsets + others.offsets, *columns), order

@@ -4,9 +4,14 @@ A list may hold each nucleon at the time of its last collision, and one time in 
 many times in the centre-of-mass frame. So each nucleon is carried forward to the event's latest
 time. A free one flies on a straight line. The nucleons of a nucleus, which are listed close
 together at one time, all move with its velocity, since their own Fermi motion would dissolve it.
+
+"At one time" holds in the frame in which the code ran, and the list may have been boosted since.
+We find that frame from the list itself, so that the fragments do not depend on the boost.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,28 +23,57 @@ _LINK = 3.0
 """Nucleons within this distance [fm] of each other belong to one nucleus."""
 _MOMENT = 0.01
 """Times that differ by less [fm/c] are the same."""
+_LAST_STEP = 0.5
+"""A nucleon within this time [fm/c] of the latest is listed at the end, and not at a collision.
+That covers times with four digits, and a boost whose velocity differs from ours by 0.002."""
 
 Floats = NDArray[np.float64]
 
 
-def at_one_time(nucleons: Particles, rapidity: float) -> tuple[Floats, Floats, Floats]:
+def at_one_time(
+    nucleons: Particles, to_cm: float, frames: Sequence[float]
+) -> tuple[Floats, Floats, Floats]:
     """Each event's time, each nucleon's position then, and the time of its last collision or NaN.
 
-    Adding `rapidity` took the momenta to the centre-of-mass frame. The `track` is yet to follow.
+    Adding the rapidity `to_cm` took the momenta to the centre-of-mass frame, and the `track` is yet
+    to follow. Adding one of `frames` would lead from there to a frame in which a code may run.
     """
     assert nucleons.track is not None
     t, x, y, z, _, last = nucleons.track.T
     event, energy = nucleons.event, nucleons.energy
-    frozen_out = t < _latest(nucleons, t)[event] - _MOMENT
+    time, along = _boost(t, z, to_cm)
+    code_time, code_z = t, z
+    if np.any(t < _latest(nucleons, t)[event] - _MOMENT):
+        code_frame = _frame_of_code(nucleons, time, along, [*frames, -to_cm])
+        code_time, code_z = _boost(time, along, code_frame[event])
+    end = _latest(nucleons, code_time)[event]
+    frozen_out = code_time < end - _LAST_STEP
+
     flown = np.where(np.isnan(last) & frozen_out, 0.0, t - last)
-    cosh, sinh = math.cosh(rapidity), math.sinh(rapidity)
-    flown *= energy / (cosh * energy - sinh * nucleons.momentum[:, 2])  # The same proper time.
-    time, r = cosh * t + sinh * z, np.column_stack([x, y, cosh * z + sinh * t])
-    now = _latest(nucleons, time)
+    listed_energy = math.cosh(to_cm) * energy - math.sinh(to_cm) * nucleons.momentum[:, 2]
+    flown *= energy / listed_energy  # The same proper time.
+    now, r = _latest(nucleons, time), np.column_stack([x, y, along])
     if np.any((wait := now[event] - time) > _MOMENT):
-        places = np.column_stack([x, y, z, t * (_LINK / _MOMENT), event * 2 * _LINK])
+        moment = np.where(frozen_out, code_time, end)
+        places = np.column_stack([x, y, code_z, moment * (_LINK / _MOMENT), event * 2 * _LINK])
         r += wait[:, None] * _velocities(places, nucleons.momentum, energy)
     return now, r, time - flown
+
+
+def _boost(t: Floats, z: Floats, rapidity: Any) -> tuple[Floats, Floats]:
+    cosh, sinh = np.cosh(rapidity), np.sinh(rapidity)
+    return cosh * t + sinh * z, cosh * z + sinh * t
+
+
+def _frame_of_code(nucleons: Particles, t: Floats, z: Floats, frames: Sequence[float]) -> Floats:
+    """For each event, the one of `frames` in which most nucleons share their time with another."""
+    event, shared = nucleons.event, []
+    for rapidity in frames:
+        times = _boost(t, z, rapidity)[0]
+        steps = np.diff(times[np.lexsort([times, event])])
+        is_shared = (steps < _MOMENT) & (np.diff(event) == 0)
+        shared.append(np.bincount(event[1:], is_shared, nucleons.events))
+    return np.take(frames, np.argmax(shared, axis=0))
 
 
 def _latest(nucleons: Particles, times: Floats) -> Floats:

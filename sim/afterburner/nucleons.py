@@ -15,7 +15,7 @@ from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.lanes import get, put, whole
 from impaqmd.sim.base.streams import Purpose, start
 from impaqmd.sim.base.system import Record, System, clear, slot_of
-from impaqmd.sim.clusters.final_state import Rows, release, settle
+from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation
 from impaqmd.sim.clusters.spanning_tree import find_groups
 
@@ -25,7 +25,7 @@ _UNSLOWED = 0.015
 """A spectator has its nucleus's rapidity to within this share of the gap between the two."""
 
 
-class Setup(NamedTuple):
+class AfterburnerSetup(NamedTuple):
     """What all events share, and the memory to work in."""
 
     field: Record
@@ -35,7 +35,7 @@ class Setup(NamedTuple):
     tables: Record
     systems: NDArray[Any]
     """One for the event, and one for a fragment."""
-    found: Primaries
+    groups: Primaries
     decay: Record
     rapidities: tuple[float, float]
     """Of the target and of the projectile, in the centre-of-mass frame."""
@@ -55,19 +55,19 @@ class Nucleons(NamedTuple):
     """The rows x, y, z, px, py, pz, and the `tag` and `freed` of a `System`."""
 
 
-class Output(NamedTuple):
+class AfterburnerOutput(NamedTuple):
     """The arrays that `run` fills."""
 
-    rows: Rows
+    rows: FinalFragments
     ends: NDArray[np.int64]
     photons: NDArray[np.float64]
     spectators: NDArray[np.float64]
-    """Shape (events, 2, 2): the A and the excitation [MeV], before `Setup.offset` is taken off, of
+    """Shape (events, 2, 2): the A and the excitation [MeV], before the `offset` is taken off, of
     the largest group that moves with the target, and of that with the projectile."""
 
 
 @kernel
-def _read(system: System, nucleons: Nucleons, k: int) -> None:
+def _load_event(system: System, nucleons: Nucleons, k: int) -> None:
     first, state = nucleons.offsets[k], nucleons.state
     size = nucleons.offsets[k + 1] - first
     clear(system, nucleons.protons[k], size - nucleons.protons[k])
@@ -80,42 +80,44 @@ def _read(system: System, nucleons: Nucleons, k: int) -> None:
 
 
 @kernel
-def _adapt(setup: Setup, spectators: NDArray[np.float64]) -> bool:
+def _adjust_groups(setup: AfterburnerSetup, spectators: NDArray[np.float64]) -> bool:
     """Give each group its mixing and the offset of its energy, and note the spectators.
 
     Return whether all the groups can be fragments.
     """
-    found, (target, projectile) = setup.found, setup.rapidities
-    for k in range(found.count):
-        a = get(found.a, k)
-        if not abs(get(found.internal, k)) < HOTTEST * a:
+    groups, (target, projectile) = setup.groups, setup.rapidities
+    for k in range(groups.count):
+        a = get(groups.a, k)
+        if not abs(get(groups.internal, k)) < HOTTEST * a:
             return False
         if a > 1:
-            rapidity = math.asinh(get(found.p[2], k) / (a * MASS))
+            rapidity = math.asinh(get(groups.p[2], k) / (a * MASS))
             share = (rapidity - target) / (projectile - target)
-            put(found.mixing, k, max(4 * share * (1 - share), 0.0))
+            put(groups.mixing, k, max(4 * share * (1 - share), 0.0))
             side = int(share > 0.5)
             if abs(share - side) < _UNSLOWED and a > spectators[side, 0]:
                 spectators[side, 0] = a
-                spectators[side, 1] = excitation(found, k, setup.tables.binding)
+                spectators[side, 1] = excitation(groups, k, setup.tables.binding)
         if a > LIGHT:
-            put(found.internal, k, get(found.internal, k) - a * setup.offset)
+            put(groups.internal, k, get(groups.internal, k) - a * setup.offset)
     return True
 
 
 @entry
-def run(setup: Setup, nucleons: Nucleons, events: NDArray[np.int64], out: Output) -> int:
+def run(
+    setup: AfterburnerSetup, nucleons: Nucleons, events: NDArray[np.int64], out: AfterburnerOutput
+) -> int:
     """Make the fragments of the numbered events. Return how many came before an impossible one."""
-    system, found, tables, n = setup.systems[0], setup.found, setup.tables, whole(0)
+    system, groups, tables, n = setup.systems[0], setup.groups, setup.tables, whole(0)
     for k in range(len(events)):
-        _read(system, nucleons, k)
-        find_groups(system, setup.systems[1], setup.field, setup.rules, found)
-        if not _adapt(setup, out.spectators[k]):
+        _load_event(system, nucleons, k)
+        find_groups(system, setup.systems[1], setup.field, setup.rules, groups)
+        if not _adjust_groups(setup, out.spectators[k]):
             return k
-        settle(found, setup.rules, tables.binding, nucleons.now[k])
+        settle(groups, setup.rules, tables.binding, nucleons.now[k])
         start(system.stream, setup.seed, events[k], Purpose.DECAY.value)
         n, out.photons[k], _ = release(
-            found, setup.unscaled, tables, setup.decay, system.stream, out.rows, n
+            groups, setup.unscaled, tables, setup.decay, system.stream, out.rows, n
         )
         out.ends[k] = n
     return len(events)

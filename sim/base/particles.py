@@ -55,11 +55,6 @@ class Particles(NamedTuple):
         """Nucleons and nuclei with the masses of our transport: A times the nucleon's."""
         return cls(offsets, a, z, a.astype(np.float64) * MASS, momentum)
 
-    @classmethod
-    def of(cls, source: Any) -> "Particles":  # OLD
-        """From `Fragments`."""
-        return source if isinstance(source, Particles) else cls.of_nuclei(*source)
-
     def __repr__(self) -> str:
         return f"{len(self.a):,} particles in {self.events:,} events"
 
@@ -96,6 +91,13 @@ class Particles(NamedTuple):
         """The same events, with the particles at these rows, which rise and may repeat."""
         columns: list[Any] = [x if x is None else x.take(rows, axis=0) for x in self[1:]]
         return type(self)(np.searchsorted(rows, self.offsets), *columns)
+
+    def followed_by(self, other: "Particles") -> Self:
+        """Each event's particles, and then the `other` ones of that event, with the same fields."""
+        order = np.argsort(np.r_[self.event, other.event], kind="stable")
+        pairs: Any = zip(self[1:], other[1:], strict=True)
+        columns: list[Any] = [x if x is None else np.concatenate([x, y])[order] for x, y in pairs]
+        return type(self)(self.offsets + other.offsets, *columns)
 
     def of_events(self, chosen: NDArray[np.bool_]) -> Self:
         """The chosen events alone."""

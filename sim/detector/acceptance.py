@@ -3,39 +3,28 @@
 import math
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
-
 from impaqmd.checks import real, within
 from impaqmd.errors import InputError
-from impaqmd.report import Report, Section
-from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.base.particles import Frame, Particles
-from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, table
-from impaqmd.sim.detector.observables import COLUMNS, Columns, observe
+from impaqmd.report import Printable, Section
+from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, checked_table
+from impaqmd.sim.detector.observables import COLUMNS
 
 if TYPE_CHECKING:
     from impaqmd.sim.detector.signals import Response
 
 PRESETS = dict(sorted((x.stem, x) for x in Path(__file__).with_name("presets").glob("*.toml")))
-SEEN_UNITS = {
-    **dict.fromkeys(("seen_a", "seen_z"), ""),
-    **dict.fromkeys(("seen_px", "seen_py", "seen_pz"), "MeV/c"),
-    **{"seen_mass": "MeV", "seen_resolved": "", "reaction_plane": "rad"},
-}
-"""The columns of `DetectedEvents.stored`, with their units."""
-
 _SHOWN_ARRAYS = 24
+"""More would not fit a screen."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Detector(Report):
+class Detector(Printable):
     """Arrays around a fixed target, and a trigger. docs/guides/detectors.md explains their keys.
 
     Args:
@@ -65,12 +54,12 @@ class Detector(Report):
         arrays: list[Array] = []
         for number, given in enumerate(self.arrays, 1):
             try:
-                arrays.append(given if isinstance(given, Array) else _array(given, arrays))
+                arrays.append(given if isinstance(given, Array) else _read_array(given, arrays))
             except InputError as error:
                 raise InputError(f"array {number}: {error}") from None
         trigger = {
             name: within(f"the trigger on {name}", real(f"the trigger on {name}", x), 0, math.inf)
-            for name, x in sorted(table("trigger", self.trigger, COLUMNS).items())
+            for name, x in sorted(checked_table(self.trigger, COLUMNS).items())
         }
         vars(self).update(name=str(self.name), arrays=tuple(arrays), trigger=trigger)
         if sum(math.prod(array.grid) for array in arrays) > MOST_CELLS:
@@ -102,7 +91,7 @@ class Detector(Report):
                 ) from None
             except ValueError as error:
                 raise InputError(f"detector {source}: {error}") from None
-        content = table("a detector", source, [x.name for x in fields(cls)])
+        content = checked_table(source, [x.name for x in fields(cls)])
         return cls(arrays=content.pop("arrays", ()), **content)
 
     def as_dict(self) -> dict[str, Any]:
@@ -118,7 +107,7 @@ class Detector(Report):
     def summary(self) -> list[Section]:
         """A row for each array, and the trigger."""
         shown = enumerate(self.arrays[:_SHOWN_ARRAYS], 1)
-        rows = [(array.name or str(number), *_described(array)) for number, array in shown]
+        rows = [(array.name or str(number), *_summary_row(array)) for number, array in shown]
         head = ("array", "angles [deg]", "cells", "of 4 pi", "efficiency", "resolves A", "triggers")
         covered = sum(array.solid_angle for array in self.arrays) / (4 * math.pi)
         trigger = " and ".join(f"{name} >= {least:g}" for name, least in self.trigger.items())
@@ -126,7 +115,7 @@ class Detector(Report):
             f"{len(self.arrays)} array(s) with {self.cells or 'no'} cells, whose solid angles add "
             f"up to {covered:.0%} of 4 pi. Trigger: {trigger or 'none'}."
         )
-        more = [f"and {len(self.arrays) - len(rows)} more"] * (len(self.arrays) > len(rows))
+        more = [f"and {len(self.arrays) - len(rows)} more"] if len(self.arrays) > len(rows) else []
         return [Section(f"Detector {self.name}".strip(), [text], [head, *rows], notes=more)]
 
     @cached_property
@@ -142,9 +131,9 @@ def preset(name: str | PathLike[str]) -> Path | None:
     return None if Path(name).is_file() else PRESETS.get(str(name).lower())
 
 
-def _array(given: Any, earlier: Sequence[Array]) -> Array:
+def _read_array(given: Any, earlier: Sequence[Array]) -> Array:
     """`like` names an earlier array, whose response this one has unless it says otherwise."""
-    keys = table("an array", given, [*(x.name for x in fields(Array)), "like"])
+    keys = checked_table(given, [*(x.name for x in fields(Array)), "like"])
     if "like" in keys:
         like = keys.pop("like")
         model = next((array for array in earlier if like and array.name == like), None)
@@ -154,7 +143,7 @@ def _array(given: Any, earlier: Sequence[Array]) -> Array:
     return Array(**keys)
 
 
-def _described(array: Array) -> tuple[str, ...]:
+def _summary_row(array: Array) -> tuple[str, ...]:
     names = ("horizontal", "vertical") if array.horizontal else ("theta", "phi")
     spans = {name: getattr(array, name) for name in names}
     return (
@@ -165,81 +154,3 @@ def _described(array: Array) -> tuple[str, ...]:
         {None: "any Z", 0: "no Z"}.get(array.mass_limit, f"Z <= {array.mass_limit}"),
         "yes" if array.in_trigger else "no",
     )
-
-
-@dataclass(frozen=True)
-class DetectedEvents:  # OLD
-    """Events as a detector saw them, whether or not they fired its trigger. `detect` makes it."""
-
-    particles: Particles
-    """The identified particles, with their measured Z, A and momentum. The momenta are in the
-    centre-of-mass frame, and their azimuths are those of the laboratory."""
-    resolved: NDArray[np.bool_]
-    """Whether each particle's A was measured, and not assumed from its Z."""
-    plane: NDArray[np.float64]
-    """The angle [rad] by which each event was turned: for our events, the azimuth of b."""
-    beam: Frame | None
-    dtype: DTypeLike
-    spectrum: bool = False
-    hits: NDArray[np.int32] | None = None
-    """How many cells fired in each event, if the detector has cells."""
-    trigger: Mapping[str, float] = field(default_factory=dict)
-    by_trigger: "DetectedEvents | None" = None
-    """What the arrays of the trigger saw, where some arrays take no part in it."""
-
-    @cached_property
-    def columns(self) -> Columns:
-        """The observables of each event."""
-        columns = observe(self.particles, self.beam, spectrum=self.spectrum, dtype=self.dtype)
-        return columns if self.hits is None else columns | {"hits": self.hits}
-
-    @cached_property
-    def fired(self) -> NDArray[np.bool_]:
-        """Which events fire the trigger."""
-        fired, seen = np.ones(self.particles.events, bool), self.by_trigger or self
-        for name, least in self.trigger.items():
-            fired &= seen.columns[name] >= least
-        return fired
-
-    def stored(self) -> dict[str, NDArray[Any] | tuple]:
-        """The columns of `SEEN_UNITS`, as `to_batch` takes them."""
-        seen, dtype = self.particles, self.dtype
-        reals = *seen.momentum.T.astype(dtype), seen.mass.astype(dtype)
-        lists = seen.a, seen.z, *reals, self.resolved
-        columns: list[Any] = [*((seen.offsets, x) for x in lists), self.plane.astype(dtype)]
-        return dict(zip(SEEN_UNITS, columns, strict=True))
-
-
-def detect(  # OLD
-    fragments: Fragments | Particles,
-    beam: Frame | None,
-    detector: Detector | None,
-    *,
-    seed: int,
-    events: NDArray[np.int64],
-    spectrum: bool = False,
-    dtype: DTypeLike = np.float64,
-) -> DetectedEvents:
-    """Turn each event to a random azimuth, and pass it through `detector`.
-
-    Without a detector the particles stay as they are, the neutral ones too. Random numbers follow
-    from `seed` and the numbers of the `events` alone. Momenta are first rounded to `dtype`, as
-    they are when stored, so that stored fragments give the very same numbers later.
-    """
-    particles = Particles.of(fragments)
-    particles = particles._replace(momentum=particles.momentum.astype(dtype).astype(np.float64))
-    if detector is None:
-        exact, plane = np.ones(len(particles.a), bool), np.zeros(particles.events)
-        return DetectedEvents(particles, exact, plane, beam, dtype, spectrum)
-    if beam is None:
-        raise InputError("a detector needs the beam: add --projectile, --target and --energy")
-    signals = detector.response.to(particles, beam.cm_rapidity, seed, events)
-
-    def seen_by(arrays: Sequence[bool]) -> DetectedEvents:
-        seen, hits = signals.of_arrays(arrays)
-        return DetectedEvents(seen, seen.resolved, signals.plane, beam, dtype, hits=hits)
-
-    in_trigger = [array.in_trigger for array in detector.arrays]
-    part = seen_by(in_trigger) if detector.trigger and not all(in_trigger) else None
-    whole = seen_by([True] * len(in_trigger))
-    return replace(whole, spectrum=spectrum, trigger=detector.trigger, by_trigger=part)

@@ -23,7 +23,8 @@ class Apparatus:
     """Without it there are only the columns that a boost along the beam leaves alone."""
     detector: Detector | None = None
     """Without one the particles stay as they are, the neutral ones too."""
-    seed: int = 0
+    seed: int | None = None
+    """Of the detector's random numbers."""
     dtype: DTypeLike = np.float64
     """The precision of stored momenta, and of the columns."""
     spectrum: bool = False
@@ -52,7 +53,7 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     if beam is None:
         raise InputError("a detector needs the beam: add --projectile, --target and --energy")
 
-    signals = detector.response.to(particles, beam.cm_rapidity, apparatus.seed, batch.numbers)
+    signals = detector.response.to(particles, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
     seen, hits = signals.of_arrays([True] * len(detector.arrays))
     columns = columns_of(seen, hits) if observables else {}
 

@@ -36,6 +36,7 @@ USUAL_A = (1, 1, 4, 7, 9, 11, *(int(2.072 * z + 2.32e-3 * z * z) for z in range(
 evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998)."""
 
 _ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")
+"""The keys that a table's settings hold even where they have their defaults."""
 _RANGES = {
     "theta": (0, 180),
     "phi": (-360, 720),
@@ -45,6 +46,7 @@ _RANGES = {
 }
 _NICKNAMES = {"p": "1H", "d": "2H", "t": "3H", "alpha": "4He"}
 _ROUNDING = 1e-6
+"""In degrees: what rounding may add to an angle in a file."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,12 +212,11 @@ def species(key: str) -> tuple[int, int]:
     return (getattr(getattr(elements, symbol, None), "number", 0), a) if a else (0, 0)
 
 
-def table(name: str, given: Any, keys: Collection[str] | None = None) -> dict[Any, Any]:
+def checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
     """`given` as a table of a detector's file, with none but these `keys`."""
     if not isinstance(given, Mapping):
-        raise InputError(f"{name} must be a table of key = value, not {given!r}")
-    if keys is not None:
-        check_spelling(given, keys, f"key of {name}:")
+        raise InputError(f"expected a table of key = value, not {given!r}")
+    check_spelling(given, keys, "key")
     return dict(given)
 
 
@@ -230,7 +231,7 @@ def _by_species(name: str, given: Any) -> dict[str, float]:
             )
         if (z, a) in values:
             raise InputError(f"{name} names {key} twice")
-        label = f"{name} of {key}" if isinstance(given, Mapping) else name
+        label = f"{name} of {key}" if isinstance(given, Mapping) else f"{name}"
         values[z, a] = within(label, real(label, value), 0, TABLES[name])
     return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
 

@@ -20,39 +20,35 @@ from impaqmd.sim.base.event_batch import Columns
 from impaqmd.sim.base.particles import Frame, Particles
 
 
-class Column(NamedTuple):
-    """An observable's unit, its trend as b grows (None if it has a maximum), and its meaning."""
+class Observable(NamedTuple):
+    """An observable's unit and its trend as b grows, which is None if it has a maximum."""
 
     unit: str
     trend: Literal["falls", "rises"] | None
-    meaning: str
 
 
 COLUMNS = {
-    "multiplicity": Column("", "falls", "number of charged particles"),
-    "pt_total": Column("GeV/c", "falls", "sum of pt over Z = 1, 2"),
-    "et_light": Column("MeV", "falls", "sum of pt^2/2m over Z = 1, 2"),
-    "z_max": Column("", "rises", "largest charge of a fragment"),
-    "z_second": Column("", "rises", "second largest charge of a fragment"),
-    "z_bound": Column("", "rises", "charge in fragments with Z >= 2"),
-    "z_total": Column("", None, "charge in all fragments, free protons included"),
-    "n_imf": Column("", None, "number of fragments with 3 <= Z <= 20"),
-    "n_dthe": Column("", "falls", "number of deuterons, tritons and helium nuclei"),
-    "pt_dthe": Column("GeV/c", "falls", "mean pt of deuterons, tritons and helium nuclei"),
-    "n_protons_mid": Column("", "falls", "number of free protons with |y0| <= 0.5"),
-    "pt_protons_mid": Column("GeV/c", "falls", "mean pt of free protons with |y0| <= 0.5"),
-    "erat": Column("", "falls", "transverse over longitudinal kinetic energy of free protons"),
-    "erat_charged": Column("", "falls", "the same ratio for all charged particles"),
-    "z_forward": Column("", "rises", "charge beyond half the projectile's c.m. rapidity"),
-    "z_backward": Column("", "rises", "charge beyond half the target's c.m. rapidity"),
-    "flow_vector": Column("GeV/c", None, "length of the forward less the backward sum of pt"),
-    "sphericity": Column("", "falls", "of the kinetic energy tensor: 0 is a rod, 1 a sphere"),
-    "flow_angle": Column("deg", "falls", "between that tensor's long axis and the beam"),
-    "hits": Column("", "falls", "number of cells that fire, in a detector with cells"),
+    "multiplicity": Observable("", "falls"),  # number of charged particles
+    "pt_total": Observable("GeV/c", "falls"),  # sum of pt over Z = 1, 2
+    "et_light": Observable("MeV", "falls"),  # sum of pt^2/2m over Z = 1, 2
+    "z_max": Observable("", "rises"),  # largest charge of a fragment
+    "z_second": Observable("", "rises"),  # second largest charge of a fragment
+    "z_bound": Observable("", "rises"),  # charge in fragments with Z >= 2
+    "z_total": Observable("", None),  # charge in all fragments, free protons included
+    "n_imf": Observable("", None),  # number of fragments with 3 <= Z <= 20
+    "n_dthe": Observable("", "falls"),  # number of deuterons, tritons and helium nuclei
+    "pt_dthe": Observable("GeV/c", "falls"),  # mean pt of deuterons, tritons and helium nuclei
+    "n_protons_mid": Observable("", "falls"),  # number of free protons with |y0| <= 0.5
+    "pt_protons_mid": Observable("GeV/c", "falls"),  # mean pt of free protons with |y0| <= 0.5
+    "erat": Observable("", "falls"),  # transverse over longitudinal kinetic energy of free protons
+    "erat_charged": Observable("", "falls"),  # the same ratio for all charged particles, up to 10
+    "z_forward": Observable("", "rises"),  # charge beyond half the projectile's c.m. rapidity
+    "z_backward": Observable("", "rises"),  # charge beyond half the target's c.m. rapidity
+    "flow_vector": Observable("GeV/c", None),  # length of the forward less the backward sum of pt
+    "sphericity": Observable("", "falls"),  # of the kinetic energy tensor: 0 is a rod, 1 a sphere
+    "flow_angle": Observable("deg", "falls"),  # between that tensor's long axis and the beam
+    "hits": Observable("", "falls"),  # number of cells that fire, in a detector with cells
 }
-UNITS = {name: column.unit for name, column in COLUMNS.items()}
-RISING = tuple(name for name, column in COLUMNS.items() if column.trend == "rises")
-FALLING = tuple(name for name, column in COLUMNS.items() if column.trend == "falls")
 _COUNTS = {name for name in COLUMNS if name.startswith(("multiplicity", "n_", "z_"))}
 
 SPECTRUM_BINS = 30
@@ -61,6 +57,9 @@ SPECTRUM_PT = (0.0, 1.0)
 SPECTRUM_Y0 = (-2.0, 2.0)
 
 GEV = 1000.0
+LARGEST_ERAT = 10.0
+"""Where `erat_charged` is cut off. An isotropic event has 2. A larger ratio than this comes from a
+few particles across the beam, as when a detector misses the spectators, and would have no mean."""
 
 
 def compute_observables(
@@ -185,8 +184,9 @@ def _shape(c: _Charged) -> Columns:
             tensor[:, i, j] = c.sum(weighted * p[j])
     values, axes = np.linalg.eigh(tensor, UPLO="L")
     x, y, z = axes[:, :, 2].T
+    erat = _ratio(tensor[:, 0, 0] + tensor[:, 1, 1], tensor[:, 2, 2])
     return {
-        "erat_charged": _ratio(tensor[:, 0, 0] + tensor[:, 1, 1], tensor[:, 2, 2]),
+        "erat_charged": np.minimum(erat, LARGEST_ERAT),
         "sphericity": 1.5 * _ratio((values[:, 0] + values[:, 1]).clip(0), values.sum(axis=1)),
         "flow_angle": np.degrees(np.arctan2(np.hypot(x, y), np.abs(z))),
     }
@@ -202,8 +202,3 @@ def _spectrum(c: _Charged, beam: Frame) -> NDArray[np.uint16]:
     cells = ((c.event * SPECTRUM_BINS + i) * SPECTRUM_BINS + j)[inside]
     counts = np.bincount(cells, minlength=c.events * SPECTRUM_BINS**2)
     return counts.astype(np.uint16).reshape(c.events, SPECTRUM_BINS**2)
-
-
-def observe(fragments: Any, beam: Any, **options: Any) -> Columns:  # OLD
-    """Use `compute_observables`."""
-    return compute_observables(Particles.of(fragments), beam, **options)

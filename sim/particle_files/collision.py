@@ -1,70 +1,148 @@
-"""The beam and the frame of events that we did not generate."""
+"""The beam and the frame of a file's events, from what it states and what the user adds."""
 
+import math
 import re
 from collections.abc import Mapping
-from typing import Any, get_args
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.checks import choice
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.particle_files.block import AnyBeam, FrameName, Stated
+from impaqmd.sim.settings import FrameName, ParticleInput
+from impaqmd.sim.setup.beam import Beam
+
+BEAM_OPTIONS = "--projectile, --target, --energy and --frame"
+_BEAM_SPREAD = 0.01
+"""Energies that differ by this share are of one beam, since a generator may give it a spread."""
+_LAST_ELEMENT = 118
 
 
-def collision(
-    stated: Stated, given: Mapping[str, Any]
-) -> tuple[AnyBeam | None, FrameName | None, dict[str, Any]]:
-    """The beam and frame, from the options and the file, which must not contradict each other."""
-    own: dict[str, Any] = {"energy": stated.energy, "frame": stated.frame}
-    if stated.nuclei:
-        own |= {"projectile": Nuclide(*stated.nuclei[0]), "target": Nuclide(*stated.nuclei[1])}
-    chosen: dict[str, Any] = {}
-    for name, value in given.items():
-        if value is not None and name in ("projectile", "target"):
-            value = Nuclide.named(value)
-        elif value is not None and name == "frame":
-            value = choice("--frame", value, get_args(FrameName))
-        chosen[name] = own.get(name) if value is None else value
-        if own.get(name) is not None and chosen[name] != own[name]:
-            close = name == "energy" and np.isclose(value, own[name], rtol=0.01)
-            if name == "frame" and chosen["projectile"] and chosen["target"]:
-                symmetric = chosen["projectile"].a == chosen["target"].a
-                close = symmetric and {value, own[name]} == {"cm", "nn"}
-            if not close:
-                raise InputError(f"--{name} is {value}, but the file states {_shown(own[name])}")
-    settings = {name: _shown(value) for name, value in chosen.items()}
-    if missing := [name for name, value in chosen.items() if value is None]:
-        if any(value is not None for value in given.values()):
-            raise InputError(f"the file does not state its {missing[0]}: add --{missing[0]}")
-        return None, None, settings
-    beam = AnyBeam(chosen["projectile"], chosen["target"], float(chosen["energy"]))
-    return beam, chosen["frame"], settings
+@dataclass(frozen=True)
+class AnyBeam(Beam):
+    """A beam of any energy: other codes and experiments go where our transport does not."""
+
+    def __post_init__(self) -> None:
+        if not (0 < self.energy < 1e13 and min(self.projectile.a, self.target.a) > 0):
+            raise InputError(f"the beam energy must be positive, in MeV/u, not {self.energy:g}")
+
+    def to_cm(self, frame: FrameName) -> float:
+        """What to add to a rapidity in `frame`, to have it in the nuclei's centre-of-mass frame."""
+        moving = {"lab": 0, "nn": self.rapidity / 2, "projectile": self.rapidity}
+        return moving.get(frame, self.cm_rapidity) - self.cm_rapidity
 
 
-def beam_of(settings: Mapping[str, Any]) -> AnyBeam | None:
-    """The beam that an event table's settings name, if they name all of it."""
-    *names, energy = (settings.get(key) for key in ("projectile", "target", "energy"))
-    if not (all(names) and energy):
+class Stated(NamedTuple):
+    """What is said of a collision. None stands for what is not."""
+
+    projectile: Nuclide | None = None
+    target: Nuclide | None = None
+    energy: float | None = None
+    """In MeV/u."""
+    frame: FrameName | None = None
+    boost: float = 0.0
+    """What to add to the file's rapidities to reach `frame`, if its own frame has no name."""
+
+    @classmethod
+    def by_rapidities(
+        cls, projectile: Nuclide, target: Nuclide, y_projectile: float, y_target: float
+    ) -> "Stated":
+        """From the two nuclei as they move in the file's frame."""
+        ap, at, gap = projectile.a, target.a, y_projectile - y_target
+        if min(ap, at) <= 0 or not 1e-3 < gap < 23:  # No such beam exists.
+            return cls()
+        momentum = ap * math.sinh(y_projectile) + at * math.sinh(y_target)
+        energy = ap * math.cosh(y_projectile) + at * math.cosh(y_target)
+        frames: dict[FrameName, float] = {
+            "lab": y_target,
+            "nn": (y_projectile + y_target) / 2,
+            "cm": math.atanh(momentum / energy),
+            "projectile": y_projectile,
+        }
+        frame = min(frames, key=lambda name: round(abs(frames[name]), 4))
+        return cls(projectile, target, beam_energy(gap), frame, -round(float(frames[frame]), 6))
+
+    @classmethod
+    def by_settings(cls, settings: Mapping[str, Any], frame: FrameName) -> "Stated":
+        """The inverse of `settings`, for particles that we have stored in `frame`."""
+        projectile, target = (_nuclide(settings.get(name)) for name in ("projectile", "target"))
+        stated = cls(projectile, target, settings.get("energy"), frame)
+        return stated if stated.beam else stated._replace(frame=settings.get("frame"))
+
+    @property
+    def beam(self) -> AnyBeam | None:
+        """The beam, if all of it is said, and the frame too."""
+        if self.projectile and self.target and self.energy is not None and self.frame:
+            return AnyBeam(self.projectile, self.target, float(self.energy))
         return None
-    projectile, target = map(_nuclide, names)
-    return AnyBeam(projectile, target, energy)
+
+    @property
+    def to_cm(self) -> float:
+        """What takes the file's rapidities to the centre-of-mass frame; 0 without a beam."""
+        return self.boost + self.beam.to_cm(self.frame) if self.beam and self.frame else 0.0
+
+    @property
+    def nucleons(self) -> int | None:
+        """How many the two nuclei have."""
+        return self.projectile.a + self.target.a if self.projectile and self.target else None
+
+    def settings(self) -> dict[str, Any]:
+        """As an event table stores it."""
+        nuclei = {"projectile": _name(self.projectile), "target": _name(self.target)}
+        return nuclei | {"energy": self.energy, "frame": self.frame}
+
+    def is_like(self, other: "Stated") -> bool:
+        """Whether the two are of one beam and one frame."""
+        ours, theirs = ((x.energy or 0, x.boost) for x in (self, other))
+        is_alike = self[:2] == other[:2] and self.frame == other.frame
+        return is_alike and np.allclose(ours, theirs, rtol=_BEAM_SPREAD, atol=_BEAM_SPREAD)
+
+    def completed_by(self, options: ParticleInput) -> "Stated":
+        """With what the user adds, who may repeat what is stated but not contradict it."""
+        given: dict[str, Any] = {name: getattr(options, name) for name in self.settings()}
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() & {"projectile", "target"}:
+            given[name] = Nuclide.named(given[name])
+        whole = self._replace(**given)
+        for name, stated in self.settings().items():
+            chosen = whole.settings()[name]
+            if given and chosen is None:
+                raise InputError(f"the file does not state its {name}: add --{name}")
+            if stated is not None and not whole._is_same(name, chosen, stated):
+                raise InputError(f"--{name} is {chosen}, but the file states {stated}")
+        return whole
+
+    def _is_same(self, name: str, chosen: Any, stated: Any) -> bool:
+        if name == "energy":
+            return math.isclose(chosen, stated, rel_tol=_BEAM_SPREAD)
+        is_symmetric = self.projectile and self.target and self.projectile.a == self.target.a
+        return chosen == stated or bool(is_symmetric and {chosen, stated} == {"cm", "nn"})
 
 
-def _nuclide(name: Any) -> Nuclide:
-    """The inverse of `_shown`. A file may state any beam, such as a proton."""
+def beam_energy(rapidity: float) -> float:
+    """The kinetic energy [MeV/u] of a beam of this rapidity."""
+    return float(f"{MASS * (math.cosh(rapidity) - 1):.6g}")
+
+
+def _name(nuclide: Nuclide | None) -> str | None:
+    """A file may state any beam, such as an antiproton."""
+    if nuclide is None:
+        return None
+    return str(nuclide) if 0 < nuclide.z <= _LAST_ELEMENT else f"Z = {nuclide.z}, A = {nuclide.a}"
+
+
+def _nuclide(name: str | None) -> Nuclide | None:
+    """The inverse of `_name`."""
     from periodictable import elements
 
+    if not name:
+        return None
     if match := re.fullmatch(r"Z = (-?\d+), A = (\d+)", name):
         return Nuclide(int(match[1]), int(match[2]))
     match = re.fullmatch(r"(\d+)([A-Za-z]+)", name)
     charges = {element.symbol: element.number for element in elements}
-    if not match or match[2] not in charges:
-        return Nuclide.named(name)
-    return Nuclide(charges[match[2]], int(match[1]))
-
-
-def _shown(value: Any) -> Any:
-    if not isinstance(value, Nuclide):
-        return value
-    return str(value) if 0 < value.z <= 118 else f"Z = {value.z}, A = {value.a}"
+    if match and match[2] in charges:  # Its mass need not be known.
+        return Nuclide(charges[match[2]], int(match[1]))
+    return Nuclide.named(name)

@@ -1,98 +1,86 @@
-"""Other codes' events and measured ones, brought to our frame and held against their beam."""
+"""Other codes' events and measured ones, screened and brought to our frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_batch
-from impaqmd.files.run import FORMAT
+from impaqmd.files.run import Run
 from impaqmd.progress import note
-from impaqmd.sim.particle_files.block import MIXED_BEAMS, Block, Stated
-from impaqmd.sim.particle_files.collision import collision
-from impaqmd.sim.particle_files.conservation import Conservation, lacks_energy
-from impaqmd.sim.particle_files.stream import Events, Source
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.particle_files.collision import AnyBeam, Stated
+from impaqmd.sim.particle_files.screening import Screen, lacks_energy
+from impaqmd.sim.particle_files.source import Source
+from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.particle_files.units import check_scale
-from impaqmd.version import __version__
+from impaqmd.sim.settings import ParticleInput
+
+LabelledBatches = Iterator[tuple[str, Stated, EventBatch]]
+"""The `FileBatches` of one file after another, each with the file's name."""
 
 
-class Foreign(Source):
-    """Events are numbered from 0, unless a table numbers them.
+class External(Source):
+    """Events that we did not generate. They are numbered from 0, unless a table numbers them."""
 
-    `given` has the user's projectile, target, energy and frame, or None for each.
-    """
+    beam: AnyBeam | None
 
-    def __init__(self, blocks: Iterator[Block], label: str, given: Mapping[str, Any]) -> None:
-        first = next(blocks, None)
+    def __init__(self, parts: LabelledBatches, label: str, options: ParticleInput) -> None:
+        self.label, self._screen, self._count, self._missed = label, Screen(), 0, 0
+        reactions = self._reactions(parts)
+        first = next(reactions, None)
         if first is None:
-            raise InputError(f"{label} holds no events")
-        stated = first.stated
-        if _has_wrong_energy(first, given):  # Afterburners often write a fixed header.
-            check_scale(first.particles, "the file")
+            missed = f", but for {self._missed:,} in which the nuclei missed each other"
+            raise InputError(f"{label} holds no events{missed if self._missed else ''}")
+        self._parts = chain([first], reactions)
+        _, stated, batch, _ = first
+        self._stated = stated
+        if stated.beam and lacks_energy(batch.particles.boosted(stated.to_cm), stated.beam):
+            check_scale(batch.particles, label)  # Afterburners often write a fixed header.
             note(f"The events have more energy than the stated {stated.energy:g} MeV/u can give")
             stated = Stated()
-        self.beam, frame, settings = collision(stated, given)
-        self.to_cm = stated.boost + self.beam.to_cm(frame) if self.beam and frame else 0.0
-        self._stated, self._blocks = first.stated, chain([first], blocks)
-        self.label, self.names = label, list(dict.fromkeys(["event", *sorted(first.columns)]))
-        self.metadata = {
-            "format": FORMAT,
-            "version": __version__,
-            "settings": settings | {"acceptance": None, "seed": None},
-            "geometry": None,
-            "ranges": [],
-            "units": {"event": "", "b": "fm"},
-        }
+        collision = stated.completed_by(options)
+        self.beam = collision.beam
+        self.to_cm = collision.to_cm
+        """The rapidity that is added to the file's momenta. Positions stay in the file's frame."""
+        self.names = list(dict.fromkeys(["event", *sorted(batch.columns)]))
+        self.run = Run(settings=collision.settings() | {"acceptance": None, "seed": None})
 
-    def events(self, names: Sequence[str] = ("event",)) -> Iterator[Events]:
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         """Those in which the nuclei missed, or that no collision can give, are left out."""
-        conservation = Conservation(self.beam) if self.beam else None
-        count = reactions = 0
-        for block in self._blocks:
-            if not block.stated.is_like(self._stated):
-                raise InputError(MIXED_BEAMS)
-            particles = block.particles
-            if not particles.events:
-                continue
-            numbers = np.arange(count, count + particles.events)
-            columns = {"event": numbers} | {
-                name: values.astype(np.int64 if name in ("run", "event") else float)
-                for name, values in block.columns.items()
-            }
-            if odd := columns.keys() ^ set(self.names):
-                raise InputError(f"only some events have {min(odd)}: observe each kind by itself")
-            real = np.ones(particles.events, bool) & block.collided
-            if block.plane is not None and block.plane.any():
-                particles = particles.rotated(-block.plane)
-            if conservation:
-                particles = particles.boosted(self.to_cm)
-                real &= conservation.possible(particles, columns["event"])
-            count, reactions = count + particles.events, reactions + int(real.sum())
-            if real.any():
-                batch = to_batch({name: columns[name] for name in names}, real)
-                yield Events(particles.of_events(real), numbers[real], batch)
-        _account(count, reactions, conservation)
+        for label, stated, batch, numbers in self._parts:
+            event = f"event {batch.numbers[0]} of {label}"
+            if not stated.is_like(self._stated):
+                raise InputError(f"different beams or frames begin at {event}: observe each alone")
+            if odd := {"event", *batch.columns} ^ set(self.names):
+                raise InputError(
+                    f"only some events have {min(odd)}, which changes at {event}: observe each "
+                    "kind alone"
+                )
+            batch = batch.rotated(-batch.plane)
+            if self.beam:
+                batch = batch._replace(particles=batch.particles.boosted(self.to_cm))
+                batch = batch._replace(
+                    recorded=self._screen.possible_events(batch, self.beam, label)
+                )
+            columns = {"event": numbers} | batch.columns
+            columns = {name: columns[name] for name in names}
+            if batch.recorded.any():
+                yield batch._replace(numbers=numbers, columns=columns).where(batch.recorded)
+        self._screen.report()
+        if self._missed:
+            note(f"{self._missed:,} event(s) in which the nuclei missed each other are left out")
 
-
-def _account(count: int, reactions: int, conservation: Conservation | None) -> None:
-    """Say how many of all the events were left out, and refuse if too many were."""
-    if not count:
-        raise InputError("the data hold no events")
-    impossible = conservation.left_out if conservation else 0
-    if conservation and impossible:
-        conservation.check_share()
-        note(f"{impossible:,} event(s) hold more than one collision can give, and are left out")
-    if not reactions:
-        raise InputError(f"the nuclei missed each other in all {count:,} events")
-    if missed := count - reactions - impossible:
-        note(f"{missed:,} event(s) in which the nuclei missed each other are left out")
-
-
-def _has_wrong_energy(block: Block, given: Mapping[str, Any]) -> bool:
-    """Whether the events fit the nuclei that their file states, but not its energy."""
-    beam, frame, _ = collision(block.stated, dict.fromkeys(given))
-    if not (beam and frame):
-        return False
-    return lacks_energy(block.particles.boosted(block.stated.boost + beam.to_cm(frame)), beam)
+    def _reactions(
+        self, parts: LabelledBatches
+    ) -> Iterator[tuple[str, Stated, EventBatch, np.ndarray]]:
+        """The events whose nuclei met, with their sound particles and their places among all."""
+        for label, stated, batch in parts:
+            numbers = self._count + np.flatnonzero(batch.recorded)
+            self._count += batch.size
+            self._missed += batch.size - len(numbers)
+            if len(numbers):
+                batch = batch.where(batch.recorded)
+                particles = self._screen.sound_particles(batch, label)
+                particles = particles._replace(pdg=pdg_codes(particles))
+                yield label, stated, batch._replace(particles=particles), numbers

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU
 from impaqmd.errors import InputError
-from impaqmd.files.columns import EventSource
-from impaqmd.files.text import to_numbers
+from impaqmd.files.batches import to_numbers
+from impaqmd.files.table import Table
 from impaqmd.sim.base.particles import Particles
 
 _PREFIXES = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3, "t": 1e6}
@@ -31,11 +31,20 @@ _FOREIGN = re.compile(
 _SUFFIX = re.compile(
     rf"(?i)(?:[\s_/]+(?:per[\s_]*)?(?:a?[kmgt]ev|c\^?2?|{_NUCLEON}|m?rad|deg|in))+$"
 )
-_SLOWEST, _HARDEST, _ENOUGH = 0.5, 1e4, 10
-"""Over 10 or more light particles, the least median kinetic energy [MeV] and the largest median
-pt [MeV/c]. Collisions lie well inside both, and a factor of 1,000 takes them outside."""
+_SLOWEST = 0.5
+"""The least median kinetic energy [MeV] of light particles. Collisions lie well above it, and GeV
+read as MeV below."""
+_HARDEST = 1e4
+"""Their largest median pt [MeV/c]. Collisions lie well below it, and MeV read as GeV above."""
+_ENOUGH = 10
+"""The fewest particles whose median says anything."""
 _PLENTY = 2000
-_FULL_TURN = 2 * np.pi + 0.01
+"""More particles would not improve it."""
+LARGEST_THETA = np.pi + 0.01
+"""In radians, with room for rounding."""
+LARGEST_PHI = 2 * np.pi + 0.01
+_STRAY = 0.01
+"""The share of angles that may be too large for radians, and yet be only a few odd particles."""
 
 
 class Unit(NamedTuple):
@@ -54,12 +63,24 @@ def stem(name: str) -> str:
     return _SUFFIX.sub("", re.split(r"[(\[,]", name)[0].strip())
 
 
-def energy_unit(name: str, label: object, default: str | None) -> Unit:
-    """That of a mass, momentum or energy. `default` is `--unit`, for a name that has none.
+def energy_units(names: Mapping[str, str], label: str, default: str | None) -> dict[str, Unit]:
+    """Those of masses, momenta and energies, by role. `default` is `--unit`, for names with none.
 
-    >>> energy_unit("pz (A GeV/c)", "the table", None)
-    Unit(size=1000.0, per_nucleon=True)
+    >>> energy_units({"pz": "pz (A GeV/c)", "mass": "m"}, "the table", "MeV/u")
+    {'pz': Unit(size=1000.0, per_nucleon=True), 'mass': Unit(size=1.0, per_nucleon=False)}
     """
+    if default is not None and (not _ENERGY.search(default) or _SUFFIX.sub("", f" {default}")):
+        raise InputError(
+            f"--unit is MeV or GeV, or either per nucleon as in MeV/u, not {default!r}"
+        )
+    of_mass = default and _ENERGY.findall(default)[0]  # Its "per nucleon" is not meant for masses.
+    return {
+        role: _energy_unit(name, label, of_mass if role == "mass" else default)
+        for role, name in names.items()
+    }
+
+
+def _energy_unit(name: str, label: str, default: str | None) -> Unit:
     if re.search(r"(?i)[(\[_]\s*(u|amu|da)\s*[)\]]?$", name) and stem(name).lower() == "mass":
         return Unit(AMU)
     written = _ENERGY.search(name)
@@ -72,62 +93,51 @@ def energy_unit(name: str, label: object, default: str | None) -> Unit:
     return Unit(size, bool(_PER_NUCLEON.search(text)))
 
 
-def whole(unit: str) -> str:
-    """`MeV` from `MeV/u`."""
-    return _ENERGY.findall(unit)[0]
-
-
-def check_option(unit: str | None) -> None:
-    """Refuse a `--unit` that is none of energy or momentum."""
-    if unit is not None and (not _ENERGY.search(unit) or _SUFFIX.sub("", f" {unit}")):
-        raise InputError(f"--unit is MeV or GeV, or either per nucleon as in MeV/u, not {unit!r}")
-
-
-def angle_units(table: EventSource, names: Mapping[str, str]) -> dict[str, Unit]:
+def angle_units(table: Table, names: Mapping[str, str]) -> dict[str, Unit]:
     """Each angle has its own unit.
 
     With none written, values beyond the range of radians prove degrees. Many values within it
     stand for radians, but not beside an angle in degrees, since a forward detector has such too.
     """
-    limits = {"theta": np.pi + 0.01, "phi": _FULL_TURN}
+    limits = {"theta": LARGEST_THETA, "phi": LARGEST_PHI}
     written = {role: _ANGLE.search(names[role]) for role in limits}
     sizes = {role: _ANGLES[match[0].lower()] for role, match in written.items() if match}
-    count = 0
-    for batch in table.batches([names[role] for role in limits]) if len(sizes) < 2 else ():
+    count, batches = 0, table.batches([names[role] for role in ("ekin", *limits)])
+    while len(sizes) < 2 and (rows := next(batches, None)) is not None:
+        kinetic = _all_values(rows, names["ekin"], table.label)
         for role, limit in limits.items():
-            cells = batch[names[role]]
-            cells = cells.flatten() if pa.types.is_nested(cells.type) else cells
-            values = to_numbers(cells, names[role], table.label, finite=False)
-            if np.any(np.abs(values) > limit):
+            angles = _all_values(rows, names[role], table.label)
+            if len(angles) == len(kinetic):  # A particle with no energy may have marks for angles.
+                angles = angles[kinetic >= 0]
+            if np.sum(np.abs(angles) > limit) > _STRAY * len(angles):
                 sizes.setdefault(role, _ANGLES["deg"])
-        if len(sizes) == 2:
-            break
-        if (count := count + int(np.count_nonzero(values))) >= 20 and set(sizes.values()) <= {1.0}:
-            sizes = dict.fromkeys(limits, 1.0)
-            break
-    for role in limits.keys() - sizes.keys():
+        count += int(np.count_nonzero(angles))
+        if count >= 2 * _ENOUGH and set(sizes.values()) <= {_ANGLES["rad"]}:
+            sizes = dict.fromkeys(limits, _ANGLES["rad"])
+    if unknown := [role for role in limits if role not in sizes]:
         raise InputError(
-            f"{table.label}: write the angles' units in the header, as in '{role} (deg)' or "
-            f"'{role} (rad)'"
+            f"{table.label}: write the angles' units in the header, as in '{unknown[0]} (deg)' or "
+            f"'{unknown[0]} (rad)'"
         )
     return {role: Unit(size) for role, size in sizes.items()}
 
 
-def check_angles(theta: NDArray[Any], phi: NDArray[Any], label: object) -> None:
-    """Refuse angles [rad] that cannot be in the unit that they were read in."""
-    if np.any((theta < 0) | (theta > np.pi + 1e-3)) or np.any(np.abs(phi) > 2 * _FULL_TURN):
-        raise InputError(
-            f"{label} has theta outside 0 to 180 degrees, or phi beyond two turns: "
-            "are the angles' units right?"
-        )
+def _all_values(rows: pa.RecordBatch, name: str, label: str) -> NDArray[Any]:
+    cells = rows[name].flatten() if pa.types.is_nested(rows[name].type) else rows[name]
+    return to_numbers(cells, name, label, finite=False)
+
+
+def check_azimuths(phi: NDArray[Any], label: str) -> None:
+    """Refuse many azimuths [rad] that were read as degrees, and yet span just a turn of radians."""
     degrees = np.degrees(phi)
-    if len(phi) >= 100 and np.abs(degrees).max() <= _FULL_TURN and np.ptp(degrees) > 5.5:
+    if len(phi) >= 10 * _ENOUGH and np.abs(degrees).max() <= LARGEST_PHI and np.ptp(degrees) > 5.5:
         raise InputError(f"{label} has phi in degrees, but it spans just 2 pi: write 'phi (rad)'")
 
 
-def check_scale(particles: Particles, label: object) -> None:
+def check_scale(particles: Particles, label: str) -> None:
     """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
     light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
+    light = light[np.isfinite(particles.momentum[light]).all(axis=1)]
     if len(light) < _ENOUGH:
         return
     mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T

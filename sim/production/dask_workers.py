@@ -1,6 +1,7 @@
 """The same chunks on a `dask.distributed` cluster. Dask reruns those of a worker that dies."""
 
 import json
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -23,7 +24,9 @@ except ImportError:
 IDENTITY = f"impaqmd with the code {CODE}"
 CONNECT_SECONDS = 10
 _CENSUS_SECONDS = 2.0
+"""How often the workers are counted, since they may join and leave."""
 _FETCH = 16
+"""The most chunks that one round trip brings."""
 _RESUBMISSIONS = 3
 """Dask gives up a task after four deaths of its workers, even if others were the cause."""
 
@@ -42,6 +45,9 @@ class Cluster:
         self.threads, self.counted = 0, -_CENSUS_SECONDS
         if not self.owned and not isinstance(scheduler, distributed.Client):
             raise InputError(f"scheduler must be an address or a Dask client, not {scheduler!r}")
+        # A lost cluster is reported in one line, without the tracebacks of our own client.
+        for name in ("distributed.client", "asyncio") if self.owned else ():
+            logging.getLogger(name).disabled = True
         try:
             self.client = (
                 distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -58,18 +64,18 @@ class Cluster:
 
     def size(self) -> int:
         if time.monotonic() > self.counted + _CENSUS_SECONDS:
-            with _failures():
+            with _one_line_failures():
                 self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
         return max(self.threads, 1)
 
     def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
         self.orders.append((json.dumps(settings), first, stop))
-        with _failures():
+        with _one_line_failures():
             self.tasks.append(self._task(*self.orders[-1]))
 
     def oldest(self) -> Chunk:
         if not self.fetched:
-            with _failures():
+            with _one_line_failures():
                 self.fetched.extend(self._fetch(_RESUBMISSIONS))
         self.tasks.popleft()
         self.orders.popleft()
@@ -99,10 +105,10 @@ class Cluster:
 
     def _check_workers(self) -> None:
         """Refuse other code at the start. Workers that join later are checked by every chunk."""
-        with _failures():
+        with _one_line_failures():
             answers = self.client.run(self.call, "_identity", on_error="return")
         for worker, answer in answers.items():
-            _check(IDENTITY, answer, f"the worker at {worker}")
+            _check_identity(IDENTITY, answer, f"the worker at {worker}")
         if not answers:
             note("Waiting for Dask workers.")
 
@@ -126,23 +132,23 @@ def _identity() -> str:
     return IDENTITY
 
 
-def _check(wanted: str, found: object, worker: str) -> None:
-    if found != wanted:
-        has = found if isinstance(found, str) else f"no such impaqmd ({found!r})"
+def _check_identity(wanted: str, answer: object, worker: str) -> None:
+    if answer != wanted:
+        has = answer if isinstance(answer, str) else f"no such impaqmd ({answer!r})"
         raise InputError(f"{worker} has {has}, and this run {wanted}: install the same everywhere")
 
 
 def _make_chunk(identity: str, settings: str, first: int, stop: int) -> Chunk:
-    _check(identity, IDENTITY, "a Dask worker")
+    _check_identity(identity, IDENTITY, "a Dask worker")
     return make_chunk(json.loads(settings), first, stop)
 
 
 @contextmanager
-def _failures() -> Iterator[None]:
+def _one_line_failures() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        _check(IDENTITY, error, "a Dask worker")
+        _check_identity(IDENTITY, error, "a Dask worker")
     except (
         OSError,
         RuntimeError,

@@ -7,8 +7,10 @@ from typing import Any, Protocol
 
 from impaqmd.sim.production.chunk import Chunk, make_chunk
 
-SMALLEST_CHUNK, LARGEST_CHUNK = 48, 4096
+SMALLEST_CHUNK = 48
 """The last events of a chunk leave lanes empty, so a smaller one would take nearly as long."""
+LARGEST_CHUNK = 4096
+"""With all their particles, this many events take some tens of megabytes."""
 AHEAD = 3
 """Chunks under way for each worker. With their size, it bounds the memory and the unsaved work."""
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from impaqmd import Beam, Detector
 from impaqmd.constants import MASS
-from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.detector.acceptance import detect
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 
 FLIES_ON = 0.75
 """A fragment with this share of the beam's rapidity is what is left of the projectile."""
@@ -50,9 +51,9 @@ class Sample:
         uz = np.hypot(1, f.ut) * np.sinh(f.y - self.beam.cm_rapidity)
         u = np.column_stack([f.ut * np.cos(f.phi), f.ut * np.sin(f.phi), uz])
         a, z = f.a.to_numpy(), f.z.to_numpy()
-        made = Fragments(np.searchsorted(f.event, events), a, z, MASS * a[:, None] * u)
-        microball = Detector.load("microball")
-        return detect(made, self.beam, microball, seed=1, events=events[:-1]).columns["hits"]
+        made = Particles.of_nuclei(np.searchsorted(f.event, events), a, z, MASS * a[:, None] * u)
+        microball = Apparatus(self.beam, Detector.load("microball"), seed=1)
+        return observe_batch(EventBatch.of(made), microball).columns["hits"]
 
 
 def in_laboratory(fragments: pd.DataFrame, frame: float = 0.0) -> pd.DataFrame:

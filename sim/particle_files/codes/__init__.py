@@ -1,1 +1,1 @@
-"""The event files of other codes: a reader for each format. `lists/formats.py` chooses one."""
+"""The event files of other codes: one file reads, and perhaps writes, each format."""

@@ -1,86 +1,140 @@
-"""HepMC 2 and 3 as text. A line's first letter says what it holds.
+"""HepMC as text, in which a line's first letter says what it holds. We read 2 and 3, and write 3.
 
-We need no vertices, so we read the lines ourselves. pyhepmc, against which the tests check this
-reader, ends a file that is cut short without an error, and can crash on a damaged one.
+We need no vertices, so we handle the lines ourselves. pyhepmc, against which the tests check this
+file, is slower, ends a file that is cut short without an error, and can crash on a damaged one.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from impaqmd.constants import MB
 from impaqmd.errors import InputError
-from impaqmd.sim.particle_files.block import (
-    GEV,
-    MIXED_BEAMS,
-    Block,
-    Lines,
-    Stated,
-    checked,
-    gathered,
-    identified,
-    parsed,
-    stated_by,
-)
+from impaqmd.files.run import counting_error
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.particle_files import lines as reading
+from impaqmd.sim.particle_files import words as writing
+from impaqmd.sim.particle_files.collision import Stated
+from impaqmd.sim.particle_files.lines import FileBatches, Lines, ListedEvent
+from impaqmd.sim.particle_files.species import GEV, NUCLEI, identify, tabulated_masses
+from impaqmd.version import __version__
 
-_FINAL, _BEAM = 1, 4
-_COLUMNS = {2: (2, 7, 3, 4, 5, 6, 8), 3: (3, 8, 4, 5, 6, 7, 9)}
-"""By version, those of a particle's PDG code, mass, px, py, pz, energy and status."""
+_LAST_EVENT = 2**31 - 1
+"""HepMC counts events in 32 bits."""
+_LONGEST_VALUE = 100_000
+"""HepMC3 reads lines of up to 262,144 characters, and each backslash is written twice."""
+_PICOBARN = 1e9
+"""In a millibarn."""
+_FINAL_STATUS = 1
+_BEAM_STATUS = 4
 _VERSIONS = {"HepMC::IO_GenEvent": 2, "HepMC::Asciiv3": 3}
+_LAYOUTS = {
+    2: "P number pdg px py pz energy mass status",
+    3: "P number vertex pdg px py pz energy mass status",
+}
+_WANTED = ("pdg", "px", "py", "pz", "energy", "mass", "status")
 _UNITS = {"GEV": GEV, "MEV": 1.0}
 
 
-class _Event(NamedTuple):
-    """One event, whose particles are not yet parsed."""
+def check_event_number(event: int) -> None:
+    """Refuse an event whose number HepMC's own readers would garble."""
+    if event > _LAST_EVENT:
+        raise InputError(
+            f"HepMC3 numbers events up to {_LAST_EVENT:,}, not {event:,}: give a lower "
+            "--first-event with another seed, or name the output .oscar"
+        )
 
-    particles: list[str]
-    line: int
-    own: dict[str, float]
-    stated: tuple[int, float, tuple[str, ...]]
-    """What the events that are parsed together share: the version, the unit, and `own`'s keys."""
+
+def write_hepmc3(preamble: writing.Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
+    """The bytes of the file. The two nuclei meet in one vertex, and every particle leaves it."""
+    yield "".join(_header(preamble)).encode()
+    nuclei = zip(*(x.to_pylist() for x in writing.kinematics(preamble.nuclei)), strict=True)
+    beams = "".join(f"P {k} 0 {x[5]} {' '.join(x[:5])} 4\n" for k, x in enumerate(nuclei, 1))
+    common = f"{_cross_section(preamble)}{beams}V -1 0 [1,2]\n"
+    for batch in batches:
+        check_event_number(batch.numbers.max())
+        heads = []
+        for number, count, plane, b, weight, reacted in writing.event_rows(batch):
+            weights = "" if weight is None else f"W {weight!r}\n"
+            missed = "" if reacted else "A 0 reacted 0\n"
+            # In GenHeavyIon, b and the plane are the 10th and 11th numbers. -1 means unknown.
+            heads.append(
+                f"E {number} 1 {count + 2}\nU GEV MM\n{weights}{missed}A 0 GenHeavyIon v0 "
+                f"-1 -1 -1 -1 -1 -1 -1 -1 -1 {-1 if b is None else b} {plane} "
+                f"-1 -1 -1 -1 -1 -1 -1 0 0\n{common}"
+            )
+        *reals, codes = writing.kinematics(batch.particles)
+        fields = ["P", writing.places_in_event(batch.particles, 3), "-1", codes, *reals, "1\n"]
+        yield writing.join_events(heads, fields, [""] * batch.size, batch.particles)
+    yield b"HepMC::Asciiv3-END_EVENT_LISTING\n"
 
 
-def read_hepmc(first: str, lines: Lines) -> Iterator[Block]:
+def _header(preamble: writing.Preamble) -> Iterator[str]:
+    yield "HepMC::Version 3.02.05\nHepMC::Asciiv3-START_EVENT_LISTING\n"
+    if "weight" in preamble.columns:
+        yield "W weight\n"
+    yield f"T impaqmd\\|{__version__}\\|Nuclear fragments\n"
+    for name, value in preamble.pairs().items():
+        for k, start in enumerate(range(0, len(value), _LONGEST_VALUE)):
+            piece = value[start : start + _LONGEST_VALUE].replace("\\", "\\\\")
+            yield f"A {name}{k or ''} {piece}\n"
+
+
+def _cross_section(preamble: writing.Preamble) -> str:
+    """That of the events in the file, after any trigger. Only a geometric b has one."""
+    run, geometry = preamble.run, preamble.run.geometry
+    if not (geometry and geometry.weight == "geometric" and geometry.b_max and run.rows):
+        return ""
+    if "weight" in preamble.columns:
+        return ""
+    area = math.pi * (geometry.b_max**2 - geometry.b_min**2)
+    sigma, trials = _PICOBARN * area / MB * run.rows / run.generated, run.trials or run.generated
+    error = sigma * counting_error(run.rows, trials)
+    return f"A 0 GenCrossSection {sigma:.8e} {error:.2e} {run.rows} {trials}\n"
+
+
+def read_hepmc(lines: Lines) -> FileBatches:
     """The particles of status 1, with each event's b and its first weight where it has them."""
-    label = lines.label
-    for group in gathered(_events(first, lines)):
-        version, scale, names = group[0].stated
-        code, *reals, status = parsed(group, _COLUMNS[version], label)
-        mass, px, py, pz, energy = (scale * column for column in reals)
-        missing = np.sqrt((energy**2 - px**2 - py**2 - pz**2).clip(0))
-        mass = np.where(mass > 0, mass, missing)  # Some generators leave it out.
-        ends = np.cumsum([0, *(len(event.particles) for event in group)])
-        beams, final = np.flatnonzero(status == _BEAM), np.flatnonzero(status == _FINAL)
-        a, z, pdg = identified(label, code[final])
-        momentum, offsets = np.column_stack([px, py, pz])[final], np.searchsorted(final, ends)
-        particles = checked(label, offsets, a, z, mass[final], momentum)._replace(pdg=pdg)
-        own = {name: np.array([event.own[name] for event in group]) for name in names}
-        numbers, plane = own.pop("number"), own.pop("plane", np.zeros(len(group)))
-        rows = list(zip(code[beams], mass[beams], pz[beams], strict=True))
-        pairs = pairwise(np.searchsorted(beams, ends).tolist())
-        stated = [_stated(tuple(rows[start:stop]), label) for start, stop in pairs]
-        if not all(one.is_like(stated[0]) for one in set(stated)):
-            raise InputError(MIXED_BEAMS)
-        yield Block(particles, own, stated[0], plane=plane, numbers=numbers)
+    for group in reading.group_events(_events(lines), lines):
+        version, unit = reading.typical_event(group).layout
+        values = reading.parse_particles(group, _LAYOUTS[version], _WANTED, lines)
+        momentum, mass = unit * reading.momentum_of(values), unit * values["mass"]
+        if not (mass > 0).all():  # Some generators leave it out.
+            square = (unit * values["energy"]) ** 2 - np.square(momentum).sum(axis=1)
+            mass = np.where(mass > 0, mass, np.sqrt(square.clip(0)))
+        offsets = np.cumsum([0, *(len(event.particles) for event in group)])
+        a, z, pdg = identify(values["pdg"])
+        # A remnant of Pythia, whose code ends in 9, takes up the event's error in energy.
+        lacks_mass = ((a > 0) & (mass == 0)) | ((pdg > NUCLEI) & (pdg % 10 == 9))
+        mass[lacks_mass] = tabulated_masses(a[lacks_mass], z[lacks_mass])
+        listed = Particles(offsets, a, z, mass, momentum, pdg)
+        _, batch = reading.batch_of(group, listed.where(values["status"] == _FINAL_STATUS))
+        beams = listed.where(values["status"] == _BEAM_STATUS).of_events(batch.recorded)
+        yield _common_beam(beams, batch.numbers[batch.recorded], lines), batch
 
 
-def _events(first: str, lines: Lines) -> Iterator[_Event]:
+def _events(lines: Lines) -> Iterator[ListedEvent]:
     version, start = 0, 0
     particles, others = list[str](), list[str]()
-    for line in chain(lines.starting_with(first), ["HepMC::"]):
+    for line in chain([lines.first], lines, ["HepMC::"]):
         if line[0] == "P" and others:
             particles.append(line)
         elif line.startswith(("E ", "HepMC::")):
             if others:
                 try:
-                    scale, own = _heading(others, len(particles), version)
+                    event = _event(particles, others, start, version)
                 except (ValueError, LookupError):
-                    cause = f"the event at line {start} is damaged or cut short"
-                    raise InputError(f"{lines.label}: {cause}") from None
-                yield _Event(particles, start + len(others), own, (version, scale, tuple(own)))
-            particles, others, start = [], [line] * (line[0] == "E"), lines.number
+                    raise lines.error(
+                        f"the event from line {start} is damaged or cut short"
+                    ) from None
+                yield event
+            particles, others, start = [], [line] if line[0] == "E" else [], lines.number
             version = _VERSIONS.get(line.partition("-")[0], version)
             if others and not version:
                 raise lines.error("this is neither HepMC's IO_GenEvent nor its Asciiv3")
@@ -90,42 +144,65 @@ def _events(first: str, lines: Lines) -> Iterator[_Event]:
             raise lines.error("a particle stands outside any event")
 
 
-def _heading(others: list[str], particles: int, version: int) -> tuple[float, dict[str, float]]:
-    """An event's unit [MeV] and its own numbers. Damage raises a `ValueError` or `LookupError`."""
-    head, scale, count, vertices = others[0].split(), GEV, 0, 0
-    own: dict[str, float] = {"number": int(head[1])}
+def _event(particles: list[str], others: list[str], start: int, version: int) -> ListedEvent:
+    """From its lines, which begin at `start`. Damage raises a `ValueError` or a `LookupError`."""
+    head, unit, count, vertices = others[0].split(), GEV, 0, 0
+    b, plane, weight = -1.0, -1.0, None
+    collided = bool(particles)  # SMASH writes an empty event where the nuclei missed each other.
     for line in others[1:]:
         if line[0] == "V" and version == 3:
             continue
         match line.split():
             case ["V", _, _, _, _, _, _, incoming, outgoing, *_]:
                 count, vertices = count + int(incoming) + int(outgoing), vertices + 1
-            case ["U", unit, *_]:
-                scale = _UNITS[unit.upper()]
-            case ["W", weight, *_]:
-                own["weight"] = float(weight)
+            case ["U", name, *_]:
+                unit = _UNITS[name.upper()]
+            case ["W", first, *_]:
+                weight = float(first)
+            case ["A", "0", "reacted", "0"]:
+                collided = False
             case ["A", "0", "GenHeavyIon", tag, *numbers] | ["H", tag, *numbers]:
                 # The tag is a version, or else the first number. Version 1 lacks two counts.
-                own["b"], plane = map(float, numbers[{"v0": 9, "v1": 7}.get(tag, 8) :][:2])
-                own["plane"] = 0.0 if plane == -1 else plane
+                b, plane = map(float, numbers[{"v0": 9, "v1": 7}.get(tag, 8) :][:2])
+                if b == 0 and tag in ("0", "v0", "v1") and not any(map(float, numbers)):
+                    b = -1.0  # To HepMC, a record of zeros is none.
     if version == 2:
         weights = head[12 + int(head[11]) :]  # After the random state, and led by their count.
-        own |= {"weight": float(weights[1])} if int(weights[0]) else {}
-        whole = (count, vertices) == (particles, int(head[8]))
+        weight = float(weights[1]) if int(weights[0]) else weight
+        is_whole = (count, vertices) == (len(particles), int(head[8]))
     else:
-        whole = particles == int(head[3])
-    if not (whole and all(abs(x) < 1e300 for x in own.values())):
+        is_whole = len(particles) == int(head[3])
+    if not (is_whole and all(abs(x) < 1e18 for x in (b, plane, int(head[1])))):
         raise ValueError("its counts are wrong")
-    if own.get("b", 0) < 0:  # It is not known.
-        del own["b"]
-    return scale, own
+    if not math.isfinite(weight or 0):
+        raise ValueError("its weight is no number")
+    return ListedEvent(
+        particles,
+        line=start + len(others),
+        b=None if b < 0 else b,
+        collided=collided,
+        plane=0.0 if plane == -1 else plane,
+        number=int(head[1]),
+        weight=weight,
+        layout=(version, unit),
+    )
+
+
+def _common_beam(beams: Particles, numbers: np.ndarray, lines: Lines) -> Stated:
+    """The collision of the numbered events, from the `beams` that each lists."""
+    rows = list(zip(beams.z, beams.a, beams.mass, beams.momentum[:, 2], strict=True))
+    stated = [_stated(tuple(rows[start:stop])) for start, stop in pairwise(beams.offsets.tolist())]
+    if odd := [one for one in dict.fromkeys(stated) if not one.is_like(stated[0])]:
+        event = f"event {numbers[stated.index(odd[0])]} of {lines.label}"
+        raise InputError(f"different beams or frames begin at {event}: observe each alone")
+    return stated[0] if stated else Stated()
 
 
 @lru_cache(maxsize=16)
-def _stated(beams: tuple[tuple[float, float, float], ...], label: object) -> Stated:
-    """From each beam's PDG code, mass and pz. The projectile is the one that moves forward."""
-    if len(beams) != 2 or min(mass for _, mass, _ in beams) <= 0:
+def _stated(beams: tuple[tuple[float, ...], ...]) -> Stated:
+    """From each beam's Z, A, mass and pz. The projectile is the one that moves forward."""
+    if len(beams) != 2 or not np.isfinite(beams).all() or min(beam[2] for beam in beams) <= 0:
         return Stated()
-    code, mass, pz = np.array(sorted(beams, key=lambda beam: -beam[2] / beam[1])).T
-    a, z, _ = (column.astype(int).tolist() for column in identified(label, code))
-    return stated_by(((z[0], a[0]), (z[1], a[1])), *np.arcsinh(pz / mass))
+    moving = [(math.asinh(pz / mass), Nuclide(int(z), int(a))) for z, a, mass, pz in beams]
+    (y_target, target), (y_projectile, projectile) = sorted(moving, key=lambda pair: pair[0])
+    return Stated.by_rapidities(projectile, target, y_projectile, y_target)

@@ -1,22 +1,31 @@
-"""The OSCAR formats: OSCAR2013 as SMASH writes it, OSC1997A and OSC1999A."""
+"""The OSCAR formats: OSCAR2013, which we read and write as SMASH does, OSC1997A and OSC1999A."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
-from impaqmd.sim.particle_files.block import (
-    GEV,
+import pyarrow.compute as pc
+
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.particle_files import words as writing
+from impaqmd.sim.particle_files.collision import Stated
+from impaqmd.sim.particle_files.lines import (
+    CUT_SHORT,
     STRAY_PARTICLE,
-    Block,
-    FrameName,
+    FileBatches,
     Lines,
     ListedEvent,
-    Stated,
-    blocks,
-    identified,
+    identify_by_code,
+    read_batches,
 )
+from impaqmd.sim.particle_files.species import GEV, nucleus_code
+from impaqmd.sim.settings import FrameName
+from impaqmd.version import __version__
 
 _EVENT = re.compile(r"#\s*event\s+(\S+)(?:\s+ensemble\s+(\S+))?\s+(in|out|end)\b(.*)")
+_MISSED = re.compile(r"scattering_projectile_target\s+no|empty\s+yes")
 _SYSTEM = re.compile(
     r"\(\s*(-?\d+),\s*(-?\d+)\)\s*\+\s*\(\s*(-?\d+),\s*(-?\d+)\)\s*([A-Za-z]+)(.*)"
 )
@@ -29,30 +38,60 @@ _FRAMES: dict[str, FrameName] = {
     "pro": "projectile",
     "proj": "projectile",
 }
-_TRACK = ("t", "x", "y", "z", "ncoll", "time_last_coll")
+_OUR_NAMES = {"x": "rx", "y": "ry", "z": "rz", "time_last_coll": "t_last"}
+"""For the columns of OSCAR2013."""
 _OURS = re.compile(r"number (-?\d{1,18}) plane (\d+\.?\d*(?:e-\d+)?)$")
 """What our own writer adds to the line that opens an event."""
 _CLUSTERS = {200: (1, 2), 201: (1, 3), 202: (2, 3), 203: (2, 4), 211: (1, 3), 213: (1, 4)}
 _CLUSTERS |= {220: (0, 2), 221: (0, 2), 222: (0, 3)}
 """(Z, A) of UrQMD 4's light nuclei and hypernuclei. Its OSCAR files add 99000 to these types."""
 _OWN_CODES = {
-    99000 + sign * kind: sign * (10**9 + 10**4 * z + 10 * a)
+    99000 + sign * kind: sign * nucleus_code(z, a)
     for kind, (z, a) in _CLUSTERS.items()
     for sign in (1, -1)
 }
+_identify = partial(identify_by_code, own=_OWN_CODES)
 
 
-def read_2013(first: str, lines: Lines) -> Iterator[Block]:
+def write_2013(preamble: writing.Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
+    """The bytes of the file, piece by piece. Fragments have no positions, and are listed at 0.
+
+    Readers such as SPARKX expect three lines of header, and events that are numbered from 0 without
+    a gap. So our run follows the code's name on the third line, and an event's own number and its
+    reaction plane follow its count of particles.
+    """
+    ours = " ".join(f"{name} {value}" for name, value in preamble.pairs().items())
+    yield (
+        "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n"
+        "# Units: fm fm fm fm GeV GeV GeV GeV GeV none none e\n"
+        f"# impaqmd-{__version__} {ours}\n"
+    ).encode()
+    first = 0
+    for batch in batches:
+        particles, heads, tails = batch.particles, [], []
+        events = writing.event_rows(batch)
+        for k, (number, count, plane, b, _, reacted) in enumerate(events, first):
+            impact = "" if b is None else f" impact {b}"
+            scattering = "yes" if reacted else "no"
+            heads.append(f"# event {k} out {count} number {number} plane {plane}\n")
+            tails.append(f"# event {k} end 0{impact} scattering_projectile_target {scattering}\n")
+        first += batch.size
+        px, py, pz, energy, mass, codes = writing.kinematics(particles)
+        places = writing.places_in_event(particles, 0)
+        charges = pc.binary_join_element_wise(writing.to_words(particles.z), "", "\n")
+        fields = ["0 0 0 0", mass, energy, px, py, pz, codes, places, charges]
+        yield writing.join_events(heads, fields, tails, particles)
+
+
+def read_2013(lines: Lines) -> FileBatches:
     """The first line names the columns. The file does not state its beam."""
-    words = first.lower().split()
+    words = lines.first.lower().split()
     if words[1:2] != ["particle_lists"]:
         raise lines.error("this OSCAR file is not of the kind particle_lists")
-    names = words[2:]
-    wanted = ["mass", "px", "py", "pz", "pdg", *({"charge"} & set(names))]
-    if missing := [name for name in wanted if name not in names]:
+    names = [_OUR_NAMES.get(name, name) for name in words[2:]]
+    if missing := [name for name in ("mass", "px", "py", "pz", "pdg") if name not in names]:
         raise lines.error(f"the header names no column {missing[0]}")
-    track = [names.index(name) if name in names else None for name in _TRACK]
-    return blocks(_events_2013(lines), lines, [names.index(name) for name in wanted], track)
+    return read_batches(_events_2013(lines), lines, " ".join(names))
 
 
 def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
@@ -77,29 +116,34 @@ def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
             continue
         if key[1] is None:  # Some versions name the ensemble on the `out` line alone.
             key = next((other for other in latest if other[0] == key[0]), key)
-        # SMASH writes only the `end` line of an event whose nuclei missed each other.
-        collided = not re.search(r"scattering_projectile_target\s+no|empty\s+yes", match[4])
-        if key not in latest and collided:
-            raise lines.error(f"event {match[1]} ends, but has no list of particles")
+        # Some versions write only the `end` line of an event whose nuclei missed each other.
+        collided = key in latest and not _MISSED.search(match[4])
         b = None
         if "impact" in words:
             b = lines.numbers(words[words.index("impact") + 1 :], 1, "an impact parameter")[0]
         event = ListedEvent(*latest.pop(key, ([], lines.number)), b, collided=collided)
         yield event._replace(number=int(ours[1]), plane=float(ours[2])) if ours else event
     if latest:
-        raise lines.error("the file ends in the middle of an event")
+        raise lines.error(CUT_SHORT)
 
 
-def read_1997(first: str, lines: Lines) -> Iterator[Block]:
-    """A particle is: number, PDG code, px, py, pz, E, mass, x, y, z, t."""
+def read_1997(lines: Lines) -> FileBatches:
+    """All the particles of each event. UrQMD's file 19 has this format."""
     if lines.next().split()[0].lower() != "final_id_p_x":
         raise lines.error("this OSC1997A file is not of the kind final_id_p_x")
-    identify = partial(identified, lines.label, own=_OWN_CODES)
-    return blocks(_events_1997(lines), lines, (6, 2, 3, 4, 1), (10, 7, 8, 9), identify, 7)
+    layout = "number pdg px py pz energy mass rx ry rz t"
+    return read_batches(_events_1997(lines), lines, layout, _identify)
 
 
 def _events_1997(lines: Lines) -> Iterator[ListedEvent]:
-    stated = _stated(lines.next(), lines)
+    """UrQMD lists a particle where it scattered last, and at the origin if it never did."""
+    system = lines.next()
+    stated, is_urqmd = _stated(system, lines), "urqmd" in system.lower()
+    if is_urqmd and lines.tracked:
+        raise lines.error(
+            "UrQMD's file 19 has freeze-out points, and no position for a spectator: give "
+            "--clusters its file 13 or 14"
+        )
     for line in lines:
         words = line.split()
         if words[0].upper() == "OSC1997A":  # Files joined with cat.
@@ -109,13 +153,20 @@ def _events_1997(lines: Lines) -> Iterator[ListedEvent]:
             raise lines.error(STRAY_PARTICLE)
         else:
             _, count, b = lines.numbers(words, 3, "an event's number, particle count and b")
-            yield ListedEvent(*lines.particles(int(count)), b, stated)
+            particles, first = lines.particles(int(count))
+            missed = is_urqmd and count == stated.nucleons and all(map(_is_at_origin, particles))
+            yield ListedEvent(particles, first, b, stated, collided=not missed)
 
 
-def read_1999(first: str, lines: Lines) -> Iterator[Block]:
-    """A particle is: number, PDG code, status, px, py, pz, E, mass, x, y, z, t."""
-    identify = partial(identified, lines.label, own=_OWN_CODES)
-    return blocks(_events_1999(lines), lines, (7, 3, 4, 5, 1), (11, 8, 9, 10), identify, 8)
+def _is_at_origin(particle: str) -> bool:
+    """Whether the x, y, z and t on a line of OSC1997A have no digit but 0 before an exponent."""
+    return not any(re.match(r"[-+0.]*[1-9]", word) for word in particle.split()[7:11])
+
+
+def read_1999(lines: Lines) -> FileBatches:
+    """Each event's last list. UrQMD's file 20 has this format."""
+    layout = "number pdg status px py pz energy mass rx ry rz t"
+    return read_batches(_events_1999(lines), lines, layout, _identify)
 
 
 def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
@@ -155,7 +206,7 @@ def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
         yield ListedEvent(*(final or ([], lines.number)), b, stated, collided)
         b, final, begun, interacted = None, None, False, False
     if begun:
-        raise lines.error("the file ends in the middle of an event")
+        raise lines.error(CUT_SHORT)
 
 
 def _stated(line: str, lines: Lines) -> Stated:
@@ -167,5 +218,5 @@ def _stated(line: str, lines: Lines) -> Stated:
     energy, *rest = lines.numbers(match[6].split(), min(2, len(match[6].split())) or 1, "an energy")
     if rest and rest[0] > 1:
         raise lines.error(f"with {rest[0]:g} test particles a nucleon, these are not single events")
-    nuclei = ((zp, ap), (zt, at)) if min(ap, at) > 0 else None
-    return Stated(nuclei, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))
+    nuclei = (Nuclide(zp, ap), Nuclide(zt, at)) if min(ap, at) > 0 else (None, None)
+    return Stated(*nuclei, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))

@@ -3,22 +3,19 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.sim.particle_files.block import (
-    GEV,
-    Block,
-    FrameName,
-    Lines,
-    ListedEvent,
-    Stated,
-    blocks,
-)
+from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base.event_batch import Columns
+from impaqmd.sim.particle_files.collision import Stated
+from impaqmd.sim.particle_files.lines import FileBatches, Lines, ListedEvent, read_batches
+from impaqmd.sim.particle_files.species import GEV, Identity
+from impaqmd.sim.settings import FrameName
 
+_LAYOUT = "t rx ry rz energy px py pz mass ityp isospin charge partner ncoll parent"
+"""File 13 goes on with the time, position and momentum of the particle's last collision."""
 _NUCLEON = 1
 """UrQMD's `ityp` of protons and neutrons."""
 _CLUSTERS = range(200, 1000)
@@ -46,22 +43,24 @@ _FRAMES: tuple[FrameName, ...] = ("nn", "lab", "projectile")
 """The frames to which the header gives the velocity."""
 
 
-def read_urqmd(first: str, lines: Lines) -> Iterator[Block]:
-    """A particle is: t, x, y, z, E, px, py, pz, mass, ityp, twice I3, charge, and its history."""
-    if first.split()[-1] not in ("13", "14"):
-        raise lines.error(f"this is UrQMD's file {first.split()[-1]}: give its file 13 or 14")
-    track = (0, 1, 2, 3, 13, 15 if first.split()[-1] == "13" else None)  # File 13 has freeze-out.
-    return blocks(_events(lines), lines, (8, 5, 6, 7, 9, 11, 8), track, _identified, 12)
+def read_urqmd(lines: Lines) -> FileBatches:
+    """Each event's particles at its last output time."""
+    file = lines.first.split()[-1]
+    if file not in ("13", "14"):
+        raise lines.error(f"this is UrQMD's file {file}: give its file 13 or 14")
+    layout = f"{_LAYOUT} t_last" if file == "13" else _LAYOUT
+    return read_batches(_events(lines), lines, layout, _identify)
 
 
-def _identified(kind: NDArray[Any], z: NDArray[Any], mass: NDArray[Any]) -> Any:
-    cluster = (kind >= _CLUSTERS.start) & (kind < _CLUSTERS.stop)
+def _identify(values: Columns) -> Identity:
+    kind, z = values["ityp"], values["charge"]
     pdg = np.zeros(len(kind), np.int64)
     for other in np.unique(kind[kind != _NUCLEON]).tolist():
         sign = -1 if other < 0 else 1
         for charge, code in _CODES.get(abs(other), {}).items():
             pdg[(kind == other) & (z == sign * charge)] = sign * code
-    return np.where(cluster, np.round(GEV * mass / MASS), kind == _NUCLEON), z, pdg
+    is_cluster = (kind >= _CLUSTERS.start) & (kind < _CLUSTERS.stop)
+    return np.where(is_cluster, np.round(GEV * values["mass"] / MASS), kind == _NUCLEON), z, pdg
 
 
 def _events(lines: Lines) -> Iterator[ListedEvent]:
@@ -80,14 +79,14 @@ def _events(lines: Lines) -> Iterator[ListedEvent]:
             particles, first = final
             if not (particles and _is_spectator(particles[0])):
                 particles += removed
-            untouched = quiet and len(particles) == sum(a for _, a in stated.nuclei or ())
-            yield ListedEvent(particles, first, b, stated, not untouched)
+            untouched = quiet and len(particles) == stated.nucleons
+            yield ListedEvent(particles, first, b, stated, collided=not untouched)
             if words:
                 (b, stated), final, removed = _header(lines), None, []
         elif len(words) == 2:
             count, time = lines.numbers(words, 2, "a count of particles and a time")
             quiet = lines.next().split()[0] == "0" and time > 0  # The counts of collisions.
-            final = _listed(lines, int(count))
+            final = _particle_list(lines, int(count))
         elif final is None and len(words) >= 14:
             removed.append(line)
         elif final and _is_spectator(line):  # The list has no other particles.
@@ -96,7 +95,7 @@ def _events(lines: Lines) -> Iterator[ListedEvent]:
             raise lines.error("expected a count of particles and a time: is a count wrong?")
 
 
-def _listed(lines: Lines, count: int) -> tuple[list[str], int]:
+def _particle_list(lines: Lines, count: int) -> tuple[list[str], int]:
     particles, first = lines.particles(count)
     for line in particles:  # It grows by a line for each spectator.
         if not _is_spectator(line):
@@ -116,11 +115,12 @@ def _is_spectator(line: str) -> bool:
 
 
 def _header(lines: Lines) -> tuple[float, Stated]:
-    b = nuclei = energy = frame = None
+    b = projectile = target = energy = frame = None
     while not (line := lines.next().strip()).startswith("pvec"):
         if line.startswith("projectile") and len(pair := _NUCLEUS.findall(line)) == 2:
-            one, other = ((int(z), int(a) if kind == "mass" else 1) for kind, a, z in pair)
-            nuclei = (one, other) if min(one[1], other[1]) > 0 else None
+            nuclei = [Nuclide(int(z), int(a) if kind == "mass" else 1) for kind, a, z in pair]
+            if all(nucleus.a > 0 for nucleus in nuclei):
+                projectile, target = nuclei
         elif line.startswith("transformation"):
             betas = lines.numbers(line.partition(")")[2].split(), 3, "three velocities")
             frame = next((f for f, beta in zip(_FRAMES, betas, strict=True) if beta == 0), None)
@@ -132,4 +132,4 @@ def _header(lines: Lines) -> tuple[float, Stated]:
             raise lines.error("the header before is cut short")
     if b is None:
         raise lines.error("the event's header has no impact parameter")
-    return b, Stated(nuclei, energy if energy and energy > 0 else None, frame)
+    return b, Stated(projectile, target, energy if energy and energy > 0 else None, frame)

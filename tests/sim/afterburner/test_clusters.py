@@ -35,7 +35,7 @@ def handed_over(b, count):
                 "t": np.full(98, made.times[0]),
             }
             tables.append(rows | {"event": np.full(98, first + k)})
-        offsets, a, z, momentum = made.fragments
+        offsets, a, z, _, momentum = made.fragments[:5]
         lists = (np.split(x, offsets[1:-1]) for x in (a, z, *momentum.T[:2]))
         yields += map(measures, *lists)
     columns = {name: np.concatenate([rows[name] for rows in tables]) for name in tables[0]}
@@ -168,6 +168,24 @@ def test_the_frame_of_the_list_does_not_matter():
     np.testing.assert_allclose(*heat, atol=3)
 
 
+@pytest.mark.parametrize("frame", ["lab", "nn", "projectile"])
+@pytest.mark.parametrize("early", [0, 0.4])
+def test_a_boost_of_the_list_changes_no_fragment(few, frame, early):
+    """A share `early` of the nucleons is listed where it was some time before."""
+    few, rng = few.drop(columns=["ncoll", "t_last"]).assign(mass=M), np.random.default_rng(3)
+    energy = np.linalg.norm(few[["mass", "px", "py", "pz"]], axis=1)
+    before = rng.uniform(2, 40, len(few)) * (rng.random(len(few)) < early)
+    few = few.assign(
+        t=few.t - before, **{x: few[x] - before * few[f"p{x}"] / energy for x in "xyz"}
+    )
+    y = BEAM.cm_rapidity - {"lab": 0, "nn": 0.5, "projectile": 1}[frame] * BEAM.rapidity
+    cosh, sinh = np.cosh(y), np.sinh(y)
+    boosted = few.assign(t=cosh * few.t + sinh * few.z, z=cosh * few.z + sinh * few.t)
+    boosted["pz"] = cosh * few.pz + sinh * energy
+    ours, theirs = clustered(few, decay="none"), clustered(boosted, frame=frame, decay="none")
+    assert np.array_equal(np.concatenate(ours.fragment_a), np.concatenate(theirs.fragment_a))
+
+
 def test_nucleons_that_froze_out_at_different_times_meet():
     """A proton and a neutron that pass within 1 fm at 30 fm/c, and a nucleon that is later."""
     rows = {"event": 0, "pdg": [2212, 2112, 2112], "px": [300.0, 330, -600], "py": 0, "pz": 0}
@@ -218,7 +236,7 @@ def test_the_seed_alone_decides_the_decay(few, tmp_path, monkeypatch):
     path = as_smash(few, tmp_path / "list")
     whole = clustered(path, fragments=False)
     assert not clustered(path, fragments=False, seed=2).equals(whole)
-    monkeypatch.setattr("impaqmd.sim.particle_files.block.BLOCK_PARTICLES", 200)
+    monkeypatch.setattr("impaqmd.sim.particle_files.lines.BATCH_PARTICLES", 200)
     pd.testing.assert_frame_equal(clustered(path, fragments=False), whole)
 
 

@@ -10,8 +10,10 @@ from impaqmd.cli import main
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.detector.acceptance import Array, Detector, detect
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.acceptance import Array, Detector
+from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 from impaqmd.sim.setup.beam import Beam
 from support.places import ROOT
 
@@ -32,11 +34,13 @@ def share_seen(array, theta, energy, a=4, z=2, events=4000):
     p, y = math.sqrt(e**2 - (a * MASS) ** 2), BEAM.cm_rapidity
     pt, pz = p * math.sin(math.radians(theta)), p * math.cos(math.radians(theta))
     momentum = np.tile([pt, 0, pz * math.cosh(y) - e * math.sinh(y)], (events, 1))
-    one = Fragments(np.arange(events + 1), np.full(events, a), np.full(events, z), momentum)
+    one = Particles.of_nuclei(
+        np.arange(events + 1), np.full(events, a), np.full(events, z), momentum
+    )
     detector = Detector(arrays=(array,), trigger={"multiplicity": 1})
-    seen = detect(one, BEAM, detector, seed=1, events=np.arange(events))
-    np.testing.assert_array_equal(seen.fired, seen.columns["multiplicity"])
-    return seen.fired.mean()
+    seen = observe_batch(EventBatch.of(one), Apparatus(BEAM, detector, seed=1))
+    np.testing.assert_array_equal(seen.recorded, seen.columns["multiplicity"])
+    return seen.recorded.mean()
 
 
 def test_angles_and_thresholds_are_those_of_the_laboratory():
@@ -70,7 +74,7 @@ def test_a_detector_is_stored_by_its_content():
         ("[[arrays]]\ntheta = 40", "must be a range"),
         ("[[arrays]]\nthresholds = { x = 2 }", "by charge"),
         ("[[arrays]]\nthresholds = [2]", "finite number"),
-        ("[[arrays]]\n[trigger]\nb = 2", "unknown key of trigger: 'b'"),
+        ("[[arrays]]\n[trigger]\nb = 2", "unknown key 'b'"),
         ("[[arrays]]\n[trigger]\nhits = 2", "needs an array with cells"),
         ("[[arrays]]\nin_trigger = false\n[trigger]\nz_max = 2", "no array takes part"),
         ("[[arrays]]\n[[arrays]]\ncells = 0", "array 2: cells must be a whole number"),
@@ -104,8 +108,12 @@ def test_a_file_without_cells_gives_the_numbers_of_version_0_3():
     random = np.random.default_rng(0)
     z = random.integers(0, 8, 3000)
     a = np.maximum(2 * z, 1)
-    made = Fragments(np.arange(0, 3001, 30), a, z, a[:, None] * random.normal(0, 90, (3000, 3)))
-    columns = detect(made, BEAM, Detector.load(OLD), seed=7, events=np.arange(100)).columns
+    made = Particles.of_nuclei(
+        np.arange(0, 3001, 30), a, z, a[:, None] * random.normal(0, 90, (3000, 3))
+    )
+    columns = observe_batch(
+        EventBatch.of(made), Apparatus(BEAM, Detector.load(OLD), seed=7)
+    ).columns
     assert "hits" not in columns
     assert (columns["z_total"] @ np.arange(100), columns["pt_total"].sum()) == pytest.approx(
         (225296, 190.82754194672526), rel=1e-12
@@ -142,7 +150,7 @@ def test_what_stored_fragments_cannot_give(stored):
         impaqmd.observe(triggered, acceptance={"arrays": [{}]})
     with pytest.raises(InputError, match="--fragments"):
         impaqmd.observe(impaqmd.observe(triggered))
-    with pytest.raises(InputError, match="leave out --energy"):
+    with pytest.raises(InputError, match="the file states 80"):
         impaqmd.observe(stored, energy=90)
     with pytest.raises(InputError, match="also an input"):
         impaqmd.observe(stored, output=stored, overwrite=True)

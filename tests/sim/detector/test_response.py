@@ -12,8 +12,10 @@ import impaqmd
 from impaqmd.cli import main
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
+from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.acceptance import PRESETS, Detector, detect
+from impaqmd.sim.detector.acceptance import PRESETS, Detector
+from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 from support.manual import run_page
 
 BEAM = impaqmd.Beam.named("40Ca", "124Sn", 100)
@@ -30,8 +32,8 @@ def through(detector, z, a, energy, theta, phi=0.0, *, each=1, events=1):
     lab = Particles(np.arange(0, len(z) + 1, each), a, z, mass, p[:, None] * unit)
     if isinstance(detector, dict) and "arrays" not in detector:
         detector = {"arrays": [detector]}
-    particles, numbers = lab.boosted(-BEAM.cm_rapidity), np.arange(lab.events)
-    return detect(particles, BEAM, Detector.load(detector), seed=1, events=numbers)
+    batch = EventBatch.of(lab.boosted(-BEAM.cm_rapidity))
+    return observe_batch(batch, Apparatus(BEAM, Detector.load(detector), seed=1))
 
 
 def in_lab(seen):
@@ -56,14 +58,14 @@ def test_hits_are_the_occupied_cells_of_a_classical_urn():
     phi = np.random.default_rng(0).uniform(0, 360, 10 * 5000)
     ring = {"theta": [10, 30], "cells": 12, "absent": [2, 7]}
     seen = through(ring, 1, 1, 30, 20, phi, each=10)
-    assert seen.hits.mean() == pytest.approx(10 * (1 - (11 / 12) ** 10), abs=0.06)
-    np.testing.assert_array_equal(seen.hits, seen.columns["multiplicity"])
+    assert seen.columns["hits"].mean() == pytest.approx(10 * (1 - (11 / 12) ** 10), abs=0.06)
+    np.testing.assert_array_equal(seen.columns["hits"], seen.columns["multiplicity"])
 
 
 def test_a_shared_cell_reports_its_heaviest_particle_with_all_that_stopped():
     cell = {"cells": 1, "punch_through": {"p": 100}}
     seen = through(cell, [1, 2, 1, 0], [1, 4, 1, 1], [50, 10, 120, 5], 20, each=4)
-    assert seen.hits.tolist() == [1]
+    assert seen.columns["hits"].tolist() == [1]
     assert in_lab(seen)[["z", "a", "kinetic"]].to_numpy() == pytest.approx(np.array([[2, 4, 90]]))
 
 
@@ -72,7 +74,7 @@ def test_cells_stand_still_while_the_plane_turns():
     seen = through(ring, 1, 1, 30, 12, events=6000)
     plane = (np.degrees(seen.plane) + 180) % 360 - 180
     assert stats.kstest(plane, stats.uniform(-180, 360).cdf).pvalue > 1e-3
-    np.testing.assert_array_equal(seen.hits, np.abs(plane) < 30)
+    np.testing.assert_array_equal(seen.columns["hits"], np.abs(plane) < 30)
     lab, (low, high) = in_lab(seen), np.cos(np.radians([30, 10]))
     cos = np.cos(np.radians(lab.theta))
     assert stats.kstest(cos, stats.uniform(low, high - low).cdf).pvalue > 1e-3
@@ -89,7 +91,7 @@ def test_a_wall_is_numbered_row_by_row_from_the_top():
     for lab in in_lab(drawn), in_lab(exact):
         assert [lab.horizontal.min(), lab.horizontal.max()] == pytest.approx([65, 75], abs=0.3)
         assert [lab.vertical.min(), lab.vertical.max()] == pytest.approx([13, 37], abs=0.6)
-    assert in_lab(exact).theta.to_numpy() == pytest.approx(angles[0][exact.hits > 0])
+    assert in_lab(exact).theta.to_numpy() == pytest.approx(angles[0][exact.columns["hits"] > 0])
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,7 @@ def test_presets_have_their_cells_and_solid_angle(name, cells, share):
     covered = sum(array.solid_angle for array in detector.arrays) / (4 * math.pi)
     assert detector.cells == cells
     assert covered == pytest.approx(share, abs=0.015)
-    hits = through(detector, 1, 1, 30, *isotropic(count)).hits
+    hits = through(detector, 1, 1, 30, *isotropic(count)).columns["hits"]
     assert hits.mean() == pytest.approx(covered, abs=0.008)
     assert Detector.load(detector.as_dict()) == detector
     assert f"{cells} cells" in repr(detector)
@@ -124,7 +126,12 @@ def test_indra_is_punched_through_where_the_bethe_formula_says(z, a, theta, cm):
     loss = 0.3071 * 0.4157 * 4.51 * z**2 / beta2 * (np.log(1.022e6 * (gamma2 - 1) / 553) - beta2)
     most = np.interp(cm, cumulative_trapezoid(a / loss, energy, initial=0), energy)
     slow, fast = (through("indra", z, a, most * k, theta, events=20) for k in (0.92, 1.02))
-    assert slow.hits.sum() == fast.hits.sum() == slow.columns["multiplicity"].sum() > 10
+    assert (
+        slow.columns["hits"].sum()
+        == fast.columns["hits"].sum()
+        == slow.columns["multiplicity"].sum()
+        > 10
+    )
     assert not fast.columns["multiplicity"].any()
 
 
@@ -136,10 +143,10 @@ def test_limits_of_identification():
     ).T
     seen = through(array, z.astype(int), a.astype(int), energy, 20)
     lab = in_lab(seen)
-    assert seen.hits.all()
+    assert seen.columns["hits"].all()
     assert lab.event.tolist() == [2, 3, 4, 5, 6]
     assert lab.a.tolist() == [1, 3, 7, 11, 42]
-    assert seen.resolved.tolist() == [False, True, True, False, False]
+    assert seen.particles.resolved.tolist() == [False, True, True, False, False]
     assert lab.kinetic.to_numpy() == pytest.approx((a * energy)[2:])
 
 
@@ -152,15 +159,15 @@ def test_resolutions_are_independent_normal_errors():
     assert min(stats.kstest(x, "norm").pvalue for x in errors) > 1e-3
     assert np.corrcoef([*errors, lab.z]) == pytest.approx(np.eye(4), abs=0.05)
     assert [lab.z.mean(), lab.z.std()] == pytest.approx([30, math.sqrt(4 + 1 / 12)], abs=0.1)
-    np.testing.assert_array_equal(seen.resolved, lab.z == 30)
+    np.testing.assert_array_equal(seen.particles.resolved, lab.z == 30)
 
 
 def test_only_fazia_fires_the_trigger_of_indra_fazia():
     detector = Detector.load("indra-fazia").as_dict() | {"trigger": {"hits": 1, "z_max": 2}}
     forward = through(detector, 2, 4, 30, [5, 50], each=2, events=200)
-    assert 100 < forward.fired.sum() < 200
-    assert forward.hits[forward.fired].max() == 2
-    assert not through(detector, 2, 4, 30, 50, events=200).fired.any()
+    assert 100 < forward.recorded.sum() < 200
+    assert forward.columns["hits"][forward.recorded].max() == 2
+    assert not through(detector, 2, 4, 30, 50, events=200).recorded.any()
 
 
 def test_the_response_does_not_depend_on_how_a_run_is_split():

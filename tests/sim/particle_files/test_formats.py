@@ -14,7 +14,7 @@ from periodictable import elements
 import impaqmd
 from impaqmd.cli import main
 from impaqmd.errors import InputError
-from impaqmd.sim.writers import events as writers
+from impaqmd.sim.particle_files import write as writers
 
 RUN = {"projectile": "16O", "target": "40Ca", "energy": 100, "events": 60, "seed": 5, "workers": 1}
 ODD_NAME = 'leaves out \\| "µ" end \n'
@@ -255,3 +255,53 @@ def test_root_holds_every_kind_of_column_or_refuses_it(events, tmp_path):
     ):
         with pytest.raises(InputError, match="a ROOT tree cannot hold"):
             impaqmd.observe(events.assign(**odd), output=tmp_path / "b.root")
+
+
+@pytest.mark.parametrize("name", ["a.root", "a.hepmc3", "a.oscar"])
+def test_every_format_says_which_events_reacted(tmp_path, name):
+    run = RUN | {"b_range": (0, 16)}
+    made = impaqmd.simulate(**run)
+    assert made.reacted[made.b < 4].all() and not made.reacted[made.b > 13].any()
+    again = impaqmd.observe(impaqmd.simulate(**run, fragments=True, output=tmp_path / name))
+    pd.testing.assert_frame_equal(again, made)
+
+
+def test_clusters_of_neutrons_are_written_as_free_neutrons(tmp_path, capsys):
+    run = RUN | {"target": "48Ca", "b": 1, "clusters": "mst", "decay": "none", "events": 120}
+    table = impaqmd.simulate(**run, fragments=True, acceptance="indra", output=tmp_path / "a.root")
+    made = impaqmd.particles(table)
+    clusters = ak.sum((made.Z == 0) & (made.A > 1))
+    path = impaqmd.merge(table, tmp_path / "a.hepmc3")
+    assert clusters > 2 and f"{clusters} cluster(s) of neutrons" in capsys.readouterr().err
+    written = impaqmd.particles(path)
+    assert ak.all(written.A[written.Z == 0] == 1)
+    for name in ("A", "px", "pz"):
+        np.testing.assert_allclose(*(ak.sum(x[name], axis=1) for x in (written, made)), atol=0.01)
+    pd.testing.assert_frame_equal(impaqmd.observe(path), impaqmd.observe(table))
+
+
+@pytest.mark.parametrize(("name", "unit"), [("a.root", "MeV"), ("a.oscar", "GeV")])
+def test_options_may_repeat_what_our_file_states(table, tmp_path, name, unit):
+    path = impaqmd.merge(table, tmp_path / name)
+    stated = {"projectile": "O16", "target": "40Ca", "energy": 100, "frame": "cm", "unit": unit}
+    assert impaqmd.observe(path, **stated, seed=5).equals(impaqmd.observe(path))
+    for option, other in {"projectile": "12C", "energy": 90, "frame": "lab", "unit": "keV"}.items():
+        with pytest.raises(InputError, match=f"--{option} is {other}"):
+            impaqmd.observe(path, **{option: other})
+
+
+def test_our_tree_is_read_after_another_program_has_copied_it(tmp_path):
+    """As RDataFrame's Snapshot does: some of the events, under another name, without the run."""
+    path = impaqmd.simulate(**RUN, fragments=True, output=tmp_path / "a.root")
+    with uproot.open(path) as file:
+        tree = file["events"].arrays(cut="b < 6")
+    with uproot.recreate(tmp_path / "copy.root") as file:
+        file.mktree("cut", {x: tree[x].type.content for x in tree.fields}).extend(
+            {x: tree[x] for x in tree.fields}
+        )
+    beam = {name: RUN[name] for name in ("projectile", "target", "energy", "seed")}
+    copied = impaqmd.observe(tmp_path / "copy.root", acceptance="indra", **beam)
+    wanted = impaqmd.simulate(**RUN, acceptance="indra").query("b < 6").reset_index(drop=True)
+    pd.testing.assert_frame_equal(copied[wanted.columns], wanted)
+    assert copied.attrs["impaqmd"]["geometry"] is None
+    assert "erat" not in impaqmd.observe(tmp_path / "copy.root")

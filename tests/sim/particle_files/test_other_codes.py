@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import uproot
-from tests.sim.particle_files.test_particle_lists import nucleons, oscar2013, urqmd
 
 import impaqmd
 from impaqmd.errors import InputError
+from support.particle_lists import nucleons, oscar2013, urqmd
 from support.places import DATA
 
 GOLD = 1000791970
@@ -249,3 +249,30 @@ def test_a_header_whose_energy_the_events_refute_is_not_used(observed):
     content = "".join(urqmd_1999()).replace(f"{ENERGY / 1000:.6E}", "0.1E-01")
     assert "erat" not in observed(content)
     check(observed(content, energy=ENERGY, frame="nn", **NAMED))
+
+
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_an_empty_hepmc_event_is_a_miss(observed, capsys, place):
+    head, *events = (
+        "".join(hepmc()).removesuffix("HepMC::Asciiv3-END_EVENT_LISTING\n").split("\nE ")
+    )
+    events.insert(place, "0 0 0\nU GEV MM\nW 1.0")
+    check(table := observed("\nE ".join([head, *events])))
+    assert place not in list(table.event)
+    assert "1 event(s) in which the nuclei missed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("energy", "mass"), [(676, -181.7), (760, 296)])
+def test_a_remnant_of_pythia_gets_its_nucleus_mass(tmp_path, energy, mass):
+    lines = "".join(hepmc(rapidities=(6, -6))).splitlines(keepends=True)
+    lines[12] = f"P 5 -1 1000030079 0 0 -700 {energy} {mass} 1\n"
+    (tmp_path / "a").write_text("".join(lines))
+    listed = impaqmd.particles(tmp_path / "a")[0]
+    assert listed.mass[listed.Z == 3].tolist() == pytest.approx([6533.83], abs=0.01)
+
+
+@pytest.mark.parametrize(("version", "start"), [(2, "H "), (3, "A 0 GenHeavyIon v0 ")])
+def test_a_heavy_ion_record_of_zeros_is_none(observed, version, start):
+    lines = "".join(hepmc(version)).splitlines(keepends=True)
+    table = observed(f"{start}{'0 ' * 13}\n" if x.startswith(start) else x for x in lines)
+    assert len(table) == 3 and "b" not in table

@@ -11,78 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import impaqmd
-from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.observables import observe
-from impaqmd.sim.setup.beam import Beam
+from impaqmd.sim.detector.observables import compute_observables
+from support.particle_lists import BEAM, NAMED, WRITERS, nucleons, oscar2013, urqmd
 from support.reference import published
-
-BEAM = Beam(Nuclide(20, 48), Nuclide(50, 124), 400)
-NAMED = {"projectile": "48Ca", "target": "124Sn", "energy": 400}
-M = MASS / 1000
-
-
-def nucleons(sizes, seed=0):
-    rng, count = np.random.default_rng(seed), sum(sizes)
-    a, z = np.ones(count, np.int16), rng.integers(2, size=count, dtype=np.int16)
-    return Fragments(np.cumsum([0, *sizes]), a, z, rng.normal(0, 300, (count, 3)))
-
-
-def listed(events, rapidity):
-    """Each event's (z, E, px, py, pz) in GeV, in a frame where the c.m. has this rapidity."""
-    px, py, pz = events.momentum.T / 1000
-    e = np.sqrt((events.a * M) ** 2 + px**2 + py**2 + pz**2)
-    cosh, sinh = np.cosh(rapidity), np.sinh(rapidity)
-    rows = np.column_stack([events.z, cosh * e + sinh * pz, px, py, cosh * pz + sinh * e])
-    return np.split(rows, events.offsets[1:-1])
-
-
-def oscar2013(events):
-    text = "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n# Units: fm\n"
-    for k, rows in enumerate(listed(events, BEAM.cm_rapidity)):
-        text += f"# event {k} ensemble 0 in 1\n0 0 0 0 {M} 1 0 0 0.3 2212 0 1\n"
-        text += f"# event {k} ensemble 0 out {len(rows)}\n"
-        for z, e, px, py, pz in rows:
-            text += f"200 0 0 0 {M} {e} {px} {py} {pz} {2112 + 100 * z:.0f} 0 {z:.0f}\n"
-        text += f"# event {k} end 0 impact {k + 0.5:7.3f} scattering_projectile_target yes\n"
-    return text
-
-
-def osc1997a(events):
-    text = "OSC1997A\nfinal_id_p_x\n  UrQMD  3.4 ( 48,    20)+(124,    50)  lab  0.4000E+00   1\n"
-    for k, rows in enumerate(listed(events, BEAM.cm_rapidity)):
-        text += f"{k + 1:10}{len(rows):12}{k + 0.5:10.3f}     0.000\n"
-        for z, e, px, py, pz in rows:
-            text += f"1 {2112 + 100 * z:.0f} {px} {py} {pz} {e} {M} 0 0 0 200\n"
-    return text
-
-
-def urqmd(events):
-    text = ""
-    for k, rows in enumerate(listed(events, BEAM.cm_rapidity - BEAM.rapidity / 2)):
-        text += (
-            "UQMD   version:       30400   1000  30400  output_file  14\n"
-            "projectile:  (mass, char)   48  20   target:  (mass, char)  124  50\n"
-            "transformation betas (NN,lab,pro)     0.0000000  0.4190000 -0.4190000\n"
-            f"impact_parameter_real/min/max(fm):  {k + 0.5:6.2f}  0.00 20.00  total: 0\n"
-            "equation_of_state:    1  E_lab(GeV/u): 0.4000E+00  sqrt(s)(GeV): 0.2066E+01\n"
-            "op  0    0\npvec: r0 rx ry rz p0 px py pz m ityp 2i3 chg lcl#  ncl or\n"
-            f"1 100\n0 0 0 0 0 0 0 0\n100 0 0 0 1 0 0 0.3 {M} 1 1 1 0 0 0\n"
-            f"{len(rows)} 200\n0 0 0 0 0 0 0 0\n"
-        )
-        for z, e, px, py, pz in rows:
-            text += f"200 0 0 0 {e} {px} {py} {pz} {M} 1 {2 * z - 1:.0f} {z:.0f} 0 0 0\n"
-    return text
-
-
-WRITERS = {oscar2013: NAMED | {"frame": "lab"}, osc1997a: {}, urqmd: {}}
 
 
 def check(found, events):
-    for name, column in observe(events, BEAM).items():
+    for name, column in compute_observables(events, BEAM).items():
         np.testing.assert_allclose(found[name], column, rtol=1e-7, atol=1e-6, err_msg=name)
 
 
@@ -106,14 +43,14 @@ def test_a_file_cut_short_or_a_lost_line_is_refused_and_leaves_nothing(tmp_path,
     assert [path.name for path in tmp_path.iterdir()] == ["cut"]
 
 
-def test_blocks_and_files_do_not_change_what_a_detector_sees(tmp_path, monkeypatch):
+def test_batches_and_files_do_not_change_what_a_detector_sees(tmp_path, monkeypatch):
     parts = [urqmd(nucleons([15] * 6, seed)) for seed in (1, 2)]
     (tmp_path / "all").write_text("".join(parts))
     (tmp_path / "a").write_text(parts[0])
     (tmp_path / "b.gz").write_bytes(gzip.compress(parts[1].encode()))
     options = {"acceptance": {"arrays": [{"efficiency": 0.5}]}, "seed": 3}
     whole = impaqmd.observe(tmp_path / "all", **options)
-    monkeypatch.setattr("impaqmd.sim.particle_files.block.BLOCK_PARTICLES", 20)
+    monkeypatch.setattr("impaqmd.sim.particle_files.lines.BATCH_PARTICLES", 20)
     pd.testing.assert_frame_equal(
         impaqmd.observe([tmp_path / "a", tmp_path / "b.gz"], **options), whole
     )
@@ -143,7 +80,7 @@ def measured():
     z = np.random.default_rng(5).integers(1, 4, len(events.z), dtype=np.int16)
     events = events._replace(z=z, a=2 * z - events.z)
     mass = np.array([nuclear_mass(*pair) for pair in zip(z, events.a, strict=True)])
-    events = Particles.of(events)._replace(mass=mass)
+    events = events._replace(mass=mass)
     px, py, pz = (lab := events.boosted(BEAM.cm_rapidity)).momentum.T / 1000
     number = np.repeat(np.arange(6) + 100, np.diff(events.offsets))
     table = pd.DataFrame({"Event": number, "Z": z, "A": events.a, "px": px, "py": py, "pz": pz})
@@ -195,12 +132,12 @@ def test_bad_tables_of_particles(measured):
     for data, cause in [
         (table.sample(frac=1, random_state=0), "sort the rows"),
         (table.drop(columns="Event"), "no column event"),
-        (table.drop(columns="A"), "identity"),
-        (table.assign(Z=table.A + 1), "nucleus with Z"),
-        (table.assign(Z=1, A=0), "no mass"),
+        (table.drop(columns="Z"), "identity"),
+        (table.assign(Z=table.A + 1), "event 100 .* with Z = .* cannot exist"),
+        (table.assign(Z=-1, A=0), "no mass"),
         (table.assign(**{"mass (MeV)": table.A * 1.007}), "a mass of"),
-        (table.assign(px=np.nan), "row 1"),
-        (table.assign(b=table.px), "varies within"),
+        (table.assign(px=np.nan), "event 100 .* no momentum"),
+        (table.assign(b=table.px), "varies within one: event 100"),
         (table.iloc[:0], "no events"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -77,7 +77,7 @@ def test_every_way_to_write_a_unit(right, columns, options):
         ({"ekin (MeV)": EKIN, "theta": THETA, "phi": np.degrees(PHI)}, {}, "'theta .deg"),
         ({"ekin (MeV)": EKIN, "theta": np.degrees(THETA), "phi": PHI}, {}, "'phi .deg"),
         ({"ekin (MeV)": EKIN, "theta (deg)": THETA, "phi (deg)": PHI}, {}, "spans just 2 pi"),
-        (angles() | {"phi (rad)": np.degrees(PHI)}, {}, "beyond two turns"),
+        (angles() | {"phi (rad)": np.degrees(PHI)}, {}, "impossible momentum or angle"),
         (angles("ekin (MeV/q)"), {}, "whole or per nucleon"),
         (angles("ekin (10 MeV)"), {}, "whole or per nucleon"),
         (momenta(" (cm/ns)"), {"unit": "MeV"}, "whole or per nucleon"),
@@ -89,7 +89,6 @@ def test_every_way_to_write_a_unit(right, columns, options):
         (momenta(), {"frame": "projectile"}, "times the energy"),
         (momenta(), {"energy": 10}, "times the energy"),
         (momenta(), {"projectile": "12C", "target": "16O"}, "times the"),
-        (momenta() | {"A": A * (A > 1), "mass (MeV)": A * 938.0}, {}, "A = 0"),
         (momenta() | {"mass (MeV)": 938.0}, {}, "a mass of"),
     ],
 )
@@ -106,6 +105,6 @@ def test_a_few_piled_up_events_are_left_out_and_many_refused(capsys):
         return impaqmd.observe(table, **BEAM)
 
     assert set(range(60)) - set(with_extra_charge(30).event) == {0, 30}
-    assert "2 event(s) hold more" in capsys.readouterr().err
-    with pytest.raises(InputError, match="6 of 60 events are impossible"):
+    assert "2 of 60 events hold more" in capsys.readouterr().err
+    with pytest.raises(InputError, match="event 0 of .* 6 of 60 events hold more"):
         with_extra_charge(10)

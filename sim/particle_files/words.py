@@ -1,6 +1,7 @@
-"""What the text formats share. Arrow formats and joins the numbers, a column at a time."""
+"""Writing text with a line for each particle. Arrow formats the numbers, a column at a time."""
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,58 +9,47 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow
-from impaqmd.files.run import KEY, Metadata
+from impaqmd.files.run import KEY, Run
+from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.particle_files.block import GEV, codes_of
+from impaqmd.sim.particle_files.species import GEV, pdg_codes
 
 DIGITS = 9
 """Significant digits of a number: the fewest that give back every single-precision one."""
 _POWERS = 10.0 ** np.arange(23)
+"""The powers of ten that are exact in double precision."""
 
 
-class Run(NamedTuple):
+class Preamble(NamedTuple):
     """What is written at the top of a file."""
 
-    metadata: Metadata
-    columns: list[str]
-    """Those that each event has: `event`, and perhaps `b` and `weight`."""
+    run: Run
+    columns: Sequence[str]
+    """Those that each event has: `event`, and perhaps `b`, `weight` and `reacted`."""
     frame: str
     """cm or lab."""
     nuclei: Particles
     """The projectile and the target, in that frame."""
 
-    def header(self) -> dict[str, str]:
-        """What `files.table.text_header` reads back. No value has a space in it."""
-        stored = json.dumps(self.metadata, separators=(",", ":")).replace(" ", "\\u0020")
-        return {f"{KEY}_frame": self.frame, f"{KEY}_columns": ",".join(self.columns), KEY: stored}
+    def pairs(self) -> dict[str, str]:
+        """What `files.read.text_header` reads back. No value has a space in it."""
+        run = json.dumps(self.run.to_metadata(), separators=(",", ":")).replace(" ", "\\u0020")
+        return {f"{KEY}_frame": self.frame, f"{KEY}_columns": ",".join(self.columns), KEY: run}
 
 
-class Batch(NamedTuple):
-    """Events as they are to be written."""
-
-    particles: Particles
-    first: int
-    """How many events stand before them in the file."""
-    columns: dict[str, list[Any]]
-    """Those of `Run.columns`, and `plane`, the azimuth of the projectile [rad]."""
+def event_rows(batch: EventBatch) -> Iterator[tuple[Any, ...]]:
+    """Each event's number, count of particles, plane, b, weight, and whether it reacted."""
+    absent = {"b": None, "weight": None, "reacted": True}
+    optional = [batch.columns.get(name, np.full(batch.size, x)) for name, x in absent.items()]
+    columns = batch.numbers, batch.particles.counts, batch.plane, *optional
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def kinematics(particles: Particles) -> list[pa.Array]:
     """Each particle's px, py, pz, energy and mass in GeV, and its PDG code, as text."""
-    codes = codes_of(particles)
-    if not codes.all():
-        k = np.flatnonzero(codes == 0)[0]
-        raise InputError(
-            f"a particle of charge {particles.z[k]} and mass {particles.mass[k]:.0f} MeV has no "
-            "PDG code, which this format needs: name the output .parquet or .root"
-        )
-    reals = (*particles.momentum.T, particles.energy)
-    return [
-        *(words(rounded(x / GEV)) for x in reals),
-        *map(_few, (rounded(particles.mass / GEV), codes)),
-    ]
+    reals = [to_words(rounded(x / GEV)) for x in (*particles.momentum.T, particles.energy)]
+    return [*reals, *map(_recurring_words, (rounded(particles.mass / GEV), pdg_codes(particles)))]
 
 
 def rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -69,18 +59,18 @@ def rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.rint(values * scale) / scale + 0.0  # The sum turns -0 into 0.
 
 
-def words(values: NDArray[Any]) -> pa.Array:
+def to_words(values: NDArray[Any]) -> pa.Array:
     """Numbers as text."""
     return to_arrow(values).cast(pa.string())
 
 
-def places(particles: Particles, first: int) -> pa.Array:
+def places_in_event(particles: Particles, first: int) -> pa.Array:
     """Each particle's place in its event, counted from `first`, as text."""
     place = np.arange(len(particles.a)) - particles.offsets[particles.event]
-    return words(np.arange(place.max(initial=0) + 1) + first).take(to_arrow(place))
+    return to_words(np.arange(place.max(initial=0) + 1) + first).take(to_arrow(place))
 
 
-def joined(
+def join_events(
     heads: list[str], fields: list[Any], tails: list[str], particles: Particles
 ) -> pa.Buffer:
     """For each event: its head, a line of `fields` for each particle, and its tail.
@@ -96,7 +86,7 @@ def joined(
     return characters[: np.frombuffer(offsets, np.int32)[len(text)]]
 
 
-def _few(values: NDArray[Any]) -> pa.Array:
-    """`words`, where most values recur."""
+def _recurring_words(values: NDArray[Any]) -> pa.Array:
+    """`to_words`, which is faster where there are few distinct values."""
     encoded = to_arrow(values).dictionary_encode()
     return encoded.dictionary.cast(pa.string()).take(encoded.indices)

@@ -1,0 +1,214 @@
+"""Reading text files with a line for each particle. The files in `codes/` find the events."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from impaqmd.errors import InputError
+from impaqmd.sim.base.event_batch import Columns, EventBatch
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.particle_files.collision import Stated
+from impaqmd.sim.particle_files.species import GEV, Identity, identify
+
+BATCH_PARTICLES = 2**16
+"""With `BATCH_EVENTS`, it bounds the memory, while a batch is still worth a call to the parser."""
+BATCH_EVENTS = 2**12
+MOST_PARTICLES = 10**6
+"""In one event."""
+STRAY_PARTICLE = "a particle stands outside any event, whose count must be wrong"
+CUT_SHORT = "the file ends in the middle of an event"
+TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")
+"""Our names for the columns of `Particles.track`."""
+
+_FORTRAN_EXPONENT = re.compile(r"(?<=\d)(?:[dD](?=[-+]\d)|(?=[-+]\d{3}\s))")
+"""Where Fortran writes a D for the E, or drops it before three digits."""
+_FORTRAN_OVERFLOW = re.compile(r"\*{3,}")
+"""What it writes for a number that does not fit."""
+
+FileBatches = Iterator[tuple[Stated, EventBatch]]
+"""What every reader gives. The particles are in the file's frame and not yet checked, the `numbers`
+are what the file calls its events, and `recorded` is false where the nuclei missed each other."""
+
+
+class ListedEvent(NamedTuple):
+    """One event of a text file, whose particles are not yet parsed."""
+
+    particles: list[str]
+    line: int
+    """The number of the first of these lines."""
+    b: float | None = None
+    stated: Stated = Stated()
+    collided: bool = True
+    plane: float = 0.0
+    number: int | None = None
+    """Default: its place in the file."""
+    weight: float | None = None
+    layout: Any = None
+    """How its lines are to be read, where that can change within a file."""
+
+
+class Lines:
+    """A file's lines and events, counted so that a message can point at one.
+
+    `tracked` says whether the particles' positions are wanted too, which take time to parse.
+    """
+
+    def __init__(self, file: Iterable[str], label: object, tracked: bool = False) -> None:
+        self._file, self.label, self.tracked = iter(file), label, tracked
+        self.number = self.event = 0
+        self.first = next(iter(self), "").strip()
+        """The first line, which tells the format."""
+
+    def __iter__(self) -> Iterator[str]:
+        """The further lines that are not blank."""
+        for line in self._file:
+            self.number += 1
+            if line.strip():
+                yield line
+
+    def next(self) -> str:
+        """A line that must be there."""
+        line = next(iter(self), None)
+        if line is None:
+            raise self.error(CUT_SHORT)
+        return line
+
+    def particles(self, count: int) -> tuple[list[str], int]:
+        """The next `count` lines, and the number of the first."""
+        if not 0 <= count <= MOST_PARTICLES:
+            raise self.error(f"an event has from 0 to {MOST_PARTICLES:,} particles, not {count}")
+        first, lines = self.number + 1, list(islice(self._file, count))
+        self.number += len(lines)
+        if any(map(str.isspace, lines)):
+            lines = [line for line in lines if not line.isspace()]
+        return lines + [self.next() for _ in range(count - len(lines))], first
+
+    def numbers(self, words: Sequence[str], count: int, what: str) -> list[float]:
+        """The first `count` words, as finite numbers."""
+        try:
+            values = [float(word) for word in words[:count]]
+        except ValueError:
+            values = []
+        if len(values) < count or not all(map(math.isfinite, values)):
+            raise self.error(f"expected {what}, not {' '.join(words)[:60]!r}")
+        return values
+
+    def error(self, cause: str) -> InputError:
+        """An error at the latest line."""
+        return InputError(f"{self.label}, event {self.event}, line {self.number}: {cause}")
+
+
+def identify_by_code(values: Columns, own: Mapping[int, int] | None = None) -> Identity:
+    """From the column `pdg`. A column `charge` stands in where the PDG lacks a code."""
+    a, z, pdg = identify(values["pdg"], own)
+    if "charge" not in values:
+        return a, z, pdg
+    return a, values["charge"], np.where(np.isnan(z), 0, pdg)
+
+
+def read_batches(
+    events: Iterable[ListedEvent],
+    lines: Lines,
+    layout: str,
+    identity: Callable[[Columns], Identity] = identify_by_code,
+) -> FileBatches:
+    """`layout` names the numbers on a particle's line. Masses and momenta are in GeV."""
+    wanted = {"pdg", "ityp", "charge", "mass", "px", "py", "pz", *(TRACK if lines.tracked else ())}
+    for group in group_events(events, lines):
+        values = parse_particles(group, layout, wanted, lines)
+        a, z, pdg = identity(values)
+        offsets = np.cumsum([0, *(len(event.particles) for event in group)])
+        momentum, mass = GEV * momentum_of(values), GEV * values["mass"]
+        yield batch_of(group, Particles(offsets, a, z, mass, momentum, pdg, track_of(values)))
+
+
+def group_events(events: Iterable[ListedEvent], lines: Lines) -> Iterator[list[ListedEvent]]:
+    """Events of one kind, in groups to be parsed at once. An empty miss joins any group."""
+    group, size, kind = list[ListedEvent](), 0, None
+    for event in events:
+        if event.b is not None and event.b < 0:
+            raise lines.error("the impact parameter is below 0")
+        own_kind = kind
+        if event.collided or event.particles:
+            own_kind = event.stated, event.layout, event.b is None, event.weight is None
+        if size >= BATCH_PARTICLES or len(group) >= BATCH_EVENTS or kind not in (None, own_kind):
+            yield group
+            group, size = [], 0
+        group.append(event._replace(number=lines.event) if event.number is None else event)
+        size, kind = size + len(event.particles), own_kind
+        lines.event += 1
+    if group:
+        yield group
+
+
+def typical_event(group: Sequence[ListedEvent]) -> ListedEvent:
+    """One that tells the group's kind, as an empty miss need not."""
+    return next((event for event in group if event.collided or event.particles), group[0])
+
+
+def batch_of(group: Sequence[ListedEvent], particles: Particles) -> tuple[Stated, EventBatch]:
+    """The group's events, with their parsed particles."""
+
+    def column(name: str, dtype: type) -> NDArray[Any]:
+        return np.array([getattr(event, name) for event in group], dtype)
+
+    typical = typical_event(group)
+    given = [name for name in ("b", "weight") if getattr(typical, name) is not None]
+    return typical.stated, EventBatch(
+        particles,
+        numbers=column("number", int),
+        columns={name: column(name, float) for name in given},
+        plane=column("plane", float),
+        recorded=column("collided", bool),
+    )
+
+
+def parse_particles(
+    group: Sequence[ListedEvent], layout: str, wanted: Iterable[str], lines: Lines
+) -> Columns:
+    """Those of the `wanted` columns that the `layout` has, for all the group's particles."""
+    names = layout.split()
+    places = {name: names.index(name) for name in wanted if name in names}
+    # A line must go on after the last of them, which shows that it was not cut short.
+    columns = [*places.values(), min(max(places.values()) + 1, len(names) - 1)]
+    values = _numbers([line for event in group for line in event.particles], columns)
+    if values is not None:
+        return dict(zip(places, values, strict=False))
+    event = next(event for event in group if _numbers(event.particles, columns) is None)
+    k = next(k for k, line in enumerate(event.particles) if _numbers([line], columns) is None)
+    raise InputError(
+        f"{lines.label}, event {event.number}, line {event.line + k}: expected a particle, with "
+        f"{max(columns) + 1} numbers or more, not {' '.join(event.particles[k].split())[:60]!r}"
+    )
+
+
+def _numbers(lines: list[str], columns: Sequence[int], mended: bool = False) -> NDArray[Any] | None:
+    """These columns, with the shape (columns, lines); None if a line lacks one."""
+    if not lines:
+        return np.empty((len(columns), 0))
+    try:
+        values = np.loadtxt(lines, usecols=columns, comments=None, ndmin=2).T
+    except ValueError:
+        if mended:
+            return None
+        lines = [_FORTRAN_OVERFLOW.sub(" nan ", _FORTRAN_EXPONENT.sub("E", x)) for x in lines]
+        return _numbers(lines, columns, mended=True)
+    return values if values.shape[1] == len(lines) else None
+
+
+def momentum_of(values: Columns) -> NDArray[np.float64]:
+    """The columns px, py and pz side by side."""
+    return np.column_stack([values["px"], values["py"], values["pz"]]).astype(float, copy=False)
+
+
+def track_of(values: Columns) -> NDArray[np.float64] | None:
+    """`Particles.track` from the columns of `TRACK`; None without a time and a place."""
+    if not all(name in values for name in TRACK[:4]):
+        return None
+    unknown = np.full(len(values["t"]), np.nan)
+    return np.column_stack([values.get(name, unknown) for name in TRACK]).astype(float)
