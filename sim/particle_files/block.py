@@ -1,0 +1,3 @@
+"""OLD."""
+
+from impaqmd.sim.settings import FrameName as FrameName  # OLD
