@@ -106,5 +106,5 @@ def test_a_few_piled_up_events_are_left_out_and_many_refused(capsys):
 
     assert set(range(60)) - set(with_extra_charge(30).event) == {0, 30}
     assert "2 of 60 events hold more" in capsys.readouterr().err
-    with pytest.raises(InputError, match="event 0 of .* 6 of 60 events hold more"):
+    with pytest.raises(InputError, match=r"event 0 of .* 6 of 60 events hold more"):
         with_extra_charge(10)

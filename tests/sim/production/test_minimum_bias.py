@@ -59,7 +59,7 @@ def test_a_trigger_and_merging_leave_the_cross_section_alone(tmp_path):
 
 
 def test_a_transport_too_short_for_any_reaction_is_refused():
-    with pytest.raises(impaqmd.InputError, match="no reaction in 2000 tries"):
+    with pytest.raises(impaqmd.InputError, match="--time of at least"):
         impaqmd.simulate(**CARBON, events=1, seed=1, time=1, cross_section=0, cluster_radius=4.5)
 
 
