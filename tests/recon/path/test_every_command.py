@@ -239,7 +239,7 @@ def test_flow(step):
     rows = rows.drop(columns="zsum")
     flow = impaqmd.flow(rows, classes=result(step), species="p", unit="MeV", **BEAM)
     expected = class_means(step, "protons")
-    np.testing.assert_allclose(flow.classes.multiplicity, expected, max(precision(step), 1e-5))
+    np.testing.assert_allclose(flow.table().multiplicity, expected, max(precision(step), 1e-5))
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
