@@ -38,11 +38,13 @@ def other_seed(run: Run, seed: int) -> pd.DataFrame:
     return impaqmd.observe(path, acceptance=DETECTOR)
 
 
-def score(found: Unfolded, events: pd.DataFrame, end: float) -> Iterator[dict]:
+def score(unfolded: Unfolded, events: pd.DataFrame, end: float) -> Iterator[dict]:
     """Each curve beside the true mean of the same events, in even bins of b up to `end`."""
-    events = events[(events.b < end) & (events.multiplicity >= found.result.classifier.threshold)]
+    events = events[
+        (events.b < end) & (events.multiplicity >= unfolded.result.classifier.threshold)
+    ]
     for k, part in events.groupby((events.b * BINS / end).astype(int)):
-        for name, curve in found.curves.items():
+        for name, curve in unfolded.curves.items():
             mean, low, high = (
                 np.interp(part.b, curve.b, x).mean() for x in (curve.mean, curve.low, curve.high)
             )
@@ -85,22 +87,23 @@ def study(run: Run, points: list[dict], verdicts: list[dict]) -> None:
             print(f"{run}, on {names}: {error}")
             continue
         case = {"group": group, "run": str(run), "observables": len(names)}
-        for response in [None, *[models.get("default")] * bool(models)]:
-            found = impaqmd.unfold(result, events, columns=NAMES, response=response)
+        for response in [None, models["default"]] if models else [None]:
+            unfolded = impaqmd.unfold(result, events, columns=NAMES, response=response)
             more = case | {"response": response is not None}
-            points += [more | row for row in score(found, events, whole.b.quantile(0.7))]
+            points += [more | row for row in score(unfolded, events, whole.b.quantile(0.7))]
         if models:
             rows = impaqmd.compare(result, events, models, columns=NAMES).agreement()
             for label, part in rows.groupby("simulation"):
                 differing = (part.verdict != "agrees").sum()
                 worst = {"differing": differing, "largest_deviation": part.deviation.abs().max()}
+                worst["least_p_value"] = part.p_value.min()
                 verdicts.append(case | {"simulation": label} | worst)
         if run == CLOSURE_RUNS[-1] and len(names) == 1:
             drawn = {"the truth": events, "default physics": models["default"]}
-            found = impaqmd.unfold(result, events, columns=DRAWN, simulations=drawn)
-            style.save(found.plot(), FIGURES / "unfolded.png")
-            found = impaqmd.compare(result, events, models, columns="z_forward")
-            style.save(found.plot(), FIGURES / "compared.png")
+            unfolded = impaqmd.unfold(result, events, columns=DRAWN, simulations=drawn)
+            style.save(unfolded.plot(), FIGURES / "unfolded.png")
+            compared = impaqmd.compare(result, events, models, columns="z_forward")
+            style.save(compared.plot(), FIGURES / "compared.png")
 
 
 def main() -> None:

@@ -84,7 +84,9 @@ class Simulation:
         weights: str | None = None,
     ) -> None:
         self.label, self.table, self.columns = label, table, columns
-        self._result, self._truth, self._notes = result, table.find(truth), self._unlike(result)
+        assert result.seen is not None
+        self._result, self._run_of_data = result, Run.from_metadata(result.seen.origin)
+        self._truth, self._notes = table.find(truth), self._differences()
         self._require(columns, steps)
         self._observables = [name for name in result.observables if column_of(table, name, steps)]
         self._subset = [x for x in subset if all(column_of(table, y, steps) for y in x.names)]
@@ -168,9 +170,8 @@ class Simulation:
             return np.ones(len(batch.kept), bool)
         return self._result.usable_classifier().inside(batch.observables[:, 0])
 
-    def _unlike(self, result: Result) -> list[str]:
-        assert result.seen is not None
-        of_data, run = Run.from_metadata(result.seen.origin), self.table.run
+    def _differences(self) -> list[str]:
+        of_data, run = self._run_of_data, self.table.run
         if difference := of_data.other_conditions(run, physics=False):
             return [f"{self.label} is not like the data: {difference}."]
         if run.detector == [] and of_data.detector is None:
@@ -215,8 +216,9 @@ class Simulation:
     def _reach_of_trigger(self) -> float:
         """Where events that barely fired the trigger enter the classes, others were lost."""
         run, rule = self.table.run, self._result.usable_classifier()
-        trigger = (run.settings.get("acceptance") or {}).get("trigger") or {}
-        if run.rows == run.generated:
+        trigger = _trigger_of(run)
+        # The result's threshold lies beyond the reach of the data's own trigger.
+        if run.rows == run.generated or trigger == _trigger_of(self._run_of_data):
             return np.inf
         steps, reach = self._stream.steps, np.inf
         first = column_of(self.table, self._result.observables[0], steps)
@@ -240,6 +242,11 @@ class Simulation:
     def _cut_at(self, b: float, reason: str) -> float:
         self._cuts.append(f"{self.label} is used only up to b = {b:.1f} fm, since {reason}.")
         return b
+
+
+def _trigger_of(run: Run) -> dict[str, float]:
+    """The least value of each column with which an event was recorded."""
+    return dict((run.settings.get("acceptance") or {}).get("trigger") or {})
 
 
 def shuffled_order(*keys: Array) -> Array:
