@@ -59,7 +59,7 @@ class Clustered(Source):
     is_clustered = True
 
     def __init__(self, source: Source, options: Afterburning, seed: int) -> None:
-        self.label, self.beam = source.label, source.beam
+        self.label, self.beam, self.states_plane = source.label, source.beam, source.states_plane
         if not isinstance(source, External):
             raise InputError(
                 f"{self.label} was written by impaqmd, and has no positions: leave out --clusters"

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from impaqmd.files.batches import to_arrow, to_batch
+from impaqmd.files.batches import to_batch
 from impaqmd.files.run import Run
 from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
@@ -33,12 +33,7 @@ def table_rows(
     if seen:
         columns |= _lists("seen", observed.particles, apparatus.dtype)
         columns["reaction_plane"] = observed.plane.astype(apparatus.dtype)
-    # A user's own columns come as Arrow arrays, which may hold text or gaps.
-    rows = to_batch({name: x for name, x in columns.items() if not isinstance(x, pa.Array)})
-    for place, (name, values) in enumerate(columns.items()):
-        if isinstance(values, pa.Array):
-            rows = rows.add_column(place, name, values)
-    return rows if observed.recorded.all() else rows.filter(to_arrow(observed.recorded))
+    return to_batch(columns, observed.recorded)
 
 
 def _lists(prefix: str, particles: Particles, dtype: DTypeLike) -> dict[str, tuple[Any, Any]]:

@@ -44,6 +44,8 @@ class Stated(NamedTuple):
     frame: FrameName | None = None
     boost: float = 0.0
     """What to add to the file's rapidities to reach `frame`, if its own frame has no name."""
+    is_aligned: bool = True
+    """Whether the format puts b along x, or else gives its angle."""
 
     @classmethod
     def by_rapidities(

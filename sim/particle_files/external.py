@@ -44,7 +44,11 @@ class External(Source):
         self.to_cm = collision.to_cm
         """The rapidity that is added to the file's momenta. Positions stay in the file's frame."""
         self.names = list(dict.fromkeys(["event", *sorted(batch.columns)]))
-        self.run = Run(settings=collision.settings() | {"acceptance": None, "seed": None})
+        self.states_plane = self._stated.is_aligned and "b" in self.names
+        settings = collision.settings() | {"acceptance": None, "seed": None}
+        if "b" in self.names and not self.states_plane:
+            settings["plane"] = "unknown"
+        self.run = Run(settings=settings)
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         """Those in which the nuclei missed, or that no collision can give, are left out."""

@@ -34,7 +34,8 @@ from impaqmd.sim.particle_files.lines import (
 from impaqmd.sim.particle_files.species import identify, tabulated_masses
 from impaqmd.sim.settings import ParticleInput
 
-_EVENT_TYPES = {"run": np.int64, "event": np.int64, "b": float, "weight": float, "reacted": bool}
+_EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
+_EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)
 """What a column can say of a whole event, and the type in which that is passed on."""
 _NAMES = {
     "b": ("b", "b_fm", "impact_parameter"),
@@ -83,10 +84,12 @@ def read_measured(
         columns = {
             role: values.pop(role).astype(_EVENT_TYPES.get(role, float)) for role in of_event
         }
+        if "reaction_plane" in columns:
+            columns["reaction_plane"] *= units.written_angle_unit(names["reaction_plane"]) or 1
         particles = _particles(offsets, values, column_units, table.label)
         units.check_scale(particles, table.label)
         numbers = columns.get("event", np.arange(count, count + particles.events))
-        yield Stated(), EventBatch.of(particles, numbers, columns)
+        yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
         count += particles.events
     for text in table.notes:
         note(text)

@@ -73,6 +73,8 @@ class Stored(Source):
             settings = {"precision": "single" if is_single else "double", "seed": None}
             self.run = Run(settings=stated.settings() | settings, rows=table.rows or 0)
         self.beam = stated.beam
+        is_turned = self.detected and "reaction_plane" not in table.names
+        self.states_plane = _states_plane(table) and not is_turned
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         needed = ["event", *names, *(["reaction_plane"] if self.detected else [])]
@@ -118,7 +120,7 @@ class Listed(Source):
         _check_table_options(options, self.label, "GeV")
         stated = Stated.by_settings(self.run.settings, "lab" if _is_in_lab(paths[0]) else "cm")
         stated.completed_by(options)
-        self.beam = stated.beam
+        self.beam, self.states_plane = stated.beam, _states_plane(table)
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         screen = Screen()
@@ -155,6 +157,12 @@ class Listed(Source):
             pdg=None if self.run.geometry else particles.pdg,  # Our generator makes only nuclei.
         )
         return EventBatch.of(particles, batch.numbers, {name: columns[name] for name in names})
+
+
+def _states_plane(table: Table) -> bool:
+    """Our own events lie along x, and so do those of another code that gave their b."""
+    is_aligned = "b" in table.names and table.run.settings.get("plane") != "unknown"
+    return is_aligned or table.run.geometry is not None
 
 
 def _is_in_lab(path: Path) -> bool:

@@ -36,6 +36,9 @@ class Source:
     """How many events it has; None where only reading them all would tell."""
     detected: bool = False
     """Whether it holds only what the detector of its settings saw."""
+    states_plane: bool = True
+    """Whether the `plane` of its batches is the true one. A table of particles may have b, and yet
+    turn its events in any way."""
     is_clustered: bool = False
     """Whether its nuclei come from our clusters and decay. Their momenta then go with the measured
     masses, although their `mass` is A times the nucleon's."""

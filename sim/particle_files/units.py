@@ -93,6 +93,12 @@ def _energy_unit(name: str, label: str, default: str | None) -> Unit:
     return Unit(size, bool(_PER_NUCLEON.search(text)))
 
 
+def written_angle_unit(name: str) -> float | None:
+    """The size [rad] of the unit in an angle's name, if it has one."""
+    match = _ANGLE.search(name)
+    return _ANGLES[match[0].lower()] if match else None
+
+
 def angle_units(table: Table, names: Mapping[str, str]) -> dict[str, Unit]:
     """Each angle has its own unit.
 
@@ -100,8 +106,7 @@ def angle_units(table: Table, names: Mapping[str, str]) -> dict[str, Unit]:
     stand for radians, but not beside an angle in degrees, since a forward detector has such too.
     """
     limits = {"theta": LARGEST_THETA, "phi": LARGEST_PHI}
-    written = {role: _ANGLE.search(names[role]) for role in limits}
-    sizes = {role: _ANGLES[match[0].lower()] for role, match in written.items() if match}
+    sizes = {role: size for role in limits if (size := written_angle_unit(names[role]))}
     count, batches = 0, table.batches([names[role] for role in ("ekin", *limits)])
     while len(sizes) < 2 and (rows := next(batches, None)) is not None:
         kinetic = _all_values(rows, names["ekin"], table.label)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.errors import InputError
+from impaqmd.sim.particle_files.read import open_particles
 from support.particle_lists import NAMED, WRITERS, nucleons, osc1997a
 from support.reference import published
 
@@ -152,3 +153,14 @@ def test_real_files(name, b, charged):
     observed = impaqmd.observe(published(name))[: len(b)]
     np.testing.assert_allclose(observed.b, b, atol=1e-3)
     assert observed.multiplicity.tolist() == charged
+
+
+def test_a_table_with_b_does_not_say_where_its_plane_lies(tmp_path):
+    table = measured().assign(b=3.0, **{"PsiRP (deg)": 90.0})
+    (tmp_path / "f19").write_text(osc1997a(nucleons([9])))
+    for data, options, is_stated in ((table, LAB, False), (tmp_path / "f19", {}, True)):
+        assert open_particles(data).states_plane == is_stated
+        stored = impaqmd.observe(data, fragments=True, **options)
+        assert open_particles(stored).states_plane == is_stated
+    batch = next(open_particles(table).batches(["reaction_plane"]))
+    assert batch.columns["reaction_plane"] == pytest.approx(np.pi / 2)
