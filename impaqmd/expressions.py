@@ -242,16 +242,3 @@ def _joined(node: ast.expr) -> list[ast.expr]:
 def _is_true(values: Any) -> NDArray[np.bool_]:
     values = np.asarray(values)
     return (values != 0) & (values == values)
-
-
-class Selection:  # OLD
-    def __init__(self, text: str, source: Any) -> None:
-        self._expression, self._source = Expression(text), source
-        self.names = [source.find(name) for name in self._expression.names]
-
-    def meets(self, batch: Any) -> NDArray[np.bool_]:
-        find = self._source.find
-        return self._expression.holds(
-            lambda name: self._source.numbers(batch, find(name), finite=False),
-            lambda name: batch[find(name)].to_numpy(False),
-        )

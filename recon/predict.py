@@ -11,7 +11,7 @@ from impaqmd.files.output import check_folder, new_folder
 from impaqmd.files.write import new_table
 from impaqmd.options import flag
 from impaqmd.recon.base.options import DEFAULT_CLASSES
-from impaqmd.recon.load import opened
+from impaqmd.recon.load import result_or_model
 from impaqmd.recon.path.options import CalibrationOptions, ClassifyOptions, PredictOptions
 from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.result import Result
@@ -45,7 +45,7 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
     >>> list(impaqmd.predict(model, events, calibrate="training", classes=3))
     ['b_mean', 'b_low', 'b_high', 'class']
     """
-    fitted, overwrite, tables = opened(options.folder), options.overwrite, options.tables_folder
+    fitted, overwrite, tables = result_or_model(options.folder), options.overwrite, options.tables_folder
     if isinstance(fitted, Result):
         for name in ("calibrate", "weights", "classes", "percentiles", "tables"):
             if getattr(options, name) is not None:
@@ -93,7 +93,7 @@ def classify(options: ClassifyOptions) -> "Classes":
     >>> round(classes.distributions[0].mean)
     2
     """
-    model = opened(options.model)
+    model = result_or_model(options.model)
     if isinstance(model, Result):
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
     if options.classes is None and options.percentiles is None:

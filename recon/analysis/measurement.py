@@ -52,7 +52,7 @@ class ClassifiedPart(NamedTuple):
 def usable_result(result: Any) -> Result:
     """A reconstruction that has classes in fm, given itself or its folder."""
     if isinstance(result, str | os.PathLike):
-        result = load_result(result, Result)
+        result = load_result(result)
     if not isinstance(result, Result):
         raise InputError("give the result of reconstruct, or its folder")
     if result.status != CONVERGED:
@@ -202,8 +202,9 @@ def missing_value_notes(steps: Steps, samples: dict[str, Array], events: str) ->
     """How often each column of a survey's `samples` has no value, among these `events`."""
     notes = []
     for name, column in samples.items():
-        if share := np.mean(~np.isfinite(column)):
-            marks = "".join(f" or is {mark:.10g}" for mark in steps.marks_of(name))
+        share = np.mean(~np.isfinite(column))
+        marks = "".join(f" or is {mark:.10g}" for mark in steps.marks_of(name))
+        if share or marks:
             notes.append(
                 f"{name} is missing{marks} in {share:.2%} of {events}, which its mean leaves out."
             )

@@ -17,7 +17,7 @@ from impaqmd.files.table import Table
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import Contents
-from impaqmd.recon.path.marks import as_statements, plain_marks, stated_marks
+from impaqmd.recon.path.marks import as_statements, extremes, plain_marks, stated_marks
 from impaqmd.recon.path.repeats import distinct_rows, row_keys
 from impaqmd.recon.path.steps import Batch, EventStream, Steps
 from impaqmd.recon.path.units import unit_of
@@ -131,24 +131,25 @@ def survey(stream: EventStream) -> tuple[EventStream, dict[str, Array]]:
     uncorrected = replace(steps, correction=None)  # It would only cost time.
     first_pass = EventStream(table, uncorrected, stream.observables, stream.columns)
     repeats, sample, stride = RepeatFinder(first_pass), np.empty((len(names), 0)), 1
-    columns = list(map(stream.find, names))
+    columns, ends = list(map(stream.find, names)), [np.empty(0)] * len(names)
     with progress("Reading", table.rows) as advance:
         for batch in first_pass:
             repeats.add(batch)
-            at = np.flatnonzero(batch.kept)[::stride]
-            as_stored = [table.numbers(batch.rows, name, at, finite=False) for name in columns]
-            sample = np.hstack([sample, as_stored])
+            stored = [_kept_numbers(table, batch, name, finite=False) for name in columns]
+            ends = [np.union1d(old, extremes(x)) for old, x in zip(ends, stored, strict=True)]
+            sample = np.hstack([sample, [values[::stride] for values in stored]])
             while sample.shape[1] > 2 * _SAMPLED:
                 sample, stride = sample[:, ::2], 2 * stride
             advance(len(batch.rows))
     first_pass.require_events()
 
     statements = list(steps.marks or ())
-    for name, column, values in zip(names, columns, sample, strict=True):
+    for name, column, values, outliers in zip(names, columns, sample, ends, strict=True):
         stated = stated_marks(steps.marks, name)
         values[np.isin(values, stated or ())] = np.nan
         if column not in table.run.units and stated != []:  # Our own columns have no marks.
-            values[np.isin(values, marks := plain_marks(values, name))] = np.nan
+            marks = plain_marks(np.append(values, np.setdiff1d(outliers, stated or ())), name)
+            values[np.isin(values, marks)] = np.nan
             statements += as_statements(name, marks)
         values *= stream.factors[name]
     steps = replace(steps, marks=list(dict.fromkeys(statements)))
@@ -204,9 +205,9 @@ def true_b(table: Table, batch: Batch, column: str) -> Array:
     return b
 
 
-def _kept_numbers(table: Table, batch: Batch, column: str) -> Array:
+def _kept_numbers(table: Table, batch: Batch, column: str, finite: bool = True) -> Array:
     rows = None if batch.kept.all() else np.flatnonzero(batch.kept)
-    return table.numbers(batch.rows, column, rows)
+    return table.numbers(batch.rows, column, rows, finite)
 
 
 class _Held:

@@ -52,8 +52,15 @@ def find_marks(column: Array) -> Array:
     [-999.0]
     """
     values = subsample(column, _LOOKED_AT)
-    levels, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
-    return _marks_among(levels, counts >= _FEWEST_REPEATS)
+    sampled, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
+    levels = np.union1d(sampled, extremes(column))
+    return _marks_among(levels, np.isin(levels, sampled[counts >= _FEWEST_REPEATS]))
+
+
+def extremes(column: Array) -> Array:
+    """The least and the greatest value, if they are finite. A sample could miss a rare mark."""
+    ends = [np.fmin.reduce(column), np.fmax.reduce(column)] if len(column) else []
+    return np.array(ends, float)[np.isfinite(ends)]
 
 
 def _marks_among(levels: Array, repeated: Array) -> Array:

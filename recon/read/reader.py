@@ -5,12 +5,11 @@ data > a table (impaqmd.files) > its events, which take the path of recon/path
      > the other formats/ ---------------------------^
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.memory import arrays_table, load_arrays
@@ -142,9 +141,3 @@ def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> Table |
         raise InputError(f"{place.path}: {error}") from None
     table.label, table.paths = str(place.path), [place.path]
     return table
-
-
-def selected(expression: str, columns: Mapping[str, ArrayLike]) -> NDArray[np.bool_]:  # OLD
-    from impaqmd.expressions import Expression
-
-    return Expression(expression).holds_in(columns)

@@ -2,7 +2,8 @@
 from types import SimpleNamespace
 from typing import Any
 
-from impaqmd.recon.result.prediction import classify_events, steps_of
+from impaqmd.recon.path.steps import EventStream, Steps
+from impaqmd.recon.result.prediction import classify_events
 from impaqmd.recon.result.prediction import posteriors as posteriors
 
 
@@ -11,6 +12,6 @@ def posterior_batches(result: Any, rows: Any) -> Any:
 
 
 def measured_batches(result: Any, rows: Any) -> Any:
-    stream = rows.stream(steps_of(result).overridden(rows.said), result.observables)
+    stream = EventStream(rows.source, Steps(correction=result.correction), result.observables)
     for x in classify_events(result, stream, unchecked=rows._unchecked):
         yield SimpleNamespace(batch=x.batch.rows, values=x.batch.observables, labels=x.label)

@@ -27,7 +27,7 @@ from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.result.ranking import Ranking
+from impaqmd.recon.result.percentiles import Ranking
 from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def classify_events(
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
     assert seen is not None
-    refuse_matched(table.metadata)  # OLD
+    refuse_matched(table.run)
     check = LikenessCheck(table.label, unchecked)
     check.refuse(
         "the reconstruction", Run.from_metadata(seen.origin).other_conditions(table.run), _CURE
@@ -257,14 +257,10 @@ class PredictionTable(LikenessCheck):
         if clashing := [name for name in self.kept if name in COLUMNS]:
             raise InputError(f"--keep {clashing[0]} would clash with a column that predict writes")
 
-    def stream(self, stored: Steps, observables: Sequence[str], **more: Any) -> EventStream:
-        """The events under `stored` steps. No event's b depends on its weight."""
-        steps = replace(stored.overridden(self.said), weights=NONE)
-        return EventStream(self.source, steps, observables, keep=self.kept, **more)
-
     def under(self, result: Reconstruction) -> Stream:
         """Each event's b, class, percentile and trigger weight, and its corrected observables."""
-        stream = self.stream(steps_of(result), result.observables)
+        steps = replace(steps_of(result).overridden(self.said), weights=NONE)  # No b depends on it.
+        stream = EventStream(self.source, steps, result.observables, keep=self.kept)
         for x in classify_events(result, stream, unchecked=self._unchecked, level=self.level):
             more = {"percentile": x.percentile, "trigger_weight": x.trigger_weight}
             if result.correction:

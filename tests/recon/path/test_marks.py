@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
-from impaqmd.recon.path.gather import read
+from impaqmd.recon.path.gather import read, survey
+from impaqmd.recon.path.steps import EventStream, Steps
+from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.path.marks import find_marks, plain_marks, without_marks
 from support.collisions import collisions
 
@@ -48,6 +50,14 @@ def test_any_repeated_value_that_cannot_be_real_is_a_mark(kind, mark):
     column = COLUMNS[kind](np.random.default_rng(0), 3000).astype(float)
     column[:20] = mark
     assert plain_marks(column, kind) == [mark]
+
+
+def test_one_mark_among_a_million_events_is_found():
+    column = np.random.default_rng(0).poisson(3, 10**6)
+    column[500_001] = 65535
+    assert list(find_marks(column)) == [65535]
+    stream, _ = survey(EventStream(open_events({"n": column}), Steps(), columns=["n"]))
+    assert stream.steps.marks_of("n") == [65535]
 
 
 N = collisions(20_000, 21).n + 1
