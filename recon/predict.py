@@ -45,7 +45,8 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
     >>> list(impaqmd.predict(model, events, calibrate="training", classes=3))
     ['b_mean', 'b_low', 'b_high', 'class']
     """
-    fitted, overwrite, tables = result_or_model(options.folder), options.overwrite, options.tables_folder
+    fitted = result_or_model(options.folder)
+    overwrite, tables = options.overwrite, options.tables_folder
     if isinstance(fitted, Result):
         for name in ("calibrate", "weights", "classes", "percentiles", "tables"):
             if getattr(options, name) is not None:

@@ -63,8 +63,8 @@ def fold_simulation(
     step, classes = step_of(b, result.b), len(result.classes)
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)
     totals = np.bincount(step, weights, STEPS + 1)
-    cell_of_step = midranks(counts) // max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
-    cell_of_step = np.unique(cell_of_step, return_inverse=True)[1]
+    in_cell = max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
+    cell_of_step = np.unique(midranks(counts) // in_cell, return_inverse=True)[1]
     cell, cells = cell_of_step.astype(np.int16)[step], cell_of_step[-1] + 1
 
     # Each class's share of each cell: as its b asks, and as the simulation's events provide.
@@ -140,7 +140,7 @@ def _labels_by_rank(due: Array, cell: Array, score: Array, weights: Array) -> Ar
     order = shuffled_order(score, cell)
     cell, weights = cell[order], weights[order]
     # An event on a border goes to either side by chance, so that a rare class gets its due.
-    chance = np.random.default_rng(0).uniform(0.001, 0.999, cells)
+    chance: Array = np.random.default_rng(0).uniform(0.001, 0.999, (cells,))
     place = np.cumsum(weights, dtype=float)
     place -= weights * chance[cell]
     labels = np.empty(len(order), np.int16)

@@ -83,6 +83,7 @@ class Measurement:
 
     edges: list[Array]
     """Of each column's distribution."""
+    _stream: EventStream | None = None
 
     def __init__(
         self, result: Result, table: Table | None, columns: Sequence[str], options: AnalysisOptions
@@ -97,7 +98,7 @@ class Measurement:
         if result.pile_up > 0:
             self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
 
-        stored, self._stream = steps_of(result), None
+        stored = steps_of(result)
         steps = stored.overridden(options)
         if table is None:
             self._read_histogram(steps, options)

@@ -131,11 +131,12 @@ class Simulation:
         for batch, b in self.batches(columns):
             rows = np.flatnonzero(batch.kept)
             used = self._inside(batch)[rows] & (b < self.reach) & (batch.weight[rows] > 0)
-            rows, at = rows[used], slice(stop, stop := stop + np.count_nonzero(used))
+            rows = rows[used]
+            start, stop = stop, stop + len(rows)
             values = np.array([column.take(rows) for column in batch.columns.values()], float)
             for condition in subset:
                 values[:, ~self._stream.meets(condition, batch.rows)[rows]] = np.nan
-            yield SimulatedPart(at, b[used], batch.weight[rows], values)
+            yield SimulatedPart(slice(start, stop), b[used], batch.weight[rows], values)
         if not stop:
             first = self._result.observables[0]
             self._stream.require_events()

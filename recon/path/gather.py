@@ -108,7 +108,7 @@ def gather(
         run=table.run,
         notes=stream.notes,
         marks=steps.marks or (),
-        missed=stream.count.get("missed", 0),
+        missed=stream.count["missed"],
         run_column=identifiers.get("run"),
         **held.arrays(),
     )

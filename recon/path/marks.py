@@ -5,7 +5,6 @@ A mark lies apart from all real values. It is also either repeated, or one of th
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from impaqmd.recon.base.statistics import subsample
 from impaqmd.recon.path.units import same_name
 from impaqmd.recon.read.data import Events, Histogram, summed
 from impaqmd.recon.spectrum.measured import finite_edges
-
-Data = TypeVar("Data", Events, Histogram)
 
 _NINES = 10.0 ** np.arange(1, 10) - 1
 USUAL_MARKS = np.unique(
@@ -139,8 +136,8 @@ def as_statements(name: str, marks: Sequence[float] | Array) -> list[str]:
 
 
 def without_marks(
-    data: Data, *, threshold: float | None, upper: float | None, rising: bool
-) -> Data:
+    data: Events | Histogram, *, threshold: float | None, upper: float | None, rising: bool
+) -> Events | Histogram:
     """A spectrum less a few marked events. Many are refused, since they may be part of the 100%.
 
     The limits are those of the first observable, which may be `rising` with b.
@@ -184,6 +181,5 @@ def _marks_of_bins(centres: Array, contents: Array, integer: bool) -> Array:
     alone = np.convolve(filled, [1, 0, 1])[1:-1] == 0
     if integer:
         alone |= centres < 0
-    return _marks_among(
-        centres[filled], (alone & (contents > _LEAST_SHARE * contents.sum()))[filled]
-    )
+    large = contents > _LEAST_SHARE * contents.sum()
+    return np.intersect1d(_marks_among(centres[filled], (alone & large)[filled]), centres[alone])

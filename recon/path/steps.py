@@ -7,6 +7,7 @@ repeated events, show only in the whole table, so `gather.py` finds them.
 The last step, the classes of a result, is `classify_events` in `result/prediction.py`.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
@@ -46,7 +47,8 @@ class Steps(StepOptions):
     def of(cls, options: Any, **more: Any) -> Self:
         """From a command's options, or from the dictionary that a result has stored."""
         given = options if isinstance(options, Mapping) else vars(options)
-        return cls(**{x.name: given.get(x.name) for x in fields(StepOptions)} | more)
+        said: dict[str, Any] = {x.name: given.get(x.name) for x in fields(StepOptions)}
+        return cls(**said | more)
 
     def stored(self) -> dict[str, Any]:
         """What the user said, as `of` reads it."""
@@ -157,7 +159,7 @@ class EventStream:
         }
         """What each column is multiplied by, to be in the unit that is wanted."""
         self._repeated, self._unnamed = repeated, list[str]()
-        self.count: dict[str, int] = {}
+        self.count = Counter[str]()
         """Of the latest pass: the "rows", how many each step has left out, and those "kept"."""
 
     def reading(self, columns: Sequence[str], **more: Any) -> "EventStream":
@@ -170,13 +172,13 @@ class EventStream:
         self._unnamed += columns
 
     def __iter__(self) -> Iterator[Batch]:
-        self.count, self._seen_weights = {"rows": 0, "kept": 0}, dict[str, float]()
-        self._total_weight = 0.0
+        self.count.clear()
+        self._total_weight, self._seen_weights = 0.0, dict[str, float]()
         needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self._unnamed]
         for rows in self.table.batches(needed, self._keep):
             batch = self._take_steps(rows)
             self.count["rows"] += len(rows)
-            self.count["kept"] += np.count_nonzero(batch.kept)
+            self.count["kept"] += int(np.count_nonzero(batch.kept))
             self._total_weight += batch.weight.sum()
             yield batch
 
@@ -184,7 +186,7 @@ class EventStream:
         start, kept = self.count["rows"], np.ones(len(rows), bool)
 
         def keep_only(passes: Array, step: str) -> None:
-            self.count[step] = self.count.get(step, 0) + np.count_nonzero(kept & ~passes)
+            self.count[step] += int(np.count_nonzero(kept & ~passes))
             np.logical_and(kept, passes, out=kept)
 
         for column in self._reacted:
@@ -202,7 +204,7 @@ class EventStream:
         if correction := self.steps.correction:
             conditions = np.array([self._values(rows, name) for name in correction.columns], float)
             observables = correction.apply(uncorrected, conditions.T)
-            keep_only(np.isfinite(observables).all(axis=1), "uncorrected")
+            keep_only(np.isfinite(observables[:, 0]), "uncorrected")
             weight *= kept
 
         columns = {}
@@ -315,22 +317,22 @@ class EventStream:
     def notes(self) -> list[str]:
         """What the latest pass did, and which steps could not be taken."""
         count, notes = self.count, list(self.table.notes)
-        if missed := count.get("missed", 0):
+        if missed := count["missed"]:
             notes.append(f"{missed:,} events are left out, since their nuclei did not react.")
         if self.selection:
-            offered = count.get("rows", 0) - missed
-            passed = offered - count.get("unselected", 0)
+            offered = count["rows"] - missed
+            passed = offered - count["unselected"]
             notes.append(
                 f"The selection {self.selection.text} kept {passed:,} of {offered:,} events."
             )
         for condition in self._skipped:
             lacking = listing([name for name in condition.names if not self.has(name)])
             notes.append(f"The condition {condition.text} is not applied: there is no {lacking}.")
-        if marked := count.get("marked"):
+        if marked := count["marked"]:
             notes.append(f"{marked:,} events are left out, since an observable has no value.")
-        if repeated := count.get("repeated"):
+        if repeated := count["repeated"]:
             notes.append(f"{repeated:,} rows repeat an earlier row's event, and are left out.")
-        if (uncorrected := count.get("uncorrected")) and self.steps.correction:
+        if (uncorrected := count["uncorrected"]) and self.steps.correction:
             columns = " or ".join(self.steps.correction.columns)
             notes.append(
                 f"{uncorrected:,} event(s) get no class, since their {columns} is bad or was not "

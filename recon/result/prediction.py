@@ -55,7 +55,7 @@ _MARGIN = 2
 """Points of the table that are searched on either side of those."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Reconstruction(Protocol):
     """What is needed here of a `Result`, whose own methods call this file."""
 

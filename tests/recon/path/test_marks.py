@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
 from impaqmd.recon.path.gather import read, survey
+from impaqmd.recon.path.marks import find_marks, plain_marks, without_marks
 from impaqmd.recon.path.steps import EventStream, Steps
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.path.marks import find_marks, plain_marks, without_marks
 from support.collisions import collisions
 
 COLUMNS = {
@@ -91,6 +91,13 @@ def test_many_are_refused_unless_they_are_stated_or_lie_beyond_a_limit(form):
     ):
         assert (kept.contents.sum() if form is spectrum else len(kept.values)) == (N > 5).sum()
     assert without_marks(read(data, marks="n=none"), **LIMITS).notes == read(data).notes
+
+
+def test_a_bin_of_noise_that_happens_to_lie_at_minus_one_is_no_mark():
+    amplitude = np.random.default_rng(0).normal(N - 1, 0.5)
+    histogram = read(np.histogram(amplitude, np.arange(-2.0, 120, 2)))
+    assert histogram.edges[0][:2].mean() == -1 and histogram.contents[0] > 0
+    assert without_marks(histogram, **LIMITS).contents.sum() == histogram.contents.sum()
 
 
 @pytest.mark.parametrize("statement", ["-999", "n=", "=3", "n=high"])
