@@ -151,7 +151,7 @@ def without_marks(
             marks = find_marks(columns[k])
         else:
             centres = [(edges[1:] + edges[:-1]) / 2 for edges in map(finite_edges, data.edges)]
-            weights, columns = data.contents, np.meshgrid(*centres, indexing="ij", copy=False)
+            weights, columns = data.contents, [*np.meshgrid(*centres, indexing="ij", copy=False)]
             marks = _marks_of_bins(centres[k], summed(weights, [k]), data.integer[k])
         marked = np.isin(columns[k], [*marks, *(stated or ())])
         if not marked.any():
