@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from impaqmd.sim.detector.acceptance import detect
-from impaqmd.sim.particle_files.source import open_particles
+from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
+from impaqmd.sim.particle_files.read import open_particles
 from samples import ROOT, sample
 
 HOLES = {
@@ -39,14 +39,13 @@ def shuffled(events: Any, detector: Any) -> pd.DataFrame:
     """
     source, parts = open_particles(events), []
     assert source.beam is not None
-    for particles, numbers, _ in source.events():
-        seen = detect(
-            particles, source.beam, impaqmd.Detector.load(detector), seed=1, events=numbers
-        )
+    apparatus = Apparatus(source.beam, impaqmd.Detector.load(detector), seed=1)
+    for batch in source.batches():
+        seen = observe_batch(batch, apparatus, observables=False)
         lab = seen.particles.boosted(source.beam.cm_rapidity)
         px, py, pz = lab.momentum.T
         columns = {
-            "event": numbers[lab.event],
+            "event": batch.numbers[lab.event],
             "Z": lab.z,
             "A": lab.a,
             "ekin": lab.energy - lab.mass,
@@ -60,12 +59,12 @@ def shuffled(events: Any, detector: Any) -> pd.DataFrame:
 
 def pulls(flow: Any, kind: str) -> dict[str, float]:
     """The root mean square over all bins of a column's distance from the truth, over its error."""
-    bins, found = pd.concat([flow.rapidity, flow.pt]), {}
+    bins, rms = pd.concat([flow.rapidity, flow.pt]), {}
     for n in (1, 2):
         right = 0 if kind else bins[f"v{n}_true"] * np.sign(flow.table().resolution_1_true[0]) ** n
         pull = (bins[f"v{n}{kind}"] - right) / bins[f"v{n}{kind}_error"]
-        found[f"v{n}{kind}_pull"] = (pull**2).mean() ** 0.5
-    return found
+        rms[f"v{n}{kind}_pull"] = (pull**2).mean() ** 0.5
+    return rms
 
 
 def main() -> None:

@@ -6,25 +6,38 @@ event go together, and which holds the error of the resolution too.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from impaqmd.event_plane import sums
-from impaqmd.event_plane.plane import Floats, resolution, strength
-from impaqmd.event_plane.sums import COUNT, EVENT, EVENTS, OWN, PLANES, SHUFFLED, TRUE, WEIGHT
+from impaqmd.event_plane.plane import Floats, chi_squared_of, resolution
+from impaqmd.event_plane.sums import (
+    COUNT,
+    EVENT,
+    EVENTS,
+    OWN,
+    PLANES,
+    SHUFFLED,
+    TRUE,
+    WEIGHT,
+    CellSums,
+)
 
 WEAKEST = 0.5
 """The least resolution that is corrected for. Below it, correlations that are not flow can make or
 hide the whole of the plane."""
 _SIGNIFICANCE = 4
-"""The two halves' planes must go together by so many standard errors."""
+"""The two halves' planes must go together by at least this many standard errors."""
 _NEARLY_ALL = 0.9
 """If this share of the particles has a resolved plane, the others are corrected as the weakest."""
 NONFLOW = 0.25
 """The share of a particle's pull on the plane that its neighbours may take back. Generated events
 show about 0.2. It sets an error, and moves no value."""
+
+Quantity = Callable[[Floats, Floats], Floats]
+"""Any function of the cells' weights w, and of their sums c of cosines for n = 1 and 2."""
 
 
 class Estimate(NamedTuple):
@@ -49,17 +62,20 @@ class Values(NamedTuple):
         return np.hypot(self.statistical, self.nonflow)
 
 
-class Stratum:
-    """Events of a range of multiplicity, and how good their planes are."""
+class MultiplicityRange:
+    """The events of some neighbouring slices, and how good their planes are."""
 
-    def __init__(self, run: Sequence[int], groups: Floats) -> None:
-        self.low, self.high = int(sums.SLICES[run[0]]), int(sums.SLICES[run[-1] + 1]) - 1
-        self.run, self.events = run, int(groups[:, EVENTS, COUNT].sum())
+    def __init__(self, slices: Sequence[int], strata: Sequence[CellSums]) -> None:
+        self.low, self.high = int(sums.SLICES[slices[0]]), int(sums.SLICES[slices[-1] + 1]) - 1
+        self.strata, self.events = strata, sum(stratum.events for stratum in strata)
+        groups = sums.total(strata, sums.BINS)
         events, planes = _replicas(groups[:, EVENTS]), _replicas(groups[:, PLANES])
         self.particles, self.multiplicity = planes[0, WEIGHT], planes[:, WEIGHT] / events[:, WEIGHT]
-        self.true = planes[:, TRUE : TRUE + 2] / planes[:, [WEIGHT]]
-        halves = np.nan_to_num(planes[:, EVENT] / planes[:, WEIGHT]) * (self.low > 0)
-        self.chi_squared = np.nan_to_num(strength(halves, self.multiplicity))
+        self.true_resolution = planes[:, TRUE : TRUE + 2] / planes[:, [WEIGHT]]
+        halves = np.nan_to_num(planes[:, EVENT] / planes[:, WEIGHT])
+        if self.low == 0:  # These events have too few nuclei for a plane.
+            halves[:] = 0
+        self.chi_squared = np.nan_to_num(chi_squared_of(halves, self.multiplicity))
         self.resolution = resolution(self.chi_squared)
         # A few events may agree by chance, which their scatter would not show.
         chance = _SIGNIFICANCE * max(halves[1:].std() * sums.GROUPS**0.5, (2 * self.events) ** -0.5)
@@ -67,90 +83,105 @@ class Stratum:
 
 
 class Estimates:
-    """The flow of one class, from its slices.
+    """The flow of one class, or of a whole sample.
 
-    About the event plane, a class that is `whole` has results only if nearly all of it has a
-    resolved plane. Any other sample is cut down to the range of multiplicity that has.
+    Args:
+        slices: The strata of each slice of multiplicity.
+        cells: How many of their cells are wanted.
+        event_plane: Whether the flow about the event plane is wanted.
+        is_class: A class has such a flow only if nearly all of it has a resolved plane. A whole
+            sample is cut down to the range of multiplicity that has.
     """
 
-    def __init__(self, slices: Mapping[int, Floats], *, event_plane: bool, whole: bool) -> None:
-        def total(run: Sequence[int]) -> Floats:
-            return reduce(np.add, (slices[k] for k in run))
-
-        runs = sums.joined({k: x[:, EVENTS, COUNT].sum() for k, x in slices.items()})
-        self.strata = [Stratum(run, total(run)) for run in runs]
-        good, used = _longest_resolved(self.strata), self.strata
+    def __init__(
+        self,
+        slices: Mapping[int, Sequence[CellSums]],
+        cells: int,
+        *,
+        event_plane: bool,
+        is_class: bool,
+    ) -> None:
+        events = {k: sum(stratum.events for stratum in strata) for k, strata in slices.items()}
+        self.ranges = [
+            MultiplicityRange(run, [stratum for k in run for stratum in slices[k]])
+            for run in sums.join_slices(events)
+        ]
+        good, used = _longest_resolved(self.ranges), self.ranges
         self.resolved = _particles(good) >= _NEARLY_ALL * _particles(used) > 0
-        if good and event_plane and not (whole or self.resolved):
+        if good and event_plane and not (is_class or self.resolved):
             used, self.resolved = good, True
         self.used, self.event_plane = used, event_plane
-        self.events = sum(stratum.events for stratum in used)
-        groups = total([k for stratum in used for k in stratum.run])
+        self.events = sum(part.events for part in used)
+        groups = sums.total([stratum for part in used for stratum in part.strata], cells)
         self._filled = np.r_[True, groups[:, EVENTS, COUNT] > 0]
         self._sums = _replicas(groups)
         self.counts = self._sums[0, :, COUNT].astype(int)
-        # Sums of cosines over the resolution: as they are, and about another event's plane; with
-        # nonflow in both the cosines and the resolution, and in the resolution alone.
-        self._corrected = np.zeros((4, *self._sums.shape[:2], 2))
-        for stratum in used if event_plane else ():
-            terms = _replicas(total(stratum.run))
-            rest, own, other = (terms[..., k : k + 2] for k in (EVENT, OWN, SHUFFLED))
-            chi_squared = np.maximum(stratum.chi_squared, _weakest() * (not stratum.resolved))
-            found, better = (
-                resolution(x)[:, None] for x in (chi_squared, (chi_squared + 1) / (1 - NONFLOW) - 1)
-            )
-            mended = rest + NONFLOW * (own - rest)
-            self._corrected += rest / found, other / found, mended / better, rest / better
-        self._corrected *= 1 if self.resolved else np.nan
+        self._corrected = np.full((4, *self._sums.shape[:2], 2), np.nan)
+        if event_plane and self.resolved:
+            self._corrected = sum(_corrected_cosines(part, cells) for part in used)
 
-    def about(self, plane: str, of: Callable[[Floats, Floats], Floats]) -> Values:
-        """Any function `of` the cells' weights and of their sums of cosines, for n = 1 and 2.
-
-        The `plane` is true, event, shuffled, or raw for the event plane with no correction.
-        """
+    def about(self, plane: str, quantity: Quantity) -> Values:
+        """The `plane` is true, event, shuffled, or raw for the event plane with no correction."""
         weights, (event, shuffled, *varied) = self._sums[..., WEIGHT], self._corrected
         true, raw = (self._sums[..., k : k + 2] for k in (TRUE, EVENT))
         cosines = {"true": true, "raw": raw, "event": event, "shuffled": shuffled}[plane]
-        found = self.spread(of(weights, cosines))
+        values = self.jackknife(quantity(weights, cosines))
         if plane != "event":
-            return found
+            return values
         # The two effects of nonflow cancel in some bins, which cannot be relied on.
-        both, one = (of(weights[:1], x[:1])[0] - found.value for x in varied)
-        return found._replace(nonflow=np.hypot(both, one / 2))
+        both, one = (quantity(weights[:1], x[:1])[0] - values.value for x in varied)
+        return values._replace(nonflow=np.hypot(both, one / 2))
 
-    def spread(self, replicas: Floats) -> Values:
+    def jackknife(self, replicas: Floats) -> Values:
         """The value for the whole sample, and its error."""
         others = replicas[self._filled][1:]
         return Values(replicas[0], others.std(axis=0) * np.sqrt(len(others) - 1 or np.nan))
 
     def resolution(self, *, true: bool = False) -> Values:
         """Of the events that are used, for n = 1 and 2: as estimated, or from the `true` plane."""
-        parts = [x.particles * np.nan_to_num(x.true if true else x.resolution) for x in self.used]
-        return self.spread(np.sum(parts, axis=0) / _particles(self.used))
+        parts = [
+            part.particles * np.nan_to_num(part.true_resolution if true else part.resolution)
+            for part in self.used
+        ]
+        return self.jackknife(np.sum(parts, axis=0) / _particles(self.used))
 
     def numbers(self, plane: str) -> dict[str, Values]:
         """The single numbers that sum a sample up."""
-        return {name: self.about(plane, of) for name, of in NUMBERS.items()}
+        return {name: self.about(plane, quantity) for name, quantity in NUMBERS.items()}
+
+
+def _corrected_cosines(part: MultiplicityRange, cells: int) -> Floats:
+    """The sums of cosines over the resolution, in four ways.
+
+    They are as measured, and about another event's plane; then with nonflow allowed for in both
+    the cosines and the resolution, and in the resolution alone.
+    """
+    terms = _replicas(sums.total(part.strata, cells))
+    rest, own, other = (terms[..., k : k + 2] for k in (EVENT, OWN, SHUFFLED))
+    chi_squared = np.maximum(part.chi_squared, 0 if part.resolved else _weakest_chi_squared())
+    measured = resolution(chi_squared)[:, None]
+    better = resolution((chi_squared + 1) / (1 - NONFLOW) - 1)[:, None]
+    mended = rest + NONFLOW * (own - rest)
+    return np.array([rest / measured, other / measured, mended / better, rest / better])
 
 
 def _replicas(groups: Floats) -> Floats:
+    """The sum of all groups, and then the sum without each."""
     return groups.sum(axis=0) - np.r_[0 * groups[:1], groups]
 
 
-def _particles(strata: Sequence[Stratum]) -> float:
-    return sum(stratum.particles for stratum in strata)
+def _particles(ranges: Sequence[MultiplicityRange]) -> float:
+    return sum(part.particles for part in ranges)
 
 
-def _longest_resolved(strata: Sequence[Stratum]) -> list[Stratum]:
+def _longest_resolved(ranges: Sequence[MultiplicityRange]) -> list[MultiplicityRange]:
     """Neighbours only: across a range with no plane, the flow may have changed its sign."""
-    runs: list[list[Stratum]] = [[]]
-    for stratum in strata:
-        runs[-1] += [stratum] * stratum.resolved
-        runs += [[]] * (not stratum.resolved)
-    return max(runs, key=_particles)
+    runs = [list(run) for resolved, run in groupby(ranges, lambda x: x.resolved) if resolved]
+    return max(runs, key=_particles, default=[])
 
 
-def _weakest() -> float:
+def _weakest_chi_squared() -> float:
+    """The chi^2 that gives the resolution `WEAKEST`."""
     squares = np.linspace(0, 2, 201)
     return float(np.interp(WEAKEST, resolution(squares)[:, 0], squares))
 
@@ -166,7 +197,7 @@ def _variance(moments: Floats) -> Floats:
     return moments[:, 2] / moments[:, 0] - (moments[:, 1] / moments[:, 0]) ** 2
 
 
-NUMBERS: dict[str, Callable[[Floats, Floats], Floats]] = {
+NUMBERS: dict[str, Quantity] = {
     "v1_slope": lambda w, c: _slope(w[:, sums.V1_FIT :], c[:, sums.V1_FIT :, 0], [0, 1, 3]),
     "v2": lambda w, c: c[:, sums.MIDRAPIDITY, 1] / w[:, sums.MIDRAPIDITY],
     "vartl": lambda w, _: _variance(w[:, sums.ALONG_X :]) / _variance(w[:, sums.ALONG_Z :]),

@@ -1,89 +1,113 @@
-"""What needs both halves: the flow of particles, in the classes of a reconstruction."""
+"""The flow of particles in the classes of a reconstruction, which needs both halves."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Sequence
 
-from impaqmd.checks import build
+import numpy as np
+import pandas as pd
+
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.event_plane.findings import measure
-from impaqmd.event_plane.options import Analysis
+from impaqmd.event_plane.estimates import WEAKEST, Estimate, Estimates
+from impaqmd.event_plane.options import FlowOptions
 from impaqmd.event_plane.result import Flow
-from impaqmd.event_plane.tracks import Classes, Sample
-from impaqmd.files.output import PathLike
-from impaqmd.signature import with_fields
-from impaqmd.sim.base.particles import Frame
-from impaqmd.sim.detector.acceptance import Detector
-from impaqmd.sim.particle_files.block import FrameName
-
-if TYPE_CHECKING:
-    from impaqmd.recon.result.result import Result
+from impaqmd.event_plane.sample import FlowSample
+from impaqmd.event_plane.species import USUAL_SPECIES, selector
+from impaqmd.event_plane.sums import BINS, Binning, CellSums, sum_sample
+from impaqmd.event_plane.tables import FEWEST_PARTICLES, class_tables
 
 
-@with_fields(Analysis)
-def flow(
-    events: Any,
-    beam: Frame | None = None,
-    *,
-    classes: "PathLike | Result | None" = None,
-    acceptance: PathLike | Mapping[str, Any] | Detector | None = None,
-    projectile: str | None = None,
-    target: str | None = None,
-    energy: float | None = None,
-    frame: FrameName | None = None,
-    seed: int | None = None,
-    columns: Mapping[str, str] | Sequence[str] | None = None,
-    unit: str | None = None,
-    unchecked: bool = False,
-    **options: Any,
-) -> Flow:
+@command(FlowOptions)
+@np.errstate(all="ignore")  # An empty bin gives NaN.
+def flow(options: FlowOptions) -> Flow:
     """Directed and elliptic flow against rapidity and pt, by species and by class.
-
-    Args:
-        events: Any files or DataFrame that `observe` takes, or `Fragments`. A column `weight`
-            counts if there is one.
-        beam: The `Beam`, for `Fragments` alone.
-        classes: A result of `reconstruct`, or its folder, to sort the events into its classes.
-        acceptance: A detector, a preset's name or a TOML file. Default: that of our own run, or
-            else none.
-        projectile: The beam nucleus, where the file does not state it.
-        target: The target nucleus, likewise.
-        energy: The beam's kinetic energy [MeV/u], likewise.
-        frame: The frame of the momenta, likewise: lab, cm (of the nuclei), nn or projectile.
-        seed: Of the detector's random numbers. Default: our own run's, or else drawn afresh.
-        columns: A table's own names for our columns, as ``{"z": "Zpart"}`` or ``["z=Zpart"]``.
-        unit: MeV, GeV or MeV/u, for a table's momenta and energies whose names have no unit.
-        unchecked: Go on although the events are unlike those that the classes were made from.
 
     Example:
         >>> run = {"projectile": "93Nb", "target": "93Nb", "energy": 400, "b": 4, "seed": 1}
         >>> events = impaqmd.simulate(**run, events=100, fragments=True)
-        >>> found = flow(events, plane="event", species=["p", "d"])
-        >>> value, error = found.px_slope
-        >>> value > 3 * error, sorted(set(found.rapidity.species))
+        >>> result = flow(events, plane="event", species=["p", "d"])
+        >>> value, error = result.px_slope
+        >>> value > 3 * error, sorted(set(result.rapidity.species))
         (True, ['d', 'p'])
     """
-    analysis = build(Analysis, options, "option")
-    sorting = None if classes is None else _classes(classes, unchecked)
-    reading: dict[str, Any] = {"projectile": projectile, "target": target, "energy": energy}
-    reading |= {"frame": frame, "columns": columns, "unit": unit}
-    return Flow.of(measure(Sample.open(events, beam, sorting, acceptance, seed, reading), analysis))
+    species = list(dict.fromkeys(options.species or USUAL_SPECIES))
+    sample = FlowSample(options, [selector(name) for name in (*species, "p")])
+    binning = Binning.of(options, len(species), sample.beam)
+    strata = sum_sample(sample, binning)
+    _require_two_events(sum(stratum.events for stratum in strata.values()), sample)
 
+    with_true, has_classes = sample.true_plane.is_known, bool(sample.class_titles)
+    plane = options.plane or ("true" if with_true else "event")
+    event_plane = plane == "event"
+    by_class: dict[int, dict[int, list[CellSums]]] = defaultdict(dict)
+    pooled: dict[int, list[CellSums]] = defaultdict(list)
+    for (label, index), stratum in strata.items():
+        by_class[label][index] = [stratum]
+        pooled[index].append(stratum)
+    whole = Estimates(pooled, BINS, event_plane=event_plane, is_class=False)
 
-def _classes(given: "PathLike | Result", unchecked: bool) -> Classes:
-    """Events get the classes that `predict` would give them, after the same checks."""
-    from impaqmd.recon.load import opened
-    from impaqmd.recon.result.per_event import measured_batches
-    from impaqmd.recon.result.prediction import PredictionTable
-    from impaqmd.recon.result.result import Result
+    of_classes = {}
+    for label, slices in by_class.items():
+        estimates = Estimates(slices, binning.cells, event_plane=event_plane, is_class=has_classes)
+        of_classes[label] = class_tables(estimates, species, binning, with_true=with_true)
+    tables = {}
+    for name in ("flow", "rapidity", "pt", "planes"):
+        rows = pd.concat({label: x[name] for label, x in of_classes.items()}, names=["class"])
+        tables[name] = rows.reset_index("class", drop=not has_classes).reset_index(drop=True)
 
-    if not isinstance(result := opened(given), Result):
-        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
-    result.usable_classifier()
-    return Classes(
-        ["{:.1f}-{:.1f}%".format(*item.percentiles) for item in result.classes],
-        [*result.observables, *(result.correction.columns if result.correction else ())],
-        lambda table: (
-            x.labels
-            for x in measured_batches(result, PredictionTable(table, (), 0.68, (), unchecked))
-        ),
+    notes = sample.notes
+    if event_plane:
+        notes += _event_plane_notes(whole, tables["flow"])
+    occurring = {*tables["rapidity"].species, *tables["pt"].species}
+    if absent := [name for name in options.species or () if name not in occurring]:
+        notes.append(f"No bin has {FEWEST_PARTICLES} particles of {', '.join(absent)}.")
+    return Flow(
+        **{k: Estimate(float(x.value), float(x.error)) for k, x in whole.numbers(plane).items()},
+        plane=plane,
+        by_class=tables["flow"],
+        rapidity=tables["rapidity"],
+        pt=tables["pt"],
+        planes=tables["planes"],
+        title=sample.title,
+        class_titles=sample.class_titles,
+        species=[name for name in species if name in set(tables["rapidity"].species)],
+        v1_window=options.v1_window,
+        v2_window=options.v2_window,
+        notes=notes,
     )
+
+
+def _require_two_events(events: int, sample: FlowSample) -> None:
+    if events < 2:
+        where = " after the trigger" if sample.detector else ""
+        where = " in the classes" if sample.class_titles else where
+        raise InputError(f"flow needs at least two events, and has {events}{where}")
+
+
+def _event_plane_notes(whole: Estimates, classes: pd.DataFrame) -> list[str]:
+    """Which events have no event plane, and where it points against the true one."""
+    has_classes, notes = "class" in classes, []
+
+    def place(rows: Sequence[bool]) -> str:
+        return f" in class {', '.join(map(str, classes['class'][rows]))}" if has_classes else ""
+
+    if not classes.resolved.all():
+        notes.append(
+            f"The event plane is not resolved{place(~classes.resolved)}: a correction needs a "
+            f"resolution of {WEAKEST} or more, and enough events to be sure of it. So v1 and v2 "
+            "are not given there, and the columns v1_raw and v2_raw hold the uncorrected means."
+        )
+    if whole.events < (total := sum(part.events for part in whole.ranges)):
+        which = "The six numbers of the whole sample" if has_classes else "All results"
+        advice = "" if has_classes else " Add --classes to choose the centrality yourself."
+        notes.append(
+            f"{which} are of the events with {whole.used[0].low} to {whole.used[-1].high} charged "
+            f"nuclei, where the event plane is resolved: these are {whole.events:,} of the "
+            f"{total:,} events.{advice}"
+        )
+    if (against := classes.resolved & (classes.get("resolution_1_true", 0) < 0)).any():
+        notes.append(
+            f"The nuclei attract each other{place(against)}, so the event plane points against the "
+            "true one, and v1 about it has the opposite sign. No experiment can tell this sign."
+        )
+    return notes

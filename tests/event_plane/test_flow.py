@@ -14,8 +14,8 @@ from flow_study import HOLES, pulls, shuffled
 from impaqmd import InputError, flow
 from impaqmd.cli import main
 from impaqmd.constants import MASS
-from impaqmd.event_plane import tracks as sample
-from impaqmd.sim.base.fragments import Fragments
+from impaqmd.event_plane import sample
+from impaqmd.sim.base.particles import Particles
 from support import known
 from support.manual import run_page
 
@@ -28,7 +28,7 @@ def protons(pt, y0):
     pz = np.hypot(MASS, abs(pt)) * np.sinh(y0 * BEAM.projectile_rapidity)
     ones = np.ones(pt.size, np.int16)
     momentum = np.stack([pt.real, pt.imag, pz], axis=-1).reshape(-1, 3)
-    return Fragments(np.arange(len(pt) + 1) * pt.shape[1], ones, ones, momentum)
+    return Particles.of_nuclei(np.arange(len(pt) + 1) * pt.shape[1], ones, ones, momentum)
 
 
 def flowing(events, seed, count=40):
@@ -110,8 +110,8 @@ def test_errors_are_the_scatter_of_repeated_samples():
 
 def test_copies_of_a_particle_in_its_event_do_not_shrink_the_errors():
     once = flowing(400, 2, count=10)
-    a, z, momentum = (np.repeat(x, 4, axis=0) for x in once[1:4])
-    again = flow(Fragments(once.offsets * 4, a, z, momentum), BEAM)
+    a, z, momentum = (np.repeat(x, 4, axis=0) for x in (once.a, once.z, once.momentum))
+    again = flow(Particles.of_nuclei(once.offsets * 4, a, z, momentum), BEAM)
     np.testing.assert_allclose(again.rapidity.v1_error, flow(once, BEAM).rapidity.v1_error, 1e-6)
 
 
@@ -185,8 +185,49 @@ def test_classes_from_a_column_of_the_measured_table():
     )
     found = flow(table.assign(b=1.0), **GIVEN, classes=result, plane="event").table()
     assert list(found.resolved) == [True, False] and found.events[0] == central.sum() / 30
-    with pytest.raises(InputError, match="classes need the column n"):
+    with pytest.raises(InputError, match="no column 'n'"):
         flow(strong, **GIVEN, classes=result)
+
+
+@pytest.mark.parametrize("acceptance", [None, {"arrays": [{"theta": [0, 180]}]}])
+def test_the_true_plane_is_never_guessed(acceptance):
+    """Of a table with b, through a detector or not."""
+    angles = np.random.default_rng(3).uniform(-np.pi, np.pi, 2000)
+    strong, weak = conserving(2000, 30, 150), conserving(2000, 12, 25)
+    none = conserving(2000, 12, 0)
+
+    def measured(events, angles, stated=None, **options):
+        table = as_table(events, angles).assign(b=4.0)
+        if stated is not None:
+            table["reaction_plane"] = stated[table.event]
+        return flow(table, **GIVEN, acceptance=acceptance, seed=1, species="p", **options)
+
+    for events, slope in ((strong, 150), (weak, 25)):
+        for result in (measured(events, 0), measured(events, angles, stated=angles)):
+            assert result.plane == "true"
+            assert result.px_slope.value == pytest.approx(slope, abs=4 * result.px_slope.error)
+        for turn in (np.pi / 2, 0.5, angles, np.pi * (angles > 0)):
+            assert measured(events, turn).plane == "event"
+    assert measured(strong, angles, stated=-angles).plane == "event"
+    assert "--plane true" in repr(measured(none, 0))
+    assert measured(none, 0, plane="true").px_slope.error < 20
+    with pytest.raises(InputError, match="across the direction"):
+        measured(strong, np.pi / 2, plane="true")
+    with pytest.raises(InputError, match="radians"):
+        measured(strong, angles, stated=np.degrees(angles))
+
+
+def test_its_own_selection_and_weights():
+    table = as_table(conserving(600, 10, 0)).assign(vz=lambda x: x.event % 3, w=lambda x: x.event)
+    table = table[(table.index % 10 > 0) | (table.event > 300)]
+    events = table.groupby("event").agg(n=("Z", "size"), vz=("vz", "max"), w=("w", "max"))
+    chosen = events.query("vz < 2")
+    result = flow(table, **GIVEN, select="vz < 2", weights="w")
+    assert result.multiplicity.value == pytest.approx(np.average(chosen.n, weights=chosen.w))
+    assert "kept 400 of 600" in repr(result)
+    assert flow(table, **GIVEN, select="multiplicity == 9").multiplicity.value == 9
+    with pytest.raises(InputError, match="none of its 600 events"):
+        flow(table, **GIVEN, select="vz > 5")
 
 
 def test_attraction_is_seen_with_the_opposite_sign():
@@ -219,14 +260,14 @@ def test_a_run_is_seen_through_its_own_detector():
     found = flow(events)
     assert found.multiplicity.value == pytest.approx(events.multiplicity.mean())
     stored = flow(events.drop(columns=[x for x in events if x.startswith("fragment_")]))
-    np.testing.assert_allclose(stored, found, rtol=1e-3)
+    np.testing.assert_allclose(stored.table(), found.table(), rtol=1e-3)
 
 
-def test_it_is_still_six_pairs(niobium):
+def test_the_result_is_pickled_shown_and_drawn(niobium):
     events = pd.read_parquet(niobium)
     found = flow(events[events.b < 3], v1_window=0.6)
     value, error = found.v1_slope
-    assert np.shape(found) == (6, 2) and found._asdict()["v2"] == found[1] and value > 2 * error
+    assert value > 2 * error
     assert pickle.loads(pickle.dumps(found)).rapidity.equals(found.rapidity)
     assert "<table>" in found._repr_html_()
     axes = Figure().subplots(2, 2)
@@ -234,12 +275,15 @@ def test_it_is_still_six_pairs(niobium):
 
 
 def test_events_without_protons():
-    alphas = Fragments(np.arange(4), np.full(3, 4), np.full(3, 2), np.ones((3, 3)))
+    alphas = Particles.of_nuclei(np.arange(4), np.full(3, 4), np.full(3, 2), np.ones((3, 3)))
     for plane in ("true", "event"):
         assert math.isnan(flow(alphas, BEAM, plane=plane).v1_slope.value)
     with pytest.raises(InputError, match="two events"):
         flow(
-            Fragments(np.zeros(2, int), np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3))), BEAM
+            Particles.of_nuclei(
+                np.zeros(2, int), np.zeros(0, int), np.zeros(0, int), np.zeros((0, 3))
+            ),
+            BEAM,
         )
 
 
