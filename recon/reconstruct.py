@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
-from impaqmd.files.run import Run
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, Options, ReconstructOptions
 from impaqmd.recon.base.provenance import Provenance, provenance_of
@@ -29,8 +28,9 @@ from impaqmd.recon.path.marks import without_marks
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.direction import directions
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.result.fitted import of_sample, ranking_of
+from impaqmd.recon.result.percentiles import PercentileScale
 from impaqmd.recon.result.result import RejectedFit, Result
+from impaqmd.recon.result.sampling import reference_sample
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.window import FEWEST_EVENTS, Window, choose_window
 
@@ -103,9 +103,7 @@ def _read_data(options: ReconstructOptions) -> tuple[Data, Provenance]:
     )
     values = data.values if isinstance(data, Events) else data.contents
     provenance = provenance_of(options.data, values, options.given())
-    if (
-        Run.from_metadata(data.metadata).geometry is None
-    ):  # Our generator writes no marks, and may be run at one b.
+    if data.run.geometry is None:  # Our generator writes no marks, and may be run at one b.
         if isinstance(data, Events) and data.truth is not None and np.ptp(data.truth) == 0:
             raise InputError(f"--truth {options.truth} is the same in every event: leave it out")
         rising = directions(data, options)[0]
@@ -166,8 +164,16 @@ def _assemble(
     provenance: Provenance,
 ) -> Result:
     """The result of any method. Its options hold the steps that later commands repeat."""
+    ranking = None
+    if outcome.status == CONVERGED and outcome.classifier is not None:
+        ranking = PercentileScale(
+            classifier=outcome.classifier,
+            classes=outcome.classes,
+            kernel=outcome.kernel,
+            normalisation=outcome.normalisation,
+        ).ranking(sample, corrected)
     outcome = replace(outcome, notes=[*data.notes, *outcome.notes])
-    result = Result(
+    return Result(
         **{name: value for name, value in vars(outcome).items() if name != "misleading"},
         method=options.method,
         observables=sample.names,
@@ -178,13 +184,11 @@ def _assemble(
             "not_given": not_given(outcome.normalisation, options, sample.counted),
         },
         options=replace(options, marks=data.marks).given(),
-        seen=of_sample(sample, data.metadata),
+        seen=reference_sample(sample, data.metadata),
         correction=corrected.correction if corrected else None,
+        ranking=ranking,
         provenance=provenance,
     )
-    if result.status != CONVERGED:
-        return result
-    return replace(result, ranking=ranking_of(result, sample, corrected))
 
 
 def _report_rejection(result: Result, options: ReconstructOptions) -> RejectedFit:

@@ -16,7 +16,6 @@ CONVERGED = "converged"
 MOST_RESIDUAL = 0.04
 """The share by which a fit may surely be off, as a root mean square over the events. Set on UrQMD's
 forward energy, at 2.8% the worst of 140 sound spectra."""
-MOST_SHIFT = 0.015  # OLD
 _SURE = 4.0
 """Standard deviations of the chi-square. Derived: chance gives more in about one fit in 2,000."""
 
@@ -65,8 +64,9 @@ class Goodness:
         excess = max(chi2 - len(events) - np.sqrt(2 * len(events)), 0)
         return float(np.sqrt(excess / (events[:-1] if self.pooled else events).sum()))
 
-    def sure_residual(self, bins: Array | slice = slice(None)) -> float:
-        """The part of the residual that chance cannot explain, and that some `bins` contribute.
+    @property
+    def sure_residual(self) -> float:
+        """The part of the residual that chance cannot explain.
 
         The `slack` is forgiven, and a bin counts as off by 100% at most.
         """
@@ -74,11 +74,11 @@ class Goodness:
         moved = np.diff(surplus.clip(-self.slack, self.slack), prepend=0)
         events = self.precision * np.maximum(self.contents - moved, 0)
         expected = self.precision * self.expected
-        pulls = ((events - expected) / np.sqrt(np.maximum(events, expected) + 1e-9))[bins]
+        pulls = (events - expected) / np.sqrt(np.maximum(events, expected) + 1e-9)
         excess = pulls @ pulls - len(pulls) - _SURE * np.sqrt(2 * len(pulls))
         return float(np.sqrt(max(excess, 0) / (events[:-1] if self.pooled else events).sum()))
 
     @property
     def misfit(self) -> str:
         """How far the fit is off, in words; empty if it describes the spectrum."""
-        return f"off by {self.residual:.0%} a bin" if self.sure_residual() > MOST_RESIDUAL else ""
+        return f"off by {self.residual:.0%} a bin" if self.sure_residual > MOST_RESIDUAL else ""

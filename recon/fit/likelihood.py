@@ -201,8 +201,6 @@ class KernelFit:
             slack=self.likelihood.spectrum.slack,
         )
 
-    chi2_reduced = property(lambda self: self.goodness.chi2_reduced)  # OLD
-
     @property
     def is_monotonic(self) -> bool:
         """Whether the first observable's mean keeps its direction, save for a plateau."""

@@ -23,6 +23,8 @@ _LEAST_GAIN = 20.0
 """In chi-square, for pile-up to be modelled. By hand."""
 _LEAST_HEAVY_GAIN = 8.0
 """The same for heavy pile-up, if the fit without it is poor. Set on the same kernels."""
+_FALSE_SIGNALS = np.array([0.1, 0.25, 0.6])
+"""The mean sizes that are tried for a mismeasured particle, in units of the knee."""
 _POINTS = 256
 """Values of the observable, up to its tail, at which the spectrum is unfolded."""
 _TAIL_RANK = 1e-3
@@ -56,15 +58,29 @@ def shows_pile_up(plain: KernelFit, rival: KernelFit) -> bool:
     return bool(rival.pile_up > 0 and plain.cost - rival.cost > gain * rival.excess)
 
 
+def mismeasured_gain(window: Window, fit: KernelFit) -> float:
+    """How far the chi-square falls if a fit's tail is of mismeasured events, and not of pairs.
+
+    Each particle then has a small chance to add a false signal, of an exponential distribution.
+    """
+    spectrum, values = fit.likelihood.spectrum, window.sample.axes[0].centres[::-1]
+    cells, pairs = spectrum.cells, np.asarray(spectrum.pile_up) + 1e-12
+    within_bin = pairs / cells.by_bin(pairs)[cells.bin]
+    particles = np.maximum(values * window.sample.spectrum, 0) * (values < fit.knee)
+    costs = []
+    for size in _FALSE_SIGNALS * fit.knee:
+        above = np.exp(-np.maximum(cells.edges[:, None] - values, 0) / size) @ particles
+        shares = np.diff(above)[cells.bin] * within_bin / particles.sum()
+        costs.append(refit(fit, spectrum=replace(spectrum, pile_up=shares)).cost)
+    return fit.cost - min(costs)
+
+
 def singles_and_pairs(fit: KernelFit) -> tuple[Array, Array]:
     """The shares of all events that are one collision, and two, in each bin of the fit."""
     spectrum = fit.likelihood.spectrum
     single = spectrum.cells.probabilities(fit.likelihood.family, fit.regressions)
     alone = (1 - fit.pile_up) * spectrum.cells.by_bin(single @ node_weights(single.shape[1]))
     return alone, fit.pile_up * spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
-
-
-parts = singles_and_pairs  # OLD
 
 
 def heavy_shares(window: Window) -> list[tuple[float, Array]]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.first_fit import GOOD_RESIDUAL
-from impaqmd.recon.fit.goodness import CONVERGED, MOST_RESIDUAL, MOST_SHIFT  # noqa: F401  # OLD
+from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.fit.likelihood import KernelFit
-from impaqmd.recon.fit.pile_up import heavy_shares
+from impaqmd.recon.fit.pile_up import heavy_shares, mismeasured_gain
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.quality.shape import odd_shape, second_knee
 from impaqmd.recon.spectrum.normalisation import Normalisation
@@ -25,12 +25,11 @@ _LONGEST_TAIL = 0.8
 """The length of a tenfold fall in the tail, over that of one on the plateau. By hand."""
 _MOST_PILE_UP = 0.2
 """The share of pairs beyond which they hide the knee. By hand."""
-_FAINT_TAIL = 0.005
-"""A share of pairs that moves no class by 0.03 fm, whatever the tail really is. Set on UrQMD's
-tracks with mismeasured energies."""
-_MOST_TAIL_RESIDUAL = 0.015
-"""What the bins from the knee on may add to the residual, if they are to be pile-up. Set on three
-spectra with mismeasured events. With up to 10% of true pile-up, they add nothing."""
+_FAINT_TAIL = 0.01
+"""A share of pairs that moves a class by 0.04 fm if it is false. Set on UrQMD's tracks."""
+_MISMEASURED_GAIN = 8.0
+"""In chi-square, for a tail to be one of mismeasured events. Set on four spectra with true pile-up,
+which gave 2 at most."""
 _LEAST_FALL = 1.1
 """The least slope of a falling observable's logarithm against c_b. Set on PHENIX's central
 selection and our generated spectra."""
@@ -122,21 +121,18 @@ def _tail_length(fit: KernelFit, sign: int) -> float:
 
 def _false_pile_up(fit: KernelFit, window: Window, generated: bool) -> str:
     """A tail past the knee may be heavy pile-up that hides it, or not be pile-up at all."""
-    name, goodness = window.sample.names[0], fit.first_goodness
-    poor = fit.likelihood.curves.exponential[0] and goodness.residual > GOOD_RESIDUAL
+    name, residual = window.sample.names[0], fit.first_goodness.residual
+    poor = fit.likelihood.curves.exponential[0] and residual > GOOD_RESIDUAL
     hidden = poor and not generated and any(share > 0.3 for share, _ in heavy_shares(window))
     if fit.pile_up > _MOST_PILE_UP or hidden:
-        share = f"{fit.pile_up:.0%} of" if fit.pile_up > _MOST_PILE_UP else "heavy"
+        share = f"{fit.pile_up:.0%}" if fit.pile_up > _MOST_PILE_UP else "heavy"
         return (
             f"the spectrum of {name} has no knee, or a tail like that of {share} pile-up hides it: "
             "reject pile-up first, take runs at a lower rate, or use another observable"
         )
-    if fit.pile_up <= _FAINT_TAIL:
-        return ""
-    tail = fit.likelihood.spectrum.cells.edges[1:] > 0.8 * fit.knee
-    if goodness.sure_residual(tail) > _MOST_TAIL_RESIDUAL:
+    if fit.pile_up > _FAINT_TAIL and mismeasured_gain(window, fit) > _MISMEASURED_GAIN:
         return (
-            f"the spectrum of {name} has a tail past its knee that pile-up does not describe, as "
+            f"the spectrum of {name} has a tail past its knee that is not that of pile-up, as "
             "if some events were measured too high: mend or leave out those events (--select), or "
             "use another observable"
         )

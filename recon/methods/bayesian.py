@@ -8,7 +8,6 @@ from collections.abc import Callable
 import numpy as np
 
 from impaqmd.errors import FitError
-from impaqmd.files.run import Run
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import misleading_observable
 from impaqmd.recon.classes.describe import bayesian_classes
@@ -57,7 +56,7 @@ def bayesian_outcome(
     kernel = combined_kernel(collisions, ensemble.members, fit, balanced=not paper)
 
     # Add what no spectrum shows: how nucleon positions blur b, and how reactions fade out.
-    smearing = Smearing(window, Run.from_metadata(data.metadata), options, normalisation)
+    smearing = Smearing(window, data.run, options, normalisation)
     if status == CONVERGED:
         smearing.check_edge_is_stated()
     blur, edge = smearing.blur(kernel), smearing.edge(kernel, samples.edge if samples else None)

@@ -63,7 +63,7 @@ def normalise(
 ) -> Normalisation:
     """Settle the 100%: from the options, from our own table, or else from the Glauber `model`."""
     check_minimum_bias(options, data)
-    name, run, spectrum = data.names[0], Run.from_metadata(data.metadata), window.sample.spectrum
+    name, run, spectrum = data.names[0], data.run, window.sample.spectrum
     kept = float(spectrum[: window.stop].sum())
     b_max = disc_radius(options.sigma) if options.sigma else options.b_max
     anchor = 1.0 if options.complete else options.anchor
@@ -172,7 +172,7 @@ def refuse_matched(run: Run) -> None:
 
 def check_minimum_bias(options: Options, data: Events | Histogram) -> None:
     """Refuse a table of ours whose b is not geometric, or whose run the options contradict."""
-    run, name = Run.from_metadata(data.metadata), data.names[0]
+    run, name = data.run, data.names[0]
     refuse_matched(run)
     if not isinstance(data, Events) or (geometry := run.geometry) is None:
         return
@@ -242,7 +242,7 @@ def _own_disc(
 
     The `b_max` and `anchor` of the options may add to what the table says, but not contradict it.
     """
-    run, weighted = Run.from_metadata(data.metadata), data.weights is not None
+    run, weighted = data.run, data.weights is not None
     own_radius, generated = geometry.b_max, run.generated
     if data.missed and run.rows == generated:  # The 100% is then the reactions alone.
         if weighted and not b_max:

@@ -76,8 +76,9 @@ BAD_SPECTRA = {
     "cut_off": ("ends abruptly", lambda n, r: n[n < 150]),
     "six_bins": ("too few bins", lambda n, r: np.histogram(n, 6)),
     "wavy": ("no fit describes .* [56]% a bin", wavy),
-    "long_tail": ("pile-up does not describe", lambda n, r: mismeasured(n, r, 2e-4, 120)),
-    "short_tail": ("pile-up does not describe", lambda n, r: mismeasured(n, r, 1.5e-3, 40)),
+    "long_tail": ("not that of pile-up", lambda n, r: mismeasured(n, r, 2e-4, 120)),
+    "short_tail": ("not that of pile-up", lambda n, r: mismeasured(n, r, 1.5e-3, 40)),
+    "faint_tail": ("not that of pile-up", lambda n, r: mismeasured(n, r, 4e-4, 50)),
     "false_peak": (None, lambda n, r: np.append(n, r.normal(120, 2, 20_000))),  # Any cause.
 }
 
