@@ -16,7 +16,6 @@ from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor, booster
 from impaqmd.recon.learn.options import ExplainOptions
 from impaqmd.recon.load import result_or_model
-from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.read.reader import open_events
 
 _USUAL_EVENTS = 2000
@@ -76,7 +75,7 @@ def explain(options: ExplainOptions) -> Explanation:
         contributions=pd.DataFrame(shap, rows, names),
         base=base,
         values=pd.DataFrame(totals, rows, names),
-        units=model.domain_.origin["units"],
+        units=dict(model.domain_.run.units),
         b=events.columns[:, 0] if truth else estimate,
         has_truth=bool(truth),
         weight=events.weight,
@@ -87,7 +86,7 @@ def explain(options: ExplainOptions) -> Explanation:
 def _check_likeness(model: Regressor, table: Table, totals: Array, estimate: Array) -> None:
     comparison = model.compatibility_test()
     comparison.add(totals, estimate)
-    difference = other_origin(model.domain_.origin, table.metadata, physics=False)
+    difference = model.domain_.run.other_conditions(table.run, physics=False)
     if difference := difference or comparison.difference():
         raise InputError(
             f"the model does not fit {table.label}: {difference}; explain it on events like those "

@@ -23,8 +23,8 @@ from impaqmd.recon.learn.models.trees import LightGBMRegressor
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps
-from impaqmd.recon.quality.reference import origin_of
 from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.result.sampling import origin_of
 
 MODELS: dict[str, type[Regressor]] = {
     model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
@@ -78,7 +78,7 @@ def train(options: TrainOptions) -> Regressor:
 
     # Misses, repeats and marks are no selection: the model still stands for all reactions.
     passed = len(read.truth) + read.missed if steps.select else table.rows or len(read.truth)
-    origin = origin_of(table.metadata, passed, table.rows) | {"events": len(events.b)}
+    origin = origin_of(table.run, passed, table.rows) | {"events": len(events.b)}
     # Other data have no true b, and number their events and runs otherwise.
     numbers = [*columns_for("event", table.names), *columns_for("run", table.names)]
     steps = steps.without(options.truth, *numbers)

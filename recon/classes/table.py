@@ -154,13 +154,15 @@ class ClassTable(Printable, list[CentralityClass]):
         b: Array | Sequence[float] = (),
         unit: str = "fm",
         observables: Sequence[str] = (),
+        has_pile_up: bool = False,
     ) -> None:
         super().__init__(classes)
         self.b, self.unit, self.observables = np.asarray(b), unit, observables
+        self.has_pile_up = has_pile_up
 
     def rows(self) -> list[dict[str, Any]]:
         """Every number of every class, as in classes.csv. Columns that none has are left out."""
-        rows, has_pile_up = [], any(item.pile_up > 1e-12 for item in self)
+        rows = []
         for k, item in enumerate(self):
             start, end = item.percentiles
             row: dict[str, Any] = {"class": k, "fraction": item.fraction}
@@ -168,7 +170,7 @@ class ClassTable(Printable, list[CentralityClass]):
             for name in (*MOMENTS, *GEOMETRY):
                 low, high = getattr(item, f"{name}_band") or (None, None)
                 row |= {name: getattr(item, name), f"{name}_low": low, f"{name}_high": high}
-            row |= {"b_unit": self.unit, "pile_up": item.pile_up if has_pile_up else None}
+            row |= {"b_unit": self.unit, "pile_up": item.pile_up if self.has_pile_up else None}
             row |= {name: getattr(item, name) for name in (*_CHECKS, *_SCORES)}
             row |= {f"cross_check_{name}": x for name, x in (item.cross_check or {}).items()}
             centroid = zip(self.observables, item.centroid, strict=True)

@@ -39,7 +39,7 @@ class FitFigures:
     def overview(self, ax: Ax = None) -> Figure:
         """The classes in the observables, beside their distributions of b."""
         with panels(ax, 2) as (figure, (left, right)):
-            (self._draw_plane if len(self.units) > 1 else self._draw_spectrum)(left)
+            (self.draw_plane if len(self.units) > 1 else self._draw_spectrum)(left)
             self.classes.draw(right)
         return figure
 
@@ -118,7 +118,7 @@ class FitFigures:
         axes.set_ylim(max(axes.get_ylim()[0], y[y > 0].min() / 30))
         axes.legend(loc="lower left")
 
-    def _draw_plane(self, axes: Axes) -> None:
+    def draw_plane(self, axes: Axes) -> None:
         """The events in the first two observables, coloured by class, under contours of Eq. 9."""
         shown, classifier, names = self.diagnostics, self.classifier, self.kernel.names
         x, y = shown.plane_x, shown.plane_y
@@ -176,5 +176,5 @@ def _centres(edges: Array) -> Array:
     return (edges[1:] + edges[:-1]) / 2
 
 
-draw_plane = lambda axes, result: result._figures()._draw_plane(axes)  # OLD # noqa: E731
+draw_plane = lambda axes, result: result.figures().draw_plane(axes)  # OLD # noqa: E731
 draw_distributions = lambda axes, result: result.class_table.draw(axes)  # OLD # noqa: E731

@@ -1,7 +1,12 @@
 """Nothing."""  # OLD: the whole file
 
+from impaqmd.files.run import Run
 from impaqmd.recon.result.percentiles import PercentileScale
-from impaqmd.recon.result.sampling import reference_sample as of_sample  # noqa: F401
+from impaqmd.recon.result.sampling import reference_sample
+
+
+def of_sample(sample, metadata):
+    return reference_sample(sample, Run.from_metadata(metadata))
 
 
 def ranking_of(result, sample, corrected):

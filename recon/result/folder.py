@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
+from impaqmd.files.run import Run
 from impaqmd.files.store import from_plain, read_record
 from impaqmd.options import PathLike
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.migrate import with_ranking, with_sample
 from impaqmd.recon.result.result import FORMAT, Result
 
@@ -69,7 +69,8 @@ def _consistency_checks(result: Result) -> Iterator[Any]:
         yield seen.low.shape == seen.high.shape and 0 < len(seen.low) <= size
         yield seen.columns.shape == (*seen.low.shape, *seen.weight.shape) and seen.weight.ndim == 1
         yield seen.weight.min() >= 0 < seen.weight.sum() and seen.origin["events"] > 0
-        yield other_origin(seen.origin, seen.origin) is None
+        run = Run.from_metadata(seen.origin)
+        yield not run.other_conditions(run)
         yield _bounded(seen.columns, seen.weight, seen.low, seen.high)
     if (correction := result.correction) is not None:
         yield correction.factors and len(correction.steps) == size and min(correction.steps) >= 0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from impaqmd.recon.quality.reference import origin_of
+from impaqmd.files.run import FOREIGN
 from impaqmd.recon.result import sampling
 from impaqmd.recon.result.percentiles import PercentileScale
 from impaqmd.recon.result.prediction import seen_events
@@ -24,7 +24,7 @@ def with_sample(result: Result) -> Result:
     chosen, weight = sampling.choose_evenly_in_b(contents.ravel()[cells])
     bins = np.unravel_index(cells[chosen], contents.shape)
     columns = sampling.spread_within_bins(edges, bins, result.kernel.integer)
-    origin = origin_of(None, sampling.SAMPLE_SIZE)
+    origin = sampling.origin_of(FOREIGN, sampling.SAMPLE_SIZE)
     return replace(result, seen=sampling.rounded_sample(columns, weight, edges, origin))
 
 

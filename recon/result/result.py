@@ -95,7 +95,7 @@ class Result(Report):
     @cached_property
     def class_table(self) -> ClassTable:
         """The `classes`, as the list that prints and draws them."""
-        return ClassTable(self.classes, self.b, self.b_unit, self.observables)
+        return ClassTable(self.classes, self.b, self.b_unit, self.observables, bool(self.pile_up))
 
     @property
     def b_unit(self) -> str:
@@ -173,7 +173,7 @@ class Result(Report):
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The spectrum with its classes, beside P(b | class). `ax` takes two axes of your own."""
-        return self._figures().overview(ax)
+        return self.figures().overview(ax)
 
     def save(
         self, folder: PathLike, *, overwrite: bool = False, sections: Sequence[Section] = ()
@@ -213,7 +213,7 @@ class Result(Report):
         classes, rules = self.class_table, self.class_rules()
         remarks = [statements.SHARP_CUT] if classes else []
         remarks += [self._fit_statement(), *self.band_statements(), *self.geometry_statements()]
-        picture = Plot("classes", self.plot if classes else lambda: self._figures().spectrum())
+        picture = Plot("classes", self.plot if classes else lambda: self.figures().spectrum())
         sections = [
             Section("", self.headline(), classes.moments_text(), picture),
             Section("", table=classes.geometry_text()),
@@ -223,7 +223,7 @@ class Result(Report):
         return [*sections, Section("", code=rules, notes=[*remarks, *self.notes])]
 
     def sections(self) -> Sequence[Section]:
-        classes, figures, sections = self.class_table, self._figures(), []
+        classes, figures, sections = self.class_table, self.figures(), []
         if classes:
             notes = [statements.SHARP_CUT, *self.band_statements()]
             overview = Plot("classes", self.plot)
@@ -294,7 +294,8 @@ class Result(Report):
             return []
         return self.ranking.efficiency_rows(self.normalisation)
 
-    def _figures(self) -> "FitFigures":
+    def figures(self) -> "FitFigures":
+        """What draws the figures of its report, each by itself."""
         from impaqmd.recon.result.figures import FitFigures
 
         return FitFigures(

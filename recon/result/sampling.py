@@ -1,12 +1,13 @@
 """The sample that a result keeps of its own data, on which later data are checked."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from impaqmd.files.run import Metadata
+from impaqmd.files.run import Run
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.quality.reference import ReferenceSample, origin_of
+from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
 SAMPLE_SIZE = 4000
@@ -15,7 +16,7 @@ _MOST_OFFERED = 200_000
 """Events among which they are chosen. Sorting more would cost time, and choose no better."""
 
 
-def reference_sample(sample: MeasuredSpectrum, metadata: Metadata | None) -> ReferenceSample:
+def reference_sample(sample: MeasuredSpectrum, run: Run) -> ReferenceSample:
     """From the events or the histogram that was fitted."""
     edges, integer = [axis.edges for axis in sample.axes], [axis.integer for axis in sample.axes]
     rows = np.arange(len(sample.values))
@@ -32,7 +33,19 @@ def reference_sample(sample: MeasuredSpectrum, metadata: Metadata | None) -> Ref
         chosen, which = np.unique(chosen, return_inverse=True)
         weight = np.bincount(which, weight)
         columns, events = sample.values[rows[chosen]].T, len(sample.values)
-    return rounded_sample(columns, weight, edges, origin_of(metadata, events))
+    return rounded_sample(columns, weight, edges, origin_of(run, events))
+
+
+def origin_of(run: Run, events: int, offered: int | None = None) -> dict[str, Any]:
+    """What is stored of where some `events` came from, out of the rows that a table `offered`."""
+    stored = run.to_metadata()
+    return {
+        "events": events,
+        "unselected": events == (run.generated or offered or events),
+        "settings": stored["settings"] or None,
+        "geometry": stored["geometry"],
+        "units": dict(run.units),
+    }
 
 
 def choose_evenly_in_b(weights: Array) -> tuple[Array, Array]:
@@ -57,7 +70,7 @@ def spread_within_bins(
 
 
 def rounded_sample(
-    columns: Array, weight: Array, edges: Sequence[Array], origin: Metadata
+    columns: Array, weight: Array, edges: Sequence[Array], origin: dict[str, Any]
 ) -> ReferenceSample:
     """The sample within the outer `edges`, with the digits that result.json keeps."""
     low, high = np.array([borders[[0, -1]] for borders in edges]).T

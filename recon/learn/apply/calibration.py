@@ -21,7 +21,6 @@ from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior, effective_ev
 from impaqmd.recon.learn.inputs.ridge import CLOSE, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.path.steps import Batch, Steps, column_of
-from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.prediction import PredictionTable, steps_of
 
 _FEWEST_EVENTS = 200
@@ -63,7 +62,7 @@ class Calibration:
                 parts=parts,
                 estimate=None if differs else estimate,
                 weight=weight,
-                same_physics=bool(model.domain_.origin["settings"] and rows.source.run.geometry),
+                same_physics=bool(model.domain_.run.settings and rows.source.run.geometry),
             )
             rows.refuse(target.label, lack, _CURE)
 
@@ -128,9 +127,9 @@ class Calibration:
         return events
 
     def _differs_from_training(self, parts: Array, estimate: Array) -> bool:
-        comparison, origin = self._model.compatibility_test(), self._model.domain_.origin
+        comparison, run = self._model.compatibility_test(), self._model.domain_.run
         comparison.add(parts, estimate.clip(*self.b_range))
-        return bool(comparison.difference() or other_origin(origin, self._rows.source.metadata))
+        return bool(comparison.difference() or run.other_conditions(self._rows.source.run))
 
     def _refuse_broken_features(self, reference: HeldOut, ridge: Ridge) -> None:
         usual = Ridge.of(reference.parts, reference.estimate, reference.weight)

@@ -21,7 +21,6 @@ from impaqmd.recon.learn.apply.classes import (
 from impaqmd.recon.learn.apply.prior import target_of
 from impaqmd.recon.learn.models.estimator import CURE, Regressor
 from impaqmd.recon.path.steps import NONE, Batch
-from impaqmd.recon.quality.reference import other_origin
 from impaqmd.recon.result.prediction import PredictionTable, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
@@ -38,9 +37,9 @@ class Prediction:
         model: Regressor,
         rows: PredictionTable,
         calibrate: Any,
-        _: Any,  # OLD
-        classes: int | None,
-        percentiles: Sequence[float] | None,
+        _: Any = None,  # OLD
+        classes: int | None = None,
+        percentiles: Sequence[float] | None = None,
     ) -> None:
         ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
         self._model, self._rows, table = model, rows, rows.source
@@ -52,10 +51,10 @@ class Prediction:
             if classes or percentiles or rows.said.weights:
                 what = "classes need" if classes or percentiles else "--weights serves to match"
                 raise InputError(f"{what} the data's distribution of b: add --calibrate")
-            rows.refuse("the model", other_origin(model.domain_.origin, table.metadata), CURE)
+            rows.refuse("the model", model.domain_.run.other_conditions(table.run), CURE)
             return
         if classes or percentiles:
-            refuse_matched(table.metadata)
+            refuse_matched(table.run)
         self._calibration = calibration = Calibration(model, rows, target_of(calibrate, model))
         if percentiles:
             self._borders = borders_at_percentiles(calibration, percentiles)

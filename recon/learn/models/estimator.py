@@ -15,6 +15,7 @@ from impaqmd.checks import SEED_LIMIT, real, whole, within
 from impaqmd.errors import FitError, InputError
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
+from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import subsample
@@ -25,8 +26,9 @@ from impaqmd.recon.learn.models.folder import ModelDescription, write_model
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
-from impaqmd.recon.quality.reference import ReferenceSample, origin_of, other_origin
+from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.result.sampling import origin_of
 from impaqmd.report import Plot, Report, Rows, Section
 
 if TYPE_CHECKING:
@@ -56,6 +58,10 @@ class Domain:
     """Of each part of the features."""
     high: Array
     origin: dict[str, Any]
+
+    @property
+    def run(self) -> Run:
+        return Run.from_metadata(self.origin)
 
 
 @dataclass(eq=False, repr=False)
@@ -130,7 +136,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         return self.fit_events(
             LabelledEvents(x, b.astype(float), weight),
             features,
-            origin=origin_of(table.metadata if table else None, len(b)),
+            origin=origin_of(table.run if table else FOREIGN, len(b)),
             steps=Steps(),
             named=table is not None,
         )
@@ -210,7 +216,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if self.named_ and (hasattr(X, "iloc") or isinstance(X, str | Path)):
             table = open_events(X)
-            if difference := other_origin(self.domain_.origin, table.metadata, physics=False):
+            if difference := self.domain_.run.other_conditions(table.run, physics=False):
                 raise InputError(f"the model does not fit {table.label}: {difference}; {CURE}")
             parts = [self.estimate(x) for x in self.features_.matrices(table)]
         else:
@@ -227,7 +233,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         weights = self.steps_.weights
         if weights not in table.names:
             weights = None
-        return replace(self.steps_, weights=weights, units=self.domain_.origin["units"])
+        return replace(self.steps_, weights=weights, units=self.domain_.run.units)
 
     def reference_sample(self) -> ReferenceSample:
         """The held-out events, with the range of all the training's."""
@@ -366,8 +372,8 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             model.background_.shape[1] == sum(stored.widths),
             len(model.features_.parts) == len(contents["low"]),
             stored.b_range[0] <= stored.b_range[1] and origin["events"] > 0,
-            all(isinstance(origin[name], dict | None) for name in ("settings", "geometry")),
-            isinstance(origin["units"], dict),
+            isinstance(origin["settings"], dict | None) and isinstance(origin["units"], dict),
+            all(isinstance(unit, str) for unit in model.domain_.run.units.values()),
         ]
         if not all(checks):
             raise ValueError("its parts do not fit together")
