@@ -170,7 +170,7 @@ def test_any_edit_under_a_new_checksum_gives_finite_b_or_one_line(tmp_path, fres
                 assert "\n" not in str(error)
             else:
                 assert np.isfinite(found).all(axis=None), (key, new)
-    assert "features" in refused and "seconds" not in refused
+    assert set(sound) - set(refused) == {"kind", "version", "named"}  # They may be anything.
 
 
 def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):
