@@ -231,8 +231,7 @@ def _by_species(name: str, given: Any) -> dict[str, float]:
             )
         if (z, a) in values:
             raise InputError(f"{name} names {key} twice")
-        label = f"{name} of {key}" if isinstance(given, Mapping) else f"{name}"
-        values[z, a] = within(label, real(label, value), 0, TABLES[name])
+        values[z, a] = within(f"{name} of {key}", real(f"{name} of {key}", value), 0, TABLES[name])
     return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
 
 

@@ -81,7 +81,7 @@ def read_measured(
         column_units |= units.angle_units(table, names)
     count = 0
     for offsets, values in _whole_events(table, names, of_event):
-        columns = {
+        columns: Columns = {
             role: values.pop(role).astype(_EVENT_TYPES.get(role, float)) for role in of_event
         }
         if "reaction_plane" in columns:
@@ -95,6 +95,7 @@ def read_measured(
         note(text)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
 def _particles(
     offsets: NDArray[np.int64], values: Columns, column_units: Mapping[str, units.Unit], label: str
 ) -> Particles:
@@ -148,9 +149,8 @@ def _momentum_from_angles(
     """It is infinite where an angle [rad] is beyond its range, as in a wrong unit."""
     size = np.sqrt(kinetic * (kinetic + 2 * mass))
     is_beyond = (theta < 0) | (theta > units.LARGEST_THETA) | (np.abs(phi) > 2 * units.LARGEST_PHI)
-    with np.errstate(invalid="ignore"):
-        pt = size * np.sin(theta)
-        momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), size * np.cos(theta)])
+    pt = size * np.sin(theta)
+    momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), size * np.cos(theta)])
     momentum[is_beyond & (kinetic >= 0)] = np.inf
     return momentum
 
@@ -170,11 +170,12 @@ def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
 
 def _find_columns(table: Table, given: Mapping[str, str], tracked: bool) -> dict[str, str]:
     """The column of each role that is to be read: the one `given`, or else by its usual names."""
-    names = {}
+    names: dict[str, str] = {}
     for role in _EVENT_TYPES | _NAMES:
         if role not in TRACK or tracked:
             name = table.find(given[role]) if role in given else _usual_column(table, role)
-            names |= {role: name} if name else {}
+            if name:
+                names[role] = name
     chosen = [*_EVENT_TYPES, *TRACK, "mass"]
     for what, alternatives in _ALTERNATIVES.items():
         complete = [roles for roles in alternatives if set(roles) <= set(names)]

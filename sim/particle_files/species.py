@@ -44,7 +44,7 @@ def identify(codes: NDArray[Any], own: Mapping[int, int] | None = None) -> Ident
 
 
 @cache
-def _mass_number_and_charge(code: int) -> tuple[int, float | None]:
+def _mass_number_and_charge(code: int) -> tuple[int, Any]:
     from particle import pdgid
 
     return (pdgid.A(code) or 0) if code > 0 else 0, pdgid.charge(code)

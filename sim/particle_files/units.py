@@ -142,7 +142,7 @@ def check_azimuths(phi: NDArray[Any], label: str) -> None:
 def check_scale(particles: Particles, label: str) -> None:
     """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
     light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
-    light = light[np.isfinite(particles.momentum[light]).all(axis=1)]
+    light = light[(np.abs(particles.momentum[light]) < 1e100).all(axis=1)]  # It can be squared.
     if len(light) < _ENOUGH:
         return
     mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T

@@ -218,5 +218,9 @@ def _stated(line: str, lines: Lines) -> Stated:
     energy, *rest = lines.numbers(match[6].split(), min(2, len(match[6].split())) or 1, "an energy")
     if rest and rest[0] > 1:
         raise lines.error(f"with {rest[0]:g} test particles a nucleon, these are not single events")
-    nuclei = (Nuclide(zp, ap), Nuclide(zt, at)) if min(ap, at) > 0 else (None, None)
-    return Stated(*nuclei, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))
+    stated = Stated(
+        energy=energy * GEV if energy > 0 else None, frame=_FRAMES.get(match[5].lower())
+    )
+    if min(ap, at) <= 0:
+        return stated
+    return stated._replace(projectile=Nuclide(zp, ap), target=Nuclide(zt, at))
