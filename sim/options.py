@@ -7,7 +7,17 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import TABLE_FORMATS, output_format
-from impaqmd.options import Checked, CommandLine, FileOutput, Output, Range, Seed, Threaded, flag
+from impaqmd.options import (
+    Checked,
+    CommandLine,
+    FileOutput,
+    Output,
+    PathLike,
+    Range,
+    Seed,
+    Threaded,
+    flag,
+)
 from impaqmd.sim.settings import ParticleInput, Recording, Settings
 from impaqmd.sim.setup.forces import Force
 
@@ -155,5 +165,5 @@ class InfoOptions(Checked):
       impaqmd info indra > my-indra.toml
     """
 
-    path: Annotated[Any, CommandLine(Path, alias="--file")]
+    path: Annotated[PathLike, CommandLine(Path, alias="--file")]
     """An event table, or a preset: microball, indra or indra-fazia."""

@@ -80,7 +80,7 @@ class Detector(Printable):
         """
         if isinstance(source, Detector):
             return source
-        if not isinstance(source, Mapping):
+        if isinstance(source, str | PathLike):
             path = preset(source) or Path(source)
             try:
                 return cls.load(tomllib.loads(path.read_text(encoding="utf-8-sig")))

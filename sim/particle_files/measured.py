@@ -198,17 +198,22 @@ def _usual_column(table: Table, role: Any) -> str | None:
     """The column that has one of this role's names, perhaps with a unit after it."""
     if role not in _NAMES:
         candidates = matches(role, table.names) or columns_for(role, table.names)
-        rows = next(table.batches(candidates), None) if len(candidates) == 1 else None
-        if rows is None:
-            return None
-        # A list, or a period in words, only shares the name.
-        kind = rows[0].type
-        is_words = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-        return None if pa.types.is_nested(kind) or (role == "run" and is_words) else candidates[0]
+        candidates = [name for name in candidates if _can_have_role(table, name, role)]
+        if role == "weight" and len(candidates) > 1:
+            raise InputError(f"{table.label} has {listing(candidates)}: add --columns weight=NAME")
+        return candidates[0] if candidates else None
     if name := next((name for name in _NAMES[role] if matches(name, table.names)), None):
         return table.find(name)
     suffixed = [name for name in table.names if matches(units.stem(name), _NAMES[role])]
     return suffixed[0] if len(suffixed) == 1 and role in (*_ENERGIES, "theta", "phi") else None
+
+
+def _can_have_role(table: Table, name: str, role: str) -> bool:
+    """A list, or a period in words, only shares the name of an event's column."""
+    rows = next(table.batches([name]), None)
+    kind = pa.null() if rows is None else rows[name].type
+    is_words = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return not (pa.types.is_nested(kind) or (role == "run" and is_words))
 
 
 def _whole_events(

@@ -126,7 +126,7 @@ class Screen:
         if self._assumed:
             note(
                 f"{self._assumed:,} of {self._particles.seen:,} particles have no mass number, and "
-                "get the usual one for their charge"
+                "get the usual one for their charge; if a column has it, add --columns a=NAME"
             )
 
 

@@ -164,3 +164,37 @@ def test_a_table_with_b_does_not_say_where_its_plane_lies(tmp_path):
         assert open_particles(stored).states_plane == is_stated
     batch = next(open_particles(table).batches(["reaction_plane"]))
     assert batch.columns["reaction_plane"] == pytest.approx(np.pi / 2)
+
+
+def test_an_events_columns_are_known_by_their_usual_names():
+    table = measured().rename(columns={"event": "evt"})
+    table = table.assign(event_id=table.evt, period="2024 a", fRunNumber=7, evtWeight=0.5)
+    first = impaqmd.observe(table).iloc[0]
+    assert (first.event, first.run, first.weight) == (500, 7, 0.5)
+    with pytest.raises(InputError, match="add --columns weight=NAME"):
+        impaqmd.observe(table.assign(genWeight=2))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        ({}, {"columns": "Zpart"}, "OURS=THEIRS"),
+        ({}, {"columns": "q=Z"}, "--columns takes"),
+        ({"hits": 4}, {"keep": "hits"}, "would clash"),
+        ({}, LAB | {"seen": True}, "--seen needs a detector"),
+        ({}, {"acceptance": "indra"}, "a detector needs the beam"),
+        ({}, LAB | {"energy": -5}, "must be positive"),
+    ],
+)
+def test_options_that_a_table_cannot_serve(change, options, cause):
+    with pytest.raises(InputError, match=cause):
+        impaqmd.observe(measured().assign(**change), **options)
+
+
+def test_an_event_may_lack_its_lists_but_not_some_of_them():
+    table = measured().groupby("event").agg(list).reset_index()
+    table.loc[3, table.columns[1:]] = None
+    assert impaqmd.observe(table).multiplicity.tolist() == [6] * 3 + [0] + [6] * 36
+    table.loc[5, "phi"] = None
+    with pytest.raises(InputError, match=r"event 505 of .* different lengths"):
+        impaqmd.observe(table)

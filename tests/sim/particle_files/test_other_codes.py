@@ -276,3 +276,9 @@ def test_a_heavy_ion_record_of_zeros_is_none(observed, version, start):
     lines = "".join(hepmc(version)).splitlines(keepends=True)
     table = observed(f"{start}{'0 ' * 13}\n" if x.startswith(start) else x for x in lines)
     assert len(table) == 3 and "b" not in table
+
+
+def test_a_change_of_beam_within_a_hepmc_file_names_the_event(observed):
+    before, after = "".join(hepmc()), "".join(hepmc(rapidities=(2, -2)))
+    with pytest.raises(InputError, match="different beams or frames begin at event 2 "):
+        observed(before[: before.index("E 2 ")] + after[after.index("E 2 ") :])
