@@ -28,8 +28,7 @@ from impaqmd.event_plane.sums import (
 WEAKEST = 0.5
 """The least resolution that is corrected for. Below it, correlations that are not flow can make or
 hide the whole of the plane."""
-_SIGNIFICANCE = 4
-"""The two halves' planes must go together by at least this many standard errors."""
+_SIGNIFICANCE = 4  # The two halves' planes must go together by at least this many standard errors.
 _NEARLY_ALL = 0.9
 """If this share of the particles has a resolved plane, the others are corrected as the weakest."""
 NONFLOW = 0.25

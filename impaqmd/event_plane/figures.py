@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 _LARGEST_ERROR = 0.08
 """Points that are less certain are left out: their bars would hide the others."""
-_THIN = 0.7
-"""The width of lines and error bars [points]."""
+_THIN = 0.7  # The width of lines and error bars [points].
 
 
 def draw_flow(

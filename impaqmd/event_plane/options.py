@@ -10,10 +10,8 @@ from impaqmd.options import CommandLine, FolderOutput, Range, Seed, Stored, Tabl
 from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.sim.settings import FileOrContent, ParticleInput
 
-MOST_SPECIES = 24
-"""Each takes one of the 32 bits that say which species a particle belongs to."""
-MOST_BINS = 100
-"""Along y0, and along pt."""
+MOST_SPECIES = 24  # Each takes one of the 32 bits that say which species a particle belongs to.
+MOST_BINS = 100  # Along y0, and along pt.
 
 Window = Annotated[float, Range(0, float("inf"), positive=True)]
 

@@ -27,16 +27,11 @@ FEWEST_NUCLEI = 8
 """Charged nuclei that an event needs for a plane, so that each half has enough for the fit."""
 HEAVIEST = 4
 """A fragment counts for at most this many nucleons, so that no single one decides the plane."""
-_REACH = 0.8
-"""w runs from -1 at the target to 1 at the projectile, and is clipped here."""
-_SPENT = 1
-"""The particles that the fit costs, as found for independent particles."""
-_FEWEST_FLATTENED = 50
-"""Fewer events than these would be flattened by their own noise."""
-_ROUNDS = 8
-"""Of flattening. Each takes off most of what is left."""
-_STRONG = 1 / 3
-"""The correlation between the halves' vectors at a resolution of 0.75."""
+_REACH = 0.8  # w runs from -1 at the target to 1 at the projectile, and is clipped here.
+_SPENT = 1  # The particles that the fit costs, as found for independent particles.
+_FEWEST_FLATTENED = 50  # Fewer events than these would be flattened by their own noise.
+_ROUNDS = 8  # Of flattening. Each takes off most of what is left.
+_STRONG = 1 / 3  # The correlation between the halves' vectors at a resolution of 0.75.
 _LEAST_TURNED = 0.04
 """The halves' covariance across x that nonflow cannot give. Set on our generator's events."""
 _PREFERRING = 3

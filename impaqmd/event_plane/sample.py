@@ -15,8 +15,7 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.species import Selector
-from impaqmd.event_plane.tracks import TrackBlock, join_blocks
+from impaqmd.event_plane.tracks import Selector, TrackBlock, join_blocks
 from impaqmd.event_plane.true_plane import TruePlane
 from impaqmd.files.batches import to_batch
 from impaqmd.files.names import matches
@@ -36,10 +35,8 @@ from impaqmd.sim.particle_files.source import InMemory, Source
 if TYPE_CHECKING:
     from impaqmd.recon.result.result import Result
 
-BLOCK = 2_000_000
-"""Particles in a block, which is held while its planes are flattened."""
-_EVENT_COST = 4
-"""An event's own numbers take as much memory as this many particles."""
+BLOCK = 2_000_000  # Particles in a block, which is held while its planes are flattened.
+_EVENT_COST = 4  # An event's own numbers take as much memory as this many particles.
 
 
 class FlowSample:

@@ -36,23 +36,18 @@ from impaqmd.event_plane.tracks import Tracks, target_y0
 from impaqmd.jit import entry, formula
 from impaqmd.sim.base.particles import Frame
 
-GROUPS = 50
-"""Of events, for the jackknife. They fix an error to a tenth of itself."""
+GROUPS = 50  # Of events, for the jackknife. They fix an error to a tenth of itself.
 SLICES = np.r_[0, np.unique(np.round(FEWEST_NUCLEI * 1.15 ** np.arange(90))).astype(int)]
 """The least multiplicity of each slice, in steps of 15%. The first slice has no plane."""
-_FEWEST_EVENTS = 200
-"""Neighbouring slices are joined until they have at least this many events."""
+_FEWEST_EVENTS = 200  # Neighbouring slices are joined until they have at least this many events.
 REGIONS = ("backward", "mid", "forward")
 
 # Terms. Each plane has two, for n = 1 and 2.
 COUNT, WEIGHT = 0, 1
 TRUE = 2
-EVENT = 4
-"""The event plane of the other particles."""
-OWN = 6
-"""The event plane of all, with the particle itself."""
-SHUFFLED = 8
-"""The event plane of another event."""
+EVENT = 4  # The event plane of the other particles.
+OWN = 6  # The event plane of all, with the particle itself.
+SHUFFLED = 8  # The event plane of another event.
 _TERMS = 10
 
 # Cells, with the weight that each gives a particle.
@@ -61,14 +56,11 @@ PLANES = 1
 """Events, by their multiplicity. The cosines are from the plane to the true one (TRUE), and from
 the plane of one half to that of the other (EVENT)."""
 CHARGED, PROTONS, MIDRAPIDITY = 2, 3, 4
-V1_FIT = 5
-"""Seven cells of protons: y0^0 to y0^6."""
-PX_FIT = 12
-"""Five cells: A, A y0, A y0^2, pt and pt y0."""
+V1_FIT = 5  # Seven cells of protons: y0^0 to y0^6.
+PX_FIT = 12  # Five cells: A, A y0, A y0^2, pt and pt y0.
 ALONG_X, ALONG_Z = 17, 20
 """Three cells of protons each: the powers 0, 1 and 2 of x0 or y0."""
-BINS = 23
-"""From here on, each species has its bins in y0, and then those in pt of each region."""
+BINS = 23  # From here on, each species has its bins in y0, and then those in pt of each region.
 
 
 class Binning(NamedTuple):

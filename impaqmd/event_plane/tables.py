@@ -10,8 +10,7 @@ import pandas as pd
 from impaqmd.event_plane.estimates import Estimates, Values
 from impaqmd.event_plane.sums import BINS, REGIONS, Binning
 
-FEWEST_PARTICLES = 20
-"""A bin with fewer has no row, since its error could not be trusted."""
+FEWEST_PARTICLES = 20  # A bin with fewer has no row, since its error could not be trusted.
 
 
 def class_tables(

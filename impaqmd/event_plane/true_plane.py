@@ -15,7 +15,6 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.event_plane.plane import FEWEST_NUCLEI, HEAVIEST, PlaneFit, are_turned
 from impaqmd.event_plane.tracks import TrackBlock, join_blocks, target_y0
-from impaqmd.files.batches import to_arrow, to_numbers
 from impaqmd.files.roles import columns_for
 from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Frame
@@ -25,12 +24,9 @@ Evidence = Literal["confirmed", "open", "turned", "elsewhere"]
 
 _EXAMINED = 1_000_000
 """The first particles, which are held until they have shown where the plane lies."""
-_CONFIRMING = 4
-"""Standard errors of flow along x. Chance gives that to one sample in 16,000."""
-_REFUTING = 5
-"""Standard errors of flow across x. Chance gives that to one sample in two million."""
-_LARGEST_TILT = 0.1
-"""The flow across x that is let pass, over that along it. It lowers v2 by 2%."""
+_CONFIRMING = 4  # Standard errors of flow along x. Chance gives that to one sample in 16,000.
+_REFUTING = 5  # Standard errors of flow across x. Chance gives that to one sample in two million.
+_LARGEST_TILT = 0.1  # The flow across x that is let pass, over that along it. It lowers v2 by 2%.
 _LARGEST_ANGLE = 4 * np.pi
 """In radians. A column that goes beyond two turns is in degrees, or holds a mark."""
 _DOUBTS = {
@@ -79,8 +75,8 @@ class TruePlane:
 
     def _with_angles(self, batch: EventBatch) -> EventBatch:
         name, label = str(self._column), self._source.label
-        angles = to_numbers(to_arrow(batch.columns[name]), name, label).astype(float)
-        if (largest := np.abs(angles).max()) > _LARGEST_ANGLE:
+        angles = np.asarray(batch.columns[name], float)
+        if not (largest := np.abs(angles).max()) <= _LARGEST_ANGLE:
             raise InputError(f"{label}: {name} reaches {largest:.4g}, but must be in radians")
         return batch._replace(plane=batch.plane + angles)
 

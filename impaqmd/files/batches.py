@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 
-BATCH_ROWS = 1 << 18
-"""The most rows in a batch, of a table in memory or in a ROOT file."""
-_BATCH_BYTES = 8 << 20
-"""The largest such batch, where its rows hold lists."""
+BATCH_ROWS = 1 << 18  # The most rows in a batch, of a table in memory or in a ROOT file.
+_BATCH_BYTES = 8 << 20  # The largest such batch, where its rows hold lists.
 MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
 """The words that stand for a missing value in a cell of text."""
 

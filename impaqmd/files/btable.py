@@ -1,27 +1,22 @@
 """The b table: a distribution of b as points of a density that is linear between them."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from impaqmd.checks import real, within
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column, matches
 
-B_LIMIT = 50.0
-"""The largest impact parameter that we take [fm]: three times the reach of the heaviest nuclei."""
-TABLE_LIMIT = 10_000
-"""Rows. A run stores its whole b table in its metadata."""
+B_LIMIT = 50.0  # fm: three times the reach of the heaviest nuclei
+TABLE_LIMIT = 10_000  # Rows. A run stores its whole b table in its metadata.
 
 
-def write_b_table(file: Path, b: ArrayLike, density: ArrayLike, name: str = "b_fm") -> None:
+def write_b_table(file: Path, b: Any, density: Any, name: str = "b_fm") -> None:
     """A table that `--b-table` and `--calibrate` read. Its first column is called `name`."""
-    table = np.column_stack([b, density])
-    np.savetxt(file, table, "%.7g", ",", header=f"{name},density", comments="")
+    rows = (f"{x:.7g},{y:.7g}\n" for x, y in zip(b, density, strict=True))
+    file.write_text(f"{name},density\n{''.join(rows)}")
 
 
 def read_b_table(source: Any) -> dict[str, list[float]]:
@@ -42,10 +37,9 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
         (impact_parameter(f"b in {where}", x), real(f"a density in {where}", y))
         for x, y in zip(b, density, strict=True)
     )
-    for (x, _), (following, _) in pairwise(rows):
-        if x == following:
-            raise InputError(f"{where} has b = {x:g} twice: give one density for each b")
     b, density = map(list, zip(*rows, strict=True))
+    if len(set(b)) < len(b):
+        raise InputError(f"{where} has b = {mode(b):g} twice: give one density for each b")
     if min(density) < 0 or max(density) == 0:
         raise InputError(f"the densities in {where} must not be negative, nor all zero")
     return {"b_fm": b, "density": density}

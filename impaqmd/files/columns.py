@@ -5,14 +5,14 @@
 from impaqmd.files import write
 from impaqmd.files.memory import memory_table
 from impaqmd.files.names import Place
-from impaqmd.files.read import file_table, is_ours, read_events, refuse_particles, table_paths, text_header
+from impaqmd.files.read import file_table, is_ours, read_events, table_paths, text_header
 from impaqmd.files import read
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table, join_tables as join
 from impaqmd.files.write import copy_table, new_table
 EventSource = Tables = Table  # OLD
 MemorySource = memory_table  # OLD
-ParquetSource = lambda paths: refuse_particles(paths) or read.open_run(paths)  # OLD
+ParquetSource = lambda paths: read.open_run(paths)  # OLD
 open_table = lambda data: file_table(data) if isinstance(data, Place) else read.open_table(data)  # OLD
 open_tables, open_run = read.open_run, read.open_unedited_run  # OLD
 read_metadata = lambda path: read.open_run(path).metadata  # OLD

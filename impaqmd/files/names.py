@@ -35,7 +35,8 @@ _WRITTEN = {
     "oscar": (".oscar", ".oscar.gz"),
 }
 """The formats in which events are written, and how an output's name may end for each."""
-EVENT_FORMATS, TABLE_FORMATS = tuple(_WRITTEN), ("parquet", "root")
+EVENT_FORMATS = tuple(_WRITTEN)
+TABLE_FORMATS = ("parquet", "root")
 
 
 class Place(NamedTuple):
@@ -84,11 +85,11 @@ def find_column(name: str, names: Collection[str], where: object = "the table") 
     >>> find_column("pt_total", ["M", "Pt Total (GeV/c)"])
     'Pt Total (GeV/c)'
     """
-    found = matches(name, names)
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise InputError(f"{where} has several columns that {name!r} could mean: {listing(found)}")
+    meant = matches(name, names)
+    if len(meant) == 1:
+        return meant[0]
+    if meant:
+        raise InputError(f"{where} has several columns that {name!r} could mean: {listing(meant)}")
     raise InputError(f"{where} has no column {name!r}: it has {listing(names)}")
 
 
@@ -96,17 +97,17 @@ def choose_object(path: object, inside: str | None, names: Sequence[str]) -> str
     """The object that `inside` names by its whole path or by its end, or else the only one."""
     if not names:
         raise InputError(f"{path} holds no object of a kind that can be read here")
-    found = list(names)
+    meant = list(names)
     if inside is not None:
         ends = [name for name in names if matches(inside, [name.rpartition("/")[2]])]
         inside = inside.lstrip("/")
         whole = [name for name in names if name.lstrip("/") == inside]
-        found = whole or matches(inside, names) or ends
-    if len(found) == 1:
-        return found[0]
-    if not found:
+        meant = whole or matches(inside, names) or ends
+    if len(meant) == 1:
+        return meant[0]
+    if not meant:
         raise InputError(f"{path} has no object {inside!r}: it has {listing(names)}")
-    raise InputError(f"{path} holds {listing(found)}: name one, as in {path}:{found[0]}")
+    raise InputError(f"{path} holds {listing(meant)}: name one, as in {path}:{meant[0]}")
 
 
 def expanded(path: str | os.PathLike[str]) -> list[Path]:
@@ -117,7 +118,7 @@ def expanded(path: str | os.PathLike[str]) -> list[Path]:
     return [Path(file) for file in sorted(filter(os.path.isfile, names))]
 
 
-def _split(data: str | os.PathLike[str]) -> list[tuple[Path, str | None]]:
+def _files_and_object(data: str | os.PathLike[str]) -> list[tuple[Path, str | None]]:
     """`FILE:OBJECT` as its two parts, for each file. Either may have colons of its own."""
     text = os.fspath(data)
     for end in [len(text), *(k for k in reversed(range(len(text))) if text[k] == ":")]:
@@ -139,14 +140,17 @@ def places_of(data: Any) -> list[Place]:
         return items
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return []
-    places = [place for item in items for place in _split(item)]
+    places = [place for item in items for place in _files_and_object(item)]
     named = {inside for _, inside in places if inside}
     common = named.pop() if len(named) == 1 else None
     places = [(path, inside or common) for path, inside in places]
-    resolved = [(path.resolve(), inside) for path, inside in places]
-    if len(set(resolved)) < len(resolved):
-        raise InputError(f"{mode(resolved)[0]} is given twice: its events would count twice")
+    refuse_repeated([f"{x.resolve()}:{inside}" if inside else x.resolve() for x, inside in places])
     return [Place(path, inside, _kind_of(path)) for path, inside in places]
+
+
+def refuse_repeated(files: Sequence[Path | str]) -> None:
+    if len(set(files)) < len(files):
+        raise InputError(f"{mode(files)} is given twice: its events would count twice")
 
 
 def output_format(output: str | os.PathLike[str], allowed: Sequence[str] = EVENT_FORMATS) -> str:

@@ -9,7 +9,6 @@ Python, where an object in memory does not know the files that it came from.
 """
 
 import errno
-import fcntl
 import json
 import os
 import shutil
@@ -18,13 +17,16 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from impaqmd.errors import InputError
 from impaqmd.files.names import expanded
+from impaqmd.options import PathLike
 
-PathLike = str | os.PathLike[str]
 MANIFEST = ".impaqmd-files.json"
 """Lists the files that we wrote in a result folder: all that `overwrite` may remove."""
-_LOCK, _DRAFT = "impaqmd.lock", "impaqmd-draft-"
+_LOCK = "impaqmd.lock"
+_DRAFT = "impaqmd-draft-"
 _KINDS = {
     "demo.toml": "a demo",
     "result.json": "a reconstruction",
@@ -80,8 +82,8 @@ def new_folder(
         draft = drafts / "new"
         draft.mkdir()
         yield draft
-        names = _files(draft) - {MANIFEST}
-        _write_manifest(draft, names)
+        names = _files_in(draft) - {MANIFEST}
+        (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
         for written in [*draft.rglob("*"), draft]:
             _sync(written)
         _check_folder(Path(path), overwrite, names=names)
@@ -90,7 +92,7 @@ def new_folder(
         elif _is_all_ours(target):
             moves = [(target, drafts / "old"), (draft, target)]
         else:
-            moves = _one_by_one(target, drafts, names)
+            moves = _single_moves(target, drafts, names)
         with ExitStack() as undo:
             for source, place in moves:
                 undo.callback(_move_back, place, source)
@@ -118,7 +120,7 @@ def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathL
     if any(Path(source).exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also an input: give the output another name")
     target = path.resolve()
-    if target.suffix.lower() in _NEVER_SINGLE or target.name in _ours(target.parent):
+    if target.suffix.lower() in _NEVER_SINGLE or target.name in _our_files(target.parent):
         raise InputError(
             f"{path} is part of a result or its settings: give the output another name"
         )
@@ -134,13 +136,17 @@ def claim(path: PathLike) -> Iterator[Path]:
     """
     target = Path(path).resolve()
     work = target.parent / f"{target.name}.partial"
+    lock = FileLock(work / _LOCK, timeout=0)
     try:
-        lock = _lock(work)
-    except BlockingIOError:
+        work.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
         raise InputError(f"another process is writing {path}: wait for it, or stop it") from None
     except OSError as error:
-        cause = os.strerror(errno.ENOTDIR) if error.errno == errno.EEXIST else error.strerror
-        raise InputError(f"cannot write {path}: {cause} ({error.filename})") from None
+        # Some cluster file systems have no locks. Drafts have unique names, so none is mixed up.
+        if error.errno not in (errno.ENOLCK, errno.ENOTSUP):
+            cause = os.strerror(errno.ENOTDIR) if error.errno == errno.EEXIST else error.strerror
+            raise InputError(f"cannot write {path}: {cause} ({error.filename})") from None
     try:
         for abandoned in work.glob(f"{_DRAFT}*"):
             shutil.rmtree(abandoned)
@@ -148,7 +154,7 @@ def claim(path: PathLike) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             (work / _LOCK).unlink()
-        os.close(lock)
+        lock.release()
         with suppress(OSError):
             work.rmdir()
 
@@ -163,29 +169,6 @@ def drafted(work: Path, path: PathLike) -> Iterator[Path]:
         _sync(draft)
         draft.replace(target)
         _sync(target.parent)
-
-
-def _lock(work: Path) -> int:
-    """Make the folder and lock it. A holder that is just leaving may remove either under us."""
-    while True:
-        work.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):
-            lock = os.open(work / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-            try:
-                _flock(lock)
-                if os.path.samestat(os.fstat(lock), (work / _LOCK).stat()):
-                    return os.dup(lock)
-            finally:
-                os.close(lock)
-
-
-def _flock(descriptor: int) -> None:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Some cluster file systems have no locks. Drafts have unique names, so none is mixed up.
-        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
-            raise
 
 
 @contextmanager
@@ -210,7 +193,7 @@ def _check_folder(
 ) -> None:
     """`names` are those of the new files, if they are known."""
     target = path.resolve()
-    doomed = {target, *(target / name for name in _ours(target))}
+    doomed = {target, *(target / name for name in _our_files(target))}
     named = [os.path.expanduser(source) for source in inputs]  # noqa: PTH111
     for source in [*named, *(str(file) for name in named for file in expanded(name))]:
         if {Path(os.path.realpath(x)) for x in (source, source.rpartition(":")[0]) if x} & doomed:
@@ -221,61 +204,58 @@ def _check_folder(
         return
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} holds files that impaqmd did not write: give a new folder")
-    if names and (old := _ours(target)) and _kind(old) != _kind(names):
-        raise InputError(
-            f"{path} holds {_kind(old)}, which {_kind(names)} may not replace: give a new folder"
-        )
+    old, new = _kind_of(_our_files(target)), _kind_of(names)
+    if old and new and old != new:
+        raise InputError(f"{path} holds {old}, which {new} may not replace: give a new folder")
     if not overwrite:
         raise InputError(f"{path} exists: add --overwrite to replace the result in it")
     if not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: {os.strerror(errno.EACCES)}")
 
 
-def _kind(names: Collection[str]) -> str:
-    return next((kind for mark, kind in _KINDS.items() if mark in names), "other output")
+def _kind_of(names: Collection[str]) -> str:
+    other = "other output" if names else ""
+    return next((kind for mark, kind in _KINDS.items() if mark in names), other)
 
 
-def _files(folder: Path) -> set[str]:
+def _files_in(folder: Path) -> set[str]:
     """The names of all files and links below `folder`, without following links."""
-    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {path.relative_to(folder).as_posix() for path in found}
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(folder).as_posix() for path in files}
 
 
-def _ours(folder: Path) -> set[str]:
+def _our_files(folder: Path) -> set[str]:
     """The files in `folder` that its manifest lists."""
     if not (folder / MANIFEST).exists():
         return set()
     try:
-        return _files(folder) & set(json.loads((folder / MANIFEST).read_bytes())["files"])
+        return _files_in(folder) & set(json.loads((folder / MANIFEST).read_bytes())["files"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST} is damaged: give a new folder") from None
-
-
-def _write_manifest(folder: Path, names: set[str]) -> None:
-    (folder / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
 
 
 def _is_all_ours(folder: Path) -> bool:
     """Whether the folder can be swapped as a whole."""
     if folder.is_mount() or Path.cwd().is_relative_to(folder):
         return False
-    ours = {Path(name) for name in {*_ours(folder), MANIFEST}}
+    ours = {Path(name) for name in {*_our_files(folder), MANIFEST}}
     ours |= {parent for path in ours for parent in path.parents}
     return all(path.relative_to(folder) in ours for path in folder.rglob("*"))
 
 
-def _one_by_one(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
+def _single_moves(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
     """The moves that replace our files, while the user's own files there stay where they are.
 
     The JSON files, without which a result does not load, go first and come back last. Between the
     old files and the new the manifest changes, so that it lists ours at every moment.
     """
-    old = _ours(folder)
+    old = _our_files(folder)
     for name in sorted(names - old):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder / name} is not ours to replace: move it, and run again")
     leaving = sorted(old, key=lambda name: not name.endswith(".json"))
-    leaving += [MANIFEST] * (folder / MANIFEST).exists()
+    if (folder / MANIFEST).exists():
+        leaving.append(MANIFEST)
     coming = [MANIFEST, *sorted(names, key=lambda name: name.endswith(".json"))]
     moves = [(folder / name, drafts / "old" / name) for name in leaving]
     return moves + [(drafts / "new" / name, folder / name) for name in coming]

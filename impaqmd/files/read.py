@@ -6,7 +6,7 @@ but hold particles in place of columns.
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from impaqmd.errors import InputError
 from impaqmd.files import trees
 from impaqmd.files.compression import open_bytes
 from impaqmd.files.memory import arrays_table, frame_table, memory_table
-from impaqmd.files.names import Place, expanded, kind_by_start, places_of
+from impaqmd.files.names import Place, expanded, kind_by_start, places_of, refuse_repeated
 from impaqmd.files.output import PathLike
 from impaqmd.files.parquet import parquet_table
 from impaqmd.files.run import Run, from_footer, join_runs
@@ -29,8 +29,7 @@ if TYPE_CHECKING:
 
 _HEADER_LINE = re.compile(rb"HepMC::|#|[ATW] ")
 """How the lines begin that stand before the first event of a HepMC3 or OSCAR2013 file."""
-_HEADER_LINES = 16
-"""Our own headers have fewer."""
+_HEADER_LINES = 16  # Our own headers have fewer.
 _LONGEST_HEADER_LINE = 1 << 22
 """Bytes. The run is one line, which may hold a whole detector and b table."""
 
@@ -54,7 +53,7 @@ def open_table(data: Any) -> Table:
         raise InputError(f"cannot read this {type(data).__name__}: give a path or a DataFrame")
     if all(place.kind == "parquet" and not place.inside for place in places) or is_ours(places[0]):
         paths = [place.path for place in places]
-        refuse_particles(paths)
+        _refuse_particles(paths)
         return open_run(paths)
     return join_tables([file_table(place) for place in places])
 
@@ -76,12 +75,8 @@ def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
     files = table_paths(paths)
     if not files:
         raise InputError("no event table was given")
-    tables: dict[Path, Table] = {}
-    for path in files:
-        if path.resolve() in tables:
-            raise InputError(f"{path} is given twice: its events would count twice")
-        tables[path.resolve()] = _event_file(path)
-    parts = list(tables.values())
+    refuse_repeated([path.resolve() for path in files])
+    parts = [_event_file(path) for path in files]
     run = join_runs({part.paths[0]: part.run for part in parts})
     for part in parts:
         if odd := set(parts[0].names) ^ set(part.names):
@@ -91,7 +86,7 @@ def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
 
 def open_unedited_run(paths: Sequence[Path]) -> Table:
     """`open_run`, in the order of the events, for files that are ours and have all their rows."""
-    refuse_particles(paths)
+    _refuse_particles(paths)
     first_events = {}
     for path in paths:
         table = _event_file(path)
@@ -126,6 +121,7 @@ def read_events(
         (3, 2)
     """
     table = open_run(paths)
+    _refuse_particles(table.paths)
     assert table.schema is not None
     pieces = [pa.table(batch) for batch in table.batches(columns)]
     pieces = pieces or [table.schema.empty_table().select(columns or table.names)]
@@ -146,7 +142,7 @@ def is_ours(place: Place) -> bool:
     return place.kind == "text" and bool(text_header(place.path))
 
 
-def refuse_particles(paths: Iterable[Path]) -> None:
+def _refuse_particles(paths: Iterable[Path]) -> None:
     """Refuse our HepMC3 and OSCAR2013 files, where columns are needed."""
     if path := next(filter(text_header, paths), None):
         raise InputError(
@@ -182,26 +178,9 @@ def _event_file(path: Path) -> Table:
     """One file in any of the formats that we write."""
     if path.is_file() and kind_by_start(path) == "root":
         return trees.event_tree(path)
-    header = text_header(path)
-    return _particle_file(path, header) if header else parquet_table(path)
-
-
-def _particle_file(path: Path, header: dict[bytes, bytes]) -> Table:
-    """What our HepMC3 or OSCAR2013 file says of its events. Its rows cannot be read as columns."""
-
-    def refuse(_: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        refuse_particles([path])
-        return iter(())
-
+    if not (header := text_header(path)):
+        return parquet_table(path)
+    # Of particles there are only the run and the names of the events' columns.
+    names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
     run = from_footer(header, path)
-    names = header[b"impaqmd_columns"].decode(errors="replace").split(",")
-    return Table(
-        label=str(path),
-        names=tuple(names),
-        read=refuse,
-        rows=run.rows,
-        run=run,
-        schema=pa.schema((name, pa.null()) for name in names),
-        paths=[path],
-        of_events=True,
-    )
+    return Table(label=str(path), names=names, rows=run.rows, run=run, paths=[path])

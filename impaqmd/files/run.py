@@ -19,10 +19,8 @@ from impaqmd.version import __version__
 FORMAT = 1
 KEY = "impaqmd"
 
-_PANDAS_KEY = "PANDAS_ATTRS"
-"""The Parquet key under which pandas stores `DataFrame.attrs`."""
-_EXTENT = ("events", "first_event")
-"""The settings in which the files of one run differ."""
+_PANDAS_KEY = "PANDAS_ATTRS"  # The Parquet key under which pandas stores `DataFrame.attrs`.
+_EXTENT = ("events", "first_event")  # The settings in which the files of one run differ.
 _BEAM = ("projectile", "target", "energy")
 _PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
 """The settings of our generator that move the observables at a given b."""
@@ -36,8 +34,7 @@ _IDEAL_ARRAY = {
 """A detector with such an array sees every charged particle."""
 _LONGEST_PHRASE = 80
 """Characters. Values that need more, such as a whole b table, are not quoted in a message."""
-_MOST_DIFFERENCES = 4
-"""More than these would not fit a message of one line."""
+_MOST_DIFFERENCES = 4  # More than these would not fit a message of one line.
 
 
 @dataclass(frozen=True, kw_only=True)

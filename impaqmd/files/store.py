@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record")
 
-_DIGITS = "%.7g"
-"""Of numbers that are only drawn or read by eye: those of single precision."""
+_DIGITS = "%.7g"  # Of numbers that are only drawn or read by eye: those of single precision.
 _NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
 """A list of numbers and nulls, as `json` spreads it over many lines."""
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")

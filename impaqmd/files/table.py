@@ -223,4 +223,4 @@ def __getattr__(name: str) -> Any:  # OLD
 
 # fmt: off
 if TYPE_CHECKING:  # OLD
-    from impaqmd.files.columns import Tables, is_ours, new_table, open_run, open_tables, read_events, read_metadata, refuse_particles, table_paths, text_header, to_frame, write_table  # noqa
+    from impaqmd.files.columns import Tables, is_ours, new_table, open_run, open_tables, read_events, read_metadata, table_paths, text_header, to_frame, write_table  # noqa

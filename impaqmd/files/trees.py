@@ -23,10 +23,8 @@ from impaqmd.files.table import Table
 
 TREE = "events"
 TREES = ("TTree", "TNtuple", "ROOT::RNTuple")
-_FIRST_ROWS = 2**12
-"""Entries that are read before their size is known."""
-_BASKETS_BYTES = 8 << 20
-"""What is written at a time, as one basket of each branch."""
+_FIRST_ROWS = 2**12  # Entries that are read before their size is known.
+_BASKETS_BYTES = 8 << 20  # What is written at a time, as one basket of each branch.
 
 
 @contextmanager
@@ -57,22 +55,19 @@ def root_table(path: Path, inside: str | None) -> Table:
 
     The file is opened anew to be read, so that a thousand of them are not all held.
     """
-    with open_root(path) as file:
-        name, _ = choose_in_root(file, path, inside, TREES)
-        label, branches, rows = f"{path}:{name}", branch_paths(file[name]), file[name].num_entries
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with open_root(path) as file:
-            yield from _read_branches(file[name], {x: branches[x] for x in names}, label)
+            yield from tree_table(file[name], f"{path}:{name}").batches(names)
 
-    return Table(
-        label=label, names=tuple(branches), read=read, rows=int(rows), paths=[path], of_events=True
-    )
+    with open_root(path) as file:
+        name, _ = choose_in_root(file, path, inside, TREES)
+        return replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
 
 
 def tree_table(tree: Any, label: str) -> Table:
     """A TTree or an RNTuple that uproot has opened."""
-    branches = branch_paths(tree)
+    branches = _branch_paths(tree)
     return Table(
         label=label,
         names=tuple(branches),
@@ -135,7 +130,7 @@ def write_tree(
             file[KEY] = to_footer(replace(run, rows=rows))[KEY]
 
 
-def branch_paths(tree: Any) -> dict[str, str]:
+def _branch_paths(tree: Any) -> dict[str, str]:
     """Each branch's path, by its short name; or by its dotted path where the short one recurs.
 
     A split object, such as MCini's `event`, has no numbers of its own, and is left out.

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from impaqmd.errors import InputError
 
 Floats = NDArray[np.float64]
-MOST_BINS = 20_000_000
-_ROUNDING = 0.02
-"""Printed edges may miss each other by this share of a bin."""
-_SPARSE = 10
-"""A bin may be left out for being empty only beside one with at most this many events."""
+MOST_BINS = 20_000_000  # 160 MB for each copy of the contents
+_ROUNDING = 0.02  # Printed edges may miss each other by this share of a bin.
+_SPARSE = 10  # A bin may be left out for being empty only beside one with at most this many events.
 _NUMBER = r"(\d+(?:\.\d*)?)"
 _OPEN = re.compile(rf"(?:>=|\u2265|(>))\s*{_NUMBER}|{_NUMBER}\s*(?:\+|and above|or more)")
 _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|(?i:to))\s*{_NUMBER}")
@@ -73,7 +71,7 @@ def are_counts(values: Floats) -> bool:
     return bool(np.allclose(values, np.round(values), rtol=2e-6, atol=0))
 
 
-def statistical(labels: Sequence[str]) -> list[int]:
+def statistical_errors(labels: Sequence[str]) -> list[int]:
     """Which of a bin's errors are statistical: those so labelled, or else all but systematics.
 
     A total is not counted beside its parts.
@@ -109,7 +107,7 @@ def from_rows(
         raise InputError(f"{label} has no bins")
     if not np.isfinite(values).all():
         raise InputError(f"{label} has a bin whose content is not a finite number")
-    axes = [_axis(label, low, high, values) for low, high in spans]
+    axes = [_axis_edges(label, low, high, values) for low, high in spans]
     shape = tuple(len(edges) - 1 for edges, _, _ in axes)
     if np.prod(shape, dtype=float) > MOST_BINS:
         raise InputError(f"{label} would have {shape} bins, and we take {MOST_BINS:,} at most")
@@ -131,7 +129,7 @@ def from_rows(
     )
 
 
-def _axis(
+def _axis_edges(
     label: str, low: Floats, high: Floats, values: Floats
 ) -> tuple[Floats, NDArray[np.intp], str]:
     """An axis's edges, each row's bin on it, and any doubt about them."""
@@ -165,7 +163,7 @@ def _axis(
     if full.any() and not (counts and full.sum() <= 2):  # A count may skip a value or two.
         doubt = f"it has no bin from {highs[:-1][full][0]:g} to {lows[1:][full][0]:g}"
         gaps[full] = 0
-    edges, index = _joined(label, lows, highs, gaps)
+    edges, index = _fill_gaps(label, lows, highs, gaps)
     return edges, index[row_bin], doubt
 
 
@@ -176,15 +174,14 @@ def _gaps(label: str, lows: Floats, highs: Floats, slack: float | None) -> Float
     if not np.all((narrower > 0) & (narrower < np.inf)):
         raise InputError(f"{label} has a bin of no width, or none of finite width")
     gaps = (lows[1:] - highs[:-1]) / narrower
-    gaps[
-        np.abs(gaps) <= (slack or np.minimum(_ROUNDING + 1e-3 * np.abs(lows[1:]) / narrower, 0.5))
-    ] = 0
+    rounding = slack or np.minimum(_ROUNDING + 1e-3 * np.abs(lows[1:]) / narrower, 0.5)
+    gaps[np.abs(gaps) <= rounding] = 0
     if gaps.min() < 0:
         raise InputError(f"{label} has bins that overlap, near {lows[1:][gaps.argmin()]:g}")
     return gaps
 
 
-def _joined(
+def _fill_gaps(
     label: str, lows: Floats, highs: Floats, gaps: Floats
 ) -> tuple[Floats, NDArray[np.intp]]:
     """Edges with empty bins in the gaps, and each given bin's place among them."""

@@ -39,8 +39,8 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
     if not values.any():
         raise InputError(f"{bins.label} is empty: every bin holds 0")
 
-    volume = reduce(np.multiply.outer, map(_widths, bins.edges))
-    if (bins.contents or _settled(bins, volume)) == "density":
+    volume = reduce(np.multiply.outer, map(_bin_widths, bins.edges))
+    if (bins.contents or _infer_contents(bins, volume)) == "density":
         values = values * volume
         variances = None if variances is None else variances * volume**2
         notes.append("The values are densities: each is multiplied by the width of its bin.")
@@ -60,24 +60,25 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
         variances = values if variances is None else variances * scale**2
     elif variances is None and are_counts(values) and not (bins.weighted or percentages):
         values = variances = np.round(values)
-    if variances is not None and (unknown := (variances == 0) & (values > 0)).any():
-        known = (variances > 0) & (values > 0)
-        per_content = np.median(variances[known] / values[known]) if known.any() else 1.0
-        variances = np.where(unknown, per_content * values, variances)
+    if variances is not None and (lacking := (variances == 0) & (values > 0)).any():
+        with_error = (variances > 0) & (values > 0)
+        ratios = variances[with_error] / values[with_error]
+        per_content = np.median(ratios) if len(ratios) else 1.0
+        variances = np.where(lacking, per_content * values, variances)
         notes.append(
-            f"{unknown.sum()} filled bin(s) have no error, and get the others' typical one."
+            f"{lacking.sum()} filled bin(s) have no error, and get the others' typical one."
         )
     return replace(bins, values=values, variances=variances, contents="counts", notes=notes)
 
 
-def _widths(edges: Floats) -> Floats:
+def _bin_widths(edges: Floats) -> Floats:
     """An overflow has the width of its neighbour, as in ROOT."""
     widths = np.diff(edges)
     finite = np.flatnonzero(np.isfinite(widths))
     return widths[np.arange(len(widths)).clip(finite[0], finite[-1])]
 
 
-def _settled(bins: Bins, volume: Floats) -> str:
+def _infer_contents(bins: Bins, volume: Floats) -> str:
     """What the numbers, or else their name, prove them to be."""
     values, named = bins.values, named_as(bins.title)
     if are_counts(values) and named != "density":

@@ -18,29 +18,29 @@ def to_histogram(
     bins: Bins, observables: Sequence[str], truth: str | None, events: float | None
 ) -> Histogram:
     """Contents over the chosen axes, summed over any others."""
-    bins = as_counts(_trimmed(bins), events)
+    bins = as_counts(_trim_flows(bins), events)
     names, aliases = _axis_names(bins)
     b_axis = None
     if truth is not None and bins.with_truth is None:
         if len(names) == 1 or not matches(truth, [*names, *aliases]):
             raise InputError(f"--truth {truth}: {bins.label} has only the axes {listing(names)}")
         b_axis = position(truth, names, aliases)
-    axes = _chosen(bins.label, observables, names, aliases, b_axis)
-    spectrum, notes = _trimmed(_projected(bins, axes)), list(bins.notes)
-    known = None
+    axes = _choose_axes(bins.label, observables, names, aliases, b_axis)
+    spectrum, notes = _trim_flows(_project(bins, axes)), list(bins.notes)
+    with_b = None
     if b_axis is not None:
-        known = _projected(bins, [*axes, b_axis])
+        with_b = _project(bins, [*axes, b_axis])
     elif bins.with_truth is not None:
-        known = _with_b_last(as_counts(_trimmed(bins.with_truth), None), spectrum)
-    known = known and _truth_on(spectrum.edges, _trimmed(known))
+        with_b = _with_b_last(as_counts(_trim_flows(bins.with_truth), None), spectrum)
+    with_b = with_b and _rebin_truth(spectrum.edges, _trim_flows(with_b))
 
     integer = []
     for k, axis in enumerate(axes):
-        counted = integer_bins(_projected(spectrum, [k]), names[axis], notes)
+        counted = integer_bins(_project(spectrum, [k]), names[axis], notes)
         integer.append(counted is not None)
         if counted:
-            spectrum = _rebinned(spectrum, k, *counted)
-            known = known and _rebinned(known, k, *counted)
+            spectrum = _rebin(spectrum, k, *counted)
+            with_b = with_b and _rebin(with_b, k, *counted)
     others = aliases | {name: axis for axis, name in enumerate(names)}
     return Histogram(
         names=tuple(observables or (names[axis] for axis in axes)),
@@ -48,7 +48,7 @@ def to_histogram(
         integer=tuple(integer),
         contents=spectrum.values,
         variances=spectrum.variances,
-        truth=(known.edges[-1], known.values) if known else None,
+        truth=(with_b.edges[-1], with_b.values) if with_b else None,
         notes=notes,
         aliases={name: axes.index(axis) for name, axis in others.items() if axis in axes},
     )
@@ -65,7 +65,7 @@ def _axis_names(bins: Bins) -> tuple[list[str], dict[str, int]]:
     return [n if n and names.count(n) == 1 else letters[k] for k, n in enumerate(names)], aliases
 
 
-def _chosen(
+def _choose_axes(
     label: str,
     observables: Sequence[str],
     names: list[str],
@@ -73,13 +73,13 @@ def _chosen(
     b_axis: int | None,
 ) -> list[int]:
     free = [k for k in range(len(names)) if k != b_axis]
-    known = [bool(matches(name, [*names, *aliases])) for name in observables]
-    if observables and all(known):
+    is_axis = [bool(matches(name, [*names, *aliases])) for name in observables]
+    if observables and all(is_axis):
         axes = [position(name, names, aliases) for name in observables]
-    elif not any(known) and len(observables) in (0, len(free)):  # They name the axes in order.
+    elif not any(is_axis) and len(observables) in (0, len(free)):  # They name the axes in order.
         axes = free
     else:
-        name = observables[known.index(False)]
+        name = observables[is_axis.index(False)]
         raise InputError(f"{label} has no axis {name!r}: it has {listing(names)}")
     if len({*axes, b_axis}) <= len(axes):
         raise InputError("an axis is named twice among the observables and the truth")
@@ -92,7 +92,7 @@ def _chosen(
     return axes
 
 
-def _trimmed(bins: Bins) -> Bins:
+def _trim_flows(bins: Bins) -> Bins:
     """Without the under- and overflows that are empty."""
     kept = []
     for k, edges in enumerate(bins.edges):
@@ -102,13 +102,13 @@ def _trimmed(bins: Bins) -> Bins:
     return bins.regridded(inner, lambda array: array[*kept])
 
 
-def _projected(bins: Bins, axes: Sequence[int]) -> Bins:
+def _project(bins: Bins, axes: Sequence[int]) -> Bins:
     """Summed over all but `axes`, which come in the order given."""
     fewer = bins.regridded((bins.edges[k] for k in axes), lambda array: summed(array, axes))
     return replace(fewer, names=tuple(bins.names[k] for k in axes))
 
 
-def _rebinned(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
+def _rebin(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
     """Each old bin on `axis` goes to the new one that holds its point."""
     index = (np.searchsorted(edges, points, side="right") - 1).clip(0, len(edges) - 2)
 
@@ -120,23 +120,23 @@ def _rebinned(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
     return bins.regridded((*bins.edges[:axis], edges, *bins.edges[axis + 1 :]), gather)
 
 
-def _with_b_last(known: Bins, spectrum: Bins) -> Bins:
+def _with_b_last(with_b: Bins, spectrum: Bins) -> Bins:
     """Of another histogram's axes, b is the one that the spectrum does not have."""
     count = len(spectrum.edges)
-    if len(known.edges) != count + 1:
+    if len(with_b.edges) != count + 1:
         raise InputError(
-            f"--truth needs a histogram of the observables and b: {known.label} is not"
+            f"--truth needs a histogram of the observables and b: {with_b.label} is not"
         )
     orders = [[*(k for k in range(count + 1) if k != b), b] for b in range(count + 1)]
     for order in orders:
-        titles = [known.names[k] for k in order[:-1]]
+        titles = [with_b.names[k] for k in order[:-1]]
         if all(titles) and titles == list(spectrum.names):
-            return _projected(known, order)
+            return _project(with_b, order)
     for order in orders:
-        turned = _projected(known, order)
+        turned = _project(with_b, order)
         if all(np.isclose(_mean(turned, k), _mean(spectrum, k), 0.05) for k in range(count)):
             return turned
-    raise InputError(f"--truth: no axis of {known.label} shows the spectrum of {spectrum.label}")
+    raise InputError(f"--truth: no axis of {with_b.label} shows the spectrum of {spectrum.label}")
 
 
 def _centres(edges: Floats) -> Floats:
@@ -144,20 +144,20 @@ def _centres(edges: Floats) -> Floats:
 
 
 def _mean(bins: Bins, axis: int) -> float:
-    centres, values = _centres(bins.edges[axis]), _projected(bins, [axis]).values
+    centres, values = _centres(bins.edges[axis]), _project(bins, [axis]).values
     finite = np.isfinite(centres)
     return float(centres[finite] @ values[finite] / (values[finite].sum() or 1))
 
 
-def _truth_on(edges: Sequence[Floats], known: Bins) -> Bins:
-    """The histogram of known b, in the spectrum's bins."""
-    if not np.isfinite(known.edges[-1]).all() or known.edges[-1][0] < 0:
-        raise InputError(f"--truth: b in {known.label} is negative, or overflows its axis")
+def _rebin_truth(edges: Sequence[Floats], with_b: Bins) -> Bins:
+    """The histogram of true b, in the spectrum's bins."""
+    if not np.isfinite(with_b.edges[-1]).all() or with_b.edges[-1][0] < 0:
+        raise InputError(f"--truth: b in {with_b.label} is negative, or overflows its axis")
     for axis, wanted in enumerate(edges):
-        own = known.edges[axis][np.isfinite(known.edges[axis])]
+        own = with_b.edges[axis][np.isfinite(with_b.edges[axis])]
         inside = wanted[(wanted > own[0]) & (wanted < own[-1])]
         if not is_whole(np.interp(inside, own, np.arange(len(own))), 0.01):
-            raise InputError(f"--truth: the bins of {known.label} straddle those of the spectrum")
-        points = _centres(known.edges[axis]).clip(own[0] - SLACK, own[-1] + SLACK)
-        known = _rebinned(known, axis, points, wanted)
-    return known
+            raise InputError(f"--truth: the bins of {with_b.label} straddle those of the spectrum")
+        points = _centres(with_b.edges[axis]).clip(own[0] - SLACK, own[-1] + SLACK)
+        with_b = _rebin(with_b, axis, points, wanted)
+    return with_b

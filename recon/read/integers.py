@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 
 from impaqmd.recon.read.bins import Bins, Floats, is_whole
 
-SLACK = 1e-3
-"""How far a stored edge may lie from the number that it stands for."""
+SLACK = 1e-3  # How far a stored edge may lie from the number that it stands for.
 _DIMENSIONED = re.compile(r"[kMGT]eV|\bfm\b|(?i:\b[kmgt]ev\b)")
 COUNTED = re.compile(r"(?i)mult|tracks|trk|hits|(?<![a-z])h?n_?(ch|part|coll|imf|lcp|c\b)")
-_WELL_FILLED = 8
-"""Between bins with this many events, an empty one is no accident."""
+_WELL_FILLED = 8  # Between bins with this many events, an empty one is no accident.
 
 
 def integer_bins(line: Bins, name: str, notes: list[str]) -> tuple[Floats, Floats] | None:

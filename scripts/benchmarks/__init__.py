@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from impaqmd.files import table
-from impaqmd.files.run import trial_count, with_ranges
+from impaqmd.files.read import open_run
+from impaqmd.files.write import write_table
 
 Row = tuple[str, float, str, str]
 """A case, its value, the unit and the target."""
@@ -66,12 +66,10 @@ def command_cost(*words: object, **environment: str) -> Cost:
 
 def copies(sample: Path, count: int) -> list[Path]:
     """The same rows under consecutive ranges: as good as other events, for merging."""
-    source = table.open_tables(sample)
-    assert source.metadata is not None
-    paths, rows = [sample.with_name(f"{sample.name}-part{k}") for k in range(count)], source.rows
+    table = open_run(sample)
+    assert table.schema is not None
+    paths, rows = [sample.with_name(f"{sample.name}-part{k}") for k in range(count)], table.run.rows
     for k, path in enumerate(paths):
-        metadata = with_ranges(
-            source.metadata, [[k * rows, (k + 1) * rows]], rows, trial_count(source.metadata)
-        )
-        table.write_table(path, source.schema, source.batches(), metadata)
+        run = table.run.with_events([[k * rows, (k + 1) * rows]], rows, table.run.trials)
+        write_table(path, table.schema, table.batches(), run)
     return paths

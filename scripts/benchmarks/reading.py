@@ -13,16 +13,16 @@ import uproot
 import impaqmd
 from benchmarks import Row, cpu_seconds, python_cost
 from impaqmd.nuclide import Nuclide
-from impaqmd.recon.read.reader import read
-from impaqmd.sim.base.fragments import Fragments
-from impaqmd.sim.detector.observables import observe
+from impaqmd.recon.path.gather import read
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.observables import compute_observables
 from impaqmd.sim.setup.beam import Beam
 
 EVENTS = 10_000_000
 NAMES = ["ntracks", "et"]
 _READ = """
 import sys
-from impaqmd.recon.read.reader import read
+from impaqmd.recon.path.gather import read
 read(sys.argv[1], observables=["ntracks", "et"], select="abs(vz) < 3")
 """
 
@@ -101,7 +101,8 @@ def _particle_lists(folder: Path) -> Iterator[tuple]:
 def _observables() -> tuple:
     """Chunks of 64 events with 100 fragments each, as in a central Sn+Sn collision."""
     rng, tin = np.random.default_rng(2), Nuclide(50, 112)
+    beam = Beam(tin, tin, 120)
     a, z = rng.integers([1, 0], [5, 3], (6400, 2), dtype=np.int16).T
-    chunk = Fragments(np.arange(65) * 100, a, z, rng.normal(0, 200, (6400, 3)))
-    seconds = cpu_seconds(lambda: [observe(chunk, Beam(tin, tin, 120)) for _ in range(100)])
+    chunk = Particles.of_nuclei(np.arange(65) * 100, a, z, rng.normal(0, 200, (6400, 3)))
+    seconds = cpu_seconds(lambda: [compute_observables(chunk, beam) for _ in range(100)])
     return "observables of one event", seconds / 6400 * 1e6, "us", "< 20"

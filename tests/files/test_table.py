@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.errors import InputError
-from impaqmd.files.table import open_tables
+from impaqmd.files.read import open_run
 from support.places import DATA
 
 STORED = DATA / "events-format-1.parquet"
@@ -59,8 +59,8 @@ def test_no_event_counts_twice(part, refusal, tmp_path):
     both, copy = impaqmd.merge([a, b], tmp_path / "both"), shutil.copy(a, tmp_path / "copy")
     for files in ([a, a], [a, copy], [both, b]):
         assert re.search("twice|both hold", refusal("merge", *files, "-o", tmp_path / "all"))
-    filled = open_tables([both, part("c", 10)])
-    assert (filled.metadata["ranges"], filled.rows) == ([[0, 30]], 30)
+    filled = open_run([both, part("c", 10)])
+    assert (filled.run.ranges, filled.rows) == ([[0, 30]], 30)
 
 
 def test_an_input_is_never_overwritten(part, refusal):
@@ -73,7 +73,7 @@ def test_a_table_saved_again_by_pandas_is_still_ours_and_shows_lost_rows(part, r
     pd.read_parquet(b).to_parquet(b)
     assert len(pd.read_parquet(impaqmd.merge([a, b], tmp_path / "all"))) == 20
     pd.read_parquet(b).head(4).to_parquet(b)
-    assert (open_tables(b).rows, open_tables(b).metadata["rows"]) == (4, 10)
+    assert (open_run(b).rows, open_run(b).run.rows) == (4, 10)
     assert "edited" in refusal("merge", a, b, "-o", tmp_path / "cut")
 
 
@@ -83,7 +83,7 @@ def test_foreign_files_are_read_but_not_mixed_with_ours(part, refusal, tmp_path)
     assert impaqmd.read_events([tmp_path / "x", tmp_path / "y"]).m.tolist() == [1, 2, 2.5]
     assert "not an event table" in refusal("info", tmp_path / "x")
     with pytest.raises(InputError, match="only one of"):
-        open_tables([part("a", 0), tmp_path / "x"])
+        open_run([part("a", 0), tmp_path / "x"])
 
 
 def test_a_table_in_format_1_opens():

@@ -9,10 +9,9 @@ import yaml
 from impaqmd.errors import InputError
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
-from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical
+from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical_errors
 
-LARGEST = 2**26
-"""Characters in a file."""
+LARGEST = 2**26  # Characters in a file.
 _NO_VALUE = ("-", "", "nan", ".nan", "null")
 
 
@@ -135,7 +134,7 @@ def _variance(cell: dict[str, Any]) -> float:
         return abs(float(text.removesuffix("%")) * share)
 
     errors, variance = cell.get("errors") or [], 0.0
-    for k in statistical([_text(error.get("label", "")) for error in errors]):
+    for k in statistical_errors([_text(error.get("label", "")) for error in errors]):
         if "symerror" in errors[k]:
             variance += size(errors[k]["symerror"]) ** 2
         else:

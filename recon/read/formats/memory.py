@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.memory import frame_table, memory_table
+from impaqmd.files.memory import memory_table
+from impaqmd.files.read import open_table
 from impaqmd.files.table import Table
 from impaqmd.files.trees import tree_table
 from impaqmd.recon.read.bins import Bins, are_counts
@@ -16,8 +17,6 @@ from impaqmd.recon.read.formats.root import root_histogram
 
 def from_memory(data: Any, names: Sequence[str], truth: str | None) -> Table | Bins:
     """A bare array's columns take `names`, then `truth`."""
-    if isinstance(data, Table):
-        return data
     library = type(data).__module__.partition(".")[0]
     if library == "uproot":
         label = getattr(data, "name", None) or "the ROOT object"
@@ -26,16 +25,14 @@ def from_memory(data: Any, names: Sequence[str], truth: str | None) -> Table | B
         return _from_uhi(data)
     if isinstance(data, tuple) and (bins := from_numpy_histogram(data)):
         return bins
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return memory_table("the table", dict(zip(data.column_names, data.columns, strict=True)))
     if library == "pandas" and hasattr(data, "reset_index"):
         if data.ndim == 1 and data.name is None:
             data = data.rename(names[0] if names else "x")
-        return frame_table(data.to_frame() if data.ndim == 1 else data)
+        return open_table(data.to_frame() if data.ndim == 1 else data)
     if library == "awkward" and data.fields:
         data = {name: data[name] for name in data.fields}
-    if isinstance(data, Mapping):
-        return memory_table("the mapping", {str(name): data[name] for name in data})
+    if isinstance(data, Table | pa.Table | pa.RecordBatch | Mapping):
+        return open_table(data)
     return from_array(data, names, truth)
 
 
@@ -52,7 +49,8 @@ def _from_uhi(histogram: Any) -> Bins:
             raise InputError("the histogram has an axis of categories, not of consecutive integers")
         spans = cells if cells.ndim == 2 else cells[:, None] + [-0.5, 0.5]
         under, over = (getattr(axis.traits, side, False) for side in ("underflow", "overflow"))
-        edges.append(np.r_[[-np.inf] * under, spans[:, 0], spans[-1, 1], [np.inf] * over])
+        with_flows = np.r_[-np.inf, spans[:, 0], spans[-1, 1], np.inf]
+        edges.append(with_flows[0 if under else 1 : None if over else -1])
         names.append(getattr(axis, "name", "") or getattr(axis, "label", "") or "")
     options = {"flow": True} if np.isinf(np.concatenate(edges)).any() else {}
     variances = histogram.variances(**options)
@@ -101,13 +99,13 @@ def from_array(data: Any, names: Sequence[str], truth: str | None) -> Table:
             f"cannot read this {type(data).__name__}: give a path, a DataFrame, a histogram, "
             "or an array of numbers of shape (events, observables)"
         )
-    listed = isinstance(data, list | tuple) and len(array) < array.shape[-1]  # [x, y]
-    columns = array[None] if array.ndim == 1 else array if listed else array.T
+    by_column = isinstance(data, list | tuple) and len(array) < array.shape[-1]  # [x, y]
+    columns = array[None] if array.ndim == 1 else array if by_column else array.T
     if len(columns) > max(len(names), 4):
         raise InputError(f"the array has shape {array.shape}, and not (events, observables)")
     names = names or ["x", "y", "z", "w"][: len(columns)]
     if len(names) != len(columns):
         raise InputError(f"the array has {len(columns)} column(s), but {len(names)} are named")
-    source = memory_table("the array", dict(zip(names, columns, strict=True)))
-    source.of_events, source.all_observables = len(columns) == 1, True
-    return source
+    table = memory_table("the array", dict(zip(names, columns, strict=True)))
+    table.of_events, table.all_observables = len(columns) == 1, True
+    return table

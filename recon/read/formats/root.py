@@ -21,38 +21,38 @@ def read_root(path: Path, inside: str | None, truth: str | None) -> Table | Bins
         name, names = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
         if file.classname_of(name).startswith(TREES):
             return root_table(path, name)
-        found = root_histogram(file[name], f"{path}:{name}")
-        if truth and truth != name and truth in names and not matches(truth, found.names):
-            return replace(found, with_truth=root_histogram(file[truth], f"{path}:{truth}"))
-        return found
+        bins = root_histogram(file[name], f"{path}:{name}")
+        if truth and truth != name and truth in names and not matches(truth, bins.names):
+            return replace(bins, with_truth=root_histogram(file[truth], f"{path}:{truth}"))
+        return bins
 
 
-def root_histogram(thing: Any, label: str) -> Bins:
+def root_histogram(histogram: Any, label: str) -> Bins:
     """From an object that uproot has read."""
-    if not getattr(thing, "classname", "").startswith(_HISTOGRAMS):
+    if not getattr(histogram, "classname", "").startswith(_HISTOGRAMS):
         raise InputError(f"{label} is not a ROOT histogram")
-    stored = thing.values(flow=True)
+    stored = histogram.values(flow=True)
     values, notes = stored.astype(float), []
-    weighted = len(thing.member("fSumw2")) > 0
-    variances = thing.variances(flow=True).astype(float) if weighted else None
+    weighted = len(histogram.member("fSumw2")) > 0
+    variances = histogram.variances(flow=True).astype(float) if weighted else None
     full = values == _FULL.get(stored.dtype.str[1:])
     if full.any():
-        lost = thing.member("fEntries") - values.sum()
+        lost = histogram.member("fEntries") - values.sum()
         if full.sum() > 1 or lost < 0 or not are_counts(values):
             raise InputError(
                 f"{label} has bins stuck at {values[full][0]:.0f}, the most that a "
-                f"{thing.classname} can count: fill a {thing.classname[:3]}D instead"
+                f"{histogram.classname} can count: fill a {histogram.classname[:3]}D instead"
             )
         values[full] += lost
         notes.append(f"A bin that had stopped counting gets the {lost:,.0f} entries that it lost.")
     return Bins(
         label=label,
-        names=tuple(str(axis.member("fTitle")) for axis in thing.axes),
-        edges=tuple(axis.edges(flow=True).astype(float) for axis in thing.axes),
+        names=tuple(str(axis.member("fTitle")) for axis in histogram.axes),
+        edges=tuple(axis.edges(flow=True).astype(float) for axis in histogram.axes),
         values=values,
         variances=variances,
         contents="counts" if are_counts(values) else None,
-        title=str(thing.member("fYaxis").member("fTitle")) if values.ndim == 1 else "",
-        object_name=str(thing.member("fName")),
+        title=str(histogram.member("fYaxis").member("fTitle")) if values.ndim == 1 else "",
+        object_name=str(histogram.member("fName")),
         notes=notes,
     )

@@ -12,7 +12,7 @@ import yaml
 from impaqmd.errors import InputError
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
-from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical
+from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical_errors
 
 _BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")
 _KINDS = re.compile(r"(SCATTER)([23])D|(HISTO|ESTIMATE)([123])D|BINNED(HISTO|ESTIMATE)<([DIS,]+)>")
@@ -21,7 +21,7 @@ _ANNOTATION = re.compile(r"([A-Za-z][\w()]*)\s*[:=]\s*(.*)")
 
 def read_yoda(path: Path, inside: str | None) -> Bins:
     """The histogram, estimate or scatter at the path `inside`, or the only one."""
-    objects = _objects(path)
+    objects = _read_objects(path)
     name = choose_object(path, inside, list(objects))
     kind, lines = objects[name]
     label = f"{path}:{name}"
@@ -45,7 +45,7 @@ def read_yoda(path: Path, inside: str | None) -> Bins:
     }
     try:
         if form == "SCATTER":
-            return _scatter(label, titles[:axes], rows, _breakdown(lines), facts)
+            return _scatter_bins(label, titles[:axes], rows, _error_breakdown(lines), facts)
         if "Edges(A1)" in about:
             edges = [about[f"Edges(A{k + 1})"] for k in range(axes)]
             kinds = parts[6].split(",") if parts[6] else ["D"] * axes
@@ -54,8 +54,8 @@ def read_yoda(path: Path, inside: str | None) -> Bins:
             else:
                 table = _estimates(rows, about.get("ErrorLabels", ""), facts["notes"])
             table[:, [int(k) for k in re.findall(r"\d+", about.get("MaskedBins", ""))]] = np.nan
-            return _gridded(label, titles[:axes], kinds, edges, table, **facts)
-        return _listed(label, titles[:axes], rows, facts)
+            return _version_2_bins(label, titles[:axes], kinds, edges, table, **facts)
+        return _version_1_bins(label, titles[:axes], rows, facts)
     except InputError:
         raise
     except (ValueError, IndexError, KeyError, OverflowError, TypeError, yaml.YAMLError) as error:
@@ -63,7 +63,7 @@ def read_yoda(path: Path, inside: str | None) -> Bins:
         raise InputError(f"{label} is not a whole YODA {kind}: {cause}") from None
 
 
-def _objects(path: Path) -> dict[str, tuple[str, list[str]]]:
+def _read_objects(path: Path) -> dict[str, tuple[str, list[str]]]:
     """Each readable object's kind and lines, by its path."""
     objects: dict[str, tuple[str, list[str]]] = {}
     name, lines = None, list[str]()
@@ -90,7 +90,7 @@ def _table(rows: list[list[str]], columns: int) -> Floats:
     return np.array([row[:columns] for row in rows], float).T
 
 
-def _breakdown(lines: list[str]) -> Any:
+def _error_breakdown(lines: list[str]) -> Any:
     """YODA 1's parts of the errors: YAML in braces, by point, source, and `dn` or `up`."""
     text = "\n".join(lines).partition("ErrorBreakdown:")[2]
     if not text.lstrip(" '\"").startswith("{"):
@@ -101,7 +101,7 @@ def _breakdown(lines: list[str]) -> Any:
     return yaml.load(braces, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
 
 
-def _scatter(
+def _scatter_bins(
     label: str, names: list[str], rows: list[list[str]], breakdown: Any, facts: dict[str, Any]
 ) -> Bins:
     """Each row is value, error below and error above: on each axis, and then of the content."""
@@ -113,14 +113,14 @@ def _scatter(
             part = errors.setdefault(source, np.zeros((2, len(rows))))
             part[:, int(point)] = [float(breakdown[point][source][side]) for side in ("dn", "up")]
     variances = _variances(values, errors, facts["notes"])
-    return _given(label, names, np.array(spans), values, variances, **facts)
+    return _unmasked_bins(label, names, np.array(spans), values, variances, **facts)
 
 
 def _variances(values: Floats, errors: dict[str, Floats], notes: list[str]) -> Floats:
     """The statistical ones, from the errors down and up of each source. "" is the total."""
     squares = {source: np.abs(pair).mean(axis=0) ** 2 for source, pair in errors.items()}
     total, parts = squares.pop("", 0 * values), list(squares)
-    if own := [squares[parts[k]] for k in statistical(parts)]:
+    if own := [squares[parts[k]] for k in statistical_errors(parts)]:
         return np.sum(own, axis=0)
     rest = total - sum(squares.values())
     filled = (values > 0) & (total > 0)
@@ -133,7 +133,7 @@ def _variances(values: Floats, errors: dict[str, Floats], notes: list[str]) -> F
     return total
 
 
-def _given(
+def _unmasked_bins(
     label: str, names: list[str], spans: Floats, values: Floats, variances: Floats, **facts: Any
 ) -> Bins:
     """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
@@ -144,7 +144,9 @@ def _given(
     return from_rows(label, names, ends, values[given], variances[given], **facts)
 
 
-def _listed(label: str, names: list[str], rows: list[list[str]], facts: dict[str, Any]) -> Bins:
+def _version_1_bins(
+    label: str, names: list[str], rows: list[list[str]], facts: dict[str, Any]
+) -> Bins:
     """YODA 1: each row is the edges on each axis, then the sums of w and w^2."""
     flows = {row[0]: row[2:4] for row in rows if row[0] in ("Total", "Underflow", "Overflow")}
     table = _table([row for row in rows if row[0] not in flows], 2 * len(names) + 2)
@@ -163,7 +165,7 @@ def _listed(label: str, names: list[str], rows: list[list[str]], facts: dict[str
     return from_rows(label, names, spans, *table[-2:], contents="counts", **facts)
 
 
-def _gridded(
+def _version_2_bins(
     label: str, names: list[str], kinds: list[str], axes: list[str], table: Floats, **facts: Any
 ) -> Bins:
     """YODA 2: a row for every bin, flows included, with the first axis running fastest."""
@@ -182,7 +184,7 @@ def _gridded(
     listed = ~np.isnan(rows).any(axis=(0, 1))
     if np.nan_to_num(table[0, ~listed]).any():
         raise InputError(f"{label} has events at values that it does not list")
-    return _given(label, names, rows[:, :, listed], *table[:, listed], **facts)
+    return _unmasked_bins(label, names, rows[:, :, listed], *table[:, listed], **facts)
 
 
 def _estimates(rows: list[list[str]], labels: str, notes: list[str]) -> Floats:
