@@ -184,7 +184,7 @@ def _assemble(
             "not_given": not_given(outcome.normalisation, options, sample.counted),
         },
         options=replace(options, marks=data.marks).given(),
-        seen=reference_sample(sample, data.metadata),
+        seen=reference_sample(sample, data.run),
         correction=corrected.correction if corrected else None,
         ranking=ranking,
         provenance=provenance,

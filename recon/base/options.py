@@ -13,8 +13,7 @@ from impaqmd.recon.base.step_options import Contents, StepOptions
 DEFAULT_CLASSES = 5
 MOST_CLASSES = 100
 MOST_OBSERVABLES = 4
-_LOWEST_ENERGY = 15
-"""[MeV/u]. Slower nuclei do not break up by centrality, so a lower number was meant in GeV/u."""
+_LOWEST_ENERGY = 15  # [MeV/u]. Slower nuclei hardly break up: a lower number was meant in GeV/u.
 _NUCLEAR_SIZES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
 """The default blur is in fm, so a cross-section in barns would not merely scale every b."""
 _ALTERNATIVES = (
@@ -71,8 +70,8 @@ class ClassOptions(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScaleOptions(Checked):
-    """What 100% is, and which part of it the data hold."""
+class Options(StepOptions, NuclearShapes, ClassOptions):
+    """All that decides a reconstruction, besides its data."""
 
     sigma: Positive = None
     """The whole reaction cross-section [mb]."""
@@ -99,12 +98,6 @@ class ScaleOptions(Checked):
     """The standard error of sigma-above [mb]."""
     upper: float | None = None
     """Leave out events on the central side of this value of the first observable."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class FitOptions(Checked):
-    """The method, and what it may know of the collisions."""
-
     method: Literal["best", "paper", "glauber"] = "best"
     """Ours; the procedure of the Bayesian paper with none of our additions; or the conventional
     Glauber fit, which finds the anchor from the nuclei and a threshold, and is checked by ours."""
@@ -126,12 +119,6 @@ class FitOptions(Checked):
     cross-section and the edge, and each class its Npart, Ncoll, overlap and eccentricities."""
     target: str | None = None
     """The other nucleus."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options(StepOptions, NuclearShapes, FitOptions, ScaleOptions, ClassOptions):
-    """All that decides a reconstruction, besides its data."""
-
     truth: str | None = None
     """A column or axis of known b [fm], to score the result. The fit never sees it."""
     contents: Contents | None = None

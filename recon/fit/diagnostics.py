@@ -16,8 +16,7 @@ from impaqmd.recon.kernel.kernel import from_regressions
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.report import Printable
 
-_PLANE_BINS = 70
-"""Of each observable, in the picture of the first two."""
+_PLANE_BINS = 70  # Of each observable, in the picture of the first two.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,12 +30,9 @@ from impaqmd.recon.spectrum.measured import measure_spectrum
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 from impaqmd.report import Printable, Section
 
-FEWEST_EVENTS = 50
-"""At each b, for a width that is good to 10%."""
-_MOST_FIXED = 200
-"""With more different values than this, b is taken as continuous, and binned. By hand."""
-_NODES = 200
-"""Of the interpolated kernel."""
+_FEWEST_EVENTS = 50  # At each b, for a width that is good to 10%.
+_MOST_FIXED = 200  # Values of b. With more, b is taken as continuous, and binned.
+_NODES = 200  # Of the interpolated kernel.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -129,12 +126,7 @@ def direct_fit(
     weights: str | None = None,
     bins: int = 24,
 ) -> DirectKernel:
-    """Eq. 3 fitted at each known b, with its reduced chi-square. Arguments as `direct_statistics`.
-
-    >>> n = np.random.default_rng(0).normal(60, 5, 2000)
-    >>> impaqmd.direct_fit({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
-    array([[60.]])
-    """
+    """Eq. 3 fitted at each known b, with its chi-square. Arguments as for `direct_statistics`."""
     events = read(data, observables=observables, truth=truth, weights=weights)
     return _direct_kernel(events, bins, fitted=True)
 
@@ -157,7 +149,7 @@ def _direct_kernel(events: Events | Histogram, bins: int, *, fitted: bool) -> Di
             covariance = covariance - np.outer(spread[-1, :-1], spread[-1, :-1]) / spread[-1, -1]
         rows.append((np.average(events.truth[group], 0, weight), len(at_b), mean, covariance, chi2))
     if not rows:
-        raise InputError(f"too few events: no value or bin of b has {FEWEST_EVENTS}")
+        raise InputError(f"too few events: no value or bin of b has {_FEWEST_EVENTS}")
     b_values, counts, means, covariances, chi2s = map(np.array, zip(*rows, strict=True))
     return DirectKernel(
         names=events.names,
@@ -177,7 +169,9 @@ def _groups(b: Array, bins: int) -> Iterator[Array]:
         if not 1 <= bins <= _MOST_FIXED:
             raise InputError(f"bins must be from 1 to {_MOST_FIXED}; it is {bins}")
         index = np.searchsorted(np.linspace(values[0], values[-1], bins + 1)[1:-1], b)
-    return (np.flatnonzero(index == k) for k in np.flatnonzero(np.bincount(index) >= FEWEST_EVENTS))
+    return (
+        np.flatnonzero(index == k) for k in np.flatnonzero(np.bincount(index) >= _FEWEST_EVENTS)
+    )
 
 
 def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array, Array, float]:
@@ -195,7 +189,7 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     start = to_regressions(mean[None], _lift_off_zero(covariance[None], mean[None]))
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
-    if fit.ndf < 1 or len(bounds) < 4 or not (sliced and fit.converged):
+    if not (sliced and fit.converged) or len(bounds) < 4 or fit.ndf < 1:
         return mean, covariance, np.nan
     means, covariances = from_regressions(fit.regressions, size)
     return means[0], covariances[0], fit.goodness.chi2_reduced

@@ -1,7 +1,6 @@
 """Which kernels are fitted, and which of them are acceptable.
 
 A better chi-square is not a better b, so the acceptable fits with a pooled periphery count equally.
-Each acceptable fit of a whole spectrum, from `saturation`, counts as much as all of those together.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,15 +10,14 @@ from itertools import product
 import numpy as np
 
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.fit.first_fit import allowed_families, first_fit
-from impaqmd.recon.fit.likelihood import KernelFit, polish, refit
-from impaqmd.recon.fit.saturation import far_knee_fits
+from impaqmd.recon.fit.first_fit import allowed_families, first_fit, first_model
+from impaqmd.recon.fit.likelihood import KernelFit, descend, polish, refit
 from impaqmd.recon.spectrum.window import Window
 
-DEGREES = ((2, 1), (3, 2), (5, 3), (6, 3))
-"""Of the means and the covariances, tried on either side of the first fit's. By hand."""
-_HOPELESS = 100
-"""The excess in Akaike's criterion from which a fit is not worth MINUIT's time."""
+DEGREES = ((2, 1), (3, 2), (5, 3), (6, 3))  # Of the means and the covariances. By hand.
+_HOPELESS = 100  # A fit so much worse by Akaike's criterion is not worth MINUIT's time.
+PLATEAUS = (None, 0.8, 0.7, 0.6, 0.5)  # c_b from which a mean is flat. Set on UrQMD's data.
+_MOST_COST = 2.0  # Of a far-knee fit for each degree of freedom, where the pooled fit has 1.
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
     fits = [polish(fit) if _akaike(fit) < hopeless else fit for fit in fits]
     accepted = _acceptable_fits(fits)
     preferred = min(accepted or fits, key=_akaike)
-    whole = far_knee_fits(window, preferred) if accepted and options.degrees is None else []
+    whole = _far_knee_fits(window, preferred) if accepted and options.degrees is None else []
     return Ensemble(window, fits, accepted, preferred, _acceptable_fits(whole))
 
 
@@ -86,3 +84,30 @@ def _acceptable_fits(fits: list[KernelFit]) -> list[KernelFit]:
     limit = _akaike(best) + 2 * np.sqrt(2 * max(best.freedom, 4))
     close = [fit for fit in usable if _akaike(fit) < limit]
     return [fit for fit in close if not fit.is_flat] or close
+
+
+def _far_knee_fits(window: Window, pooled: KernelFit) -> list[KernelFit]:
+    """Kernels for the whole spectrum of an observable that rises and then saturates.
+
+    The tail past its last peak shows the kernel's width at large b, which fits that pool the
+    periphery do not see. The variance changes evenly between the two knees.
+    """
+    if not window.sample.axes[0].rising or window.anchor < 1:
+        return []
+    model, start = first_model(window, pooled.likelihood.family, degrees=(4, 1), share=0.999)
+    if model.curves.reach < 0.97:
+        return []
+    # If a third of all events have saturated, these two ranks lie 1.1 standard deviations apart in
+    # their Gaussian tail, and the second lies 2.4 above the mean.
+    near, far = window.value_at(np.array([0.97, 0.997]))
+    width, size = max((far - near) / 1.1, 1e-3 * np.ptp(start[0])), model.curves.size
+    start[0] = np.minimum(start[0], far - 2.4 * width)
+    risen = (start[0] - start[0, 0]) / (np.ptp(start[0]) or 1)
+    start[size] += risen * (2 * np.log(width) - start[size])
+    fits = []
+    for plateau in PLATEAUS:
+        curves = replace(model.curves, count=pooled.likelihood.curves.count, plateau=plateau)
+        fits.append(
+            descend(replace(pooled.likelihood, spectrum=model.spectrum, curves=curves), start)
+        )
+    return [fit for fit in fits if fit.converged and fit.cost < _MOST_COST * fit.freedom]

@@ -9,41 +9,33 @@ import numpy as np
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
+from impaqmd.recon.base.statistics import midranks
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
 from impaqmd.recon.fit.pile_up import HEAVY_PILE_UP, fit_with_pile_up, shows_pile_up
-from impaqmd.recon.fit.start import NODES, is_positive, starting_kernel
 from impaqmd.recon.kernel.geometry import node_weights, nodes
-from impaqmd.recon.kernel.kernel import from_regressions
-from impaqmd.recon.spectrum.window import Window, filled, pooled_spectrum
+from impaqmd.recon.kernel.kernel import from_regressions, to_regressions
+from impaqmd.recon.kernel.parametrisation import AnchoredCurves
+from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pooled_spectrum
 
 FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
 and no smooth kernel holds, is one cell of known content. By hand."""
-GOOD_RESIDUAL = 0.025
-"""With a smaller residual, no more is pooled. By hand."""
-_POOLING_COST = 1.5
-"""If no share is so good, each smaller one must cut the residual by this factor. By hand."""
-_FIRST_DEGREES = (4, 2)
-"""Of the means and the covariances: in the middle of those that the later fits try."""
-MOST_EVENTS = 5e5
-"""More events than this sharpen the spectrum beyond what any few parameters describe. By hand."""
-_MOST_NODES = 400
-"""A limit on the time that a very narrow kernel takes."""
-_WIDEST_STEP = 1.25
-"""Widths of the kernel between neighbouring nodes, up to which their sum is smooth. By hand."""
-_LATER_RESIDUAL = 0.18
-"""The residual over the cells from which later observables are far from Gaussian. By hand."""
-_LATER_EVENTS = 150
-"""The events that they then count as. It grows as the residual's inverse fourth power. By hand."""
-_DISCRETE_BELOW = 100
-"""The knee of a count, above which the discrete kernel is as good as a gamma distribution."""
-_MOST_DISCRETE = 2000
-"""The largest count for the discrete kernel, which sums over every value."""
+_GOOD_RESIDUAL = 0.025  # With a smaller residual, no more is pooled. By hand.
+_POOLING_COST = 1.5  # Else each smaller share must cut the residual by this factor. By hand.
+_FIRST_DEGREES = (4, 2)  # Of the means and the covariances: amid those of the later fits.
+MOST_EVENTS = 5e5  # More sharpen a spectrum beyond what a few parameters describe. By hand.
+_MOST_NODES = 400  # A limit on the time that a very narrow kernel takes.
+_WIDEST_STEP = 1.25  # Widths of the kernel between neighbouring nodes. By hand.
+_LATER_RESIDUAL = 0.18  # From this residual on, later observables are far from Gaussian. By hand.
+_LATER_EVENTS = 150  # They then count as only this many events. By hand.
+_DISCRETE_BELOW = 100  # With a higher knee, a count's kernel is as good as a gamma distribution.
+_MOST_DISCRETE = 2000  # The largest count for the discrete kernel, which sums over every value.
+NODES = 48  # Of the integral over c_b, unless the kernel is too narrow for them.
 
 
 def allowed_families(window: Window, given: Family | None) -> list[Family]:
     """The shapes that the first observable allows, the likeliest first."""
-    axis, name, positive = window.sample.axes[0], window.sample.names[0], is_positive(window)
+    axis, name, positive = window.sample.axes[0], window.sample.names[0], _is_positive(window)
     counts = positive and axis.integer and axis.edges[-1] < _MOST_DISCRETE
     if given == "gamma" and not positive:
         raise InputError(f"--kernel gamma needs positive values, and {name} has others")
@@ -77,7 +69,7 @@ def first_fit(
         residual = fit.first_goodness.residual if np.isfinite(fit.cost) else np.inf
         if np.isfinite(fit.cost) and not fit.is_monotonic:
             residual += 1
-        if (fit.converged and residual < GOOD_RESIDUAL) or fit.pile_up > HEAVY_PILE_UP:
+        if (fit.converged and residual < _GOOD_RESIDUAL) or fit.pile_up > HEAVY_PILE_UP:
             return completed, fit
         tried.append((completed, fit))
         # Residuals under 1% are all alike.
@@ -148,3 +140,54 @@ def _add_nodes(fit: KernelFit) -> KernelFit:
             break
         fit = refit(fit, curves=replace(curves, count=int(min(curves.count * widest, _MOST_NODES))))
     return fit
+
+
+def starting_kernel(
+    window: Window, spectrum: Spectrum, degrees: tuple[int, int]
+) -> tuple[Array, AnchoredCurves]:
+    """The regressions to start from, and curves of these `degrees` that suit the spectrum.
+
+    They are read off it, as if c_b were the rank of the first observable, and need only be rough.
+    """
+    cells, axes = spectrum.cells, window.sample.axes
+    bins = np.arange(int(spectrum.limited), len(cells.bin_centre) - spectrum.pooled)
+    shares = cells.by_bin(spectrum.contents)[bins] / window.total
+    ranks = window.beyond + midranks(shares)
+    reach = float(min(window.beyond + shares.sum(), 1))
+
+    # The means are those of the bins, save for the most central ones, which lie past the knee.
+    usable = (shares > 0) & (ranks > min(0.015, reach / 10))
+    ranks, mean = ranks[usable], cells.bin_centre[bins[usable]]
+    curve = np.column_stack([np.interp(nodes(NODES) ** 2, ranks, column) for column in mean.T])
+    exponential = np.all(mean > 0, axis=0) & ~np.array([axis.rising for axis in axes])
+    exponential[0] &= _is_positive(window)
+
+    def growth(means: Array) -> Array:
+        """Of a covariance whose widths go as the square roots of the falling means."""
+        ratio = np.divide(means, mean[0], np.ones_like(means), where=exponential)
+        return np.sqrt(ratio[:, :, None] * ratio[:, None, :])
+
+    # Across the ridge, the covariance is that within a bin, kept positive definite.
+    across = np.median(cells.bin_spread[bins[usable]] / growth(mean), axis=0)
+    across[0], across[:, 0] = 0, 0
+    size = np.ptp(mean, axis=0) + np.sqrt(np.abs(np.diag(across))) + 1e-30
+    values, vectors = np.linalg.eigh(across / np.outer(size, size))
+    across = (vectors * np.maximum(values, 1e-6)) @ vectors.T * np.outer(size, size)
+
+    # Along the ridge, the width is about the length of a tenfold fall in the tail.
+    tail = window.value_at(np.array([0.003, 0.03]) * min(1, 3 * reach))
+    knee_width = max(0.7 * np.ptp(tail), 0.01 * size[0])
+    central = mean[: max(np.searchsorted(ranks, reach / 3), 3)]
+    along = np.polyfit(central[:, 0] - mean[0, 0], central, 1)[0]
+    along[1:] *= 0.8
+
+    covariance = (across + knee_width**2 * np.outer(along, along)) * growth(curve)
+    scale = tuple(np.maximum(np.abs(mean).max(axis=0), size))
+    curves = AnchoredCurves(degrees, NODES, reach, scale, tuple(exponential))
+    return to_regressions(curve, covariance), curves
+
+
+def _is_positive(window: Window) -> bool:
+    """Whether the first observable is never negative in the range that is fitted."""
+    lowest = window.value_at(np.array([0, FITTED_SHARES[0]])).min()
+    return bool(lowest >= (-0.5 if window.sample.axes[0].integer else 0))

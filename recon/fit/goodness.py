@@ -11,13 +11,11 @@ from scipy.special import xlogy
 
 from impaqmd.recon.base.arrays import Array
 
-CONVERGED = "converged"
-"""The status of a result that can be used. Any other status is the reason why it cannot."""
+CONVERGED = "converged"  # Any other status of a result is the reason why it cannot be used.
 MOST_RESIDUAL = 0.04
 """The share by which a fit may surely be off, as a root mean square over the events. Set on UrQMD's
 forward energy, at 2.8% the worst of 140 sound spectra."""
-_SURE = 4.0
-"""Standard deviations of the chi-square. Derived: chance gives more in about one fit in 2,000."""
+_SURE = 4.0  # Standard deviations of a chi-square. Chance gives more in one fit in 2,000.
 
 
 def deviance(contents: Array, expected: Array) -> Array:
@@ -48,9 +46,8 @@ class Goodness:
         """The Poisson chi-square for each degree of freedom."""
         fitted = self.expected != 0
         deviances = deviance(np.maximum(self.contents[fitted], 0), self.expected[fitted])
-        return float(
-            self.precision[fitted] @ deviances / max(fitted.sum() - 1 - self.parameters, 1)
-        )
+        ndf = max(fitted.sum() - 1 - self.parameters, 1)
+        return float(self.precision[fitted] @ deviances / ndf)
 
     @property
     def residual(self) -> float:

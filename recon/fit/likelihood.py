@@ -19,18 +19,12 @@ from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.spectrum.window import Spectrum
 
-MOST_STEPS = 80
-"""Of one descent, which usually needs about ten. By hand."""
-TOLERANCE = 0.05
-"""The estimated distance to the minimum, in chi-square, at which a descent stops. By hand."""
-_STALLED_STEPS = 12
-"""It also stops when this many steps gain under 5 tolerances, as at a binomial's kink. By hand."""
-_STRAYS = 1e-3
-"""Events expected in every cell whatever the kernel, so that a stray one has a finite cost."""
-_MOST_TURN = 0.3
-"""Widths of the kernel by which its mean may turn back, as it does on a plateau. By hand."""
-_LEAST_SPAN = 1.5
-"""Widths by which the mean must move over the fitted range, for b to explain anything. By hand."""
+MOST_STEPS = 80  # Of one descent, which usually needs about ten. By hand.
+TOLERANCE = 0.05  # The distance to the minimum, in chi-square, at which a descent stops.
+_STALLED_STEPS = 12  # It also stops when these gain under 5 tolerances, as at a binomial's kink.
+_STRAYS = 1e-3  # Events expected in every cell, so that a stray one has a finite cost.
+_MOST_TURN = 0.3  # Widths of the kernel by which its mean may turn back on a plateau. By hand.
+_LEAST_SPAN = 1.5  # Widths by which the mean must move over the fitted range. By hand.
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,6 @@ class Likelihood:
         return np.append(shape, pile_up) if self.has_pile_up else shape
 
     def split(self, parameters: Array) -> tuple[Array, float]:
-        """The reverse of `join`."""
         return (parameters[:-1], parameters[-1]) if self.has_pile_up else (parameters, 0.0)
 
     def expected(self, parameters: Array) -> Array:
@@ -139,7 +132,6 @@ class KernelFit:
 
     @cached_property
     def regressions(self) -> Array:
-        """The fitted kernel: see `kernel.to_regressions`."""
         return self.likelihood.curves.regressions(self.likelihood.split(self.parameters)[0])
 
     @property
@@ -163,7 +155,7 @@ class KernelFit:
 
     @property
     def freedom(self) -> float:
-        """The degrees of freedom of the cost: `ndf`, if all cells count in full."""
+        """The degrees of freedom of the cost, in which the later observables may count less."""
         likelihood, curves = self.likelihood, self.likelihood.curves
         first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
         spent = first + likelihood.later_scale * (len(self.parameters) - first)

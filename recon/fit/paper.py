@@ -9,20 +9,16 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.fit.ensemble import Ensemble
+from impaqmd.recon.fit.first_fit import starting_kernel
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, polish
-from impaqmd.recon.fit.start import starting_kernel
 from impaqmd.recon.kernel.parametrisation import PaperCurves
 from impaqmd.recon.spectrum.window import Window, spectrum_between
 
-_MOST_CHI2 = 2.0
-"""The paper's limit on the reduced chi-square."""
+_MOST_CHI2 = 2.0  # The paper's limit on the reduced chi-square.
 _NODES = 64
-_BINS = 60
-"""Even bins of the first observable. The paper does not give its own."""
-_SLICES = 14
-"""Of the second observable in each bin."""
-_FEWEST_EVENTS = 10
-"""In the first bin, which takes in the far tail."""
+_BINS = 60  # Even bins of the first observable. The paper does not give its own.
+_SLICES = 14  # Of the second observable in each bin.
+_FEWEST_EVENTS = 10  # In the first bin, which takes in the far tail.
 
 
 def paper_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:

@@ -15,20 +15,13 @@ from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
 from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.spectrum.window import Window, pile_up_shares
 
-_LIGHT_PILE_UP = 0.015
-"""The share of pairs up to which the measured spectrum serves for the single collisions."""
-HEAVY_PILE_UP = 0.15
-"""A share that moves b by 1 fm if it is overlooked. Set on known kernels with 3 to 30% of pairs."""
-_LEAST_GAIN = 20.0
-"""In chi-square, for pile-up to be modelled. By hand."""
-_LEAST_HEAVY_GAIN = 8.0
-"""The same for heavy pile-up, if the fit without it is poor. Set on the same kernels."""
-_FALSE_SIGNALS = np.array([0.1, 0.25, 0.6])
-"""The mean sizes that are tried for a mismeasured particle, in units of the knee."""
-_POINTS = 256
-"""Values of the observable, up to its tail, at which the spectrum is unfolded."""
-_TAIL_RANK = 1e-3
-"""Where that tail is taken to end."""
+_LIGHT_PILE_UP = 0.015  # With fewer pairs, the measured spectrum serves for single collisions.
+HEAVY_PILE_UP = 0.15  # Overlooked, this share moves b by 1 fm. Set on known kernels.
+_LEAST_GAIN = 20.0  # In chi-square, for pile-up to be modelled. By hand.
+_LEAST_HEAVY_GAIN = 8.0  # The same for heavy pile-up, if the fit without it is poor. Set likewise.
+_FALSE_SIGNALS = np.array([0.1, 0.25, 0.6])  # Mean sizes of a false signal, over the knee.
+_POINTS = 256  # Values of the observable, up to its tail, at which the spectrum is unfolded.
+_TAIL_RANK = 1e-3  # Where that tail is taken to end.
 
 
 def fit_with_pile_up(window: Window, plain: KernelFit, start: Array) -> KernelFit:
@@ -43,7 +36,7 @@ def fit_with_pile_up(window: Window, plain: KernelFit, start: Array) -> KernelFi
     # The later observables join once the first has found its knee.
     later_scale = likelihood.later_scale / (1 if likelihood.curves.size == 1 else 100)
     first_alone = replace(likelihood, later_scale=later_scale)
-    for share, purity in heavy_shares(window):
+    for share, purity in _heavy_shares(window):
         singles, purity = _fit_without_pairs(window, first_alone, start, share, purity)
         rival = fit_from(first_alone, singles, share, purity)
         if rival.pile_up > _LIGHT_PILE_UP:
@@ -83,7 +76,7 @@ def singles_and_pairs(fit: KernelFit) -> tuple[Array, Array]:
     return alone, fit.pile_up * spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
 
 
-def heavy_shares(window: Window) -> list[tuple[float, Array]]:
+def _heavy_shares(window: Window) -> list[tuple[float, Array]]:
     """Large shares p of pairs, if the spectrum allows any, each with its narrow bins' purities.
 
     The spectrum is (1 - p) S + p S * S, whose Fourier transform is a quadratic equation for the

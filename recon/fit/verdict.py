@@ -8,36 +8,25 @@ from collections.abc import Callable
 import numpy as np
 
 from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.fit.first_fit import GOOD_RESIDUAL
 from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.fit.likelihood import KernelFit
-from impaqmd.recon.fit.pile_up import heavy_shares, mismeasured_gain
+from impaqmd.recon.fit.pile_up import mismeasured_gain
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.quality.shape import odd_shape, second_knee
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window
 
-_UPPER_ROOM = 0.8
-"""Widths of the kernel by which the knee must lie inside an upper limit. By hand."""
-_WIDEST_BIN = 3
-"""At the knee, in widths of the kernel. By hand."""
-_LONGEST_TAIL = 0.8
-"""The length of a tenfold fall in the tail, over that of one on the plateau. By hand."""
-_MOST_PILE_UP = 0.2
-"""The share of pairs beyond which they hide the knee. By hand."""
-_FAINT_TAIL = 0.01
-"""A share of pairs that moves a class by 0.04 fm if it is false. Set on UrQMD's tracks."""
+_UPPER_ROOM = 0.8  # Widths of the kernel from the knee to an upper limit. By hand.
+_WIDEST_BIN = 3  # At the knee, in widths of the kernel. By hand.
+_LONGEST_TAIL = 0.8  # The length of a tenfold fall in the tail, over one on the plateau. By hand.
+_MOST_PILE_UP = 0.2  # The share of pairs beyond which they hide the knee. By hand.
+_FAINT_TAIL = 0.01  # This share of false pairs moves a class by 0.04 fm. Set on UrQMD's tracks.
 _MISMEASURED_GAIN = 8.0
 """In chi-square, for a tail to be one of mismeasured events. Set on four spectra with true pile-up,
 which gave 2 at most."""
-_LEAST_FALL = 1.1
-"""The least slope of a falling observable's logarithm against c_b. Set on PHENIX's central
-selection and our generated spectra."""
-_SMALL_DISC = 8.0
-"""The radius [fm] of a simulation's cut in b, below which its observables fall less. By hand."""
-_SHORTEST_END = 0.7
-"""The length of such a spectrum's peripheral tail, over that of its plateau. Set on cuts on the
-observable itself, which give 0.48 at most."""
+_LEAST_FALL = 1.1  # Of log(observable) with c_b. Set on PHENIX's central selection and our spectra.
+_SMALL_DISC = 8.0  # [fm]. A simulation that is cut inside this b falls less. By hand.
+_SHORTEST_END = 0.7  # Its peripheral tail over its plateau. A cut on the observable gives 0.48.
 
 
 def judge(
@@ -58,9 +47,7 @@ def judge(
     on_trust = not generated and normalisation.hundred_percent == 1
     if on_trust and (reason := _central_selection(fit, window, cut_at)):
         return reason
-    if reason := _hidden_knee(fit, window) or _false_pile_up(fit, window, generated):
-        return reason
-    if reason := misfit(ensemble):
+    if reason := _hidden_knee(fit, window) or _false_pile_up(fit, window) or misfit(ensemble):
         return reason
     if generated or window.sample.axes[0].rising:
         return CONVERGED
@@ -119,16 +106,13 @@ def _tail_length(fit: KernelFit, sign: int) -> float:
     return float((x[1] - x[0]) / (x[3] - x[2]))
 
 
-def _false_pile_up(fit: KernelFit, window: Window, generated: bool) -> str:
+def _false_pile_up(fit: KernelFit, window: Window) -> str:
     """A tail past the knee may be heavy pile-up that hides it, or not be pile-up at all."""
-    name, residual = window.sample.names[0], fit.first_goodness.residual
-    poor = fit.likelihood.curves.exponential[0] and residual > GOOD_RESIDUAL
-    hidden = poor and not generated and any(share > 0.3 for share, _ in heavy_shares(window))
-    if fit.pile_up > _MOST_PILE_UP or hidden:
-        share = f"{fit.pile_up:.0%}" if fit.pile_up > _MOST_PILE_UP else "heavy"
+    name = window.sample.names[0]
+    if fit.pile_up > _MOST_PILE_UP:
         return (
-            f"the spectrum of {name} has no knee, or a tail like that of {share} pile-up hides it: "
-            "reject pile-up first, take runs at a lower rate, or use another observable"
+            f"the spectrum of {name} has no knee, or a tail like that of {fit.pile_up:.0%} pile-up "
+            "hides it: reject pile-up first, take runs at a lower rate, or use another observable"
         )
     if fit.pile_up > _FAINT_TAIL and mismeasured_gain(window, fit) > _MISMEASURED_GAIN:
         return (

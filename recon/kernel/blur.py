@@ -27,20 +27,13 @@ from impaqmd.recon.kernel.geometry import REACH, Geometry
 
 Kind = Literal["count", "sum", "rising"]
 
-ENERGIES = (30.0, 400.0)
-"""Where the laws were measured [MeV/u]. Outside, the nearest value is used."""
-RADII = (6.7, 16.0)
-"""Likewise for R [fm]."""
-_BEYOND = 1.5
-"""A range is this much wider outside where it was measured. By hand."""
-_LEAST_SYMMETRIC = 20.0
-"""The lowest energy of a symmetric system that stood for a measured one [MeV/u]."""
-_TYPICAL_ENERGY = 100.0
-"""[MeV/u]. It stands in for an unknown one in the edge."""
-_TYPICAL_RADIUS = 10.0
-"""[fm]. It stands in for R if there is no scale."""
-_MOST_RESOLUTION = 1.6
-"""[fm]. The laws are not carried to a wider kernel. By hand."""
+ENERGIES = (30.0, 400.0)  # [MeV/u], where the laws were measured. Outside, the nearest is used.
+RADII = (6.7, 16.0)  # Likewise for R [fm].
+_BEYOND = 1.5  # A range is this much wider outside where it was measured. By hand.
+_LEAST_SYMMETRIC = 20.0  # [MeV/u]. The lowest symmetric energy of a measured system.
+_TYPICAL_ENERGY = 100.0  # [MeV/u]. It stands in for an unknown one in the edge.
+_TYPICAL_RADIUS = 10.0  # [fm]. It stands in for R if there is no scale.
+_MOST_RESOLUTION = 1.6  # [fm]. The laws are not carried to a wider kernel. By hand.
 _COUNT_SPREAD = 1.0
 """A count that saturates has a sharp kernel, but no surer blur for that. Its range is a share of at
 least this [fm^2]. Set on the blur's runs."""

@@ -15,8 +15,7 @@ from scipy.special import gammainc, gammaln, ndtr, xlogy
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 
-_STEP = 1e-6
-"""Relative step for the derivatives that have no closed form."""
+_STEP = 1e-6  # Relative step for the derivatives that have no closed form.
 
 
 def cumulative(family: Family, edges: Array, mean: Array, variance: Array) -> Array:

@@ -29,12 +29,9 @@ from scipy.special import i0e, ndtr
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import midranks
 
-POINTS = 401
-"""The size of a table of P(b)."""
-REACH = 4.5
-"""A table goes on for this many widths of the edge beyond b_max."""
-_RIM = 0.7
-"""The blur at b_max, as a share of the edge. Set on the blur's runs."""
+POINTS = 401  # The size of a table of P(b).
+REACH = 4.5  # A table goes on for this many widths of the edge beyond b_max.
+_RIM = 0.7  # The blur at b_max, as a share of the edge. Set on the blur's runs.
 
 
 def nodes(count: int) -> Array:

@@ -21,12 +21,9 @@ Selection = Callable[[Mapping[str, Array]], Array]
 """Takes the observables by name, and says which events pass."""
 
 _PRINTED_CENTRALITIES = np.array([0, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
-_MOST_LEVELS = 4096
-"""Values into which the first observable is resolved: far finer than any kernel is wide."""
-_DRAWS = 500_000
-"""Pairs of draws of the later observables in an acceptance, which is then good to about 0.1%."""
-_BLOCK = 4096
-"""Events handled at once, so that their posteriors stay in the processor's cache."""
+_MOST_LEVELS = 4096  # Of the first observable: far finer than any kernel is wide.
+_DRAWS = 500_000  # Pairs of draws in an acceptance, which is then good to about 0.1%.
+_BLOCK = 4096  # Events at once, so that their posteriors stay in the processor's cache.
 
 
 class PosteriorTables(NamedTuple):

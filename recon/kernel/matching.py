@@ -10,14 +10,10 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 
-STEPS = 2000
-"""The finest division of the range."""
-LEAST = 20
-"""Events in a cell. Its weight then scatters by under a quarter."""
-_TOLERANCE = 0.1
-"""The largest Wasserstein distance from the wanted distribution, in units of its width. By hand."""
-_COVERED = 0.98
-"""The share of the wanted distribution that the events must span. By hand."""
+STEPS = 2000  # The finest division of the range.
+LEAST = 20  # Events in a cell. Its weight then scatters by under a quarter.
+_TOLERANCE = 0.1  # The Wasserstein distance from the wanted distribution, in its widths. By hand.
+_COVERED = 0.98  # The share of the wanted distribution that the events must span. By hand.
 
 
 def step_of(b: Array, points: Array) -> Array:

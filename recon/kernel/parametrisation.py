@@ -50,12 +50,10 @@ class Curves(ABC):
         """The degree of the polynomial behind each column of the regressions."""
 
     @abstractmethod
-    def _to_regressions(self, polynomials: Array) -> Array:
-        """From the values of the polynomials at the nodes."""
+    def _to_regressions(self, polynomials: Array) -> Array: ...
 
     @abstractmethod
-    def _from_regressions(self, regressions: Array) -> Array:
-        """The reverse."""
+    def _from_regressions(self, regressions: Array) -> Array: ...
 
     @property
     def prior_widths(self) -> Array:

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from impaqmd.errors import InputError
 from impaqmd.files.run import Run
@@ -17,23 +16,16 @@ from impaqmd.nuclide import Nuclide, sharp_radius
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.glauber.model.nuclei import beam_energy
 from impaqmd.recon.kernel.blur import SHARP, Blur, Kind, Traits, Width, measured_blur, measured_edge
-from impaqmd.recon.kernel.families import normal_density
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window
 
-_GRAZING_SHARE = 0.1
-"""In minimum bias, 2% of the events lie below this share of the knee. Set on the blur's runs."""
-_GRAZING_COUNT = 5
-"""Particles that a count may have beyond that. Set on the same runs."""
-_USUAL_COUNT = 7
-"""And 10% of the events of a count lie below this. Set on the same runs."""
-_REACTION_RADIUS = 1.1
-"""That of all reactions, over the sum of the nuclei's sharp radii. Set on the same runs."""
-_FALL = 3.0
-"""A falling observable goes about as exp(-3 c_b) over the whole cross-section. By hand."""
-RESOLVED_AT = 0.2
-"""The centrality at which the laws take the kernel's resolution."""
+_GRAZING_SHARE = 0.1  # Of the knee. In minimum bias, 2% lie below. Set on the blur's runs.
+_GRAZING_COUNT = 5  # Particles that a count may have beyond that. Set on the same runs.
+_USUAL_COUNT = 7  # And 10% of the events of a count lie below this. Set on the same runs.
+_REACTION_RADIUS = 1.1  # Over the sum of the nuclei's sharp radii. Set on the same runs.
+_FALL = 3.0  # A falling observable goes about as exp(-3 c_b). By hand.
+RESOLVED_AT = 0.2  # The centrality at which the laws take the kernel's resolution.
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,11 @@ class Smearing:
             )
             return replace(SHARP, high=fading.high, origin=origin)
         if geometry and geometry.sigma is None:
-            return _clipped(fading, room=geometry.b_max - self.normalisation.b_max)
+            # A run that ends this far beyond the reactions' b_max holds only a part of their edge.
+            room = geometry.b_max - self.normalisation.b_max
+            ends = np.array([fading.value, fading.low, fading.high])
+            value, low, high = np.minimum(ends, np.sqrt(room * ends)).tolist()
+            return replace(fading, value=value, low=low, high=high)
         return fading
 
     def check_edge_is_stated(self) -> None:
@@ -154,17 +150,3 @@ def _whole_radius(window: Window) -> float:
     if not near > far > 0:
         return 1.0
     return math.sqrt(max(_FALL * np.ptp(ranks) / math.log(near / far), window.anchor))
-
-
-def _clipped(edge: Width, room: float) -> Width:
-    """The edge of the reactions of a run whose b ends only `room` [fm] beyond their b_max.
-
-    Reactions end at a b that has a Gaussian distribution. Clipped z standard deviations above its
-    centre, that distribution has its mean at a known distance from the clip, and a known width.
-    """
-    z = np.linspace(-4, 8, 121)
-    distance = z * ndtr(z) + normal_density(z)
-    width = np.sqrt(ndtr(z) + z * distance - distance**2)
-    ends = np.array([edge.value, edge.low, edge.high])
-    value, low, high = (ends * np.interp(room / ends, distance, width)).tolist()
-    return replace(edge, value=value, low=low, high=high)

@@ -18,8 +18,7 @@ from impaqmd.recon.spectrum.window import Window
 _UNKNOWN_ANCHOR = 0.5
 """Stands in for the anchor when only the cross-section above the threshold is known. The b of a
 class does not depend on it, since the prior 2 pi b db is the same for any total."""
-_AGREEMENT = 0.02
-"""An option agrees with a file if their cross-sections differ by less: 1% in b. By hand."""
+_AGREEMENT = 0.02  # Between an option's cross-section and a file's: 1% in b. By hand.
 _HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
 
 
@@ -162,7 +161,6 @@ def check_reach(last: float, kept: float) -> None:
 
 def refuse_matched(run: Run) -> None:
     """Refuse events whose b was drawn from, or reweighted to, a class's distribution."""
-    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
     if run.is_matched:
         raise InputError(
             "these events follow a b table, as a class does already: cutting them again would "
