@@ -5,30 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.files.output import PathLike, new_file
+from impaqmd.files.output import new_file
 from impaqmd.recon.export.header import write_header
 from impaqmd.recon.export.hepdata import write_submission
 from impaqmd.recon.export.latex import write_latex
+from impaqmd.recon.export.options import ExportOptions
 from impaqmd.recon.export.root import write_root
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.result import Result
 
 
-def export(
-    folder: PathLike | Result,
-    output: PathLike,
-    *,
-    namespace: str = "impaqmd",
-    overwrite: bool = False,
-) -> Path:
-    """Write a result as a C++ header, a ROOT file, a LaTeX table or a HEPData submission.
-
-    Args:
-        folder: A result of `reconstruct`, or its folder.
-        output: The file to write, which ends in ``.h``, ``.root``, ``.tex`` or ``.tar.gz``.
-        namespace: The header's C++ namespace. Two results in one source file need different ones.
-        overwrite: Replace an existing output.
+@command(ExportOptions)
+def export(options: ExportOptions) -> Path:
+    """Write a result, or its folder, as a C++ header, a ROOT file, a LaTeX table or for HEPData.
 
     Returns:
         The path of `output`.
@@ -41,22 +32,24 @@ def export(
         True
     """
     writers: dict[tuple[str, ...], Callable[[Result, Path], None]] = {
-        (".h", ".hh", ".hpp", ".hxx"): partial(write_header, namespace=namespace),
+        (".h", ".hh", ".hpp", ".hxx"): partial(write_header, namespace=options.namespace),
         (".root",): write_root,
         (".tex",): write_latex,
         (".tar.gz", ".tgz"): write_submission,
     }
-    name = Path(output).name.lower()
-    if (write := next((x for ends, x in writers.items() if name.endswith(ends)), None)) is None:
+    output, result = Path(options.output), options.folder
+    fitting = [write for ends, write in writers.items() if output.name.lower().endswith(ends)]
+    if not fitting:
         raise InputError(
             f"the name {output} does not say what to write: end it in .h (C++), .root, .tex "
             "(LaTeX) or .tar.gz (HEPData)"
         )
-    result = load_result(folder, Result) if isinstance(folder, str | os.PathLike) else folder
+    if isinstance(result, str | os.PathLike):
+        result = load_result(result)
     if not isinstance(result, Result):
         raise InputError("export takes a result of reconstruct, or its folder")
     result.usable_classifier()
-    inputs = [x.name for x in result.provenance.inputs] if result.provenance else []
-    with new_file(output, overwrite=overwrite, inputs=inputs) as draft:
-        write(result, draft)
-    return Path(output)
+    inputs = [file.name for file in result.provenance.inputs] if result.provenance else []
+    with new_file(output, overwrite=options.overwrite, inputs=inputs) as draft:
+        fitting[0](result, draft)
+    return output

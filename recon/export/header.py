@@ -1,47 +1,81 @@
 """A C++11 header that gives an event what `predict` gives it. The code is in header.h.jinja."""
 
 import hashlib
-import re
-import textwrap
-from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from impaqmd.errors import InputError
+from impaqmd.expressions import Expression
+from impaqmd.files.names import matches
+from impaqmd.recon.export import cpp
 from impaqmd.recon.export.tables import classes, flat, identifier, origin, statements
-from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.kernel.kernel import Kernel
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.path.marks import marks_beyond
+from impaqmd.recon.path.steps import NONE
+from impaqmd.recon.result.prediction import steps_of
+from impaqmd.recon.result.result import Result
 
-_SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}
+
+@dataclass
+class Argument:
+    """A column that the header's functions take."""
+
+    column: str
+    variable: str
+    kind: str
+    """Its C++ type."""
+    marks: list[float]
+    """The values that were said, or found, to stand for no measurement."""
 
 
-def write_header(result: Findings, path: Path, namespace: str) -> None:
+def write_header(result: Result, path: Path, namespace: str) -> None:
+    """The header repeats the result's steps: marks, selection, corrections and classes."""
     from jinja2 import Environment, StrictUndefined
 
-    if not re.fullmatch(r"[A-Za-z]\w*(::[A-Za-z]\w*)*", namespace, re.ASCII):
-        raise InputError(f"--namespace must be a C++ name, such as run7::tracks, not {namespace!r}")
     rule, seen, table = result.usable_classifier(), result.seen, classes(result)
     assert seen is not None
-    names = [*result.observables, *(result.correction.columns if result.correction else ())]
+    steps, arguments = steps_of(result), dict[str, Argument]()
+
+    def variable(column: str, kind: str = "double") -> str:
+        """The code for a column's value. A column that is new becomes a further argument."""
+        column = (matches(column, arguments) or [column])[0]
+        # With its place before it, a name is unlike any other, and is no keyword or macro.
+        name = f"x{len(arguments)}_{identifier(column)}"
+        argument = arguments.setdefault(
+            column, Argument(column, name, kind, steps.marks_of(column))
+        )
+        if argument.marks and kind == "double":
+            return (
+                f"detail::unmarked(double({argument.variable}), detail::marks_{argument.variable})"
+            )
+        return argument.variable
+
+    columns = [*result.observables, *(result.correction.columns if result.correction else ())]
+    measured = list(map(variable, columns))
+    selection = None
+    if steps.select and steps.select.lower() != NONE:
+        selection = cpp.condition(Expression(steps.select), variable)
     (lowest, highest), edges = seen.limits(), table.axis.values
     jinja = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    jinja.filters |= {"array": _array, "number": _number, "text": _text, "comment": _comment}
+    jinja.filters |= {f.__name__: f for f in (cpp.array, cpp.number, cpp.text, cpp.comment)}
     template = (files("impaqmd.recon.export") / "header.h.jinja").read_text("utf-8")
     code = jinja.from_string(template).render(
         result=result,
         rule=rule,
         about=[*statements(result), "", *origin(result)],
         namespaces=namespace.split("::"),
-        names=names,
-        # With its place before it, a name is unlike any other, and is no keyword or macro.
-        arguments=[f"x{k}_{identifier(name)}" for k, name in enumerate(names)],
-        columns={"percentile_from": edges[:-1], "percentile_to": edges[1:]} | flat(table.columns),
+        arguments=list(arguments.values()),
+        measured=measured,
+        selection=selection,
+        columns={"percentile_from": edges[:-1], "percentile_to": edges[1:]}
+        | {name: column.values for name, column in flat(table.columns).items()},
+        seen=seen,
+        usual_marks=list(map(marks_beyond, seen.low, seen.high)),
         lowest=np.minimum(lowest, seen.low),
-        highest=highest,
+        highest=np.maximum(highest, seen.high),
         posterior=_posterior(result.kernel) if rule.rule == "centrality" else None,
     )
     guard = f"IMPAQMD_{hashlib.sha256(code.encode()).hexdigest()[:16].upper()}_H"
@@ -49,50 +83,19 @@ def write_header(result: Findings, path: Path, namespace: str) -> None:
 
 
 def _posterior(kernel: Kernel) -> dict[str, Any]:
-    """The tables behind `Kernel.posteriors`. Each level keeps only the nodes that can give it."""
-    (levels, table), (low, high), size = kernel._table, kernel._support, len(kernel.names)
-    prior = np.log(node_weights(len(kernel.mean))) - kernel.local[size + 1 : 2 * size].sum(0) / 2
-    possible = table > 1e-13
-    logs = np.where(possible, np.log(np.maximum(table, 1e-13)), -1e4) + prior
-    first, stop = possible.argmax(axis=1), len(prior) - possible[:, ::-1].argmax(axis=1)
+    """The kernel's tables as flat arrays. Each level keeps only the nodes that can give it."""
+    tables = kernel.posterior_tables
+    first = tables.possible.argmax(axis=1)
+    stop = len(kernel.mean) - tables.possible[:, ::-1].argmax(axis=1)
+    rows = zip(tables.log_first - tables.log_widths, first, stop, strict=True)
     return {
-        "lowest": low,
-        "highest": high,
+        "lowest": tables.lowest,
+        "highest": tables.highest,
         "origin": kernel.mean[0],
-        "borders": (levels[1:] + levels[:-1]) / 2,
+        "borders": tables.borders,
         "centrality": kernel.centrality,
-        "residuals": np.transpose(kernel._residuals, (2, 0, 1)),
-        "logs": np.concatenate([x[a:b] for x, a, b in zip(logs, first, stop, strict=True)]).round(
-            9
-        ),
+        "residuals": np.transpose(tables.residuals, (2, 0, 1)),
+        "logs": np.concatenate([row[i:j] for row, i, j in rows]).round(9),
         "first": first,
         "starts": np.r_[0, np.cumsum(stop - first)],
     }
-
-
-def _number(value: float) -> str:
-    """With all its digits."""
-    return _SPECIAL.get(
-        text := repr(value.item() if isinstance(value, np.generic) else value), text
-    )
-
-
-def _array(values: Iterable[float], name: str, kind: str = "double") -> str:
-    numbers = [
-        *map(_number, np.ravel(np.array(values, float if kind == "double" else int)).tolist())
-    ]
-    step = 96 // (max(map(len, numbers)) + 2)
-    lines = (", ".join(numbers[k : k + step]) for k in range(0, len(numbers), step))
-    return f"constexpr {kind} {name}[] = {{\n    " + ",\n    ".join(lines) + "};"
-
-
-def _text(text: str) -> str:
-    """For a string or a comment: nothing is left that could end it, or join the next line."""
-    safe = re.compile(r"[\w !#$%&'()+,\-./:;<=>\[\]^`{|}~]", re.ASCII)
-    octets = text.encode("utf-8", "replace")
-    return "".join(chr(x) if safe.match(chr(x)) else f"\\{x:03o}" for x in octets)
-
-
-def _comment(text: str) -> str:
-    lines = textwrap.wrap(text, 97, break_long_words=False, break_on_hyphens=False) or [""]
-    return "\n".join(f"// {_text(line)}".rstrip() for line in lines)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.recon.export.tables import Column, Table, band_name, origin, statements, tables
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.export.tables import ExportTable, Quantity, band_name, origin, statements, tables
+from impaqmd.recon.result.result import Result
 
 _LOOK_ALIKE = str.maketrans("$\\<", "\uff04\uff3c\uff1c")
 
 
-def write_submission(result: Findings, path: Path) -> None:
+def write_submission(result: Result, path: Path) -> None:
     import yaml
 
     keywords = [{"name": "phrases", "values": ["Centrality", "Impact Parameter"]}]
@@ -42,7 +42,7 @@ def write_submission(result: Findings, path: Path) -> None:
             archive.addfile(member, BytesIO(content))
 
 
-def _data(table: Table, band: str) -> dict[str, Any]:
+def _data(table: ExportTable, band: str) -> dict[str, Any]:
     x = [float(f"{value:.15g}") for value in table.axis.values]
     places = [{"low": a, "high": b} for a, b in pairwise(x)] if table.binned else None
     return {
@@ -55,12 +55,12 @@ def _data(table: Table, band: str) -> dict[str, Any]:
     }
 
 
-def _header(column: Column) -> dict[str, str]:
+def _header(column: Quantity) -> dict[str, str]:
     name = " ".join(filter(None, (column.symbol and f"${column.symbol}$", _text(column.words))))
     return {"name": name} | ({"units": _text(column.unit)} if column.unit else {})
 
 
-def _values(column: Column, band: str) -> list[dict[str, Any]]:
+def _values(column: Quantity, band: str) -> list[dict[str, Any]]:
     """A missing value is a dash, and HEPData refuses an error of zero."""
     entries: list[dict[str, Any]] = []
     for k, value in enumerate(column.values):
@@ -79,4 +79,4 @@ def _values(column: Column, band: str) -> list[dict[str, Any]]:
 def _text(text: str) -> str:
     """HEPData's pages run formulae and HTML, so what would start either becomes a look-alike."""
     text = text.encode("utf-8", "replace").decode()
-    return re.sub(r"[$\\]|<(?=[A-Za-z/!?])", lambda found: found[0].translate(_LOOK_ALIKE), text)
+    return re.sub(r"[$\\]|<(?=[A-Za-z/!?])", lambda match: match[0].translate(_LOOK_ALIKE), text)

@@ -10,34 +10,31 @@ from pathlib import Path
 
 import numpy as np
 
-from impaqmd.recon.export.tables import Column, band_name, classes, origin, statements
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.export.tables import Quantity, band_name, classes, origin, statements
+from impaqmd.recon.result.result import Result
 
-_COLUMNS, _ROWS = 5, 25
-"""The most that one table has beside the centrality, so that it fits a page."""
+_COLUMNS = 5
+"""The most that one table has beside the centrality, so that it fits a page's width."""
+_ROWS = 25
+"""Likewise for a page's height."""
 _CHECKS = ("fraction", "c_b_mean", "sharp_", "true_", "wasserstein")
 """Columns that start so check the method, and are not for a paper."""
 _ESCAPES = {x: f"\\{x}" for x in "#$%&_{}"} | {x: f"${x}$" for x in "<>|"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     '"': "''", "`": "{`}", "[": "{[}", "]": "{]}", "-": "-{}",
 }  # fmt: skip
-_ACCENTS = {
-    "\u0300": "`",
-    "\u0301": "'",
-    "\u0302": "^",
-    "\u0303": "~",
-    "\u0308": '"',
-    "\u030c": "v",
-}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c", "`'^~\"v", strict=True))
+"""Unicode's combining accents, and the letters of LaTeX's commands for them."""
 
 
-def write_latex(result: Findings, path: Path) -> None:
+def write_latex(result: Result, path: Path) -> None:
     table = classes(result)
     columns = [x for x in table.columns if not x.name.startswith(_CHECKS)]
     columns.sort(key=lambda x: (x.name != "cut", x.band is None))
     system = f" of {result.glauber.system}" if result.glauber else ""
     words = f"Centrality classes{system}. {result.normalisation.statement}"
-    caption = _text(f"{words} Each uncertainty is a {band_name(result)}.").replace("+-", r"$\pm$")
+    caption = _text(f"{words} Each uncertainty in the table is a {band_name(result)}.")
+    caption = caption.replace("+-", r"$\pm$")
     lines = [f"% {json.dumps(line)[1:-1]}" for line in (*statements(result), *origin(result))]
     spans = [f"{low:.1f}--{high:.1f}" for low, high in pairwise(table.axis.values)]
     for left in range(0, len(columns), _COLUMNS):
@@ -49,7 +46,7 @@ def write_latex(result: Findings, path: Path) -> None:
     path.write_text("\n".join(lines) + "\n", encoding="ascii")
 
 
-def _table(caption: str, heads: Sequence[Column], rows: Sequence[Sequence[str]]) -> list[str]:
+def _table(caption: str, heads: Sequence[Quantity], rows: Sequence[Sequence[str]]) -> list[str]:
     titles = (
         [f"${x.symbol}$" if x.symbol else _text(x.words) for x in heads],
         [x.symbol and _text(x.words) for x in heads],
@@ -75,7 +72,7 @@ def _row(cells: Sequence[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _cells(column: Column) -> list[str]:
+def _cells(column: Quantity) -> list[str]:
     """Each value to two digits of its band. A cut has all its digits, and the rest have four."""
     cells = []
     for k, value in enumerate(column.values):

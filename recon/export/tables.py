@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.result import summary
-from impaqmd.recon.result.findings import Findings
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.result.result import Result
 from impaqmd.version import __version__
 
 _LENGTH = "length"
@@ -26,10 +26,11 @@ _SYMBOLS = {
 }
 """The symbol and unit of a column of the classes. Any other column goes by its name."""
 _KINDS = {"cross_check_": "Bayesian", "sharp_": "sharp cut", "true_": "true"}
+"""The words for a column that starts with one of these, and else has the symbol of its rest."""
 
 
 @dataclass(frozen=True)
-class Column:
+class Quantity:
     """Numbers, with NaN where there is none. Its name, words and unit may hold a user's text."""
 
     name: str
@@ -43,16 +44,23 @@ class Column:
     errors: Array | None = None
     """Standard errors."""
 
+    @property
+    def standard_errors(self) -> Array:
+        """Its `errors`, or else what its band amounts to, or else zeros."""
+        if self.errors is not None:
+            return self.errors
+        return 0 * self.values if self.band is None else (self.band[1] - self.band[0]) / (2 * Z95)
+
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
     """Columns against an axis."""
 
     name: str
     description: str
-    axis: Column
+    axis: Quantity
     """Its values rise. If the table is binned, they are the edges."""
-    columns: Sequence[Column]
+    columns: Sequence[Quantity]
 
     @property
     def binned(self) -> bool:
@@ -64,32 +72,34 @@ def identifier(text: str) -> str:
     return "_".join(re.findall(r"[A-Za-z0-9]+", text))[:60] or "x"
 
 
-def flat(columns: Sequence[Column]) -> dict[str, Array]:
-    """Each column and each end of its band, under an `identifier` of its own."""
-    found: dict[str, Array] = {}
+def flat(columns: Sequence[Quantity]) -> dict[str, Quantity]:
+    """Each column, and each end of its band as a column, under an `identifier` of its own."""
+    named: dict[str, Quantity] = {}
     for column in columns:
         name = identifier(column.name)
-        while name in found:
-            name += f"_{len(found)}"
-        found[name] = column.values
-        if column.band is not None:
-            found |= {f"{name}_low": column.band[0], f"{name}_high": column.band[1]}
-    return found
+        while name in named:
+            name += f"_{len(named)}"
+        named[name] = column
+        for end, values in zip(
+            ("low", "high"), () if column.band is None else column.band, strict=False
+        ):
+            named[f"{name}_{end}"] = replace(column, values=values, band=None)
+    return named
 
 
-def band_name(result: Findings) -> str:
+def band_name(result: Result) -> str:
     return "range" if result.method == "paper" else "95% band"
 
 
-def statements(result: Findings) -> list[str]:
+def statements(result: Result) -> list[str]:
     """What a reader of the classes must know."""
     select = result.options.get("select")
-    chosen = [f"The classes are of the events that pass the selection {select}."] * bool(select)
-    bands = [*summary.band_statements(result), *summary.geometry_statements(result)]
-    return [*summary.headline(result), *chosen, *bands, *result.notes]
+    chosen = [f"The classes are of the events that pass the selection {select}."] if select else []
+    bands = [*result.band_statements(), *result.geometry_statements()]
+    return [*result.headline(), *chosen, *bands, *result.notes]
 
 
-def origin(result: Findings) -> list[str]:
+def origin(result: Result) -> list[str]:
     """The command and the inputs that made the result."""
     lines = [f"Exported by impaqmd {__version__}."]
     if made := result.provenance:
@@ -100,9 +110,9 @@ def origin(result: Findings) -> list[str]:
     return lines
 
 
-def classes(result: Findings) -> Table:
+def classes(result: Result) -> ExportTable:
     """Every number in the result's own table of classes, against the centrality."""
-    rows, columns = summary.class_rows(result), []
+    rows, columns = result.class_table.rows(), []
     numbers = {
         name: np.array([row[name] for row in rows], float)
         for name in rows[0]
@@ -112,42 +122,46 @@ def classes(result: Findings) -> Table:
     del numbers["class"]
     while numbers:
         name = next(iter(numbers))
-        column, ends = _described(result, name, numbers.pop(name)), (f"{name}_low", f"{name}_high")
+        column, ends = (
+            _class_column(result, name, numbers.pop(name)),
+            (f"{name}_low", f"{name}_high"),
+        )
         if not name.startswith("centroid_") and all(end in numbers for end in ends):
             column = replace(column, band=np.array([numbers.pop(end) for end in ends]))
         columns.append(column)
-    axis = Column("centrality", edges, "Centrality", unit="%")
-    return Table("classes", "The centrality classes, most central first.", axis, columns)
+    axis = Quantity("centrality", edges, "Centrality", unit="%")
+    return ExportTable("classes", "The centrality classes, most central first.", axis, columns)
 
 
-def _described(result: Findings, name: str, values: Array) -> Column:
+def _class_column(result: Result, name: str, values: Array) -> Quantity:
     if name == "cut":
         first = _observable(result, values)
         side = "up to" if result.usable_classifier().rising else "down to"
         return replace(first, name=name, words=f"{first.words} {side}")
     if (rest := name.removeprefix("centroid_")) != name:
         unit = result.units[list(result.observables).index(rest)]
-        return Column(name, values, f"mean {rest}", unit=unit)
+        return Quantity(name, values, f"mean {rest}", unit=unit)
     kind = next((start for start in _KINDS if name.startswith(start)), "")
-    if (known := _SYMBOLS.get(name.removeprefix(kind))) is None:
-        return Column(name, values, name.replace("_", " "))
-    unit = result.b_unit if known[1] == _LENGTH else known[1]
-    return Column(name, values, _KINDS.get(kind, ""), known[0], unit)
+    if name.removeprefix(kind) not in _SYMBOLS:
+        return Quantity(name, values, name.replace("_", " "))
+    symbol, unit = _SYMBOLS[name.removeprefix(kind)]
+    unit = result.b_unit if unit == _LENGTH else unit
+    return Quantity(name, values, _KINDS.get(kind, ""), symbol, unit)
 
 
-def _observable(result: Findings, values: Array, k: int = 0, *, raw: bool = False) -> Column:
+def _observable(result: Result, values: Array, k: int = 0, *, raw: bool = False) -> Quantity:
     name = result.observables[k]
-    words = "corrected " * (bool(result.correction) and not raw) + name
-    return Column(name, values, words, unit=result.units[k])
+    words = f"corrected {name}" if result.correction and not raw else name
+    return Quantity(name, values, words, unit=result.units[k])
 
 
-def plane_axes(result: Findings) -> tuple[Column, Column] | None:
+def plane_axes(result: Result) -> tuple[Quantity, Quantity] | None:
     """The axes of the histogram of the first two observables, if there are two."""
     x, y = result.diagnostics.plane_x, result.diagnostics.plane_y
     return None if x is None or y is None else (_observable(result, x), _observable(result, y, 1))
 
 
-def tables(result: Findings) -> Iterator[Table]:
+def tables(result: Result) -> Iterator[ExportTable]:
     """The classes, their distributions of b, the spectrum, and what gives an event its place."""
     yield classes(result)
 
@@ -158,37 +172,37 @@ def tables(result: Findings) -> Iterator[Table]:
     for k, item in enumerate(result.classes):
         words, band = "{:.1f}-{:.1f}%".format(*item.percentiles), binned(item.density_range)
         columns.append(
-            Column(f"class_{k}", binned(item.density), words, "dP/db", f"1/{result.b_unit}", band)
+            Quantity(f"class_{k}", binned(item.density), words, "dP/db", f"1/{result.b_unit}", band)
         )
     text = "Each class's distribution of b. Its band is the envelope of the acceptable fits."
-    yield Table("b", text, Column("b", result.b, symbol="b", unit=result.b_unit), columns)
+    yield ExportTable("b", text, Quantity("b", result.b, symbol="b", unit=result.b_unit), columns)
 
     shown = result.diagnostics
     step = -1 if shown.edges[0] > shown.edges[-1] else 1
     counts, errors, fit = (x[::step] for x in (shown.contents, shown.errors, shown.expected))
     width, per = np.abs(np.diff(shown.edges[::step])), "per unit of the observable"
     columns = [
-        Column("counts", counts, "events in the bin", errors=errors),
-        Column("data", counts / width, f"events {per}", errors=errors / width),
-        Column("fit", fit / width, f"fitted events {per}"),
+        Quantity("counts", counts, "events in the bin", errors=errors),
+        Quantity("data", counts / width, f"events {per}", errors=errors / width),
+        Quantity("fit", fit / width, f"fitted events {per}"),
     ]
     text = "The spectrum of the first observable, and its fit."
-    yield Table("spectrum", text, _observable(result, shown.edges[::step]), columns)
+    yield ExportTable("spectrum", text, _observable(result, shown.edges[::step]), columns)
 
     assert result.ranking is not None
     x, percent = result.ranking.percentiles
     text = "The share of all collisions on the central side of the first observable."
-    column = Column("percentile", percent, "centrality", unit="%")
-    yield Table("percentiles", text, _observable(result, x), [column])
+    column = Quantity("percentile", percent, "centrality", unit="%")
+    yield ExportTable("percentiles", text, _observable(result, x), [column])
     if result.ranking.weights is not None:
         x, weight = result.ranking.weights
         text = "The weight that makes up for the events that the trigger lost."
-        column = Column("weight", weight, "trigger weight")
-        yield Table("trigger_weights", text, _observable(result, x, raw=True), [column])
+        column = Quantity("weight", weight, "trigger weight")
+        yield ExportTable("trigger_weights", text, _observable(result, x, raw=True), [column])
     for k, factor in enumerate(result.correction.factors if result.correction else ()):
         gains = zip(result.observables, factor.gains, factor.errors, strict=True)
-        columns = [Column(f"gain_{x}", y, f"gain of {x}", errors=error) for x, y, error in gains]
+        columns = [Quantity(f"gain_{x}", y, f"gain of {x}", errors=error) for x, y, error in gains]
         text = f"The gains against {factor.column}, by which the observables are divided."
-        yield Table(
-            f"gains_{k}", text, Column(factor.column, factor.points, factor.column), columns
+        yield ExportTable(
+            f"gains_{k}", text, Quantity(factor.column, factor.points, factor.column), columns
         )

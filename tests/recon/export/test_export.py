@@ -1,6 +1,8 @@
 """Each export, read by the tool that it is meant for, and held against the result."""
 
 import dataclasses
+import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -15,7 +17,6 @@ from hepdata_validator.full_submission_validator import FullSubmissionValidator
 
 import impaqmd
 from impaqmd.cli import main
-from impaqmd.recon.result import summary
 from support import drifting, known
 from support.manual import run_page
 from support.places import DATA, ROOT
@@ -107,6 +108,46 @@ def test_the_header_agrees_with_predict_on_every_event(name, tmp_path):
         assert right.trigger_weight.max() > 2 and (right["class"][events.run == 1007] == -1).all()
 
 
+SELECTIONS = [
+    "abs(vz) < 2 and not (run in [3, 5]) or -1 <= vz < 0.5 * N / 40",
+    "(word & 4) == 4 && (word >> 60) & 1",
+    "run % -3 != -1 and vz != 0 and run not in (7,) and sqrt(vz) ** 2 > 1e-2",
+    "max(vz, 0) > 0.5 or min(vz, 0) < -0.5 or isnan(vz)",
+    "tag == 'a\"b' or tag not in ['x', 'a\"b'] and !(run > 4)",
+    "vz",
+]
+
+
+@needs_compiler
+def test_the_header_selects_as_predict_does(tmp_path):
+    random, size = np.random.default_rng(1), 400
+    events = pd.DataFrame(
+        {
+            "forward": random.choice([20.0, 30, 33, 45, -999, 65535], size),
+            "N": random.integers(0, 200, size).astype(float),
+            "vz": random.choice([np.nan, -99, -3, -0.7, 0, 0.05, 0.3, 1, 4], size),
+            "run": random.integers(-4, 9, size).astype(float),
+            "word": random.integers(0, 2**62, size),
+            "tag": random.choice(["x", "y", 'a"b'], size),
+        }
+    )
+    rows = events.map(lambda x: json.dumps(x).replace("NaN", "NAN")).to_dict("records")
+    includes, calls, right = [], [], []
+    for k, select in enumerate(SELECTIONS):
+        steps = {"select": select, "marks": ["vz=-99", "forward=33"]}
+        result = dataclasses.replace(case("rising")[0], options=steps)
+        header = impaqmd.export(result, tmp_path / f"{k}.h", namespace=f"s{k}").read_text()
+        columns = re.findall(r'is "(\w+)"', header)
+        includes.append(f'#include "{k}.h"')
+        calls += [f"s{k}::centrality_class({', '.join(row[x] for x in columns)})" for row in rows]
+        right.append(impaqmd.predict(result, events, unchecked=True)["class"])
+        assert 10 < (right[-1] >= 0).sum() < 0.5 * size
+    body = f'const int k[] = {{{", ".join(calls)}}}; for (int x : k) std::printf("%d ", x);'
+    source = "\n".join([*includes, "#include <cstdio>", f"int main() {{ {body} }}"])
+    labels = subprocess.check_output([compiled(tmp_path, source)]).split()
+    np.testing.assert_array_equal(np.array(labels, int).reshape(-1, size), right)
+
+
 @needs_compiler
 @pytest.mark.parametrize("number", [1, 2])
 def test_results_of_earlier_versions(number, tmp_path):
@@ -156,6 +197,10 @@ def test_the_root_file(name, tmp_path):
         ratio = file["spectrum/data"].values() / file["spectrum/fit"].values().clip(1e-9)
         assert np.median(ratio) == pytest.approx(1, abs=0.05)
         assert result.provenance.values_sha256 in file["about"]
+        half_band = (table.b_mean_high - table.b_mean_low) / 2
+        np.testing.assert_allclose(file["classes/b_mean"].errors(), half_band / 1.96)
+        for exact in "classes/b_mean_low", "classes/fraction", "spectrum/fit":
+            assert not file[exact].errors().any()
         if name == "odd":
             np.testing.assert_array_equal(file["spectrum/data_2d"].values(), shown.plane_contents)
             assert ODD[0] in file["about"] and not {*"#\\{"} & {*data.axis().member("fTitle")}
@@ -185,6 +230,7 @@ def test_the_latex_table(tmp_path):
     row = next(line for line in text.splitlines() if f"--{first.percentiles[1]:.1f} &" in line)
     cut, b, _, n_part = (float(x.strip(" $").partition("^")[0]) for x in row.split("&")[1:5])
     assert (cut, b, n_part) == pytest.approx((first.cut, first.b_mean, first.n_part_mean), rel=0.01)
+    assert re.search(r"caption.*standard error.*in the table is a 95\\% band", text)
     odd = impaqmd.export(case("odd")[0], tmp_path / "odd.tex").read_text()
     assert r"\$x\_\{\%\&\textbackslash{}input\{y\}\} $<$b$>$\'{e} $\eta$ (U+591A)" in odd
     if not shutil.which("pdflatex"):
@@ -204,25 +250,12 @@ def test_a_histogram_with_an_overflow_and_no_scale(tmp_path):
     assert FullSubmissionValidator().validate(archive=str(archive))
 
 
-def test_a_new_column_of_the_classes_is_in_every_export(tmp_path, monkeypatch):
-    rows = summary.class_rows
-    extra = {"novelty": 1234.5, "novelty_low": 1234.0, "novelty_high": 1235.0}
-    monkeypatch.setattr(summary, "class_rows", lambda result: [x | extra for x in rows(result)])
-    result = case("rising")[0]
-    h, tex, root, tar = (
-        impaqmd.export(result, tmp_path / f"x.{x}") for x in ("h", "tex", "root", "tgz")
-    )
-    assert "novelty_high[]" in h.read_text() and "$1234.50^{+0.50}_{-0.50}$" in tex.read_text()
-    with uproot.open(root) as file, tarfile.open(tar) as archive:
-        assert file["classes/novelty"].values()[0] == 1234.5
-        assert b"name: novelty" in archive.extractfile("classes.yaml").read()
-
-
 def test_refusals(tmp_path, refusal):
     folder, header = STORED / "result-format-2.json", tmp_path / "x.h"
     assert ".h (C++), .root, .tex" in refusal("export", folder, "-o", tmp_path / "x.pdf")
     assert "impaqmd reconstruct wrote" in refusal("export", tmp_path, "-o", header)
     assert "C++ name" in refusal("export", folder, "-o", header, "--namespace", "a{}int b")
+    assert "'new' is none" in refusal("export", folder, "-o", header, "--namespace", "run7::new")
     with pytest.raises(impaqmd.FitError, match="failed"):
         impaqmd.export(dataclasses.replace(impaqmd.load(folder), status="no knee"), header)
     assert not list(tmp_path.iterdir())
