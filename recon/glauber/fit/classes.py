@@ -39,11 +39,12 @@ def glauber_classes(
     distributions = [Distribution(b, density, 1.0) for density in densities]
     centre = means_and_widths(distributions)
     errors = parameter_errors(samples, ranked.order, acceptances, normalisation)
-    band = Band(
-        centre,
-        nuclei=Z95 * np.array([errors["b_mean"], errors["b_std"]]),
-        anchor=Z95 * (normalisation.anchor_error or 0) / 2 * centre,
-    )
+    band = Band(centre, nuclei=Z95 * np.array([errors["b_mean"], errors["b_std"]]))
+    # Every b goes as the square root of the cross-section that the threshold keeps.
+    if normalisation.anchor_error is not None:
+        band = band.widened(anchor=Z95 * normalisation.anchor_error / 2 * centre)
+    if normalisation.measured and normalisation.sigma_error is not None:
+        band = band.widened(cross_section=Z95 * normalisation.sigma_error / 2 * centre)
     # The envelope of a density is what stretching b within its band makes of it.
     stretches = 1 + np.outer(band.errors[0, 0] / centre[0], np.linspace(-1, 1, 9))
     envelopes = [

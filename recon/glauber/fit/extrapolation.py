@@ -29,7 +29,7 @@ def kernel_of(fit: SourceFit, ranked: RankedCollisions, sigma: float) -> Kernel:
         names=sample.names,
         family=fit.bins.family,
         mean=mean,
-        covariance=fit.fano * mean[:, None],
+        covariance=fit.pedestal.variance + fit.fano * (mean[:, None] - fit.pedestal.mean),
         integer=(sample.axes[0].integer,),
     )
 
@@ -52,14 +52,14 @@ def fitted_acceptances(kernel: Kernel, ranks: Array) -> Array:
 
 def sort_events(window: Window, fit: SourceFit, kernel: Kernel, options: Options) -> Sorting:
     """The classes. Those that are asked for beyond the threshold are cut in the fit's spectrum."""
-    assert options.threshold is not None
     per_share = window.anchor / fit.anchor  # The result's 100% need not be the model's.
     collisions, purity = fit.total_singles / per_share, fit.purity[: window.stop]
     start = int(max([window.start, *np.flatnonzero(purity < LEAST_PURITY) + 1]))
     beyond = fit.share_before(start) * per_share if start else 0.0
-    whole = _extrapolate(
-        replace(window, start=start, beyond=beyond), kernel, collisions / purity[-1]
-    )
+    window = replace(window, start=start, beyond=beyond)
+    if options.threshold is None:
+        return sort(singles(window, purity), options, kernel, by_range)
+    whole = _extrapolate(window, kernel, collisions / purity[-1])
     purity = np.pad(purity, (0, whole.stop - window.stop), "edge")
 
     # Find where the last class ends, which then serves as the threshold.
@@ -71,7 +71,7 @@ def sort_events(window: Window, fit: SourceFit, kernel: Kernel, options: Options
             purity = purity[old_bins]
     elif options.percentiles and options.percentiles[-1] > 100 * window.anchor:
         *others, last = options.percentiles
-        last_alone = replace(options, threshold=None, percentiles=[last])
+        last_alone = Options(percentiles=[last], upper=options.upper)
         sorting = sort(singles(whole, purity), last_alone, kernel, by_range)
         whole, purity = sorting.singles.window, sorting.singles.bin_purity
         end = min([end, *(sorting.classifier.borders or [0.0])])

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from impaqmd.errors import InputError
-from impaqmd.files.run import Metadata
+from impaqmd.files.run import Run
+from impaqmd.nuclide import Nuclide
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.base.shapes import NuclearShapes
 from impaqmd.recon.glauber.model.nuclei import LOWEST_ENERGY, TOO_SLOW, System, beam_energy
-from impaqmd.recon.glauber.model.shapes import Shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,27 +51,25 @@ class Glauber:
     fit: GlauberFit | None = None
 
 
-def system_of(options: Options, metadata: Metadata | None) -> tuple[System | None, list[str]]:
+def system_of(options: Options, run: Run) -> tuple[System | None, list[str]]:
     """The nuclei that a reconstruction is told, if the model holds for them, and notes on that."""
+    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
     if options.projectile is None or options.target is None:
         return None, []
-    own = (metadata or {}).get("settings") or {}
-    names = [Shape.named(name).name for name in (options.projectile, options.target)]
-    made = [own.get(name) or "" for name in ("projectile", "target")]
-    if all(made) and sorted(made) != sorted(names):
+    names = sorted(str(Nuclide.named(name)) for name in (options.projectile, options.target))
+    if run.projectile and run.target and sorted([run.projectile, run.target]) != names:
         raise InputError(
-            f"these events are {made[0]} + {made[1]}: correct --projectile and --target"
+            f"these events are {run.projectile} + {run.target}: correct --projectile and --target"
         )
-    given = options.energy or (None if options.sqrt_s else own.get("energy"))
-    energy = beam_energy(given, options.sqrt_s)
+    energy = beam_energy(options.energy or (None if options.sqrt_s else run.energy), options.sqrt_s)
     if energy >= LOWEST_ENERGY or options.sigma_nn:
-        system = System.of(names[0], names[1], energy, NuclearShapes(sigma_nn=options.sigma_nn))
+        system = System.of(options.projectile, options.target, energy, options)
         warning = f"Take Npart and Ncoll as geometry alone: {TOO_SLOW}."
-        return system, [warning] * (energy < LOWEST_ENERGY)
-    scaled = options.sigma or options.b_max or options.sigma_above or own.get("seed") is not None
-    if scaled and options.method != "glauber":
+        return system, [warning] if energy < LOWEST_ENERGY else []
+    has_scale = options.sigma or options.b_max or options.sigma_above or run.geometry
+    if has_scale and options.method != "glauber":
         return None, [f"There is no Npart or Ncoll: {TOO_SLOW}. Add --sigma-nn MB to have them."]
-    other = "use --method best" if scaled else "give the reaction cross-section with --sigma MB"
+    other = "use --method best" if has_scale else "give the reaction cross-section with --sigma MB"
     raise InputError(
         f"{TOO_SLOW}: at {energy:g} MeV/u, {other}, or add --sigma-nn MB to use the model "
         "all the same"

@@ -110,20 +110,84 @@ def test_other_observables_and_pile_up(draw, pile_up):
     assert (result.classifier.upper is None) == (pile_up == 0)
 
 
-def test_a_pedestal_and_a_foreign_spectrum_are_refused():
+@pytest.mark.parametrize(("mean", "width"), [(40, 0), (25, 6)])
+def test_a_pedestal_or_noise_does_not_move_the_anchor(mean, width):
+    random = np.random.default_rng(2)
+    x = 2e9 * joules(collisions(), random) + random.normal(mean, width, len(collisions()))
+    threshold = np.quantile(x, 0.4)
+    result = impaqmd.reconstruct({"x": x}, threshold=threshold, percentiles=[10, 40, 80], **FIT)
+    (form,) = (form for form in result.glauber.fit.forms if form.preferred)
+    assert form.parameters["pedestal"][0] == pytest.approx(mean, abs=5)
+    assert result.normalisation.anchor == pytest.approx(0.6, rel=0.05)
+    assert result.classes[-1].cut == pytest.approx(np.quantile(x, 0.2), rel=0.1)
+    assert "pedestal" in " ".join(result.notes)
+
+
+def test_only_the_part_that_the_model_describes_is_fitted():
+    """The trigger loses events far above the threshold that it is given."""
     n = collisions().n
-    with pytest.raises(impaqmd.FitError, match="subtract its pedestal"):
-        impaqmd.reconstruct({"n": n + 60}, threshold=120, **FIT)
-    with pytest.raises(impaqmd.FitError, match="no Glauber fit describes"):
+    kept = np.random.default_rng(3).random(len(n)) > 0.7 * np.exp(-((n / 70) ** 4))
+    result = impaqmd.reconstruct({"n": n[kept]}, threshold=15, percentiles=[5, 10, 20], **FIT)
+    assert result.table().cut[:3].to_numpy() == pytest.approx(
+        n.quantile([0.95, 0.9, 0.8]), rel=0.03
+    )
+    start = result.glauber.fit.fitted_from
+    assert start > 60 and f"use --threshold {start:g}" in " ".join(result.notes)
+    assert result.predict({"n": n}, unchecked=True).trigger_weight.min() == 1
+
+
+def test_spectra_that_the_model_cannot_have_made_are_refused():
+    n = collisions().n
+    with pytest.raises(impaqmd.InputError, match="correct its pedestal"):
+        impaqmd.reconstruct({"n": n - 30}, threshold=60, **FIT)
+    with pytest.raises(impaqmd.FitError, match=r"no Glauber fit describes|fixes the anchor only"):
         impaqmd.reconstruct({"n": n[collisions().b < 5]}, threshold=60, **FIT)
+
+
+@pytest.mark.parametrize("told", ["recorded", "complete"])
+def test_a_known_anchor_is_kept(told):
+    events = collisions()
+    anchor, fired = np.mean(events.n >= 300), events.fired
+    options = {
+        "recorded": {"threshold": 300, "recorded": fired.mean(), "recorded_error": 0.003},
+        "complete": {"complete": True},
+    }[told]
+    data = events[["n"]] if told == "complete" else events[fired][["n"]]
+    result = impaqmd.reconstruct(data, percentiles=[5, 20, 40, 60], **options, **FIT)
+    assert result.normalisation.anchor == pytest.approx(1 if told == "complete" else anchor)
+    shares = [np.mean(events.n >= item.cut) for item in result.classes[:4]]
+    assert shares == pytest.approx([0.05, 0.2, 0.4, 0.6], rel=0.025)
+    assert all(item.cross_check for item in result.classes)
+
+
+@pytest.mark.parametrize(
+    ("beam", "mu", "k", "trigger", "recorded", "n_coll"),
+    [
+        ("p", 3.14, 0.47, (1.076, 0.602), 84, [8.20, 6.06, 4.43, 2.62]),
+        ("d", 3.04, 0.46, (0.897, 0.612), 88, [15.1, 10.2, 6.6, 3.2]),
+    ],
+)
+def test_the_small_systems_of_phenix(beam, mu, k, trigger, recorded, n_coll):
+    """Its signals, triggers and Ncoll, as D. McGlinchey's shrinking-proton quotes them."""
+    system = {"projectile": beam, "target": "Au", "sqrt_s": 200, "radius": 6.4}
+    events, random = impaqmd.glauber(**system, events=60_000, seed=1), np.random.default_rng(1)
+    charge = random.gamma(k * events.n_coll, 1 + mu / k) * mu / (k + mu)
+    fired = random.random(len(charge)) < 1 - np.exp(-((charge / trigger[0]) ** trigger[1]))
+    told = {"threshold": 15, "recorded": fired.mean(), "percentiles": [20, 40, 60, recorded]}
+    result = impaqmd.reconstruct({"charge": charge[fired]}, **told, **system)
+    assert result.method == "glauber" and result.glauber.system.target.radius == 6.4
+    truth = events.groupby(result.classifier.label(charge[:, None])).mean().loc[0:]
+    assert result.table().n_coll_mean.to_numpy() == pytest.approx(truth.n_coll, rel=0.04)
+    assert result.table().b_mean.to_numpy() == pytest.approx(truth.b, abs=0.1)
+    assert result.table().n_coll_mean.to_numpy() == pytest.approx(n_coll, rel=0.1)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"method": "glauber", "threshold": 9}, "needs the nuclei"),
-        (FIT | {"complete": True}, "needs --threshold"),
-        (FIT | {"threshold": 9, "anchor": 0.8}, "leave out --anchor"),
+        (FIT, "needs --threshold"),
+        (FIT | {"threshold": 9, "sigma": 5600, "sigma_error": 99}, "leave out its error"),
         (FIT | {"threshold": 900, "rising": "n"}, "rises with b"),
         (XENON | {"threshold": 9}, "fit it with --method glauber"),
         (XENON | {"complete": True, "sqrt_s": None}, "--sqrt-s GEV"),

@@ -18,7 +18,9 @@ from impaqmd.recon.glauber.model.shapes import Shape
 CALCIUM = {"projectile": "40Ca", "target": "16O", "energy": 2000, "seed": 3, "workers": 1}
 
 
-@pytest.mark.parametrize("names", [("208Pb", "208Pb"), ("12C", "238U"), ("129Xe", "32S")])
+@pytest.mark.parametrize(
+    "names", [("208Pb", "208Pb"), ("12C", "238U"), ("129Xe", "32S"), ("d", "Au")]
+)
 def test_given_nucleons_collide_as_in_plain_numpy(names):
     system, random = System.of(*names, 1e6, NuclearShapes()), np.random.default_rng(1)
     pair = [draw_nuclei(shape, 0.4, 150, random) for shape in (system.projectile, system.target)]
@@ -95,6 +97,29 @@ def test_published_tables(setup, b, n_part, n_coll):
     assert [x[2].mean() for x in classes] == pytest.approx(n_coll, rel=0.04)
 
 
+@pytest.mark.parametrize(("beam", "n_coll"), [("p", 4.67), ("d", 7.6), ("3He", 10.45)])
+def test_light_beams_on_gold(beam, n_coll):
+    """PHENIX's means over all collisions, as D. McGlinchey's shrinking-proton quotes them."""
+    events = impaqmd.glauber(projectile=beam, target="Au", sqrt_s=200, events=20_000, seed=1)
+    assert events.n_coll.mean() == pytest.approx(n_coll, rel=0.04)
+    assert (events.n_part <= events.n_coll + Shape.named(beam).a).all()
+    assert events.b.max() < events.attrs["impaqmd"]["geometry"]["b_limit"] - 0.3
+
+
+def test_protons_on_beryllium():
+    """Barashenkov's inelastic cross-section at 100 GeV, as Geant4 has it."""
+    events = impaqmd.glauber(projectile="p", target="9Be", energy=1e5, events=20_000, seed=1)
+    assert events.attrs["impaqmd"]["geometry"]["sigma"] == pytest.approx(210, rel=0.08)
+
+
+@pytest.mark.parametrize(("name", "charge_radius"), [("d", 2.22), ("3He", 1.966), ("Be", 2.519)])
+def test_light_nuclei_have_their_measured_size(name, charge_radius):
+    """Hulthen's wave function, integrated, is 4% larger than the measured deuteron."""
+    drawn = draw_nuclei(Shape.named(name), 0, 50_000, np.random.default_rng(1))
+    assert np.sqrt(3 * (drawn**2).mean() + 0.878**2) == pytest.approx(charge_radius, rel=0.015)
+    assert abs(drawn.mean(axis=2)).max() < 1e-5
+
+
 def test_the_nucleon_cross_section_follows_the_energy():
     at = [nucleon_cross_section(beam_energy(None, s)) for s in (2.41, 7.7, 200, 5020, 13_000)]
     assert at == pytest.approx([23.6, 30.8, 42, 67.6, 77.6], rel=0.015)
@@ -110,9 +135,10 @@ def test_each_variant_moves_one_parameter():
     assert "deformation" not in replace(system, projectile=system.target).variants()
 
 
-def test_jobs_merge_into_one_run_and_its_settings_repeat_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("change", [{"beta2": [0.3, 0]}, {"projectile": "d", "radius": 2.7}])
+def test_jobs_merge_into_one_run_and_its_settings_repeat_it(change, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = CALCIUM | {"beta2": [0.3, 0]}
+    settings = CALCIUM | change
     whole = impaqmd.glauber(**settings | {"workers": 2}, events=5000)
     parts = [
         impaqmd.glauber(**settings, first_event=first, events=count, output=f"{first}.parquet")
@@ -135,6 +161,7 @@ def test_jobs_merge_into_one_run_and_its_settings_repeat_it(tmp_path, monkeypatc
         ({"energy": None, "sqrt_s": 1.2}, "--sqrt-s must be from 1.88"),
         ({"sigma_nn": 4.2}, "--sigma-nn must be from 5 to 500 mb"),
         ({"radius": [3, 3, 3]}, "one for each"),
+        ({"projectile": "d", "radius": [3, 3]}, "each that has A >= 12"),
         ({"radius": 2, "hard_core": 1}, "do not fit"),
         ({"target": "11Li"}, "no shape for 11Li"),
     ],
