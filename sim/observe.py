@@ -122,9 +122,3 @@ def _rows(
         raise InputError(f"{source.label} holds no events")
     if recorded < events:
         note(f"The trigger recorded {recorded:,} of {events:,} events")
-
-
-def detector_for(source: Source, acceptance: object, seed: int | None) -> tuple:  # OLD
-    """OLD."""
-    apparatus = source.apparatus(acceptance, seed)
-    return apparatus.detector, apparatus.seed

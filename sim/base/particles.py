@@ -55,11 +55,6 @@ class Particles(NamedTuple):
         """Nucleons and nuclei with the masses of our transport: A times the nucleon's."""
         return cls(offsets, a, z, a.astype(np.float64) * MASS, momentum)
 
-    @classmethod
-    def of(cls, source: Any) -> "Particles":  # OLD
-        """From `Fragments`."""
-        return source if isinstance(source, Particles) else cls.of_nuclei(*source)
-
     def __repr__(self) -> str:
         return f"{len(self.a):,} particles in {self.events:,} events"
 

@@ -154,25 +154,3 @@ def _summary_row(array: Array) -> tuple[str, ...]:
         {None: "any Z", 0: "no Z"}.get(array.mass_limit, f"Z <= {array.mass_limit}"),
         "yes" if array.in_trigger else "no",
     )
-
-
-@dataclass
-class DetectedEvents:  # OLD
-    """OLD."""
-
-    particles: Any
-    resolved: Any
-    plane: Any
-    columns: Any
-    fired: Any
-
-
-def detect(
-    particles: Any, beam: Any, detector: Any, seed: Any, events: Any, **more: Any
-) -> Any:  # OLD
-    """OLD."""
-    module = __import__("impaqmd.sim.detector.apparatus", fromlist=["*"])
-    apparatus = module.Apparatus(beam, detector, seed, **more)
-    x = module.observe_batch(module.EventBatch.of(particles, events), apparatus)
-    resolved = x.particles.a >= 0 if x.particles.resolved is None else x.particles.resolved
-    return DetectedEvents(x.particles, resolved, x.plane, x.columns, x.recorded)

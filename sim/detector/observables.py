@@ -202,8 +202,3 @@ def _spectrum(c: _Charged, beam: Frame) -> NDArray[np.uint16]:
     cells = ((c.event * SPECTRUM_BINS + i) * SPECTRUM_BINS + j)[inside]
     counts = np.bincount(cells, minlength=c.events * SPECTRUM_BINS**2)
     return counts.astype(np.uint16).reshape(c.events, SPECTRUM_BINS**2)
-
-
-def observe(fragments: Any, beam: Any) -> Columns:  # OLD
-    """OLD."""
-    return compute_observables(Particles.of(fragments), beam)

@@ -35,8 +35,9 @@ class External(Source):
         self._parts = chain([first], reactions)
         _, stated, batch, _ = first
         self._stated = stated
+        # Afterburners often write a fixed header, whatever they ran.
         if stated.beam and lacks_energy(batch.particles.boosted(stated.to_cm), stated.beam):
-            check_scale(batch.particles, label)  # Afterburners often write a fixed header.
+            check_scale(batch.particles, label)
             note(f"The events have more energy than the stated {stated.energy:g} MeV/u can give")
             stated = Stated()
         collision = stated.completed_by(options)
@@ -64,9 +65,8 @@ class External(Source):
             batch = batch.rotated(-batch.plane)
             if self.beam:
                 batch = batch._replace(particles=batch.particles.boosted(self.to_cm))
-                batch = batch._replace(
-                    recorded=self._screen.possible_events(batch, self.beam, label)
-                )
+                possible = self._screen.possible_events(batch, self.beam, label)
+                batch = batch._replace(recorded=possible)
             columns = {"event": numbers} | batch.columns
             columns = {name: columns[name] for name in names}
             if batch.recorded.any():

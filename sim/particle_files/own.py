@@ -22,7 +22,7 @@ from impaqmd.sim.particle_files.lines import Lines, momentum_of
 from impaqmd.sim.particle_files.screening import Screen
 from impaqmd.sim.particle_files.source import Source
 from impaqmd.sim.particle_files.species import with_masses
-from impaqmd.sim.settings import ParticleInput
+from impaqmd.sim.settings import FrameName, ParticleInput
 
 _NEEDED = ("a", "z", "px", "py", "pz")
 _OPTIONAL = ("mass", "pdg", "resolved", "excitation", "spin")
@@ -55,17 +55,13 @@ class Stored(Source):
         self.is_clustered = bool(self.run.settings.get("clusters")) or "mass" not in self._lists
 
         # ROOT counts the lists in branches of their own. The plane is that of the seen particles.
-        hidden = {
-            *lists.values(),
-            "nfragment",
-            "nseen",
-            *(() if self.detected else ["reaction_plane"]),
-        }
+        hidden = {*lists.values(), "nfragment", "nseen"}
+        if not self.detected:
+            hidden.add("reaction_plane")
         self.names = list(dict.fromkeys(["event", *(x for x in table.names if x not in hidden)]))
         _check_table_options(options, table.label, "MeV")
         if table.run.is_ours:
-            stated = Stated.by_settings(self.run.settings, "cm")
-            stated.completed_by(options)
+            stated = _stated_by_run(table, "cm", options)
         else:
             stated = Stated(frame="cm").completed_by(options)
             first = next(table.batches([lists["px"]]), None)
@@ -84,11 +80,9 @@ class Stored(Source):
             for start in range(0, len(whole), _BATCH_EVENTS):
                 rows = whole.slice(start, _BATCH_EVENTS)
                 columns: dict[str, Any] = {"event": np.arange(count, count + len(rows))}
-                for name in stored:
-                    is_number = name in _NUMBERS
-                    columns[name] = (
-                        rows[name].to_numpy(zero_copy_only=False) if is_number else rows[name]
-                    )
+                columns |= {name: rows[name] for name in stored}
+                for name in _NUMBERS.intersection(stored):
+                    columns[name] = rows[name].to_numpy(zero_copy_only=False)
                 count += len(rows)
                 wanted = {name: columns[name] for name in names}
                 batch = EventBatch.of(self._particles(rows), columns["event"], wanted)
@@ -118,8 +112,7 @@ class Listed(Source):
         self.run, self.rows = table.run, table.rows
         self.is_clustered = bool(self.run.settings.get("clusters"))
         _check_table_options(options, self.label, "GeV")
-        stated = Stated.by_settings(self.run.settings, "lab" if _is_in_lab(paths[0]) else "cm")
-        stated.completed_by(options)
+        stated = _stated_by_run(table, "lab" if _is_in_lab(paths[0]) else "cm", options)
         self.beam, self.states_plane = stated.beam, _states_plane(table)
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
@@ -157,6 +150,13 @@ class Listed(Source):
             pdg=None if self.run.geometry else particles.pdg,  # Our generator makes only nuclei.
         )
         return EventBatch.of(particles, batch.numbers, {name: columns[name] for name in names})
+
+
+def _stated_by_run(table: Table, frame: FrameName, options: ParticleInput) -> Stated:
+    """The collision of our own run, which the options may repeat."""
+    stated = Stated.by_settings(table.run.settings, frame)
+    stated.completed_by(options)  # It refuses those that contradict it.
+    return stated
 
 
 def _states_plane(table: Table) -> bool:

@@ -41,6 +41,11 @@ _MASS_SLACK = 1.1
 """For mass numbers that a detector has estimated from the charges."""
 
 
+def _is_common(count: int, among: int, share: float = _RARE) -> bool:
+    """Whether `count` exceeds this share. A single one among others never does."""
+    return count > max(share * among, 1) or count == among > 0
+
+
 @dataclass
 class _LeftOut:
     """A count of the particles or events that are left out for one reason."""
@@ -62,9 +67,9 @@ class _LeftOut:
             self.report()
 
     def report(self) -> None:
-        """Say how many were left out, or refuse. A single one among others is never too many."""
+        """Say how many were left out, or refuse."""
         words = f"{self.count:,} of {self.seen:,} {self.what}"
-        if self.count > max(self.most * self.seen, 1) or self.count == self.seen > 0:
+        if _is_common(self.count, self.seen, self.most):
             raise InputError(f"{self.example}, and {words}: {self.cure}")
         if self.count:
             note(f"{words}, and are left out: {self.example}")
@@ -154,8 +159,8 @@ def _describe(particles: Particles, row: int) -> str:
 
 def lacks_energy(particles: Particles, beam: Beam) -> bool:
     """Whether these nuclei can give the events, but only at a higher energy."""
-    loads = _loads(particles, beam)
-    return [name for name, load in loads.items() if np.mean(load > 1) > _RARE] == ["energy"]
+    counts = {name: int(np.sum(load > 1)) for name, load in _loads(particles, beam).items()}
+    return [name for name in counts if _is_common(counts[name], particles.events)] == ["energy"]
 
 
 def _loads(particles: Particles, beam: Beam) -> dict[str, NDArray[np.float64]]:

@@ -50,17 +50,6 @@ class Source:
         """
         raise NotImplementedError
 
-    def __getattr__(self, name: str) -> Any:  # OLD
-        if name in ("metadata", "settings"):
-            return self.run.to_metadata() if name == "metadata" else dict(self.run.settings)
-        raise AttributeError(name)
-
-    def events(self, names: Sequence[str] = ("event",)) -> Any:  # OLD
-        """OLD."""
-        import pyarrow as pa
-
-        return ((x.particles, x.numbers, pa.record_batch(x.columns)) for x in self.batches(names))
-
     @property
     def dtype(self) -> DTypeLike:
         """The precision of its momenta, and of the columns that are made from them."""
@@ -131,9 +120,3 @@ class InMemory(Source):
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         yield EventBatch.of(self._particles, columns={"event": np.arange(self._particles.events)})
-
-
-def open_particles(data: Any, options: Any = None, keep: Any = (), **more: Any) -> Source:  # OLD
-    """OLD."""
-    module = __import__("impaqmd.sim.particle_files.read", fromlist=["*"])
-    return module.open_particles(data, options or module.ParticleInput(**more), keep=keep)

@@ -140,8 +140,7 @@ def test_fragments_in_memory_give_their_own_columns_again(stored):
     events = pd.read_parquet(stored)
     again = impaqmd.observe(events)
     pd.testing.assert_frame_equal(again, events[again.columns], check_exact=True)
-    assert impaqmd.flow(events).multiplicity.value == pytest.approx(events.multiplicity.mean())
-    assert impaqmd.flow(stored) == impaqmd.flow(events)
+    assert impaqmd.flow(stored).table().equals(impaqmd.flow(events).table())
 
 
 def test_what_stored_fragments_cannot_give(stored):

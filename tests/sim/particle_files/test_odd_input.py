@@ -198,3 +198,11 @@ def test_an_event_may_lack_its_lists_but_not_some_of_them():
     table.loc[5, "phi"] = None
     with pytest.raises(InputError, match=r"event 505 of .* different lengths"):
         impaqmd.observe(table)
+
+
+def test_one_wild_event_does_not_refute_a_files_beam(tmp_path):
+    events = nucleons([30] * 3)
+    events.momentum[40] *= 5000
+    (tmp_path / "f19").write_text(osc1997a(events))
+    observed = impaqmd.observe(tmp_path / "f19")
+    assert observed.event.tolist() == [0, 2] and "erat" in observed

@@ -1,3 +1,0 @@
-"""OLD."""
-
-from impaqmd.sim.settings import FrameName as FrameName  # OLD
