@@ -80,7 +80,8 @@ def test_reconstruct_takes_the_cross_section_from_root(carbon, tmp_path):
 
     path = impaqmd.simulate(**carbon, events=50, output=tmp_path / "c.root")
     wanted = impaqmd.simulate(**carbon, events=50).attrs["impaqmd"]
-    assert open_events(path).metadata == open_events(f"{path}:events").metadata == wanted
+    for name in (path, f"{path}:events"):
+        assert open_events(name).run.to_metadata() == wanted
 
 
 @pytest.mark.parametrize("name", ["a.hepmc3", "a.hepmc.gz"])

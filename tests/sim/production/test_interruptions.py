@@ -9,7 +9,7 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import main
-from impaqmd.files.table import read_metadata
+from impaqmd.files.read import read_run
 from impaqmd.sim.production import checkpoint, workers
 
 
@@ -24,7 +24,7 @@ HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_ha
 
 def assert_as_if_uninterrupted(output):
     whole = output.with_name("uninterrupted")
-    impaqmd.simulate(**read_metadata(output)["settings"], output=whole)
+    impaqmd.simulate(**read_run(output).settings, output=whole)
     assert pq.read_table(output).equals(pq.read_table(whole), check_metadata=True)
     assert not output.with_name(f"{output.name}.partial").exists()
 
@@ -74,9 +74,9 @@ def test_signals_lose_nothing_and_a_drawn_seed_is_kept(launch, words, wait_for, 
         assert ("repeat the command" in errors) == (number != signal.SIGKILL)
         assert set(saved) < set(parts(output))
         saved = parts(output)
-    seed = read_metadata(saved[0])["settings"]["seed"]
+    seed = read_run(saved[0]).settings["seed"]
     main(argv)
-    assert read_metadata(output)["settings"]["seed"] == seed
+    assert read_run(output).settings["seed"] == seed
     assert_as_if_uninterrupted(output)
 
 
@@ -130,7 +130,7 @@ def test_a_full_disk_gets_one_line_and_the_run_continues(launch, words, tmp_path
 
 def test_only_lost_and_damaged_parts_are_made_again(stopped, words, made):
     lost, _, damaged = parts(stopped)[1:4]
-    again = [k for part in (lost, damaged) for k in range(*read_metadata(part)["ranges"][0])]
+    again = [k for part in (lost, damaged) for k in range(*read_run(part).ranges[0])]
     lost.unlink()
     damaged.write_bytes(b"")
     main(words(events=300, output=stopped))
@@ -153,7 +153,7 @@ def test_other_settings_are_refused_unless_told_to_overwrite(
     assert cause in refusal(*argv)
     assert parts(stopped) == before
     main([*argv, "--overwrite"])
-    assert changes.items() <= read_metadata(stopped)["settings"].items()
+    assert changes.items() <= read_run(stopped).settings.items()
     assert_as_if_uninterrupted(stopped)
 
 
@@ -166,7 +166,7 @@ def test_other_code_is_refused(stopped, words, refusal):
 def test_overwrite_still_continues_the_same_run(stopped, words, made):
     stopped.write_text("an older output")
     main([*words(events=300, output=stopped), "--overwrite"])
-    assert (made, read_metadata(stopped)["rows"]) == ([], 300)
+    assert (made, read_run(stopped).rows) == ([], 300)
 
 
 def test_a_run_killed_while_tidying_up_is_finished(stopped, words, made, refusal, tmp_path):
