@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column
 
-LONGEST = 2000
-"""Characters in an expression."""
+LONGEST = 2000  # Characters in an expression.
 
-Lookup = Callable[[str], Any]
-"""Gives the values of a column, from its name as the expression has it."""
+Lookup = Callable[[str], Any]  # From the name of a column to its values.
 
 _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -40,20 +38,9 @@ _COMPARISONS: dict[type, np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-_FUNCTIONS: dict[str, np.ufunc] = {
-    "abs": np.absolute,
-    "fabs": np.absolute,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "log10": np.log10,
-    "hypot": np.hypot,
-    "pow": np.power,
-    "min": np.minimum,
-    "max": np.maximum,
-    "isnan": np.isnan,
-    "isfinite": np.isfinite,
-}
+_AS_IN_NUMPY = ("abs", "fabs", "sqrt", "exp", "log", "log10", "hypot", "isnan", "isfinite")
+_FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _AS_IN_NUMPY}
+_FUNCTIONS |= {"pow": np.power, "min": np.minimum, "max": np.maximum}
 _SPELLING = re.compile(
     r"""`[^`]+`|"[^"]*"|'[^']*'|&&|\|\||!(?!=)|\b(?:AND|OR|NOT|true|false)\b|TMath::\w+|\s+"""
 )
@@ -74,15 +61,13 @@ class Expression:
 
     def __init__(self, text: str, option: str = "--select") -> None:
         self.text, self._option = text, option
-        self.names: list[str] = []
-        """The columns that it needs, as they are written."""
+        self.names: list[str] = []  # The columns that it needs, as they are written.
         if len(text) > LONGEST:
             raise InputError(f"{option} is longer than {LONGEST} characters")
         self._quoted: list[str] = []
         self._python = _SPELLING.sub(self._respell, text).strip()
         try:
             self.tree = ast.parse(self._python, mode="eval").body
-            """As Python parses it. `column_of` names the column at a leaf."""
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise InputError(
                 f"cannot understand {option} {text!r}: write it like "
@@ -109,11 +94,7 @@ class Expression:
         return self.holds(lambda name: np.asarray(columns[find_column(name, columns, "the data")]))
 
     def conditions(self) -> list["Expression"]:
-        """The conditions that it joins with `and`, each of which must hold.
-
-        >>> [part.text for part in Expression("n > 3 && (a or b)").conditions()]
-        ['n > 3', 'a or b']
-        """
+        """The conditions that it joins with `and`, each of which must hold."""
         texts = (ast.get_source_segment(self._python, node) or "" for node in _joined(self.tree))
         return [
             Expression(_QUOTED.sub(lambda x: f"`{self._quoted[int(x[1])]}`", text), self._option)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
@@ -111,6 +111,5 @@ def _prediction(
 ) -> "Prediction":
     from impaqmd.recon.learn.apply.predict import Prediction  # It loads scikit-learn.
 
-    return Prediction(
-        model, rows, options.calibrate, options.weights, options.classes, options.percentiles
-    )
+    sorting: dict[str, Any] = {"classes": options.classes, "percentiles": options.percentiles}
+    return Prediction(model, rows, calibrate=options.calibrate, **sorting)

@@ -25,11 +25,7 @@ A "row" only counts the rows, as does the unnamed index that pandas writes."""
 
 
 def role_of(name: str) -> Role | None:
-    """What a column of this name says about an event, or None if it may be a measurement.
-
-    >>> role_of("fRunNumber"), role_of("event_weight"), role_of("multiplicity")
-    ('run', 'weight', None)
-    """
+    """What a column of this name says about an event, or None if it may be a measurement."""
     word = plain(without_unit(name))
     return next((role for role, names in _PATTERNS.items() if re.fullmatch(names, word)), None)
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
@@ -19,6 +20,7 @@ from impaqmd.recon.analysis.measurement import Measurement, table_of, usable_res
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.analysis.simulation import Simulation, open_simulations, other_names
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import Profile
 from impaqmd.recon.path.steps import column_of
 from impaqmd.recon.path.units import with_unit
@@ -26,22 +28,16 @@ from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Report, Rows, Section
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
 
-_FALSE_ALARM = 0.05
-"""The chance that a right simulation is said to differ in any column. Two tests share it."""
-_FEWEST_EVENTS = 30
-"""With fewer, the error of a class's mean is too uncertain to judge by."""
-_ROUNDING = 1e-6
-"""The least relative error of a mean, so that equal constants agree."""
-_OTHER_SHARE = 0.2
-"""A class whose share of the data is off by more than this does not have its b. By hand."""
-_MOST_DRAWN = 12
-"""A figure has room for the distributions of this many classes, and the names of as many models."""
+_FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Two tests share it.
+_FEWEST_EVENTS = 30  # With fewer, the error of a class's mean is too uncertain to judge by.
+_ROUNDING = 1e-6  # The least relative error of a mean, so that equal constants agree.
+_OTHER_SHARE = 0.2  # A class whose share of the data is off by more has another b. By hand.
+_MOST_DRAWN = 12  # A figure has room for this many classes' distributions, and models' names.
 _LEGEND = (
     "On the left is a column's distribution in each class, with the data in grey. In the middle "
     "are the classes' means, and on the right their ratios. Error bars are statistical, at one "
@@ -154,19 +150,15 @@ class Compared(Report):
     @property
     def agrees(self) -> dict[str, bool]:
         """For each simulation, whether it agrees with the data in every column and class."""
-        failed = {row["simulation"] for row in self._agreement if row["verdict"] != "agrees"}
-        return {label: label not in failed for label in self.simulations}
+        verdicts = self.agreement().groupby("simulation", sort=False).verdict
+        return {str(label): bool((column == "agrees").all()) for label, column in verdicts}
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each simulation, column and class, as in compared.csv."""
-        import pandas as pd
+        return self._means.reset_index()
 
-        return pd.DataFrame(self._means())
-
-    def agreement(self) -> "pd.DataFrame":
+    def agreement(self) -> pd.DataFrame:
         """A row for each simulation and column, with its verdict, as in agreement.csv."""
-        import pandas as pd
-
         return pd.DataFrame(self._agreement)
 
     def plot(self, column: str | None = None, *, ax: "Ax" = None) -> "Figure":
@@ -185,7 +177,20 @@ class Compared(Report):
         return figure
 
     def heading(self) -> Section:
-        lines = [self._verdict_in_words(label) for label in self.simulations]
+        lines = []
+        for label, rows in self.agreement().groupby("simulation", sort=False):
+            judged, differing = (rows.classes > 0).sum(), (rows.verdict == "differs").sum()
+            verdict = (
+                f"differs from the data in {differing}"
+                if differing
+                else "agrees with the data in all"
+            )
+            classes = f"{rows.classes.max()} of {len(self.result.classes)} classes"
+            lines.append(
+                f"{label} {verdict} of {judged} column(s), over {classes}."
+                if judged
+                else f"{label} is not judged: no class has enough events of it and the data."
+            )
         lines += [f"The band of b lacks {item}." for item in self.result.band["not_given"]]
         return Section("Data and simulations by centrality class", [*lines, *self.notes])
 
@@ -199,87 +204,9 @@ class Compared(Report):
         ]
         return [self._verdicts(), Section("How to read the figures", [_LEGEND]), *figures]
 
-    def tables(self) -> dict[str, Rows]:
-        return {
-            "compared": self._means(),
-            "agreement": self._agreement,
-            "distributions": self._distributions(),
-        }
-
-    # The numbers
-
-    def _difference(self, label: str) -> tuple[Array, Array]:
-        """Simulation less data in each column and class, and its covariance between the classes.
-
-        It is NaN in a class that has too few events.
-        """
-        data, (model, covariance, _) = self.data, self.simulations[label]
-        variance = data.error**2 + model.error**2 + (_ROUNDING * data.mean) ** 2 + 1e-300
-        enough = np.minimum(data.events, model.events) >= _FEWEST_EVENTS
-        diagonal = np.where(np.eye(variance.shape[1], dtype=bool), variance[..., None], 0)
-        return np.where(enough, model.mean - data.mean, np.nan), covariance + diagonal
-
-    def _measures(self, label: str) -> dict[str, Array]:
-        """Each of shape (columns, classes)."""
-        data, model = self.data, self.simulations[label].profile
-        difference, covariance = self._difference(label)
-        with np.errstate(all="ignore"):
-            ratio = model.mean / data.mean
-        return {
-            "data_mean": data.mean,
-            "data_error": data.error,
-            "data_std": data.std,
-            "simulation_mean": model.mean,
-            "simulation_error": model.error,
-            "simulation_std": model.std,
-            "b_band": self.simulations[label].band,
-            "ratio": ratio,
-            "deviation": difference / np.sqrt(np.einsum("jkk->jk", covariance)),
-        }
-
-    @cached_property
-    def _agreement(self) -> list[dict[str, Any]]:
-        rows = []
-        for label in self.simulations:
-            measures, (differences, covariances) = self._measures(label), self._difference(label)
-            for j, name in enumerate(self.units):
-                deviations = measures["deviation"][j]
-                judged = np.flatnonzero(np.isfinite(deviations))
-                worst = int(np.nan_to_num(abs(deviations), nan=-1).argmax())
-                difference, covariance = differences[j, judged], covariances[j][judged][:, judged]
-                chi2 = float(difference @ np.linalg.solve(covariance, difference))
-                p_value = float(chdtrc(len(judged), chi2)) if len(judged) else np.nan
-                verdict = "agrees" if len(judged) else "too few events"
-                if p_value < self.least_p_value or abs(deviations[worst]) > self.limit:
-                    verdict = "differs"
-                rows.append(
-                    {
-                        "simulation": label,
-                        "column": name,
-                        "classes": len(judged),
-                        "worst_class": worst,
-                        "ratio": float(measures["ratio"][j, worst]),
-                        "deviation": float(deviations[worst]),
-                        "verdict": verdict,
-                        "chi2": chi2,
-                        "p_value": p_value,
-                    }
-                )
-        return rows
-
-    def _means(self) -> list[dict[str, Any]]:
-        measures = {label: self._measures(label) for label in self.simulations}
-        return [
-            {"simulation": label, "column": name, "class": k, "b_mean_fm": item.b_mean}
-            | {key: float(values[j, k]) for key, values in measures[label].items()}
-            for label in self.simulations
-            for j, name in enumerate(self.units)
-            for k, item in enumerate(self.result.classes)
-        ]
-
-    def _distributions(self) -> list[dict[str, Any]]:
+    def tables(self) -> dict[str, "Rows | pd.DataFrame"]:
         sources = [("data", self.data), *((key, x.profile) for key, x in self.simulations.items())]
-        return [
+        shares = [
             {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
             for label, source in sources
             for name, edges, table in zip(self.units, source.edges, source.histograms, strict=True)
@@ -287,36 +214,77 @@ class Compared(Report):
             if row.any()
             for low, high, share in zip(edges, edges[1:], row[1:] / row.sum(), strict=False)
         ]
+        return {"compared": self.table(), "agreement": self.agreement(), "distributions": shares}
 
-    # The words
+    def _variances(self, label: str) -> Array:
+        """The statistical ones, of the differences between a simulation's and the data's means."""
+        data, model = self.data, self.simulations[label].profile
+        return data.error**2 + model.error**2 + (_ROUNDING * data.mean) ** 2 + 1e-300
+
+    @cached_property
+    def _means(self) -> pd.DataFrame:
+        data, classes, tables = self.data, self.result.classes, {}
+        for label, folded in self.simulations.items():
+            model, error = (
+                folded.profile,
+                np.sqrt(self._variances(label) + (folded.band / Z95) ** 2),
+            )
+            enough = np.minimum(data.events, model.events) >= _FEWEST_EVENTS
+            columns = {
+                "b_mean_fm": np.tile([item.b_mean for item in classes], len(self.units)),
+                "data_mean": data.mean,
+                "data_error": data.error,
+                "data_std": data.std,
+                "simulation_mean": model.mean,
+                "simulation_error": model.error,
+                "simulation_std": model.std,
+                "b_band": folded.band,
+                "ratio": model.mean / np.where(data.mean != 0, data.mean, np.nan),
+                "deviation": np.where(enough, (model.mean - data.mean) / error, np.nan),
+            }
+            index = pd.MultiIndex.from_product([list(self.units), range(len(classes))])
+            tables[label] = pd.DataFrame({key: x.ravel() for key, x in columns.items()}, index)
+        return pd.concat(tables, names=["simulation", "column", "class"])
+
+    @cached_property
+    def _agreement(self) -> list[dict[str, Any]]:
+        return [self._judge(label, j) for label in self.simulations for j in range(len(self.units))]
+
+    def _judge(self, label: str, j: int) -> dict[str, Any]:
+        """A simulation's column j, by its largest deviation and by its chi-square."""
+        name = list(self.units)[j]
+        means = self._means.xs(label).xs(name)
+        at, worst = (
+            np.flatnonzero(means.deviation.notna()),
+            means.deviation.abs().fillna(-1).argmax(),
+        )
+        covariance = self.simulations[label].covariance[j] + np.diag(self._variances(label)[j])
+        difference = (means.simulation_mean - means.data_mean).to_numpy()[at]
+        chi2 = difference @ np.linalg.solve(covariance[np.ix_(at, at)], difference)
+        p_value, deviation = chdtrc(len(at) or np.nan, chi2), means.deviation[worst]
+        verdict = "agrees" if len(at) else "too few events"
+        if p_value < self.least_p_value or abs(deviation) > self.limit:
+            verdict = "differs"
+        row = {"simulation": label, "column": name, "classes": len(at), "worst_class": worst}
+        row |= {"ratio": means.ratio[worst], "deviation": deviation, "verdict": verdict}
+        return row | {"chi2": chi2, "p_value": p_value}
 
     def _verdicts(self) -> Section:
         cells = {name: [name] for name in self.units}
-        cell = "{verdict}: chi2 {chi2:.1f} / {classes}; {ratio:.3f} in class {worst_class}"
-        for row in self._agreement:
-            cells[row["column"]].append(cell.format(**row) if row["classes"] else row["verdict"])
+        for row in self.agreement().itertuples():
+            numbers = (
+                f": chi2 {row.chi2:.1f} / {row.classes}; {row.ratio:.3f} in class {row.worst_class}"
+            )
+            cells[row.column].append(row.verdict + (numbers if row.classes else ""))
         note = (
             "Each cell gives the chi-square of the means, the number of classes, and simulation / "
             "data in the class that deviates most. The errors are those of the statistics and of "
             f"the classes' b. A column differs if its chi-square has a p-value under "
             f"{self.least_p_value:.2g}, or if a class is off by {self.limit:.1f} standard errors."
         )
-        table = [["column", *self.simulations], *cells.values()]
-        return Section("Agreement", table=table, notes=[note])
-
-    def _verdict_in_words(self, label: str) -> str:
-        rows = [row for row in self._agreement if row["simulation"] == label and row["classes"]]
-        if not rows:
-            return (
-                f"{label} is not judged: no class has {_FEWEST_EVENTS} events of it and the data."
-            )
-        verdict = "agrees with the data in all"
-        if differing := sum(row["verdict"] == "differs" for row in rows):
-            verdict = f"differs from the data in {differing}"
-        classes = f"{max(row['classes'] for row in rows)} of {len(self.result.classes)} classes"
-        return f"{label} {verdict} of {len(rows)} column(s), over {classes}."
-
-    # The figure of column j
+        return Section(
+            "Agreement", table=[["column", *self.simulations], *cells.values()], notes=[note]
+        )
 
     def _draw_means(self, means: "Axes", ratios: "Axes", j: int) -> None:
         from impaqmd.style import GREY, MARKERS, colour, literal

@@ -21,32 +21,19 @@ from impaqmd.recon.base.statistics import Profile, midranks
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.result.result import Result
 
-_LEAST_IN_CELL = 100
-"""Events are ranked in cells of b that hold at least this many. By hand."""
+_LEAST_IN_CELL = 100  # Events are ranked in cells of b that hold at least this many. By hand.
 _MOST_CELLS = 150
-_BIAS_DOUBT = 0.2
-"""The 95% range of the selection's bias, as a share of it. On the runs that set the blur."""
-_SCALE_TERMS = ("cross_section", "anchor")
-"""The terms of a result's bands that stretch every b alike."""
-_ALIKE = 0.25
-"""The other terms are much the same in classes whose b differs by this share of b_max. By hand."""
-_NEAR_EDGE = 0.95
-"""A simulation that reaches this share of b_max has all of the reactions. By hand."""
-
-
-class ClassWeights(NamedTuple):
-    factors: Array
-    """On the weight of an event in each step of b."""
-    shortfall: float
-    """How far the mean b then lies below that of the class [fm], because the events end early."""
+_BIAS_DOUBT = 0.2  # The 95% range of the selection's bias, as a share of it. From the blur's runs.
+_SCALE_TERMS = ("cross_section", "anchor")  # These terms of a band stretch every b alike.
+_ALIKE = 0.25  # The others are much the same over this share of b_max. By hand.
+_NEAR_EDGE = 0.95  # A simulation that reaches this share of b_max has all reactions. By hand.
 
 
 class FoldedSimulation(NamedTuple):
     """A simulation's columns in each class. A class that it does not fill is empty."""
 
     profile: Profile
-    covariance: Array
-    """Shape (columns, classes, classes): of the means, from the doubt in the classes' b."""
+    covariance: Array  # Of each column's means, from the doubt in the classes' b.
     notes: list[str]
 
     @property
@@ -69,10 +56,9 @@ def fold_simulation(
 
     # Each class's share of each cell: as its b asks, and as the simulation's events provide.
     wanted, shortfall, unfilled = np.zeros((classes, cells)), np.zeros(classes), []
-    weighted = totals if simulation.is_weighted else None
     for k in range(classes):
         try:
-            factors, shortfall[k] = class_weights(result, k, counts, weighted)
+            factors, shortfall[k] = class_weights(result, k, counts, totals)
             wanted[k] = np.bincount(cell_of_step, factors * totals)
         except InputError as error:
             unfilled.append(str(error))
@@ -85,30 +71,33 @@ def fold_simulation(
     columns = simulation.columns
     profile, by_cell = Profile(len(columns), classes, edges), Profile(1 + len(columns), cells)
     for at, some_b, some_weights, values in simulation.parts():
-        if binned:
-            _move_to_centres(values, edges)
+        for column, borders in zip(values, edges if binned else (), strict=False):
+            inside = (column >= borders[0]) & (column < borders[-1])
+            after = np.searchsorted(borders, column[inside], "right")
+            column[inside] = (borders[after - 1] + borders[after]) / 2
         profile.add(labels[at], values, some_weights * factors[labels[at], cell[at]])
         by_cell.add(cell[at], np.vstack([some_b, values]), some_weights)
     covariance = _covariance(result, wanted, by_cell, profile.mean, shortfall)
     return FoldedSimulation(profile, covariance, [f"{simulation.label}: {x}." for x in unfilled])
 
 
-def class_weights(result: Result, k: int, counts: Array, totals: Array | None) -> ClassWeights:
-    """What gives events the b of class `k`.
+def class_weights(result: Result, k: int, counts: Array, totals: Array) -> tuple[Array, float]:
+    """The factors that give class `k`'s b to steps of b with `counts` events of weight `totals`.
 
-    The steps of b hold `counts` events, with the weights `totals` if they have any. How reactions
-    fade out at b_max is only modelled, so a simulation that gets there need not fill that tail.
+    How reactions fade out at b_max is only modelled, so a simulation that gets there need not fill
+    that tail. The second value is how far its mean b then falls short [fm].
     """
     b, item, what = result.b, result.classes[k], f"class {k}"
+    weights = None if np.array_equal(counts, totals) else totals
     try:
-        return ClassWeights(matching_weights(b, item.density, counts, what, totals), 0.0)
+        return matching_weights(b, item.density, counts, what, weights), 0.0
     except InputError:
         end = (np.flatnonzero(counts[:STEPS]).max(initial=0) + 1) * b[-1] / STEPS
         shortened = np.where(b <= end, item.density, 0)
         if end < _NEAR_EDGE * result.geometry.b_max or not shortened.any():
             raise
     shortfall = item.b_mean - np.average(b, weights=shortened)
-    return ClassWeights(matching_weights(b, shortened, counts, what, totals), float(shortfall))
+    return matching_weights(b, shortened, counts, what, weights), float(shortfall)
 
 
 def _position(result: Result, values: Array) -> Array:
@@ -147,13 +136,6 @@ def _labels_by_rank(due: Array, cell: Array, score: Array, weights: Array) -> Ar
     among_all = np.searchsorted(np.cumsum(due.T), place)
     labels[order] = (among_all - classes * cell.astype(np.int32)).clip(0, classes - 1)
     return labels
-
-
-def _move_to_centres(values: Array, edges: list[Array]) -> None:
-    for column, borders in zip(values, edges, strict=True):
-        inside = (column >= borders[0]) & (column < borders[-1])
-        after = np.searchsorted(borders, column[inside], "right")
-        column[inside] = (borders[after - 1] + borders[after]) / 2
 
 
 def _covariance(

@@ -1,7 +1,6 @@
 """A simulation weighted to have the b distribution of one reconstructed class."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -20,11 +19,9 @@ from impaqmd.recon.analysis.folding import class_weights
 from impaqmd.recon.analysis.measurement import usable_result
 from impaqmd.recon.analysis.options import ReweightOptions
 from impaqmd.recon.analysis.simulation import Simulation
-from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.kernel.matching import STEPS, step_of
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.prediction import steps_of
-from impaqmd.recon.result.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,15 +31,12 @@ if TYPE_CHECKING:
 def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     """Give a simulation a column `weight`, which sums to 1, so that b is distributed as in a class.
 
-    Events that fail the result's selection, or in which the nuclei did not react, get 0. The
-    simulation's own weights are part of the new ones.
-
-    The events are not to be cut on the class again, and `predict` refuses them. They lack
-    the bias that a class has from being selected on its observables, which `compare` allows for.
+    Its own weights are part of the new ones, and an event that a step leaves out gets 0. The events
+    lack the bias that a class has from being selected on its observables, which `compare` allows
+    for. They are not to be cut on the class again, and `predict` refuses them.
 
     Returns:
-        The path of `output`, a Parquet or ROOT file; without one, a DataFrame. It has every row and
-        column of the simulation.
+        The path of `output`, a Parquet or ROOT file; without one, a DataFrame.
 
     >>> n = np.random.default_rng(0).poisson(200 * np.exp(-3 * np.linspace(0, 1, 20_000)))
     >>> result = impaqmd.reconstruct({"n": n}, complete=True, b_max=12, cuts=[100])
@@ -50,60 +44,50 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     >>> round(events.b @ events.weight)
     4
     """
-    result, k = usable_result(options.result), options.class_
+    result, k, table = (
+        usable_result(options.result),
+        options.class_,
+        open_events(options.simulation),
+    )
     if k >= len(result.classes):
         raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {k}")
-    table = open_events(options.simulation)
     if table.run.reweighted:
         raise InputError(f"{table.label} has a class's weights already: give the original events")
     steps = steps_of(result).overridden(options)
     # Events that lack a value of an observable are left out, and not refused.
     steps = replace(steps, marks=[*(f"{x}=nan" for x in result.observables), *(steps.marks or ())])
-    with ExitStack() as stack:
-        if options.output is not None:
-            file = new_table(options.output, overwrite=options.overwrite, inputs=table.paths)
-            draft = stack.enter_context(file)
-        simulation = Simulation(
-            result, table, table.label, steps=steps, truth=options.truth, weights=options.weights
-        )
-        factors, rows, effective = _factors(simulation, result, k)
-        for line in simulation.notes:
-            note(line)
-        note(f"{rows:,} events are worth {effective:,.0f} unweighted ones of this class")
-        run = table.run if table.run.is_ours else Run()
-        run = replace(run, rows=rows, reweighted={"class": k, "effective_events": effective})
-        batches = _weighted_batches(simulation, result, factors)
-        if options.output is None:
-            return to_frame(pa.Table.from_batches(batches), run)
-        first = next(batches)
-        write_table(draft, first.schema, chain([first], batches), run)
-    return Path(options.output)
+    simulation = Simulation(
+        result, table, table.label, steps=steps, truth=options.truth, weights=options.weights
+    )
 
-
-def _factors(simulation: Simulation, result: Result, k: int) -> tuple[Array, int, float]:
-    """The factor on the weights in each step of b, the table's rows, and what they are worth."""
     rows, sums = 0, np.zeros((3, STEPS + 1))
     for batch, b in simulation.batches():
-        weights, rows = batch.weight[batch.kept], rows + len(batch.rows)
+        weights, rows = batch.weight[batch.at], rows + len(batch.rows)
         step = np.where((b < simulation.reach) & (weights > 0), step_of(b, result.b), STEPS)
         sums += [np.bincount(step, weights**power, STEPS + 1) for power in range(3)]
     counts, totals, squares = sums
-    weighted = totals if simulation.is_weighted else None
     try:
-        factors, shortfall = class_weights(result, k, counts, weighted)
+        factors, shortfall = class_weights(result, k, counts, totals)
     except InputError as error:
         raise simulation.refusal(error) from None
+    effective = float(1 / (squares @ factors**2))
+    for line in simulation.notes:
+        note(line)
     if shortfall:
         note(f"The events end at b_max, so their mean b is {shortfall:.2f} fm below the class's.")
-    return factors, rows, float(1 / (squares @ factors**2))
+    note(f"{rows:,} events are worth {effective:,.0f} unweighted ones of this class")
 
+    def weighted_batches() -> Iterator[pa.RecordBatch]:
+        others = [name for name in table.names if not matches("weight", [name])]
+        for batch, b in simulation.batches(keep=table.names):
+            batch.weight[batch.at] *= factors[step_of(b, result.b)] * (b < simulation.reach)
+            yield batch.rows.select(others).append_column("weight", pa.array(batch.weight))
 
-def _weighted_batches(
-    simulation: Simulation, result: Result, factors: Array
-) -> Iterator[pa.RecordBatch]:
-    names = simulation.table.names
-    for batch, b in simulation.batches(keep=names):
-        weight = batch.weight.copy()
-        weight[batch.kept] *= factors[step_of(b, result.b)] * (b < simulation.reach)
-        others = [name for name in names if not matches("weight", [name])]
-        yield batch.rows.select(others).append_column("weight", pa.array(weight))
+    run = table.run if table.run.is_ours else Run()
+    run = replace(run, rows=rows, reweighted={"class": k, "effective_events": effective})
+    if options.output is None:
+        return to_frame(pa.Table.from_batches(weighted_batches()), run)
+    with new_table(options.output, overwrite=options.overwrite, inputs=table.paths) as draft:
+        first = next(batches := weighted_batches())
+        write_table(draft, first.schema, chain([first], batches), run)
+    return Path(options.output)

@@ -22,19 +22,14 @@ from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of,
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.result import Result
 
-_NEGLIGIBLE = 0.02
-"""The share of the events at one b that may be lost to a trigger, or be no reactions. By hand."""
+_NEGLIGIBLE = 0.02  # The share of the events at one b that may be lost, or be misses. By hand.
 
 
 class SimulatedPart(NamedTuple):
-    """Some events of a simulation."""
-
-    at: slice
-    """Their place among all that are used."""
+    at: slice  # The place of these events among all that are used.
     b: Array
     weights: Array
-    values: Array
-    """Shape (columns, events). A missing value is NaN."""
+    values: Array  # Shape (columns, events). A missing value is NaN.
 
 
 def other_names(columns: Sequence[str]) -> dict[str, str]:
@@ -54,8 +49,6 @@ def open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
     ]
     short = [Path(label).name.removesuffix(".parquet") for label in whole]
     labels = short if len(set(short)) == len(short) else whole
-    if len(set(labels)) < len(labels):
-        raise InputError("a simulation is given twice")
     return dict(zip(labels, map(open_events, tables), strict=True))
 
 
@@ -65,7 +58,6 @@ class Simulation:
     Args:
         steps: Those that the data have taken. One that the table cannot take gets a note.
         columns: Those that will be asked for, by the data's names.
-        truth: The column of b.
         subset: Those of the steps' conditions that are to hold only within the classes. An event
             that fails them keeps its place among the others, and has no value in any column.
         weights: Its column of weights, or "none". Default: the data's, or any that is named so.
@@ -83,171 +75,134 @@ class Simulation:
         subset: Sequence[Expression] = (),
         weights: str | None = None,
     ) -> None:
-        self.label, self.table, self.columns = label, table, columns
         assert result.seen is not None
-        self._result, self._run_of_data = result, Run.from_metadata(result.seen.origin)
-        self._truth, self._notes = table.find(truth), self._differences()
-        self._require(columns, steps)
-        self._observables = [name for name in result.observables if column_of(table, name, steps)]
-        self._subset = [x for x in subset if all(column_of(table, y, steps) for y in x.names)]
-        steps = self._own_steps(steps, weights or self._own_weights(steps))
-        self._has_first = result.observables[0] in self._observables
-        if not self._has_first and result.normalisation.threshold is not None:
-            first = result.observables[0]
-            self._notes.append(f"{label} has no {first}, so the threshold is not applied to it.")
+        self.label, self.table, self.columns = label, table, columns
+        self._result, self._truth, self._steps = result, table.find(truth), steps
+        self._require(columns)
+        of_data, self._notes = Run.from_metadata(result.seen.origin), []
+        if difference := of_data.other_conditions(table.run, physics=False):
+            self._notes.append(f"It is not like the data: {difference}.")
+        elif table.run.detector == [] and of_data.detector is None:
+            self._notes.append("It went through no detector, and measured data did.")
 
-        self._stream = EventStream(table, steps, self._observables, columns)
-        self.is_weighted = self._stream.weights is not None
-        if self.is_weighted:
-            self._notes.append(f"{label} is weighted by its column {self._stream.weights}.")
-        if self._observables or columns:
-            self._stream, samples = survey(self._stream)
-            self._notes += missing_value_notes(self._stream.steps, samples, label)
-        self._cuts: list[str] = []
-        self.reach = min(self._reach_of_reactions(), self._reach_of_trigger())
-        """The b [fm] up to which it holds the same kind of events as the data."""
+        observables = [name for name in result.observables if not self._lacking([name])]
+        self._has_first = result.observables[0] in observables
+        if not self._has_first and result.normalisation.threshold is not None:
+            self._notes.append(
+                f"The threshold is not applied: there is no {result.observables[0]}."
+            )
+        correction = steps.correction
+        if correction and (lacking := self._lacking([*correction.columns, *result.observables])):
+            self._notes.append(f"It is not corrected: there is no {listing(lacking)}.")
+            steps = replace(steps, correction=None)
+        self._subset = [condition for condition in subset if not self._lacking(condition.names)]
+        conditions = conditions_of(steps.select) + conditions_of(steps.select_if_present)
+        select = all_of(x for x in conditions if x.text not in {y.text for y in self._subset})
+        weights = weights or self._own_weights()
+        steps = replace(steps, select=None, select_if_present=select, weights=weights)
+
+        self._stream = stream = EventStream(table, steps, observables, columns)
+        if stream.weights:
+            self._notes.append(f"It is weighted by its column {weights}.")
+        if observables or columns:
+            samples = survey(stream)
+            self._notes += missing_value_notes(stream.steps, samples, "its events")
+        # Up to this b [fm], it holds the same kind of events as the data.
+        self.reach, self._why_short = min([(np.inf, ""), *self._limits_of_b(of_data)])
+        if self._why_short:
+            self._why_short = f"It is used only up to b = {self.reach:.1f} fm: {self._why_short}."
 
     @property
     def notes(self) -> list[str]:
         """What the user should know, once it has been read."""
-        of_steps = (f"{self.label}: {note}" for note in self._stream.notes)
-        return [*self._notes, *self._cuts, *of_steps]
+        notes = [*self._notes, self._why_short, *self._stream.notes]
+        return [f"{self.label}: {note}" for note in notes if note]
+
+    def refusal(self, cause: object) -> InputError:
+        """An error that also says why its range of b was cut short, if it was."""
+        return InputError(f"{self.label}: {cause}. {self._why_short}".rstrip(". "))
 
     def batches(self, columns: Sequence[str] = (), **more: Any) -> Iterator[tuple[Batch, Array]]:
         """Every batch, with the b of the rows that it keeps. `more` goes to the `EventStream`."""
-        also = [self._truth, *(name for condition in self._subset for name in condition.names)]
-        self._stream = self._stream.reading(columns, also=also, **more)
+        old = self._stream
+        more["also"] = [self._truth, *(name for x in self._subset for name in x.names)]
+        more["repeated"] = old.repeated
+        self._stream = EventStream(self.table, old.steps, old.observables, columns, **more)
         with progress(f"Reading {self.label}", self.table.rows) as advance:
             for batch in self._stream:
                 yield batch, true_b(self.table, batch, self._truth)
                 advance(len(batch.rows))
+        self._stream.require_events()
 
-    def parts(self) -> Iterator[SimulatedPart]:
-        """The events that are used, with its `columns`, and always in the same order."""
-        return self._parts(self.columns, self._subset)
-
-    def _parts(self, columns: Sequence[str], subset: list[Expression]) -> Iterator[SimulatedPart]:
+    def parts(self, columns: Sequence[str] | None = None) -> Iterator[SimulatedPart]:
+        """The events that are used, always in one order: with its own columns, or with others."""
         stop = 0
-        for batch, b in self.batches(columns):
-            rows = np.flatnonzero(batch.kept)
-            used = self._inside(batch)[rows] & (b < self.reach) & (batch.weight[rows] > 0)
-            rows = rows[used]
-            start, stop = stop, stop + len(rows)
+        for batch, b in self.batches(columns or self.columns):
+            used = self._inside(batch) & (b < self.reach) & (batch.weight[batch.at] > 0)
+            rows = np.flatnonzero(batch.kept)[used]
             values = np.array([column.take(rows) for column in batch.columns.values()], float)
-            for condition in subset:
+            for condition in () if columns else self._subset:
                 values[:, ~self._stream.meets(condition, batch.rows)[rows]] = np.nan
+            start, stop = stop, stop + len(rows)
             yield SimulatedPart(slice(start, stop), b[used], batch.weight[rows], values)
         if not stop:
-            first = self._result.observables[0]
-            self._stream.require_events()
-            raise self.refusal(f"it has no events within the classes' range of {first}")
+            raise self.refusal("it has no events within the range of the classes")
 
-    def scored(self, score: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
+    def scored(self, score: Callable[[Array], Array]) -> Array:
         """Each event's b, its weight, and the `score` of its observables (events, observables)."""
-        self._require(self._result.observables, self._stream.steps)
-        parts = [
-            np.array([part.b, part.weights, score(part.values.T)], np.float32)
-            for part in self._parts(self._result.observables, [])
-            if len(part.b)
-        ]
-        b, weights, scores = np.hstack(parts)
-        return b, weights, scores
+        self._require(self._result.observables)
+        parts = (part for part in self.parts(self._result.observables) if len(part.b))
+        return np.hstack([np.array([x.b, x.weights, score(x.values.T)], np.float32) for x in parts])
 
-    def refusal(self, cause: object) -> InputError:
-        """An error that also says why the simulation's range of b was cut short, if it was."""
-        return InputError(". ".join([f"{self.label}: {cause}", *self._cuts]).rstrip("."))
+    def _lacking(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if not column_of(self.table, name, self._steps)]
 
-    def _require(self, names: Sequence[str], steps: Steps) -> None:
-        for name in names:
-            if not column_of(self.table, name, steps):
-                raise InputError(
-                    f"{self.table.label} has no column {steps.names.get(name, name)!r}: it has "
-                    f"{listing(self.table.names)}; name it with --columns {name}=ITS_NAME"
-                )
+    def _require(self, names: Sequence[str]) -> None:
+        if lacking := self._lacking(names):
+            raise InputError(
+                f"{self.table.label} has no column for {lacking[0]!r}: it has "
+                f"{listing(self.table.names)}; name it with --columns {lacking[0]}=ITS_NAME"
+            )
 
     def _inside(self, batch: Batch) -> Array:
-        """Which rows lie between the result's threshold and its upper limit."""
+        """Which of the kept rows lie between the result's threshold and its upper limit."""
         if not self._has_first:
-            return np.ones(len(batch.kept), bool)
-        return self._result.usable_classifier().inside(batch.observables[:, 0])
+            return batch.kept[batch.at]
+        return self._result.usable_classifier().inside(batch.observables[batch.at, 0])
 
-    def _differences(self) -> list[str]:
-        of_data, run = self._run_of_data, self.table.run
-        if difference := of_data.other_conditions(run, physics=False):
-            return [f"{self.label} is not like the data: {difference}."]
-        if run.detector == [] and of_data.detector is None:
-            return [f"{self.label} went through no detector, and measured data did."]
-        return []
-
-    def _own_weights(self, steps: Steps) -> str:
+    def _own_weights(self) -> str:
         if self.table.run.reweighted:
             return NONE  # They only change its distribution of b, which is set anew.
-        if steps.weights and (same := column_of(self.table, steps.weights, steps)):
-            return same
-        weights = columns_for("weight", self.table.names)
+        same = column_of(self.table, self._steps.weights or NONE, self._steps)
+        weights = [same] if same else columns_for("weight", self.table.names) or [NONE]
         if len(weights) > 1:
             raise InputError(f"{self.label} has weights in {listing(weights)}: keep only one")
-        return weights[0] if weights else NONE
+        return weights[0]
 
-    def _own_steps(self, steps: Steps, weights: str) -> Steps:
-        """The data's steps, as far as this table can take them."""
-        if correction := steps.correction:
-            needed = [*correction.columns, *self._result.observables]
-            if lacking := [name for name in needed if not column_of(self.table, name, steps)]:
-                self._notes.append(
-                    f"{self.label} has no {listing(lacking)}, so it is not corrected."
-                )
-                steps = replace(steps, correction=None)
-        conditions = [*conditions_of(steps.select), *conditions_of(steps.select_if_present)]
-        later = {condition.text for condition in self._subset}
-        optional = all_of(condition for condition in conditions if condition.text not in later)
-        return replace(steps, select=None, select_if_present=optional, weights=weights)
+    def _limits_of_b(self, of_data: Run) -> Iterator[tuple[float, str]]:
+        """Each b beyond which it has other events than the data have, with the reason."""
+        run, result, rule = self.table.run, self._result, self._result.usable_classifier()
+        if run.geometry and not run.trials and not columns_for("reacted", self.table.names):
+            reacting = result.geometry.prior[1:] / result.b[1:]
+            fading = float(result.b[1:][reacting >= (1 - _NEGLIGIBLE) * reacting[0]][-1])
+            if fading < (run.geometry.b_max or np.inf):
+                yield fading, "it has no column reacted to tell the misses, so simulate it again"
 
-    def _reach_of_reactions(self) -> float:
-        """Our tables before 0.5.0 do not say which events missed, where b was given."""
-        geometry = self.table.run.geometry
-        if not geometry or geometry.b_limit or columns_for("reacted", self.table.names):
-            return np.inf
-        b, prior = self._result.b[1:], self._result.geometry.prior[1:]
-        reach = float(b[prior / b >= (1 - _NEGLIGIBLE) * prior[0] / b[0]][-1])
-        if (geometry.b_max or np.inf) <= reach:
-            return np.inf
-        return self._cut_at(reach, "it has no column reacted to tell the misses: simulate it again")
-
-    def _reach_of_trigger(self) -> float:
-        """Where events that barely fired the trigger enter the classes, others were lost."""
-        run, rule = self.table.run, self._result.usable_classifier()
-        trigger = _trigger_of(run)
-        # The result's threshold lies beyond the reach of the data's own trigger.
-        if run.rows == run.generated or trigger == _trigger_of(self._run_of_data):
-            return np.inf
-        steps, reach = self._stream.steps, np.inf
-        first = column_of(self.table, self._result.observables[0], steps)
+        trigger, own = ((x.settings.get("acceptance") or {}).get("trigger") for x in (run, of_data))
+        if not trigger or trigger == own or run.rows == run.generated:
+            return
+        first = column_of(self.table, result.observables[0], self._steps)
         for name, least in trigger.items():
             covered = name == first and not rule.rising and (rule.threshold or 0) > least - 1
-            if not least or covered or name not in self.table.names:
+            if covered or name not in self.table.names:
                 continue
-            columns = [
-                np.array([b, batch.columns[name][batch.kept], self._inside(batch)[batch.kept]])
-                for batch, b in self.batches([name])
-            ]
-            self._stream.require_events()
-            b, values, inside = np.hstack(columns, dtype=np.float32)
+            # Where events that barely fired the trigger enter the classes, others were lost.
+            pieces = [[b, x.columns[name][x.at], self._inside(x)] for x, b in self.batches([name])]
+            b, values, inside = np.hstack(pieces)
             barely = values <= np.quantile(values, _NEGLIGIBLE, method="lower")
             if inside[barely].mean() > _NEGLIGIBLE:
                 start = float(np.quantile(b[barely & (inside > 0)], _NEGLIGIBLE))
-                why = f"its trigger {name} >= {least:g} loses events that the classes hold"
-                reach = min(reach, self._cut_at(start, why))
-        return reach
-
-    def _cut_at(self, b: float, reason: str) -> float:
-        self._cuts.append(f"{self.label} is used only up to b = {b:.1f} fm, since {reason}.")
-        return b
-
-
-def _trigger_of(run: Run) -> dict[str, float]:
-    """The least value of each column with which an event was recorded."""
-    return dict((run.settings.get("acceptance") or {}).get("trigger") or {})
+                yield start, f"its trigger {name} >= {least:g} loses events that the classes hold"
 
 
 def shuffled_order(*keys: Array) -> Array:

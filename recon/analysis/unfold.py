@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from impaqmd.command import command
 from impaqmd.files.names import find_column, listed
@@ -21,18 +22,16 @@ from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Report, Rows, Section
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
 
-_BIN = 0.5
-"""A simulation is averaged over bins of b of this width [fm]."""
-_FEWEST_IN_BIN = 10
-"""With fewer events, a bin's error is not known."""
+_BIN = 0.5  # A simulation is averaged over bins of b of this width [fm].
+_FEWEST_IN_BIN = 10  # With fewer events, a bin's error is not known.
 _NEARLY_ALL = 0.9
 """Where a mean holds less than this share of the collisions, the figure is shaded."""
+_AT_B = "b = {:g} fm"
 
 
 @command(UnfoldOptions)
@@ -76,11 +75,9 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
 class SimulatedCurve(NamedTuple):
     """A simulation's mean of one column in bins of b."""
 
-    b: Array
-    """The mean b of each bin [fm]."""
+    b: Array  # The mean of each bin [fm].
     mean: Array
-    error: Array
-    """The standard error of the mean."""
+    error: Array  # The standard error of the mean.
 
 
 def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
@@ -112,10 +109,8 @@ class Unfolded(Report):
     result: Result
     notes: Sequence[str]
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each column and b, as in unfolded.csv."""
-        import pandas as pd
-
         return pd.DataFrame(self.tables()["unfolded"])
 
     def plot(self, columns: str | Sequence[str] | None = None, *, ax: "Ax" = None) -> "Figure":
@@ -189,32 +184,30 @@ class Unfolded(Report):
         return handles
 
     def _means(self) -> Section:
-        cells = [["column", *(f"b = {b:g} fm" for b in self._shown_b())]]
-        for name, curve in self.curves.items():
-            band = np.maximum(curve.high - curve.mean, curve.mean - curve.low)
-            means, bands = self._at_shown_b(curve, curve.mean), self._at_shown_b(curve, band)
+        b, cells = self._shown_b(), []
+        for name, x in self.curves.items():
+            band = np.maximum(x.high - x.mean, x.mean - x.low)
+            means, bands = (np.interp(b, x.b, y, np.nan, np.nan) for y in (x.mean, band))
             cells.append([name, *map(_with_band, means, bands)])
-        return Section("Means, with 95% bands", table=cells)
+        return Section("Means, with 95% bands", table=[["column", *map(_AT_B.format, b)], *cells])
 
     def _band(self) -> Section:
-        cells = [["column", "term", *(f"b = {b:g} fm" for b in self._shown_b())]]
+        b, cells = self._shown_b(), []
         for name, curve in self.curves.items():
             for term, size in curve.terms.items():
-                sizes = (f"{x:.3g}" if x >= 0 else "" for x in self._at_shown_b(curve, size))
+                sizes = (f"{x:.3g}" if x >= 0 else "" for x in np.interp(b, curve.b, size, -1, -1))
                 cells.append([name, term.replace("_", " "), *sizes])
         text = (
             "The terms are added in quadrature. The correlation is that of a column with b, among "
             "events with the same observables. The last term is the result's own uncertainty in b."
         )
-        return Section("What the bands are made of", [text], cells)
+        header = ["column", "term", *map(_AT_B.format, b)]
+        return Section("What the bands are made of", [text], [header, *cells])
 
     def _shown_b(self) -> Array:
         """A few whole values of b that span the curves."""
         b = np.concatenate([curve.b for curve in self.curves.values()])
         return np.unique(np.linspace(np.ceil(b.min()), np.floor(b.max()), 4).round())
-
-    def _at_shown_b(self, curve: Curve, values: Array) -> Array:
-        return np.interp(self._shown_b(), curve.b, values, np.nan, np.nan)
 
 
 def _rows(labels: dict[str, str], **columns: Array) -> list[dict[str, Any]]:

@@ -27,24 +27,16 @@ from impaqmd.recon.result.prediction import posteriors
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Printable
 
-SLICES = 60
-"""Even steps of the events' estimated b, each far narrower than the estimate's error."""
-STEP = 0.25
-"""Between the points of a curve [fm]."""
-_FEWEST_EVENTS = 1000
-"""With fewer, the slices have too few events to show a width."""
-_LEAST_KEPT = 0.5
-"""A curve ends where the data hold less than this share of the collisions. By hand."""
-_USUAL = 0.4
-"""The rule's rho_1 levels off here. On the runs that set the blur, it gave the least error."""
+SLICES = 60  # Even steps of the events' estimated b, each far narrower than the estimate's error.
+STEP = 0.25  # Between the points of a curve [fm].
+_FEWEST_EVENTS = 1000  # With fewer, the slices have too few events to show a width.
+_LEAST_KEPT = 0.5  # A curve ends where the data hold a smaller share of the collisions. By hand.
+_USUAL = 0.4  # The rule's rho_1 levels off here. This gave the least error in the blur's runs.
 _DOUBT = {"rule": (0.7, 0.3), "response": (0.3, 0.2)}
 """95% ranges of rho_1 and rho_2. Set so that the bands hold the truth in the blur's runs."""
-_METHOD = 0.2
-"""What the kernel's shape may add, as a share of the scatter of <Y | X> at one b. Set likewise."""
-_ROUNDING = 2.0
-"""A mean has no cusp at b = 0, so the polynomials are in hypot(b, this) [fm]. By hand."""
-_ALIKE = 0.25
-"""The error of rho is much the same in slices whose b differs by this share of b_max. By hand."""
+_METHOD = 0.2  # The kernel's shape may add this share of the scatter of <Y | X>. Set likewise.
+_ROUNDING = 2.0  # A mean has no cusp at b = 0, so polynomials are in hypot(b, this) [fm]. By hand.
+_ALIKE = 0.25  # The error of rho is much the same over this share of b_max. By hand.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -66,16 +58,13 @@ class Curve(Printable):
 class Slices(NamedTuple):
     """The data in the slices that have events, most central first."""
 
-    posterior: Array
-    """P(node | slice), of shape (slices, nodes)."""
+    posterior: Array  # P(node | slice), of shape (slices, nodes).
     weight: Array
-    valued: Array
-    """Shape (columns, slices), as all that follow: the weight of the events that have a value."""
+    valued: Array  # The weight with a value. It has the shape (columns, slices), as all below.
     mean: Array
     std: Array
     error: Array
-    extremes: Array
-    """Each column's least and greatest value, between which any mean lies."""
+    extremes: Array  # Each column's least and greatest value, between which any mean lies.
 
 
 def slice_data(result: Result, data: Measurement) -> Slices:
@@ -154,7 +143,7 @@ def correlations(result: Result, slices: Slices, simulation: Simulation) -> Arra
     step, order = step_of(b, geometry.b), shuffled_order(score)
     density = slices.weight @ _SliceModel(slices, geometry).posterior
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)
-    totals = np.bincount(step, weights, STEPS + 1) if simulation.is_weighted else None
+    totals = None if np.all(weights == 1) else np.bincount(step, weights, STEPS + 1)
     try:
         weights = weights * matching_weights(geometry.b, density, counts, "the data", totals)[step]
     except InputError as error:

@@ -22,32 +22,19 @@ USUAL_MARKS = np.unique(
     + [2.0**bits - 1 for bits in (8, 10, 12, 14, 15, 16, 31, 32)]
 )
 """What programs write for no value: -1, runs of nines, and the ends of integers and of ADCs."""
-_LOOKED_AT = 200_000
-"""Events that are searched for marks."""
-_FEWEST_REPEATS = 4
-"""Any other mark must come this often. By hand."""
-_FEWEST_LEVELS = 8
-"""Fewer different values show no bulk, and a mark must then lie far from all. By hand."""
-_LEAST_SHARE = 1e-3
-"""Of a histogram, whose sparse tail has isolated bins too, a mark holds this share. By hand."""
-_GAP = 0.15
-"""The gap on both sides of a mark, as a share of the range of most values. By hand."""
-_ZERO_GAP = 0.5
-"""The same for zero, which is a natural value. By hand."""
-_GAP_STEPS = 4
-"""The gap must also be this many usual steps between values. By hand."""
-_FAR = 10
-"""No real value lies this many times the range of all others beyond them. By hand."""
-_MOST_MARKED = 0.015
-"""Even if this share of the events were all peripheral, leaving them out moves b by under 0.8%."""
+_LOOKED_AT = 200_000  # Events that are searched for marks.
+_FEWEST_REPEATS = 4  # Any other mark must come this often. By hand.
+_FEWEST_LEVELS = 8  # Fewer different values show no bulk. By hand.
+_LEAST_SHARE = 1e-3  # A mark's bin holds this share, unlike a bin of a sparse tail. By hand.
+_GAP = 0.15  # The gap on both sides of a mark, as a share of the range of most values. By hand.
+_ZERO_GAP = 0.5  # The same for zero, which is a natural value. By hand.
+_GAP_STEPS = 4  # The gap must also be this many usual steps between values. By hand.
+_FAR = 10  # No real value lies this many times the range of all others beyond them. By hand.
+_MOST_MARKED = 0.015  # Leaving out this share, even if all are peripheral, moves b by under 0.8%.
 
 
 def find_marks(column: Array) -> Array:
-    """The values of a column that lie apart from all others, as marks do.
-
-    >>> find_marks(np.array([0, 1, 2, 2, 3, -999])).tolist()
-    [-999.0]
-    """
+    """The values of a column that lie apart from all others, as marks do."""
     values = subsample(column, _LOOKED_AT)
     sampled, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
     levels = np.union1d(sampled, extremes(column))
@@ -82,11 +69,7 @@ def _marks_among(levels: Array, repeated: Array) -> Array:
 
 
 def marks_beyond(low: float, high: float) -> Array:
-    """The usual marks that lie clear of real values from `low` to `high`.
-
-    >>> -1 in marks_beyond(0, 300), 255 in marks_beyond(0, 300), 999 in marks_beyond(0, 300)
-    (True, False, True)
-    """
+    """The usual marks that lie clear of real values from `low` to `high`."""
     gap = max(_ZERO_GAP * (high - low), _GAP_STEPS)
     below = (0 if low >= 0 else low - gap) > USUAL_MARKS
     return USUAL_MARKS[below | (high + gap < USUAL_MARKS)]
@@ -100,11 +83,9 @@ def plain_marks(column: Array, name: str) -> list[float]:
     """
     marks = find_marks(column)
     marks = marks[marks != 0]
-    if not len(marks):
-        return []
-    others = column[np.isfinite(column) & ~np.isin(column, marks)]
-    low, high = (others.min(), others.max()) if len(others) else (0, 0)
     for value in marks[~np.isin(marks, USUAL_MARKS)]:
+        others = column[np.isfinite(column) & ~np.isin(column, marks)]
+        low, high = (others.min(), others.max()) if len(others) else (0, 0)
         if low - _FAR * (high - low) < value < high + _FAR * (high - low) and not value < 0 <= low:
             raise InputError(
                 f"{name} is {value:.10g} in {np.mean(column == value):.1%} of the events, far from "

@@ -3,13 +3,14 @@
     table > names and units > reactions > selection > marks > repeats > weights > corrections
 
 `EventStream` takes a table through these steps, a batch at a time. Marks that nobody stated, and
-repeated events, show only in the whole table, so `gather.py` finds them.
-The last step, the classes of a result, is `classify_events` in `result/prediction.py`.
+repeated events, show only in the whole table, so `gather.py` finds them. The last step, the classes
+of a result, is `classify_events` in `result/prediction.py`.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ import pyarrow as pa
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
 from impaqmd.files.names import listing, matches, plain
-from impaqmd.files.roles import Role, columns_for
+from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
@@ -26,8 +27,13 @@ from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
 from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name, unit_of
 
-NONE = "none"
-"""The word that switches a step off."""
+NONE = "none"  # The word that switches a step off.
+LEFT_OUT = {
+    "missed": "{:,} events are left out, since their nuclei did not react.",
+    "marked": "{:,} events are left out, since an observable has no value.",
+    "repeated": "{:,} rows repeat an earlier row's event, and are left out.",
+    "uncorrected": "{:,} event(s) get no class, since their {} is bad or was not fitted.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +47,6 @@ class Steps(StepOptions):
     units: Mapping[str, str] = field(default_factory=dict)
     """The units that columns are wanted in. A table that states others is converted."""
     correction: Correction | None = None
-    """For drifts of the detector's gain."""
 
     @classmethod
     def of(cls, options: Any, **more: Any) -> Self:
@@ -59,18 +64,11 @@ class Steps(StepOptions):
 
         A new selection replaces the conditions on the columns that it names, and keeps the others.
         """
-        steps = replace(
-            self,
-            weights=options.weights or self.weights,
-            marks=[*(self.marks or ()), *(options.marks or ())],
-            repeats=options.repeats or self.repeats,
-        )
-        if options.select is None:
-            return steps
-        if _is_none(options.select):
-            return replace(steps, select=None)
-        others = self.without(*Expression(options.select).names).select
-        return replace(steps, select=options.select, select_if_present=others)
+        marks = [*(self.marks or ()), *(options.marks or ())]
+        steps = replace(self, **Steps.of(options).stored() | {"marks": marks})
+        if names := [name for new in conditions_of(options.select) for name in new.names]:
+            return replace(steps, select_if_present=self.without(*names).select)
+        return steps if conditions_of(steps.select) else replace(steps, select=None)
 
     def without(self, *columns: str) -> Self:
         """These steps, less the selection's conditions on any of the `columns`."""
@@ -86,9 +84,8 @@ class Steps(StepOptions):
         return stated_marks(self.marks, name) or []
 
     def refuse_for_histogram(self) -> None:
-        """Refuse the steps that only a list of events can take."""
         for option, said in (("--select", self.select), ("--weights", self.weights)):
-            if said is not None and not _is_none(said):
+            if plain(said or NONE) != NONE:
                 raise InputError(
                     f"the data are a histogram, and {option} needs a list of events: add {option} "
                     "none if the histogram was filled accordingly"
@@ -98,20 +95,13 @@ class Steps(StepOptions):
 class Batch(NamedTuple):
     """Some rows of a table. All stay in their places, whether they are kept or not."""
 
-    rows: pa.RecordBatch
-    """As they were read."""
-    start: int
-    """The number of rows before these."""
-    observables: Array
-    """Shape (rows, observables), corrected. Only those of the kept rows mean anything."""
-    uncorrected: Array
-    """The same as they were measured."""
-    columns: dict[str, Array]
-    """The further columns, with NaN for no value."""
+    rows: pa.RecordBatch  # As they were read.
+    start: int  # The number of rows before these.
+    observables: Array  # Shape (rows, observables). Only those of the kept rows mean anything.
+    uncorrected: Array  # The same before the corrections.
+    columns: dict[str, Array]  # The further columns, with NaN for no value.
     kept: Array
-    """Whether each row is an event to be used."""
-    weight: Array
-    """It is 0 where a row is not kept."""
+    weight: Array  # It is 0 where a row is not kept.
 
     @property
     def at(self) -> Array | slice:
@@ -144,41 +134,67 @@ class EventStream:
         repeated: Array | None = None,
     ) -> None:
         self.table, self.steps, self.observables, self.columns = table, steps, observables, columns
-        self._keep, self._widths = keep, widths
-        self._names = set(table.names)
-        self._found = {name: self.find(name) for name in (*observables, *columns, *also)}
-        self._reacted = _in_any_file("reacted", table)[:1]
-        self.selection, self._skipped = self._resolve_selection()
-        self.weights, self._unused_weights = self._resolve_weights()
-        """The column of weights, if one is used."""
-        for name in steps.correction.columns if steps.correction else ():
-            self._require(name, "the correction", "it gives each event's gain")
-        self.factors = {
-            name: conversion(name, unit_of(table, column), self.unit(name), table.label)
-            for name, column in self._found.items()
-        }
-        """What each column is multiplied by, to be in the unit that is wanted."""
-        self._repeated, self._unnamed = repeated, list[str]()
-        self.count = Counter[str]()
-        """Of the latest pass: the "rows", how many each step has left out, and those "kept"."""
+        self.repeated, self._keep, self._widths = repeated, keep, widths
+        self.count = Counter[str]()  # Of the latest pass: rows, kept, and the keys of LEFT_OUT.
+        self.sources: dict[str, str] = {}  # The table's column for each name that is read.
+        self.units: dict[str, str] = {}  # The unit that each is given in.
+        self.factors: dict[str, float] = {}  # What takes it to that unit.
+        self.require([*observables, *columns, *also])
 
-    def reading(self, columns: Sequence[str], **more: Any) -> "EventStream":
-        """The same events, with other `columns`."""
+        # A column that only some of the files have is refused on reading.
+        names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
+        self._reacted = columns_for("reacted", names)[:1]
+
+        optional = conditions_of(steps.select_if_present)
+        self._skipped = [x for x in optional if not all(map(self.has, x.names))]
+        text = all_of(x for x in conditions_of(steps.select) + optional if x not in self._skipped)
+        self.selection = Expression(text) if text else None
+        advice = (
+            f"the selection {text!r} needs: add --select none if its events are selected already"
+        )
+        self.require(self.selection.names if self.selection else (), advice)
+
+        self.weights = None if plain(steps.weights or NONE) == NONE else steps.weights
+        advice = "the weighting needs: add --weights none if each event counts once"
+        self.require(filter(None, [self.weights]), advice)
+        self._unused_weights = []
+        if steps.weights is None and not table.run.reweighted:
+            self._unused_weights = [
+                x for x in columns_for("weight", names) if x not in self.sources
+            ]
+        self.require(steps.correction.columns if steps.correction else (), "the correction needs")
+
+    def has(self, name: str) -> bool:
+        return column_of(self.table, name, self.steps) is not None
+
+    def require(self, names: Iterable[str], step: str = "is needed") -> None:
+        """Find the columns of these `names` and their units, and read them in every later pass."""
         table, steps = self.table, self.steps
-        return EventStream(table, steps, self.observables, columns, repeated=self._repeated, **more)
-
-    def read_also(self, columns: Iterable[str]) -> None:
-        """Have more of the table's own columns in the `rows` of later passes."""
-        self._unnamed += columns
+        exact = set() if steps.names else set(table.names)  # A model may have thousands.
+        for name in names:
+            column = name if name in exact else column_of(table, name, steps)
+            if column is None:
+                raise InputError(
+                    f"{table.label} has no column {name!r}, which {step}. It has "
+                    f"{listing(table.names)}"
+                )
+            stated = unit_of(table, column)
+            wanted = (
+                unit for other, unit in steps.units.items() if unit and same_name(other, name)
+            )
+            self.sources[name], self.units[name] = (
+                column,
+                next(wanted, unit_in_name(name) or stated),
+            )
+            self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
     def __iter__(self) -> Iterator[Batch]:
         self.count.clear()
-        self._total_weight, self._seen_weights = 0.0, dict[str, float]()
-        needed = [*self._found.values(), *self._reacted, *self._unused_weights, *self._unnamed]
+        self._total_weight, self._first_weight = 0.0, dict[str, float]()
+        needed = [*self.sources.values(), *self._reacted, *self._unused_weights]
         for rows in self.table.batches(needed, self._keep):
             batch = self._take_steps(rows)
-            self.count["rows"] += len(rows)
-            self.count["kept"] += int(np.count_nonzero(batch.kept))
+            self.count.update(rows=len(rows), kept=int(np.count_nonzero(batch.kept)))
             self._total_weight += batch.weight.sum()
             yield batch
 
@@ -187,7 +203,7 @@ class EventStream:
 
         def keep_only(passes: Array, step: str) -> None:
             self.count[step] += int(np.count_nonzero(kept & ~passes))
-            np.logical_and(kept, passes, out=kept)
+            kept[~passes] = False
 
         for column in self._reacted:
             keep_only(self.table.numbers(rows, column) != 0, "missed")
@@ -195,165 +211,96 @@ class EventStream:
             keep_only(self.meets(self.selection, rows), "unselected")
         for name in filter(self.steps.marks_of, self.observables):
             keep_only(np.isfinite(self._values(rows, name)), "marked")
-        if self._repeated is not None:
-            keep_only(~self._repeated[start : start + len(rows)], "repeated")
+        if self.repeated is not None:
+            keep_only(~self.repeated[start : start + len(rows)], "repeated")
 
         at = None if kept.all() else np.flatnonzero(kept)
-        weight = _in_place(self._weights_of(rows, at), at, len(rows))
-        observables = uncorrected = _in_place(self._observables_of(rows, at), at, len(rows))
+        weight = self._weights(rows, at, kept)
+        observables = uncorrected = self._observables(rows, at)
         if correction := self.steps.correction:
             conditions = np.array([self._values(rows, name) for name in correction.columns], float)
             observables = correction.apply(uncorrected, conditions.T)
             keep_only(np.isfinite(observables[:, 0]), "uncorrected")
             weight *= kept
 
-        columns = {}
-        for name in self.columns:
-            same = [k for k, x in enumerate(self.observables) if self._is_same(name, x)]
-            columns[name] = observables[:, same[0]] if same else self._values(rows, name)
+        columns = {name: self._values(rows, name) for name in self.columns}
+        for name, values in zip(
+            self.observables if correction else (), observables.T, strict=False
+        ):
+            columns |= {x: values for x in columns if self.sources[x] == self.sources[name]}
         return Batch(rows, start, observables, uncorrected, columns, kept, weight)
 
-    # Names and units, and stated marks
-
-    def find(self, name: str) -> str:
-        """As `column_of`, but a missing column is refused."""
-        if name in self._names and not self.steps.names:  # A model may have thousands.
-            return name
-        return column_of(self.table, name, self.steps) or self.table.find(name)
-
-    def has(self, name: str) -> bool:
-        return column_of(self.table, name, self.steps) is not None
-
-    def unit(self, name: str) -> str:
-        """The unit that a column is given in: the one that is wanted, or else the table's."""
-        wanted = [unit for x, unit in self.steps.units.items() if unit and same_name(x, name)]
-        return wanted[0] if wanted else unit_in_name(name) or unit_of(self.table, self.find(name))
-
-    def _require(self, name: str, step: str, advice: str) -> str:
-        if not self.has(name):
-            raise InputError(
-                f"{self.table.label} has no column {name!r}, which {step} needs: {advice}. "
-                f"It has {listing(self.table.names)}"
-            )
-        return self._found.setdefault(name, self.find(name))
-
-    def _is_same(self, name: str, observable: str) -> bool:
-        return self._widths is None and self._found[name] == self._found[observable]
+    def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
+        """Which rows meet a condition on columns that this stream reads."""
+        numbers = partial(self._values, rows)
+        return condition.holds(numbers, lambda name: rows[self.sources[name]].to_numpy(False))
 
     def _values(self, rows: pa.RecordBatch, name: str) -> Array:
-        """A column in the unit that is wanted, with NaN for no value."""
-        values = self.table.numbers(rows, self._found[name], finite=False)
+        """A column in its unit, with NaN for no value."""
+        values = self.table.numbers(rows, self.sources[name], finite=False)
         if marks := self.steps.marks_of(name):
             values = np.where(np.isin(values, marks), np.nan, values)
         return values if self.factors[name] == 1 else values * np.float64(self.factors[name])
 
-    def _observables_of(self, rows: pa.RecordBatch, at: Array | None) -> Array:
-        columns = [self._found[name] for name in self.observables]
-        factors = [self.factors[name] for name in self.observables]
-        if self._widths is not None:
+    def _observables(self, rows: pa.RecordBatch, at: Array | None) -> Array:
+        """Only the kept rows, which are `at` these places, must hold numbers."""
+        columns = [self.sources[name] for name in self.observables]
+        factors = np.repeat([self.factors[name] for name in self.observables], self._widths or 1)
+        if self._widths:
             values = self.table.matrix(rows, dict(zip(columns, self._widths, strict=True)), at)
-            values *= np.repeat(factors, self._widths).astype(values.dtype)
+        else:
+            values = np.empty((len(rows) if at is None else len(at), len(columns)), order="F")
+            for k, column in enumerate(columns):
+                values[:, k] = self.table.numbers(rows, column, at)
+        if np.any(factors != 1):
+            values *= factors
+        if at is None:
             return values
-        by_column = np.empty((len(columns), len(rows) if at is None else len(at)))
-        for row, column, factor in zip(by_column, columns, factors, strict=True):
-            np.multiply(self.table.numbers(rows, column, at), np.float64(factor), out=row)
-        return by_column.T
+        whole = np.zeros_like(values, shape=(len(rows), values.shape[1]))
+        whole[at] = values
+        return whole
 
-    # The selection
-
-    def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
-        """Which rows meet a condition on columns that this stream reads."""
-        return condition.holds(
-            lambda name: self._values(rows, name),
-            lambda name: rows[self._found[name]].to_numpy(zero_copy_only=False),
-        )
-
-    def _resolve_selection(self) -> tuple[Expression | None, list[Expression]]:
-        """What is applied, and the optional conditions that cannot be."""
-        text, required = self.steps.select, conditions_of(self.steps.select)
-        optional = conditions_of(self.steps.select_if_present)
-        possible = [condition for condition in optional if all(map(self.has, condition.names))]
-        if possible:
-            text = all_of([*required, *possible])
-        selection = Expression(text) if text and (required or possible) else None
-        for name in selection.names if selection else ():
-            advice = "add --select none if its events are selected already"
-            self._require(name, f"the selection {text!r}", advice)
-        return selection, [condition for condition in optional if condition not in possible]
-
-    # The weights
-
-    def _resolve_weights(self) -> tuple[str | None, list[str]]:
-        """The column that is used, and those that must not vary if none was named."""
-        name = self.steps.weights
-        if name is None and not self.table.run.reweighted:
-            unused = _in_any_file("weight", self.table)
-            return None, [column for column in unused if column not in self._found.values()]
-        if name is None or (_is_none(name) and not self.has(name)):
-            return None, []
-        advice = "name another with --weights, or add --weights none if each event counts once"
-        return self._require(name, "the weighting", advice), []
-
-    def _weights_of(self, rows: pa.RecordBatch, at: Array | None) -> Array:
-        label = self.table.label
+    def _weights(self, rows: pa.RecordBatch, at: Array | None, kept: Array) -> Array:
+        table, weights = self.table, kept.astype(float)
         for column in self._unused_weights:
-            values = self.table.numbers(rows, column, at, finite=False)
+            values = table.numbers(rows, column, at, finite=False)
             values = values[np.isfinite(values)]
-            if len(values) and np.any(values != self._seen_weights.setdefault(column, values[0])):
+            if len(values) and np.any(values != self._first_weight.setdefault(column, values[0])):
                 raise InputError(
-                    f"{label} has a column {column}: add --weights {column}, or --weights none to "
-                    "count every event once"
+                    f"{table.label} has a column {column}: add --weights {column}, or --weights "
+                    "none to count every event once"
                 )
-        if self.weights is None:
-            return np.ones(len(rows) if at is None else len(at))
-        weights = self.table.numbers(rows, self.weights, at).astype(float)
-        if weights.min(initial=0) < 0:
-            raise InputError(f"{label}: column {self.weights!r} is negative, and no weight can be")
+        if self.weights:
+            weights[kept] = table.numbers(rows, self.sources[self.weights], at)
+            if weights.min(initial=0) < 0:
+                raise InputError(
+                    f"{table.label}: {self.weights!r} is negative, as no weight can be"
+                )
         return weights
-
-    # What the user is told
 
     @property
     def notes(self) -> list[str]:
         """What the latest pass did, and which steps could not be taken."""
-        count, notes = self.count, list(self.table.notes)
-        if missed := count["missed"]:
-            notes.append(f"{missed:,} events are left out, since their nuclei did not react.")
+        count, notes, correction = self.count, list(self.table.notes), self.steps.correction
+        conditions = " or ".join(correction.columns if correction else ())
+        notes += [text.format(count[x], conditions) for x, text in LEFT_OUT.items() if count[x]]
         if self.selection:
-            offered = count["rows"] - missed
-            passed = offered - count["unselected"]
-            notes.append(
-                f"The selection {self.selection.text} kept {passed:,} of {offered:,} events."
-            )
+            offered = count["rows"] - count["missed"]
+            passed = f"{offered - count['unselected']:,} of {offered:,}"
+            notes.append(f"The selection {self.selection.text} kept {passed} events.")
         for condition in self._skipped:
             lacking = listing([name for name in condition.names if not self.has(name)])
             notes.append(f"The condition {condition.text} is not applied: there is no {lacking}.")
-        if marked := count["marked"]:
-            notes.append(f"{marked:,} events are left out, since an observable has no value.")
-        if repeated := count["repeated"]:
-            notes.append(f"{repeated:,} rows repeat an earlier row's event, and are left out.")
-        if (uncorrected := count["uncorrected"]) and self.steps.correction:
-            columns = " or ".join(self.steps.correction.columns)
-            notes.append(
-                f"{uncorrected:,} event(s) get no class, since their {columns} is bad or was not "
-                "fitted."
-            )
         return notes
 
     def require_events(self) -> None:
         """Refuse a table of which the latest pass has kept nothing."""
-        if self.count["kept"] and not self._total_weight:
-            raise InputError(f"{self.table.label}: every weight in {self.weights!r} is 0")
-        if self.count["kept"]:
-            return
-        cause = "it has no rows"
-        if self.count["rows"]:
-            cause = f"none of its {self.count['rows']:,} events is left. {' '.join(self.notes)}"
-        raise InputError(f"{self.table.label} gives no events: {cause}".rstrip("."))
-
-
-def _is_none(word: str) -> bool:
-    return plain(word) == NONE
+        rows, cause = self.count["rows"], f"every weight in {self.weights!r} is 0"
+        if not self.count["kept"]:
+            cause = f"none of its {rows:,} events is left. {' '.join(self.notes)}"
+        if not self._total_weight:
+            cause = cause.rstrip(". ") if rows else "it has no rows"
+            raise InputError(f"{self.table.label} gives no events: {cause}")
 
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
@@ -366,18 +313,4 @@ def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None
 
 def conditions_of(select: str | None) -> list[Expression]:
     """The conditions that a selection joins with `and`."""
-    return [] if select is None or _is_none(select) else Expression(select).conditions()
-
-
-def _in_any_file(role: Role, table: Table) -> list[str]:
-    """The columns with a `role`. One that only some of the files have is refused on reading."""
-    return next(filter(None, (columns_for(role, part.names) for part in [table, *table.parts])), [])
-
-
-def _in_place(values: Array, at: Array | None, rows: int) -> Array:
-    """The `values` of the rows `at`, among zeros for all other rows."""
-    if at is None:
-        return values
-    whole = np.zeros_like(values, shape=(rows, *values.shape[1:]))
-    whole[at] = values
-    return whole
+    return [] if select is None or plain(select) == NONE else Expression(select).conditions()

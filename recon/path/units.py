@@ -23,11 +23,7 @@ def unit_of(table: Table, column: str) -> str:
 
 
 def unit_in_name(name: str) -> str:
-    """The unit that ends a name, if it is one that we know.
-
-    >>> unit_in_name("pt [GeV/c]"), unit_in_name("hits (corrected)")
-    ('GeV/c', '')
-    """
+    """The unit that ends a name, if it is one that we know."""
     unit = name.strip().removeprefix(without_unit(name)).strip(" ,()[]")
     return unit if _measure(unit) else ""
 

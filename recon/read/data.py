@@ -17,30 +17,18 @@ class Events:
     """One row for each selected event. Every value is finite."""
 
     names: tuple[str, ...]
-    units: tuple[str, ...] = ()
-    """Of the observables. One is empty where the table does not state it."""
-    values: NDArray[np.floating]
-    """Shape (events, observables), in the order of `names`."""
+    units: tuple[str, ...] = ()  # One is empty where the table does not state it.
+    values: NDArray[np.floating]  # Shape (events, observables).
     weights: NDArray[np.float64] | None = None
-    truth: NDArray[np.floating] | None = None
-    """Known b [fm]. It is for scoring alone."""
+    truth: NDArray[np.floating] | None = None  # Known b [fm]. It is for scoring alone.
     run: Run = FOREIGN
-    """What the table says about its origin."""
     metadata: InitVar[Any] = None  # OLD
-    notes: list[str] = field(default_factory=list)
-    """What the reader did that the user should know, such as rows that `select` removed."""
-    marks: Sequence[str] = ()
-    """The values that were taken for no measurement, as the option `marks` has them."""
-    missed: int = 0
-    """The rows that were left out because their nuclei did not react."""
-    numbers: NDArray[np.int64] | None = None
-    """Each row's event number, if the table has a column that is named so."""
-    runs: NDArray[np.integer] | None = None
-    """Likewise its run."""
+    notes: list[str] = field(default_factory=list)  # What the user should know of the reading.
+    marks: Sequence[str] = ()  # The values taken for no measurement, as the option has them.
+    missed: int = 0  # The rows that were left out because their nuclei did not react.
+    runs: NDArray[np.integer] | None = None  # Each event's number in the `run_column`.
     run_column: str | None = None
-    """The name of that column."""
-    conditions: NDArray[np.float64] | None = None
-    """Shape (events, columns): the columns that the observables are to be corrected for."""
+    conditions: NDArray[np.float64] | None = None  # The columns to correct for, as `values`.
 
     def only(self, kept: NDArray[Any], note: str) -> Self:
         """The rows that are `kept`, by a mask or by index, with a `note` that says why."""
@@ -83,7 +71,6 @@ class Histogram:
     aliases: dict[str, int] = field(default_factory=dict)
     """Other names of the axes, such as x and y, with their positions."""
     marks: Sequence[str] = ()
-    """As for `Events`."""
     units: ClassVar[tuple[str, ...]] = ()
     run: ClassVar[Run] = FOREIGN
     metadata: ClassVar[None] = None  # OLD
@@ -126,8 +113,8 @@ def _less(items: tuple[Any, ...], k: int) -> tuple[Any, ...]:
 
 def position(name: str, names: Sequence[str], aliases: Mapping[str, int] | None = None) -> int:
     """Where `name`, or the thing that it is an alias of, stands in `names`."""
-    known = {**(aliases or {}), **{other: k for k, other in enumerate(names)}}
-    found = matches(name, names) or matches(name, known)
-    if len({known[other] for other in found}) != 1:
+    places = {**(aliases or {}), **{other: k for k, other in enumerate(names)}}
+    meant = {places[other] for other in matches(name, names) or matches(name, places)}
+    if len(meant) != 1:
         raise InputError(f"{name!r} is not one of the observables: {listing(names)}")
-    return known[found[0]]
+    return meant.pop()

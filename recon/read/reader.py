@@ -31,22 +31,15 @@ from impaqmd.recon.read.histogram import to_histogram
 def open_data(
     data: Any,
     names: Sequence[str],
-    *,
     truth: str | None = None,
+    *,
     weights: str | None = None,
     contents: Contents | None = None,
     events: float | None = None,
 ) -> Table | Histogram:
     """A table of events, or a histogram. docs/guides/input.md gives the formats and the rules.
 
-    Args:
-        data: A path, `FILE:OBJECT`, or a list of them; a DataFrame, Arrow table, mapping of
-            columns or array; a UHI histogram, or `(contents, edges...)` as from `np.histogram`.
-        names: Of the columns or axes. Arrays and unnamed axes take these as their names.
-        truth: The column or axis of known b [fm], or a histogram of it in the same ROOT file.
-        weights: The column of event weights, which shows that the rows are events.
-        contents: What the rows or bins hold, where the data do not settle it.
-        events: The number of events behind shares or densities.
+    Arrays and unnamed axes take the `names`. The other arguments are options of `reconstruct`.
     """
     tables, binned = [], []
     for item in _locate(data, names, truth):
@@ -82,14 +75,7 @@ def read(*arguments: Any, **options: Any) -> Any:  # OLD
 
 
 def open_events(data: Any, names: Sequence[str] = ()) -> Table:
-    """Any table of events, to be streamed row for row. A bare array's columns take `names`.
-
-    Example:
-        >>> table = open_events({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
-        >>> for batch in table.batches([column := table.find("ntracks")]):
-        ...     print(table.numbers(batch, column))
-        [12 40  7]
-    """
+    """Any table of events, to be streamed row for row. A bare array's columns take `names`."""
     tables = []
     for item in _locate(data, names, None):
         if isinstance(item, Bins) or tabulated.is_plainly_binned(item):

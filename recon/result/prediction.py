@@ -1,10 +1,10 @@
 """The last step of the path: each event's class under a result, and for `predict` its b too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +18,13 @@ from impaqmd.files.write import write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
-from impaqmd.recon.classes.classifier import Classifier
-from impaqmd.recon.correct.correction import Correction
-from impaqmd.recon.kernel.blur import Blur, Width, geometries
-from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.path.marks import marks_beyond
 from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.result.percentiles import Ranking
-from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
+from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,49 +35,22 @@ Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None, dict[str, Array]]]
 further columns by name."""
 
 _CURE = "give the units and gains of the fit, or reconstruct these data themselves"
-_COMPARED = 50_000
-"""Where no b is asked for, about this many events are compared with those of the fit."""
-_SORT_KEYS = 60_000
-"""Events are sorted into this many steps of the first observable, which 16 bits can number."""
-_HALF_TRUST = 0.2
-"""At this residual of the fit, the later observables count for half. By hand."""
-_THINNING = 4
-"""Quantiles are interpolated between every fourth point of the table of b."""
-_SURE = 0.99999
-"""Single precision may never reach a larger share."""
-_PROBED = 32
-"""One event in this many shows where the quantiles of a block of sorted events lie."""
-_MARGIN = 2
-"""Points of the table that are searched on either side of those."""
-
-
-@dataclass(frozen=True, match_args=False)
-class Reconstruction(Protocol):
-    """What is needed here of a `Result`, whose own methods call this file."""
-
-    observables: Sequence[str]
-    units: Sequence[str]
-    options: dict[str, Any]
-    correction: Correction | None
-    normalisation: Normalisation
-    kernel: Kernel
-    residual: float
-    blur: Blur
-    edge: Width
-    seen: ReferenceSample | None
-    ranking: Ranking | None
-
-    def usable_classifier(self) -> Classifier: ...
+_COMPARED = 50_000  # Where no b is asked for, about this many are compared with the fit's events.
+_SORT_KEYS = 60_000  # Events are sorted into this many steps, which 16 bits can number.
+_HALF_TRUST = 0.2  # At this residual of the fit, the later observables count for half. By hand.
+_THINNING = 4  # Quantiles are interpolated between every fourth point of the table of b.
+_SURE = 0.99999  # Single precision may never reach a larger share.
+_PROBED = 32  # One event in this many shows where the quantiles of a block of sorted events lie.
+_MARGIN = 2  # Points of the table that are searched on either side of those.
+Reconstruction = Any  # A `Result`. Its own methods call this file, which so cannot import it.
 
 
 class ClassifiedBatch(NamedTuple):
     """A batch under a result. Each array has a value for each of its rows."""
 
     batch: Batch
-    label: Array
-    """The class, or -1 for none."""
-    b: Array
-    """Shape (3, rows): the mean and the ends of the interval. NaN for an event in no class."""
+    label: Array  # The class, or -1 for none.
+    b: Array  # Shape (3, rows): the mean and the ends of the interval. NaN in no class.
     percentile: Array
     trigger_weight: Array
 
@@ -106,12 +75,9 @@ def classify_events(
     percentile and its trigger weight.
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
-    assert seen is not None
     refuse_matched(table.run)
-    check = LikenessCheck(table.label, unchecked)
-    check.refuse(
-        "the reconstruction", Run.from_metadata(seen.origin).other_conditions(table.run), _CURE
-    )
+    check, of_the_fit = LikenessCheck(table.label, unchecked), Run.from_metadata(seen.origin)
+    check.refuse("the reconstruction", of_the_fit.other_conditions(table.run), _CURE)
 
     threads = ThreadpoolController()  # The matrices are small, so threads would gain nothing.
     reference, size = seen_events(result), len(seen.columns)
@@ -119,7 +85,7 @@ def classify_events(
         estimator = _Estimator(result, level or 0.5)
         expected = estimator(reference)[0]
     expected[~classifier.inside(reference[:, 0])] = np.nan
-    names = [stream.find(name) for name in result.observables]
+    names = [stream.sources[name] for name in result.observables]
     comparison = CompatibilityTest(seen, names[:size], expected, threshold=classifier.threshold)
     stride = 1 if level else (table.rows or 0) // _COMPARED + 1
     limits, marked = seen.limits(), 0
@@ -156,10 +122,8 @@ def _holds_mark(
     those `inside` the range of the classes.
     """
     marked = np.zeros(len(inside), bool)
-    for k, (low, high, lowest, highest) in enumerate(
-        zip(seen.low, seen.high, *limits, strict=True)
-    ):
-        column = batch.observables[:, k]
+    for k, (lowest, highest) in enumerate(zip(*limits, strict=True)):
+        column, low, high = batch.observables[:, k], seen.low[k], seen.high[k]
         at = np.flatnonzero((column < low) | (column > high))
         beyond = (column[at] < min(lowest, low)) | (column[at] > highest)
         far_below_zero = column[at] < min(low, 0) - (high - low)
@@ -173,7 +137,6 @@ def _classify(
 ) -> ClassifiedBatch:
     """The class of each kept event, and with an `estimator` all else."""
     values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
-    assert ranking is not None
     # In the order of the first observable, every search is quick, and neighbours are alike.
     key = (values[:, 0].clip(levels[0], levels[-1]) - levels[0]) / (np.ptp(levels) or 1)
     key = np.where(batch.kept, key * _SORT_KEYS, _SORT_KEYS + 1).astype(np.uint16)
@@ -196,7 +159,6 @@ def _classify(
 
 def seen_events(result: Reconstruction) -> Array:
     """The stored sample. An observable that it lacks gets the value that the first one implies."""
-    assert result.seen is not None
     stored, mean = result.seen.columns.T, result.kernel.mean
     nearest = np.abs(stored[:, :1] - mean[:, 0]).argmin(axis=1)
     return np.c_[stored, mean[nearest, stored.shape[1] :]]
@@ -233,11 +195,8 @@ class LikenessCheck:
 class PredictionTable(LikenessCheck):
     """The table that `predict` gives: a row for each row of `data`, in order.
 
-    Args:
-        names: Of a bare array's columns.
-        level: The probability that b lies in an event's interval.
-        keep: The columns to copy.
-        said: What the user said about the steps.
+    A bare array's columns take the `names`. The other arguments are options of `predict`, and those
+    about the steps are in `said`.
     """
 
     def __init__(
@@ -276,7 +235,7 @@ class PredictionTable(LikenessCheck):
 
     def write(self, stream: Stream, unit: str, file: Path) -> None:
         first = next(batches := self._batches(stream, unit))
-        write_table(file, first.schema, chain([first], batches), None)
+        write_table(file, first.schema, chain([first], batches))
 
     def _batches(self, stream: Stream, unit: str) -> Iterator[pa.RecordBatch]:
         """The columns that are kept, then `COLUMNS`, then any further ones."""

@@ -161,10 +161,40 @@ def test_reconstruct(step):
 
 @every_step
 def test_predict(step, tmp_path):
-    rows = impaqmd.predict(result(step).save(tmp_path / "result"), measured(step))
+    file = impaqmd.predict(result(step), measured(step), keep=None, output=tmp_path / "b.parquet")
+    rows = pd.read_parquet(file)
     assert_classes_are_right(step, rows["class"].to_numpy())
     numbers = rows[["b_mean", "percentile", "trigger_weight"]]
     assert (numbers.isna().all(axis=1) == (rows["class"].to_numpy() < 0)).all()
+
+
+@pytest.mark.parametrize("step", [units, marks, selection], ids=lambda step: step.__name__)
+def test_a_stored_result_repeats_its_steps(step, tmp_path):
+    rows = impaqmd.predict(result(step).save(tmp_path / "result"), measured(step))
+    assert_classes_are_right(step, rows["class"].to_numpy())
+
+
+@pytest.mark.parametrize("mark", [-1, -777, -999, 65535])
+def test_a_new_mark_gets_no_number_even_beyond_the_threshold(mark):
+    events = reactions(EVENTS, 1)
+    recorded = events[events.et >= 60]
+    options = FIT | {"complete": False, "threshold": 60, "anchor": len(recorded) / EVENTS}
+    later = events.assign(et=events.et.mask(events.event % 100 == 0, mark))
+    rows = impaqmd.reconstruct(recorded, **options).predict(later)
+    assert (
+        list(rows.percentile.isna()) == list(rows.trigger_weight.isna()) == list(later.et == mark)
+    )
+
+
+def test_a_histogram_cannot_repeat_a_selection_or_a_correction():
+    histogram = np.histogram(data(selection).right.et, np.arange(0, 500, 2.0))
+    with pytest.raises(InputError, match=r"histogram, and --select .* add --select none"):
+        impaqmd.compare(result(selection), histogram, reactions(3000, 3))
+    spoiled = {"model": simulation(selection).table}
+    compared = impaqmd.compare(result(selection), histogram, spoiled, select="none")
+    assert compared.agrees == {"model": True}
+    with pytest.raises(InputError, match="give events, not a histogram"):
+        impaqmd.compare(result(corrections), histogram, spoiled)
 
 
 @every_step

@@ -56,7 +56,7 @@ def test_one_mark_among_a_million_events_is_found():
     column = np.random.default_rng(0).poisson(3, 10**6)
     column[500_001] = 65535
     assert list(find_marks(column)) == [65535]
-    stream, _ = survey(EventStream(open_events({"n": column}), Steps(), columns=["n"]))
+    survey(stream := EventStream(open_events({"n": column}), Steps(), columns=["n"]))
     assert stream.steps.marks_of("n") == [65535]
 
 

@@ -22,7 +22,7 @@ def gathered(table, **options):
 
 
 def streamed(table, **options):
-    stream, _ = survey(EventStream(open_events(table), Steps(**options), ["n"]))
+    survey(stream := EventStream(open_events(table), Steps(**options), ["n"]))
     return np.sort(np.concatenate([batch.observables[batch.kept, 0] for batch in stream]))
 
 
