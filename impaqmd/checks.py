@@ -12,7 +12,6 @@ from impaqmd.errors import InputError
 
 SEED_LIMIT = 2**63 - 1
 """The largest seed, which a signed 64-bit integer holds."""
-WORKER_LIMIT = 1024  # OLD
 
 
 def check_spelling(names: Iterable[Any], allowed: Collection[str], what: str) -> None:
@@ -32,24 +31,10 @@ def build(kind: Any, options: Mapping[str, Any], what: str) -> Any:
     return kind(**options)
 
 
-def check_text(**options: Any) -> None:
-    """Refuse an array, or anything else, where a column's name or a condition is meant."""
-    for name, value in options.items():
-        if not isinstance(value, str | None):
-            raise InputError(f"{name} must be text: put arrays in a DataFrame, and name columns")
-
-
 def real(name: str, value: Any) -> float:
     """`value` as a finite number."""
     if not _is_finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}")
-    return float(value)
-
-
-def positive(name: str, value: Any) -> float:
-    """`value` as a finite number above zero."""
-    if real(name, value) <= 0:
-        raise InputError(f"{name} must be above zero, not {value!r}")
     return float(value)
 
 
@@ -64,15 +49,6 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
 def seed_or_new(name: str, value: Any) -> int:
     """`value` as a seed, or a fresh one if it is None."""
     return secrets.randbits(48) if value is None else whole(name, value, 0, SEED_LIMIT)
-
-
-def worker_count(name: str, value: Any) -> int:
-    """`value` as a number of threads. None stands for the cores that this process is allowed."""
-    if value is None:
-        from joblib import cpu_count  # It heeds the affinity mask and a container's quota.
-
-        return int(cpu_count())
-    return whole(name, value, 1, WORKER_LIMIT)
 
 
 def within(name: str, value: Any, low: float, high: float, unit: str = "") -> float:

@@ -46,7 +46,7 @@ class Section:
     """Paragraphs."""
     table: Sequence[Sequence[str]] = ()
     """A header, then rows."""
-    figure: Plot | bytes | None = None  # OLD: bytes
+    figure: Plot | None = None
     code: Sequence[str] = ()
     """Lines to copy."""
     notes: Sequence[str] = ()
@@ -107,7 +107,7 @@ class Report(Printable):
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         """As `save`, into a folder that the caller has made and looks after."""
-        from impaqmd.recon.base.stored import write_rows
+        from impaqmd.files.store import write_rows
 
         for name, table in self.tables().items():
             if not isinstance(table, Sequence):
@@ -141,18 +141,9 @@ def plain(sections: Sequence[Section]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def page(title: str, lead: Any, sections: Any, *, failed: bool = False) -> str:  # OLD
-    shown = {"title": title, "lead": lead, "sections": sections, "failed": failed}
-    return _template().render(whole=True, images=_draw(sections), **shown)
-
-
-def fragment(sections: Sequence[Section]) -> str:  # OLD
-    return _template().render(whole=False, sections=sections, images=_draw(sections))
-
-
 def _draw(sections: Sequence[Section]) -> dict[str, bytes]:
     """The sections' figures as PNG, by their names."""
-    plots = [section.figure for section in sections if isinstance(section.figure, Plot)]
+    plots = [section.figure for section in sections if section.figure]
     if not plots:
         return {}
     from impaqmd.progress import progress

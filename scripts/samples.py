@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import impaqmd
-from impaqmd.files.table import read_metadata
+from impaqmd.files.read import read_run
 from impaqmd.progress import note
 from impaqmd.sim.production.chunk import CODE
 
@@ -31,6 +31,6 @@ def sample(*, workers: int | None = None, **settings: Any) -> Path:
         FOLDER.mkdir(parents=True, exist_ok=True)
         note(f"Making {path.name}")
         impaqmd.simulate(output=path, workers=workers, **settings)
-    elif (read_metadata(path) or {}).get("code") != CODE:
+    elif read_run(path).code != CODE:
         note(f"Reusing {path.name} from another version of the generator: delete it to remake it")
     return path

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.recon.read.test_histograms import COUNTS, EDGES, formats
-from tests.sim.particle_files import test_particle_lists as lists
 
 import impaqmd
-from impaqmd.recon.read.reader import read
+from impaqmd.recon.path.gather import read
 from samples import ROOT
+from support import particle_lists as lists
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -71,10 +71,6 @@ def command_function(name: str) -> Callable[..., None]:
 
     The work's own code is imported only when it is called.
     """
-    try:  # OLD
-        return getattr(import_module(f"impaqmd.cli.commands.{name}"), name)
-    except ModuleNotFoundError:
-        pass
     command = COMMANDS[name]
     kind = getattr(import_module(f"impaqmd.{command.module}"), f"{name.title()}Options")
     taken = [x for x in map(_on_command_line, parameters(kind)) if x is not None]

@@ -19,7 +19,7 @@ _SHARED = (
 def usage(command: Callable[..., Any]) -> str:
     """The line that shows a command's arguments."""
     arguments = [
-        parameter.name.upper() + ("..." if "list[" in str(parameter.annotation) else "")
+        parameter.name.upper().strip("_") + ("..." if "list[" in str(parameter.annotation) else "")
         for parameter in inspect.signature(command).parameters.values()
         if parameter.kind is not parameter.KEYWORD_ONLY
     ]

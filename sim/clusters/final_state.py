@@ -64,9 +64,6 @@ class FinalFragments(NamedTuple):
     spin: NDArray[np.float64]
 
 
-Rows = FinalFragments  # OLD
-
-
 def allocate(rows: int) -> FinalFragments:
     """Room for this number of fragments."""
     return FinalFragments(empty_products(rows), excitation=np.zeros(rows), spin=np.zeros(rows))

@@ -9,7 +9,7 @@ import pytest
 
 import impaqmd
 from impaqmd.cli import COMMANDS, main
-from impaqmd.files.table import read_metadata
+from impaqmd.files.read import read_run
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -55,7 +55,7 @@ def test_command_line_overrides_the_commands_table_which_overrides_the_top(carbo
     lines += ["events = 9", "b-range = [1, 2]", "[simulate]", "events = 4", "[merge]", "files = []"]
     (tmp_path / "c.toml").write_text("\n".join(lines), encoding="utf-8-sig")
     main(["simulate", f"--config={tmp_path}/c.toml", "--energy", "50", "-o", tmp_path / "a"])
-    settings = read_metadata(tmp_path / "a")["settings"]
+    settings = read_run(tmp_path / "a").settings
     assert (settings["energy"], settings["events"], settings["b_range"]) == (50, 4, [1, 2])
 
 
@@ -118,14 +118,14 @@ def test_info_prints_a_config_that_reproduces_the_file(options, carbon, tmp_path
     main(["info", first])
     config.write_text(capsys.readouterr().out)
     main(["simulate", "--config", config, "-o", again])
-    assert read_metadata(again) == read_metadata(first)
+    assert read_run(again) == read_run(first)
     pd.testing.assert_frame_equal(pd.read_parquet(again), pd.read_parquet(first), check_exact=True)
 
 
 def test_a_named_force_overrides_a_configs_own(words, tmp_path):
     (tmp_path / "c.toml").write_text("[force]\nalpha = -300")
     main(words(events=1, force="iq1", output=tmp_path / "a", config=tmp_path / "c.toml"))
-    assert read_metadata(tmp_path / "a")["settings"]["force"] == "iq1"
+    assert read_run(tmp_path / "a").settings["force"] == "iq1"
 
 
 def test_info_of_a_table_with_a_gap_gives_its_first_range(carbon, tmp_path):
