@@ -27,7 +27,7 @@ def load(path: PathLike) -> "Result | Regressor":
         from impaqmd.recon.train import MODELS
 
         return read_model(
-            model, lambda about, contents: MODELS[about.model].restore(about, contents)
+            model, lambda about, contents: MODELS[about["model"]].restore(about, contents)
         )
     return load_result(path, commands="reconstruct or train")
 
@@ -39,6 +39,3 @@ def result_or_model(given: Any) -> "Result | Regressor":
     if not isinstance(given, Result) and not hasattr(given, "held_out_"):
         raise InputError("give a result of reconstruct, a trained model, or the folder of either")
     return given
-
-
-opened = result_or_model  # OLD

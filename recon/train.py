@@ -29,10 +29,8 @@ from impaqmd.recon.result.sampling import origin_of
 MODELS: dict[str, type[Regressor]] = {
     model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
 }
-_FEWEST_EVENTS = 200
-"""To train on. Of these, 30 are held out to give the intervals."""
-_MOST_VALUES = 2 * 10**9
-"""Numbers in the features of all events. Training then needs up to 24 GB."""
+_FEWEST_EVENTS = 200  # To train on. Of these, 30 are held out to give the intervals.
+_MOST_VALUES = 2 * 10**9  # Numbers in all features. Training then needs up to 24 GB.
 _RARE_MARK = 0.015
 """A mark in more than this share of the events is taken for a finding, such as that no fragment was
 seen, and the model learns from it. By hand."""
@@ -102,14 +100,11 @@ def _without_rare_marks(
 ) -> tuple[LabelledEvents, Steps]:
     """The events less those with a rare mark such as -999, and the steps that leave those out."""
     marked = np.zeros(len(events.b), bool)
-    for mark in unstated_marks(features, events.x, steps):
-        share = np.average(mark.rows, weights=events.weight)
-        finding = f"{mark.feature} is {mark.value:g}, far from its other values, in {share:.2%}"
-        if share > _RARE_MARK:
-            note(f"{finding} of the events. The model learns from that, unless --marks names it.")
-        else:
-            note(f"{finding} of the events. They are left out.")
-            steps, marked = mark.added_to(steps), marked | mark.rows
+    for mark, rows in unstated_marks(features, events.x, steps):
+        share = np.average(rows, weights=events.weight)
+        if share <= _RARE_MARK:
+            note(f"{mark} stands for no value in {share:.2%} of the events. They are left out.")
+            steps, marked = replace(steps, marks=[*(steps.marks or ()), mark]), marked | rows
     return events.rows(~marked) if marked.any() else events, steps
 
 

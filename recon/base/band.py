@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from impaqmd.recon.base.arrays import Array
 
-Z95 = 1.96
-"""Half the width of a Gaussian's central 95%, in standard deviations."""
+Z95 = 1.96  # Half the width of a Gaussian's central 95%, in standard deviations.
 
 
 class Band:
@@ -17,9 +16,8 @@ class Band:
     A term with the shape of the `centre` moves it both ways alike. A term with a further first
     axis of length 2 gives the move down, and then the move up.
 
-    >>> band = Band(10, statistics=3, method=[4, 0])
-    >>> float(band.low), float(band.high)
-    (5.0, 13.0)
+    >>> Band(10, statistics=3, method=[4, 0]).ends().tolist()
+    [5.0, 13.0]
     """
 
     def __init__(self, centre: ArrayLike, /, **terms: ArrayLike) -> None:
@@ -53,17 +51,10 @@ class Band:
         no_move = np.zeros((2, *self.centre.shape))
         return np.sqrt(sum((term**2 for term in self.terms.values()), no_move))
 
-    @property
-    def low(self) -> Array:
-        return self.centre - self.errors[0]
-
-    @property
-    def high(self) -> Array:
-        return self.centre + self.errors[1]
-
     def ends(self, least: float = -np.inf, greatest: float = np.inf) -> Array:
-        """`low` and `high` along the first axis, within what the quantity can be."""
-        return np.array([self.low, self.high]).clip(least, greatest)
+        """The low and the high end along the first axis, within what the quantity can be."""
+        down, up = self.errors
+        return np.array([self.centre - down, self.centre + up]).clip(least, greatest)
 
 
 def envelope(variants: ArrayLike, centre: ArrayLike) -> Array:

@@ -1,75 +1,90 @@
-"""The terms of the 95% bands on each class's mean b and width.
+"""The classes of the Bayesian method, with the 95% bands on their mean b and width."""
 
-Each term has the shape (2: mean and width, classes), or a further first axis for down and up.
-"""
+from collections.abc import Sequence
 
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.band import Z95, envelope
+from impaqmd.recon.base.band import Z95, Band, envelope
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.posterior import Acceptances, moments
+from impaqmd.recon.classes.describe import describe_classes, sharp_cuts
+from impaqmd.recon.classes.posterior import class_acceptances, moments
 from impaqmd.recon.classes.sorting import Sorting
+from impaqmd.recon.classes.table import CentralityClass, means_and_widths
+from impaqmd.recon.classes.truth import TrueB
+from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import KernelFit
-from impaqmd.recon.kernel.blur import Variants
-from impaqmd.recon.kernel.geometry import Geometry
+from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 METHOD_ERROR = 0.07
 """On the mean and the width, as a share of a class's smearing: what the bands need beyond their
 other terms to hold 95% of generated means. scripts/measure_blur.py finds 0.05; raised by hand."""
-_DERIVATIVE_STEP = 1e-3
-"""Of the fit's parameters, in their standard errors: small enough for a linear response."""
+_DERIVATIVE_STEP = 1e-3  # Of the parameters' standard errors: small enough for a linear response.
 _CORRELATION_ERROR = 0.2
 """The 95% error of the correlation between b and the fluctuations across the spectrum's ridge,
-where the kernel fits exactly. By hand, with the closure study in view."""
-_CORRELATION_ERROR_PER_RESIDUAL = 2
-"""How that error grows with the fit's residual. Set likewise."""
-_MOST_CORRELATION_ERROR = 0.6
-"""Where it stops growing. Set likewise."""
-_MOST_DOUBT = 0.45
-"""An observable that may move a class's mean b by more than this share of its smearing is left out.
-By hand, with the closure study's worst class known."""
+where the kernel fits exactly. It and the next three were set by hand, on the closure study."""
+_CORRELATION_ERROR_PER_RESIDUAL = 2  # How that error grows with the fit's residual.
+_MOST_CORRELATION_ERROR = 0.6  # Where it stops growing.
+_MOST_DOUBT = 0.45  # The share of a class's smearing by which an observable may move its mean b.
 
 
-def fit_range(acceptances: Acceptances, geometry: Geometry) -> Array:
-    """The range over the acceptable fits. It is all of the paper's band."""
-    by_fit = [moments(geometry, table) for table in acceptances.fits]
-    return envelope(by_fit, moments(geometry, acceptances.mean))
-
-
-def uncertainty_terms(
-    acceptances: Acceptances,
+def bayesian_classes(
+    ensemble: Ensemble,
     sorting: Sorting,
-    fit: KernelFit,
-    *,
-    geometry: Geometry,
-    variants: Variants,
     normalisation: Normalisation,
-    sharp_widths: Array,
-) -> dict[str, Array]:
-    """Every source of uncertainty that we can size, by its name. `fit` is the preferred one."""
-    mean = acceptances.mean
-    centre = moments(geometry, mean)
-    spread = moments(geometry, np.array(acceptances.fits)).std(axis=1)
-    terms = {"models": np.maximum(Z95 * spread, fit_range(acceptances, geometry))}
-    if sorting.singles.window.sample.counted:
-        moved = moments(geometry, mean + _DERIVATIVE_STEP * acceptances.shifts)
-        slopes = (moved - centre[:, None]) / _DERIVATIVE_STEP
-        terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
-    terms["periphery"] = moments(geometry, mean + acceptances.periphery) - centre
-    for name, ends in variants.items():
-        terms[name] = envelope([moments(end, mean) for end in ends], centre)
-    # How far the fluctuations smear a class beyond its ring sets the size of what the model misses.
-    smearing = np.sqrt(np.maximum(centre[1] ** 2 - sharp_widths**2, 0))
-    terms["method"] = np.outer([1, 1], METHOD_ERROR * smearing)
-    doubt = np.linalg.norm(_doubts_across_ridge(sorting, fit), axis=1)
-    if doubt.any():
-        terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
-    # Every b goes as the square root of the cross-section that the threshold keeps.
-    errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
-    terms |= {name: Z95 * error / 2 * centre for name, error in errors.items() if error is not None}
-    return terms
+    *,
+    blur: Blur,
+    edge: Width,
+    truth: Sequence[TrueB] | None,
+    as_in_paper: bool,
+) -> list[CentralityClass]:
+    """The classes by Eq. 18, averaged over the acceptable fits.
+
+    The paper does not scale a class to its measured share of the events, and its band is only the
+    range over the fits.
+    """
+    geometry, variants = geometries(normalisation.b_max, blur, edge)
+    acceptances = class_acceptances(sorting, ensemble, balanced=not as_in_paper)
+    mean, centre = acceptances.mean, moments(geometry, acceptances.mean)
+    by_fit = [moments(geometry, table) for table in acceptances.fits]
+
+    # Each term has the shape (2: mean and width, classes), or a further axis for down and up.
+    terms = {"models": envelope(by_fit, centre)}
+    if not as_in_paper:
+        terms["models"] = np.maximum(Z95 * np.std(by_fit, axis=0), terms["models"])
+        if sorting.singles.window.sample.counted:
+            moved = moments(geometry, mean + _DERIVATIVE_STEP * acceptances.shifts)
+            slopes = (moved - centre[:, None]) / _DERIVATIVE_STEP
+            terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
+        terms["periphery"] = moments(geometry, mean + acceptances.periphery) - centre
+        for name, ends in variants.items():
+            terms[name] = envelope([moments(end, mean) for end in ends], centre)
+        # What the model misses grows with how far the fluctuations smear a class beyond its ring.
+        ring_widths = means_and_widths(sharp_cuts(sorting, geometry))[1]
+        smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
+        terms["method"] = METHOD_ERROR * smearing
+        doubt = np.linalg.norm(_doubts_across_ridge(sorting, ensemble.preferred), axis=1)
+        if doubt.any():
+            terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
+        # Every b goes as the square root of the cross-section that the threshold keeps.
+        errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
+        terms |= {name: Z95 * x / 2 * centre for name, x in errors.items() if x is not None}
+
+    cases = [(geometry, table) for table in acceptances.fits]
+    cases += [(end, mean) for ends in variants.values() for end in ends]
+    densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
+    distributions = [geometry.distribution(row) for row in mean]
+    return describe_classes(
+        sorting,
+        normalisation,
+        geometry,
+        acceptances=mean,
+        distributions=distributions,
+        density_ranges=np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1),
+        band=Band(means_and_widths(distributions), **terms),
+        truth=truth,
+    )
 
 
 def _doubts_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
@@ -104,11 +119,3 @@ def not_given(normalisation: Normalisation, options: Options, counted: bool) -> 
     if options.recorded and normalisation.anchor_error is None:
         missing.append("the error of the recorded share (--recorded-error)")
     return missing
-
-
-def density_envelopes(acceptances: Acceptances, geometry: Geometry, variants: Variants) -> Array:
-    """The envelope of P(b | class) over fits, blurs and edges, of shape (classes, 2, points)."""
-    cases = [(geometry, table) for table in acceptances.fits]
-    cases += [(end, acceptances.mean) for ends in variants.values() for end in ends]
-    densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
-    return np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)

@@ -5,20 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.cluster.vq import vq
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.statistics import group_means
 from impaqmd.recon.kernel.kernel import Kernel
 
-GOLDEN_RATIO = (5**0.5 - 1) / 2
-"""Its multiples, modulo 1, fill the unit interval evenly, and so serve for random numbers."""
-_SPREAD_POINTS = 10_000
-"""K-means first runs on at least this many points, which no longer form a lattice. By hand."""
-_MOST_ROUNDS = 1000
-"""Of Lloyd's iteration. It only guards against a cycle between ties."""
-_SINGLE_PRECISION = 0.001
-"""A posterior mean of c_b in single precision is off by far less than this share."""
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples, modulo 1, fill the unit interval evenly.
+_SPREAD_POINTS = 10_000  # On which K-means first runs, so that they form no lattice. By hand.
+_MOST_ROUNDS = 1000  # Of Lloyd's iteration. It only guards against a cycle between ties.
+_SINGLE_PRECISION = 0.001  # A posterior mean of c_b in 32 bits is off by less than this share.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,7 +58,7 @@ class Classifier:
         """As `label`, with the posterior means of c_b if the rule goes by them."""
         values, centrality = values.astype(float, copy=False), None
         if self.centres is not None and self.scale is not None:
-            labels = _nearest_centre(values / self.scale, self.centres / self.scale)
+            labels = vq(values / self.scale, self.centres / self.scale, check_finite=False)[0]
         elif self.rule == "centrality" and kernel is not None:
             # Near a border, double precision makes the class the same on every machine.
             centrality = kernel.mean_centrality(values)
@@ -96,15 +93,6 @@ class Classifier:
             squares = (f"pow(({name} - {x:.7g}) / {unit:#.7g}, 2)" for name, x, unit in parts)
             lines.append(f"class {k}: {' + '.join(squares)}")
         return lines
-
-
-def _nearest_centre(points: Array, centres: Array) -> Array:
-    nearness = centres @ points.T - (centres**2).sum(1)[:, None] / 2
-    best, labels = nearness[0], np.zeros(len(points), np.intp)
-    for k, row in enumerate(nearness[1:], 1):  # argmax is slow over so few.
-        labels[row > best] = k
-        np.maximum(best, row, out=best)
-    return labels
 
 
 def by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
@@ -150,8 +138,6 @@ def kmeans(points: Array, weights: Array, starts: Array) -> tuple[Array, Array]:
 
     SciPy's own K-means takes no weights, and scikit-learn takes longer to import than a whole fit.
     """
-    from scipy.cluster.vq import vq
-
     centres, earlier_labels = np.array(starts, float), np.zeros(0)
     for _ in range(_MOST_ROUNDS):
         labels, distances = vq(points, centres, check_finite=False)

@@ -8,57 +8,12 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Band
 from impaqmd.recon.base.statistics import running_total
-from impaqmd.recon.classes.bands import density_envelopes, fit_range, uncertainty_terms
-from impaqmd.recon.classes.posterior import class_acceptances, sharp_cut
+from impaqmd.recon.classes.posterior import sharp_cut
 from impaqmd.recon.classes.sorting import Sorting
-from impaqmd.recon.classes.table import CentralityClass, means_and_widths
+from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.classes.truth import TrueB
-from impaqmd.recon.fit.ensemble import Ensemble
-from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Distribution, Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
-
-
-def bayesian_classes(
-    ensemble: Ensemble,
-    sorting: Sorting,
-    normalisation: Normalisation,
-    *,
-    blur: Blur,
-    edge: Width,
-    truth: Sequence[TrueB] | None,
-    as_in_paper: bool,
-) -> list[CentralityClass]:
-    """The classes by Eq. 18, averaged over the acceptable fits.
-
-    The paper does not scale a class to its measured share of the events, and its band is only the
-    range over the fits.
-    """
-    geometry, variants = geometries(normalisation.b_max, blur, edge)
-    acceptances = class_acceptances(sorting, ensemble, balanced=not as_in_paper)
-    distributions = [geometry.distribution(row) for row in acceptances.mean]
-    if as_in_paper:
-        terms = {"models": fit_range(acceptances, geometry)}
-    else:
-        terms = uncertainty_terms(
-            acceptances,
-            sorting,
-            ensemble.preferred,
-            geometry=geometry,
-            variants=variants,
-            normalisation=normalisation,
-            sharp_widths=means_and_widths(_sharp_cuts(sorting, geometry))[1],
-        )
-    return describe_classes(
-        sorting,
-        normalisation,
-        geometry,
-        acceptances=acceptances.mean,
-        distributions=distributions,
-        density_ranges=density_envelopes(acceptances, geometry, variants),
-        band=Band(means_and_widths(distributions), **terms),
-        truth=truth,
-    )
 
 
 def describe_classes(
@@ -84,7 +39,7 @@ def describe_classes(
     cuts = [*classifier.borders, classifier.threshold] if classifier.rule == "cuts" else []
 
     classes = []
-    for k, sharp in enumerate(_sharp_cuts(sorting, geometry)):
+    for k, sharp in enumerate(sharp_cuts(sorting, geometry)):
         ours = distributions[k]
         described = CentralityClass.of(
             band[:, k],
@@ -111,5 +66,11 @@ def class_ranks(sorting: Sorting) -> Array:
     return np.minimum(sorting.singles.window.beyond + running_total(shares), 1)
 
 
-def _sharp_cuts(sorting: Sorting, geometry: Geometry) -> list[Distribution]:
+def sharp_cuts(sorting: Sorting, geometry: Geometry) -> list[Distribution]:
     return [sharp_cut(geometry.b_max, *ends) for ends in pairwise(class_ranks(sorting))]
+
+
+def bayesian_classes(*given, **named):  # OLD: it is in bands.py
+    from impaqmd.recon.classes import bands
+
+    return bands.bayesian_classes(*given, **named)

@@ -16,19 +16,14 @@ from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
 from impaqmd.recon.kernel.kernel import Kernel, from_regressions
 
-_PERIPHERY_FACTOR = 3.0
-"""In the pooled periphery, the kernel may be wider than extrapolated by this factor. By hand."""
+_PERIPHERY_FACTOR = 3.0  # The kernel may be this much wider where it is extrapolated. By hand.
 _ERROR_PER_PILE_UP = 10
 """The pairs are made of the same data, so the fit's errors are too small, by this factor on the
 share of pile-up. By hand, on known kernels with a weak knee."""
-_RANK_STEP = 0.1
-"""The share of all collisions between the measured means that the periphery follows. By hand."""
-_CORRECTED_STEPS = 60
-"""Even steps of b in which the kernel is corrected: each is far narrower than a class."""
-_RARE = 1e-5
-"""A probability below which the kernel is left as it is. By hand."""
-_BALANCED = 1e-7
-"""The share of all collisions by which balanced classes may be off: far below any statistics."""
+_RANK_STEP = 0.1  # Of all collisions, between the measured means in the periphery. By hand.
+_CORRECTED_STEPS = 60  # Even steps of b in the kernel's correction: far narrower than a class.
+_RARE = 1e-5  # A probability below which the kernel is left as it is. By hand.
+_BALANCED = 1e-7  # The share by which balanced classes may be off: far below any statistics.
 
 
 @dataclass(frozen=True)

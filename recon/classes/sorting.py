@@ -20,14 +20,10 @@ from impaqmd.recon.spectrum.window import Window, spectrum_between
 
 _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
 """Bins of the first observable and slices of the others, by the number of observables. By hand."""
-_FEWEST_IN_CELL = 3
-"""Events in a cell of that grid. By hand."""
-_LEVELS = 30_000
-"""The steps of sqrt(c_b) at which a percentile of several observables may end: they fit 16 bits."""
-SAME_SHARE = 1e-4
-"""A percentile within this share of all collisions of the last class's end is that end."""
-LEAST_PURITY = 0.1
-"""Events are left out from where fewer than this share are single collisions. By hand."""
+_FEWEST_IN_CELL = 3  # Events in a cell of that grid. By hand.
+_LEVELS = 30_000  # Steps of sqrt(c_b) at which a class may end. They fit into 16 bits.
+SAME_SHARE = 1e-4  # Percentiles that differ by less than this share of all collisions are one.
+LEAST_PURITY = 0.1  # Classes end where a smaller share of events is single collisions. By hand.
 _PAST_THE_PEAK = 0.95
 """A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b. It
 is no class of its own. By hand."""

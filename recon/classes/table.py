@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-MOMENTS = {"b_mean": "mean b", "b_std": "width"}
-"""What every class has with a band, and its heading in a table."""
+MOMENTS = {"b_mean": "mean b", "b_std": "width"}  # What every class has, with its heading.
 GEOMETRY = {
     "n_part_mean": ("Npart", 1),
     "n_coll_mean": ("Ncoll", 1),
@@ -30,7 +29,7 @@ GEOMETRY = {
     "eccentricity_3_mean": ("eccentricity 3", 3),
 }
 """What a class also has if the nuclei are known, with its heading and the decimals to show."""
-_CHECKS = ("c_b_mean", "sharp_b_mean", "sharp_b_std")
+_ESTIMATES = ("c_b_mean", "sharp_b_mean", "sharp_b_std")
 _SCORES = ("true_b_mean", "true_b_std", "wasserstein", "sharp_wasserstein")
 
 
@@ -171,7 +170,7 @@ class ClassTable(Printable, list[CentralityClass]):
                 low, high = getattr(item, f"{name}_band") or (None, None)
                 row |= {name: getattr(item, name), f"{name}_low": low, f"{name}_high": high}
             row |= {"b_unit": self.unit, "pile_up": item.pile_up if self.has_pile_up else None}
-            row |= {name: getattr(item, name) for name in (*_CHECKS, *_SCORES)}
+            row |= {name: getattr(item, name) for name in (*_ESTIMATES, *_SCORES)}
             row |= {f"cross_check_{name}": x for name, x in (item.cross_check or {}).items()}
             centroid = zip(self.observables, item.centroid, strict=True)
             rows.append(row | {f"centroid_{name}": value for name, value in centroid})
@@ -247,9 +246,6 @@ class ClassTable(Printable, list[CentralityClass]):
 
     def draw(self, axes: "Axes") -> None:
         """P(b | class), with its envelope and the known b where there are any."""
-        from matplotlib.lines import Line2D
-        from matplotlib.patches import Patch
-
         from impaqmd.style import GREY, colour
 
         b, last_b = self.b, 0.0
@@ -268,16 +264,12 @@ class ClassTable(Printable, list[CentralityClass]):
         per_length = " [1/fm]" if self.unit == "fm" else ""
         axes.set(xlabel=self.b_label, ylabel=f"P(b | class){per_length}")
         axes.set(xlim=(0, 1.02 * (last_b or b[-1])), ylim=(0, 1.22 * axes.get_ylim()[1]))
-        handles: list[Any] = []
-        if any(item.density_range.size for item in self):
-            handles.append(Line2D([], [], color=GREY, label="reconstructed"))
-            handles.append(Patch(color=GREY, alpha=0.25, linewidth=0, label="range"))
-        if any(item.true_density is not None for item in self):
-            handles.append(Line2D([], [], marker="o", color=GREY, mfc="white", ls="", label="true"))
-        if handles:
-            axes.legend(
-                handles=handles, loc="upper left", ncols=3, columnspacing=1, handlelength=1.4
-            )
+        if self and self[0].density_range.size:
+            handles = axes.plot([], color=GREY, label="reconstructed")
+            handles += axes.plot([], color=GREY, alpha=0.25, linewidth=6, label="range")
+            if any(item.true_density is not None for item in self):
+                handles += axes.plot([], "o", color=GREY, markerfacecolor="white", label="true")
+            axes.legend(handles=handles, loc="upper left", ncols=3, columnspacing=1, handlelength=1)
 
 
 def _text_table(rows: Iterable[dict[str, str]]) -> list[list[str]]:

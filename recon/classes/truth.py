@@ -11,17 +11,14 @@ from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.measured import finite_edges
 
-_BINS = 2000
-"""Of the known b of events: each is below 0.01 fm wide, so binning moves no score."""
-_SHOWN_BINS = 50
-"""Of the known b in a figure."""
+_BINS = 2000  # Of the known b. Each is below 0.01 fm wide, so binning moves no score.
+_SHOWN_BINS = 50  # Of the known b in a figure.
 
 
 class TrueB(NamedTuple):
     """The known b of one class, as a histogram."""
 
     edges: Array
-    """Of narrow bins [fm]."""
     contents: Array
 
     def scores(self, ours: Distribution, sharp: Distribution) -> dict[str, Any]:

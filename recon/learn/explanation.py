@@ -16,12 +16,9 @@ from impaqmd.recon.learn.figures import draw_density
 from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, literal, panels
 
-_MOST_LISTED = 25
-"""Features in a printed table: the blocks of one spectrum."""
-_MOST_DRAWN = 12
-"""Features in a figure, which then still fits a page."""
-_MOST_DOTS = 5000
-"""Events in a row of SHAP values. More would only hide each other."""
+_MOST_LISTED = 25  # Features in a printed table: the blocks of one spectrum.
+_MOST_DRAWN = 12  # Features in a figure, which then still fits a page.
+_MOST_DOTS = 5000  # Events in a row of SHAP values. More would only hide each other.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -46,14 +43,16 @@ class Explanation(Report):
     """The events' true b if the data have it, or else their estimates."""
     has_truth: bool
     weight: Array
-    """Of each event."""
     pearson: pd.DataFrame
     """The correlations of b and the features with each other."""
 
     @property
     def estimate(self) -> Array:
-        """Of each event."""
         return self.base + self.contributions.to_numpy().sum(axis=1)
+
+    @property
+    def _leading(self) -> list[str]:
+        return list(self.importance.index[:_MOST_DRAWN])
 
     def heading(self) -> Section:
         lead = f"SHAP values of {len(self.b):,} events, from a base of {self.base:.2f} fm."
@@ -94,27 +93,19 @@ class Explanation(Report):
         return Section("Importance", (), table, figure, notes=notes)
 
     def plot(self, ax: Ax = None) -> Figure:
-        """The importance of each feature, beside the SHAP values of every event.
-
-        Args:
-            ax: Two Matplotlib axes to draw into. Default: those of a new figure.
-        """
+        """Each feature's importance, beside all SHAP values. `ax` takes two axes of your own."""
         with panels(ax, 2) as (figure, (left, right)):
-            draw_importance(left, self, "mean_abs_shap", "mean |SHAP value| [fm]")
-            draw_shap_values(right, self)
+            self.draw_importance(left, "mean_abs_shap", "mean |SHAP value| [fm]")
+            self.draw_shap_values(right)
             right.set_ylim(left.get_ylim())
             if ax is None:
-                figure.set_figheight(1.0 + 0.26 * len(_leading_features(self)))
+                figure.set_figheight(1.0 + 0.26 * len(self._leading))
                 right.tick_params(labelleft=False)
         return figure
 
     def plot_correlations(self, ax: Ax = None) -> Figure:
-        """Each feature against b, for the twelve most important ones at most.
-
-        Args:
-            ax: Matplotlib axes to draw into, one for each feature. Default: those of a new figure.
-        """
-        names = _leading_features(self)
+        """The twelve most important features against b. `ax` takes your axes, one for each."""
+        names = self._leading
         with panels(ax, len(names), 4) as (figure, grid):
             if ax is None:
                 figure.set_figheight(1.7 * -(-len(names) // 4) + 0.2)
@@ -127,67 +118,56 @@ class Explanation(Report):
         return figure
 
     def plot_events(self, ax: Ax = None) -> Figure:
-        """How the features add up to the estimates of eight events, from central to peripheral.
-
-        Args:
-            ax: Matplotlib axes to draw into. Default: those of a new figure.
-        """
+        """How the features add up in eight events. `ax` takes axes of your own."""
         order = np.argsort(self.estimate)
         chosen = order[np.unique(np.linspace(0, len(order) - 1, 8).astype(int))]
         with panels(ax) as (figure, (axes,)):
-            draw_events(axes, self, chosen, _leading_features(self)[: len(COLOURS)])
+            self.draw_events(axes, chosen, self._leading[: len(COLOURS)])
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
             if ax is None:
                 figure.set_size_inches(PAGE, 1.3 + 0.3 * len(chosen))
         return figure
 
+    def draw_importance(self, axes: Axes, column: str, label: str) -> None:
+        """The paper's Fig. 4: a bar for each feature, from one `column` of the `importance`."""
+        names = self._leading
+        axes.barh(-np.arange(len(names)), self.importance.loc[names, column])
+        axes.set_yticks(-np.arange(len(names)), map(_label, names))
+        axes.set_xlabel(label)
 
-def draw_importance(axes: Axes, explanation: Explanation, column: str, label: str) -> None:
-    """The paper's Fig. 4: a bar for each feature, from one `column` of the table of importance."""
-    names = _leading_features(explanation)
-    axes.barh(-np.arange(len(names)), explanation.importance.loc[names, column])
-    axes.set_yticks(-np.arange(len(names)), map(_label, names))
-    axes.set_xlabel(label)
+    def draw_shap_values(self, axes: Axes) -> None:
+        """The paper's Fig. 5: a dot for each event and feature, in rows as thick as dense."""
+        names, random = self._leading, np.random.default_rng(0)
+        for k, name in enumerate(names):
+            shap = self.contributions[name].to_numpy()[:_MOST_DOTS]
+            counts, edges = np.histogram(shap, 40, (shap.min() - 1e-6, shap.max() + 1e-6))
+            thickness = 0.4 * counts[np.searchsorted(edges[1:-1], shap)] / counts.max()
+            y = thickness * random.uniform(-1, 1, len(shap)) - k
+            rank = self.values[name][:_MOST_DOTS].rank(pct=True)
+            dots = axes.scatter(shap, y, 2, rank, vmin=0, vmax=1, linewidths=0, rasterized=True)
+        axes.axvline(0, color=GREY, linewidth=0.5)
+        axes.set_yticks(-np.arange(len(names)), map(_label, names))
+        axes.set_xlabel("SHAP value: contribution to b [fm]")
+        bar = axes.figure.colorbar(dots, ax=axes, label="feature's value")
+        bar.set_ticks([0, 1], labels=["low", "high"])
 
-
-def draw_shap_values(axes: Axes, explanation: Explanation) -> None:
-    """The paper's Fig. 5: a dot for each event and feature, in rows as thick as they are dense."""
-    names, random = _leading_features(explanation), np.random.default_rng(0)
-    for k, name in enumerate(names):
-        shap = explanation.contributions[name].to_numpy()[:_MOST_DOTS]
-        counts, edges = np.histogram(shap, 40, (shap.min() - 1e-6, shap.max() + 1e-6))
-        thickness = 0.4 * counts[np.searchsorted(edges[1:-1], shap)] / counts.max()
-        y = thickness * random.uniform(-1, 1, len(shap)) - k
-        rank = explanation.values[name][:_MOST_DOTS].rank(pct=True)
-        dots = axes.scatter(shap, y, 2, rank, vmin=0, vmax=1, linewidths=0, rasterized=True)
-    axes.axvline(0, color=GREY, linewidth=0.5)
-    axes.set_yticks(-np.arange(len(names)), map(_label, names))
-    axes.set_xlabel("SHAP value: contribution to b [fm]")
-    bar = axes.figure.colorbar(dots, ax=axes, label="feature's value")
-    bar.set_ticks([0, 1], labels=["low", "high"])
-
-
-def draw_events(axes: Axes, explanation: Explanation, chosen: Array, names: Sequence[str]) -> None:
-    """The paper's Fig. 7: bars that push each event's estimate down from the base, and then up."""
-    table, base = explanation.contributions.iloc[chosen], explanation.base
-    bars = [(_label(name), colour(k), table[name].to_numpy()) for k, name in enumerate(names)]
-    if len(others := table.columns.difference(names)):
-        label = "the others" if len(others) > 1 else _label(others[0])
-        bars.append((label, GREY, table[others].sum(axis=1).to_numpy()))
-    y, down, up = -np.arange(len(table)), *np.full((2, len(table)), base)
-    for label, shade, shap in bars:
-        axes.barh(y, shap, 0.6, np.where(shap < 0, down, up), color=shade, label=label)
-        down, up = down + shap.clip(max=0), up + shap.clip(min=0)
-    axes.axvline(base, color="black", linewidth=0.6)
-    estimate = explanation.estimate[chosen]
-    axes.plot(estimate, y, "D", color="white", mec="black", ms=4, label="estimate")
-    axes.use_sticky_edges = False
-    axes.set_yticks(y, map(str, table.index))
-    axes.set(xlabel=f"b [fm], from the base of {base:.2f} fm", ylabel="event's row")
-
-
-def _leading_features(explanation: Explanation) -> list[str]:
-    return list(explanation.importance.index[:_MOST_DRAWN])
+    def draw_events(self, axes: Axes, chosen: Array, names: Sequence[str]) -> None:
+        """The paper's Fig. 7: bars that push each estimate down from the base, and then up."""
+        table, base = self.contributions.iloc[chosen], self.base
+        bars = [(_label(name), colour(k), table[name].to_numpy()) for k, name in enumerate(names)]
+        if len(others := table.columns.difference(names)):
+            label = "the others" if len(others) > 1 else _label(others[0])
+            bars.append((label, GREY, table[others].sum(axis=1).to_numpy()))
+        y, down, up = -np.arange(len(table)), *np.full((2, len(table)), base)
+        for label, shade, shap in bars:
+            axes.barh(y, shap, 0.6, np.where(shap < 0, down, up), color=shade, label=label)
+            down, up = down + shap.clip(max=0), up + shap.clip(min=0)
+        axes.axvline(base, color="black", linewidth=0.6)
+        estimate = self.estimate[chosen]
+        axes.plot(estimate, y, "D", color="white", mec="black", ms=4, label="estimate")
+        axes.use_sticky_edges = False
+        axes.set_yticks(y, map(str, table.index))
+        axes.set(xlabel=f"b [fm], from the base of {base:.2f} fm", ylabel="event's row")
 
 
 def _label(name: str) -> str:

@@ -59,7 +59,7 @@ class FitFigures:
                 self._draw_cell_residuals(axes["cells"])
         return figure
 
-    def kernel_moments(self) -> Figure:
+    def moments(self) -> Figure:
         """The fitted means, variances and covariances against b."""
         kernel, shown = self.kernel, self.diagnostics
         names, size = [literal(name) for name in kernel.names], len(kernel.names)

@@ -1,6 +1,7 @@
 """A stored result, read back from its result.json. One that was damaged or edited is refused."""
 
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,10 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.result.migrate import with_ranking, with_sample
 from impaqmd.recon.result.result import FORMAT, Result
 
-_LARGEST = 1e100
-"""No stored number is larger, so that the product of any three is finite."""
+_LARGEST = 1e100  # No stored number is larger, so that the product of any three is finite.
 
 
-def load_result(
-    path: PathLike, _: Any = None, *, commands: str = "reconstruct"
-) -> Result:  # OLD: _
+def load_result(path: PathLike, *, commands: str = "reconstruct") -> Result:
     """Read the folder, or its result.json. A refusal names the `commands` that write one."""
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
@@ -43,10 +41,12 @@ def _consistency_checks(result: Result) -> Iterator[Any]:
     kernel, rule, size = result.kernel, result.classifier, len(result.observables)
     yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
     yield len(kernel.regressions) == size * (size + 3) // 2
-    yield _bounded(kernel.regressions, kernel.covariance)
-    if kernel.correction is not None:
-        yield kernel.correction.shape[:-1] in ((2,), (1 + len(kernel.mean),))
-        yield _bounded(kernel.correction)
+    yield kernel.correction is None or kernel.correction.shape[:-1] in (
+        (2,),
+        (1 + len(kernel.mean),),
+    )
+    parts = [kernel, rule, result.classes, result.seen, result.correction, result.ranking]
+    yield all((np.abs(array) < _LARGEST).all() for array in _arrays(parts))
     if result.is_usable():
         yield np.isfinite(kernel.mean_centrality(kernel.mean)).all()
 
@@ -58,12 +58,12 @@ def _consistency_checks(result: Result) -> Iterator[Any]:
 
     yield len(result.classes) == (0 if rule is None else len(rule))
     for item in result.classes:
-        yield item.density.shape == result.b.shape and _bounded(item.density)
+        yield item.density.shape == result.b.shape
         yield item.density.min() >= 0 < item.density.max() and len(item.centroid) == size
     if rule is not None and (rule.rule == "kmeans" or rule.centres is not None):
         centres, scale = np.asarray(rule.centres), np.asarray(rule.scale)
         yield centres.shape == (len(rule), size) and scale.shape == (size,)
-        yield _bounded(centres / scale)
+        yield (np.abs(centres / scale) < _LARGEST).all()
 
     if (seen := result.seen) is not None:
         yield seen.low.shape == seen.high.shape and 0 < len(seen.low) <= size
@@ -71,18 +71,19 @@ def _consistency_checks(result: Result) -> Iterator[Any]:
         yield seen.weight.min() >= 0 < seen.weight.sum() and seen.origin["events"] > 0
         run = Run.from_metadata(seen.origin)
         yield not run.other_conditions(run)
-        yield _bounded(seen.columns, seen.weight, seen.low, seen.high)
     if (correction := result.correction) is not None:
         yield correction.factors and len(correction.steps) == size and min(correction.steps) >= 0
         for factor in correction.factors:
             yield factor.gains.shape == factor.errors.shape == (size, *factor.points.shape)
             yield factor.gains.min() > 0 and (np.diff(factor.points) > 0).all()
-            yield _bounded(factor.points, factor.gains, factor.errors)
-    for table in vars(result.ranking).values() if result.ranking else ():
-        if table is not None:
-            yield table.ndim == len(table) == 2 and table.size and (np.diff(table[0]) >= 0).all()
-            yield _bounded(table)
+    for table in _arrays(result.ranking):
+        yield table.ndim == len(table) == 2 and table.size and (np.diff(table[0]) >= 0).all()
 
 
-def _bounded(*arrays: Array) -> bool:
-    return all((np.abs(array) < _LARGEST).all() for array in arrays)
+def _arrays(record: Any) -> Iterator[Array]:
+    """All arrays of a record, at any depth."""
+    if isinstance(record, np.ndarray):
+        yield record
+    elif is_dataclass(record) or isinstance(record, list):
+        for part in record if isinstance(record, list) else vars(record).values():
+            yield from _arrays(part)

@@ -17,12 +17,9 @@ from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
-_MOST_RANKED = 30_000
-"""Events that give the percentiles of the posterior mean of c_b, which are then good to 0.3."""
-_CENTRALITY_POINTS = 40
-"""In the table of those percentiles. The curve is smooth, and more would only follow its noise."""
-_EVENTS_PER_WEIGHT = 400
-"""Behind each trigger weight, which then scatters by 5%."""
+_MOST_RANKED = 30_000  # Events that rank the posterior mean of c_b, to 0.3 percentiles.
+_CENTRALITY_POINTS = 40  # In the table of those ranks. More would only follow its noise.
+_EVENTS_PER_WEIGHT = 400  # Behind each trigger weight, which then scatters by 5%.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,7 +129,10 @@ class PercentileScale:
         """
         rule, scale, marks = self.classifier, self.normalisation, self._class_percentiles
         edges, below = rule.sign * edges, running_total(contents.clip(0))
-        start, end = self._start(edges), self._end(scale.threshold, edges)
+        start, end = edges[0], self._end(scale.threshold, edges)
+        if rule.upper is not None:  # The events with a count start half a step before it.
+            upper = rule.sign * rule.upper
+            start = max(np.ceil(upper) - 0.5 if self._is_count else upper, start)
         cuts = [self._end(cut, edges) for cut in rule.borders] if rule.rule == "cuts" else []
         x = np.union1d(edges[edges > start], [start, end, *cuts])
 
@@ -144,7 +144,9 @@ class PercentileScale:
         # Beyond it they follow the fitted one, which shows what the trigger lost.
         trigger, beyond = None, x >= end
         if scale.hundred_percent == 1 and beyond.sum() > 1:
-            percent[beyond] += (100 - anchor) * self._fitted_share(x[beyond])
+            fitted = self.kernel.below(rule.sign * np.append(x[beyond], np.inf))
+            fitted = np.abs((fitted - fitted[0]) @ node_weights(len(self.kernel.mean)))
+            percent[beyond] += (100 - anchor) * fitted[:-1] / max(fitted[-1], 1e-300)
             # The trigger acts on what was measured, and so the fitted spectrum is given the gains.
             expected = np.mean([np.interp(x[beyond] / gain, x, percent) for gain in gains], axis=0)
             expected *= np.ptp(below_ends) / (anchor - marks[0])
@@ -171,25 +173,12 @@ class PercentileScale:
     def _is_count(self) -> bool:
         return any(self.kernel.integer[:1])
 
-    def _start(self, edges: Array) -> float:
-        """Where the events at the upper limit start. For a count, that is half a step before it."""
-        if self.classifier.upper is None:
-            return float(edges[0])
-        upper = self.classifier.sign * self.classifier.upper
-        return float(max(np.ceil(upper) - 0.5 if self._is_count else upper, edges[0]))
-
     def _end(self, cut: float | None, edges: Array) -> float:
         """Where the events at a cut end. For a count, that is half a step beyond it."""
         if cut is None:
             return float(edges[-1])
         cut = self.classifier.sign * cut
         return float(min(np.floor(cut) + 0.5 if self._is_count else cut, edges[-1]))
-
-    def _fitted_share(self, x: Array) -> Array:
-        """Of the fit's collisions beyond `x[0]`, the share that lies before each `x`."""
-        below = self.kernel.below(self.classifier.sign * np.append(x, np.inf))
-        passed = np.abs((below - below[0]) @ node_weights(len(self.kernel.mean)))
-        return passed[:-1] / max(passed[-1], 1e-300)
 
     def _weight_table(self, edges: Array, expected: Array, recorded: Array) -> Array | None:
         """`Ranking.weights`, from two cumulative spectra that start at the threshold."""

@@ -42,8 +42,7 @@ if TYPE_CHECKING:
     from impaqmd.recon.result.figures import FitFigures
     from impaqmd.style import Ax
 
-FORMAT = 2
-"""Of result.json, which holds all fields of a `Result`: see docs/reference/formats.md."""
+FORMAT = 2  # Of result.json, which holds all fields of a Result.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -198,8 +197,7 @@ class Result(Report):
         super().write(folder, sections=[*sections, *inputs])
 
     def tables(self) -> dict[str, Rows]:
-        tables: dict[str, Rows] = {"classes": self.class_table.rows()}
-        tables["efficiency"] = self._efficiency_rows()
+        tables = {"classes": self.class_table.rows(), "efficiency": self._efficiency_rows()}
         if self.correction:
             from impaqmd.recon.correct.show import gain_rows
 
@@ -210,40 +208,35 @@ class Result(Report):
         return Section("Impact parameter by centrality class", [*self.headline(), *self.notes])
 
     def summary(self) -> Sequence[Section]:
-        classes, rules = self.class_table, self.class_rules()
+        classes = self.class_table
         remarks = [statements.SHARP_CUT] if classes else []
         remarks += [self._fit_statement(), *self.band_statements(), *self.geometry_statements()]
         picture = Plot("classes", self.plot if classes else lambda: self.figures().spectrum())
-        sections = [
+        cross_check = classes.cross_check_text()
+        return [
             Section("", self.headline(), classes.moments_text(), picture),
             Section("", table=classes.geometry_text()),
+            Section("", [statements.CROSS_CHECK] if cross_check else [], cross_check),
+            Section("", code=self.class_rules(), notes=[*remarks, *self.notes]),
         ]
-        if cross_check := classes.cross_check_text():
-            sections.append(Section("", [statements.CROSS_CHECK], cross_check))
-        return [*sections, Section("", code=rules, notes=[*remarks, *self.notes])]
 
     def sections(self) -> Sequence[Section]:
-        classes, figures, sections = self.class_table, self.figures(), []
-        if classes:
-            notes = [statements.SHARP_CUT, *self.band_statements()]
-            overview = Plot("classes", self.plot)
-            sections.append(Section("Classes", (), classes.moments_text(), overview, notes=notes))
-            if geometry := classes.geometry_text():
-                sections.append(Section("Geometry", self.geometry_statements(), geometry))
-            if cross_check := classes.cross_check_text():
-                text = [statements.TWO_METHODS, statements.CROSS_CHECK]
-                sections.append(Section("The two methods side by side", text, cross_check))
-            sections.append(Section("Borders", code=self.class_rules()))
-            text = [f"The larger side of each term, for mean b / width [{self.b_unit}]."]
-            sections.append(Section("What the bands are made of", text, classes.band_terms_text()))
+        classes, figures, rows = self.class_table, self.figures(), self._efficiency_rows()
+        overview = Plot("classes", self.plot) if classes else None
         spectrum = Plot("spectrum", figures.spectrum)
-        sections.append(Section("Spectrum and fit", [self._fit_statement()], figure=spectrum))
-        if rows := self._efficiency_rows():
-            efficiency = Plot("efficiency", partial(figures.efficiency, rows))
-            sections.append(Section("Trigger efficiency", [statements.EFFICIENCY], (), efficiency))
-        kernel = Plot("kernel", figures.kernel_moments)
-        sections += [
-            Section("Fluctuation kernel", [statements.KERNEL], figure=kernel),
+        efficiency = Plot("efficiency", partial(figures.efficiency, rows)) if rows else None
+        notes = [statements.SHARP_CUT, *self.band_statements()]
+        two_methods = [statements.TWO_METHODS, statements.CROSS_CHECK]
+        terms = f"The larger side of each term, for mean b / width [{self.b_unit}]."
+        sections = [
+            Section("Classes", (), classes.moments_text(), overview, notes=notes),
+            Section("Geometry", self.geometry_statements(), classes.geometry_text()),
+            Section("The two methods side by side", two_methods, classes.cross_check_text()),
+            Section("Borders", code=self.class_rules()),
+            Section("What the bands are made of", [terms], classes.band_terms_text()),
+            Section("Spectrum and fit", [self._fit_statement()], figure=spectrum),
+            Section("Trigger efficiency", [statements.EFFICIENCY], figure=efficiency),
+            Section("Fluctuation kernel", [statements.KERNEL], (), Plot("kernel", figures.moments)),
             Section("Fits tried", table=statements.fit_table(self.fits, self.glauber)),
             Section("Options", code=[f"{name} = {x!r}" for name, x in self.options.items()]),
         ]
@@ -252,7 +245,7 @@ class Result(Report):
 
             gains = Plot("corrections", partial(draw_gains, self.correction, self.observables))
             sections.append(replace(self.correction.summary()[0], text=[CAPTION], figure=gains))
-        return sections
+        return [section for section in sections if section.table or section.figure or section.code]
 
     def headline(self) -> list[str]:
         """The verdict, and what 100% is."""
@@ -273,18 +266,35 @@ class Result(Report):
         """What the bands hold and lack, the blur and the edge."""
         if not self.classes:
             return []
-        return statements.of_bands(
-            **self.band, blur=self.blur, edge=self.edge, unit=self.b_unit, method=self.method
-        )
+        unit, blur, edge = self.b_unit, self.blur, self.edge
+        lines = [f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}."]
+        if self.method == "best":  # The others find b without a blur.
+            lines.append(f"The nucleons' positions blur b by {statements.width(blur, unit)}")
+            if core := blur.cores[0]:
+                lines[-1] += f" Below b = {core:.2g} {unit}, the observables barely change with b."
+            soft = f"Reactions fade out at b_max over an edge of {statements.width(edge, unit)}"
+            sharp = f"Reactions are taken to end at a sharp edge: {edge.origin}."
+            lines.append(soft if edge.high else sharp)
+        kind = "ranges" if self.method == "paper" else "95% bands"
+        lines.append(f"The {kind} hold {statements.band_terms(self.band['included'])}.")
+        if missing := self.band["not_given"]:
+            lines.append(f"Not given, and so not in the bands: {'; '.join(missing)}.")
+        return lines
 
     def geometry_statements(self) -> list[str]:
         """Where Npart and the like come from, and what their bands hold."""
         if not (self.glauber and self.classes):
             return []
-        return [statements.of_geometry(self.glauber, self.classes[0].band("n_part_mean"))]
+        terms = statements.band_terms(self.classes[0].band_terms["n_part_mean"])
+        return [
+            "Npart, Ncoll, the overlap function T_AA and the eccentricities are from a Glauber "
+            f"model of {self.glauber.system}. Their 95% bands hold {terms}."
+        ]
 
     def _fit_statement(self) -> str:
-        name, quality = self.observables[0], statements.of_quality(self.chi2_reduced, self.residual)
+        name, chi2 = self.observables[0], self.chi2_reduced
+        quality = "no chi-square" if chi2 is None else f"a reduced chi-square of {chi2:.2f}"
+        quality += f", and misses the spectrum by {self.residual:.1%} beyond statistics"
         if self.glauber and self.glauber.fit:
             return statements.of_glauber_fit(self.glauber.fit, name, quality)
         return statements.of_kernel_fits(self.fits, name, quality, self.knee)

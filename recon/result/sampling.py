@@ -10,10 +10,8 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
-SAMPLE_SIZE = 4000
-"""Events that are kept. They show a change of gain of about 2%, and take 100 kB of result.json."""
-_MOST_OFFERED = 200_000
-"""Events among which they are chosen. Sorting more would cost time, and choose no better."""
+SAMPLE_SIZE = 4000  # Events that are kept. By hand: they take about 100 kB of result.json.
+_MOST_OFFERED = 200_000  # Events to choose among. Sorting more would choose no better.
 
 
 def reference_sample(sample: MeasuredSpectrum, run: Run) -> ReferenceSample:

@@ -1,11 +1,10 @@
 """The words in which a result is reported, in the terminal, in report.html and in exports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from impaqmd.recon.base.band import Band
 from impaqmd.recon.fit.diagnostics import FitSummary
 from impaqmd.recon.glauber.model.record import Glauber, GlauberFit, SourcesFit
-from impaqmd.recon.kernel.blur import Blur, Width
+from impaqmd.recon.kernel.blur import Width
 
 SHARP_CUT = "The sharp cut is the mean / width of b that would hold if nothing fluctuated."
 CROSS_CHECK = "Glauber fit / Bayesian method (their difference, which is a systematic error):"
@@ -38,14 +37,6 @@ _BAND_TERMS = {
     "order": "whether b or the participants order the collisions",
     "cross_check": "the difference from the Bayesian method",
 }
-
-
-def of_quality(chi2_reduced: float | None, residual: float) -> str:
-    """How well a fit describes the spectrum, as the end of a sentence."""
-    chi2 = (
-        "no chi-square" if chi2_reduced is None else f"a reduced chi-square of {chi2_reduced:.2f}"
-    )
-    return f"{chi2}, and misses the spectrum by {residual:.1%} beyond statistics"
 
 
 def of_kernel_fits(fits: Sequence[FitSummary], observable: str, quality: str, knee: float) -> str:
@@ -104,44 +95,12 @@ def _chi2_and_verdict(fit: FitSummary | SourcesFit) -> list[str]:
     return [chi2, "not acceptable" if getattr(fit, "converged", True) else "not converged"]
 
 
-def of_geometry(glauber: Glauber, band: Band) -> str:
-    return (
-        "Npart, Ncoll, the overlap function T_AA and the eccentricities are from a Glauber model "
-        f"of {glauber.system}. Their 95% bands hold {_in_words(list(band.terms))}."
-    )
+def band_terms(names: Iterable[str]) -> str:
+    """The terms of a band, in words."""
+    return ", ".join(_BAND_TERMS.get(name, name) for name in names)
 
 
-def of_bands(
-    *,
-    included: Sequence[str],
-    not_given: Sequence[str],
-    blur: Blur,
-    edge: Width,
-    unit: str,
-    method: str,
-) -> list[str]:
-    """What the bands hold and lack, the blur and the edge."""
-    lines = [f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}."]
-    if method == "best":  # The others find b without a blur.
-        lines.append(f"The nucleons' positions blur b by {_with_range(blur, unit)}: {blur.origin}.")
-        if core := blur.cores[0]:
-            lines[-1] += f" Below b = {core:.2g} {unit}, the observables barely change with b."
-        ending = "are taken to end at a sharp edge"
-        if edge.high:
-            ending = f"fade out at b_max over an edge of {_with_range(edge, unit)}"
-        lines.append(f"Reactions {ending}: {edge.origin}.")
-    lines.append(
-        f"The {'ranges' if method == 'paper' else '95% bands'} hold {_in_words(included)}."
-    )
-    if not_given:
-        lines.append(f"Not given, and so not in the bands: {'; '.join(not_given)}.")
-    return lines
-
-
-def _in_words(terms: Sequence[str]) -> str:
-    return ", ".join(_BAND_TERMS.get(name, name) for name in terms)
-
-
-def _with_range(width: Width, unit: str) -> str:
-    text = f"{width.value:.2g} {unit}"
-    return f"{text} ({width.low:.2g} to {width.high:.2g})" if width.high > width.low else text
+def width(length: Width, unit: str) -> str:
+    """A blur or an edge with its range and its origin, as the end of a sentence."""
+    span = f" ({length.low:.2g} to {length.high:.2g})" if length.high > length.low else ""
+    return f"{length.value:.2g} {unit}{span}: {length.origin}."

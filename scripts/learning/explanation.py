@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from impaqmd.recon.learn import explanation as figures
 from impaqmd.style import COLOURS, COLUMN, PAGE, styled
 from learning.study import Study
 from learning_samples import FIGURE_7_B
@@ -34,11 +33,11 @@ def make(study: Study) -> Iterator[tuple]:
     yield "fig4", pd.concat(tables | {"SM-I": found.importance}, names=["mode"]).reset_index()
     with styled(PAGE, 2.2) as figure:
         left, right = figure.subplots(1, 2, sharey=True)
-        figures.draw_importance(left, found, "gain", "share of the gain")
-        figures.draw_importance(right, found, "splits", "splits")
+        found.draw_importance(left, "gain", "share of the gain")
+        found.draw_importance(right, "splits", "splits")
     yield "fig4", figure
     with styled(1.4 * COLUMN, 2.8) as figure:
-        figures.draw_shap_values(figure.subplots(), found)
+        found.draw_shap_values(figure.subplots())
     yield "fig5", figure
     yield "fig6", found.plot_correlations()
 
@@ -47,9 +46,7 @@ def make(study: Study) -> Iterator[tuple]:
     yield "fig7", pd.concat(parts, names=["b"]).reset_index()
     with styled(PAGE, 2.7) as figure:
         for axes, (b, one) in zip(figure.subplots(1, 2), single.items(), strict=True):
-            figures.draw_events(
-                axes, one, np.arange(5), list(found.importance.index[: len(COLOURS)])
-            )
+            one.draw_events(axes, np.arange(5), list(found.importance.index[: len(COLOURS)]))
             axes.set_title(f"true b = {b} fm")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     yield "fig7", figure

@@ -13,20 +13,17 @@ from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks
 from impaqmd.recon.learn.apply.contradictions import check_sampling, check_spectrum, missing_part
-from impaqmd.recon.learn.apply.noise import with_resolution, with_shared_noise
+from impaqmd.recon.learn.apply.noise import KNOTS, widening, with_resolution, with_shared_noise
 from impaqmd.recon.learn.apply.prior import Target
-from impaqmd.recon.learn.apply.resolution import KNOTS, widening
-from impaqmd.recon.learn.inputs.events import DrawnEvents, draw_events, most_drawn, unstated_marks
+from impaqmd.recon.learn.inputs.events import DrawnEvents, draw_events, unstated_marks
 from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior, effective_events
 from impaqmd.recon.learn.inputs.ridge import CLOSE, Ridge
 from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.path.steps import Batch, Steps, column_of
 from impaqmd.recon.result.prediction import PredictionTable, steps_of
 
-_FEWEST_EVENTS = 200
-"""To calibrate on. They fix a rank to 3.5%."""
-_TIED = 0.03
-"""The share of events with one estimate from which on they are treated as a group. By hand."""
+_FEWEST_EVENTS = 200  # To calibrate on. They fix a rank to 3.5%.
+_TIED = 0.03  # The share of events with one estimate that is treated as a group. By hand.
 _CURE = (
     "calibrate on all events and select afterwards, or give --calibrate a reconstruction that was "
     "made with their --threshold"
@@ -48,21 +45,23 @@ class Calibration:
         """The column on which a reconstruction's threshold acts, if the data have it."""
         events = self._draw()
         x, weight, features = events.x, events.weight, model.features_
-        self.effective_events = effective_events(weight)
+        self.effective_events, names = effective_events(weight), list(features.parts)
 
         # Are these the whole of the target's events, and are they like the training's?
         estimate, parts, reference = model.estimate(x), features.totals(x), target.reference
         trend = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
-        differs = self._differs_from_training(parts, estimate)
+        comparison, table = model.compatibility_test(), rows.source
+        comparison.add(parts, estimate.clip(*self.b_range))
+        differs = comparison.difference() or model.domain_.run.other_conditions(table.run)
         if target.result is None:
             lack = missing_part(
                 reference,
                 trend=trend,
-                names=list(features.parts),
+                names=names,
                 parts=parts,
                 estimate=None if differs else estimate,
                 weight=weight,
-                same_physics=bool(model.domain_.run.settings and rows.source.run.geometry),
+                same_physics=bool(model.domain_.run.settings and table.run.geometry),
             )
             rows.refuse(target.label, lack, _CURE)
 
@@ -78,7 +77,13 @@ class Calibration:
         if self._feature_ranks:
             x = self.mapped_features(x)
             estimate, parts = model.estimate(x), features.totals(x)
-        self._refuse_broken_features(reference, Ridge.of(parts, estimate, weight))
+        usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
+        if broken := [names[k] for k in Ridge.of(parts, estimate, weight).broken(usual)]:
+            raise InputError(
+                f"in {table.label}, {listing(broken)} no longer follow(s) the other features as in "
+                "the training: simulate the training events through the data's detector, or train "
+                "with other --features"
+            )
 
         # Last, the reference's estimates are made as sharp as the data's.
         factors = widening(reference, parts, estimate, weight, noisier=noisier)
@@ -107,7 +112,7 @@ class Calibration:
         features, table, reference = self._model.features_, self._rows.source, self.target.reference
         steps = self.steps.overridden(self._rows.said)
         stream = features.stream(table, steps, columns=self.first)
-        events = draw_events(stream, most_drawn(features), self.within_trigger)
+        events = draw_events(stream, features.most_drawn, self.within_trigger)
         if (count := effective_events(events.weight)) < _FEWEST_EVENTS:
             raise InputError(
                 f"too few events to calibrate on: {table.label} gives {count:.0f}, and "
@@ -116,30 +121,15 @@ class Calibration:
         parts = features.totals(events.x)
         self._limits = _limits_in_data(self._model, reference, parts)
         measured = self.can_be_measured(parts)
-        for mark in unstated_marks(features, events.x, steps):
-            if mark.value not in reference.parts[:, mark.part]:  # Else the model has learned it.
-                self.steps, measured = mark.added_to(self.steps), measured & ~mark.rows
+        for mark, rows in unstated_marks(features, events.x, steps, learned=reference.parts):
+            self.steps = replace(self.steps, marks=[*(self.steps.marks or ()), mark])
+            measured &= ~rows
         events = events.only(measured)
         if self.first:
             check_spectrum(events.columns[:, 0], events.weight, table.label, self.target)
         if not (stream.weights or stream.selection):
             check_sampling(table, stream.count.get("missed", 0), self.target)
         return events
-
-    def _differs_from_training(self, parts: Array, estimate: Array) -> bool:
-        comparison, run = self._model.compatibility_test(), self._model.domain_.run
-        comparison.add(parts, estimate.clip(*self.b_range))
-        return bool(comparison.difference() or run.other_conditions(self._rows.source.run))
-
-    def _refuse_broken_features(self, reference: HeldOut, ridge: Ridge) -> None:
-        usual = Ridge.of(reference.parts, reference.estimate, reference.weight)
-        names = list(self._model.features_.parts)
-        if broken := [names[k] for k in ridge.broken(usual)]:
-            raise InputError(
-                f"in {self._rows.source.label}, {listing(broken)} no longer follow(s) the other "
-                "features as in the training: simulate the training events through the data's "
-                "detector, or train with other --features"
-            )
 
     def within_trigger(self, batch: Batch) -> Array:
         """Which rows lie within a reconstruction's threshold and upper limit."""

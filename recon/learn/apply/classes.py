@@ -25,16 +25,12 @@ if TYPE_CHECKING:
 
     from impaqmd.style import Ax
 
-_FEWEST_EVENTS = 10
-"""Held-out events that a class's distribution is drawn from. By hand."""
+_FEWEST_EVENTS = 10  # Held-out events that a class's distribution is drawn from. By hand.
 _NOISE_ERROR = 1.3
 """The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
 Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section."""
-_COLUMNS = (
-    *("class", "fraction", "percentile_from", "percentile_to", "b_mean", "b_std"),
-    *("b_mean_low", "b_mean_high", "b_std_low", "b_std_high"),
-)
-"""Of classes.csv."""
+_COLUMNS = ("class", "fraction", "percentile_from", "percentile_to", "b_mean", "b_std")
+_BAND_COLUMNS = ("b_mean_low", "b_mean_high", "b_std_low", "b_std_high")
 
 
 class Classes(ClassTable, Report):
@@ -58,11 +54,7 @@ class Classes(ClassTable, Report):
         return [Distribution(self.b, item.density, item.fraction) for item in self]
 
     def plot(self, ax: "Ax" = None) -> "Figure":
-        """The distribution of b in each class.
-
-        Args:
-            ax: Matplotlib axes to draw into. Default: those of a new figure.
-        """
+        """The distribution of b in each class. `ax` takes axes of your own."""
         from impaqmd.style import PAGE, panels
 
         with panels(ax) as (figure, (axes,)):
@@ -72,19 +64,16 @@ class Classes(ClassTable, Report):
         return figure
 
     def rows(self) -> list[dict[str, Any]]:
-        return [{name: row[name] for name in _COLUMNS} for row in super().rows()]
+        return [{name: row[name] for name in _COLUMNS + _BAND_COLUMNS} for row in super().rows()]
 
     def heading(self) -> Section:
         return Section("Impact parameter by centrality class", [self.statement])
 
     def summary(self) -> Sequence[Section]:
-        return [
-            Section("", table=self.moments_text(), notes=["Lengths are in fm.", self.statement])
-        ]
+        return [Section("", table=self.moments_text(), notes=[self.statement])]
 
     def sections(self) -> Sequence[Section]:
-        figure = Plot("classes", self.plot)
-        return [Section("Classes", ["Lengths are in fm."], self.moments_text(), figure)]
+        return [Section("Classes", (), self.moments_text(), Plot("classes", self.plot))]
 
     def tables(self) -> dict[str, Rows]:
         return {"classes": self.rows()}
@@ -151,8 +140,8 @@ def model_classes(calibration: Calibration, borders: Array) -> Classes:
         for k, distribution in enumerate(distributions)
     ]
     statement = (
-        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. The 95% bands "
-        f"hold: {', '.join(band.terms).replace('_', '-')}."
+        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. Lengths are in "
+        f"fm. The 95% bands hold: {', '.join(band.terms).replace('_', '-')}."
     )
     return Classes(classes, b, statement)
 

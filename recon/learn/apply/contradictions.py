@@ -15,19 +15,12 @@ from impaqmd.recon.learn.apply.prior import Target
 from impaqmd.recon.learn.inputs.held_out import HeldOut, effective_events
 from impaqmd.recon.learn.inputs.ridge import CLOSE, Ridge
 
-_SAME_MEAN = 0.2
-"""How far the mean estimate may move [fm] in the same physics. By hand."""
-_OTHER_MEAN = 0.75
-"""The same in other physics that is not plainly other. Set on 40Ca+40Ca at 120 MeV/u."""
-_END_RANKS = np.array([0.002, 0.03, 0.15])
-"""Ranks at the very end of a spectrum, near it, and within its body."""
-_SHARP_END = 0.4
-"""A spectrum is cut if its first two `_END_RANKS` lie closer than this share of the distance
-between the last two. A flat one has 0.23. By hand."""
-_LOST_BEHIND_CUT = 0.05
-"""The share of the reference that data may lack behind a sharp end. By hand."""
-_LOST_BEHIND_SLOPE = 0.15
-"""The same behind a soft end. By hand."""
+_SAME_MEAN = 0.2  # fm: how far the mean estimate may move in the same physics. By hand.
+_OTHER_MEAN = 0.75  # fm: the same in physics that is not plainly other. Set on Ca+Ca at 120 MeV/u.
+_END_RANKS = np.array([0.002, 0.03, 0.15])  # At a spectrum's very end, near it, and in its body.
+_SHARP_END = 0.4  # The most for the ratio of their two distances at a cut. A flat end has 0.23.
+_LOST_BEHIND_CUT = 0.05  # The share of the reference that data may lack behind a cut. By hand.
+_LOST_BEHIND_SLOPE = 0.15  # The same behind a soft end. By hand.
 
 
 def check_spectrum(first: Array, weight: Array, label: str, target: Target) -> None:
@@ -50,10 +43,8 @@ def check_sampling(table: Table, missed: int, target: Target) -> None:
 
     The events in which the nuclei `missed` each other are taken for the most peripheral.
     """
-    sampling = table.run.geometry
-    if sampling is None or sampling.b_max is None or sampling.weight == "table":
-        return
-    if table.rows != table.run.generated:
+    sampling, is_whole = table.run.geometry, table.rows == table.run.generated
+    if not (is_whole and sampling and sampling.b_max is not None and sampling.weight != "table"):
         return
     if target.result and target.result.normalisation.threshold is not None:
         return
@@ -81,14 +72,9 @@ def missing_part(
 ) -> str | None:
     """Which part of the reference the data lack, in words.
 
-    Args:
-        reference: The held-out events, weighted to the target.
-        trend: Each feature's correlation with b.
-        names: Of the features.
-        parts: The data's features.
-        estimate: The data's, if they are like the training's events.
-        weight: The data's.
-        same_physics: Whether their settings show that their physics is the training's.
+    `trend` is the correlation with b of each of the features with these `names`. The data's
+    `estimate` is given if they are like the training's events, and `same_physics` says whether
+    their settings show that too.
     """
     telling = np.flatnonzero(np.abs(trend) > CLOSE)
     if estimate is not None:

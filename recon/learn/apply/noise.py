@@ -1,11 +1,19 @@
 """Held-out events made to fluctuate as some data do, without knowing the data's b.
 
-Fluctuations show in two ways. Those of each feature alone make the features agree less with each
-other, which `resolution` measures. Those that all features share, such as a gain that changes from
-event to event, leave them in agreement, but soften the ends of their spectra.
+Fluctuations that all features share, such as a gain that changes from event to event, soften the
+ends of their spectra. `with_shared_noise` gives the held-out events as much of those.
+
+Those of each feature alone make the features agree less. Among events with the same estimate, a
+feature's scatter over its slope along the estimate is its own resolution. `widening` takes the
+estimate's resolution to change as those of the telling features do. It works with ranks, which no
+unit or gain changes, at several centralities.
+
+A fluctuation that moves all features along their common ridge, as the nucleons' positions do, looks
+exactly like another b. So its change cannot be measured, and is taken to follow what can be.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,19 +22,26 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks
 from impaqmd.recon.classes.classifier import GOLDEN_RATIO
 from impaqmd.recon.learn.inputs.held_out import HeldOut, effective_events
-from impaqmd.recon.learn.inputs.ridge import Ridge
+from impaqmd.recon.learn.inputs.ridge import Ridge, own_ranks
 from impaqmd.recon.learn.models.estimator import Regressor
 
-_SIZES = 0.6 * np.linspace(0, 1, 16) ** 1.5
-"""The relative sizes of noise that are tried: up to 60%, and in finer steps where it is small."""
-_OWN_SHARES = (0, 0.1, 0.3, 0.6, 1)
-"""Those that are tried of the share of its variance that is each feature's own."""
-_TAIL_RANKS = np.linspace(0.97, 0.997, 10)
-"""Where a spectrum is beyond its knee. By hand, as the next two."""
-_KNEE_RANK = 0.88
-_BODY_RANKS = np.linspace(0.5, 0.7, 10)
-_USUAL_SOFTENING = 0.15
-"""Other physics alone changes the knee's softness by up to this share. By hand."""
+_SIZES = 0.6 * np.linspace(0, 1, 16) ** 1.5  # The relative sizes of shared noise that are tried.
+_OWN_SHARES = (0, 0.1, 0.3, 0.6, 1)  # Those tried of its variance for each feature's own part.
+_TAIL_RANKS = np.linspace(0.97, 0.997, 10)  # Where a spectrum is beyond its knee. By hand.
+_KNEE_RANK = 0.88  # By hand.
+_BODY_RANKS = np.linspace(0.5, 0.7, 10)  # By hand.
+_USUAL_SOFTENING = 0.15  # The share by which other physics alone may soften a knee. By hand.
+
+KNOTS = np.linspace(0.08, 0.92, 6)  # The ranks of the estimate at which the resolution is found.
+_WINDOW = 0.08  # The width in rank over which events are averaged: half the knots' distance.
+_SMOOTHING = 0.2  # The width in rank over which the knots are then averaged. By hand.
+_FLAT = 0.03  # A slope between ranks that is as good as none. By hand.
+_LEAST_FACTOR = 0.6  # On the error of b, which the nucleons' positions blur in any physics.
+_MOST_FACTOR = 5  # The error is then about as wide as the whole range of b.
+# These three were set on the reactions that docs/methods/learning-paper.md lists.
+_FLOOR = 0.1  # The share that is added to a feature's variance, so that none seems exact.
+_GAIN = 1.15  # The estimate's resolution changes as this power of that of the features.
+_CHANCE = 0.05  # How unevenly the features' resolutions change by chance.
 
 
 def with_shared_noise(
@@ -79,14 +94,10 @@ def _softness(columns: Array, weight: Array) -> Array:
 
     No gain, pedestal or unit changes it.
     """
-    softness = []
-    for column in columns.T:
-        ranks = Ranks.of(column, weight)
-        tail, knee, body = (
-            ranks.value(np.array(x)).mean() for x in (_TAIL_RANKS, _KNEE_RANK, _BODY_RANKS)
-        )
-        softness.append((tail - knee + 1e-12) / (knee - body + 1e-12))
-    return np.array(softness)
+    places = _TAIL_RANKS, np.array([_KNEE_RANK]), _BODY_RANKS
+    spectra = [Ranks.of(column, weight) for column in columns.T]
+    tail, knee, body = (np.array([x.value(at).mean() for x in spectra]) for at in places)
+    return (tail - knee + 1e-12) / (knee - body + 1e-12)
 
 
 def with_resolution(reference: HeldOut, factor: Array | float) -> HeldOut:
@@ -108,3 +119,67 @@ def with_resolution(reference: HeldOut, factor: Array | float) -> HeldOut:
 def _even_normal(count: int) -> Array:
     """Gaussian numbers of which any run has nearly the exact distribution."""
     return ndtri((np.arange(count) + 0.5) * GOLDEN_RATIO % 1)
+
+
+class _Line(NamedTuple):
+    """A straight line through the features' ranks, and their covariance about it."""
+
+    slope: Array
+    covariance: Array
+
+
+def widening(
+    reference: HeldOut, parts: Array, estimate: Array, weight: Array, *, noisier: bool
+) -> Array:
+    """At each of the `KNOTS`: the error of b in the data, over that in the `reference`.
+
+    `parts`, `estimate` and `weight` are those of the data. If their knee has shown them to be
+    `noisier`, the reference has that noise already. It measures the most central events directly,
+    so none of it is taken back there, and the other knots count from the first.
+    """
+    usual, true = (
+        _fit_lines(reference.parts, x, reference.weight) for x in (reference.estimate, reference.b)
+    )
+    change, uneven = np.array(
+        [*map(_change_at_knot, _fit_lines(parts, estimate, weight), usual, true)]
+    ).T
+    # Where the features change unevenly, their mean says little, and the knots nearby say more.
+    near = np.exp(-(((KNOTS[:, None] - KNOTS) / _SMOOTHING) ** 2) / 2) / (uneven**2 + _CHANCE**2)
+    if noisier:
+        change -= min(change[0], 0)
+    return np.exp(_GAIN * near @ change / near.sum(axis=1)).clip(_LEAST_FACTOR, _MOST_FACTOR)
+
+
+def _fit_lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
+    """One at each of the `KNOTS` of the rank of `along`."""
+    ranks = np.column_stack([own_ranks(x, weight) for x in (along, *parts.T)])
+    lines = []
+    for knot in KNOTS:
+        near = weight * np.exp(-(((ranks[:, 0] - knot) / _WINDOW) ** 2) / 2)
+        whole = np.cov(ranks.T, aweights=near, ddof=0)
+        slope = whole[0, 1:] / (whole[0, 0] + 1e-9)
+        lines.append(_Line(slope, whole[1:, 1:] - np.outer(slope, whole[0, 1:])))
+    return lines
+
+
+def _change_at_knot(data: _Line, usual: _Line, true: _Line) -> tuple[float, float]:
+    """The logarithm of the factor at one knot, and how unevenly the features have changed.
+
+    `data` and `usual` run along the estimates of the data and of the reference, and `true` runs
+    along the reference's b.
+    """
+    floor = np.diag(_FLOOR * np.diag(true.covariance) + 1e-5)
+    noise, new, old = (line.covariance + floor for line in (true, data, usual))
+    inverse, along = np.linalg.inv(noise), usual.slope / np.diag(old)
+    best = inverse @ true.slope  # the features' weights in the best linear estimate of b
+    if best @ true.slope < 1e-3 or not along.any():
+        return 0.0, 0.0
+    wider = np.sqrt(np.diag(new) / np.diag(old))
+    changes = np.log(wider * (np.abs(usual.slope) + _FLAT) / (np.abs(data.slope) + _FLAT))
+    mean = np.average(changes, weights=along * usual.slope)
+    uneven = np.sqrt(np.average((changes - mean) ** 2, weights=along * usual.slope))
+    # The larger the fluctuations that features have in common, the more of them the estimate takes
+    # up, and the less is left in the scatter about it. That counts by their share of its variance.
+    left = np.log((along / wider) @ new @ (along / wider) / (along @ old @ along)) / 2
+    common = max(1 - best**2 @ (1 / np.diag(inverse)) / (best @ true.slope), 0)
+    return mean - common * left, uneven

@@ -19,8 +19,7 @@ from impaqmd.recon.learn.models.estimator import Regressor
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.result import Result
 
-_MOST_BEYOND = 0.03
-"""The share of the data that may have a b beyond the model's range. By hand."""
+_MOST_BEYOND = 0.03  # The share of the data with a b beyond the model's range. By hand.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -84,8 +83,9 @@ def _target_of_result(result: Result, label: str, model: Regressor) -> Target:
         # A trigger cuts on an observable, not on b. So the held-out events are made geometric, and
         # cut on that observable where they keep the same cross-section as the data.
         reference = _weighted_to(model, b, prior, label)
-        of_disc = np.multiply(percentiles, result.normalisation.hundred_percent / 100)
-        of_disc = np.interp(covered, [0, 1], of_disc)
+        of_disc = (
+            np.interp(covered, [0, 1], percentiles) * result.normalisation.hundred_percent / 100
+        )
         low, high = _share_below(np.array(model.domain_.b_range), b, prior)
         outward = classifier.sign * reference.parts[:, parts.index(trigger[0])]
         reference = _between_ranks(reference, outward, (of_disc - low) / (high - low))

@@ -1,7 +1,6 @@
 """A model's features on the one path from a table to its events."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,31 +12,18 @@ from impaqmd.recon.path.gather import RepeatFinder
 from impaqmd.recon.path.marks import USUAL_MARKS, as_statements, find_marks, stated_marks
 from impaqmd.recon.path.steps import Batch, EventStream, Steps
 
-_MOST_DRAWN_EVENTS = 100_000
-"""Events that calibrate or explain a model. They fix a rank to 0.2%."""
-_MOST_DRAWN_VALUES = 2**24
-"""Numbers in their features: 64 MB."""
-
 
 class DrawnEvents(NamedTuple):
     """A random part of a table's events, in their order."""
 
-    lot: Array
-    """Each event's random number. Those with the lowest are a random part again."""
+    lot: Array  # A random number. The events with the lowest are a random part again.
     row: Array
-    x: Array
-    """Shape (events, all widths of the features)."""
+    x: Array  # Shape (events, all widths of the features).
     weight: Array
-    columns: Array
-    """Shape (events, the further columns of the stream)."""
+    columns: Array  # Shape (events, the further columns of the stream).
 
     def only(self, chosen: Array) -> "DrawnEvents":
         return DrawnEvents(*(array[chosen] for array in self))
-
-
-def most_drawn(features: Features) -> int:
-    """How many events are held in memory to calibrate or explain a model."""
-    return min(_MOST_DRAWN_EVENTS, _MOST_DRAWN_VALUES // sum(features.widths))
 
 
 def draw_events(
@@ -72,27 +58,14 @@ def _lowest_lots(parts: list[DrawnEvents], most: int) -> DrawnEvents:
     return events.only(np.sort(np.argpartition(events.lot, most)[:most]))
 
 
-class Mark(NamedTuple):
-    """A value such as -999, which stands for no measurement of one feature."""
-
-    feature: str
-    part: int
-    """The feature's place among the parts."""
-    value: float
-    rows: Array
-    """Which events have it."""
-
-    def added_to(self, steps: Steps) -> Steps:
-        """The steps that also leave out the events with this mark."""
-        statements = as_statements(self.feature, [self.value])
-        return replace(steps, marks=[*(steps.marks or ()), *statements])
-
-
-def unstated_marks(features: Features, x: Array, steps: Steps) -> Iterator[Mark]:
-    """The plain marks in a matrix of features, unless the steps say that all values are real.
+def unstated_marks(
+    features: Features, x: Array, steps: Steps, learned: Array | None = None
+) -> Iterator[tuple[str, Array]]:
+    """Each plain mark in a matrix: as `--marks` would state it, and which events have it.
 
     A plain mark is a usual one, or a feature's only negative value. No other is taken for one,
-    since a feature such as Z_max has real values that lie apart.
+    since a feature such as Z_max has real values that lie apart. Nor is a value that a model has
+    `learned`, as its held-out parts show.
     """
     for name, part, place in features.single_numbers():
         if name not in features.names or stated_marks(steps.marks, name) == []:
@@ -103,4 +76,5 @@ def unstated_marks(features: Features, x: Array, steps: Steps) -> Iterator[Mark]
             plain = np.append(plain, lowest)
         if lowest in plain or highest in plain:
             for value in np.intersect1d(find_marks(column), plain):
-                yield Mark(name, part, float(value), column == value)
+                if learned is None or value not in learned[:, part]:
+                    yield as_statements(name, [value])[0], column == value

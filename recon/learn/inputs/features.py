@@ -17,16 +17,13 @@ from impaqmd.recon.path.steps import EventStream, Steps, column_of
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
-SPECTRUM = ("spectrum",)
-"""The paper's DATASET1."""
-_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")
-"""The columns of our own tables, beside the lists of particles, that no detector gives."""
-_MOST_VALUES = 10_000
-"""Numbers that describe one event: an image of 100 x 100."""
-_MOST_REPORTED = 100
-"""More columns than these are reported in blocks, as a list is."""
-_BLOCKS = 5
-"""Along each side of an image. A list that is no image has the square of this."""
+SPECTRUM = ("spectrum",)  # The paper's DATASET1.
+_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")  # Of our own columns.
+_MOST_VALUES = 10_000  # Numbers that describe one event: an image of 100 x 100.
+_MOST_REPORTED = 100  # More columns than these are reported in blocks, as a list is.
+_BLOCKS = 5  # Along each side of an image. A list that is no image has the square of this.
+_MOST_DRAWN_EVENTS = 100_000  # To calibrate or explain a model. They fix a rank to 0.2%.
+_MOST_DRAWN_VALUES = 2**24  # Numbers in their features: 64 MB.
 
 
 def measurable(table: Table) -> list[str]:
@@ -65,6 +62,11 @@ class Features:
         """Every row of a table as it stands, in batches of shape (rows, all widths)."""
         widths = dict(zip(map(table.find, self.names), self.widths, strict=True))
         return (table.matrix(batch, widths) for batch in table.batches(list(widths)))
+
+    @property
+    def most_drawn(self) -> int:
+        """How many events are held in memory to calibrate or explain a model."""
+        return min(_MOST_DRAWN_EVENTS, _MOST_DRAWN_VALUES // sum(self.widths))
 
     def single_numbers(self) -> Iterator[tuple[str, int, int]]:
         """Each part that is one number: its name, its place among the parts, and in the matrix."""

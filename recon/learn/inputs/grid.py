@@ -12,21 +12,13 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
 
-_FINE_STEP = 0.15
-"""A grid with this step [fm] is far finer than any resolution, and is left as it is."""
-_WIDE_GAP = 1.0
-"""A gap in b [fm] that is wider than a resolution, and across which nothing can be learned."""
-_FEWEST_VALUES = 4
-"""Values of b that show how the features go with it, bend included."""
-_FEWEST_EVENTS = 20
-"""At each of those values, to show a feature's distribution there."""
-_MOST_SPARSE = 0.02
-"""The share of a grid's events that may lie at values with fewer, as where the nuclei rarely react.
-They are left out. By hand."""
-_QUANTILES = 200
-"""Of a feature, each of which is interpolated along b."""
-_POINTS = 400
-"""Of b in that interpolation: far finer than `_FINE_STEP`."""
+_FINE_STEP = 0.15  # fm: a grid this fine is far below any resolution, and is left as it is.
+_WIDE_GAP = 1.0  # fm: wider than a resolution, so that nothing can be learned across it.
+_FEWEST_VALUES = 4  # Of b, to show how the features go with it, bend included.
+_FEWEST_EVENTS = 20  # At each of those values, to show a feature's distribution there.
+_MOST_SPARSE = 0.02  # The share of events at values with fewer, as where nuclei rarely react.
+_QUANTILES = 200  # Of a feature, each of which is interpolated along b.
+_POINTS = 400  # Of b in that interpolation: far finer than _FINE_STEP.
 
 
 def without_gaps(

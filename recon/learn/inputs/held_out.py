@@ -9,14 +9,10 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import midranks
 
-ONE_SIGMA = 0.68
-"""The usual level of an interval."""
-_MOST_HELD_OUT = 50_000
-"""Events that are held out. More would cost training, and sharpen no interval."""
-_KNOTS = 129
-"""Estimates at which the posterior is tabulated: under 1% of the events lie between two."""
-_SLOPE_DOUBT = 0.3
-"""How far the slope of b against a good estimate may lie from 1. By hand."""
+ONE_SIGMA = 0.68  # The usual level of an interval.
+_MOST_HELD_OUT = 50_000  # Events. More would cost training, and sharpen no interval.
+_KNOTS = 129  # Of the posterior's table, so that under 1% of the events lie between two.
+_SLOPE_DOUBT = 0.3  # How far the slope of b against a good estimate may lie from 1. By hand.
 
 
 def effective_events(weight: Array) -> float:

@@ -7,14 +7,10 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks, group_means
 
-CLOSE = 0.7
-"""A feature with this correlation or more follows b closely: b explains half of its variance."""
-_LOST = 0.2
-"""The correlation below which such a feature has stopped following b. By hand."""
-_SLICES = 12
-"""Of the estimate's rank, in which a feature's mean is taken: enough to follow a bent ridge."""
-_UNEVEN_BY_CHANCE = 0.025
-"""How unevenly the features' noise seems to change between two samples of one physics."""
+CLOSE = 0.7  # The correlation of a feature that follows b closely: b explains half its variance.
+_LOST = 0.2  # The correlation below which such a feature has stopped following b. By hand.
+_SLICES = 12  # Of the estimate's rank: enough for a feature's means to follow a bent ridge.
+_UNEVEN_BY_CHANCE = 0.025  # How unevenly features' noise changes between samples of one physics.
 
 
 def own_ranks(values: Array, weight: Array) -> Array:

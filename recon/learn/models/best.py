@@ -12,8 +12,7 @@ from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
 from impaqmd.recon.learn.models.perceptron import ANNRegressor
 from impaqmd.recon.learn.models.trees import LightGBMRegressor
 
-_NETWORKS = 2
-"""Dense networks, which differ in their random starts. By hand."""
+_NETWORKS = 2  # Dense networks, which differ in their random starts. By hand.
 
 
 class BestRegressor(Regressor):

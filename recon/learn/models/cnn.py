@@ -13,14 +13,12 @@ from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import SPECTRUM
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
 
-_PATIENCE = 4
-"""Epochs without a gain, after which training stops. By hand."""
+_PATIENCE = 4  # Epochs without a gain, after which training stops. By hand.
 _SMALLEST_SIDE = 10
 """Cells of an image's side: two filters of 5 x 5 and an average of 2 x 2 leave one of these."""
-_SCALING_EVENTS = 1024
-"""Events that set the scale of the images and of the output, to about 3%."""
+_SCALING_EVENTS = 1024  # Events that set the scale of the images and of the output, to about 3%.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -69,7 +67,7 @@ class CNNRegressor(Regressor):
                 wanted.astype(np.float32),
                 training.weight.astype(np.float32),
                 count=self.rounds,
-                rate=checked_rate(self.learning_rate),
+                rate=self.learning_rate,
                 random=random,
                 advance=advance,
             ):

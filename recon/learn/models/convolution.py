@@ -17,16 +17,12 @@ import optax
 
 from impaqmd.recon.base.arrays import Array
 
-FILTERS = 64
-"""In each of the two convolutions, as in the paper."""
-SIZE = 5
-"""Cells of a filter's side, as in the paper."""
+FILTERS = 64  # In each of the two convolutions, as in the paper.
+SIZE = 5  # Cells of a filter's side, as in the paper.
 DROPOUT = (0.3, 0.3, 0.5)
 """The share of units that is dropped after each convolution and after the average, likewise."""
-BATCH = 64
-"""Events in one step of Adam. By hand."""
-_STEPS = 16
-"""Batches in one call of JAX, which allocates its memory anew for each call."""
+BATCH = 64  # Events in one step of Adam. By hand.
+_STEPS = 16  # Batches in one call of JAX, which allocates its memory anew for each call.
 
 Weights = dict[str, Any]
 

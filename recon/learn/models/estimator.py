@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,13 +16,14 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.run import FOREIGN, Run
+from impaqmd.files.store import from_plain
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import subsample
 from impaqmd.recon.learn.inputs.features import SEVEN, Features, measurable
 from impaqmd.recon.learn.inputs.grid import without_gaps
 from impaqmd.recon.learn.inputs.held_out import ONE_SIGMA, HeldOut, LabelledEvents, split
-from impaqmd.recon.learn.models.folder import ModelDescription, write_model
+from impaqmd.recon.learn.models.folder import write_model
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
@@ -42,10 +43,8 @@ Curve = list[tuple[float, float]]
 """The held-out events' mean absolute and root mean square error after each round [fm]."""
 
 CURE = "add --calibrate, or train on events of this reaction as seen by the data's detector"
-_BACKGROUND_EVENTS = 16
-"""Typical events, from which sampled SHAP values start. Their cost grows with this."""
-_B_BINS = 40
-"""Of the stored distribution of the training's b."""
+_BACKGROUND_EVENTS = 16  # From which sampled SHAP values start. Their cost grows with this.
+_B_BINS = 40  # Of the stored distribution of the training's b.
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 
 
@@ -54,8 +53,7 @@ class Domain:
     """The ranges of the training events, and where they came from."""
 
     b_range: tuple[float, float]
-    low: Array
-    """Of each part of the features."""
+    low: Array  # Of each part of the features.
     high: Array
     origin: dict[str, Any]
 
@@ -102,8 +100,6 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     @abstractmethod
     def _estimate(self, state: State, x: Array) -> Array: ...
-
-    # Training
 
     def default_features(self, table: Table) -> Sequence[str]:
         """What it learns from in one of our own tables, unless it is given `features`."""
@@ -157,6 +153,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
                 "--validation is the share of events that is held out: give a number above 0 and "
                 f"up to 0.5, not {self.validation}"
             )
+        within("learning_rate", getattr(self, "learning_rate", 1), 1e-12, 1e12)
         random = np.random.default_rng(whole("seed", self.seed, 0, SEED_LIMIT))
         start = time.process_time()
         if named:
@@ -201,8 +198,6 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
                 break
         return best, curve
 
-    # Applying
-
     def estimate(self, x: Array) -> Array:
         """The learner's own output for a matrix of features, unchecked and unbounded."""
         return self._estimate(self.state_, x) if len(x) else np.empty(0)
@@ -230,9 +225,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def steps_for(self, table: Table) -> Steps:
         """The training's steps, as a table repeats them. It need not have the same weights."""
-        weights = self.steps_.weights
-        if weights not in table.names:
-            weights = None
+        weights = self.steps_.weights if self.steps_.weights in table.names else None
         return replace(self.steps_, weights=weights, units=self.domain_.run.units)
 
     def reference_sample(self) -> ReferenceSample:
@@ -250,14 +243,8 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         held, names = self.held_out_, list(self.features_.parts)
         return CompatibilityTest(self.reference_sample(), names, held.estimate, held.b)
 
-    # Showing
-
     def plot(self, ax: "Ax" = None) -> "Figure":
-        """The held-out events' estimates against their true b, their errors, and the training.
-
-        Args:
-            ax: Three Matplotlib axes to draw into. Default: those of a new figure.
-        """
+        """The held-out estimates and errors, and the training. `ax` takes three axes of yours."""
         from impaqmd.recon.learn.figures import training_figure
 
         check_is_fitted(self)
@@ -321,25 +308,22 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def _repr_mimebundle_(self, **_: Any) -> None:
         """A notebook would show scikit-learn's diagram in place of the `summary`."""
 
-    # Storing
-
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         """Write the model as plain data, with a report. `impaqmd.load` reads it back."""
         check_is_fitted(self)
         held, domain = self.held_out_, self.domain_
-        description = ModelDescription(
-            model=self.kind,
-            features=list(self.features_.names),
-            widths=list(self.features_.widths),
-            named=self.named_,
-            settings={name: np.asarray(x).tolist() for name, x in self.get_params().items()},
-            b_range=domain.b_range,
-            training=domain.origin,
-            steps=self.steps_.stored(),
-            mean_absolute_error=self.errors_[0],
-            root_mean_square_error=self.errors_[1],
-            seconds=self.seconds_,
-        )
+        description = {
+            "model": self.kind,
+            "features": self.features_.names,
+            "widths": self.features_.widths,
+            "named": self.named_,
+            "settings": {name: np.asarray(x).tolist() for name, x in self.get_params().items()},
+            "b_range": domain.b_range,
+            "training": domain.origin,
+            "steps": self.steps_.stored(),
+            **dict(zip(_ERRORS, self.errors_, strict=True)),
+            "seconds": self.seconds_,
+        }
         contents = {f"held_out_{name}": x for name, x in asdict(held).items()}
         contents |= {"low": domain.low, "high": domain.high}
         contents |= {"background": self.background_, "curve": self.curve_}
@@ -352,37 +336,30 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         super().write(folder, sections=sections)
 
     @classmethod
-    def restore(cls, stored: ModelDescription, contents: dict[str, Any]) -> Self:
+    def restore(cls, stored: dict[str, Any], contents: dict[str, Any]) -> Self:
         """The model that `write` stored. Parts that do not fit together raise a ValueError."""
-
-        def starting_with(prefix: str) -> dict[str, Any]:
-            names = (name for name in contents if name.startswith(prefix))
-            return {name.removeprefix(prefix): contents[name] for name in names}
-
-        model, origin = cls(**stored.settings), stored.training
-        model.features_, model.named_ = Features(stored.features, stored.widths), stored.named
-        model.steps_, model.seconds_ = Steps.of(stored.steps), stored.seconds
-        texts = {name: x for name, x in contents.items() if isinstance(x, str)}
-        model.state_, model.curve_ = texts | starting_with("learned_"), contents["curve"]
-        model.domain_ = Domain(stored.b_range, contents["low"], contents["high"], origin)
-        model.held_out_ = HeldOut(**starting_with("held_out_"))
-        model.background_ = contents["background"]
+        model, origin, (low, high) = (
+            cls(**stored["settings"]),
+            stored["training"],
+            stored["b_range"],
+        )
+        model.features_ = from_plain({"names": stored["features"], **stored}, Features)
+        model.named_, model.seconds_ = stored["named"], stored["seconds"]
+        model.steps_, model.curve_ = Steps.of(stored.get("steps", {})), contents.pop("curve")
+        model.domain_ = Domain((low, high), contents.pop("low"), contents.pop("high"), origin)
+        model.held_out_ = HeldOut(*(contents.pop(f"held_out_{x.name}") for x in fields(HeldOut)))
+        model.background_ = contents.pop("background")
+        model.state_ = {name.removeprefix("learned_"): x for name, x in contents.items()}
         checks = [
             cls._learned in model.state_ and model.rounds > 0,
-            model.background_.shape[1] == sum(stored.widths),
-            len(model.features_.parts) == len(contents["low"]),
-            stored.b_range[0] <= stored.b_range[1] and origin["events"] > 0,
-            isinstance(origin["settings"], dict | None) and isinstance(origin["units"], dict),
+            model.background_.shape[1] == sum(model.features_.widths),
+            len(model.features_.parts) == len(model.domain_.low),
+            low <= high and origin["events"] > 0 and isinstance(origin["settings"], dict | None),
             all(isinstance(unit, str) for unit in model.domain_.run.units.values()),
         ]
         if not all(checks):
             raise ValueError("its parts do not fit together")
         return model._derive_attributes()
-
-
-def checked_rate(learning_rate: Any) -> float:
-    """A learner's `learning_rate`, if it is one."""
-    return within("learning_rate", learning_rate, 1e-12, 1e12)
 
 
 def _refuse_copies_of_b(events: LabelledEvents, features: Features) -> None:

@@ -4,41 +4,22 @@ import hashlib
 import io
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.store import from_plain, read_record, to_plain, write_json
+from impaqmd.files.store import read_record, to_plain, write_json
 from impaqmd.recon.base.arrays import Array
 from impaqmd.version import __version__
 
-FORMAT = 1
-"""Of model.json and the files that it lists."""
+FORMAT = 1  # Of model.json and the files that it lists.
 Model = TypeVar("Model")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelDescription:
-    """What model.json says of a model. `Regressor` explains the fields."""
-
-    model: str
-    features: list[str]
-    widths: list[int]
-    named: bool
-    settings: dict[str, Any]
-    b_range: tuple[float, float]
-    training: dict[str, Any]
-    steps: dict[str, Any] = field(default_factory=dict)
-    mean_absolute_error: float
-    root_mean_square_error: float
-    seconds: float
-
-
 def write_model(
-    folder: Path, description: ModelDescription, contents: Mapping[str, Array | str]
+    folder: Path, description: dict[str, Any], contents: Mapping[str, Array | str]
 ) -> None:
     """Arrays go to arrays.npz, and each text to a file of its name."""
     texts = {f"{name}.txt": text for name, text in contents.items() if isinstance(text, str)}
@@ -53,7 +34,7 @@ def write_model(
     write_json(folder / "model.json", stored | {"checksum": _checksum(stored)})
 
 
-def read_model(file: Path, build: Callable[[ModelDescription, dict[str, Any]], Model]) -> Model:
+def read_model(file: Path, build: Callable[[dict[str, Any], dict[str, Any]], Model]) -> Model:
     """What `build` makes of all that `write_model` was given. `file` is the model.json."""
 
     def check_and_build(stored: dict[str, Any]) -> Model:
@@ -68,7 +49,7 @@ def read_model(file: Path, build: Callable[[ModelDescription, dict[str, Any]], M
                 contents |= np.load(io.BytesIO(content), allow_pickle=False)
             else:
                 contents[part.stem] = content.decode()
-        return build(from_plain(stored, ModelDescription), contents)
+        return build(stored, contents)
 
     return read_record(file, check_and_build, newest=FORMAT, what="a model of impaqmd train")
 

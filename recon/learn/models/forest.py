@@ -14,8 +14,7 @@ import numpy as np
 from impaqmd.jit import entry
 from impaqmd.recon.base.arrays import Array
 
-_BLOCK = 128
-"""Events side by side. Their spectra fit into a core's cache."""
+_BLOCK = 128  # Events side by side. Their spectra fit into a core's cache.
 
 
 class Forest(NamedTuple):

@@ -12,18 +12,15 @@ from impaqmd.checks import whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
 
-_PATIENCE = 8
-"""Epochs without a gain, after which training stops. By hand."""
-_BATCH = 256
-"""Events in one step of Adam. By hand."""
+_PATIENCE = 8  # Epochs without a gain, after which training stops. By hand.
+_BATCH = 256  # Events in one step of Adam. By hand.
 _BLOCK = 4096
 """Events that are estimated at once, so that their units stay in the processor's cache."""
 _FEWEST_IN_ROUND = 20_000
 """A round is an epoch, but a sample with fewer events than this is repeated. By hand."""
-_MOST_IN_ROUND = 200_000
-"""One with more events than this is taken in parts. By hand."""
+_MOST_IN_ROUND = 200_000  # One with more events than this is taken in parts. By hand.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -72,7 +69,7 @@ class ANNRegressor(Regressor):
         size = min(int(np.clip(len(wanted), _FEWEST_IN_ROUND, _MOST_IN_ROUND)), 20 * len(wanted))
         network = MLPRegressor(
             hidden_layer_sizes=[whole("a layer", units, 1, 4096) for units in self.layers],
-            learning_rate_init=checked_rate(self.learning_rate),
+            learning_rate_init=self.learning_rate,
             batch_size=min(_BATCH, size),
             shuffle=False,
             random_state=int(random.integers(2**31)),

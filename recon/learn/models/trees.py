@@ -11,10 +11,9 @@ from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.held_out import LabelledEvents
-from impaqmd.recon.learn.models.estimator import Curve, Regressor, State, checked_rate
+from impaqmd.recon.learn.models.estimator import Curve, Regressor, State
 
-_PATIENCE = 30
-"""Trees without a gain, after which training stops. By hand."""
+_PATIENCE = 30  # Trees without a gain, after which training stops. By hand.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,7 +43,7 @@ class LightGBMRegressor(Regressor):
     ) -> tuple[State, Curve]:
         lightgbm = _import_lightgbm()
         settings = {
-            "learning_rate": checked_rate(self.learning_rate),
+            "learning_rate": self.learning_rate,
             "num_leaves": whole("leaves", self.leaves, 2, 4096),
             "min_data_in_leaf": int(np.clip(len(training.b) // 100, 1, 100)),
             "feature_fraction": 0.7,

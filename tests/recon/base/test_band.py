@@ -12,7 +12,8 @@ def test_a_band_holds_95_percent_of_what_independent_gaussian_errors_give(seed):
     centre, errors = random.normal(0, 10, 4), random.uniform(0, 3, (3, 4))
     band = Band(centre, **{name: Z95 * x for name, x in zip("abc", errors, strict=True)})
     draws = centre + (random.normal(size=(20_000, 3, 4)) * errors).sum(axis=1)
-    held = ((draws > band.low) & (draws < band.high)).mean(axis=0)
+    low, high = band.ends()
+    held = ((draws > low) & (draws < high)).mean(axis=0)
     assert held == pytest.approx(0.95, abs=0.006)  # Four standard errors of 20,000 draws.
 
 
@@ -26,9 +27,9 @@ def test_each_side_adds_up_alone_and_stays_with_its_value():
 
 def test_terms_are_added_and_taken_away_by_name():
     band = Band(0, statistics=3).widened(method=-4)
-    assert band.high == 5
-    assert band.without("statistics", "absent").high == 4
-    assert band.without("statistics", "method").high == 0
+    assert band.ends()[1] == 5
+    assert band.without("statistics", "absent").ends()[1] == 4
+    assert band.without("statistics", "method").ends()[1] == 0
 
 
 def test_an_envelope_just_holds_all_variants_and_the_centre():

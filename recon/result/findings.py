@@ -1,3 +1,0 @@
-"""Nothing."""  # OLD: the whole file
-
-from impaqmd.recon.result.result import Result as Findings  # noqa: F401
