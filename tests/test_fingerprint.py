@@ -2,11 +2,12 @@
 
 import ast
 import re
+from dataclasses import replace
 
 import pytest
 
 from impaqmd import fingerprint as module
-from impaqmd.files.run import differences
+from impaqmd.files.run import Run
 
 CHUNK = "impaqmd.sim.production.chunk"
 
@@ -125,8 +126,8 @@ def test_an_import_for_typing_alone_is_not_followed(edited):
 
 
 def test_tables_of_two_versions_are_of_one_run_if_their_code_is_the_same():
-    one = {"code": "abc", "version": "0.3.0", "settings": {"seed": 1}}
-    assert not differences(one, one | {"version": "0.4.0"})
-    assert "the code is abc" in differences(one, one | {"code": "abd"})
-    unknown = one | {"code": None}
-    assert "the code is" in differences(unknown, unknown | {"version": "0.4.0"})
+    one = Run(code="abc", version="0.3.0", settings={"seed": 1})
+    assert not one.differences(replace(one, version="0.4.0"))
+    assert "the code is abc" in one.differences(replace(one, code="abd"))
+    unknown = replace(one, code=None)
+    assert "the code is" in unknown.differences(replace(unknown, version="0.4.0"))
