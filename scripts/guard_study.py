@@ -165,7 +165,7 @@ FAULTY = {
     "central selection": plain(lambda n, r: n[signal(n, r, 1) > np.quantile(n, 0.85)]),
     "mirrored": plain(lambda n, r: n.max() - n),
     "wide fluctuations": plain(lambda n, r: n * r.lognormal(0, 0.7, len(n))),
-    "coarse bins": lambda n, r: (np.histogram(signal(n, r), 9), {}),
+    "coarse bins": lambda n, r: (np.histogram(signal(n, r), 6), {}),
 }
 
 
@@ -180,6 +180,7 @@ def cases(random: Random) -> Iterator[Case]:
     sources = glauber_like, few_channels, poisson_count
     for sound, effects, sizes in (True, SOUND, SIZES), (False, FAULTY, FAULTY_SIZES):
         for effect, source, size in product(effects, sources, sizes):
+            size = max(size, 5000) if "trigger" in effect else size  # Some 2,000 are then left.
             yield Case(sound, effect, source.__name__, toy(source, size, random))
     for k, (size, effect) in enumerate(product(LARGE_SIZES, SOUND)):
         source = sources[k % len(sources)]

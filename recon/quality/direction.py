@@ -57,7 +57,8 @@ def directions(data: Events | Histogram, options: Options) -> list[bool]:
 def looks_mirrored(window: Window) -> bool:
     """Peripheral collisions are many and alike, so a spectrum crowds on their side."""
     central, middle, far = window.value_at(np.array([0.02, 0.5, 0.98]) * window.anchor)
-    return window.anchor > 0.5 and abs(middle - central) < _CROWDED * abs(far - middle)
+    # Without its periphery, the spectrum of an observable that saturates crowds at the centre too.
+    return window.anchor > 0.8 and abs(middle - central) < _CROWDED * abs(far - middle)
 
 
 def check_crowding(window: Window, data: Events | Histogram, options: Options) -> None:

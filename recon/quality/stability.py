@@ -8,7 +8,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks, group_means, histogram, weighted_quantile
-from impaqmd.recon.correct.scaling import ScaledSpectrum, spacing_of, spread
+from impaqmd.recon.correct.scaling import SEED, ScaledSpectrum, spacing_of, spread
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.window import Window
 
@@ -43,9 +43,14 @@ def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None
         central = away[0] <= np.median(away[0])
         rows, away = rows[central], away[:, central]
     away = np.array([spread(x, spacing_of(x)) for x in away])
+    limits = np.full(len(away), np.inf)
+    if corrected or window.stop < sample.axes[0].size:
+        limits[0] = away[0].max()
+    # Runs that were calibrated one by one each have a comb of their own, which this smooths out.
+    noise = np.random.default_rng(SEED).normal(0, 0.5, len(rows))
+    away[0] += noise * window.fluctuation(sample.axes[0].sign * away[0])
+    away[0] = np.minimum(away[0], 2 * limits[0] - away[0])
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows].clip(0)
-    cut_short = corrected or window.stop < sample.axes[0].size
-    limits = [away[0].max() if cut_short else np.inf, *(np.inf for _ in away[1:])]
 
     # Each division has its period for every event, and the labels that name a stretch.
     divisions = {"row": (rows * _PARTS // len(sample.values), rows + 1)}
