@@ -137,7 +137,7 @@ class _Scan:
         weights = np.exp(-0.5 * np.minimum(distance**2, 100)) * (self.widths > 0)
         share, length = np.vecdot(weights, self.shares), np.vecdot(weights, self.widths)
         margin = _SIGMAS * np.sqrt(np.vecdot(weights**2, self.variances))
-        margin += self.slack * weights.max(axis=1)
+        margin += self.slack / 2 * weights.max(axis=1)
         return (share - margin) / length, (share + margin) / length
 
 

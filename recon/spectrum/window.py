@@ -34,12 +34,6 @@ width is a tenth of the knee."""
 _KNEE_WIDTH = 0.03, 0.17
 """The least and the greatest width at the knee, over the spectrum's range. By hand: those of a
 Poisson count of 1,000 and of 35. A longer tail is pile-up, and a shorter one is a cut."""
-_COMB_REACH = 0.7
-"""A comb is looked for in this central share of the events, before the spectrum turns over."""
-_COMB_PLACES = 50
-"""It is looked for at about the spacing of the fit's bins, of which that part holds so many."""
-_LEAST_COMB = 0.04
-"""The share of that spacing by which a comb moves an edge. Set on the trial spectra."""
 
 
 @dataclass(frozen=True)
@@ -120,30 +114,25 @@ class Window:
         A count that was scaled and rounded, or an amplitude with a peak for each particle, has a
         comb in its spectrum. That moves events by less than their fluctuations, and so leaves b as
         it is. The comb shows where the weight before an edge misses the cubic through its four
-        neighbours. Without one, the slack is 0.
+        neighbours. A smooth spectrum has only its statistical noise there.
         """
         sample, fluctuation = self.sample, self.fluctuation(self.sample.edges)
         edges, below = sample.axes[0].sign * sample.edges, running_total(sample.spectrum)
         around = np.interp([edges - fluctuation, edges + fluctuation], edges, below)
         density = np.maximum(around[1] - around[0], 0) / (2 * fluctuation)
 
-        first, last = np.searchsorted(self.ranks, [_TAIL[0], _COMB_REACH * self.anchor])
-        stride = max(round((last - first) / _COMB_PLACES), 1)
-        middle = self.start + np.arange(first + 2 * stride, last - 2 * stride + 1)
+        # It is sought on the plateau, at about the spacing of the fit's bins.
+        first, last = np.searchsorted(self.ranks, [KNEE_RANK, 0.7 * self.anchor])
+        stride = max((last - first) // _FIT_GRID[1][0], 1)
+        middle = self.start + np.arange(max(first, 2 * stride), last - 2 * stride + 1)
         neighbours = middle[:, None] + stride * np.array([-2, -1, 1, 2])
-        before, after = neighbours.T[1:3]
-        spacing = (edges[after] - edges[before]) / 2
+        spacing = (edges[middle + stride] - edges[middle - stride]) / 2
         offsets = (edges[neighbours] - edges[middle, None]) / spacing[:, None]
         cubic = np.linalg.inv(offsets[:, :, None] ** np.arange(4))[:, 0]
         miss = np.abs(below[middle] - np.vecdot(cubic, below[neighbours]))
-        variance = running_total(sample.spectrum_variances)
-        fine = (spacing < fluctuation[middle]) & (variance[after] > variance[before])
-        excess = (miss - _LEAST_COMB * spacing * density[middle]).clip(0)[fine]
-        chi2 = np.sum(4 * excess**2 / (variance[after] - variance[before])[fine])
-        if chi2 <= len(excess) + 3 * np.sqrt(2 * len(excess)):
-            return np.zeros(len(edges))
+        fine = (spacing < fluctuation[middle]) & (density[middle] > 0)
         # The cubic takes up about half of what an edge is off by.
-        moved = 2 * np.max(miss[fine] / density[middle[fine]])
+        moved = 2 * np.max(miss[fine] / density[middle[fine]], initial=0)
         slack = density * np.minimum(moved, fluctuation / 2)
         slack[[0, -1]] = 0
         return slack
