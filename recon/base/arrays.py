@@ -23,9 +23,3 @@ def indices_by_block(rows: int, size: int, find: Callable[[slice], Array]) -> Ar
     for block in blocks(rows):
         indices[block] = find(block)
     return indices
-
-
-def tally(indices: tuple[Array, ...], shape: tuple[int, ...], weights: Any) -> Array:  # OLD
-    from impaqmd.recon.base.statistics import histogram
-
-    return histogram(indices, shape, weights)

@@ -70,11 +70,6 @@ class Correction(Printable):
             gains *= factor.at(column)
         return gains.T
 
-    def unknown(self, conditions: Array) -> Array:
-        """For each column, the number of these events whose gain it does not give."""
-        columns = zip(self.factors, conditions.T, strict=True)
-        return np.array([np.isnan(factor.at(column)[0]).sum() for factor, column in columns])
-
     def apply(self, values: Array, conditions: Array) -> Array:
         """The corrected values, of shape (events, observables). An unknown run gets NaN."""
         u = uniforms(values, conditions) if self.dithered else np.full(values.shape, 0.5)

@@ -7,7 +7,6 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches
-from impaqmd.files.run import Metadata, event_count
 from impaqmd.recon.base.arrays import Array, blocks
 from impaqmd.recon.base.statistics import subsample, weighted_quantile
 from impaqmd.recon.correct.correction import BadRun, Correction, Factor, rescaled, uniforms
@@ -191,18 +190,12 @@ def _keep_good_runs(data: Events, correction: Correction) -> tuple[Events, Array
         return data, gain
     bad = listing([f"{x.column} {run.value:.15g}" for x in correction.factors for run in x.bad])
     note = f"Bad runs, whose {np.count_nonzero(~good):,} events are left out: {bad}."
-    return replace(data.only(good, note), metadata=_thinned(data.metadata, good.mean())), gain[good]
-
-
-def _thinned(metadata: Metadata | None, share: float) -> Metadata | None:
-    """That of our own table, as if only a `share` of its events had been generated."""
-    if not (metadata and metadata.get("geometry")):
-        return metadata
-    geometry, count = dict(metadata["geometry"]), round(share * event_count(metadata["ranges"]))
-    if geometry.get("trials"):
-        geometry["trials"] = round(share * geometry["trials"])
-    rows = round(share * metadata["rows"])
-    return metadata | {"rows": rows, "ranges": [[0, count]], "geometry": geometry}
+    run, share = data.run, good.mean()
+    if run.geometry:  # It is as if only the good share of our events had been generated.
+        generated, rows, trials = (round(share * x) for x in (run.generated, run.rows, run.trials))
+        geometry = replace(run.geometry, trials=trials or None)
+        run = replace(run, rows=rows, ranges=[[0, generated]], geometry=geometry)
+    return replace(data.only(good, note), run=run), gain[good]
 
 
 def _scale_first_gain(correction: Correction, scale: float) -> Correction:

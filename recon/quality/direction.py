@@ -3,7 +3,6 @@
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.run import detector_arrays
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import Ranks, weighted_quantile
 from impaqmd.recon.read.data import Events, Histogram
@@ -29,24 +28,24 @@ _AGREEING = 0.7
 
 def directions(data: Events | Histogram, options: Options) -> list[bool]:
     """Which observables rise with b: as the user says, or as our own table does."""
-    known = data.metadata or {}
+    run = data.run
     rises, falls = (
         {data.index(name) for name in names or ()} for names in (options.rising, options.falling)
     )
     for k in rises:
-        if k in falls or data.names[k] in known.get("falling", ()):
+        if k in falls or data.names[k] in run.falling:
             raise InputError(f"{data.names[k]} falls with b: leave it out of --rising")
-    rises |= {k for k, name in enumerate(data.names) if name in known.get("rising", ())} - falls
+    rises |= {k for k, name in enumerate(data.names) if name in run.rising} - falls
     first = data.names[0]
-    if first in known.get("units", ()) and not _is_settled(data, options):
+    if first in run.units and not _is_settled(data, options):
         if 0 not in rises:
             raise InputError(f"{first} neither only rises nor only falls with b: put another first")
-        if detector_arrays(known) != []:
+        if run.detector != []:
             raise InputError(
                 f"a detector that misses the spectators turns {first} back with b: put "
                 f"multiplicity first, or add --rising {first} or --falling {first} if you know"
             )
-        if first == "z_max" and (known["settings"].get("energy") or np.inf) <= _FUSING:
+        if first == "z_max" and (run.energy or np.inf) <= _FUSING:
             raise InputError(
                 "z_max turns back with b where the nuclei fuse: put multiplicity first, or add "
                 "--rising z_max if you know that they do not"
@@ -100,4 +99,4 @@ def check_turning(window: Window) -> None:
 def _is_settled(data: Events | Histogram, options: Options) -> bool:
     """Whether the first observable's direction was given, or is one that no detector changes."""
     named = [*(options.rising or ()), *(options.falling or ())]
-    return 0 in map(data.index, named) or data.names[0] in (data.metadata or {}).get("falling", ())
+    return 0 in map(data.index, named) or data.names[0] in data.run.falling

@@ -1,16 +1,12 @@
 """The events that a result or a model was made from, as far as later data are checked on them."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from impaqmd.files.run import Metadata, detector_arrays, event_count
+from impaqmd.files.run import Run
 from impaqmd.recon.base.arrays import Array
-
-_PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
-"""The settings of our generator that move the observables at a given b."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,28 +36,19 @@ class ReferenceSample:
         return np.maximum(self.low - reach / 3, np.where(counts, 0, -np.inf)), high
 
 
-def origin_of(metadata: Metadata | None, events: int, offered: int | None = None) -> dict[str, Any]:
+def origin_of(run: Run, events: int, offered: int | None = None) -> dict[str, Any]:
     """What `events` of a table's `offered` rows say about themselves. Unknown items are None."""
-    metadata = deepcopy(metadata or {})
+    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
+    stored = run.to_metadata()
     return {
         "events": events,
-        "unselected": events == (event_count(metadata.get("ranges") or ()) or offered or events),
-        "settings": metadata.get("settings") or None,
-        "geometry": metadata.get("geometry"),
-        "units": metadata.get("units") or {},
+        "unselected": events == (run.generated or offered or events),
+        "settings": stored["settings"] or None,
+        "geometry": stored["geometry"],
+        "units": dict(run.units),
     }
 
 
-def other_origin(
-    origin: dict[str, Any], metadata: Metadata | None, physics: bool = True
-) -> str | None:
-    """How a table's own beam, detector or `physics` differs from that of an `origin`, in words."""
-    ours, theirs = origin["settings"] or {}, (metadata or {}).get("settings") or {}
-    for name in ("projectile", "target", "energy", *_PHYSICS * physics):
-        if ours.get(name) and theirs.get(name) and ours[name] != theirs[name]:
-            text = f"its {name} is {theirs[name]}, not {ours[name]}"
-            return text if len(text) < 80 else f"its {name} is another"
-    arrays = detector_arrays(origin), detector_arrays(metadata or {})
-    if None not in arrays and arrays[0] != arrays[1]:
-        return "it was seen through another detector"
-    return None
+def other_origin(origin: Any, metadata: Any, physics: bool = True) -> str | None:  # OLD
+    other = metadata if isinstance(metadata, Run) else Run.from_metadata(metadata)
+    return Run.from_metadata(origin).other_conditions(other, physics=physics) or None

@@ -24,10 +24,12 @@ _SIDE = 8
 too uncertain."""
 _LENGTHS = (0.35, 0.7)
 """Of the stretches, in fluctuations. Set on the trial spectra: two gains show at the first."""
-_SIGMAS = 3.0
+_SIGMAS = 3.3
 """Standard errors by which a feature must pass its limit. Set on the trial spectra."""
 _LEAST_STEP = 0.12
 """In the logarithm of the density. By hand: a smaller step moves no rank by over 3%."""
+_LEAST_AT_KNEE = 0.8
+"""The same near the knee, whose bend mimics a small step. Set on the trial spectra."""
 _STEP_SIGMAS = 4.5
 """Derived: chance gives so large a step in one spectrum of a thousand, at any of 150 places."""
 _GRAZING = 0.3
@@ -113,9 +115,11 @@ class _Scan:
         The row is fitted as a polynomial plus a multiple of the `step`, which goes from 0 to 1. The
         error is that of the counts, or that of the stretches' scatter about the fit if it is more.
         """
-        beyond = np.cumsum(self.shares, axis=1) - self.shares / 2
-        beyond -= self.shares[:, :_SIDE].sum(axis=1, keepdims=True)
-        used = (self.widths > 0) & (beyond < (1 - _GRAZING) * (1 - self.ranks[:, None]))
+        # Neither the steep tail nor the peak of the grazing collisions follows a polynomial.
+        ranks = np.cumsum(self.shares, axis=1) - self.shares / 2
+        ranks += (self.ranks - self.shares[:, :_SIDE].sum(axis=1))[:, None]
+        used = (self.widths > 0) & (ranks > KNEE_RANK / 10)
+        used &= 1 - ranks > _GRAZING * (1 - self.ranks[:, None])
         logs = np.log(self.shares / np.where(used, self.widths, 1)) * used
         terms = [step, *(self.offsets**power for power in range(degree + 1))]
         design = np.stack(terms, axis=-1) * used[..., None]
@@ -131,9 +135,9 @@ class _Scan:
         whole = (sides >= 3) & (freedom >= 3) & (sides * self.length >= 2)
         return fitted[:, 0], np.where(whole, error, np.inf)
 
-    def density(self, width: float) -> tuple[Array, Array]:
-        """The least and greatest that the density can be, smoothed over `width` fluctuations."""
-        distance = self.offsets * self.length[:, None] / width
+    def density(self) -> tuple[Array, Array]:
+        """The least and greatest that the density can be, smoothed over half a fluctuation."""
+        distance = self.offsets * self.length[:, None] / 0.5
         weights = np.exp(-0.5 * np.minimum(distance**2, 100)) * (self.widths > 0)
         share, length = np.vecdot(weights, self.shares), np.vecdot(weights, self.widths)
         margin = _SIGMAS * np.sqrt(np.vecdot(weights**2, self.variances))
@@ -178,7 +182,8 @@ def _step(window: Window) -> str:
         if window.sample.axes[0].rising:
             down &= scan.ranks < 1 - _GRAZING / 3
         up = (scan.ranks > _PLATEAU_END / 2) & (scan.ranks < _PLATEAU_END)
-        judged = np.where(height < 0, down, up) & (np.abs(height) > _LEAST_STEP)
+        least = np.where(scan.ranks < 5 * KNEE_RANK, _LEAST_AT_KNEE, _LEAST_STEP)
+        judged = np.where(height < 0, down, up) & (np.abs(height) > least)
         sigmas = np.abs(height) / error * judged
         if sigmas.max() > _STEP_SIGMAS:
             return (
@@ -193,7 +198,7 @@ def _valley(window: Window) -> str:
     """Each ring of b holds more collisions than the last, so the spectrum has one peak."""
     # The last bin may hold the events with nothing in them, which are judged apart.
     scan = _Scan.of(replace(window, stop=window.stop - 1), _LENGTHS[0])
-    low, high = scan.density(_LENGTHS[1])
+    low, high = scan.density()
     central, peripheral = np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1]
     central_rank = np.maximum.accumulate(scan.ranks * (low == central))
     saturates = (central_rank < _SATURATED_RANKS[0]) & (scan.ranks < _SATURATED_RANKS[1])
@@ -243,7 +248,7 @@ def _empty_events(window: Window) -> str:
     from_end = np.abs(edges - end)[::-1]
     last = 1 - window.ranks[-2]
     beside = np.interp(from_end[1] + particle, from_end, 1 - window.ranks[::-1]) - last
-    if last - _EMPTY_RATIO * beside < _MOST_EMPTY:
+    if last - window.slack[window.stop - 1] / window.total - _EMPTY_RATIO * beside < _MOST_EMPTY:
         return ""
     value = (inner + end) / 2 if counts else end
     return (

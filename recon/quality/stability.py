@@ -29,10 +29,6 @@ _APART = 0.9
 other gain. By hand: the gain would have to be over three times as high."""
 
 
-def each_once(data: Events) -> Events:  # OLD
-    return data
-
-
 def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None:
     """Refuse a table in which some runs, or a stretch of rows, have another gain or trigger."""
     if any(matches(name, [data.run_column or ""]) for name in corrected):
@@ -98,7 +94,10 @@ def _unlike_stretches(
 
     ends, each = np.unique(np.linspace(0, periods, _PARTS + 1).astype(int)), np.arange(periods)
     start, stop = np.hstack([ends[np.array(np.triu_indices(len(ends), 1))], [each, each + 1]])
-    filled = sums[stop, 0] - sums[start, 0] > 1e-6 * sums[-1, 0]
+    weight, squares = (sums[stop, :2] - sums[start, :2]).T
+    filled = (weight > 1e-6 * sums[-1, 0]) & (weight**2 > 200 * squares)  # Events in each.
+    if not filled.any():
+        return []
     start, stop = start[filled], stop[filled]
     weight, squares, likelihood = np.hsplit(sums[stop] - sums[start], [1, 2])
     chi2 = 2 * (likelihood.max(axis=1, keepdims=True) - likelihood) * weight / squares

@@ -132,7 +132,9 @@ class Window:
         miss = np.abs(below[middle] - np.vecdot(cubic, below[neighbours]))
         fine = (spacing < fluctuation[middle]) & (density[middle] > 0)
         # The cubic takes up about half of what an edge is off by.
-        moved = 2 * np.max(miss[fine] / density[middle[fine]], initial=0)
+        # One odd place may be a rounded value, but no more: it could be a false peak.
+        moved = np.append(2 * miss[fine] / density[middle[fine]], 0)
+        moved = max(np.quantile(moved, 0.85), min(moved.max(), np.median(np.diff(edges))))
         slack = density * np.minimum(moved, fluctuation / 2)
         slack[[0, -1]] = 0
         return slack

@@ -13,7 +13,7 @@ from impaqmd.cli import main
 from impaqmd.errors import InputError
 from impaqmd.recon.correct.correction import uniforms
 from impaqmd.recon.correct.drift import correct_drift
-from impaqmd.recon.read.reader import read
+from impaqmd.recon.path.gather import read
 from support import drifting
 from support.known import WHOLE, column
 from support.manual import run_page
