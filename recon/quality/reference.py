@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.files.run import Run
 from impaqmd.recon.base.arrays import Array
 
 
@@ -19,7 +18,7 @@ class ReferenceSample:
     low: Array
     high: Array
     origin: dict[str, Any]
-    """As `origin_of` gives it."""
+    """The number of `events`, and the settings of their run if it is ours."""
 
     def limits(self) -> tuple[Array, Array]:
         """Beyond these, a value is no measurement of such events, but a mark such as -999.
@@ -34,21 +33,3 @@ class ReferenceSample:
         tail = np.divide(self.high, body, out=np.zeros(len(span)), where=~counts & (body > 0))
         high = self.high + np.maximum(reach * (tail - 1).clip(1, 1e4) ** 8, 10 * counts)
         return np.maximum(self.low - reach / 3, np.where(counts, 0, -np.inf)), high
-
-
-def origin_of(run: Run, events: int, offered: int | None = None) -> dict[str, Any]:
-    """What `events` of a table's `offered` rows say about themselves. Unknown items are None."""
-    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
-    stored = run.to_metadata()
-    return {
-        "events": events,
-        "unselected": events == (run.generated or offered or events),
-        "settings": stored["settings"] or None,
-        "geometry": stored["geometry"],
-        "units": dict(run.units),
-    }
-
-
-def other_origin(origin: Any, metadata: Any, physics: bool = True) -> str | None:  # OLD
-    other = metadata if isinstance(metadata, Run) else Run.from_metadata(metadata)
-    return Run.from_metadata(origin).other_conditions(other, physics=physics) or None

@@ -5,7 +5,7 @@ import pandas as pd
 
 import impaqmd
 from benchmarks import Row, cpu_seconds
-from impaqmd.recon.result.per_event import posteriors
+from impaqmd.recon.result.prediction import posteriors
 from impaqmd.recon.result.result import Result
 
 OPTIONS = {"complete": True, "b_max": 12.0, "observables": ["n", "pt"]}

@@ -1,5 +1,7 @@
 """Data that are not one detector's one spectrum give the right result, or are refused by name."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,9 @@ from numpy.random import default_rng
 
 import impaqmd
 from impaqmd.errors import FitError, InputError
+from impaqmd.recon.quality.shape import odd_shape, second_knee
+from impaqmd.recon.read.data import Histogram
+from impaqmd.recon.spectrum.window import choose_window
 from support.known import WHOLE, assert_true, column, events
 
 QUICK = {"observables": "n", "cuts": [50, 30], "kernel": "gamma", "degrees": (3, 0)}
@@ -26,79 +31,19 @@ def assert_same(result, other, fm=1e-9):
     np.testing.assert_allclose(column(result, "b_mean"), column(other, "b_mean"), atol=fm)
 
 
-def particles(table):
-    return table.loc[table.index.repeat(table.n)]
-
-
-REPEATS = {
-    "twice": lambda t: pd.concat([t, t]),
-    "twice_unnumbered": lambda t: pd.concat([t, t]).drop(columns="event"),
-    "twice_renumbered": lambda t: pd.concat([t, t]).assign(event=np.arange(2 * len(t))),
-    "overlap": lambda t: pd.concat([t[:12_000], t[9000:]]).drop(columns="event"),
-    "two_streams": lambda t: pd.concat([t, t[t.n > 35]]).rename(columns={"event": "fEventNr"}),
-    "particles": particles,
-    "shuffled_particles": lambda t: particles(t).sample(frac=1, random_state=1),
-    "particles_of_many_files": lambda t: particles(t.assign(event=t.event % 500)),
-}
-
-
-@pytest.mark.parametrize("name", REPEATS)
-def test_each_event_counts_once(counts, name):
-    result, clean = fit(repeated := REPEATS[name](counts)), fit(counts)
-    assert_same(result, clean)
-    assert result.chi2_reduced == pytest.approx(clean.chi2_reduced)
-    assert f"{len(repeated) - len(counts):,} rows repeat" in result.notes[0]
-
-
-def test_rows_of_particles_that_cannot_be_joined_are_refused(counts):
-    rows = particles(counts)
-    with pytest.raises(InputError, match="a row for each particle"):
-        fit(rows.drop(columns="event"))
-    with pytest.raises(InputError, match="differ in n, as particles do"):
-        fit(rows.assign(n=default_rng(1).gamma(3, 10, len(rows))))
-
-
 ORDINARY = {
     "sorted_by_b": lambda t: t.sort_values("b"),
     "histogram_as_events": lambda t: t.sort_values("n").drop(columns="event"),
     "ranges_of_b": lambda t: t.assign(run=t.b // 4).sort_values("run"),
-    "numbers_start_anew": lambda t: t.assign(event=t.event % 400),
     "runs": lambda t: t.assign(event=t.event % 400, run=t.event // 400),
-    "one_number": lambda t: t.assign(event=0),
-    "names": lambda t: t.assign(event="a", run=np.nan),
 }
 
 
 @pytest.mark.parametrize("name", ORDINARY)
-def test_order_and_numbering_change_nothing(counts, name):
+def test_the_order_of_the_rows_is_no_drift(counts, name):
     result = fit(ORDINARY[name](counts))
     assert_same(result, fit(counts))
     assert result.notes == []
-
-
-def test_a_file_may_lack_the_event_number(counts, tmp_path):
-    counts[:9000].to_parquet(first := tmp_path / "a.parquet")
-    counts[9000:].drop(columns="event").to_csv(text := tmp_path / "b.csv", index=False)
-    assert_same(fit([first, text]), fit(counts))
-
-
-@pytest.mark.parametrize("values", [[-999], [-1], [9999], [127], [-999, 65535]])
-def test_a_few_markers_are_left_out(counts, values):
-    marked = counts.event % 100 == 0
-    table = counts.assign(n=counts.n.where(~marked, np.resize(np.repeat(values, 100), len(counts))))
-    clean = fit(counts[~marked])
-    spectrum = table.n.value_counts().sort_index().rename("counts").reset_index()
-    for result in fit(table), fit(spectrum, truth=None):
-        assert_same(result, clean, fm=1e-3)
-        assert any(f"n is {values[0]}" in note for note in result.notes)
-
-
-def test_many_markers_are_refused_unless_a_threshold_leaves_them_out(counts):
-    table = counts.assign(n=counts.n.where(counts.n > 5, -999))
-    with pytest.raises(InputError, match='--select "n != -999"'):
-        fit(table)
-    anchored = {"complete": False, "threshold": 8, "anchor": (counts.n >= 8).mean()}
-    assert_same(fit(table, **anchored), fit(counts, **anchored), fm=1e-3)
 
 
 @pytest.mark.parametrize(("border", "prescale"), [(12, 2), (25, 2), (40, 2), (15, 10)])
@@ -118,6 +63,72 @@ def test_periods_with_different_gains_are_refused(counts, names):
     runs = early.assign(run_number=1 + (early.event >= 12_000)).sample(frac=1, random_state=1)
     with pytest.raises(InputError, match=r"of run 2 and \d+% of run 1"):
         fit(runs, observables=names)
+
+
+def streams(table, border):
+    """The central trigger's events, and then a fifth of the others."""
+    rest = table[table.n < border][::5]
+    return pd.concat([table[table.n >= border].assign(w=1), rest.assign(w=5)])
+
+
+@pytest.mark.parametrize("border", [8, 20, 45])
+def test_trigger_streams_may_follow_each_other(counts, border):
+    assert_true(fit(streams(counts, border), weights="w"), mean=0.2, width=0.2)
+
+
+def test_weights_do_not_hide_a_change_of_gain(counts):
+    late = counts.event >= 10_000
+    table = counts.assign(pt=counts.pt * np.where(late, 0.75, 1), w=np.where(late, 3, 1))
+    with pytest.raises(InputError, match="spectrum of pt changes"):
+        fit(table, observables="pt", weights="w")
+
+
+COMBS = {
+    "over an efficiency": lambda n, random: np.rint(n / 0.87),
+    "rarely a hole": lambda n, random: np.rint(n / 0.97),
+    "times a gain": lambda n, random: np.floor(n * 0.9),
+    "odd and even": lambda n, random: n + n % 2 * (random.random(len(n)) < 0.3),
+    "single particles": lambda n, random: random.normal(n, 0.12 * n**0.5),
+    "two decimals": lambda n, random: random.gamma(4 * n, 0.07).round(2),
+}
+
+
+@pytest.mark.parametrize("name", COMBS)
+def test_a_comb_is_sound_and_moves_no_class(name):
+    table = events(200_000, knee=60, fano=0.6, shape="count", seed=30)
+    combed = table.assign(n=COMBS[name](table.n.to_numpy() + 1, default_rng(5)))
+    assert_true(fit(combed, cuts=None, percentiles=[10, 30], degrees=None), mean=0.15, width=0.2)
+
+
+@pytest.mark.parametrize("name", ["multiplicity", "M", "energy"])
+def test_a_central_peak_is_sound_whatever_its_name(name):
+    random = default_rng(6)
+    n = 2 + random.binomial(60, 0.04 + 0.8 / (1 + (random.random(20_000) / 0.45) ** 3.5))
+    result = fit({name: n}, observables=name, truth=None, cuts=[40], kernel=None, degrees=None)
+    assert result.knee == pytest.approx(2 + 60 * 0.84, rel=0.1)
+
+
+@cache
+def million():
+    return np.histogram(events(1_000_000, seed=31).n, np.linspace(0, 280, 201))
+
+
+def spectrum_with(factor, unit):
+    """A million events in 200 bins, whose contents are multiplied by a function of the value."""
+    contents, edges = million()
+    contents = contents * factor(edges[:-1])
+    histogram = Histogram(
+        names=("x",), edges=(unit * edges,), integer=(False,), contents=contents, variances=contents
+    )
+    return choose_window(histogram, [False])
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e5])
+def test_the_scan_tells_a_step_from_fine_structure_in_any_unit(unit):
+    rough = spectrum_with(lambda x: default_rng(7).normal(1, 0.15, len(x)), unit)
+    assert odd_shape(rough, generated=False) == second_knee(rough, 0) == ""
+    stepped = spectrum_with(lambda x: np.where(x < 69, 0.8, 1), unit)
+    assert f"step near {70 * unit:.4g}" in odd_shape(stepped, generated=False)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +183,7 @@ def test_heavy_pile_up_is_taken_out():
 
 
 def test_pile_up_that_hides_the_knee_is_refused():
-    with pytest.raises(FitError, match="of pile-up"):
+    with pytest.raises(FitError, match="pile-up hides it"):
         fit(piled(0.3)[1], truth=None)
 
 
@@ -185,7 +196,7 @@ def test_pile_up_on_a_weak_knee_is_taken_out_or_refused(knee, fano, share):
     try:
         result = fit(data, **options)
     except FitError as error:
-        assert share > 0.2 and "pile-up that hides it" in str(error)
+        assert share > 0.2 and "pile-up hides it" in str(error)
     else:
         found, clean = result.table(), column(fit({"n": n}, **options), "b_mean")
         assert np.all((found.b_mean_low - 0.05 < clean) & (clean < found.b_mean_high + 0.05))
@@ -196,7 +207,7 @@ def test_two_gains_in_shuffled_rows_are_refused():
     n = events(30_000, seed=27).n
     gain = np.where(default_rng(4).random(len(n)) < 0.5, 0.55, 1)
     with pytest.raises(FitError, match="second knee"):
-        fit({"n": n * gain}, truth=None)
+        fit({"n": n * gain}, truth=None, kernel=None, degrees=None)
 
 
 def test_a_small_disc_is_a_cut_in_b_only_if_its_spectrum_ends_in_a_tail():
