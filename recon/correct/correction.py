@@ -8,10 +8,8 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.report import Printable, Section
 
-_GOLDEN = 0x9E3779B97F4A7C15
-"""The increment of SplitMix64."""
-_MOST_LISTED = 20
-"""Bad runs in a summary."""
+_GOLDEN = 0x9E3779B97F4A7C15  # The increment of SplitMix64.
+_MOST_LISTED = 20  # Bad runs in a summary.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,19 +15,11 @@ from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, spacing_of, spread
 from impaqmd.recon.correct.smoothing import Grid, points_of
 from impaqmd.recon.read.data import Events
 
-_MOST_EVENTS = 500_000
-"""The gains are measured on about so many events. By hand: a tenth of them give a gain to 0.2%."""
-_MOST_OF_A_RUN = 50_000
-"""Or on so many of each run, if that is more. By hand, likewise."""
-_MOST_BAD = 1 / 3
-"""The share of the events that may be bad. With more, the good runs are no clear majority."""
-_MOST_EXPLAINED = 0.6
-"""A column goes with centrality if it explains this share of the variance of the events' ranks. By
-hand: a real gain explains far less."""
-_NARROW = 0.35
-"""It must also leave them less than this width over their mean. By hand: a gain keeps it broad."""
-_MOST_TWINS = 0.2
-"""If more of the events share all their values with another, their `uniforms` would make spikes."""
+_MOST_OF_A_RUN = 50_000  # Events, or ten times that in all. By hand: they give a gain to 0.2%.
+_MOST_BAD = 1 / 3  # Of the events. By hand: with more, the good runs are no clear majority.
+_MOST_EXPLAINED = 0.6  # Of the variance of the events' ranks, by a column of gains. By hand.
+_NARROW = 0.35  # The relative width of the spectrum that is left if it is centrality. By hand.
+_MOST_TWINS = 0.2  # Of the events. By hand: if more equal another, their `uniforms` make spikes.
 
 
 @dataclass(frozen=True)
@@ -111,7 +103,7 @@ def _measure_factors(
 def _choose_rows(grids: Sequence[Grid], counts: Sequence[Array]) -> Array:
     """Random events: enough in all, and enough of each run."""
     rows = len(grids[0].index)
-    chance = np.full(rows, _MOST_EVENTS / rows, np.float32)
+    chance = np.full(rows, 10 * _MOST_OF_A_RUN / rows, np.float32)
     for grid, count in zip(grids, counts, strict=True):
         if grid.discrete:
             np.maximum(chance, grid.at((_MOST_OF_A_RUN / count).astype(np.float32)), out=chance)

@@ -20,22 +20,14 @@ from impaqmd.recon.base.statistics import histogram, subsample, weighted_quantil
 from impaqmd.recon.correct.scaling import MOST_ROWS, ScaledSpectrum
 from impaqmd.recon.correct.smoothing import Grid
 
-_FEWEST = 500
-"""Events that must pass the threshold at every gain. By hand: they give one gain to 2%."""
-_OUTLIER = 0.1
-"""A bad run's log(gain) is further than this from the median of the five runs around it. Set on
-known kernels."""
-_SCATTERS = 5
-"""It is also so many times the usual change from run to run. Set on known kernels."""
-_FEWEST_RUNS = 8
-"""Fewer do not show that usual change. Set on known kernels."""
-_CHANCE = 1e-3
-"""That a table of good runs has one flagged for its shape."""
-_SUSPECT = 0.02
-"""That a good run is, if its gain already stands apart. Set on known kernels."""
-_MISSHAPEN = 1e-3
-"""The deviance per event that is let pass, or ten times this if most runs differ that much.
-By hand: it moves a class's share by at most 1.6%."""
+# These limits were set on known kernels.
+_FEWEST = 500  # Events that must pass the threshold at every gain. They give one gain to 2%.
+_OUTLIER = 0.1  # A bad run's log(gain) is further from the median of the five runs around it.
+_SCATTERS = 5  # It is also further by this multiple of the usual change from run to run.
+_FEWEST_RUNS = 8  # Fewer do not show that usual change.
+_CHANCE = 1e-3  # That a table of good runs has one flagged for its shape.
+_SUSPECT = 0.02  # That a good run is, if its gain already stands apart.
+_MISSHAPEN = 1e-3  # The deviance per event that is let pass. It moves a class's share by 1.6%.
 
 
 @dataclass

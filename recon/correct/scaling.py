@@ -5,10 +5,8 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.statistics import subsample
 
-SEED = 7_041_923
-"""Not a common one: data that were simulated with it would go with our own random numbers."""
-MOST_ROWS = 200_000
-"""Events that are enough to show a spectrum. By hand: they give its gain to 0.1%."""
+SEED = 7_041_923  # Not a common one, or simulated data might go with our own random numbers.
+MOST_ROWS = 200_000  # Events that show a spectrum. By hand: they give its gain to 0.1%.
 _BIN_ENDS = 0.6 * np.linspace(0, 1, 15)[1:] ** 2
 """The shares at which the bins end, evenly in b. One bin holds all the periphery, whose shape is
 set by pedestals and small counts as much as by the gain. By hand."""

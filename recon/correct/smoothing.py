@@ -10,14 +10,10 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.statistics import histogram, is_count, subsample
 
-_FEW_VALUES = 12
-"""A column with no more different values is discrete, whatever they are."""
-_EVENTS_A_POINT = 2000
-"""Of a continuous column. By hand: they give its gain to 1%."""
-_MOST_POINTS = 64
-"""Of a continuous column. So many whole numbers can as well have a gain each."""
-_ROUGHNESS = np.geomspace(3e-5, 0.3, 14)
-"""The sizes that are tried for the usual difference of log(gain) between points."""
+_FEW_VALUES = 12  # A column with no more different values is discrete, whatever they are. By hand.
+_EVENTS_A_POINT = 2000  # Of a continuous column. By hand: they give its gain to 1%.
+_MOST_POINTS = 64  # Of a continuous column. By hand: fewer whole numbers each get their own gain.
+_ROUGHNESS = np.geomspace(3e-5, 0.3, 14)  # Usual steps of log(gain) between points that are tried.
 
 
 def points_of(column: Array, of_runs: bool) -> tuple[Array, bool]:

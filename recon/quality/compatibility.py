@@ -19,23 +19,14 @@ from impaqmd.recon.base.statistics import is_count, running_total
 from impaqmd.recon.correct.scaling import ScaledSpectrum
 from impaqmd.recon.quality.reference import ReferenceSample
 
-_COMPARED = 8192
-"""Events that are kept for the comparison. By hand: they give a gain to better than 1%."""
-_FEWEST = 200
-"""Events that show the shape of a spectrum. By hand: they give a gain to 4%."""
-_BINS = 20
-"""Of that spectrum, so that even the fewest events have about ten in each."""
-_MOST_OUTSIDE = 0.1
-"""The share of events that may lie beyond the range. By hand."""
-_SHIFT = 0.35
-"""How far events may lie from the ridge, in standard deviations of one event. Set on generated
-events and on toy models."""
-_LEEWAY = 0.3
-"""What is added where no true b tells how far a selection could shift them. Set on the same."""
-_GAIN = 0.07
-"""The change of scale that is let pass. By hand: it moves b by up to 0.2 fm."""
-_MISFIT = 0.15
-"""The deviance per event up to which a spectrum counts as the reference, scaled. By hand."""
+_COMPARED = 8192  # Events that are kept for the comparison. By hand: they give a gain to 0.6%.
+_FEWEST = 200  # Events that show the shape of a spectrum. By hand: they give a gain to 4%.
+_BINS = 20  # Of that spectrum. By hand: even the fewest events then have about ten in each.
+_MOST_OUTSIDE = 0.1  # The share of events that may lie beyond the range. By hand.
+_SHIFT = 0.35  # From the ridge, in standard deviations of one event. Set on generated events.
+_LEEWAY = 0.3  # Added where no true b tells how far a selection could shift them. Set likewise.
+_GAIN = 0.07  # The change of scale that is let pass. By hand: it moves b by up to 0.2 fm.
+_MISFIT = 0.15  # The deviance per event up to which a spectrum is the reference, scaled. By hand.
 
 
 class CompatibilityTest:

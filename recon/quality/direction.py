@@ -8,22 +8,12 @@ from impaqmd.recon.base.statistics import Ranks, weighted_quantile
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
-_CROWDED = 0.7
-"""A spectrum looks mirrored if its central half spans less than this share of what its peripheral
-half does. Set on generated spectra from 30 to 500 MeV/u, where the ratio is 1.4 or more."""
-_LOOKED_AT = 30_000
-"""Rows. By hand: they give the mean rank of the most central events to 0.02."""
-_FUSING = 150
-"""Up to this energy [MeV/u], z_max turns back. Set on generated events, where fusion put its
-central class 0.3 to 1.5 fm too low."""
-_MOST_ASYMMETRY = 0.06
-"""By how much the mean rank in the first observable of another's most central events may exceed
-the same the other way round. Set on generated events."""
-_CLEAR_KNEE = 0.6
-"""Only an observable whose tail is at most this long against its plateau can tell against the
-first. Set on generated events."""
-_AGREEING = 0.7
-"""Its ranks must also have this correlation with the first's. Set on generated events."""
+# These limits were set on generated events from 30 to 500 MeV/u.
+_CROWDED = 0.7  # The central half's span over the peripheral half's. It is 1.4 or more in those.
+_FUSING = 150  # [MeV/u]. Up to here, fusion put z_max's central class 0.3 to 1.5 fm too low.
+_MOST_ASYMMETRY = 0.06  # Between the mean ranks that two observables give each other's knee.
+_CLEAR_KNEE = 0.6  # The tail over the plateau, in an observable that tells against the first.
+_AGREEING = 0.7  # The correlation of its ranks with the first's.
 
 
 def directions(data: Events | Histogram, options: Options) -> list[bool]:
@@ -73,7 +63,7 @@ def check_crowding(window: Window, data: Events | Histogram, options: Options) -
 
 def check_turning(window: Window) -> None:
     """Refuse a first observable that takes another's most central events for mid-central ones."""
-    sample, rows = window.sample, window.some_rows(_LOOKED_AT)
+    sample, rows = window.sample, window.some_rows(30_000)
     weights = np.ones(len(rows)) if sample.weights is None else np.maximum(sample.weights[rows], 0)
     away = sample.values[rows] * [axis.sign for axis in sample.axes]
     around_knee = np.minimum(KNEE_RANK * np.array([0.1, 1, 10]) / window.anchor, 1)
@@ -88,7 +78,7 @@ def check_turning(window: Window) -> None:
         if not all(map(np.any, tops)) or np.corrcoef(first, other)[0, 1] < _AGREEING:
             continue
         by_first, by_other = np.average([first, other], axis=1, weights=tops)
-        error = 0.5 / np.sqrt(KNEE_RANK * min(sample.effective_events, _LOOKED_AT))
+        error = 0.5 / np.sqrt(KNEE_RANK * min(sample.effective_events, len(rows)))
         if by_first - by_other > _MOST_ASYMMETRY + error:
             raise InputError(
                 f"{sample.names[0]} turns back with b: it puts the most central {KNEE_RANK:.0%} by "

@@ -9,8 +9,7 @@ change b: it is averaged out, or it counts as noise. The limits were set on the 
 docs/reference/fit-rules.md describes.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,72 +18,31 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
-_SIDE = 8
-"""Stretches on each side of a row's middle. Set on the trial spectra: with 6, a step's error is
-too uncertain."""
-_LENGTHS = (0.35, 0.7)
-"""Of the stretches, in fluctuations. Set on the trial spectra: two gains show at the first."""
-_SIGMAS = 3.3
-"""Standard errors by which a feature must pass its limit. Set on the trial spectra."""
-_LEAST_STEP = 0.12
-"""In the logarithm of the density. By hand: a smaller step moves no rank by over 3%."""
-_LEAST_AT_KNEE = 0.8
-"""The same near the knee, whose bend mimics a small step. Set on the trial spectra."""
-_STEP_SIGMAS = 4.5
-"""Derived: chance gives so large a step in one spectrum of a thousand, at any of 150 places."""
-_GRAZING = 0.3
-"""The last share of the events beyond a place, whose peak no smooth curve need follow. Set on the
-trial spectra."""
-_PLATEAU_END = 0.45
-"""The rank from which the density may rise as it likes, toward the grazing collisions. Set on the
-trial spectra."""
-_SECOND_PEAK = 1.3
-"""How far a second peak may rise above its valley. Set on the trial spectra."""
-_SATURATED_PEAK = 4.0
-"""The same for a central peak, where the nuclei break up or fuse and an observable saturates. Set
-on our generated multiplicities."""
-_SATURATED_RANKS = (0.3, 0.75)
-"""That peak lies within the first rank, and its valley within the second. Set on the same."""
-_END_DENSITY = 0.25
-"""The density at the central end, over that of the plateau. By hand: a Gaussian knee has fallen so
-far within 0.7 widths."""
-_END_LENGTH = 0.1
-"""Of the last stretch, in fluctuations. Set on a Poisson count of 20,000, the sharpest knee."""
-_EMPTY_RATIO = 3.0
-"""The events with nothing, over those with one particle. By hand: it is 2 where the most grazing
-reactions give 0.1 particles on average."""
-_PARTICLE = 1.5
-"""The fluctuations near 0 within which the sums of one particle lie. By hand: a Poisson number of
-equal signals fluctuates there by one signal."""
-_MOST_EMPTY = 0.05
-"""The share of all events that may have nothing besides. By hand: it moves every b by 2.5%."""
+_SIDE = 8  # Stretches on each side of a row's middle. With 6, a step's error is too uncertain.
+_LENGTHS = (0.35, 0.7)  # Of the stretches, in fluctuations. Two gains show at the first.
+_SIGMAS = 3.3  # Standard errors by which a knee, a peak or an end must pass its limit.
+_STEP_SIGMAS = 4.5  # Derived: chance gives more in one spectrum of 1,000, at any of 150 places.
+_LEAST_STEP = 0.12  # In log(density). A smaller step moves no rank by over 3%.
+_LEAST_AT_KNEE = 0.8  # The same near the knee, whose bend mimics a small step.
+_GRAZING = 0.3  # The last share of the events beyond a place, which its row leaves out.
+_PLATEAU_END = 0.45  # The rank from which the density may rise as it likes.
+_SECOND_PEAK = 1.3  # How far a second peak may rise above its valley.
+_SATURATED_PEAK = 4.0  # The same for a central peak, where the nuclei break up or fuse.
+_SATURATED_RANKS = (0.3, 0.75)  # Within which that peak and its valley lie.
+_END_DENSITY = 0.25  # Over the plateau's. A Gaussian knee has fallen so far within 0.7 widths.
+_EMPTY_RATIO = 3.0  # Events with no particle over those with one. It is 2 at a least mean of 0.1.
+_MOST_EMPTY = 0.05  # The share of all events that may be empty besides. It moves b by 2.5%.
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Scan:
-    """Rows of stretches from the central side, in arrays of shape (rows, stretches)."""
+    """Rows of stretches of a `length` in fluctuations, or of one bin if that is more.
 
-    values: Array
-    """Of the first observable at the middle of each row."""
-    ranks: Array
-    """The share of all collisions on the central side of that."""
-    length: Array
-    """Of a row's stretches, in fluctuations. None is shorter than a bin."""
-    offsets: Array
-    """Of each stretch's centre from the middle of its row, in such lengths."""
-    widths: Array
-    """In the observable's unit. It is 0 past the ends of the window."""
-    shares: Array
-    """Of all collisions."""
-    variances: Array
-    """Of the shares, and at least that of one event."""
-    one_event: float
-    """The share of an event of the usual weight."""
-    slack: Array
-    """The share that rounding may have moved across the middle of each row."""
+    Each row has the value, rank and slack of the edge at its middle, and its `length`. In arrays of
+    shape (rows, stretches) there are the stretches' `offsets` from the middle in that length, their
+    `widths`, which are 0 outside the window, and their `shares` of all collisions.
+    """
 
-    @classmethod
-    def of(cls, window: Window, length: float) -> Self:
+    def __init__(self, window: Window, length: float) -> None:
         sample, inside = window.sample, slice(window.start, window.stop + 1)
         values = sample.edges[inside]
         edges, fluctuation = sample.axes[0].sign * values, window.fluctuation(values)
@@ -95,19 +53,15 @@ class _Scan:
         middle, lengths = edges[rows, None], lengths[rows, None]
         wanted = middle + lengths * np.arange(-_SIDE, _SIDE + 1)
         ends = np.searchsorted((edges[1:] + edges[:-1]) / 2, wanted)
+        self.values, self.ranks = values[rows], window.ranks[rows]
+        self.slack = window.slack[inside][rows] / window.total
+        self.length = lengths[:, 0] / fluctuation[rows]
+        self.offsets = ((edges[ends[:, 1:]] + edges[ends[:, :-1]]) / 2 - middle) / lengths
+        self.widths = np.diff(edges[ends])
+        self.one_event = sample.spectrum.sum() / sample.effective_events / window.total
+        self.shares = np.maximum(np.diff(window.ranks[ends]), self.one_event / 2)
         variances = np.diff(running_total(sample.spectrum_variances)[inside][ends])
-        one_event = sample.spectrum.sum() / sample.effective_events
-        return cls(
-            values=values[rows],
-            ranks=window.ranks[rows],
-            length=lengths[:, 0] / fluctuation[rows],
-            offsets=((edges[ends[:, 1:]] + edges[ends[:, :-1]]) / 2 - middle) / lengths,
-            widths=np.diff(edges[ends]),
-            shares=np.maximum(np.diff(window.ranks[ends]), 0.5 * one_event / window.total),
-            variances=np.maximum(variances, one_event**2) / window.total**2,
-            one_event=one_event / window.total,
-            slack=window.slack[inside][rows] / window.total,
-        )
+        self.variances = np.maximum(variances / window.total**2, self.one_event**2)
 
     def rise(self, step: Array, degree: int) -> tuple[Array, Array]:
         """How far log(density) rises in each row, and the error of that.
@@ -159,7 +113,7 @@ def second_knee(window: Window, pile_up: float) -> str:
 
     The knee over the tail of the fitted `pile_up` is one too, and is passed over.
     """
-    scan = _Scan.of(window, _LENGTHS[0])
+    scan = _Scan(window, _LENGTHS[0])
     height, error = scan.rise(ndtr(scan.offsets), degree=2)
     plateau = (scan.ranks > 1.5 * KNEE_RANK + pile_up) & (scan.ranks < _PLATEAU_END)
     sigmas = (height - _LEAST_STEP) / error * plateau
@@ -175,7 +129,7 @@ def second_knee(window: Window, pile_up: float) -> str:
 def _step(window: Window) -> str:
     """A prescale makes a sharp step down toward the periphery, and two joined samples either."""
     for length in _LENGTHS:
-        scan = _Scan.of(window, length)
+        scan = _Scan(window, length)
         height, error = scan.rise(scan.offsets > 0, degree=3)
         # A sharp knee over pile-up is a step up, and a rising observable's saturation one down.
         down = (scan.ranks > KNEE_RANK) & (scan.ranks < 1 - KNEE_RANK)
@@ -197,7 +151,7 @@ def _step(window: Window) -> str:
 def _valley(window: Window) -> str:
     """Each ring of b holds more collisions than the last, so the spectrum has one peak."""
     # The last bin may hold the events with nothing in them, which are judged apart.
-    scan = _Scan.of(replace(window, stop=window.stop - 1), _LENGTHS[0])
+    scan = _Scan(replace(window, stop=window.stop - 1), _LENGTHS[0])
     low, high = scan.density()
     central, peripheral = np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1]
     central_rank = np.maximum.accumulate(scan.ranks * (low == central))
@@ -223,8 +177,8 @@ def _sudden_end(window: Window) -> str:
     density = plateau / abs(window.value_at(plateau) - end)
     # A sharp knee is thin in its very last stretch, where a cut is as dense as further in.
     pulls = []
-    for length in _END_LENGTH, *_LENGTHS:
-        scan = _Scan.of(window, length)
+    for length in 0.1, *_LENGTHS:
+        scan = _Scan(window, length)
         allowed = _END_DENSITY * density * scan.widths[0, _SIDE] + scan.one_event
         pulls.append((scan.shares[0, _SIDE] - allowed) / np.sqrt(allowed * scan.one_event))
     if pulls[0] < 0 or max(pulls) < _SIGMAS:
@@ -242,7 +196,8 @@ def _empty_events(window: Window) -> str:
     edges = window.sample.edges[window.start : window.stop + 1]
     inner, end = edges[-2:]
     counts = window.sample.axes[0].integer
-    particle = 1.0 if counts else _PARTICLE * float(window.fluctuation(end))
+    # Near 0, a sum over particles fluctuates by about one particle's signal.
+    particle = 1.0 if counts else 1.5 * float(window.fluctuation(end))
     if abs(end - inner) > particle:
         return ""
     from_end = np.abs(edges - end)[::-1]

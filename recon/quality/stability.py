@@ -12,21 +12,14 @@ from impaqmd.recon.correct.scaling import SEED, ScaledSpectrum, spacing_of, spre
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.window import Window
 
-_LOOKED_AT = 100_000
-"""Rows. By hand: they give the gain of a hundredth of the table to 1.5%."""
-_PARTS = 100
-"""A stretch of rows or runs starts and ends at a hundredth of the table."""
-_SIGMAS = 3.5
-"""Standard errors allowed to each stretch. By hand: chance then parts none of 5,000 stretches."""
+_LOOKED_AT = 100_000  # Rows. By hand: they give the gain of a hundredth of the table to 1.5%.
+_PARTS = 100  # Of the table, at whose ends a stretch of rows or runs starts and stops. By hand.
+_SIGMAS = 3.5  # Standard errors allowed to each stretch. Set on known kernels.
 _MOST_DRIFT = 0.05
 """What is allowed to the whole table's gain besides, in units of one event's error on it. A short
-stretch matters less, and gets more. Set on known kernels: two halves may differ by 4 to 8%."""
-_NARROW = 0.7
-"""A range of b has less than this share of the other events' relative width. Set on known kernels
-that were sorted by b."""
-_APART = 0.9
-"""A stretch of which this share lies on one side of another's median is a selection, or has a far
-other gain. By hand: the gain would have to be over three times as high."""
+stretch matters less, and gets more. Set on known kernels."""
+_NARROW = 0.7  # The relative width of a range of b over the other events'. Set on known kernels.
+_APART = 0.9  # Of a selection, on one side of the others' median. By hand: a gain would exceed 3.
 
 
 def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None:

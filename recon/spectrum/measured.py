@@ -11,11 +11,8 @@ from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.statistics import histogram, is_count, subsample
 from impaqmd.recon.read.data import Events, Histogram
 
-NARROW_BINS = 1024
-"""Of a continuous observable. By hand: a knee as sharp as 1% is then ten bins wide."""
-NOMINAL_EVENTS = 1e5
-"""The weight in the fit of a histogram that gives neither an event count nor errors: that of a
-usual published spectrum."""
+NARROW_BINS = 1024  # Of a continuous observable. By hand: a knee as sharp as 1% is ten bins wide.
+NOMINAL_EVENTS = 1e5  # What a histogram without an event count or errors weighs in a fit. By hand.
 
 
 @dataclass(frozen=True)

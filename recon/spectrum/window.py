@@ -13,27 +13,15 @@ from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
 
-FEWEST_EVENTS = 1000
-"""By hand: fewer leave only a dozen events beyond the knee, which must show the kernel's width."""
-FEWEST_BINS = 6
-"""By hand: the plainest kernel has four parameters, and the normalisation is one more."""
-_LEAST = 20
-"""Events in a fitted cell. By hand: from so many, the deviance follows a chi-square."""
+FEWEST_EVENTS = 1000  # By hand: fewer leave only a dozen beyond the knee, to show its width.
+FEWEST_BINS = 6  # By hand: the plainest kernel has four parameters and a normalisation.
+KNEE_RANK = 0.03  # The share of all collisions that lies past the knee, roughly. By hand.
+_LEAST = 20  # Events in a fitted cell. By hand: the deviance then follows a chi-square.
 _FIT_GRID = {1: (80, 1), 2: (60, 8), 3: (50, 5), 4: (40, 4)}
-"""Bins of the first observable and slices of the others, by the number of observables. By hand: the
-time of a fit grows with the number of cells."""
-_PAIRS = 1 << 17
-"""Sums of two events that stand for the pile-up. By hand: they give a cell's share to about 2%."""
-KNEE_RANK = 0.03
-"""About this share of all collisions lies past the knee."""
-_TAIL = np.array([KNEE_RANK / 10, KNEE_RANK])
-"""The ranks between which a spectrum falls tenfold past its knee."""
-_TAIL_WIDTHS = 1.5
-"""Their distance in widths of the kernel. By hand: it is about so for a Gaussian kernel whose
-width is a tenth of the knee."""
-_KNEE_WIDTH = 0.03, 0.17
-"""The least and the greatest width at the knee, over the spectrum's range. By hand: those of a
-Poisson count of 1,000 and of 35. A longer tail is pile-up, and a shorter one is a cut."""
+"""Bins of the first observable and slices of the others, by the number of observables. By hand."""
+_PAIRS = 1 << 17  # Sums of two events that stand for the pile-up. By hand: a cell gets 1,600.
+_TAIL_WIDTHS = 1.5  # Derived: the widths over which a usual knee's tail falls tenfold.
+_KNEE_WIDTH = (0.03, 0.17)  # Over the spectrum's range. Derived: of Poisson counts of 1,000 and 35.
 
 
 @dataclass(frozen=True)
@@ -100,7 +88,9 @@ class Window:
         The tail past the knee shows it at b = 0. From there it falls as the root of the value, as
         that of any sum over particles does.
         """
-        tip, knee = self.value_at(self.beyond + _TAIL * min(1, 3 * self.anchor))
+        tip, knee = self.value_at(
+            self.beyond + np.array([0.1, 1]) * min(KNEE_RANK, self.anchor / 10)
+        )
         span = abs(knee - self.sample.edges[-1])
         at_knee = np.clip(abs(tip - knee) / _TAIL_WIDTHS, *np.multiply(_KNEE_WIDTH, span))
         if self.sample.axes[0].rising or knee <= 0:
