@@ -20,9 +20,9 @@ from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.glauber.model.record import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
 from impaqmd.recon.methods.bayesian import bayesian_outcome
+from impaqmd.recon.methods.common import Outcome
 from impaqmd.recon.methods.conventional import check_options as check_glauber_options
 from impaqmd.recon.methods.conventional import conventional_outcome
-from impaqmd.recon.methods.outcome import Outcome
 from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.marks import without_marks
 from impaqmd.recon.path.steps import Steps
@@ -55,7 +55,7 @@ def reconstruct(options: ReconstructOptions) -> Result:
     measured, provenance = _read_data(options)
 
     # 2. If the nuclei are named, collide them in the Glauber model.
-    system, notes = system_of(options, measured.metadata)
+    system, notes = system_of(options, measured.run)
     measured = replace(measured, notes=[*measured.notes, *notes])
     if system and system.is_small and options.method == "best":
         note = "With so light a nucleus, fluctuations hide the knee: the Glauber fit is used."

@@ -32,7 +32,6 @@ class Goodness:
     """A bin that is not fitted has 0 here and as its content."""
     precision: Array
     """Content over variance, in each bin: 1 for plain counts."""
-    total: float = 0.0  # OLD
     parameters: int
     """Of the fit, besides its normalisation."""
     pooled: bool = False

@@ -91,10 +91,6 @@ class Kernel(Printable):
         """The same kernel as a chain of regressions: see `to_regressions`."""
         return to_regressions(self.mean, self.covariance)
 
-    local = property(lambda self: self.regressions)  # OLD
-    _table = property(lambda self: self._level_table)  # OLD
-    _residuals = property(lambda self: self.posterior_tables.residuals)  # OLD
-
     def below(self, edges: Array) -> Array:
         """P(x1 < edge | c_b), of shape (edges, nodes), without the `correction`."""
         return cumulative(self.family, edges, self.mean[:, 0], self.covariance[:, 0, 0])

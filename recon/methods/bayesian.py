@@ -12,19 +12,25 @@ from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import misleading_observable
 from impaqmd.recon.classes.describe import bayesian_classes
 from impaqmd.recon.classes.posterior import combined_kernel
-from impaqmd.recon.classes.sorting import by_maximum, by_range, singles, sort, without_pile_up
+from impaqmd.recon.classes.sorting import (
+    Sorting,
+    by_maximum,
+    by_range,
+    singles,
+    sort,
+    without_pile_up,
+)
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
-from impaqmd.recon.fit.ensemble import best_ensemble
+from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble
 from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.fit.paper import paper_ensemble, paper_misfit
 from impaqmd.recon.fit.verdict import judge, residual_misfit
 from impaqmd.recon.glauber.geometry import with_geometry
 from impaqmd.recon.glauber.model.samples import Samples
-from impaqmd.recon.methods.notes import bayesian_notes
-from impaqmd.recon.methods.outcome import Outcome
-from impaqmd.recon.methods.prepare import anchored
+from impaqmd.recon.methods.common import Outcome, anchored, count_notes, pile_up_notes
 from impaqmd.recon.methods.smearing import Smearing
+from impaqmd.recon.quality.direction import looks_mirrored
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.normalisation import normalise
 from impaqmd.recon.spectrum.window import Window
@@ -85,7 +91,7 @@ def bayesian_outcome(
         pile_up=fit.pile_up,
         blur=blur,
         edge=edge,
-        notes=bayesian_notes(ensemble, sorting, options),
+        notes=_notes(ensemble, sorting, options),
         kernel=kernel,
         diagnostics=diagnose(ensemble),
         classifier=sorting.classifier if sorting else None,
@@ -94,3 +100,42 @@ def bayesian_outcome(
         glauber=samples.record if samples else None,
         misleading=misleading,
     )
+
+
+def _notes(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> list[str]:
+    """What the Bayesian method did by itself, and what looks odd in the data or the options."""
+    window, sample = ensemble.window, ensemble.window.sample
+    name, axis, notes = sample.names[0], sample.axes[0], count_notes(sample)
+    scaled = options.sigma or options.b_max
+    kept = sample.spectrum[: window.stop].sum() / sample.spectrum.sum()
+    if kept < 0.95 * window.anchor and (options.anchor or scaled):
+        notes.append(
+            f"The threshold keeps only {kept:.1%} of the recorded events, less than "
+            "its anchor: that holds only if some of those beyond it are not collisions."
+        )
+    if options.sigma_error and options.sigma_above and scaled:
+        notes.append(
+            "The b of these classes follows from --sigma-above, so --sigma-error is not in the "
+            "bands. It is the error of their percentiles."
+        )
+    last_is_zero = axis.integer and sample.edges[-2:].tolist() == [0.5, -0.5]
+    empty = sample.spectrum[-1] / sample.spectrum.sum()
+    if options.complete and last_is_zero and empty > 0.02:
+        notes.append(f"{empty:.0%} of the events are empty ({name} = 0), and count as collisions.")
+    if looks_mirrored(window) and (options.rising or options.falling):
+        notes.append(
+            f"Events crowd on the central side of {name}, and not as usual on the peripheral side: "
+            "check --rising and --falling."
+        )
+    if ensemble.whole:
+        notes.append(
+            f"{name} may saturate, so {len(ensemble.whole)} fit(s) that follow its spectrum into "
+            "the periphery are averaged with the others."
+        )
+    notes += pile_up_notes(ensemble.preferred.pile_up, name, sorting)
+    if options.cuts and sample.binned and not axis.integer:
+        edges = [sample.edges[sample.bins_within(cut)] for cut in options.cuts]
+        if not np.allclose(edges, options.cuts, rtol=1e-4):
+            listed = ", ".join(f"{edge:.5g}" for edge in edges)
+            notes.append(f"Bins are not divided, so the cuts act at the edges {listed}.")
+    return notes

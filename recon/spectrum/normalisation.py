@@ -295,7 +295,3 @@ def _selects_by_outcome(options: Options, run: Run) -> bool:
         return False
     outcomes = [name for name in (*run.units, "b") if name != "event"]
     return any(matches(name, outcomes) for name in Expression(options.select).names)
-
-
-def check_scale(options: Options) -> None:  # OLD
-    pass
