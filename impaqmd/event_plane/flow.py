@@ -1,7 +1,6 @@
 """The flow of particles in the classes of a reconstruction, which needs both halves."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,8 @@ def flow(options: FlowOptions) -> Flow:
     sample = FlowSample(options, [selector(name) for name in (*species, "p")])
     binning = Binning.of(options, len(species), sample.beam)
     strata = sum_sample(sample, binning)
-    _require_two_events(sum(stratum.events for stratum in strata.values()), sample)
+    if (events := sum(stratum.events for stratum in strata.values())) < 2:
+        raise InputError(f"flow needs two events, but after trigger and classes has {events}")
 
     with_true, has_classes = sample.true_plane.is_known, bool(sample.class_titles)
     plane = options.plane or ("true" if with_true else "event")
@@ -77,18 +77,11 @@ def flow(options: FlowOptions) -> Flow:
     )
 
 
-def _require_two_events(events: int, sample: FlowSample) -> None:
-    if events < 2:
-        where = " after the trigger" if sample.detector else ""
-        where = " in the classes" if sample.class_titles else where
-        raise InputError(f"flow needs at least two events, and has {events}{where}")
-
-
 def _event_plane_notes(whole: Estimates, classes: pd.DataFrame) -> list[str]:
     """Which events have no event plane, and where it points against the true one."""
     has_classes, notes = "class" in classes, []
 
-    def place(rows: Sequence[bool]) -> str:
+    def place(rows: pd.Series) -> str:
         return f" in class {', '.join(map(str, classes['class'][rows]))}" if has_classes else ""
 
     if not classes.resolved.all():

@@ -148,11 +148,10 @@ class PlaneFit:
     """The gradients of a block's events, whose target nucleus is at y0 = `target`."""
 
     def __init__(self, block: TrackBlock, target: float, random: np.random.Generator) -> None:
-        self._tracks, self._target = block.tracks, target
-        self.offsets = np.r_[0, np.cumsum(block.counts)]
-        census = _count_nuclei(block.tracks, self.offsets, target)
+        self._tracks, self._offsets, self._target = block.tracks, block.offsets, target
+        census = _count_nuclei(block.tracks, self._offsets, target)
         self.multiplicity, self._masses, self._sides = census
-        self._draws = random.random(self.offsets[-1], np.float32)
+        self._draws = random.random(self._offsets[-1], np.float32)
 
     def sides(self, rows: Rows) -> Sides:
         """With the <w> of these events."""
@@ -161,7 +160,7 @@ class PlaneFit:
     def vectors(self, rows: Rows) -> Vectors:
         """Shape (3, rows): from all charged nuclei but one, and from each of two random halves."""
         sides = self.sides(rows)
-        return _gradients(self._tracks, self.offsets, self.multiplicity, self._draws, rows, sides)
+        return _gradients(self._tracks, self._offsets, self.multiplicity, self._draws, rows, sides)
 
 
 def are_strong(vectors: Vectors) -> bool:

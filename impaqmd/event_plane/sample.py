@@ -7,7 +7,6 @@ events:     reactions > selection > marks > weights > corrections > classes
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +20,8 @@ from impaqmd.files.batches import to_batch
 from impaqmd.files.names import matches
 from impaqmd.files.table import Table
 from impaqmd.progress import progress
-from impaqmd.recon.path.steps import Batch, EventStream, Steps, conditions_of
+from impaqmd.recon.path.steps import EventStream, Steps, conditions_of
 from impaqmd.recon.path.units import bare_name
-from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import observe_batch
@@ -83,29 +81,21 @@ class FlowSample:
             notes.append("Repeated events are not left out, since flow reads each event only once.")
         return notes
 
-    @property
-    def has_fixed_plane(self) -> bool:
-        """Whether the true plane has one direction in all events. The first block settles it."""
-        return self.true_plane.is_along_x and self.detector is None
-
     def blocks(self) -> Iterator[TrackBlock]:
-        """All events, with their weights and classes."""
-        for batch, label in self._classified():
+        """All events, with their weights and classes. Without classes, those kept are in 0."""
+        labelled = ((batch, np.where(batch.kept, 0, -1)) for batch in self._stream)
+        if self._result:
+            from impaqmd.recon.result.prediction import classify_events
+
+            classified = classify_events(self._result, self._stream, unchecked=self._unchecked)
+            labelled = ((x.batch, x.label) for x in classified)
+        for batch, label in labelled:
             block = self._blocks.popleft()
             recorded = block.label >= 0
             block.weight[recorded], block.label[recorded] = batch.weight, label
             yield block
         if self._stream.count["rows"]:
             self._stream.require_events()
-
-    def _classified(self) -> Iterator[tuple[Batch, Any]]:
-        """The recorded events of each block, with their classes. Without classes all are in 0."""
-        if self._result is None:
-            return ((batch, np.where(batch.kept, 0, -1)) for batch in self._stream)
-        from impaqmd.recon.result.prediction import classify_events
-
-        classified = classify_events(self._result, self._stream, unchecked=self._unchecked)
-        return ((x.batch, x.label) for x in classified)
 
     def _made_columns(self) -> list[str]:
         """The observables that come from the particles. Stored ones belong to their detector."""
@@ -130,29 +120,31 @@ class FlowSample:
     def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The columns of each block's recorded events. Its particles wait in `_blocks`."""
         names = list(dict.fromkeys(["event", *names]))
-        blocks: list[TrackBlock] = []
-        rows, size = [], 0
-        for batch in chain(self._observed(names), [None]):
-            if batch is not None and batch.recorded.any():
-                blocks.append(TrackBlock.of(batch, self.beam, self._selectors))
-                rows.append(
-                    pa.table(to_batch({x: batch.columns[x] for x in names}, batch.recorded))
-                )
-                size += len(batch.particles.a) + _EVENT_COST * batch.size
-            if blocks and (batch is None or size >= BLOCK):
-                self._blocks.append(join_blocks(blocks))
-                joined = pa.concat_tables(rows, promote_options="permissive").combine_chunks()
-                rows, size = [], 0
-                yield joined.to_batches()[0]
-
-    def _observed(self, names: Sequence[str]) -> Iterator[EventBatch]:
-        """The events as the detector saw them, with these columns."""
         stored = [name for name in names if name not in self._made]
+        blocks: list[TrackBlock] = []
+        rows: list[pa.Table] = []
+
+        def finish_block() -> pa.RecordBatch:
+            self._blocks.append(join_blocks(blocks))
+            joined = pa.concat_tables(rows, promote_options="permissive").combine_chunks()
+            rows.clear()
+            return joined.to_batches()[0]
+
+        size = 0
         with progress("Measuring flow", self._source.rows) as advance:
             for batch in self.true_plane.batches(stored):
-                observed = observe_batch(batch, self._apparatus, len(stored) < len(names))
-                yield observed._replace(columns=observed.columns | batch.columns)
+                seen = observe_batch(batch, self._apparatus, observables=stored != names)
+                if seen.recorded.any():
+                    columns = seen.columns | batch.columns
+                    blocks.append(TrackBlock.of(seen, self.beam, self._selectors))
+                    rows.append(pa.table(to_batch({x: columns[x] for x in names}, seen.recorded)))
+                    size += len(seen.particles.a) + _EVENT_COST * seen.size
+                if size >= BLOCK:
+                    yield finish_block()
+                    size = 0
                 advance(batch.size)
+        if blocks:
+            yield finish_block()
 
 
 def _stored_steps(classes: Any) -> tuple["Result | None", Steps]:

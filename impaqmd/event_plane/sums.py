@@ -9,41 +9,31 @@ are a count, a weight, and that weight times cos n(phi - plane) for several plan
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.plane import (
-    FEWEST_NUCLEI,
-    NO_MOMENTS,
-    Floats,
-    PlaneFit,
-    Rows,
-    Sides,
-    Vectors,
-    add_moments,
-    are_strong,
-    direction,
-    flattening,
-    preferences,
-    unit,
-)
-from impaqmd.event_plane.sample import FlowSample
-from impaqmd.event_plane.tracks import Tracks, target_y0
+from impaqmd.event_plane import plane
+from impaqmd.event_plane.plane import Floats, PlaneFit, Rows, Sides, Vectors
+from impaqmd.event_plane.tracks import TrackBlock, Tracks, target_y0
 from impaqmd.jit import entry, formula
 from impaqmd.sim.base.particles import Frame
 
+if TYPE_CHECKING:  # So that a change to these does not compile the sums anew.
+    from impaqmd.event_plane.options import FlowOptions
+    from impaqmd.event_plane.sample import FlowSample
+
 GROUPS = 50  # Of events, for the jackknife. They fix an error to a tenth of itself.
-SLICES = np.r_[0, np.unique(np.round(FEWEST_NUCLEI * 1.15 ** np.arange(90))).astype(int)]
+SLICES = np.r_[0, np.unique(np.round(plane.FEWEST_NUCLEI * 1.15 ** np.arange(90))).astype(int)]
 """The least multiplicity of each slice, in steps of 15%. The first slice has no plane."""
 _FEWEST_EVENTS = 200  # Neighbouring slices are joined until they have at least this many events.
 REGIONS = ("backward", "mid", "forward")
 
 # Terms. Each plane has two, for n = 1 and 2.
-COUNT, WEIGHT = 0, 1
+COUNT = 0
+WEIGHT = 1
 TRUE = 2
 EVENT = 4  # The event plane of the other particles.
 OWN = 6  # The event plane of all, with the particle itself.
@@ -55,11 +45,13 @@ EVENTS = 0
 PLANES = 1
 """Events, by their multiplicity. The cosines are from the plane to the true one (TRUE), and from
 the plane of one half to that of the other (EVENT)."""
-CHARGED, PROTONS, MIDRAPIDITY = 2, 3, 4
+CHARGED = 2
+PROTONS = 3
+MIDRAPIDITY = 4  # Protons there.
 V1_FIT = 5  # Seven cells of protons: y0^0 to y0^6.
 PX_FIT = 12  # Five cells: A, A y0, A y0^2, pt and pt y0.
-ALONG_X, ALONG_Z = 17, 20
-"""Three cells of protons each: the powers 0, 1 and 2 of x0 or y0."""
+ALONG_X = 17  # Three cells of protons: x0^0 to x0^2.
+ALONG_Z = 20  # Likewise for y0.
 BINS = 23  # From here on, each species has its bins in y0, and then those in pt of each region.
 
 
@@ -76,7 +68,7 @@ class Binning(NamedTuple):
     px_window: float
 
     @classmethod
-    def of(cls, options: FlowOptions, species: int, beam: Frame) -> Self:
+    def of(cls, options: "FlowOptions", species: int, beam: Frame) -> Self:
         """Bins that the options leave open cover all that this beam can give, in round steps."""
         target = -target_y0(beam)
         step = _round_step((1 + target) / 10)
@@ -129,15 +121,6 @@ def total(strata: Sequence[CellSums], cells: int) -> Floats:
     return added.transpose(1, 0, 2)
 
 
-class _BlockEvents(NamedTuple):
-    """What the events of a block have, beside their particles."""
-
-    offsets: NDArray[np.int64]
-    group: NDArray[np.int64]
-    weight: Floats
-    multiplicity: NDArray[np.int64]
-
-
 class _Planes(NamedTuple):
     """The planes of some events."""
 
@@ -151,7 +134,7 @@ class _Planes(NamedTuple):
     """The map that `flattening` gave for the event plane."""
 
 
-def sum_sample(sample: FlowSample, binning: Binning) -> dict[tuple[int, int], CellSums]:
+def sum_sample(sample: "FlowSample", binning: Binning) -> dict[tuple[int, int], CellSums]:
     """Read the sample, once. Its sums are by class and by slice of multiplicity."""
     strata: dict[tuple[int, int], CellSums] = defaultdict(lambda: CellSums.empty(binning.cells))
     random, done = np.random.default_rng(0), 0
@@ -159,25 +142,25 @@ def sum_sample(sample: FlowSample, binning: Binning) -> dict[tuple[int, int], Ce
         fit, used = PlaneFit(block, target_y0(sample.beam), random), block.label >= 0
         group = (done + np.cumsum(used)) % GROUPS
         done += int(np.count_nonzero(used))
-        events = _BlockEvents(fit.offsets, group, block.weight, fit.multiplicity)
         # If all planes truly point one way, flattening would take the flow itself away.
-        is_fixed = sample.has_fixed_plane
+        is_fixed = sample.true_plane.is_along_x and sample.detector is None
         for similar in _similar_events(block.label, fit):
             alike = np.concatenate(list(similar.values()))
             vectors, sides = fit.vectors(alike), fit.sides(alike)
-            strong = are_strong(vectors)
-            (flatten, plane), (_, first), (_, second) = (
-                flattening(x, needed=not is_fixed, strong=strong) for x in vectors
+            strong = plane.are_strong(vectors)
+            (flatten, whole), (_, first), (_, second) = (
+                plane.flattening(x, needed=not is_fixed, strong=strong) for x in vectors
             )
-            other = np.roll(plane, 1)
+            other = np.roll(whole, 1)
             if is_fixed:
                 other *= np.exp(2j * np.pi * random.random(len(alike)))
-            units = np.array([block.plane[alike], plane, first, second, other])
+            units = np.array([block.plane[alike], whole, first, second, other])
             ends = np.cumsum([len(rows) for rows in similar.values()])
-            for key, part in zip(similar, np.split(units, ends[:-1], axis=1), strict=True):
-                means = np.zeros((len(part), 2), complex) if is_fixed else preferences(part)
+            parts = np.split(units, ends[:-1], axis=1)
+            for (key, rows), part in zip(similar.items(), parts, strict=True):
+                means = np.zeros((len(part), 2), complex) if is_fixed else plane.preferences(part)
                 planes = _Planes(np.ascontiguousarray(part), means, sides, flatten)
-                _add_events(strata[key], binning, block.tracks, events, similar[key], planes)
+                _add_events(strata[key], binning, block, group, fit.multiplicity, rows, planes)
     return dict(sorted(strata.items()))
 
 
@@ -215,7 +198,7 @@ def _similar_events(label: Rows, fit: PlaneFit) -> Iterator[dict[tuple[int, int]
         slices = {index: rows[place[rows] == index] for index in np.unique(place[rows]).tolist()}
         for run in join_slices({index: len(x) for index, x in slices.items()}):
             some = {(k, index): slices[index] for index in run}
-            if run != [0] and are_strong(fit.vectors(np.concatenate(list(some.values())))):
+            if run != [0] and plane.are_strong(fit.vectors(np.concatenate(list(some.values())))):
                 strong |= some
             else:
                 yield some
@@ -227,29 +210,30 @@ def _similar_events(label: Rows, fit: PlaneFit) -> Iterator[dict[tuple[int, int]
 def _add_events(
     stratum: CellSums,
     binning: Binning,
-    tracks: Tracks,
-    events: _BlockEvents,
+    block: TrackBlock,
+    group: NDArray[np.int64],
+    multiplicity: NDArray[np.int64],
     chosen: Rows,
     planes: _Planes,
 ) -> None:
     """Add the `chosen` events of a block, whose `planes` are in that order."""
-    units, means, sides, flatten = planes
+    tracks, (units, means, sides, flatten) = block.tracks, planes
     of_true, of_event = (means[0, 0], means[0, 1]), (means[1, 0], means[1, 1])
     for k, event in enumerate(chosen):
-        sums, weight = stratum.values[:, events.group[event]], events.weight[event]
-        start, stop = events.offsets[event], events.offsets[event + 1]
+        sums, weight = stratum.values[:, group[event]], block.weight[event]
+        start, stop = block.offsets[event], block.offsets[event + 1]
         true, other = units[0, k], units[4, k]
         halves = _cosines((units[2, k] - means[2, 0]).conjugate(), units[3, k], of_event)
         cosines = _cosines(true.conjugate(), units[1, k], (0j, 0j)) + halves
         _add(sums, EVENTS, weight, cosines)
-        _add(sums, PLANES, weight * events.multiplicity[event], cosines)
-        moments = NO_MOMENTS
+        _add(sums, PLANES, weight * multiplicity[event], cosines)
+        moments = plane.NO_MOMENTS
         for i in range(start, stop):
-            moments = add_moments(moments, tracks, i, sides, 1)
-        own = direction(moments, flatten)
+            moments = plane.add_moments(moments, tracks, i, sides, 1)
+        own = plane.direction(moments, flatten)
         for i in range(start, stop):
-            rest = direction(add_moments(moments, tracks, i, sides, -1), flatten)
-            back = unit(tracks.pt[i].conjugate())
+            rest = plane.direction(plane.add_moments(moments, tracks, i, sides, -1), flatten)
+            back = plane.unit(tracks.pt[i].conjugate())
             about = _cosines(back, true, of_true) + _cosines(back, rest, of_event)
             checks = _cosines(back, own, of_event) + _cosines(back, other, of_event)
             _add_particle(sums, stratum.rows, binning, tracks, i, weight, about + checks)

@@ -40,10 +40,10 @@ class Tracks(NamedTuple):
 
 
 class TrackBlock(NamedTuple):
-    """Whole events. All but the `tracks` have a value for each."""
+    """Whole events. Event k has the tracks from `offsets[k]` up to `offsets[k + 1]`."""
 
     tracks: Tracks
-    counts: NDArray[np.int64]
+    offsets: NDArray[np.int64]
     plane: NDArray[np.complex128]
     """The unit vector along the true plane; or along x, if that is not known."""
     weight: NDArray[np.float64]
@@ -67,15 +67,17 @@ class TrackBlock(NamedTuple):
             species |= selects(particles).astype(np.uint32) << k
         a, z = particles.a.astype(np.int16), particles.z.astype(np.int16)
         label = np.where(batch.recorded, 0, -1)
-        return cls(Tracks(pt, y0, x0, a, z, species), counts, plane, np.ones(len(counts)), label)
+        tracks = Tracks(pt, y0, x0, a, z, species)
+        return cls(tracks, particles.offsets, plane, np.ones(len(counts)), label)
 
 
 def join_blocks(blocks: list[TrackBlock]) -> TrackBlock:
     """One block of several. It empties the list, so that no particle is held twice."""
-    tracks, *of_events = zip(*blocks, strict=True)
+    tracks, offsets, *of_events = zip(*blocks, strict=True)
     blocks.clear()
     whole = Tracks(*map(np.concatenate, zip(*tracks, strict=True)))
-    return TrackBlock(whole, *map(np.concatenate, of_events))
+    counts = np.concatenate([np.diff(x) for x in offsets])
+    return TrackBlock(whole, np.r_[0, np.cumsum(counts)], *map(np.concatenate, of_events))
 
 
 def target_y0(beam: Frame) -> float:

@@ -22,13 +22,11 @@ from impaqmd.sim.particle_files.source import InMemory, Source
 
 Evidence = Literal["confirmed", "open", "turned", "elsewhere"]
 
-_EXAMINED = 1_000_000
-"""The first particles, which are held until they have shown where the plane lies."""
+_EXAMINED = 1_000_000  # Particles that are held until they have shown where the plane lies.
 _CONFIRMING = 4  # Standard errors of flow along x. Chance gives that to one sample in 16,000.
-_REFUTING = 5  # Standard errors of flow across x. Chance gives that to one sample in two million.
-_LARGEST_TILT = 0.1  # The flow across x that is let pass, over that along it. It lowers v2 by 2%.
-_LARGEST_ANGLE = 4 * np.pi
-"""In radians. A column that goes beyond two turns is in degrees, or holds a mark."""
+_REFUTING = 5  # Standard errors of flow across x. Chance gives that to one in two million.
+_LARGEST_TILT = 0.1  # The flow across x that is let pass, over that along x. It lowers v2 by 2%.
+_LARGEST_ANGLE = 4 * np.pi  # rad. A column beyond two turns is in degrees, or holds a mark.
 _DOUBTS = {
     "open": "Nothing says that the true plane lies along x, and the flow is too weak to show it",
     "turned": "The events seem to be turned at random, so their true plane is not known",
@@ -46,9 +44,9 @@ class TruePlane:
         # What our detector saw comes with its angle already.
         self._column = columns[0] if columns and not source.detected else None
         self._is_ours = isinstance(source, InMemory) or bool(source.run.generated)
-        self._is_stated = bool(columns) or source.states_plane or required
-        is_model = self._is_ours or "b" in source.names
-        self.is_known = bool(columns) or (is_model and not source.detected)
+        self._is_stated = bool(self._column) or source.states_plane or required
+        is_model, is_lost = self._is_ours or "b" in source.names, source.detected and not columns
+        self.is_known = bool(self._column) or (is_model and not is_lost)
         self.is_along_x = self.is_known and not columns
         self.notes: list[str] = []
         if required and not self.is_known:
@@ -59,10 +57,9 @@ class TruePlane:
 
     def batches(self, names: Sequence[str]) -> Iterator[EventBatch]:
         """The source's events with these columns, and with the angles that it states."""
-        if self._column is None:
-            batches = self._source.batches(names)
-        else:
-            batches = map(self._with_angles, self._source.batches([*names, self._column]))
+        batches = self._source.batches([*names, self._column] if self._column else names)
+        if self._column:
+            batches = map(self._with_angles, batches)
         if self._is_ours or not self.is_known:
             return batches
         first, particles = [], 0
@@ -110,12 +107,12 @@ def _total_flow_vector(block: TrackBlock) -> tuple[complex, complex]:
     The sum needs no resolution. If the events share a plane, it grows with their number, and else
     with the root of that.
     """
-    tracks, events = block.tracks, len(block.counts)
+    tracks, events = block.tracks, len(block.label)
     nuclei = tracks.a > 0
-    if not nuclei.any():
-        return 0j, 0j
     a, side = tracks.a[nuclei], tracks.y0[nuclei].clip(-1, 1)
-    terms = (side - side.mean()) * tracks.pt[nuclei] * np.minimum(a, HEAVIEST) / a
-    event = np.repeat(np.arange(events), block.counts)[nuclei]
+    terms = (
+        (side - side.sum() / max(len(side), 1)) * tracks.pt[nuclei] * np.minimum(a, HEAVIEST) / a
+    )
+    event = np.repeat(np.arange(events), np.diff(block.offsets))[nuclei]
     qx, qy = (np.bincount(event, part, events) for part in (terms.real, terms.imag))
     return complex(qx.sum(), qy.sum()), complex(np.linalg.norm(qx), np.linalg.norm(qy))

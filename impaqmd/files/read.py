@@ -52,9 +52,8 @@ def open_table(data: Any) -> Table:
     if not places:
         raise InputError(f"cannot read this {type(data).__name__}: give a path or a DataFrame")
     if all(place.kind == "parquet" and not place.inside for place in places) or is_ours(places[0]):
-        paths = [place.path for place in places]
-        _refuse_particles(paths)
-        return open_run(paths)
+        _refuse_particles(place.path for place in places)
+        return open_run(place.path for place in places)
     return join_tables([file_table(place) for place in places])
 
 

@@ -21,19 +21,13 @@ KEY = "impaqmd"
 
 _PANDAS_KEY = "PANDAS_ATTRS"  # The Parquet key under which pandas stores `DataFrame.attrs`.
 _EXTENT = ("events", "first_event")  # The settings in which the files of one run differ.
+_OWN_KEYS = ("version", "settings", "ranges", "rows")  # Each file of a run may have its own.
 _BEAM = ("projectile", "target", "energy")
 _PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
 """The settings of our generator that move the observables at a given b."""
-_IDEAL_ARRAY = {
-    "theta": [0, 180],
-    "phi": [0, 360],
-    "charge": [1, 200],
-    "thresholds": {},
-    "efficiency": 1,
-}
-"""A detector with such an array sees every charged particle."""
-_LONGEST_PHRASE = 80
-"""Characters. Values that need more, such as a whole b table, are not quoted in a message."""
+_FULL_SPHERE = {"theta": [0, 180], "phi": [0, 360]}
+_IDEAL_ARRAY = _FULL_SPHERE | {"charge": [1, 200], "thresholds": {}, "efficiency": 1}
+_LONGEST_PHRASE = 80  # Characters. Longer values, such as a whole b table, are not quoted.
 _MOST_DIFFERENCES = 4  # More than these would not fit a message of one line.
 
 
@@ -193,7 +187,7 @@ class Run:
             phrases.append(
                 f"the code is {self.code} ({self.version}) against {other.code} ({other.version})"
             )
-        phrases = phrases or _unequal(self._common_items(), other._common_items())
+        phrases = phrases or _unequal(self._common_items(), other._common_items(), _OWN_KEYS)
         return "; ".join(phrases[:_MOST_DIFFERENCES])
 
     def other_conditions(self, other: "Run", *, physics: bool = True) -> str:
@@ -211,12 +205,9 @@ class Run:
         return ""
 
     def _common_items(self) -> dict[str, Any]:
-        """What all parts of a run share beside their settings."""
+        """The metadata, less the cross-section, which each part of a run measures anew."""
         items = self.to_metadata()
-        for key in ("version", "settings", "ranges", "rows"):
-            del items[key]
         if self.geometry and self.geometry.b_limit is not None:
-            # Each part measures the cross-section anew.
             items["geometry"] = {"b_limit": self.geometry.b_limit}
         return items
 
@@ -338,9 +329,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _unequal(
-    ours: dict[str, Any], theirs: dict[str, Any], ignored: Sequence[str] = ()
-) -> list[str]:
+def _unequal(ours: dict[str, Any], theirs: dict[str, Any], ignored: Sequence[str]) -> list[str]:
     """A phrase for each item in which two dictionaries differ."""
     phrases = []
     for name in ours | theirs:

@@ -21,15 +21,7 @@ _LARGEST_FEATURE = 1e15
 
 @dataclass(kw_only=True, eq=False)
 class Table:
-    """Rows that are read a few megabytes at a time, as often as they are needed.
-
-    Example:
-        >>> from impaqmd.files.read import open_table
-        >>> table = open_table({"NTracks": [12, 40, 7], "vz": [0.5, 3.1, -1.2]})
-        >>> for batch in table.batches([column := table.find("ntracks")]):
-        ...     print(table.numbers(batch, column))
-        [12 40  7]
-    """
+    """Rows that are read a few megabytes at a time, as often as they are needed."""
 
     label: str
     """What messages call it."""

@@ -22,7 +22,6 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import MISSING
-from impaqmd.files.batches import to_numbers as to_numbers  # OLD
 from impaqmd.files.compression import open_bytes
 from impaqmd.files.names import listing, plain, without_unit
 from impaqmd.files.table import Table
@@ -33,18 +32,19 @@ if TYPE_CHECKING:
 LONGEST_LINE = 2**20
 _CHUNK_CELLS = 2**18
 """Cells that are parsed at a time, unless that would be too few rows to be worth a call."""
-_MOST_NOTES = 6
-_HEAD_LINES, _HEAD_SIZE = 1000, 2**17
-"""The layout is taken from this many lines, or from fewer that hold this many characters."""
+_MOST_NOTES = 6  # Further remarks are passed over without a note.
+_HEAD_LINES = 1000  # The layout is taken from these first lines,
+_HEAD_SIZE = 2**17  # or from fewer, if they hold these many characters.
 # A spreadsheet's error values, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _FILLED = re.compile(r'[^\s,;|"]')
 _EMPTY_ROW = re.compile(r'\n[ \t,;|"]++(?![^\n])')
-_BARE = np.array([code <= ord(",") or code in b";|" for code in range(256)])
+_IS_BLANK = np.array([code <= ord(",") or code in b";|" for code in range(256)])  # By byte.
 _NOT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
 _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_POINT, _COMMA = r"^([-+]?\d*\.\d+)$", r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
+_DECIMAL_POINT = r"^([-+]?\d*\.\d+)$"
+_DECIMAL_COMMA = r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
 _UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average):?")
 _PLAIN = b'0123456789+-.eE,;|\t \n"'
@@ -129,7 +129,7 @@ class TextTable:
         with open_text(self.path) as file:
             try:
                 for chunk in pd.read_csv(
-                    _Rows(file, self._start, self._without_remarks),
+                    _BareRows(file, self._start, self._without_remarks),
                     sep=self._separator or r"\s+",
                     decimal=self._decimal or ".",
                     names=range(self._spare.stop),
@@ -149,15 +149,15 @@ class TextTable:
             except InputError:
                 raise
             except (ValueError, OverflowError) as error:
-                raise InputError(f"{self.path}: {self._fault() or error}") from None
+                raise InputError(f"{self.path}: {self._first_bad_line() or error}") from None
 
-    def _fault(self) -> str | None:
+    def _first_bad_line(self) -> str | None:
         """The first line that has a stray quote, is too long or, between spaces, too short."""
         width = len(self.names)
         with open_text(self.path) as file:
             for k, line in enumerate(islice(file, self._start, None), self._start + 1):
-                cells = len(found := self._cells(line := _COMMENT.sub("", line)))
-                if self._is_remark(found):
+                cells = len(words := self._cells(line := _COMMENT.sub("", line)))
+                if self._is_remark(words):
                     continue
                 if line.count('"') % 2:
                     return f"line {k} has a stray quote, or a line break in a cell"
@@ -220,8 +220,8 @@ class TextTable:
                 self._decimal = self._decimal_mark([[cell] for cell in cells.dropna()])
             if self._decimal == ",":
                 # Beside decimal commas, 1.250 may be 1250. The words make it no number at all.
-                cells = cells.str.replace(_POINT, r"\1 among decimal commas", regex=True)
-                cells = cells.str.replace(_COMMA, r"\1.\2", regex=True)
+                cells = cells.str.replace(_DECIMAL_POINT, r"\1 among decimal commas", regex=True)
+                cells = cells.str.replace(_DECIMAL_COMMA, r"\1.\2", regex=True)
         array = pa.array(cells)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
@@ -259,11 +259,11 @@ class TextTable:
             words.pop()
         # A remark may stand below the header. Unlike the names and the rows, it reads as prose.
         spaced = ", " in head[first]
-        able = [k for k in words if len(rows[k]) == width and (spaced or ", " not in head[k])]
-        if able and not (self._separator and all(" " not in x for x in rows[words[-1]])):
-            last, earlier = rows[words[-1]], rows[able[-1]]
+        fitting = [k for k in words if len(rows[k]) == width and (spaced or ", " not in head[k])]
+        if fitting and not (self._separator and all(" " not in x for x in rows[words[-1]])):
+            last, earlier = rows[words[-1]], rows[fitting[-1]]
             if len(last) <= max(numeric) or all(" " not in without_unit(x) for x in earlier):
-                words = words[: words.index(able[-1]) + 1]
+                words = words[: words.index(fitting[-1]) + 1]
         names = rows[words[-1]]
         if len(names) <= max(numeric) or (len(names) > width and not self._separator):
             comma = ", or decimal points for decimal commas" if self._separator == "," else ""
@@ -296,7 +296,7 @@ class TextTable:
         )
 
 
-class _Rows(io.TextIOBase):
+class _BareRows(io.TextIOBase):
     """A file from line `start` on, as pandas should see it: no comments, remarks or empty rows."""
 
     def __init__(self, file: TextIO, start: int, without_remarks: Callable[[str], str]) -> None:
@@ -317,7 +317,7 @@ class _Rows(io.TextIOBase):
         quotes = text.encode().translate(None, _NOT_QUOTES) if '"' in text else b""
         if quotes.count(b'"') != 2 * quotes.count(b'""'):
             raise ValueError("a stray quote would swallow the rows up to the next one")
-        if np.any(_BARE[first] & _BARE[second]):
+        if np.any(_IS_BLANK[first] & _IS_BLANK[second]):
             return _EMPTY_ROW.sub("", text) or "\n"
         return text or "\n"
 

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import uproot
 from matplotlib.figure import Figure
 
 import impaqmd
@@ -215,6 +216,14 @@ def test_the_true_plane_is_never_guessed(acceptance):
         measured(strong, np.pi / 2, plane="true")
     with pytest.raises(InputError, match="radians"):
         measured(strong, angles, stated=np.degrees(angles))
+
+
+def test_a_root_table_that_lost_its_run_has_the_same_flow(niobium, tmp_path):
+    """RDataFrame's Snapshot copies the tree alone."""
+    with uproot.update(copy := impaqmd.merge([niobium], tmp_path / "copy.root")) as file:
+        del file["impaqmd"]
+    result = flow(copy, projectile="93Nb", target="93Nb", energy=400)
+    pd.testing.assert_frame_equal(result.table(), flow(niobium).table())
 
 
 def test_its_own_selection_and_weights():
