@@ -115,9 +115,9 @@ class Estimates:
         self._filled = np.r_[True, groups[:, EVENTS, COUNT] > 0]
         self._sums = _replicas(groups)
         self.counts = self._sums[0, :, COUNT].astype(int)
-        self._corrected = np.full((4, *self._sums.shape[:2], 2), np.nan)
-        if event_plane and self.resolved:
-            self._corrected = sum(_corrected_cosines(part, cells) for part in used)
+        self._corrected = np.full((4, *self._sums.shape[:2], 2), 0.0 if self.resolved else np.nan)
+        for part in used if event_plane and self.resolved else ():
+            self._corrected += _corrected_cosines(part, cells)
 
     def about(self, plane: str, quantity: Quantity) -> Values:
         """The `plane` is true, event, shuffled, or raw for the event plane with no correction."""

@@ -110,9 +110,8 @@ def _total_flow_vector(block: TrackBlock) -> tuple[complex, complex]:
     tracks, events = block.tracks, len(block.label)
     nuclei = tracks.a > 0
     a, side = tracks.a[nuclei], tracks.y0[nuclei].clip(-1, 1)
-    terms = (
-        (side - side.sum() / max(len(side), 1)) * tracks.pt[nuclei] * np.minimum(a, HEAVIEST) / a
-    )
+    side = side - side.sum() / max(len(side), 1)  # As for the event plane, against recoil.
+    terms = side * tracks.pt[nuclei] * np.minimum(a, HEAVIEST) / a
     event = np.repeat(np.arange(events), np.diff(block.offsets))[nuclei]
     qx, qy = (np.bincount(event, part, events) for part in (terms.real, terms.imag))
     return complex(qx.sum(), qy.sum()), complex(np.linalg.norm(qx), np.linalg.norm(qy))

@@ -250,8 +250,8 @@ class TextTable:
         ]
         if not words:  # NumPy and gnuplot put the names in a comment.
             remarks = (self._cells(line.strip("#\n")) for line in reversed(head[: min(rows)]))
-            fitting = (c for c in remarks if len(c) == width and not _numeric(c))
-            if not (names := next(fitting, [])):
+            headers = (c for c in remarks if len(c) == width and not _numeric(c))
+            if not (names := next(headers, [])):
                 self.notes.append(f"{self.path} has no header: its first line is read as a row.")
             return 0, names
         start = max([words[-1], *(k for k in rows if k < first and set(rows[k]) == {"-"})]) + 1

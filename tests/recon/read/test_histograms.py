@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
-from impaqmd.recon.read.reader import open_events, read
+from impaqmd.recon.path.gather import read
+from impaqmd.recon.read.reader import open_events
 from support.reference import published
 
 EDGES = np.array([0.0, 2.5, 5, 10, 20, 22.5])
