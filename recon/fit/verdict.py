@@ -47,11 +47,12 @@ def judge(
     on_trust = not generated and normalisation.hundred_percent == 1
     if on_trust and (reason := _central_selection(fit, window, cut_at)):
         return reason
-    if reason := _hidden_knee(fit, window) or _false_pile_up(fit, window) or misfit(ensemble):
+    if reason := _hidden_knee(fit, window) or _false_pile_up(fit, window):
         return reason
-    if generated or window.sample.axes[0].rising:
-        return CONVERGED
-    return second_knee(window, fit.pile_up) or CONVERGED
+    may_mix_gains = not generated and not window.sample.axes[0].rising
+    if may_mix_gains and (reason := second_knee(window, fit.pile_up)):
+        return reason
+    return misfit(ensemble) or CONVERGED
 
 
 def residual_misfit(ensemble: Ensemble) -> str:

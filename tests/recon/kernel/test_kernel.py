@@ -16,7 +16,7 @@ from impaqmd.recon.kernel.kernel import Kernel, from_regressions, to_regressions
 from impaqmd.recon.kernel.parametrisation import AnchoredCurves, PaperCurves
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.cells import spaced_bounds, tile
-from impaqmd.recon.spectrum.measured import as_sample
+from impaqmd.recon.spectrum.measured import measure_spectrum
 from impaqmd.recon.spectrum.window import Window, pile_up_shares, pooled_spectrum
 from support import known
 
@@ -53,7 +53,7 @@ def test_cells_hold_what_the_gaussian_puts_in_them():
     mean = np.array([50.0, 20.0, 5.0])
     covariance = np.array([[16.0, 6.0, -3.0], [6.0, 4.0, -1.0], [-3.0, -1.0, 2.0]])
     values = np.random.default_rng(1).multivariate_normal(mean, covariance, 200_000)
-    sample = as_sample(Events(names=("x", "y", "z"), values=values), [False] * 3)
+    sample = measure_spectrum(Events(names=("x", "y", "z"), values=values), [False] * 3)
     cells = tile(sample, spaced_bounds(sample, 0, sample.axes[0].size, 30, 10), 5, 20)
     p = cells.probabilities("gaussian", to_regressions(mean[None], covariance[None]))[:, 0]
     assert p.sum() == pytest.approx(1)
@@ -72,7 +72,7 @@ def test_cells_hold_what_the_gaussian_puts_in_them():
 def test_gradient_is_the_slope_of_the_cost(family, names, paper):
     table = known.events(20_000, knee=60).round({"n": 0})
     rising = [name == "forward" for name in names]
-    sample = as_sample(Events(names=tuple(names), values=table[names].to_numpy()), rising)
+    sample = measure_spectrum(Events(names=tuple(names), values=table[names].to_numpy()), rising)
     window = Window(sample, 0, sample.axes[0].size, 1.0)
     spectrum = pooled_spectrum(window, 0.7)
     spectrum = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells))
