@@ -339,13 +339,3 @@ def _unequal(ours: dict[str, Any], theirs: dict[str, Any], ignored: Sequence[str
             is_short = len(values) < _LONGEST_PHRASE
             phrases.append(f"{name} is {values}" if is_short else f"{name} differs")
     return phrases
-
-
-# fmt: off
-# ruff: noqa: E501, E731
-Metadata = dict[str, Any]  # OLD
-event_count = lambda ranges: sum(stop - first for first, stop in ranges)  # OLD
-detector_arrays = lambda metadata: Run.from_metadata(metadata).detector  # OLD
-trial_count = lambda metadata: Run.from_metadata(metadata).trials  # OLD
-with_ranges = lambda metadata, ranges, rows, trials: Run.from_metadata(metadata).with_events(ranges, rows, trials).to_metadata()  # OLD
-differences = lambda one, other, extent=True: Run.from_metadata(one).differences(Run.from_metadata(other), extent=extent)  # OLD

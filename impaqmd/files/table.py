@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -161,11 +161,6 @@ class Table:
         batches = islice(self._read_as(names), None if self.types_vary else 1)
         return (batch.schema for batch in batches)
 
-    # fmt: off
-    metadata = property(lambda self: self.run.to_metadata() if self.run.is_ours else None)  # OLD
-    write = lambda self, path, label: __getattr__("copy_table")(self, path, label)  # noqa: E731 # OLD
-    # fmt: on
-
 
 def join_tables(tables: Sequence[Table], run: Run = FOREIGN) -> Table:
     """The rows of several tables, one after another. Ours are joined only as their one `run`."""
@@ -203,16 +198,3 @@ def _widest_type(kinds: set[pa.DataType]) -> pa.DataType:
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
         return pa.float64()
     return pa.large_string()
-
-
-def __getattr__(name: str) -> Any:  # OLD
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from impaqmd.files import columns
-
-    return getattr(columns, name)
-
-
-# fmt: off
-if TYPE_CHECKING:  # OLD
-    from impaqmd.files.columns import Tables, is_ours, new_table, open_run, open_tables, read_events, read_metadata, table_paths, text_header, to_frame, write_table  # noqa
