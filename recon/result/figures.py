@@ -101,8 +101,7 @@ class FitFigures:
         y, error, fitted = shown.contents / width, shown.errors / width, np.isfinite(shown.expected)
         for part, shade, label in (fitted, "black", "data"), (~fitted, "#aaaaaa", "not fitted"):
             if np.any(at := part & (y > 0)):
-                look = {"fmt": "o", "color": shade, "elinewidth": 0.6, "label": label}
-                axes.errorbar(x[at], y[at], error[at], **look)
+                axes.errorbar(x[at], y[at], error[at], fmt="o", color=shade, lw=0.6, label=label)
         axes.plot(x, shown.expected / width, color=COLOURS[1], label="fit", zorder=3)
         if self.extrapolation:
             shares = np.diff(np.interp(shown.edges, *self.extrapolation.percentiles))

@@ -116,7 +116,7 @@ def model_classes(calibration: Calibration, borders: Array) -> Classes:
     """The classes with these `borders`, from the reference events of the same ranks."""
     target, data, reference = calibration.target, calibration.data_ranks, calibration.reference
     ranks = np.r_[0, data.through[np.searchsorted(data.values, borders)], 1]
-    percentiles = np.interp(ranks, [0, 1], target.percentiles)
+    percentiles: Array = np.interp(np.asarray(ranks), [0, 1], target.percentiles)
     labels, distributions = _labels(calibration, reference, ranks), []
     b = np.linspace(*calibration.b_range, POINTS)
     for k, fraction in enumerate(np.diff(percentiles) / 100):

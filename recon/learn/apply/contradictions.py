@@ -97,7 +97,7 @@ def missing_part(
         after = Ridge.among(parts[:, telling] * signs, weight)
         most_lost = 3 * sum(after.noise_change(before))
     lost_shares = []
-    for k, sign in zip(telling, signs, strict=True):
+    for k, sign in zip(telling.tolist(), signs, strict=True):
         data = Ranks.of(sign * parts[:, k], weight)
         usual = Ranks.of(sign * reference.parts[:, k], reference.weight)
         if len(data.values) < 3:

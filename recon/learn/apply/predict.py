@@ -36,10 +36,10 @@ class Prediction:
         self,
         model: Regressor,
         rows: PredictionTable,
+        *,
         calibrate: Any,
-        _: Any = None,  # OLD
-        classes: int | None = None,
-        percentiles: Sequence[float] | None = None,
+        classes: int | None,
+        percentiles: Sequence[float] | None,
     ) -> None:
         ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
         self._model, self._rows, table = model, rows, rows.source
@@ -87,7 +87,7 @@ class Prediction:
             if calibration:
                 usable &= np.concatenate([calibration.within_trigger(batch) for batch in group])
                 measured = calibration.can_be_measured(features.totals(x))
-                absurd += np.count_nonzero(usable & ~measured)
+                absurd += int(np.sum(usable & ~measured))
                 at = _positions(usable & measured)
                 estimate = model.estimate(calibration.mapped_features(x[at]))
                 b[:, at] = posterior.at(calibration.rank(estimate), b_range)

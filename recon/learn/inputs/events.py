@@ -8,8 +8,8 @@ import numpy as np
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.inputs.features import Features
-from impaqmd.recon.path.gather import RepeatFinder
 from impaqmd.recon.path.marks import USUAL_MARKS, as_statements, find_marks, stated_marks
+from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import Batch, EventStream, Steps
 
 

@@ -170,7 +170,8 @@ def test_any_edit_under_a_new_checksum_gives_finite_b_or_one_line(tmp_path, fres
                 assert "\n" not in str(error)
             else:
                 assert np.isfinite(found).all(axis=None), (key, new)
-    assert set(sound) - set(refused) == {"kind", "version", "named"}  # They may be anything.
+    needed = {"format", "model", "features", "widths", "settings", "b_range", "training", "files"}
+    assert set(refused) == needed
 
 
 def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):

@@ -51,7 +51,9 @@ def test_a_table_never_replaces_a_part_of_a_result(events, name):
         with pytest.raises(impaqmd.InputError, match=cause):
             impaqmd.predict(result, events, output=output, overwrite=True)
         with pytest.raises(impaqmd.InputError, match=cause):
-            impaqmd.reweight({"b": [1.0]}, result, 0, output=output, overwrite=True)
+            impaqmd.reweight(
+                {"b": np.linspace(0, 10, 5000)}, result, 0, output=output, overwrite=True
+            )
     assert content("result") == before
 
 
