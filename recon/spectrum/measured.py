@@ -195,16 +195,19 @@ def _axis_of(name: str, values: Array, rising: bool) -> Axis:
     ordered = ordered[slice(*np.searchsorted(ordered, [low - margin, high + margin]))]
     new = np.append(True, ordered[1:] != ordered[:-1])
     levels = ordered[new] if new.sum() < 10**6 else np.append(ordered[::97], ordered[-1])
-    levels = levels.astype(float)
-    repeated = len(levels) <= min(NARROW_BINS, len(ordered) / 5)
-    if is_count(levels) and not (repeated and np.diff(levels).min() > 1):
+    levels, rounded = levels.astype(float), new.sum() <= min(len(ordered) / 5, 100 * NARROW_BINS)
+    if is_count(levels) and not (rounded and np.diff(levels).min() > 1):
         step = np.ceil((levels[-1] - levels[0] + 1) / (4 * NARROW_BINS))
         if step == 1:
             return Axis(np.arange(levels[0] - 0.5, levels[-1] + 1), rising, integer=True)
         return Axis(np.arange(levels[0] - 0.5, levels[-1] + step, step), rising, continuous=True)
-    if repeated:
+    if rounded:  # Even bins would hold unequal numbers of its values, and make a comb.
         outer = np.concatenate([2 * levels[:1] - levels[1], levels, 2 * levels[-1:] - levels[-2]])
-        return Axis((outer[1:] + outer[:-1]) / 2, rising)
+        edges = (outer[1:] + outer[:-1]) / 2
+        if len(levels) <= NARROW_BINS:
+            return Axis(edges, rising)
+        even = np.linspace(edges[0], edges[-1], NARROW_BINS + 1)
+        return Axis(np.unique(edges[np.searchsorted(edges, even)]), rising, continuous=True)
     return Axis(np.linspace(levels[0], levels[-1], NARROW_BINS + 1), rising, continuous=True)
 
 
