@@ -104,7 +104,7 @@ class Window:
         A count that was scaled and rounded, or an amplitude with a peak for each particle, has a
         comb in its spectrum. That moves events by less than their fluctuations, and so leaves b as
         it is. The comb shows where the weight before an edge misses the cubic through its four
-        neighbours. A smooth spectrum has only its statistical noise there.
+        neighbours. A smooth spectrum has next to no slack.
         """
         sample, fluctuation = self.sample, self.fluctuation(self.sample.edges)
         edges, below = sample.axes[0].sign * sample.edges, running_total(sample.spectrum)
@@ -120,11 +120,15 @@ class Window:
         offsets = (edges[neighbours] - edges[middle, None]) / spacing[:, None]
         cubic = np.linalg.inv(offsets[:, :, None] ** np.arange(4))[:, 0]
         miss = np.abs(below[middle] - np.vecdot(cubic, below[neighbours]))
+        variance = running_total(sample.spectrum_variances)
+        noise = (variance[middle + stride] - variance[middle - stride]) / 4
+        miss = np.sqrt(np.maximum(miss**2 - 4 * noise, 0))  # Beyond two standard errors.
         fine = (spacing < fluctuation[middle]) & (density[middle] > 0)
         # The cubic takes up about half of what an edge is off by.
-        # One odd place may be a rounded value, but no more: it could be a false peak.
         moved = np.append(2 * miss[fine] / density[middle[fine]], 0)
-        moved = max(np.quantile(moved, 0.85), min(moved.max(), np.median(np.diff(edges))))
+        # A lone odd place may be off by one value of a count. More could be a false peak.
+        one_value = 0 if sample.axes[0].continuous else np.median(np.diff(edges))
+        moved = max(np.quantile(moved, 0.85), min(moved.max(), one_value))
         slack = density * np.minimum(moved, fluctuation / 2)
         slack[[0, -1]] = 0
         return slack
