@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
@@ -26,12 +28,7 @@ from impaqmd.recon.path.steps import column_of
 from impaqmd.recon.path.units import with_unit
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Report, Rows, Section
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from impaqmd.style import Ax
+from impaqmd.style import GREY, MARKERS, Ax, colour, literal, panels
 
 _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Two tests share it.
 _FEWEST_EVENTS = 30  # With fewer, the error of a class's mean is too uncertain to judge by.
@@ -72,17 +69,9 @@ def compare(options: CompareOptions) -> "Compared":
         columns, notes = _shared_columns(table, tables, unwanted)
     data = Measurement(result, table, columns or result.observables, options)
 
-    folded, steps = {}, replace(data.steps, names=names)
+    folded, steps, truth = {}, replace(data.steps, names=names), options.truth
     for label, events in tables.items():
-        simulation = Simulation(
-            result,
-            events,
-            label,
-            steps=steps,
-            truth=options.truth,
-            columns=data.columns,
-            subset=data.subset,
-        )
+        simulation = Simulation(result, events, label, steps, truth, data.columns, data.subset)
         folded[label] = fold_simulation(result, simulation, data.edges, binned=table is None)
         notes += [*simulation.notes, *folded[label].notes]
 
@@ -161,14 +150,12 @@ class Compared(Report):
         """A row for each simulation and column, with its verdict, as in agreement.csv."""
         return pd.DataFrame(self._agreement)
 
-    def plot(self, column: str | None = None, *, ax: "Ax" = None) -> "Figure":
+    def plot(self, column: str | None = None, *, ax: Ax = None) -> Figure:
         """Three panels for a column, by default the first: distributions, means and ratios."""
-        from impaqmd import style
-
         names = list(self.units)
         name = find_column(column, names, "this comparison") if column else names[0]
-        title = style.literal(with_unit(name, self.units[name]))
-        with style.panels(ax, 3, columns=3) as (figure, (spectra, means, ratios)):
+        title = literal(with_unit(name, self.units[name]))
+        with panels(ax, 3, columns=3) as (figure, (spectra, means, ratios)):
             self._draw_distributions(spectra, names.index(name))
             self._draw_means(means, ratios, names.index(name))
             spectra.set(xlabel=title)
@@ -180,17 +167,11 @@ class Compared(Report):
         lines = []
         for label, rows in self.agreement().groupby("simulation", sort=False):
             judged, differing = (rows.classes > 0).sum(), (rows.verdict == "differs").sum()
-            verdict = (
-                f"differs from the data in {differing}"
-                if differing
-                else "agrees with the data in all"
-            )
+            verdict = f"differs from the data in {differing} of {judged}"
+            if not differing:
+                verdict = f"agrees with the data in all of {judged}" if judged else "is judged in 0"
             classes = f"{rows.classes.max()} of {len(self.result.classes)} classes"
-            lines.append(
-                f"{label} {verdict} of {judged} column(s), over {classes}."
-                if judged
-                else f"{label} is not judged: no class has enough events of it and the data."
-            )
+            lines.append(f"{label} {verdict} column(s), over {classes}.")
         lines += [f"The band of b lacks {item}." for item in self.result.band["not_given"]]
         return Section("Data and simulations by centrality class", [*lines, *self.notes])
 
@@ -204,7 +185,7 @@ class Compared(Report):
         ]
         return [self._verdicts(), Section("How to read the figures", [_LEGEND]), *figures]
 
-    def tables(self) -> dict[str, "Rows | pd.DataFrame"]:
+    def tables(self) -> dict[str, Rows | pd.DataFrame]:
         sources = [("data", self.data), *((key, x.profile) for key, x in self.simulations.items())]
         shares = [
             {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
@@ -225,10 +206,8 @@ class Compared(Report):
     def _means(self) -> pd.DataFrame:
         data, classes, tables = self.data, self.result.classes, {}
         for label, folded in self.simulations.items():
-            model, error = (
-                folded.profile,
-                np.sqrt(self._variances(label) + (folded.band / Z95) ** 2),
-            )
+            model = folded.profile
+            error = np.sqrt(self._variances(label) + (folded.band / Z95) ** 2)
             enough = np.minimum(data.events, model.events) >= _FEWEST_EVENTS
             columns = {
                 "b_mean_fm": np.tile([item.b_mean for item in classes], len(self.units)),
@@ -254,10 +233,8 @@ class Compared(Report):
         """A simulation's column j, by its largest deviation and by its chi-square."""
         name = list(self.units)[j]
         means = self._means.xs(label).xs(name)
-        at, worst = (
-            np.flatnonzero(means.deviation.notna()),
-            means.deviation.abs().fillna(-1).argmax(),
-        )
+        at = np.flatnonzero(means.deviation.notna())
+        worst = means.deviation.abs().fillna(-1).argmax()
         covariance = self.simulations[label].covariance[j] + np.diag(self._variances(label)[j])
         difference = (means.simulation_mean - means.data_mean).to_numpy()[at]
         chi2 = difference @ np.linalg.solve(covariance[np.ix_(at, at)], difference)
@@ -272,23 +249,19 @@ class Compared(Report):
     def _verdicts(self) -> Section:
         cells = {name: [name] for name in self.units}
         for row in self.agreement().itertuples():
-            numbers = (
-                f": chi2 {row.chi2:.1f} / {row.classes}; {row.ratio:.3f} in class {row.worst_class}"
-            )
-            cells[row.column].append(row.verdict + (numbers if row.classes else ""))
+            numbers = f"chi2 {row.chi2:.1f} / {row.classes}; {row.ratio:.3f} in class"
+            cell = f"{row.verdict}: {numbers} {row.worst_class}"
+            cells[row.column].append(cell if row.classes else row.verdict)
         note = (
             "Each cell gives the chi-square of the means, the number of classes, and simulation / "
             "data in the class that deviates most. The errors are those of the statistics and of "
             f"the classes' b. A column differs if its chi-square has a p-value under "
             f"{self.least_p_value:.2g}, or if a class is off by {self.limit:.1f} standard errors."
         )
-        return Section(
-            "Agreement", table=[["column", *self.simulations], *cells.values()], notes=[note]
-        )
+        table = [["column", *self.simulations], *cells.values()]
+        return Section("Agreement", table=table, notes=[note])
 
-    def _draw_means(self, means: "Axes", ratios: "Axes", j: int) -> None:
-        from impaqmd.style import GREY, MARKERS, colour, literal
-
+    def _draw_means(self, means: Axes, ratios: Axes, j: int) -> None:
         b, data = np.array([item.b_mean for item in self.result.classes]), self.data
         measured = np.where(data.mean[j] != 0, data.mean[j], np.nan)
         handles = [means.errorbar(b, data.mean[j], data.error[j], fmt="ko", ms=3.5, zorder=3)]
@@ -307,10 +280,8 @@ class Compared(Report):
         means.legend(handles, labels)
         ratios.axhline(1, color=GREY, linewidth=0.6)
 
-    def _draw_distributions(self, axes: "Axes", j: int) -> None:
+    def _draw_distributions(self, axes: Axes, j: int) -> None:
         """A row for each class, with the most central at the top."""
-        from impaqmd.style import colour
-
         classes, edges = self.result.classes, self.data.edges[j]
         profiles = [self.data, *(folded.profile for folded in self.simulations.values())]
         shown = np.linspace(len(classes) - 1, 0, min(len(classes), _MOST_DRAWN)).round().astype(int)
@@ -320,9 +291,8 @@ class Compared(Report):
             measured, *models = row + 0.9 * density / (density.max() or 1)
             axes.stairs(measured, edges, baseline=row, fill=True, color="0.75", linewidth=0)
             for i, model in enumerate(models):
-                axes.stairs(
-                    model, edges, baseline=None, color=colour(i, len(models)), linewidth=0.8
-                )
+                tint = colour(i, len(models))
+                axes.stairs(model, edges, baseline=None, color=tint, linewidth=0.8)
         labels = ["{:.0f}-{:.0f}%".format(*classes[k].percentiles) for k in shown]
         axes.set_yticks(np.arange(len(shown)) + 0.4, labels)
         if len(shown) < len(classes):

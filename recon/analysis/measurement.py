@@ -138,9 +138,8 @@ class Measurement:
         replace(steps, weights=options.weights).refuse_for_histogram()  # It has the stored weights.
 
         cells, edges = np.nonzero(data.contents > 0), list(map(finite_edges, data.edges))
-        low, high = (
-            np.array([x[k + end] for x, k in zip(edges, cells, strict=True)]) for end in (0, 1)
-        )
+        low = np.array([x[k] for x, k in zip(edges, cells, strict=True)])
+        high = np.array([x[k + 1] for x, k in zip(edges, cells, strict=True)])
         centres, weights = (low + high) / 2, data.contents[cells]
         for name, row in zip(result.observables, centres, strict=False):
             weights[np.isin(row, steps.marks_of(name))] = 0

@@ -44,11 +44,8 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     >>> round(events.b @ events.weight)
     4
     """
-    result, k, table = (
-        usable_result(options.result),
-        options.class_,
-        open_events(options.simulation),
-    )
+    result, k = usable_result(options.result), options.class_
+    table = open_events(options.simulation)
     if k >= len(result.classes):
         raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {k}")
     if table.run.reweighted:
@@ -56,9 +53,8 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     steps = steps_of(result).overridden(options)
     # Events that lack a value of an observable are left out, and not refused.
     steps = replace(steps, marks=[*(f"{x}=nan" for x in result.observables), *(steps.marks or ())])
-    simulation = Simulation(
-        result, table, table.label, steps=steps, truth=options.truth, weights=options.weights
-    )
+    truth, own = options.truth, options.weights
+    simulation = Simulation(result, table, table.label, steps, truth, weights=own)
 
     rows, sums = 0, np.zeros((3, STEPS + 1))
     for batch, b in simulation.batches():

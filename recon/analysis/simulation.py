@@ -68,7 +68,6 @@ class Simulation:
         result: Result,
         table: Table,
         label: str,
-        *,
         steps: Steps,
         truth: str,
         columns: Sequence[str] = (),

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from impaqmd.command import command
 from impaqmd.files.names import find_column, listed
@@ -20,17 +22,11 @@ from impaqmd.recon.path.units import with_unit
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Report, Rows, Section
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from impaqmd.style import Ax
+from impaqmd.style import MARKERS, Ax, colour, literal, panels
 
 _BIN = 0.5  # A simulation is averaged over bins of b of this width [fm].
 _FEWEST_IN_BIN = 10  # With fewer events, a bin's error is not known.
-_NEARLY_ALL = 0.9
-"""Where a mean holds less than this share of the collisions, the figure is shaded."""
+_NEARLY_ALL = 0.9  # The figure is shaded where a mean holds a smaller share of the collisions.
 _AT_B = "b = {:g} fm"
 
 
@@ -86,12 +82,10 @@ def _simulated_curves(simulation: Simulation, end: float) -> dict[str, Simulated
     for _, b, weights, values in simulation.parts():
         group = (b.clip(max=end) / _BIN).astype(int)
         profile.add(group, np.vstack([b, values]), np.where(b <= end, weights, 0))
-    curves = {}
+    b, curves = profile.mean[0], {}
     for k, name in enumerate(simulation.columns, 1):
         at = profile.events[k] >= _FEWEST_IN_BIN
-        curves[name] = SimulatedCurve(
-            profile.mean[0, at], profile.mean[k, at], profile.error[k, at]
-        )
+        curves[name] = SimulatedCurve(b[at], profile.mean[k, at], profile.error[k, at])
     return curves
 
 
@@ -113,16 +107,14 @@ class Unfolded(Report):
         """A row for each column and b, as in unfolded.csv."""
         return pd.DataFrame(self.tables()["unfolded"])
 
-    def plot(self, columns: str | Sequence[str] | None = None, *, ax: "Ax" = None) -> "Figure":
+    def plot(self, columns: str | Sequence[str] | None = None, *, ax: Ax = None) -> Figure:
         """A panel for each of the `columns`, or for all, with the simulations drawn over it."""
-        from impaqmd import style
-
         wanted = listed(columns or self.curves)
         names = [find_column(name, self.curves, "this unfolding") for name in wanted]
-        with style.panels(ax, len(names)) as (figure, panels):
-            legends = [self._draw(axes, name) for axes, name in zip(panels, names, strict=True)]
+        with panels(ax, len(names)) as (figure, every_axes):
+            legends = [self._draw(axes, name) for axes, name in zip(every_axes, names, strict=True)]
             handles = {label: handle for legend in legends for label, handle in legend.items()}
-            panels[0].legend(handles.values(), handles)
+            every_axes[0].legend(handles.values(), handles)
         return figure
 
     def heading(self) -> Section:
@@ -161,25 +153,23 @@ class Unfolded(Report):
                 simulations += _rows({"simulation": label} | key, b_fm=b, mean=mean, error=error)
         return {"unfolded": unfolded, "band": band, "simulations": simulations}
 
-    def _draw(self, axes: "Axes", name: str) -> dict[str, Any]:
+    def _draw(self, axes: Axes, name: str) -> dict[str, Any]:
         """One column. It returns what a legend should show, by label."""
-        from impaqmd import style
-
         curve = self.curves[name]
         band = axes.fill_between(curve.b, curve.low, curve.high, color="0.8", linewidth=0)
         (line,) = axes.plot(curve.b, curve.mean, "k")
         handles: dict[str, Any] = {"data, with 95% band": (band, line)}
         for k, (label, curves) in enumerate(self.simulations.items()):
             b, mean, error = (x[curves[name].b <= curve.b[-1]] for x in curves[name])
-            marker = style.MARKERS[k % len(style.MARKERS)]
-            colour = style.colour(k, len(self.simulations))
-            points = axes.errorbar(b, mean, error, fmt=marker, color=colour, linewidth=0.8)
-            handles[style.literal(label)] = points
+            marker = MARKERS[k % len(MARKERS)]
+            tint = colour(k, len(self.simulations))
+            points = axes.errorbar(b, mean, error, fmt=marker, color=tint, linewidth=0.8)
+            handles[literal(label)] = points
         if (lossy := curve.kept < _NEARLY_ALL).any():
             shade = axes.fill_between(curve.b, 0, 1, lossy, transform=axes.get_xaxis_transform())
             shade.set(color="#fbf0dc", linewidth=0, zorder=0)
             handles[f"over {1 - _NEARLY_ALL:.0%} of collisions lost"] = shade
-        title = style.literal(with_unit(name, self.units[name]))
+        title = literal(with_unit(name, self.units[name]))
         axes.set(xlabel="b [fm]", ylabel=f"mean {title}", xlim=(0, curve.b[-1]))
         return handles
 

@@ -88,10 +88,8 @@ def slice_data(result: Result, data: Measurement) -> Slices:
                 f"and {_FEWEST_EVENTS} are needed"
             )
     filled = (weight := sums.sum(axis=1)) > 0
-    valued, mean, std, error = (
-        np.nan_to_num(x[:, filled])
-        for x in (profile.weight, profile.mean, profile.std, profile.error)
-    )
+    moments = np.array([profile.weight, profile.mean, profile.std, profile.error])[..., filled]
+    valued, mean, std, error = np.nan_to_num(moments)
     posterior = sums[filled] / weight[filled, None]
     return Slices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
 

@@ -149,9 +149,7 @@ class EventStream:
         self._skipped = [x for x in optional if not all(map(self.has, x.names))]
         text = all_of(x for x in conditions_of(steps.select) + optional if x not in self._skipped)
         self.selection = Expression(text) if text else None
-        advice = (
-            f"the selection {text!r} needs: add --select none if its events are selected already"
-        )
+        advice = f"the selection {text!r} needs: add --select none if it was made already"
         self.require(self.selection.names if self.selection else (), advice)
 
         self.weights = None if plain(steps.weights or NONE) == NONE else steps.weights
@@ -179,13 +177,9 @@ class EventStream:
                     f"{listing(table.names)}"
                 )
             stated = unit_of(table, column)
-            wanted = (
-                unit for other, unit in steps.units.items() if unit and same_name(other, name)
-            )
-            self.sources[name], self.units[name] = (
-                column,
-                next(wanted, unit_in_name(name) or stated),
-            )
+            wanted = (x for other, x in steps.units.items() if x and same_name(other, name))
+            self.sources[name] = column
+            self.units[name] = next(wanted, unit_in_name(name) or stated)
             self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
     def __iter__(self) -> Iterator[Batch]:
