@@ -65,7 +65,8 @@ class RepeatFinder:
             columns.append(batch.observables.sum(axis=1))
         keys = np.ones(len(batch.kept), np.uint64)
         for column in columns:
-            keys = _mixed(keys + column.astype(float, copy=False).view(np.uint64))
+            keys += column.astype(float, copy=False).view(np.uint64)
+            keys = _mixed(keys)
         self._keys.append(keys[at])
         self._kept.append(batch.kept)
         if len(self._first) < _ECHO_ROWS:
@@ -186,8 +187,10 @@ def _refuse_echoes(keys: Array, first: Array) -> None:
 
 
 def _mixed(bits: Array) -> Array:
-    bits = (bits ^ (bits >> 32)) * _MIX
-    return bits ^ (bits >> 29)
+    bits = bits ^ (bits >> 32)
+    bits *= _MIX
+    bits ^= bits >> 29
+    return bits
 
 
 def _came_before(keys: Array) -> Array:

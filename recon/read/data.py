@@ -1,7 +1,7 @@
 """What every reader gives the reconstruction: a list of events, or a histogram."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import InitVar, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +22,6 @@ class Events:
     weights: NDArray[np.float64] | None = None
     truth: NDArray[np.floating] | None = None  # Known b [fm]. It is for scoring alone.
     run: Run = FOREIGN
-    metadata: InitVar[Any] = None  # OLD
     notes: list[str] = field(default_factory=list)  # What the user should know of the reading.
     marks: Sequence[str] = ()  # The values taken for no measurement, as the option has them.
     missed: int = 0  # The rows that were left out because their nuclei did not react.
@@ -35,10 +34,6 @@ class Events:
         columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **columns, notes=[*self.notes, note])
 
-    def __post_init__(self, metadata: Any) -> None:  # OLD
-        if type(metadata) is dict:
-            object.__setattr__(self, "run", Run.from_metadata(metadata))
-
     def index(self, name: str) -> int:
         """The position of the observable that a user means by `name`, in any letter case."""
         return position(name, self.names)
@@ -47,10 +42,6 @@ class Events:
         """The same events, less observable k."""
         names, units = _less(self.names, k), _less(self.units, k)
         return replace(self, names=names, units=units, values=np.delete(self.values, k, axis=1))
-
-
-_Stored = type("_Stored", (dict,), {})  # OLD
-Events.metadata = property(lambda x: _Stored(x.run.to_metadata()) if x.run.is_ours else None)  # OLD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +64,6 @@ class Histogram:
     marks: Sequence[str] = ()
     units: ClassVar[tuple[str, ...]] = ()
     run: ClassVar[Run] = FOREIGN
-    metadata: ClassVar[None] = None  # OLD
 
     def only(self, kept: NDArray[np.bool_], note: str) -> Self:
         """With all bins emptied but those that are `kept`, and a `note` that says why."""

@@ -68,12 +68,6 @@ def open_data(
     return to_histogram(bins, names, truth, events)
 
 
-def read(*arguments: Any, **options: Any) -> Any:  # OLD
-    from impaqmd.recon.path.gather import read
-
-    return read(*arguments, **options)
-
-
 def open_events(data: Any, names: Sequence[str] = ()) -> Table:
     """Any table of events, to be streamed row for row. A bare array's columns take `names`."""
     tables = []

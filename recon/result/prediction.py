@@ -91,17 +91,15 @@ def classify_events(
     limits, marked = seen.limits(), 0
 
     for batch in stream:
-        values, inside = batch.observables, classifier.inside(batch.observables[:, 0])
-        is_mark = batch.kept & _holds_mark(batch, seen, inside, limits)
         compared = batch.at if stride == 1 else np.flatnonzero(batch.kept)[::stride]
+        values = batch.observables[compared]
         with threads.limit(limits=1):
             classified = _classify(result, batch, estimator if level else None)
-            if level:
-                estimate = classified.b[0, compared]
-            else:
-                estimate = np.where(inside[compared], estimator(values[compared])[0], np.nan)
-        comparison.add(values[compared, :size], estimate)
-        classified.label[at := np.flatnonzero(is_mark)] = -1
+            estimate = classified.b[0, compared] if level else estimator(values)[0]
+        estimate[classified.label[compared] < 0] = np.nan
+        comparison.add(values[:, :size], estimate)
+        at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, classified.label, limits))
+        classified.label[at] = -1
         classified.b[:, at] = classified.percentile[at] = classified.trigger_weight[at] = np.nan
         marked += len(at)
         yield classified
@@ -114,21 +112,21 @@ def classify_events(
 
 
 def _holds_mark(
-    batch: Batch, seen: ReferenceSample, inside: Array, limits: tuple[Array, Array]
+    batch: Batch, seen: ReferenceSample, label: Array, limits: tuple[Array, Array]
 ) -> Array:
     """Which events have an observable that the detector cannot have measured.
 
     The fit may have seen none of the events beyond its threshold, so its `limits` hold only for
-    those `inside` the range of the classes.
+    those that have a class as their `label`.
     """
-    marked = np.zeros(len(inside), bool)
+    marked = np.zeros(len(label), bool)
     for k, (lowest, highest) in enumerate(zip(*limits, strict=True)):
         column, low, high = batch.observables[:, k], seen.low[k], seen.high[k]
         at = np.flatnonzero((column < low) | (column > high))
         beyond = (column[at] < min(lowest, low)) | (column[at] > highest)
         far_below_zero = column[at] < min(low, 0) - (high - low)
         usual = np.isin(batch.uncorrected[at, k], marks_beyond(low, high))
-        marked[at] |= (beyond & inside[at]) | far_below_zero | usual
+        marked[at] |= (beyond & (label[at] >= 0)) | far_below_zero | usual
     return marked
 
 

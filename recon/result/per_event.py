@@ -1,1 +1,0 @@
-from impaqmd.recon.result.prediction import posteriors as posteriors  # OLD
