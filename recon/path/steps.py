@@ -47,6 +47,8 @@ class Steps(StepOptions):
     units: Mapping[str, str] = field(default_factory=dict)
     """The units that columns are wanted in. A table that states others is converted."""
     correction: Correction | None = None
+    reactions_only: bool = True
+    """A class holds reactions only, but a model can learn the b of a miss too."""
 
     @classmethod
     def of(cls, options: Any, **more: Any) -> Self:
@@ -143,7 +145,7 @@ class EventStream:
 
         # A column that only some of the files have is refused on reading.
         names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
-        self._reacted = columns_for("reacted", names)[:1]
+        self._reacted = columns_for("reacted", names)[:1] if steps.reactions_only else []
 
         optional = conditions_of(steps.select_if_present)
         self._skipped = [x for x in optional if not all(map(self.has, x.names))]

@@ -236,7 +236,9 @@ def model(step):
     return impaqmd.train(case.first_table, model="lightgbm", features="et", rounds=60, **options)
 
 
-steps_of_models = pytest.mark.parametrize("step", STEPS[:-1], ids=lambda step: step.__name__)
+steps_of_models = pytest.mark.parametrize(
+    "step", [units, marks, repeats, selection, weights], ids=lambda step: step.__name__
+)
 
 
 @steps_of_models
