@@ -9,8 +9,7 @@ import numpy as np
 
 from impaqmd.errors import FitError
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import misleading_observable
-from impaqmd.recon.classes.describe import bayesian_classes
+from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable
 from impaqmd.recon.classes.posterior import combined_kernel
 from impaqmd.recon.classes.sorting import (
     Sorting,

@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 
 import impaqmd
 from bayesian.study import Study
-from impaqmd.recon.result.figures import draw_distributions, draw_plane
 from impaqmd.recon.result.result import Result
 from impaqmd.style import GREY, PAGE, colour, styled
 
@@ -76,7 +75,7 @@ def _five(studies: list[Study], curves: dict[int, pd.DataFrame]) -> Figure:
     with styled(PAGE, 5.2) as figure:
         grid = figure.subplots(2, 2, width_ratios=[2, 3])
         for (left, right), study in zip(grid, studies, strict=True):
-            draw_plane(left, study.paper())
+            study.paper().figures().draw_plane(left)
             left.set(title=f"{study.energy} MeV/u", **_AXES)
             _draw(right, curves[study.energy])
         _legend(figure, "The paper's method, five classes", pd.concat(curves))
@@ -99,7 +98,7 @@ def _default(studies: list[Study]) -> Figure:
     with styled(PAGE, 6.0) as figure:
         cases = [(study, k) for k in (5, 10) for study in studies]
         for axes, (study, k) in zip(figure.subplots(4, sharex=True), cases, strict=True):
-            draw_distributions(axes, study.best(k))
+            study.best(k).class_table.draw(axes)
             axes.set_title(f"The default method, {k} classes, {study.energy} MeV/u", loc="right")
             axes.label_outer()
     return figure

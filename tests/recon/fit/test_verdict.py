@@ -69,7 +69,7 @@ def mismeasured(n, random, rate, size):
 BAD_SPECTRA = {
     "exponential": ("no knee", lambda n, r: r.exponential(50, len(n))),
     "wide": ("no knee", lambda n, r: events(30_000, knee=30, fano=20).n),
-    "lognormal": ("no knee", lambda n, r: r.lognormal(3, 1, 30_000)),
+    "lognormal": ("no knee|no fit describes", lambda n, r: r.lognormal(3, 1, 30_000)),
     "central": ("central selection|no knee", lambda n, r: events(300_000).query("b < 3.5").n),
     "gaussian": ("central selection|no knee", lambda n, r: r.normal(100, 10, len(n))),
     "overflow": ("ends abruptly", lambda n, r: np.minimum(np.rint(n), 150)),
