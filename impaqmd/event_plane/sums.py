@@ -54,6 +54,8 @@ ALONG_X = 17  # Three cells of protons: x0^0 to x0^2.
 ALONG_Z = 20  # Likewise for y0.
 BINS = 23  # From here on, each species has its bins in y0, and then those in pt of each region.
 
+StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
+
 
 class Binning(NamedTuple):
     """The bins and windows of an analysis."""
@@ -134,9 +136,9 @@ class _Planes(NamedTuple):
     """The map that `flattening` gave for the event plane."""
 
 
-def sum_sample(sample: "FlowSample", binning: Binning) -> dict[tuple[int, int], CellSums]:
-    """Read the sample, once. Its sums are by class and by slice of multiplicity."""
-    strata: dict[tuple[int, int], CellSums] = defaultdict(lambda: CellSums.empty(binning.cells))
+def sum_sample(sample: "FlowSample", binning: Binning) -> dict[StratumKey, CellSums]:
+    """Read the sample, once."""
+    strata: dict[StratumKey, CellSums] = defaultdict(lambda: CellSums.empty(binning.cells))
     random, done = np.random.default_rng(0), 0
     for block in sample.blocks():
         fit, used = PlaneFit(block, target_y0(sample.beam), random), block.label >= 0
@@ -144,10 +146,9 @@ def sum_sample(sample: "FlowSample", binning: Binning) -> dict[tuple[int, int], 
         done += int(np.count_nonzero(used))
         # If all planes truly point one way, flattening would take the flow itself away.
         is_fixed = sample.true_plane.is_along_x and sample.detector is None
-        for similar in _similar_events(block.label, fit):
+        for similar, vectors in _similar_events(block.label, fit):
             alike = np.concatenate(list(similar.values()))
-            vectors, sides = fit.vectors(alike), fit.sides(alike)
-            strong = plane.are_strong(vectors)
+            sides, strong = fit.sides(alike), plane.are_strong(vectors)
             (flatten, whole), (_, first), (_, second) = (
                 plane.flattening(x, needed=not is_fixed, strong=strong) for x in vectors
             )
@@ -184,26 +185,27 @@ def _round_step(step: float) -> float:
     return float(steps[np.abs(np.log(steps / step)).argmin()])
 
 
-def _similar_events(label: Rows, fit: PlaneFit) -> Iterator[dict[tuple[int, int], Rows]]:
-    """Events whose planes are flattened together, as the rows of each stratum.
+def _similar_events(label: Rows, fit: PlaneFit) -> Iterator[tuple[dict[StratumKey, Rows], Vectors]]:
+    """Events whose planes are flattened together, as the rows of each stratum, and their vectors.
 
     What holes do to the planes changes with the centrality, so narrow ranges are taken. But with a
     strong flow, holes also make the multiplicity depend on where the plane points, and the planes
     of a narrow range are truly not flat. So all strong planes go together.
     """
     place = np.searchsorted(SLICES, fit.multiplicity, "right") - 1
-    strong: dict[tuple[int, int], Rows] = {}
+    strong: dict[StratumKey, Rows] = {}
     for k in np.unique(label[label >= 0]).tolist():
         rows = np.flatnonzero(label == k)
         slices = {index: rows[place[rows] == index] for index in np.unique(place[rows]).tolist()}
         for run in join_slices({index: len(x) for index, x in slices.items()}):
             some = {(k, index): slices[index] for index in run}
-            if run != [0] and plane.are_strong(fit.vectors(np.concatenate(list(some.values())))):
+            vectors = fit.vectors(np.concatenate(list(some.values())))
+            if run != [0] and plane.are_strong(vectors):
                 strong |= some
             else:
-                yield some
+                yield some, vectors
     if strong:
-        yield strong
+        yield strong, fit.vectors(np.concatenate(list(strong.values())))
 
 
 @entry
