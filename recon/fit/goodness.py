@@ -67,7 +67,9 @@ class Goodness:
         The `slack` is forgiven, and a bin counts as off by 100% at most.
         """
         surplus = np.cumsum(self.contents - self.expected)
-        moved = np.diff(surplus.clip(-self.slack, self.slack), prepend=0)
+        smooth = np.convolve(surplus, [1, 2, 3, 2, 1], "same") / 9  # A comb rides on any misfit.
+        forgiven = np.clip([smooth, surplus - smooth], -self.slack, self.slack).sum(axis=0)
+        moved = np.diff(forgiven, prepend=0)
         events = self.precision * np.maximum(self.contents - moved, 0)
         expected = self.precision * self.expected
         pulls = (events - expected) / np.sqrt(np.maximum(events, expected) + 1e-9)
