@@ -62,7 +62,7 @@ def train(options: TrainOptions) -> Regressor:
             f"{table.rows:,} events of {sum(features.widths):,}: give fewer, or --select some"
         )
 
-    steps = Steps.of(options)
+    steps = Steps.of(options, reactions_only=False)  # A miss has a b too, and a model can tell it.
     if table.run.reweighted and steps.weights is None:
         steps = replace(steps, weights="weight")
     read = gather(table, steps, features.names, truth=options.truth, widths=features.widths)
@@ -74,8 +74,8 @@ def train(options: TrainOptions) -> Regressor:
     events, steps = _without_rare_marks(events, features, steps)
     _check_events(events, table, options.truth)
 
-    # Misses, repeats and marks are no selection: the model still stands for all reactions.
-    passed = len(read.truth) + read.missed if steps.select else table.rows or len(read.truth)
+    # Repeats and marks are no selection: the model still stands for all events.
+    passed = len(read.truth) if steps.select else table.rows or len(read.truth)
     origin = origin_of(table.run, passed, table.rows) | {"events": len(events.b)}
     # Other data have no true b, and number their events and runs otherwise.
     numbers = [*columns_for("event", table.names), *columns_for("run", table.names)]

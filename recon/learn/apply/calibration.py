@@ -93,7 +93,7 @@ class Calibration:
         self.reference_ranks = Ranks.of(self.reference.estimate, self.reference.weight)
 
     def _target_steps(self) -> Steps:
-        """A reconstruction has its own steps. A b table holds without the training's weights."""
+        """A reconstruction has its own, for reactions. A b table has the model's, less weights."""
         own, result = self._model.steps_for(self._rows.source), self.target.result
         if result is None:
             return own if self.target.prior is None else replace(own, weights=None)

@@ -16,7 +16,6 @@ _FINE_STEP = 0.15  # fm: a grid this fine is far below any resolution, and is le
 _WIDE_GAP = 1.0  # fm: wider than a resolution, so that nothing can be learned across it.
 _FEWEST_VALUES = 4  # Of b, to show how the features go with it, bend included.
 _FEWEST_EVENTS = 20  # At each of those values, to show a feature's distribution there.
-_MOST_SPARSE = 0.02  # The share of events at values with fewer, as where nuclei rarely react.
 _QUANTILES = 200  # Of a feature, each of which is interpolated along b.
 _POINTS = 400  # Of b in that interpolation: far finer than _FINE_STEP.
 
@@ -27,13 +26,8 @@ def without_gaps(
     """The same events, unless their b lies on a grid. If `strict`, other gaps are refused."""
     b = events.b[events.weight > 0]
     grid, counts = np.unique(b.round(4), return_counts=True)
-    filled = counts >= _FEWEST_EVENTS
-    if filled.sum() >= _FEWEST_VALUES and counts[~filled].sum() <= _MOST_SPARSE * len(b):
-        grid = grid[filled]
-        if np.diff(grid).max() <= _FINE_STEP:
-            return events
-        on_grid = np.isin(events.b.round(4), grid) | (events.weight == 0)
-        return _fill_grid(events.rows(on_grid), grid, random)
+    if len(grid) >= _FEWEST_VALUES and counts.min() >= _FEWEST_EVENTS:
+        return _fill_grid(events, grid, random) if np.diff(grid).max() > _FINE_STEP else events
     # The last few events of a soft edge lie far apart, and so do all of a small sample.
     inner = np.sort(b)[len(b) // 100 : len(b) - len(b) // 100]
     k = np.diff(inner).argmax()

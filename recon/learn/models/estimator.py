@@ -226,7 +226,8 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def steps_for(self, table: Table) -> Steps:
         """The training's steps, as a table repeats them. It need not have the same weights."""
         weights = self.steps_.weights if self.steps_.weights in table.names else None
-        return replace(self.steps_, weights=weights, units=self.domain_.run.units)
+        units = self.domain_.run.units
+        return replace(self.steps_, weights=weights, units=units, reactions_only=False)
 
     def reference_sample(self) -> ReferenceSample:
         """The held-out events, with the range of all the training's."""

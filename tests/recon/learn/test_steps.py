@@ -15,8 +15,6 @@ def spoiled(table, step):
     junk = linear.events(len(table) // 100, 30, b_max=2).assign(b=7.9)
     if step == "selection":
         return pd.concat([table.assign(good=1), junk.assign(good=0)]), {"select": "good == 1"}
-    if step == "reactions":
-        return pd.concat([table.assign(reacted=True), junk.assign(reacted=False)]), {}
     if step == "stated mark":
         return pd.concat([table, junk.assign(z=12.5)]), {"marks": ["z=12.5"]}
     if step == "usual mark":
@@ -26,7 +24,7 @@ def spoiled(table, step):
     return pd.concat([numbered, numbered[numbered.b < 2]]), {}
 
 
-STEPS = ["selection", "reactions", "stated mark", "usual mark", "repeats"]
+STEPS = ["selection", "stated mark", "usual mark", "repeats"]
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -103,8 +101,12 @@ def test_weights_count_in_an_explanation_as_copies_of_events_would(model, fresh)
     pd.testing.assert_frame_equal(weighted.pearson, wanted, atol=1e-5)
 
 
-def test_a_grid_may_end_where_the_nuclei_hardly_ever_react():
-    table = toy.at(np.repeat([0.0, 2, 4, 6, 8, 10], 500), 9)
-    table["reacted"] = (table.b < 10) | (table.index % 100 == 0)
-    model = impaqmd.train(table, **QUICK | {"features": toy.NAMES})
-    assert model.domain_.b_range == pytest.approx((0, 8), abs=0.02)
+def test_a_miss_gets_a_b_but_no_class_of_a_reconstruction():
+    flat = toy.at(np.linspace(0, 13, 8000), 3).assign(reacted=lambda x: x.b < toy.B_MAX)
+    model = impaqmd.train(flat, **QUICK | {"features": toy.NAMES})
+    assert impaqmd.predict(model, flat).b_mean[~flat.reacted].mean() > 10.5
+    reactions = toy.minimum_bias(8000, 2).assign(reacted=True)
+    result = impaqmd.reconstruct(reactions, observables="n", complete=True, b_max=toy.B_MAX)
+    rows = impaqmd.predict(model, pd.concat([reactions, flat[~flat.reacted]]), calibrate=result)
+    alone = impaqmd.predict(model, reactions, calibrate=result)
+    assert rows["class"].tolist() == [*alone["class"], *[-1] * (~flat.reacted).sum()]
