@@ -68,9 +68,3 @@ def class_ranks(sorting: Sorting) -> Array:
 
 def sharp_cuts(sorting: Sorting, geometry: Geometry) -> list[Distribution]:
     return [sharp_cut(geometry.b_max, *ends) for ends in pairwise(class_ranks(sorting))]
-
-
-def bayesian_classes(*given, **named):  # OLD: it is in bands.py
-    from impaqmd.recon.classes import bands
-
-    return bands.bayesian_classes(*given, **named)

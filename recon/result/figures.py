@@ -173,7 +173,3 @@ class FitFigures:
 
 def _centres(edges: Array) -> Array:
     return (edges[1:] + edges[:-1]) / 2
-
-
-draw_plane = lambda axes, result: result.figures().draw_plane(axes)  # OLD # noqa: E731
-draw_distributions = lambda axes, result: result.class_table.draw(axes)  # OLD # noqa: E731
