@@ -17,9 +17,14 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
-from impaqmd.sim.detector.apparatus import Apparatus
+from impaqmd.sim.detector.apparatus import (
+    SEEN_COLUMNS,
+    TRUE_COLUMNS,
+    Apparatus,
+    table_rows,
+    with_columns,
+)
 from impaqmd.sim.detector.observables import COLUMNS
-from impaqmd.sim.detector.rows import SEEN_COLUMNS, TRUE_COLUMNS, table_rows, with_columns
 from impaqmd.sim.options import ObserveOptions
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
 from impaqmd.sim.particle_files.read import open_particles

@@ -14,11 +14,10 @@ from impaqmd.files.output import check_replaceable, claim
 from impaqmd.files.write import to_frame
 from impaqmd.progress import note, progress
 from impaqmd.sim.options import SimulateOptions
-from impaqmd.sim.particle_files.codes.hepmc import check_event_number
-from impaqmd.sim.particle_files.write import write_events
+from impaqmd.sim.particle_files.write import check_event_number, write_events
 from impaqmd.sim.production.checkpoint import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.chunk import describe_run
-from impaqmd.sim.production.workers import Pool, Threads, chunks
+from impaqmd.sim.production.workers import Pool, chunks
 from impaqmd.sim.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,8 +43,7 @@ def simulate(options: SimulateOptions) -> "pd.DataFrame | Path":
     """
     settings = options.stored()
     if options.output is None:
-        with closing(_pool(options)) as pool:
-            return _run_in_memory(pool, settings, options)
+        return _run_in_memory(settings, options)
 
     output = Path(options.output)
     settings["fragments"] |= options.lists_particles
@@ -66,20 +64,18 @@ def simulate(options: SimulateOptions) -> "pd.DataFrame | Path":
 
 def _pool(options: SimulateOptions) -> Pool:
     if options.scheduler is None:
-        return Threads(options.threads)
+        return Pool(options.threads)
     from impaqmd.sim.production.dask_workers import Cluster
 
     return Cluster(options.scheduler)
 
 
-def _run_in_memory(
-    pool: Pool, settings: dict[str, Any], options: SimulateOptions
-) -> "pd.DataFrame":
+def _run_in_memory(settings: dict[str, Any], options: SimulateOptions) -> "pd.DataFrame":
     if options.seed is None:
         note(f"Seed {settings['seed']}")
     run = describe_run(settings)
     ((first, stop),) = run.ranges
-    with progress("Simulating", options.events) as advance:
+    with closing(_pool(options)) as pool, progress("Simulating", options.events) as advance:
         made = list(chunks(pool, settings, first, stop, advance))
     rows = pa.Table.from_batches([chunk.rows for chunk in made])
     trials = sum(chunk.trials for chunk in made)

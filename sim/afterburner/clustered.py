@@ -29,28 +29,20 @@ from impaqmd.sim.clusters.decay import chain as decay
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 from impaqmd.sim.options import Afterburning
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
-from impaqmd.sim.particle_files.external import External
+from impaqmd.sim.particle_files.read import External
 from impaqmd.sim.particle_files.source import Source
 from impaqmd.sim.particle_files.species import pdg_codes, with_masses
 from impaqmd.sim.setup.model import Model
 from impaqmd.sim.transport import skyrme
 
-HIGHEST_ENERGY = 2000
-"""In MeV/u. Our force is not covariant, and would take a faster nucleus for a compressed one."""
-MOST_NUCLEONS = 480
-"""In an event: what the compiled code has room for."""
-_FARTHEST = system.FAR / 3
-"""In fm, well inside the place where the compiled code keeps its unused slots."""
-_SAMPLE = 1000
-"""How many events are searched for whole nuclei."""
-_WHOLE = 0.97
-"""The share of its nucleons that such a nucleus keeps."""
-_WARM = 0.5
-"""The excitation [MeV/u] that it may truly have."""
-_SCATTER = 12.0
-"""How much the energy of one nucleon scatters [MeV] in a nucleus that was drawn at random."""
-_SETTINGS = ("clusters", "cluster_radius", "decay", "force")
-"""The options that are those of a `Model`."""
+HIGHEST_ENERGY = 2000  # MeV/u: our force, not covariant, takes faster nuclei for compressed ones.
+MOST_NUCLEONS = 480  # In an event: what the compiled code has room for.
+_FARTHEST = system.FAR / 3  # fm: well inside where the compiled code keeps its unused slots.
+_SAMPLE = 1000  # How many events are searched for whole nuclei.
+_WHOLE = 0.97  # The share of its nucleons that such a nucleus keeps.
+_WARM = 0.5  # MeV/u: the excitation that it may truly have.
+_SCATTER = 12.0  # MeV: how much one nucleon's energy scatters in a nucleus drawn at random.
+_SETTINGS = ("clusters", "cluster_radius", "decay", "force")  # The options that a `Model` has.
 
 
 class Clustered(Source):

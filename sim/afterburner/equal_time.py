@@ -19,10 +19,8 @@ from numpy.typing import NDArray
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.clusters.primaries import LIGHT
 
-_LINK = 3.0
-"""Nucleons within this distance [fm] of each other belong to one nucleus."""
-_MOMENT = 0.01
-"""Times that differ by less [fm/c] are the same."""
+_LINK = 3.0  # fm: nucleons so close to each other belong to one nucleus.
+_MOMENT = 0.01  # fm/c: times that differ by less are the same.
 _LAST_STEP = 0.5
 """A nucleon within this time [fm/c] of the latest is listed at the end, and not at a collision.
 That covers times with four digits, and a boost whose velocity differs from ours by 0.002."""

@@ -19,10 +19,8 @@ from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation
 from impaqmd.sim.clusters.spanning_tree import find_groups
 
-HOTTEST = 500.0
-"""No fragment has this excitation [MeV/u], and far beyond it the decay's sums overflow."""
-_UNSLOWED = 0.015
-"""A spectator has its nucleus's rapidity to within this share of the gap between the two."""
+HOTTEST = 500.0  # MeV/u: no fragment is so excited, and far beyond it the decay's sums overflow.
+_UNSLOWED = 0.015  # A spectator has its nucleus's rapidity, within this share of the two's gap.
 
 
 class AfterburnerSetup(NamedTuple):
@@ -30,17 +28,14 @@ class AfterburnerSetup(NamedTuple):
 
     field: Record
     rules: Record
-    unscaled: Record
-    """The same rules without the balance of energy, for `release`."""
+    unscaled: Record  # The same rules without the balance of energy, for `release`.
     tables: Record
-    systems: NDArray[Any]
-    """One for the event, and one for a fragment."""
+    systems: NDArray[Any]  # One for the event, and one for a fragment.
     groups: Primaries
     decay: Record
     rapidities: tuple[float, float]
     """Of the target and of the projectile, in the centre-of-mass frame."""
-    offset: float
-    """What is taken from the energy of each nucleon in a fragment [MeV]."""
+    offset: float  # What is taken from the energy of each nucleon in a fragment [MeV].
     seed: int
 
 
@@ -49,8 +44,7 @@ class Nucleons(NamedTuple):
 
     offsets: NDArray[np.int64]
     protons: NDArray[np.int64]
-    now: NDArray[np.float64]
-    """The time at which each event's nucleons stand [fm/c]."""
+    now: NDArray[np.float64]  # The time at which each event's nucleons stand [fm/c].
     state: NDArray[np.float64]
     """The rows x, y, z, px, py, pz, and the `tag` and `freed` of a `System`."""
 

@@ -14,21 +14,14 @@ class EventBatch(NamedTuple):
     """A few thousand whole events. All but the `particles` have one value for each event."""
 
     particles: Particles
-    numbers: NDArray[np.int64]
-    """With the seed, an event's number decides its decays and what a detector sees of it."""
-    columns: Columns
-    """Such as `event`, `b` and `weight`, and the observables once they are computed."""
-    plane: NDArray[np.float64]
-    """The azimuth [rad] at which the projectile passes. It is 0, too, where nobody knows it."""
-    recorded: NDArray[np.bool_]
-    """False for an event that is to be left out, as one is that missed the trigger."""
+    numbers: NDArray[np.int64]  # With the seed, they decide the decays and what a detector sees.
+    columns: Columns  # Such as `event`, `b` and `weight`, and the observables once they are made.
+    plane: NDArray[np.float64]  # The azimuth [rad] at which the projectile passes; 0 if unknown.
+    recorded: NDArray[np.bool_]  # False for an event to be left out, as one that missed a trigger.
 
     @classmethod
     def of(
-        cls,
-        particles: Particles,
-        numbers: NDArray[Any] | None = None,
-        columns: Columns | None = None,
+        cls, particles: Particles, numbers: np.ndarray | None = None, columns: Columns | None = None
     ) -> Self:
         """Events that are all recorded, with b along x. By default they are numbered from 0."""
         count = particles.events
@@ -44,13 +37,9 @@ class EventBatch(NamedTuple):
         """The chosen events alone."""
         if chosen.all():
             return self
-        return type(self)(
-            particles=self.particles.of_events(chosen),
-            numbers=self.numbers[chosen],
-            columns={name: values[chosen] for name, values in self.columns.items()},
-            plane=self.plane[chosen],
-            recorded=self.recorded[chosen],
-        )
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        kept = self.of(self.particles.of_events(chosen), self.numbers[chosen], columns)
+        return kept._replace(plane=self.plane[chosen], recorded=self.recorded[chosen])
 
     def rotated(self, azimuth: NDArray[np.float64]) -> Self:
         """Each event, with its reaction plane, turned about the beam by its own angle [rad]."""

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
 
+GEV = 1000.0  # MeV
+
 
 class Frame(Protocol):
     """Where the two nuclei move. A `Beam` is one."""
@@ -28,25 +30,17 @@ class Particles(NamedTuple):
     """
 
     offsets: NDArray[np.int64]
-    a: NDArray[np.int16]
-    """The mass number of a nucleon or nucleus, and 0 for any other particle."""
+    a: NDArray[np.int16]  # The mass number of a nucleon or nucleus, and 0 for any other particle.
     z: NDArray[np.int16]
-    mass: NDArray[np.float64]
-    """In MeV."""
-    momentum: NDArray[np.float64]
-    """Shape (particles, 3), in MeV/c, in the centre-of-mass frame of the two nuclei."""
-    pdg: NDArray[np.int64] | None = None
-    """Each particle's PDG code, where a file gave some. It is 0 where it is not known."""
+    mass: NDArray[np.float64]  # MeV
+    momentum: NDArray[np.float64]  # MeV/c, in the nuclei's centre-of-mass frame: (particles, 3).
+    pdg: NDArray[np.int64] | None = None  # Where a file gave some codes. 0 is an unknown one.
     track: NDArray[np.float64] | None = None
     """Shape (particles, 6), where a file was asked for it: the time [fm/c] and the x, y and z [fm]
-    at which a particle is listed, how many collisions it had, and the time of the last. NaN stands
-    for what the file does not tell."""
-    resolved: NDArray[np.bool_] | None = None
-    """Whether each A was measured, and not assumed from Z. None means that all are known."""
-    excitation: NDArray[np.float64] | None = None
-    """In MeV, for fragments that were not left to decay."""
-    spin: NDArray[np.float64] | None = None
-    """In hbar, likewise."""
+    at which a particle is listed, its number of collisions, and the time of the last; or NaN."""
+    resolved: NDArray[np.bool_] | None = None  # Whether A was measured. None: all are known.
+    excitation: NDArray[np.float64] | None = None  # MeV, for fragments that were not left to decay.
+    spin: NDArray[np.float64] | None = None  # hbar, likewise.
 
     @classmethod
     def of_nuclei(

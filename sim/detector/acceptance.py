@@ -16,11 +16,10 @@ from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, checked_tab
 from impaqmd.sim.detector.observables import COLUMNS
 
 if TYPE_CHECKING:
-    from impaqmd.sim.detector.signals import Response
+    from impaqmd.sim.detector.response import Response
 
 PRESETS = dict(sorted((x.stem, x) for x in Path(__file__).with_name("presets").glob("*.toml")))
-_SHOWN_ARRAYS = 24
-"""More would not fit a screen."""
+_SHOWN_ARRAYS = 24  # More would not fit a screen.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -72,12 +71,7 @@ class Detector(Printable):
 
     @classmethod
     def load(cls, source: "Detector | Mapping[str, Any] | str | PathLike[str]") -> "Detector":
-        """Read a detector.
-
-        Args:
-            source: A preset (microball, indra or indra-fazia), a TOML file, or the content of
-                one as a mapping.
-        """
+        """Read a preset (microball, indra or indra-fazia), a TOML file, or a mapping like one."""
         if isinstance(source, Detector):
             return source
         if isinstance(source, str | PathLike):
@@ -85,10 +79,8 @@ class Detector(Printable):
             try:
                 return cls.load(tomllib.loads(path.read_text(encoding="utf-8-sig")))
             except OSError as error:
-                raise InputError(
-                    f"cannot read the detector {source}: {error.strerror}; give a TOML file or "
-                    f"one of {', '.join(PRESETS)}"
-                ) from None
+                cure = f"give a TOML file or one of {', '.join(PRESETS)}"
+                raise InputError(f"no detector {source}: {error.strerror}; {cure}") from None
             except ValueError as error:
                 raise InputError(f"detector {source}: {error}") from None
         content = checked_table(source, [x.name for x in fields(cls)])
@@ -121,7 +113,7 @@ class Detector(Printable):
     @cached_property
     def response(self) -> "Response":
         """Its arrays, laid out for the compiled code."""
-        from impaqmd.sim.detector.signals import Response  # Numba is slow to import.
+        from impaqmd.sim.detector.response import Response  # Numba is slow to import.
 
         return Response.of(self.arrays)
 

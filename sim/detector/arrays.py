@@ -15,13 +15,10 @@ BySpecies = Mapping[Any, float] | float
 """One number for all particles, or a table whose keys are charges and isotopes, such as
 ``{1: 2.0, "2H": 1.5, 3: 4.5}``. A charge holds up to the next one listed."""
 
-MOST_CELLS = 10**6
-"""In one detector, since each takes memory in every thread."""
-LARGEST_Z = 200
-"""No array registers a higher charge."""
+MOST_CELLS = 10**6  # In one detector, since each takes memory in every thread.
+LARGEST_Z = 200  # No array registers a higher charge.
 GEOMETRY = ("name", "theta", "phi", "horizontal", "vertical", "cells", "cell_width", "absent")
-"""The keys that say where an array is. The others give its response."""
-TABLES = {
+TABLES = {  # The keys that go by species, each with its greatest value.
     "thresholds": math.inf,
     "charge_thresholds": math.inf,
     "mass_thresholds": math.inf,
@@ -29,14 +26,11 @@ TABLES = {
     "energy_resolution": 0.3,
     "charge_resolution": 10,
 }
-"""The keys that go by species, each with its greatest value."""
-
 USUAL_A = (1, 1, 4, 7, 9, 11, *(int(2.072 * z + 2.32e-3 * z * z) for z in range(6, 512)))
 """By Z, the mass number given to a fragment whose isotope is not resolved. From carbon on it is the
 evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998)."""
 
-_ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")
-"""The keys that a table's settings hold even where they have their defaults."""
+_ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")  # Even at their defaults.
 _RANGES = {
     "theta": (0, 180),
     "phi": (-360, 720),
@@ -45,13 +39,14 @@ _RANGES = {
     "charge": (1, LARGEST_Z),
 }
 _NICKNAMES = {"p": "1H", "d": "2H", "t": "3H", "alpha": "4He"}
-_ROUNDING = 1e-6
-"""In degrees: what rounding may add to an angle in a file."""
+_ROUNDING = 1e-6  # deg: what rounding may add to an angle in a file.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Array:
     """A ring or a wall. Angles are in degrees and energies in MeV/u, both in the laboratory.
+
+    docs/guides/detectors.md explains each key. A resolution is a standard deviation.
 
     Example:
         >>> ring = Array(theta=(14, 28), cells=10, absent=[3], thresholds={1: 4.0, "d": 2.6})
@@ -61,65 +56,27 @@ class Array:
 
     name: str = ""
     theta: Range = (0.0, 180.0)
-    """Polar angles covered."""
-    phi: Range = (0.0, 360.0)
-    """Azimuths covered. The range may pass through 0, as (-30, 30) does."""
-    horizontal: Range | None = None
-    """For a wall, in place of `theta` and `phi`: angles from the beam towards azimuth 0."""
-    vertical: Range | None = None
-    """For a wall: angles above the horizontal plane, towards azimuth 90."""
-    cells: int | Sequence[int] | None = None
-    """Equal cells along `phi`. A pair is (along `theta`, along `phi`), or a wall's (rows,
-    columns). Particles in one cell count once."""
-    cell_width: float | Sequence[float] | None = None
-    """The sensitive width of a cell along `phi`, or a pair like `cells`. Default: no gaps."""
-    absent: Sequence[int] = ()
-    """Missing or dead cells, numbered from 1 along `phi`, and then row by row."""
-    charge: Range = (1, LARGEST_Z)
-    """The smallest and the largest absolute charge that it registers."""
-    thresholds: BySpecies = field(default_factory=dict)
-    """The least kinetic energy that fires it."""
-    efficiency: float = 1.0
-    """The chance that such a particle fires it."""
-    charge_thresholds: BySpecies = field(default_factory=dict)
-    """The least kinetic energy at which Z is identified. A slower particle is only a hit."""
-    charge_limit: int | None = None
-    """The largest Z that is identified. A heavier fragment is only a hit."""
-    mass_thresholds: BySpecies = field(default_factory=dict)
-    """The least kinetic energy at which A is resolved. Below it, A is assumed from Z."""
-    mass_limit: int | None = None
-    """The largest Z whose isotopes are resolved. Above it, A is assumed from Z."""
-    punch_through: BySpecies = field(default_factory=dict)
-    """The greatest kinetic energy that it stops. A faster particle is only a hit. Nuclei that
-    the table leaves out follow from the proton's value, by their ranges in matter."""
-    energy_resolution: BySpecies = field(default_factory=dict)
-    """The standard deviation of the measured kinetic energy, as a share of it."""
+    phi: Range = (0.0, 360.0)  # It may pass through 0, as (-30, 30) does.
+    horizontal: Range | None = None  # For a wall: angles from the beam towards azimuth 0,
+    vertical: Range | None = None  # and above the horizontal plane, towards azimuth 90.
+    cells: int | Sequence[int] | None = None  # Along `phi`, or along each of the `bounds`.
+    cell_width: float | Sequence[float] | None = None  # The sensitive part. Default: no gaps.
+    absent: Sequence[int] = ()  # Dead cells, numbered from 1 along `phi`, and then row by row.
+    charge: Range = (1, LARGEST_Z)  # The absolute charges that it registers.
+    thresholds: BySpecies = field(default_factory=dict)  # The least energy that fires it.
+    efficiency: float = 1.0  # The chance that such a particle fires it.
+    charge_thresholds: BySpecies = field(default_factory=dict)  # A slower particle is only a hit.
+    charge_limit: int | None = None  # A fragment of higher Z is only a hit.
+    mass_thresholds: BySpecies = field(default_factory=dict)  # Below them, A is assumed from Z.
+    mass_limit: int | None = None  # Above this Z, likewise.
+    punch_through: BySpecies = field(default_factory=dict)  # A faster particle is only a hit.
+    energy_resolution: BySpecies = field(default_factory=dict)  # As a share of the kinetic energy.
     charge_resolution: BySpecies = field(default_factory=dict)
-    """The standard deviation of the measured Z."""
-    angular_resolution: float | None = None
-    """The standard deviation of the measured direction, along each of two axes. Default: the
-    direction is drawn evenly over the cell, or is exact where there are no cells."""
-    in_trigger: bool = True
-    """Whether what it sees counts towards the detector's trigger."""
+    angular_resolution: float | None = None  # Default: evenly over the cell, or exact without one.
+    in_trigger: bool = True  # Whether what it sees counts towards the detector's trigger.
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {
-            "name": str(self.name),
-            "efficiency": within("efficiency", self.efficiency, 0, 1),
-            "in_trigger": switch("in_trigger", self.in_trigger),
-        }
-        for name, value in vars(self).items():
-            if name in TABLES:
-                checked[name] = _by_species(name, value)
-            elif value is None and name not in _ALWAYS_STORED:
-                continue
-            elif name in _RANGES:
-                checked[name] = _range(name, value, *_RANGES[name])
-            elif name in ("charge_limit", "mass_limit"):
-                checked[name] = whole(name, value, 0, LARGEST_Z)
-            elif name == "angular_resolution":
-                checked[name] = within(name, value, 0, 30, " degrees")
-        vars(self).update(checked)
+        vars(self).update({name: _checked(name, value) for name, value in vars(self).items()})
         if (self.horizontal is None) != (self.vertical is None):
             raise InputError("a wall needs both horizontal and vertical")
         if self.horizontal and (self.theta, self.phi) != (Array.theta, Array.phi):
@@ -131,9 +88,7 @@ class Array:
             raise InputError(f"absent must be a list of cells such as [3, 4], not {self.absent!r}")
         if self.cells is None:
             if self.cell_width is not None or self.absent:
-                raise InputError(
-                    "cell_width and absent need cells: add their number, as cells = 12"
-                )
+                raise InputError("cell_width and absent need cells: add them, as in cells = 12")
             return {"absent": ()}
         spans = [high - low for low, high in self.bounds]
         if min(spans) <= 0 or spans[1] > 360 + _ROUNDING:
@@ -220,15 +175,32 @@ def checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
     return dict(given)
 
 
+def _checked(name: str, value: Any) -> Any:
+    """One key of an array, in the form that is stored. The cells are checked together, later."""
+    if name in TABLES:
+        return _by_species(name, value)
+    if value is None and getattr(Array, name) is None:
+        return None
+    if name in _RANGES:
+        return _range(name, value, *_RANGES[name])
+    if name in ("charge_limit", "mass_limit"):
+        return whole(name, value, 0, LARGEST_Z)
+    if name == "angular_resolution":
+        return within(name, value, 0, 30, " degrees")
+    if name == "efficiency":
+        return within(name, value, 0, 1)
+    if name == "in_trigger":
+        return switch(name, value)
+    return str(value) if name == "name" else value
+
+
 def _by_species(name: str, given: Any) -> dict[str, float]:
     """In the order of Z and A, under the keys that `species` reads."""
     values = {}
     for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
         z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
         if not 0 < z <= LARGEST_Z or 0 < a < z:
-            raise InputError(
-                f"{name} go by charge or isotope, as in {{ 1 = 2.0, 2H = 1.5 }}, not by {key!r}"
-            )
+            raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
         if (z, a) in values:
             raise InputError(f"{name} names {key} twice")
         values[z, a] = within(f"{name} of {key}", real(f"{name} of {key}", value), 0, TABLES[name])

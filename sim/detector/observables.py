@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from impaqmd.sim.base.event_batch import Columns
-from impaqmd.sim.base.particles import Frame, Particles
+from impaqmd.sim.base.particles import GEV, Frame, Particles
 
 
 class Observable(NamedTuple):
@@ -52,22 +52,15 @@ COLUMNS = {
 _COUNTS = {name for name in COLUMNS if name.startswith(("multiplicity", "n_", "z_"))}
 
 SPECTRUM_BINS = 30
-SPECTRUM_PT = (0.0, 1.0)
-"""GeV/c, of the whole fragment."""
+SPECTRUM_PT = (0.0, 1.0)  # GeV/c, of the whole fragment.
 SPECTRUM_Y0 = (-2.0, 2.0)
-
-GEV = 1000.0
 LARGEST_ERAT = 10.0
 """Where `erat_charged` is cut off. An isotropic event has 2. A larger ratio than this comes from a
 few particles across the beam, as when a detector misses the spectators, and would have no mean."""
 
 
 def compute_observables(
-    particles: Particles,
-    beam: Frame | None,
-    *,
-    spectrum: bool = False,
-    dtype: DTypeLike = np.float64,
+    particles: Particles, beam: Frame | None, spectrum: bool = False, dtype: DTypeLike = np.float64
 ) -> Columns:
     """The `COLUMNS` of each event but `hits`: counts as int32, and the rest as `dtype`.
 
@@ -83,11 +76,8 @@ def compute_observables(
     columns = _transverse(charged) | _charges(charged)
     if beam is not None:
         columns |= _protons(charged, beam) | _sides(charged, beam) | _shape(charged)
-    table = {
-        name: columns[name].astype(np.int32 if name in _COUNTS else dtype)
-        for name in COLUMNS
-        if name in columns
-    }
+    types = {name: np.int32 if name in _COUNTS else dtype for name in COLUMNS if name in columns}
+    table = {name: columns[name].astype(kind) for name, kind in types.items()}
     if spectrum and beam is not None:
         table["spectrum"] = _spectrum(charged, beam)
     return table
@@ -105,8 +95,7 @@ class _Charged:
         self.pt = np.sqrt(self.pt2)
         mt2 = self.mass * self.mass + self.pt2
         self.sinh_y = self.pz / np.sqrt(mt2)
-        # 1/(2m + T), so that p^2 times it is the kinetic energy T.
-        self.per_p2 = 1 / (self.mass + np.sqrt(mt2 + self.pz * self.pz))
+        self.per_p2 = 1 / (self.mass + np.sqrt(mt2 + self.pz * self.pz))  # Kinetic energy over p^2.
         self.z_fragment = self.z * (self.a > 0)
         self._filled = np.flatnonzero(np.diff(particles.offsets))
 

@@ -1,28 +1,29 @@
-"""How arrays respond to the particles of each event: which cells fire, and what they measure.
-
-This is the compiled part. `signals.py` lays out a detector for it, and calls it.
-"""
+"""How arrays respond to the particles of each event: which cells fire, and what they measure."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import normal_pair
-from impaqmd.sim.base.streams import Purpose, Stream, start, uniform
+from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.streams import Purpose, Stream, first_uniforms, start, uniform
+from impaqmd.sim.detector.arrays import LARGEST_Z, TABLES, USUAL_A, Array, species
 
 Vector = tuple[float, float, float]
 
-PURPOSE = int(Purpose.DETECTOR)
-_FIRES, _CHARGE, _MASS, _STOPS, _ENERGY_WIDTH, _CHARGE_WIDTH = range(6)
-"""An array's tables by species, in the order of `arrays.TABLES`."""
+_PURPOSE = int(Purpose.DETECTOR)
+_STREAMS_PER_EVENT = 2**20  # An event's first random stream turns it; its particles have the next.
+_USUAL_A = np.array(USUAL_A)
+_FIRES, _CHARGE, _MASS, _STOPS, _ENERGY_WIDTH, _CHARGE_WIDTH = range(6)  # As in `TABLES`.
 _RANGE_POWER = 1.7
 """A range in matter goes as A/Z^2 times (E/A) to this power. Against the Bethe formula for 5 to
 14 cm of CsI, the energies so found are within 2% for H and He, and 4% for carbon."""
 
-ARRAY = np.dtype(
+_ARRAY = np.dtype(
     [(name, np.float64, 2) for name in ("polar", "azimuth", "charge", "widths")]
     + [(name, np.float64) for name in ("efficiency", "angular_resolution")]
     + [(name, np.int64) for name in ("wall", "rows", "columns", "first_cell")]
@@ -31,25 +32,103 @@ ARRAY = np.dtype(
 )
 """An `Array` for compiled code. Its table k is the entries `tables[k]` up to `tables[k + 1]`, and
 an angular resolution that was not given is -1."""
-ENTRY = np.dtype([("z", np.int64), ("a", np.int64), ("value", np.float64)])
+_ENTRY = np.dtype([("z", np.int64), ("a", np.int64), ("value", np.float64)])
+
+
+class Signals(NamedTuple):
+    """What became of each particle that was given, in the same frame and order."""
+
+    particles: Particles  # As measured, where they were identified.
+    plane: NDArray[np.float64]  # The angle [rad] by which each event was turned.
+    array: NDArray[np.int64]  # The array that reports it, or -1.
+    hit: NDArray[np.bool_] | None  # Whether a cell reports it. One that fires reports one particle.
+    identified: NDArray[np.bool_]
+
+    def of_arrays(self, chosen: Sequence[bool]) -> tuple[Particles, NDArray[np.int32] | None]:
+        """The particles that the chosen arrays identify, and how many of their cells fire."""
+        reported = np.array([*chosen, False])[self.array]
+        seen = self.particles.where(self.identified & reported)
+        if self.hit is None:
+            return seen, None
+        ends = np.searchsorted(np.flatnonzero(self.hit & reported), self.particles.offsets)
+        return seen, np.diff(ends).astype(np.int32)
+
+
+class _Flight(NamedTuple):
+    particles: tuple[NDArray[Any], ...]  # The first five fields of `Particles`.
+    boost: float  # The sinh of their frame's rapidity in the laboratory.
+    seed: int
+    streams: NDArray[np.int64]  # Each particle's random stream.
+
+
+class Response(NamedTuple):
+    """A detector's arrays, the entries of their tables by species, and which cells work."""
+
+    arrays: NDArray[Any]
+    entries: NDArray[Any]
+    live: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, arrays: Sequence[Array]) -> "Response":
+        records = np.zeros(len(arrays), _ARRAY)
+        entries: list[tuple[int, int, float]] = []
+        live = np.ones(sum(math.prod(array.grid) for array in arrays), bool)
+        first_cell = 0
+        for array, record in zip(arrays, records, strict=True):
+            record["polar"], record["azimuth"] = array.bounds
+            record["rows"], record["columns"] = array.grid
+            record["wall"], record["first_cell"] = array.horizontal is not None, first_cell
+            for name in ("charge", "widths", "efficiency"):
+                record[name] = getattr(array, name)
+            unset = {"angular_resolution": -1, "charge_limit": LARGEST_Z, "mass_limit": LARGEST_Z}
+            for name, default in unset.items():
+                record[name] = default if getattr(array, name) is None else getattr(array, name)
+            for k, name in enumerate(TABLES):
+                record["tables"][k] = len(entries)
+                entries += [(*species(key), x) for key, x in getattr(array, name).items()]
+            record["tables"][-1] = len(entries)
+            live[[first_cell + cell - 1 for cell in array.absent]] = False
+            first_cell += math.prod(array.grid)
+        return cls(records, np.array(entries, _ENTRY), live)
+
+    def to(
+        self, particles: Particles, rapidity: float, seed: int, events: NDArray[np.int64]
+    ) -> Signals:
+        """Its response to `particles`, whose frame moves with `rapidity` in the laboratory.
+
+        The random numbers follow from the seed, the event's number and a particle's place in it.
+        """
+        first, event = events.astype(np.int64) * _STREAMS_PER_EVENT, particles.event
+        streams = (first + 1 - particles.offsets[:-1])[event] + np.arange(len(event))
+        plane = azimuths(seed, events)
+        # Copies for `_measure` to overwrite, in the one set of types that it is compiled for.
+        types = np.int64, np.int16, np.int16, np.float64, np.float64
+        turned = zip(particles.rotated(plane)[:5], types, strict=True)
+        copies: tuple[Any, ...] = tuple(np.array(x, kind, order="C") for x, kind in turned)
+        flight = _Flight(copies, math.sinh(rapidity), seed, streams)
+        struck, cells, deposit = _fire(self, flight)
+        identified, resolved = _measure(self, flight, struck, cells, deposit)
+        if particles.resolved is not None:
+            resolved &= particles.resolved
+        measured = Particles(*copies)._replace(resolved=resolved)
+        return Signals(measured, plane, struck, cells >= 0 if self.live.any() else None, identified)
+
+
+def azimuths(seed: int, events: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The angle [rad] by which each of the numbered events is turned about the beam."""
+    streams = events.astype(np.int64) * _STREAMS_PER_EVENT
+    return 2 * np.pi * first_uniforms(seed, streams, _PURPOSE)
 
 
 @entry
-def fire(
-    arrays: NDArray[Any],
-    entries: NDArray[Any],
-    particles: tuple[NDArray[Any], ...],
-    boost: float,
-    seed: int,
-    streams: NDArray[np.int64],
-    live: NDArray[np.bool_],
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+def _fire(response: Response, flight: _Flight) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The array and the cell that report each particle, or -1, and the energy [MeV] left there.
 
     A cell reports its particle of highest charge, and then of highest energy, and credits it with
     the energy of all that stop in the cell.
     """
-    offsets, a, z, mass, momentum = particles
+    arrays, entries, live = response
+    (offsets, a, z, mass, momentum), boost, seed, streams = flight
     struck, cells = np.full(len(a), -1), np.full(len(a), -1)
     kinetic, deposit = np.zeros(len(a)), np.zeros(len(a))
     leaders, stream = np.full(len(live), -1), np.empty(1, np.uint64)
@@ -60,8 +139,8 @@ def fire(
             p = _boost((momentum[i, 0], momentum[i, 1], momentum[i, 2]), mass[i], boost)
             kinetic[i] = _kinetic_energy(p, mass[i])
             charge, energy = abs(z[i]), kinetic[i] / max(a[i], 1)
-            k, cell = _struck_cell(arrays, entries, live, p, charge, a[i], energy)
-            start(stream, seed, streams[i], PURPOSE)
+            k, cell = _struck_cell(response, p, charge, a[i], energy)
+            start(stream, seed, streams[i], _PURPOSE)
             if k < 0 or uniform(stream) >= arrays[k].efficiency:
                 continue
             struck[i], cells[i] = k, cell
@@ -79,23 +158,12 @@ def fire(
 
 
 @entry
-def measure(
-    arrays: NDArray[Any],
-    entries: NDArray[Any],
-    particles: tuple[NDArray[Any], ...],
-    boost: float,
-    seed: int,
-    streams: NDArray[np.int64],
-    struck: NDArray[np.int64],
-    cells: NDArray[np.int64],
-    deposit: NDArray[np.float64],
-    usual_a: NDArray[np.int64],
+def _measure(
+    response: Response, flight: _Flight, struck: np.ndarray, cells: np.ndarray, deposit: np.ndarray
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which particles are identified, and whose A is resolved.
-
-    What is measured of them takes the place of their A, Z, mass and momentum.
-    """
-    _, a, z, mass, momentum = particles
+    """Which particles are identified, and whose A is resolved. What is measured overwrites them."""
+    arrays, entries, _ = response
+    (_, a, z, mass, momentum), boost, seed, streams = flight
     identified, resolved = np.zeros(len(a), np.bool_), np.zeros(len(a), np.bool_)
     stream = np.empty(1, np.uint64)
     for i in range(len(a)):
@@ -111,7 +179,7 @@ def measure(
         )
         if not identified[i]:
             continue
-        start(stream, seed, streams[i], PURPOSE)
+        start(stream, seed, streams[i], _PURPOSE)
         uniform(stream)  # the number that decided whether it fired
         energy_error, charge_error = normal_pair(stream)
         energy_error *= max(_look_up(array, entries, _ENERGY_WIDTH, charge, number), 0.0)
@@ -123,7 +191,7 @@ def measure(
             and energy >= _look_up(array, entries, _MASS, charge, number)
         )
         if not resolved[i]:
-            z[i], a[i] = measured_z if z[i] > 0 else -measured_z, usual_a[measured_z]
+            z[i], a[i] = measured_z if z[i] > 0 else -measured_z, _USUAL_A[measured_z]
             mass[i] = mass[i] / number * a[i]
         elif cells[i] < 0 and energy_error == 0 and array.angular_resolution <= 0:
             continue  # It keeps its momentum to the last bit.
@@ -176,16 +244,9 @@ def _is_stopped(array: Any, entries: NDArray[Any], z: int, a: int, energy: float
 
 
 @kernel
-def _struck_cell(
-    arrays: NDArray[Any],
-    entries: NDArray[Any],
-    live: NDArray[np.bool_],
-    p: Vector,
-    z: int,
-    a: int,
-    energy: float,
-) -> tuple[int, int]:
+def _struck_cell(response: Response, p: Vector, z: int, a: int, energy: float) -> tuple[int, int]:
     """The first of the most efficient arrays that a particle could fire, and the cell, or -1."""
+    arrays, entries, live = response
     best = cell = -1
     about_beam, about_vertical = _angles(p[0], p[1], p[2]), (-1.0, 0.0)
     for k in range(len(arrays)):

@@ -11,12 +11,12 @@ import numpy as np
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
+from impaqmd.sim.detector.arrays import species
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
 
 BEAM_OPTIONS = "--projectile, --target, --energy and --frame"
-_BEAM_SPREAD = 0.01
-"""Energies that differ by this share are of one beam, since a generator may give it a spread."""
+_BEAM_SPREAD = 0.01  # The share by which a generator may spread the energy of one beam.
 _LAST_ELEMENT = 118
 
 
@@ -39,13 +39,10 @@ class Stated(NamedTuple):
 
     projectile: Nuclide | None = None
     target: Nuclide | None = None
-    energy: float | None = None
-    """In MeV/u."""
+    energy: float | None = None  # MeV/u
     frame: FrameName | None = None
-    boost: float = 0.0
-    """What to add to the file's rapidities to reach `frame`, if its own frame has no name."""
-    is_aligned: bool = True
-    """Whether the format puts b along x, or else gives its angle."""
+    boost: float = 0.0  # Takes the file's rapidities to `frame`, if its own frame has no name.
+    is_aligned: bool = True  # Whether the format puts b along x, or else gives its angle.
 
     @classmethod
     def by_rapidities(
@@ -95,11 +92,12 @@ class Stated(NamedTuple):
         nuclei = {"projectile": _name(self.projectile), "target": _name(self.target)}
         return nuclei | {"energy": self.energy, "frame": self.frame}
 
-    def is_like(self, other: "Stated") -> bool:
-        """Whether the two are of one beam and one frame."""
+    def check_alike(self, other: "Stated", event: str) -> None:
+        """Refuse an `event` of this collision among those of another beam or frame."""
         ours, theirs = ((x.energy or 0, x.boost) for x in (self, other))
         is_alike = self[:2] == other[:2] and self.frame == other.frame
-        return is_alike and np.allclose(ours, theirs, rtol=_BEAM_SPREAD, atol=_BEAM_SPREAD)
+        if not (is_alike and np.allclose(ours, theirs, rtol=_BEAM_SPREAD, atol=_BEAM_SPREAD)):
+            raise InputError(f"different beams or frames begin at {event}: observe each alone")
 
     def completed_by(self, options: ParticleInput) -> "Stated":
         """With what the user adds, who may repeat what is stated but not contradict it."""
@@ -137,14 +135,9 @@ def _name(nuclide: Nuclide | None) -> str | None:
 
 def _nuclide(name: str | None) -> Nuclide | None:
     """The inverse of `_name`."""
-    from periodictable import elements
-
     if not name:
         return None
     if match := re.fullmatch(r"Z = (-?\d+), A = (\d+)", name):
         return Nuclide(int(match[1]), int(match[2]))
-    match = re.fullmatch(r"(\d+)([A-Za-z]+)", name)
-    charges = {element.symbol: element.number for element in elements}
-    if match and match[2] in charges:  # Its mass need not be known.
-        return Nuclide(charges[match[2]], int(match[1]))
-    return Nuclide.named(name)
+    z, a = species(name)  # Its mass need not be known.
+    return Nuclide(z, a) if z and a else Nuclide.named(name)

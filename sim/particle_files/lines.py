@@ -11,58 +11,67 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.sim.base.event_batch import Columns, EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import GEV, Particles
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.species import GEV, Identity, identify
+from impaqmd.sim.particle_files.species import Identity, identify
 
-BATCH_PARTICLES = 2**16
-"""With `BATCH_EVENTS`, it bounds the memory, while a batch is still worth a call to the parser."""
-BATCH_EVENTS = 2**12
-MOST_PARTICLES = 10**6
-"""In one event."""
-STRAY_PARTICLE = "a particle stands outside any event, whose count must be wrong"
-CUT_SHORT = "the file ends in the middle of an event"
-TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")
-"""Our names for the columns of `Particles.track`."""
-
-_FORTRAN_EXPONENT = re.compile(r"(?<=\d)(?:[dD](?=[-+]\d)|(?=[-+]\d{3}\s))")
-"""Where Fortran writes a D for the E, or drops it before three digits."""
-_FORTRAN_OVERFLOW = re.compile(r"\*{3,}")
-"""What it writes for a number that does not fit."""
+BATCH_PARTICLES = 2**16  # It bounds the memory, while a batch is still worth a call to the parser.
+BATCH_EVENTS = 2**12  # Likewise, where events are small.
+MOST_PARTICLES = 10**6  # In one event.
+TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")  # The columns of `Particles.track`.
+_ENERGIES = ("mass", "px", "py", "pz", "energy")
+_PARSED = ("pdg", "ityp", "charge", "status", *_ENERGIES)  # Columns of other names are skipped.
+_FORTRAN_EXPONENT = re.compile(r"(?<=\d)(?:[dD](?=[-+]\d)|(?=[-+]\d{3}\s))")  # 1D+02 and 1-101
+_FORTRAN_OVERFLOW = re.compile(r"\*{3,}")  # What Fortran writes for a number that does not fit.
 
 FileBatches = Iterator[tuple[Stated, EventBatch]]
 """What every reader gives. The particles are in the file's frame and not yet checked, the `numbers`
 are what the file calls its events, and `recorded` is false where the nuclei missed each other."""
 
 
+def identify_by_code(values: Columns, own: Mapping[int, int] | None = None) -> Identity:
+    """From the column `pdg`. A column `charge` stands in where the PDG lacks a code."""
+    a, z, pdg = identify(values["pdg"], own)
+    if "charge" not in values:
+        return a, z, pdg
+    return a, values["charge"], np.where(np.isnan(z), 0, pdg)
+
+
+class Layout(NamedTuple):
+    """How a format lists a particle."""
+
+    columns: str  # The names of the numbers on its line.
+    identify: Callable[[Columns], Identity] = identify_by_code
+    unit: float = GEV  # MeV: that of masses and momenta.
+    amend: Callable[[EventBatch, Columns, "Lines"], tuple[Stated, EventBatch]] | None = None
+    """A last step, for a format whose lines hold more than the final state."""
+
+
 class ListedEvent(NamedTuple):
     """One event of a text file, whose particles are not yet parsed."""
 
     particles: list[str]
-    line: int
-    """The number of the first of these lines."""
+    line: int  # The number of the first of these lines.
+    layout: Layout
     b: float | None = None
     stated: Stated = Stated()
     collided: bool = True
     plane: float = 0.0
-    number: int | None = None
-    """Default: its place in the file."""
+    number: int | None = None  # Default: its place in the file.
     weight: float | None = None
-    layout: Any = None
-    """How its lines are to be read, where that can change within a file."""
 
 
 class Lines:
-    """A file's lines and events, counted so that a message can point at one.
+    """A file's lines and events, counted so that a message can point at one."""
 
-    `tracked` says whether the particles' positions are wanted too, which take time to parse.
-    """
+    STRAY_PARTICLE = "a particle stands outside any event, whose count must be wrong"
+    CUT_SHORT = "the file ends in the middle of an event"
 
     def __init__(self, file: Iterable[str], label: object, tracked: bool = False) -> None:
-        self._file, self.label, self.tracked = iter(file), label, tracked
+        self._file, self.label = iter(file), label
+        self.tracked = tracked  # Whether positions are wanted too, which take time to parse.
         self.number = self.event = 0
-        self.first = next(iter(self), "").strip()
-        """The first line, which tells the format."""
+        self.first = next(iter(self), "").strip()  # It tells the format.
 
     def __iter__(self) -> Iterator[str]:
         """The further lines that are not blank."""
@@ -73,14 +82,13 @@ class Lines:
 
     def next(self) -> str:
         """A line that must be there."""
-        line = next(iter(self), None)
-        if line is None:
-            raise self.error(CUT_SHORT)
+        if (line := next(iter(self), None)) is None:
+            raise self.error(self.CUT_SHORT)
         return line
 
-    def particles(self, count: int) -> tuple[list[str], int]:
+    def particles(self, count: float) -> tuple[list[str], int]:
         """The next `count` lines, and the number of the first."""
-        if not 0 <= count <= MOST_PARTICLES:
+        if not 0 <= (count := int(count)) <= MOST_PARTICLES:
             raise self.error(f"an event has from 0 to {MOST_PARTICLES:,} particles, not {count}")
         first, lines = self.number + 1, list(islice(self._file, count))
         self.number += len(lines)
@@ -103,32 +111,8 @@ class Lines:
         return InputError(f"{self.label}, event {self.event}, line {self.number}: {cause}")
 
 
-def identify_by_code(values: Columns, own: Mapping[int, int] | None = None) -> Identity:
-    """From the column `pdg`. A column `charge` stands in where the PDG lacks a code."""
-    a, z, pdg = identify(values["pdg"], own)
-    if "charge" not in values:
-        return a, z, pdg
-    return a, values["charge"], np.where(np.isnan(z), 0, pdg)
-
-
-def read_batches(
-    events: Iterable[ListedEvent],
-    lines: Lines,
-    layout: str,
-    identity: Callable[[Columns], Identity] = identify_by_code,
-) -> FileBatches:
-    """`layout` names the numbers on a particle's line. Masses and momenta are in GeV."""
-    wanted = {"pdg", "ityp", "charge", "mass", "px", "py", "pz", *(TRACK if lines.tracked else ())}
-    for group in group_events(events, lines):
-        values = parse_particles(group, layout, wanted, lines)
-        a, z, pdg = identity(values)
-        offsets = np.cumsum([0, *(len(event.particles) for event in group)])
-        momentum, mass = GEV * momentum_of(values), GEV * values["mass"]
-        yield batch_of(group, Particles(offsets, a, z, mass, momentum, pdg, track_of(values)))
-
-
-def group_events(events: Iterable[ListedEvent], lines: Lines) -> Iterator[list[ListedEvent]]:
-    """Events of one kind, in groups to be parsed at once. An empty miss joins any group."""
+def read_batches(events: Iterable[ListedEvent], lines: Lines) -> FileBatches:
+    """The events, parsed in groups of one kind. An empty miss joins any group."""
     group, size, kind = list[ListedEvent](), 0, None
     for event in events:
         if event.b is not None and event.b < 0:
@@ -137,42 +121,38 @@ def group_events(events: Iterable[ListedEvent], lines: Lines) -> Iterator[list[L
         if event.collided or event.particles:
             own_kind = event.stated, event.layout, event.b is None, event.weight is None
         if size >= BATCH_PARTICLES or len(group) >= BATCH_EVENTS or kind not in (None, own_kind):
-            yield group
+            yield _batch_of(group, lines)
             group, size = [], 0
         group.append(event._replace(number=lines.event) if event.number is None else event)
         size, kind = size + len(event.particles), own_kind
         lines.event += 1
     if group:
-        yield group
+        yield _batch_of(group, lines)
 
 
-def typical_event(group: Sequence[ListedEvent]) -> ListedEvent:
-    """One that tells the group's kind, as an empty miss need not."""
-    return next((event for event in group if event.collided or event.particles), group[0])
-
-
-def batch_of(group: Sequence[ListedEvent], particles: Particles) -> tuple[Stated, EventBatch]:
-    """The group's events, with their parsed particles."""
-
+def _batch_of(group: Sequence[ListedEvent], lines: Lines) -> tuple[Stated, EventBatch]:
     def column(name: str, dtype: type) -> NDArray[Any]:
         return np.array([getattr(event, name) for event in group], dtype)
 
-    typical = typical_event(group)
+    typical = next((event for event in group if event.collided or event.particles), group[0])
+    layout = typical.layout
+    values = _parse_particles(group, layout.columns.split(), lines)
+    values |= {name: layout.unit * values[name] for name in _ENERGIES if name in values}
+    a, z, pdg = layout.identify(values)
+    offsets = np.cumsum([0, *(len(event.particles) for event in group)])
     given = [name for name in ("b", "weight") if getattr(typical, name) is not None]
-    return typical.stated, EventBatch(
-        particles,
+    batch = EventBatch(
+        Particles(offsets, a, z, values["mass"], momentum_of(values), pdg, track_of(values)),
         numbers=column("number", int),
         columns={name: column(name, float) for name in given},
         plane=column("plane", float),
         recorded=column("collided", bool),
     )
+    return layout.amend(batch, values, lines) if layout.amend else (typical.stated, batch)
 
 
-def parse_particles(
-    group: Sequence[ListedEvent], layout: str, wanted: Iterable[str], lines: Lines
-) -> Columns:
-    """Those of the `wanted` columns that the `layout` has, for all the group's particles."""
-    names = layout.split()
+def _parse_particles(group: Sequence[ListedEvent], names: list[str], lines: Lines) -> Columns:
+    wanted = _PARSED + TRACK if lines.tracked else _PARSED
     places = {name: names.index(name) for name in wanted if name in names}
     # A line must go on after the last of them, which shows that it was not cut short.
     columns = [*places.values(), min(max(places.values()) + 1, len(names) - 1)]
@@ -194,10 +174,8 @@ def _numbers(lines: list[str], columns: Sequence[int], mended: bool = False) -> 
     try:
         values = np.loadtxt(lines, usecols=columns, comments=None, ndmin=2).T
     except ValueError:
-        if mended:
-            return None
         lines = [_FORTRAN_OVERFLOW.sub(" nan ", _FORTRAN_EXPONENT.sub("E", x)) for x in lines]
-        return _numbers(lines, columns, mended=True)
+        return None if mended else _numbers(lines, columns, mended=True)
     return values if values.shape[1] == len(lines) else None
 
 

@@ -5,8 +5,9 @@ mass number gets the usual one for its charge. One with no charge or energy gets
 place, and the screen leaves it out.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,6 @@ from impaqmd.progress import note
 from impaqmd.sim.base.event_batch import Columns, EventBatch
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.arrays import USUAL_A
-from impaqmd.sim.particle_files import units
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import (
     MOST_PARTICLES,
@@ -34,21 +34,15 @@ from impaqmd.sim.particle_files.lines import (
 from impaqmd.sim.particle_files.species import identify, tabulated_masses
 from impaqmd.sim.settings import ParticleInput
 
+_Names = Mapping[str, str]  # A table's own name for each role.
 _EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
-_EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)
-"""What a column can say of a whole event, and the type in which that is passed on."""
-_NAMES = {
+_EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)  # Of a whole event.
+_NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} | {
     "b": ("b", "b_fm", "impact_parameter"),
     "z": ("charge", "Z"),
     "a": ("A", "mass_number"),
     "pdg": ("pdg", "pdgid"),
-    "mass": ("mass",),
-    "px": ("px",),
-    "py": ("py",),
-    "pz": ("pz",),
     "ekin": ("ekin", "kinetic_energy"),
-    "theta": ("theta",),
-    "phi": ("phi",),
     "t": ("t", "time"),
     "rx": ("rx", "x"),
     "ry": ("ry", "y"),
@@ -58,11 +52,38 @@ _NAMES = {
 }
 """The names that each role is known by, beside those of `files.roles`."""
 _ENERGIES = ("mass", "px", "py", "pz", "ekin")
-_ALTERNATIVES = {
+_ALTERNATIVES = {  # The sets of roles that can give each, in the order in which we prefer them.
     "identity": (("z", "a"), ("pdg",), ("z",)),
     "momentum": (("px", "py", "pz"), ("ekin", "theta", "phi")),
 }
-"""The sets of roles that can give each, in the order in which we prefer them."""
+
+_PREFIXES = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3, "t": 1e6}  # MeV
+_ANGLES = {"mrad": 1e-3, "rad": 1.0, "deg": np.pi / 180, "\u00b0": np.pi / 180}
+_NUCLEON = r"(?:nucl\w*|nuc|amu|[uan])(?![a-z])"
+_ENERGY = re.compile(r"(?i)(?:[kmgt]|(?<![a-z]))ev(?![bd-mo-tv-z])")
+_PER_NUCLEON = re.compile(
+    rf"(?i)(?:/|per)[\s_(]*(?:c(?:\^?2|\u00b2)?[\s*\u00b7]+)?{_NUCLEON}"  # MeV/u, E per nucleon
+    rf"|ev(?:[\s_/]*c(?:\^?2|\u00b2)?)?[\s_.*\u00b7-]?{_NUCLEON}"  # MeV_u, MeV.A, MeV u^-1
+    r"|(?<![a-z])a[\s.*\u00b7]?[kmgt]ev"  # AMeV, A GeV/c
+)
+_ANGLE = re.compile(r"(?i)(?<![a-z])m?rad|deg|\u00b0|m?rad$")
+_FOREIGN = re.compile(  # A unit such as MeV/q or 10 keV.
+    rf"(?i)ev(?:/c)?\s*/\s*(?!\(?c(?![a-z])|{_NUCLEON})\w|[(\[]\s*x?[\d.][\d.^e-]*\s*a?[kmgt]?ev"
+)
+_SUFFIX = re.compile(
+    rf"(?i)(?:[\s_/]+(?:per[\s_]*)?(?:a?[kmgt]ev|c\^?2?|{_NUCLEON}|m?rad|deg|in))+$"
+)
+_SLOWEST = 0.5  # MeV: light particles have a higher median energy, unless GeV were read as MeV.
+_HARDEST = 1e4  # MeV/c: they have a lower median pt, unless MeV were read as GeV.
+_ENOUGH = 10  # The fewest particles whose median says anything.
+_PLENTY = 2000  # More particles would not improve it.
+_LARGEST = {"theta": np.pi + 0.01, "phi": 2 * np.pi + 0.01}  # rad, with room for rounding
+_STRAY = 0.01  # The share of angles that may be too large for radians, as a few odd particles are.
+
+
+class _Unit(NamedTuple):
+    size: float  # MeV or rad
+    per_nucleon: bool = False
 
 
 def read_measured(
@@ -75,19 +96,18 @@ def read_measured(
         if matches(name, table.names) and not matches(name, names):
             names[table.find(name)] = table.find(name)
             of_event.append(table.find(name))
-    energy_columns = {role: names[role] for role in _ENERGIES if role in names}
-    column_units = units.energy_units(energy_columns, table.label, options.unit)
+    units = _energy_units(names, table.label, options.unit)
     if "theta" in names:
-        column_units |= units.angle_units(table, names)
+        units |= _angle_units(table, names)
     count = 0
     for offsets, values in _whole_events(table, names, of_event):
         columns: Columns = {
             role: values.pop(role).astype(_EVENT_TYPES.get(role, float)) for role in of_event
         }
         if "reaction_plane" in columns:
-            columns["reaction_plane"] *= units.written_angle_unit(names["reaction_plane"]) or 1
-        particles = _particles(offsets, values, column_units, table.label)
-        units.check_scale(particles, table.label)
+            columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
+        particles = _particles(offsets, values, units, table.label)
+        check_scale(particles, table.label)
         numbers = columns.get("event", np.arange(count, count + particles.events))
         yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
         count += particles.events
@@ -97,13 +117,13 @@ def read_measured(
 
 @np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
 def _particles(
-    offsets: NDArray[np.int64], values: Columns, column_units: Mapping[str, units.Unit], label: str
+    offsets: NDArray[np.int64], values: Columns, units: Mapping[str, _Unit], label: str
 ) -> Particles:
     """From the columns by their roles, in the units that they were written in."""
     values = {role: x.astype(float) for role, x in values.items()}
-    for role, unit in column_units.items():
+    for role, unit in units.items():
         values[role] *= unit.size
-    per_nucleon = [role for role, unit in column_units.items() if unit.per_nucleon]
+    per_nucleon = [role for role, unit in units.items() if unit.per_nucleon]
     mass = values.get("mass", np.zeros(offsets[-1]))
     if "pdg" in values:
         (a, z, pdg), resolved = identify(values["pdg"]), None
@@ -120,9 +140,7 @@ def _particles(
         momentum = momentum_of(values)
         momentum[(px < 0) & (px == py) & (px == pz)] = np.nan  # A mark such as -999, thrice.
     else:
-        kinetic = np.where(values["ekin"] >= 0, values["ekin"], np.nan)
-        units.check_azimuths(values["phi"][kinetic >= 0], label)
-        momentum = _momentum_from_angles(kinetic, values["theta"], values["phi"], mass)
+        momentum = _momentum_from_angles(values, mass, label)
     return Particles(offsets, a, z, mass, momentum, pdg, track_of(values), resolved)
 
 
@@ -143,12 +161,16 @@ def _mass_numbers(
     return a, z, ~assumed
 
 
-def _momentum_from_angles(
-    kinetic: NDArray[Any], theta: NDArray[Any], phi: NDArray[Any], mass: NDArray[Any]
-) -> NDArray[np.float64]:
+def _momentum_from_angles(values: Columns, mass: NDArray[Any], label: str) -> NDArray[np.float64]:
     """It is infinite where an angle [rad] is beyond its range, as in a wrong unit."""
+    kinetic = np.where(values["ekin"] >= 0, values["ekin"], np.nan)
+    theta, phi = values["theta"], values["phi"]
+    degrees = np.degrees(phi[kinetic >= 0])
+    is_narrow = len(degrees) >= 10 * _ENOUGH and np.abs(degrees).max() <= _LARGEST["phi"]
+    if is_narrow and np.ptp(degrees) > 5.5:
+        raise InputError(f"{label} has phi in degrees, but it spans just 2 pi: write 'phi (rad)'")
     size = np.sqrt(kinetic * (kinetic + 2 * mass))
-    is_beyond = (theta < 0) | (theta > units.LARGEST_THETA) | (np.abs(phi) > 2 * units.LARGEST_PHI)
+    is_beyond = (theta < 0) | (theta > _LARGEST["theta"]) | (np.abs(phi) > 2 * _LARGEST["phi"])
     pt = size * np.sin(theta)
     momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), size * np.cos(theta)])
     momentum[is_beyond & (kinetic >= 0)] = np.inf
@@ -168,18 +190,14 @@ def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _find_columns(table: Table, given: Mapping[str, str], tracked: bool) -> dict[str, str]:
+def _find_columns(table: Table, given: _Names, tracked: bool) -> dict[str, str]:
     """The column of each role that is to be read: the one `given`, or else by its usual names."""
-    names: dict[str, str] = {}
-    for role in _EVENT_TYPES | _NAMES:
-        if role not in TRACK or tracked:
-            name = table.find(given[role]) if role in given else _usual_column(table, role)
-            if name:
-                names[role] = name
+    roles = [role for role in _EVENT_TYPES | _NAMES if tracked or role not in TRACK]
+    every = {x: table.find(given[x]) if x in given else _usual_column(table, x) for x in roles}
+    names = {role: name for role, name in every.items() if name}
     chosen = [*_EVENT_TYPES, *TRACK, "mass"]
     for what, alternatives in _ALTERNATIVES.items():
-        complete = [roles for roles in alternatives if set(roles) <= set(names)]
-        if not complete:
+        if not (complete := [roles for roles in alternatives if set(roles) <= set(names)]):
             needs = ", or ".join(" ".join(roles) for roles in alternatives[:2])
             raise InputError(
                 f"{table.label} does not give each particle's {what} ({needs}): it has "
@@ -204,7 +222,7 @@ def _usual_column(table: Table, role: Any) -> str | None:
         return candidates[0] if candidates else None
     if name := next((name for name in _NAMES[role] if matches(name, table.names)), None):
         return table.find(name)
-    suffixed = [name for name in table.names if matches(units.stem(name), _NAMES[role])]
+    suffixed = [name for name in table.names if matches(_stem(name), _NAMES[role])]
     return suffixed[0] if len(suffixed) == 1 and role in (*_ENERGIES, "theta", "phi") else None
 
 
@@ -217,7 +235,7 @@ def _can_have_role(table: Table, name: str, role: str) -> bool:
 
 
 def _whole_events(
-    table: Table, names: Mapping[str, str], of_event: Collection[str]
+    table: Table, names: _Names, of_event: Collection[str]
 ) -> Iterator[tuple[NDArray[np.int64], Columns]]:
     """Offsets, and columns by role. An event may straddle two batches of rows."""
     held: Columns = {}
@@ -269,11 +287,7 @@ def _check_once(identifiers: NDArray[Any], label: str) -> None:
 
 
 def unpack_lists(
-    table: Table,
-    names: Mapping[str, str],
-    rows: pa.RecordBatch,
-    first: int,
-    of_event: Collection[str],
+    table: Table, names: _Names, rows: pa.RecordBatch, first: int, of_event: Collection[str]
 ) -> tuple[NDArray[np.int64], Columns]:
     """Offsets and columns by role, from a row for each event. They begin at the row `first`."""
     values, counts = {}, []
@@ -292,3 +306,80 @@ def unpack_lists(
         event = f"event {numbers[uneven.argmax()]:.0f} of {table.label}"
         raise InputError(f"{event} has lists of different lengths")
     return np.r_[0, np.cumsum(counts[0])], values
+
+
+def _stem(name: str) -> str:
+    """A column's name without its unit: px of `px_MeV`, and ekin of `ekin/A (MeV)`."""
+    return _SUFFIX.sub("", re.split(r"[(\[,]", name)[0].strip())
+
+
+def _energy_units(names: _Names, label: str, default: str | None) -> dict[str, _Unit]:
+    """Those of masses, momenta and energies, by role. `default` is `--unit`, for bare names."""
+    if default is not None and (not _ENERGY.search(default) or _SUFFIX.sub("", f" {default}")):
+        raise InputError(f"--unit is MeV, GeV, or such as MeV/u for each nucleon, not {default!r}")
+    of_mass = default and _ENERGY.findall(default)[0]  # Its "per nucleon" is not meant for masses.
+    defaults = dict.fromkeys(_ENERGIES, default) | {"mass": of_mass}
+    return {x: _energy_unit(names[x], label, defaults[x]) for x in _ENERGIES if x in names}
+
+
+def _energy_unit(name: str, label: str, default: str | None) -> _Unit:
+    if re.search(r"(?i)[(\[_]\s*(u|amu|da)\s*[)\]]?$", name) and _stem(name).lower() == "mass":
+        return _Unit(AMU)
+    written = _ENERGY.search(name)
+    if _FOREIGN.search(name) or (not written and re.search(r"[(\[].*(/|fm)", name)):
+        raise InputError(f"{label}: give {name} in MeV or GeV, whole or per nucleon, and say so")
+    if not written and default is None:
+        raise InputError(f"{label} does not give the unit of {name}: add --unit MeV or GeV")
+    text = name if written else f"{name} ({default})"
+    size = _PREFIXES[_ENERGY.findall(text)[0][:-2].lower()]
+    return _Unit(size, bool(_PER_NUCLEON.search(text)))
+
+
+def _written_angle_unit(name: str) -> float | None:
+    """The size [rad] of the unit in an angle's name, if it has one."""
+    match = _ANGLE.search(name)
+    return _ANGLES[match[0].lower()] if match else None
+
+
+def _angle_units(table: Table, names: _Names) -> dict[str, _Unit]:
+    """Where an angle's unit is not written, values beyond the range of radians prove degrees.
+
+    Many within it stand for radians, but not beside degrees, since a forward detector has such too.
+    """
+    sizes = {role: size for role in _LARGEST if (size := _written_angle_unit(names[role]))}
+    count, batches = 0, table.batches([names[role] for role in ("ekin", *_LARGEST)])
+    while len(sizes) < 2 and (rows := next(batches, None)) is not None:
+        kinetic = _all_values(rows, names["ekin"], table.label)
+        for role, limit in _LARGEST.items():
+            angles = _all_values(rows, names[role], table.label)
+            if len(angles) == len(kinetic):  # A particle with no energy may have marks for angles.
+                angles = angles[kinetic >= 0]
+            if np.sum(np.abs(angles) > limit) > _STRAY * len(angles):
+                sizes.setdefault(role, _ANGLES["deg"])
+        count += int(np.count_nonzero(angles))
+        if count >= 2 * _ENOUGH and set(sizes.values()) <= {_ANGLES["rad"]}:
+            sizes = dict.fromkeys(_LARGEST, _ANGLES["rad"])
+    if unknown := [role for role in _LARGEST if role not in sizes]:
+        example = f"'{unknown[0]} (deg)' or '{unknown[0]} (rad)'"
+        raise InputError(f"{table.label}: write the angles' units in the header, as in {example}")
+    return {role: _Unit(size) for role, size in sizes.items()}
+
+
+def _all_values(rows: pa.RecordBatch, name: str, label: str) -> NDArray[Any]:
+    cells = rows[name].flatten() if pa.types.is_nested(rows[name].type) else rows[name]
+    return to_numbers(cells, name, label, finite=False)
+
+
+def check_scale(particles: Particles, label: str) -> None:
+    """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
+    light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
+    light = light[(np.abs(particles.momentum[light]) < 1e100).all(axis=1)]  # It can be squared.
+    if len(light) < _ENOUGH:
+        return
+    mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T
+    kinetic = np.median(np.sqrt(mass**2 + px**2 + py**2 + pz**2) - mass)
+    if kinetic < _SLOWEST or np.median(np.hypot(px, py)) > _HARDEST:
+        raise InputError(
+            f"{label} gives its light particles a typical kinetic energy of {kinetic:.3g} MeV, "
+            "which no nuclear collision does: are MeV and GeV mixed up?"
+        )

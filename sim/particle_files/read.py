@@ -1,31 +1,37 @@
 """One way to open the particles of any file that `observe` reads."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import Place, places_of
 from impaqmd.files.read import is_ours, open_table
+from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
-from impaqmd.sim.particle_files.codes import ampt, hepmc, jam, mcini, oscar, urqmd
-from impaqmd.sim.particle_files.external import External
-from impaqmd.sim.particle_files.lines import FileBatches, Lines
-from impaqmd.sim.particle_files.measured import read_measured
-from impaqmd.sim.particle_files.own import Listed, Stored, has_stored_particles
-from impaqmd.sim.particle_files.source import Source
+from impaqmd.progress import note
+from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.particle_files.codes import hepmc, mcini, oscar, transport_codes
+from impaqmd.sim.particle_files.collision import AnyBeam, Stated
+from impaqmd.sim.particle_files.lines import FileBatches, Lines, read_batches
+from impaqmd.sim.particle_files.measured import check_scale, read_measured
+from impaqmd.sim.particle_files.screening import Screen, lacks_energy
+from impaqmd.sim.particle_files.source import Listed, Source, Stored, has_stored_particles
+from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.settings import ParticleInput
 
-_READERS = {
-    r"#!(OSCAR2013|ASCII)": oscar.read_2013,
-    r"OSC1997A": oscar.read_1997,
-    r"#?\s*OSC1999A": oscar.read_1999,
-    r"UR?QMD\s+version": urqmd.read_urqmd,
-    r"HepMC::": hepmc.read_hepmc,
-    ampt.EVENT_LINE: ampt.read_ampt,
-    jam.RUN_LINE: jam.read_jam,
+_READERS = {  # By the pattern of a file's first line.
+    r"#!(OSCAR2013|ASCII)": oscar.events_2013,
+    r"OSC1997A": oscar.events_1997,
+    r"#?\s*OSC1999A": oscar.events_1999,
+    r"HepMC::": hepmc.hepmc_events,
+    r"UR?QMD\s+version": transport_codes.urqmd_events,
+    transport_codes.AMPT_EVENT_LINE: transport_codes.ampt_events,
+    transport_codes.JAM_RUN_LINE: transport_codes.jam_events,
 }
-"""By the pattern of a file's first line."""
 
 
 def open_particles(
@@ -64,8 +70,7 @@ def open_particles(
         source = Stored(open_table(places or data), options, seen)
     else:
         files = [(str(place.path), place) for place in places] or [("the DataFrame", data)]
-        parts = ((name, *x) for name, file in files for x in _read(file, options, keep, tracked))
-        source = External(parts, files[0][0], options)
+        source = External([(name, _read(x, options, keep, tracked)) for name, x in files], options)
     if seen and not source.detected:
         raise InputError(f"{source.label} does not hold what a detector saw: make it with --seen")
     return source
@@ -77,12 +82,82 @@ def _read(file: Any, options: ParticleInput, keep: Sequence[str], tracked: bool)
     if kind == "text":
         with open_text(file.path) as text:
             lines = Lines(text, file.path, tracked)
-            for pattern, reader in _READERS.items():
+            for pattern, events in _READERS.items():
                 if re.match(pattern, lines.first[:200], re.IGNORECASE):
-                    yield from reader(lines)
+                    yield from read_batches(events(lines), lines)
                     return
     table = open_table(file)
     if kind == "root" and not options.columns and mcini.branches(table):
         yield from mcini.read_mcini(table, tracked)
     else:
         yield from read_measured(table, options, keep, tracked)
+
+
+class External(Source):
+    """Other codes' events and measured ones, from named `files`, screened and in our frame.
+
+    They are numbered from 0, unless a table numbers them.
+    """
+
+    beam: AnyBeam | None
+
+    def __init__(self, files: Sequence[tuple[str, FileBatches]], options: ParticleInput) -> None:
+        self.label, self._screen, self._missed = files[0][0], Screen(), 0
+        reactions = self._reactions(files)
+        if (first := next(reactions, None)) is None:
+            missed = f", but for {self._missed:,} in which the nuclei missed each other"
+            raise InputError(f"{self.label} holds no events{missed if self._missed else ''}")
+        self._parts = chain([first], reactions)
+        _, stated, batch, _ = first
+        self._stated = stated
+        # Afterburners often write a fixed header, whatever they ran.
+        if stated.beam and lacks_energy(batch.particles.boosted(stated.to_cm), stated.beam):
+            check_scale(batch.particles, self.label)
+            note(f"The events have more energy than the stated {stated.energy:g} MeV/u can give")
+            stated = Stated()
+        collision = stated.completed_by(options)
+        self.beam = collision.beam
+        self.to_cm = collision.to_cm  # It boosts the momenta. Positions stay in the file's frame.
+        self.names = list(dict.fromkeys(["event", *sorted(batch.columns)]))
+        self.states_plane = self._stated.is_aligned and "b" in self.names
+        settings = collision.settings() | {"acceptance": None, "seed": None}
+        if "b" in self.names and not self.states_plane:
+            settings["plane"] = "unknown"
+        self.run = Run(settings=settings)
+
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        """Those in which the nuclei missed, or that no collision can give, are left out."""
+        for label, stated, batch, numbers in self._parts:
+            event = f"event {batch.numbers[0]} of {label}"
+            stated.check_alike(self._stated, event)
+            if odd := {"event", *batch.columns} ^ set(self.names):
+                cause = f"only some events have {min(odd)}, which changes at {event}"
+                raise InputError(f"{cause}: observe each kind alone")
+            batch = batch.rotated(-batch.plane)
+            if self.beam:
+                batch = batch._replace(particles=batch.particles.boosted(self.to_cm))
+                possible = self._screen.possible_events(batch, self.beam, label)
+                batch = batch._replace(recorded=possible)
+            columns = {"event": numbers} | batch.columns
+            columns = {name: columns[name] for name in names}
+            if batch.recorded.any():
+                yield batch._replace(numbers=numbers, columns=columns).where(batch.recorded)
+        self._screen.report()
+        if self._missed:
+            note(f"{self._missed:,} event(s) in which the nuclei missed each other are left out")
+
+    def _reactions(
+        self, files: Sequence[tuple[str, FileBatches]]
+    ) -> Iterator[tuple[str, Stated, EventBatch, np.ndarray]]:
+        """The events whose nuclei met, with their sound particles and their places among all."""
+        count = 0
+        for label, batches in files:
+            for stated, batch in batches:
+                numbers = count + np.flatnonzero(batch.recorded)
+                count += batch.size
+                self._missed += batch.size - len(numbers)
+                if len(numbers):
+                    batch = batch.where(batch.recorded)
+                    particles = self._screen.sound_particles(batch, label)
+                    particles = particles._replace(pdg=pdg_codes(particles))
+                    yield label, stated, batch._replace(particles=particles), numbers

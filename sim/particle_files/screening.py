@@ -19,26 +19,16 @@ from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.setup.beam import Beam
 
-_RARE = 0.05
-"""Up to this share may be impossible, as pile-up and misidentification make some."""
-_EARLY = 1000
-"""While a file is still being read, that share is taken of at least as many as this."""
-_HEAVIEST = 500
-"""No nucleus has more nucleons."""
-_LARGEST = 1e15
-"""No momentum [MeV/c] or position [fm] is larger, and sums of the squares stay finite."""
-_NUCLEUS_MASS_LEEWAY = 1.3
-"""The factor by which a nucleus's mass may differ from that of its nucleons."""
-_NUCLEON_MASS_LEEWAY = 3.0
-"""The same for a nucleon, which a transport code may have far off its mass shell."""
-_FERMI = 40.0
-"""The Fermi motion [MeV] that a transport code may leave to each free nucleon."""
-_RELEASE = 2.0
-"""The binding energy [MeV] that a reaction may release, for each nucleon of the system."""
-_ENERGY_SLACK = 1.35
-"""For a detector's resolution. Set on our events from 25 to 500 MeV/u, smeared by 2.5%."""
-_MASS_SLACK = 1.1
-"""For mass numbers that a detector has estimated from the charges."""
+_RARE = 0.05  # Up to this share may be impossible, as pile-up and misidentification make some.
+_EARLY = 1000  # While a file is still being read, that share is taken of at least this many.
+_HEAVIEST = 500  # No nucleus has more nucleons.
+_LARGEST = 1e15  # MeV/c or fm: no momentum or position is larger, and its square stays finite.
+_NUCLEUS_MASS_LEEWAY = 1.3  # The factor between a nucleus's mass and that of its nucleons, at most.
+_NUCLEON_MASS_LEEWAY = 3.0  # A transport code may have a nucleon far off its mass shell.
+_FERMI = 40.0  # MeV: the Fermi motion that a transport code may leave to each free nucleon.
+_RELEASE = 2.0  # MeV for each nucleon of the system: the binding energy that a reaction may free.
+_ENERGY_SLACK = 1.35  # For resolution. Set on our events from 25 to 500 MeV/u, smeared by 2.5%.
+_MASS_SLACK = 1.1  # For mass numbers that a detector has estimated from the charges.
 
 
 def _is_common(count: int, among: int, share: float = _RARE) -> bool:
@@ -52,8 +42,7 @@ class _LeftOut:
 
     what: str
     cure: str
-    most: float = _RARE
-    """The share beyond which the data are refused."""
+    most: float = _RARE  # The share beyond which the data are refused.
     seen: int = 0
     count: int = 0
     example: str = ""
@@ -148,7 +137,6 @@ def _can_exist(particles: Particles) -> NDArray[np.bool_]:
 
 
 def _describe(particles: Particles, row: int) -> str:
-    """What is wrong with a particle shows in these words."""
     a, z, mass = particles.a[row], particles.z[row], particles.mass[row]
     if np.isnan(z) and particles.pdg is not None:
         return f"the code {particles.pdg[row]}, which is no PDG code"

@@ -1,53 +1,60 @@
-"""What every source of particles gives, whether it is a run of ours, another code or a detector."""
+"""What every source of particles gives, and the sources that we wrote ourselves."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from impaqmd.checks import seed_or_new
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
+from impaqmd.files.read import open_run, read_run, text_header
 from impaqmd.files.run import Run
+from impaqmd.files.table import Table
+from impaqmd.files.text import open_text
 from impaqmd.options import PathLike
 from impaqmd.progress import note
 from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import Apparatus
-from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
+from impaqmd.sim.detector.observables import COLUMNS
+from impaqmd.sim.particle_files.codes.hepmc import hepmc_events
+from impaqmd.sim.particle_files.codes.oscar import events_2013
+from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
+from impaqmd.sim.particle_files.lines import Lines, momentum_of, read_batches
+from impaqmd.sim.particle_files.screening import Screen
 from impaqmd.sim.particle_files.species import tabulated_masses, with_masses
+from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
+
+_NEEDED = ("a", "z", "px", "py", "pz")  # The lists that every stored particle has.
+_OPTIONAL = ("mass", "pdg", "resolved", "excitation", "spin")
+_NUMBERS = {"event", "b", "weight", "reacted", "photon_energy", "reaction_plane", *COLUMNS}
+"""A user's other columns may hold text or gaps, and travel as Arrow arrays."""
+_BATCH_EVENTS = 1024  # The arrays of so few events stay in the processor's cache.
 
 
 class Source:
     """Events with their particles, to be read once. `read.open_particles` opens one."""
 
-    label: str
-    """What messages call it."""
-    names: Sequence[str] = ("event",)
-    """The columns that it has for each event: `event`, and others such as `b` and `weight`."""
-    run: Run = Run()
-    """Among its settings are the `seed` and the `acceptance` of its own detector, or None."""
+    label: str  # What messages call it.
+    names: Sequence[str] = ("event",)  # Its columns: `event`, and others such as `b` and `weight`.
+    run: Run = Run()  # Its settings have the `seed` and `acceptance` of its own detector, or None.
     beam: Beam | None
-    rows: int | None = None
-    """How many events it has; None where only reading them all would tell."""
-    detected: bool = False
-    """Whether it holds only what the detector of its settings saw."""
+    rows: int | None = None  # How many events it has; None where only reading them all would tell.
+    detected: bool = False  # Whether it holds only what the detector of its settings saw.
     states_plane: bool = True
-    """Whether the `plane` of its batches is the true one. A table of particles may have b, and yet
-    turn its events in any way."""
+    """Whether its batches have the true `plane`. A table may have b, and yet turn its events."""
     is_clustered: bool = False
-    """Whether its nuclei come from our clusters and decay. Their momenta then go with the measured
-    masses, although their `mass` is A times the nucleon's."""
+    """Whether we made its nuclei. Their momenta then go with the measured masses, not `mass`."""
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
-        """The events in order, with the columns `names`.
-
-        They are in the centre-of-mass frame, or in the file's if the beam is not known.
-        """
+        """The events in the centre-of-mass frame, or in the file's if the beam is not known."""
         raise NotImplementedError
 
     @property
@@ -120,3 +127,136 @@ class InMemory(Source):
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
         yield EventBatch.of(self._particles, columns={"event": np.arange(self._particles.events)})
+
+
+def has_stored_particles(table: Table, prefix: str) -> bool:
+    """Whether a table has the lists of `--fragments` or `--seen`, whose names have the `prefix`."""
+    return all(f"{prefix}_{name}" in table.names for name in _NEEDED)
+
+
+class _Ours(Source):
+    """A file of ours, with momenta in `unit` and `frame`. Options may only repeat what it says."""
+
+    def __init__(self, table: Table, options: ParticleInput, unit: str, frame: FrameName) -> None:
+        self._table, self.label, self.rows, self.run = table, table.label, table.rows, table.run
+        if options.columns:
+            raise InputError(f"{self.label} has our own columns: leave out --columns")
+        if options.unit and options.unit.lower().removesuffix("/c") != unit.lower():
+            raise InputError(f"--unit is {options.unit}, but {self.label} has momenta in {unit}/c")
+        settings = table.run.settings
+        stated = Stated.by_settings(settings, frame) if table.run.is_ours else Stated(frame=frame)
+        completed = stated.completed_by(options)  # It refuses those that contradict the file.
+        self._stated = stated if table.run.is_ours else completed
+        self.beam, self.is_clustered = self._stated.beam, bool(settings.get("clusters"))
+        # Our own events lie along x, and so do those of another code that gave their b.
+        is_aligned = "b" in table.names and settings.get("plane") != "unknown"
+        self.states_plane = is_aligned or table.run.geometry is not None
+
+
+class Stored(_Ours):
+    """An event table's true particles; or, if they are asked for or alone, those that were `seen`.
+
+    A table that another program has copied may have lost its run. Its beam is then the user's.
+    """
+
+    def __init__(self, table: Table, options: ParticleInput, seen: bool = False) -> None:
+        super().__init__(table, options, "MeV", "cm")
+        has_true = has_stored_particles(table, "fragment")
+        self.detected = has_stored_particles(table, "seen") and (seen or not has_true)
+        if not (has_true or self.detected):
+            raise InputError(f"{table.label} has no stored fragments: make it with --fragments")
+        prefix = "seen" if self.detected else "fragment"
+        lists = {key: f"{prefix}_{key}" for key in (*_NEEDED, *_OPTIONAL)}
+        self._lists = {key: name for key, name in lists.items() if name in table.names}
+        self.is_clustered |= "mass" not in self._lists
+
+        # ROOT counts the lists in branches of their own. The plane is that of the seen particles.
+        hidden = {*lists.values(), "nfragment", "nseen"}
+        if not self.detected:
+            hidden.add("reaction_plane")
+        elif "reaction_plane" not in table.names:
+            self.states_plane = False
+        self.names = list(dict.fromkeys(["event", *(x for x in table.names if x not in hidden)]))
+        if not table.run.is_ours:
+            first = next(table.batches([lists["px"]]), None)
+            is_single = first is not None and first[0].flatten().type == pa.float32()
+            settings = {"precision": "single" if is_single else "double", "seed": None}
+            self.run = Run(settings=self._stated.settings() | settings, rows=table.rows or 0)
+
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        needed = ["event", *names, *(["reaction_plane"] if self.detected else [])]
+        stored = [name for name in dict.fromkeys(needed) if name in self._table.names]
+        count = 0
+        for whole in self._table.batches([*stored, *self._lists.values()]):
+            for start in range(0, len(whole), _BATCH_EVENTS):
+                rows = whole.slice(start, _BATCH_EVENTS)
+                columns: dict[str, Any] = {"event": np.arange(count, count + len(rows))}
+                columns |= {name: rows[name] for name in stored}
+                for name in _NUMBERS.intersection(stored):
+                    columns[name] = rows[name].to_numpy(zero_copy_only=False)
+                count += len(rows)
+                wanted = {name: columns[name] for name in names}
+                batch = EventBatch.of(self._particles(rows), columns["event"], wanted)
+                if "reaction_plane" in columns:
+                    batch = batch._replace(plane=columns["reaction_plane"].astype(float))
+                yield batch
+
+    def _particles(self, rows: pa.RecordBatch) -> Particles:
+        lists = {key: rows[name] for key, name in self._lists.items()}
+        values = {key: x.flatten().to_numpy(zero_copy_only=False) for key, x in lists.items()}
+        if len({len(x) for x in values.values()}) > 1:
+            raise InputError(f"{self.label} has lists of particles that differ in length")
+        offsets = lists["a"].offsets.to_numpy().astype(np.int64)
+        offsets -= offsets[0]
+        particles = Particles.of_nuclei(offsets, values["a"], values["z"], momentum_of(values))
+        if "mass" in values:
+            values["mass"] = values["mass"].astype(float)
+        return particles._replace(**{key: values[key] for key in _OPTIONAL if key in values})
+
+
+class Listed(_Ours):
+    """Our own HepMC3 or OSCAR2013 files, which state their whole run."""
+
+    def __init__(self, paths: Sequence[Path], options: ParticleInput) -> None:
+        super().__init__(open_run(paths), options, "GeV", "lab" if _is_in_lab(paths[0]) else "cm")
+        self._paths, self.names = paths, self._table.names
+
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        screen = Screen()
+        for path in self._paths:
+            count, written, in_lab = 0, read_run(path).rows, _is_in_lab(path)
+            with open_text(path) as file:
+                lines = Lines(file, path)
+                events = hepmc_events if lines.first.startswith("HepMC") else events_2013
+                for _, batch in read_batches(events(lines), lines):
+                    batch = batch._replace(particles=screen.sound_particles(batch, str(path)))
+                    yield self._as_made(batch, names, in_lab)
+                    count += batch.size
+            if count != written:
+                raise InputError(
+                    f"{path} has {count:,} events, and was written with {written:,}: "
+                    "it was cut short or edited; if on purpose, delete its line with impaqmd_frame"
+                )
+        screen.report()
+
+    def _as_made(self, batch: EventBatch, names: Sequence[str], in_lab: bool) -> EventBatch:
+        """Undo what writing did to the events."""
+        columns = batch.columns | {"event": batch.numbers, "reacted": batch.recorded}
+        if {*names} - {*columns}:
+            raise InputError(f"{self.label} is damaged: event {batch.numbers[0]} lacks b or weight")
+        if "b" in columns:
+            columns["b"] = columns["b"].astype(self.dtype)
+        particles = batch.particles
+        if in_lab:
+            particles = particles.rotated(-batch.plane).boosted(-self.incoming_nuclei()[1])
+        if self.is_clustered:
+            particles = with_masses(particles, MASS * particles.a)
+        particles = particles._replace(
+            momentum=particles.momentum.astype(self.dtype).astype(float),
+            pdg=None if self.run.geometry else particles.pdg,  # Our generator makes only nuclei.
+        )
+        return EventBatch.of(particles, batch.numbers, {name: columns[name] for name in names})
+
+
+def _is_in_lab(path: Path) -> bool:
+    return text_header(path)[b"impaqmd_frame"] == b"lab"

@@ -11,19 +11,12 @@ from impaqmd.constants import AMU, MASS
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Particles
 
-GEV = 1000.0
-"""In MeV."""
-NUCLEI = 10**9
-"""The PDG codes of nuclei begin here."""
-_HYPERNUCLEI = 1_010_000_000
-"""And those of nuclei that hold a hyperon begin here."""
-_PROTON_MASS = 938.272
-"""In MeV."""
-_NEUTRON_MASS = 939.565
-"""In MeV."""
+NUCLEI = 10**9  # The PDG codes of nuclei begin here,
+_HYPERNUCLEI = 1_010_000_000  # and those of nuclei that hold a hyperon here.
+_PROTON_MASS = 938.272  # MeV
+_NEUTRON_MASS = 939.565  # MeV
 
-Identity = tuple[NDArray[Any], NDArray[Any], NDArray[np.int64]]
-"""Each particle's mass number, charge and PDG code."""
+Identity = tuple[NDArray[Any], NDArray[Any], NDArray[np.int64]]  # Each particle's A, Z and code.
 
 
 def nucleus_code(z: Any, a: Any) -> Any:

@@ -1,27 +1,49 @@
-"""Event tables to a file, in the format that its name asks for."""
+"""Event tables to a file, in the format that its name asks for.
+
+HepMC3 and OSCAR2013 have a line for each particle. Arrow formats the numbers, a column at a time.
+"""
 
 import gzip
-from collections.abc import Iterator, Sequence
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from impaqmd.constants import MB
 from impaqmd.errors import InputError
+from impaqmd.files.batches import to_arrow
 from impaqmd.files.names import output_format
+from impaqmd.files.run import KEY, Run, counting_error
 from impaqmd.files.table import Table
 from impaqmd.files.write import copy_table
 from impaqmd.progress import note, progress
 from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.particle_files.codes.hepmc import write_hepmc3
-from impaqmd.sim.particle_files.codes.oscar import write_2013
-from impaqmd.sim.particle_files.own import Stored
-from impaqmd.sim.particle_files.source import Source
+from impaqmd.sim.base.particles import GEV, Particles
+from impaqmd.sim.particle_files.source import Source, Stored
 from impaqmd.sim.particle_files.species import pdg_codes
-from impaqmd.sim.particle_files.words import Preamble, rounded
 from impaqmd.sim.settings import ParticleInput
+from impaqmd.version import __version__
 
-_WRITERS = {"hepmc3": write_hepmc3, "oscar": write_2013}
+_DIGITS = 9  # The fewest significant digits that give back every single-precision number.
+_POWERS = 10.0 ** np.arange(23)  # The powers of ten that are exact in double precision.
+_LAST_EVENT = 2**31 - 1  # HepMC counts events in 32 bits.
+_LONGEST_VALUE = 100_000  # HepMC3 reads lines of 262,144 characters, and doubles each backslash.
+_PICOBARN = 1e9  # In a millibarn.
+
+
+class _Preamble(NamedTuple):
+    """What is written at the top of a file."""
+
+    run: Run
+    is_weighted: bool
+    pairs: dict[str, str]  # What `files.read.text_header` reads back. No value has a space in it.
+    nuclei: Particles  # The projectile and the target, in the frame of the file.
 
 
 def check_listable(source: Source, output: Path) -> None:
@@ -37,8 +59,7 @@ def write_events(table: Table, path: Path, label: str, *, lab: bool = False) -> 
 
     With `lab`, particles are written in the laboratory, with each event at a random azimuth.
     """
-    writer = _WRITERS.get(output_format(path))
-    if writer is None:
+    if (writer := _WRITERS.get(output_format(path))) is None:
         copy_table(table, path, label)
         return
     source = Stored(table, ParticleInput())
@@ -48,7 +69,9 @@ def write_events(table: Table, path: Path, label: str, *, lab: bool = False) -> 
         nuclei = nuclei.boosted(rapidity)
         nuclei.momentum[1] = 0  # The target is at rest to the last bit.
     columns = [name for name in ("event", "b", "weight", "reacted") if name in source.names]
-    preamble = Preamble(source.run, columns, "lab" if lab else "cm", nuclei)
+    run = json.dumps(source.run.to_metadata(), separators=(",", ":")).replace(" ", "\\u0020")
+    pairs = {f"{KEY}_frame": "lab" if lab else "cm", f"{KEY}_columns": ",".join(columns), KEY: run}
+    preamble = _Preamble(source.run, "weight" in columns, pairs, nuclei)
     batches = _batches_to_write(source, columns, rapidity if lab else None, label)
     # At its fastest level, gzip already leaves a third of the text.
     with gzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
@@ -63,19 +86,19 @@ def _batches_to_write(
     with progress(label, source.rows) as advance:
         for batch in source.batches(names):
             _check_codes(batch)
-            is_cluster = (batch.particles.z == 0) & (batch.particles.a > 1)
-            if is_cluster.any():
+            particles = batch.particles
+            if (is_cluster := (particles.z == 0) & (particles.a > 1)).any():
                 clusters += int(is_cluster.sum())
-                batch = batch._replace(particles=_with_free_neutrons(batch.particles, is_cluster))
-            batch = batch._replace(particles=source.with_true_masses(batch.particles))
+                particles = _with_free_neutrons(particles, is_cluster)
+            batch = batch._replace(particles=source.with_true_masses(particles))
             if to_lab is not None:
-                from impaqmd.sim.detector.signals import azimuths  # Numba is slow to import.
+                from impaqmd.sim.detector.response import azimuths  # Numba is slow to import.
 
                 seed = source.run.settings.get("seed") or 0
-                batch = batch.rotated(rounded(azimuths(seed, batch.numbers)))
+                batch = batch.rotated(_rounded(azimuths(seed, batch.numbers)))
                 batch = batch._replace(particles=batch.particles.boosted(to_lab))
             if "b" in names:
-                batch.columns["b"] = rounded(batch.columns["b"].astype(float))
+                batch.columns["b"] = _rounded(batch.columns["b"].astype(float))
             yield batch
             advance(batch.size)
     if clusters:
@@ -93,7 +116,7 @@ def _check_codes(batch: EventBatch) -> None:
         )
 
 
-def _with_free_neutrons(particles: Particles, is_cluster: np.ndarray) -> Particles:
+def _with_free_neutrons(particles: Particles, is_cluster: NDArray[np.bool_]) -> Particles:
     """Geant4 has no ion with Z = 0, so the neutrons of such a cluster share its momentum.
 
     One takes the cluster's place and the others end the event. Every charged particle thus keeps
@@ -109,3 +132,135 @@ def _with_free_neutrons(particles: Particles, is_cluster: np.ndarray) -> Particl
     if particles.excitation is not None:
         single = single._replace(excitation=np.where(is_cluster, 0, particles.excitation))
     return single.followed_by(single.take(np.repeat(np.arange(len(shares)), shares - 1)))
+
+
+def check_event_number(event: int) -> None:
+    """Refuse an event whose number HepMC's own readers would garble."""
+    if event > _LAST_EVENT:
+        raise InputError(
+            f"HepMC3 numbers events up to {_LAST_EVENT:,}, not {event:,}: give a lower "
+            "--first-event with another seed, or name the output .oscar"
+        )
+
+
+def _hepmc3(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
+    """The bytes of the file. The two nuclei meet in one vertex, and every particle leaves it."""
+    header = ["HepMC::Version 3.02.05\nHepMC::Asciiv3-START_EVENT_LISTING\n"]
+    if preamble.is_weighted:
+        header.append("W weight\n")
+    header.append(f"T impaqmd\\|{__version__}\\|Nuclear fragments\n")
+    for name, value in preamble.pairs.items():
+        for k, start in enumerate(range(0, len(value), _LONGEST_VALUE)):
+            piece = value[start : start + _LONGEST_VALUE].replace("\\", "\\\\")
+            header.append(f"A {name}{k or ''} {piece}\n")
+    yield "".join(header).encode()
+    nuclei = zip(*(x.to_pylist() for x in _kinematics(preamble.nuclei)), strict=True)
+    beams = "".join(f"P {k} 0 {x[5]} {' '.join(x[:5])} 4\n" for k, x in enumerate(nuclei, 1))
+    sigma = "" if preamble.is_weighted else _cross_section(preamble.run)
+    for batch in batches:
+        check_event_number(batch.numbers.max())
+        heads = []
+        for number, count, plane, b, weight, reacted in _event_rows(batch):
+            weights = "" if weight is None else f"W {weight!r}\n"
+            missed = "" if reacted else "A 0 reacted 0\n"
+            # In GenHeavyIon, b and the plane are the 10th and 11th numbers. -1 means unknown.
+            heads.append(
+                f"E {number} 1 {count + 2}\nU GEV MM\n{weights}{missed}A 0 GenHeavyIon v0 "
+                f"-1 -1 -1 -1 -1 -1 -1 -1 -1 {-1 if b is None else b} {plane} "
+                f"-1 -1 -1 -1 -1 -1 -1 0 0\n{sigma}{beams}V -1 0 [1,2]\n"
+            )
+        *reals, codes = _kinematics(batch.particles)
+        fields = ["P", _places_in_event(batch.particles, 3), "-1", codes, *reals, "1\n"]
+        yield _join_events(heads, fields, [""] * batch.size, batch.particles)
+    yield b"HepMC::Asciiv3-END_EVENT_LISTING\n"
+
+
+def _cross_section(run: Run) -> str:
+    """That of the events in the file, after any trigger. Only a geometric b has one."""
+    geometry = run.geometry
+    if not (geometry and geometry.weight == "geometric" and geometry.b_max and run.rows):
+        return ""
+    area = math.pi * (geometry.b_max**2 - geometry.b_min**2)
+    sigma, trials = _PICOBARN * area / MB * run.rows / run.generated, run.trials or run.generated
+    error = sigma * counting_error(run.rows, trials)
+    return f"A 0 GenCrossSection {sigma:.8e} {error:.2e} {run.rows} {trials}\n"
+
+
+def _oscar_2013(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
+    """The bytes of the file, piece by piece. Fragments have no positions, and are listed at 0.
+
+    Readers such as SPARKX expect three lines of header, and events that are numbered from 0 without
+    a gap. So our run follows the code's name on the third line, and an event's own number and its
+    reaction plane follow its count of particles.
+    """
+    ours = " ".join(f"{name} {value}" for name, value in preamble.pairs.items())
+    yield (
+        "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n"
+        "# Units: fm fm fm fm GeV GeV GeV GeV GeV none none e\n"
+        f"# impaqmd-{__version__} {ours}\n"
+    ).encode()
+    first = 0
+    for batch in batches:
+        particles, heads, tails = batch.particles, [], []
+        events = _event_rows(batch)
+        for k, (number, count, plane, b, _, reacted) in enumerate(events, first):
+            impact = "" if b is None else f" impact {b}"
+            scattering = "yes" if reacted else "no"
+            heads.append(f"# event {k} out {count} number {number} plane {plane}\n")
+            tails.append(f"# event {k} end 0{impact} scattering_projectile_target {scattering}\n")
+        first += batch.size
+        px, py, pz, energy, mass, codes = _kinematics(particles)
+        places = _places_in_event(particles, 0)
+        charges = pc.binary_join_element_wise(_to_words(particles.z), "", "\n")
+        fields = ["0 0 0 0", mass, energy, px, py, pz, codes, places, charges]
+        yield _join_events(heads, fields, tails, particles)
+
+
+def _event_rows(batch: EventBatch) -> Iterator[tuple[Any, ...]]:
+    """Each event's number, count of particles, plane, b, weight, and whether it reacted."""
+    absent = {"b": None, "weight": None, "reacted": True}
+    optional = [batch.columns.get(name, np.full(batch.size, x)) for name, x in absent.items()]
+    columns = batch.numbers, batch.particles.counts, batch.plane, *optional
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _kinematics(particles: Particles) -> list[pa.Array]:
+    """Each particle's px, py, pz, energy and mass in GeV, and its PDG code, as text."""
+    words = [_to_words(_rounded(x / GEV)) for x in (*particles.momentum.T, particles.energy)]
+    for values in (_rounded(particles.mass / GEV), pdg_codes(particles)):
+        encoded = to_arrow(values).dictionary_encode()  # The few distinct ones are formatted once.
+        words.append(encoded.dictionary.cast(pa.string()).take(encoded.indices))
+    return words
+
+
+def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """To `_DIGITS` significant digits, so that Arrow's shortest exact form has no more."""
+    exponent = np.floor(np.log10(np.abs(values) + 1e-30)).astype(int)
+    scale = _POWERS[(_DIGITS - 1 - exponent).clip(0, len(_POWERS) - 1)]
+    return np.rint(values * scale) / scale + 0.0  # The sum turns -0 into 0.
+
+
+def _to_words(values: NDArray[Any]) -> pa.Array:
+    return to_arrow(values).cast(pa.string())
+
+
+def _places_in_event(particles: Particles, first: int) -> pa.Array:
+    """Each particle's place in its event, counted from `first`, as text."""
+    place = np.arange(len(particles.a)) - particles.offsets[particles.event]
+    return _to_words(np.arange(place.max(initial=0) + 1) + first).take(to_arrow(place))
+
+
+def _join_events(
+    heads: list[str], fields: list[Any], tails: list[str], particles: Particles
+) -> pa.Buffer:
+    """Each event's head, a line of `fields` for each particle, and tail. All end in line feeds."""
+    lines = pc.binary_join_element_wise(*fields, " ")
+    events = pa.ListArray.from_arrays(to_arrow(particles.offsets.astype(np.int32)), lines)
+    text = pc.binary_join_element_wise(
+        pa.array(heads), pc.binary_join(events, ""), pa.array(tails), ""
+    )
+    _, offsets, characters = text.buffers()
+    return characters[: np.frombuffer(offsets, np.int32)[len(text)]]
+
+
+_WRITERS = {"hepmc3": _hepmc3, "oscar": _oscar_2013}

@@ -6,7 +6,8 @@ event tables, each of which appears whole or not at all. At the end they are mer
 
 import json
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from impaqmd.errors import InputError
@@ -17,10 +18,8 @@ from impaqmd.files.table import Table
 from impaqmd.files.write import write_table
 from impaqmd.sim.production.chunk import Chunk
 
-SAVE_SECONDS = 10.0
-"""The longest that finished events wait in memory. A young run saves more often."""
-PART_BYTES = 4 << 20
-"""The most that they take there."""
+SAVE_SECONDS = 10.0  # The longest that finished events wait in memory. A young run saves sooner.
+PART_BYTES = 4 << 20  # The most that they take there.
 _RUN = "run.json"
 _PARTS = "events-*.parquet"
 
@@ -50,8 +49,7 @@ class PartialRun:
             )
         if differences:
             self.discard()
-        self.missing = self._gaps()
-        """The ranges of events that were still to be made at the start."""
+        self.missing = self._gaps()  # The ranges of events that were still to be made at the start.
         self.saved = run.generated - sum(stop - first for first, stop in self.missing)
         if differences or before is None:
             with drafted(work, work / _RUN) as draft:
@@ -93,21 +91,13 @@ class PartialRun:
         ((following, stop),) = self.run.ranges
         gaps = []
         for part in self._parts():
-            span = self._span(part)
-            if span is None or span[0] < following or span[1] > stop:
-                part.unlink()
+            run = _run_like(part, self.run, extent=False)
+            if run and following <= run.ranges[0][0] and run.ranges[0][1] <= stop:
+                gaps.append((following, run.ranges[0][0]))
+                following = run.ranges[0][1]
             else:
-                gaps.append((following, span[0]))
-                following = span[1]
+                part.unlink()
         return [(first, end) for first, end in [*gaps, (following, stop)] if first < end]
-
-    def _span(self, part: Path) -> Sequence[int] | None:
-        """The range of events in a part, if it is whole and of this run."""
-        try:
-            run = read_run(part)
-        except InputError:
-            return None
-        return None if run.differences(self.run, extent=False) else run.ranges[0]
 
     def _save_part(self, chunks: list[Chunk]) -> None:
         first, stop = chunks[0].first, chunks[-1].stop
@@ -123,9 +113,12 @@ class PartialRun:
 def is_finished(work: Path, output: Path, run: Run) -> bool:
     """Whether this run had become `output` already, and was stopped while tidying `work`."""
     stored = stored_run(work)
-    try:
-        return bool(
-            stored and not stored.differences(run) and not read_run(output).differences(run)
-        )
-    except InputError:
-        return False
+    return bool(stored and not stored.differences(run) and _run_like(output, run, extent=True))
+
+
+def _run_like(path: Path, run: Run, *, extent: bool) -> Run | None:
+    """The run of a file, if it is whole and does not differ from `run`."""
+    with suppress(InputError):
+        if not (stated := read_run(path)).differences(run, extent=extent):
+            return stated
+    return None

@@ -19,8 +19,7 @@ from impaqmd.files.run import BSampling, Run
 from impaqmd.fingerprint import fingerprint
 from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.detector.acceptance import Detector
-from impaqmd.sim.detector.apparatus import Apparatus
-from impaqmd.sim.detector.rows import table_rows, with_columns
+from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_columns
 from impaqmd.sim.events.generator import Generator
 from impaqmd.sim.initial import geometry
 from impaqmd.sim.setup.beam import Beam
@@ -29,6 +28,7 @@ from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
 _preparing = threading.Lock()
+_generator = lru_cache(maxsize=4)(Generator)
 
 
 class Chunk(NamedTuple):
@@ -37,10 +37,8 @@ class Chunk(NamedTuple):
     first: int
     stop: int
     rows: pa.RecordBatch
-    seconds: float
-    """How long its worker took."""
-    trials: int
-    """How many impact parameters were tried."""
+    seconds: float  # How long its worker took.
+    trials: int  # How many impact parameters were tried.
 
 
 def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
@@ -68,13 +66,9 @@ def describe_run(settings: dict[str, Any]) -> Run:
     """The whole run with these resolved settings, before its trials are known."""
     first, events = settings["first_event"], settings["events"]
     widest_b = _model(settings).widest_b(_beam(settings))
-    run = Run(
-        code=CODE,
-        settings=settings,
-        geometry=BSampling(**geometry.summary(settings, widest_b)),
-        ranges=[[first, first + events]],
-        rows=events,
-    )
+    sampling = BSampling(**geometry.summary(settings, widest_b))
+    ranges = [[first, first + events]]
+    run = Run(code=CODE, settings=settings, geometry=sampling, ranges=ranges, rows=events)
     return with_columns(run)
 
 
@@ -93,9 +87,6 @@ def _model(settings: Mapping[str, Any]) -> Model:
 
 def _beam(settings: Mapping[str, Any]) -> Beam:
     return Beam.named(settings["projectile"], settings["target"], settings["energy"])
-
-
-_generator = lru_cache(maxsize=4)(Generator)
 
 
 @lru_cache(maxsize=4)

@@ -14,6 +14,7 @@ from typing import Any
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.progress import note
 from impaqmd.sim.production.chunk import CODE, Chunk, make_chunk
+from impaqmd.sim.production.workers import Pool
 
 try:
     import distributed
@@ -23,39 +24,25 @@ except ImportError:
 
 IDENTITY = f"impaqmd with the code {CODE}"
 CONNECT_SECONDS = 10
-_CENSUS_SECONDS = 2.0
-"""How often the workers are counted, since they may join and leave."""
-_FETCH = 16
-"""The most chunks that one round trip brings."""
-_RESUBMISSIONS = 3
-"""Dask gives up a task after four deaths of its workers, even if others were the cause."""
+_CENSUS_SECONDS = 2.0  # How often the workers are counted, since they may join and leave.
+_FETCH = 16  # The most chunks that one round trip brings.
+_RESUBMISSIONS = 3  # Dask gives up a task after four deaths of its workers, whatever their cause.
+_FAILURES = OSError, RuntimeError, CancelledError, distributed.KilledWorker, ClosedClientError
 
 
-class Cluster:
+class Cluster(Pool):
     """The workers of a scheduler, given by its address or by a client, which is left open."""
 
     chunk_seconds = 6.0
 
     def __init__(self, scheduler: Any) -> None:
-        self.call = _caller()
-        self.owned = isinstance(scheduler, str)
-        self.tasks: deque[Any] = deque()
-        self.orders: deque[tuple[str, int, int]] = deque()
-        self.fetched: deque[Chunk] = deque()
-        self.threads, self.counted = 0, -_CENSUS_SECONDS
-        if not self.owned and not isinstance(scheduler, distributed.Client):
+        self.call, self.owned = _caller(), isinstance(scheduler, str)
+        self.tasks, self.fetched = deque[Any](), deque[Chunk]()
+        self.orders = deque[tuple[str, int, int]]()  # The settings and events of each task.
+        self.workers, self.counted = 0, -_CENSUS_SECONDS
+        self.client = _connect(scheduler) if self.owned else scheduler
+        if not isinstance(self.client, distributed.Client):
             raise InputError(f"scheduler must be an address or a Dask client, not {scheduler!r}")
-        # A lost cluster is reported in one line, without the tracebacks of our own client.
-        for name in ("distributed.client", "asyncio") if self.owned else ():
-            logging.getLogger(name).disabled = True
-        try:
-            self.client = (
-                distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-                if self.owned
-                else scheduler
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
         try:
             self._check_workers()
         except BaseException:
@@ -65,8 +52,8 @@ class Cluster:
     def size(self) -> int:
         if time.monotonic() > self.counted + _CENSUS_SECONDS:
             with _one_line_failures():
-                self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
-        return max(self.threads, 1)
+                self.workers, self.counted = sum(self.client.nthreads().values()), time.monotonic()
+        return max(self.workers, 1)
 
     def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
         self.orders.append((json.dumps(settings), first, stop))
@@ -113,13 +100,21 @@ class Cluster:
             note("Waiting for Dask workers.")
 
 
+def _connect(address: str) -> distributed.Client:
+    for name in ("distributed.client", "asyncio"):  # A lost cluster gets one line, no tracebacks.
+        logging.getLogger(name).disabled = True
+    try:
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+
+
 def _caller() -> Callable[..., Any]:
     """A function that calls one of this file's by name.
 
     Being local, it travels by value. So the scheduler needs no impaqmd, and a worker without it
     answers with an error, where a function sent by name would crash it.
     """
-
     module = __name__
 
     def impaqmd(name: str, *arguments: object) -> Any:
@@ -149,11 +144,5 @@ def _one_line_failures() -> Iterator[None]:
         yield
     except ImportError as error:
         _check_identity(IDENTITY, error, "a Dask worker")
-    except (
-        OSError,
-        RuntimeError,
-        CancelledError,
-        distributed.KilledWorker,
-        ClosedClientError,
-    ) as error:
+    except _FAILURES as error:
         raise ImpaqmdError(f"the Dask cluster failed: {error}") from None

@@ -2,58 +2,38 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from impaqmd.sim.production.chunk import Chunk, make_chunk
 
-SMALLEST_CHUNK = 48
-"""The last events of a chunk leave lanes empty, so a smaller one would take nearly as long."""
-LARGEST_CHUNK = 4096
-"""With all their particles, this many events take some tens of megabytes."""
-AHEAD = 3
-"""Chunks under way for each worker. With their size, it bounds the memory and the unsaved work."""
+SMALLEST_CHUNK = 48  # Its last events leave lanes empty, so a smaller one would take as long.
+LARGEST_CHUNK = 4096  # With all their particles, this many events take some tens of megabytes.
+AHEAD = 3  # Chunks under way for each worker. It bounds the memory and the unsaved work.
 
 
-class Pool(Protocol):
-    """Workers that make chunks: threads here, or a Dask cluster in `dask_workers.py`."""
+class Pool:
+    """Threads that make chunks. The kernels release the GIL, so they run side by side."""
 
-    chunk_seconds: float
-    """How long a chunk should take."""
-
-    def size(self) -> int:
-        """How many chunks it can make at once, just now."""
-
-    def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
-        """Start a chunk."""
-
-    def oldest(self) -> Chunk:
-        """Wait for the chunk that was started first, and take it."""
-
-    def close(self) -> None:
-        """Drop all unfinished work, without waiting for it."""
-
-
-class Threads:
-    """Threads of this process. The kernels release the GIL, so they run side by side."""
-
-    chunk_seconds = 0.4
+    chunk_seconds = 0.4  # How long a chunk should take.
 
     def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self.tasks: deque[Future[Chunk]] = deque()
+        self.workers, self.tasks = workers, deque[Any]()
         self.executor = ThreadPoolExecutor(workers, thread_name_prefix="impaqmd")
 
     def size(self) -> int:
+        """How many chunks it can make at once, just now."""
         return self.workers
 
     def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
         self.tasks.append(self.executor.submit(make_chunk, settings, first, stop))
 
     def oldest(self) -> Chunk:
+        """Wait for the chunk that was submitted first, and take it."""
         return self.tasks.popleft().result()
 
     def close(self) -> None:
+        """Drop all unfinished work, without waiting for it."""
         self.executor.shutdown(wait=False, cancel_futures=True)
 
 

@@ -13,11 +13,11 @@ from impaqmd.files.table import Table
 from impaqmd.files.trees import open_root
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import GEV, Particles
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import TRACK, FileBatches, momentum_of, track_of
 from impaqmd.sim.particle_files.measured import unpack_lists
-from impaqmd.sim.particle_files.species import GEV, identify, tabulated_masses
+from impaqmd.sim.particle_files.species import identify, tabulated_masses
 
 _ROLES = ("b", "pdg", "px", "py", "pz", "e")
 _LAYOUTS = (
@@ -26,19 +26,17 @@ _LAYOUTS = (
 )
 _OPTIONAL = {"decay": "fParticles.fDecay", "plane": "fPhi"}
 _FORMATS = {"int": ">i", "float": ">f", "Double32_t": ">f", "double": ">d"}
-_LENGTH = 2**30 - 1
-"""The bits of an object's first word that count its bytes."""
-_FASTEST = 30
-"""Up to this Lorentz factor, single-precision momenta and energies give a mass within 0.02%."""
+_LENGTH = 2**30 - 1  # The bits of an object's first word that count its bytes.
+_FASTEST = 30  # Up to this Lorentz factor, single-precision p and E give a mass within 0.02%.
 
 
 def branches(table: Table) -> dict[str, str]:
     """The branch for each quantity; none, if this is another kind of table."""
     for layout in _LAYOUTS:
-        names = {role: _branch(table, name) for role, name in zip(_ROLES, layout, strict=True)}
-        if all(names.values()):
-            optional = {role: _branch(table, name) for role, name in _OPTIONAL.items()}
-            return names | {role: name for role, name in optional.items() if name}
+        wanted = dict(zip(_ROLES, layout, strict=True)) | _OPTIONAL
+        names = {role: name for role in wanted if (name := _branch(table, wanted[role]))}
+        if set(_ROLES) <= set(names):
+            return names
     return {}
 
 
@@ -85,13 +83,11 @@ def _last_steps(table: Table) -> NDArray[np.bool_] | None:
 def _stated(table: Table) -> Stated:
     """The object `run` has the nuclei, and their momenta per nucleon, which fix the frame."""
     with open_root(table.paths[0]) as file:
-        if file.classnames(cycle=False).get("run") != "URun":
-            return Stated()
-        run = _members(file)
-        if "fPTarg" not in run:
-            return Stated()
-        nuclei = [Nuclide(int(run[f"fZ{x}"]), int(run[f"fA{x}"])) for x in ("Proj", "Targ")]
-        rapidities = [math.asinh(GEV * run[f"fP{x}"] / MASS) for x in ("Proj", "Targ")]
+        run = _members(file) if file.classnames(cycle=False).get("run") == "URun" else {}
+    if "fPTarg" not in run:
+        return Stated()
+    nuclei = [Nuclide(int(run[f"fZ{x}"]), int(run[f"fA{x}"])) for x in ("Proj", "Targ")]
+    rapidities = [math.asinh(GEV * run[f"fP{x}"] / MASS) for x in ("Proj", "Targ")]
     return Stated.by_rapidities(nuclei[0], nuclei[1], *rapidities)
 
 

@@ -1,47 +1,24 @@
-"""The OSCAR formats: OSCAR2013, which we read and write as SMASH does, OSC1997A and OSC1999A."""
+"""The OSCAR formats: OSCAR2013 as SMASH writes it, OSC1997A and OSC1999A."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
-
-import pyarrow.compute as pc
 
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.particle_files import words as writing
+from impaqmd.sim.base.particles import GEV
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import (
-    CUT_SHORT,
-    STRAY_PARTICLE,
-    FileBatches,
-    Lines,
-    ListedEvent,
-    identify_by_code,
-    read_batches,
-)
-from impaqmd.sim.particle_files.species import GEV, nucleus_code
+from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent, identify_by_code
+from impaqmd.sim.particle_files.species import nucleus_code
 from impaqmd.sim.settings import FrameName
-from impaqmd.version import __version__
 
 _EVENT = re.compile(r"#\s*event\s+(\S+)(?:\s+ensemble\s+(\S+))?\s+(in|out|end)\b(.*)")
 _MISSED = re.compile(r"scattering_projectile_target\s+no|empty\s+yes")
-_SYSTEM = re.compile(
-    r"\(\s*(-?\d+),\s*(-?\d+)\)\s*\+\s*\(\s*(-?\d+),\s*(-?\d+)\)\s*([A-Za-z]+)(.*)"
-)
-_FRAMES: dict[str, FrameName] = {
-    "lab": "lab",
-    "tar": "lab",
-    "nncm": "nn",
-    "eqsp": "nn",
-    "cm": "cm",
-    "pro": "projectile",
-    "proj": "projectile",
-}
-_OUR_NAMES = {"x": "rx", "y": "ry", "z": "rz", "time_last_coll": "t_last"}
-"""For the columns of OSCAR2013."""
-_OURS = re.compile(r"number (-?\d{1,18}) plane (\d+\.?\d*(?:e-\d+)?)$")
-"""What our own writer adds to the line that opens an event."""
+_NUCLEUS = r"\(\s*(-?\d+),\s*(-?\d+)\)"
+_SYSTEM = re.compile(rf"{_NUCLEUS}\s*\+\s*{_NUCLEUS}\s*([A-Za-z]+)(.*)")
+_FRAMES: dict[str, FrameName] = {"lab": "lab", "tar": "lab", "nncm": "nn", "eqsp": "nn", "cm": "cm"}
+_FRAMES |= {"pro": "projectile", "proj": "projectile"}
+_OUR_NAMES = {"x": "rx", "y": "ry", "z": "rz", "time_last_coll": "t_last"}  # For OSCAR2013.
+_OURS = re.compile(r"number (-?\d{1,18}) plane (\d+\.?\d*(?:e-\d+)?)$")  # Our writer adds it.
 _CLUSTERS = {200: (1, 2), 201: (1, 3), 202: (2, 3), 203: (2, 4), 211: (1, 3), 213: (1, 4)}
 _CLUSTERS |= {220: (0, 2), 221: (0, 2), 222: (0, 3)}
 """(Z, A) of UrQMD 4's light nuclei and hypernuclei. Its OSCAR files add 99000 to these types."""
@@ -51,59 +28,27 @@ _OWN_CODES = {
     for sign in (1, -1)
 }
 _identify = partial(identify_by_code, own=_OWN_CODES)
+_LAYOUT_1997 = Layout("number pdg px py pz p0 mass rx ry rz t", _identify)
+_LAYOUT_1999 = Layout("number pdg flag px py pz p0 mass rx ry rz t", _identify)
 
 
-def write_2013(preamble: writing.Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
-    """The bytes of the file, piece by piece. Fragments have no positions, and are listed at 0.
+def events_2013(lines: Lines) -> Iterator[ListedEvent]:
+    """An event's last list before its `end` line is its final state. Each ensemble is an event.
 
-    Readers such as SPARKX expect three lines of header, and events that are numbered from 0 without
-    a gap. So our run follows the code's name on the third line, and an event's own number and its
-    reaction plane follow its count of particles.
+    SMASH 3.1 numbers ensembles as events, and opens them all before it ends any.
     """
-    ours = " ".join(f"{name} {value}" for name, value in preamble.pairs().items())
-    yield (
-        "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n"
-        "# Units: fm fm fm fm GeV GeV GeV GeV GeV none none e\n"
-        f"# impaqmd-{__version__} {ours}\n"
-    ).encode()
-    first = 0
-    for batch in batches:
-        particles, heads, tails = batch.particles, [], []
-        events = writing.event_rows(batch)
-        for k, (number, count, plane, b, _, reacted) in enumerate(events, first):
-            impact = "" if b is None else f" impact {b}"
-            scattering = "yes" if reacted else "no"
-            heads.append(f"# event {k} out {count} number {number} plane {plane}\n")
-            tails.append(f"# event {k} end 0{impact} scattering_projectile_target {scattering}\n")
-        first += batch.size
-        px, py, pz, energy, mass, codes = writing.kinematics(particles)
-        places = writing.places_in_event(particles, 0)
-        charges = pc.binary_join_element_wise(writing.to_words(particles.z), "", "\n")
-        fields = ["0 0 0 0", mass, energy, px, py, pz, codes, places, charges]
-        yield writing.join_events(heads, fields, tails, particles)
-
-
-def read_2013(lines: Lines) -> FileBatches:
-    """The first line names the columns. The file does not state its beam."""
     words = lines.first.lower().split()
     if words[1:2] != ["particle_lists"]:
         raise lines.error("this OSCAR file is not of the kind particle_lists")
     names = [_OUR_NAMES.get(name, name) for name in words[2:]]
     if missing := [name for name in ("mass", "px", "py", "pz", "pdg") if name not in names]:
         raise lines.error(f"the header names no column {missing[0]}")
-    return read_batches(_events_2013(lines), lines, " ".join(names))
-
-
-def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
-    """An event's last list before its `end` line is its final state. Each ensemble is an event.
-
-    SMASH 3.1 numbers ensembles as events, and opens them all before it ends any.
-    """
+    layout = Layout(" ".join(names))
     latest: dict[tuple[str, str], tuple[list[str], int]] = {}
     opening, ours = False, None
     for line in lines:
         if not line.lstrip().startswith("#"):
-            raise lines.error(STRAY_PARTICLE)
+            raise lines.error(lines.STRAY_PARTICLE)
         if not (match := _EVENT.match(line.strip())):
             continue
         key, words = (match[1], match[2]), match[4].split()
@@ -112,7 +57,7 @@ def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
             if latest and not opening and key not in latest and next(iter(latest))[0] != key[0]:
                 raise lines.error(f"event {next(iter(latest))[0]} has no 'end' line")
             count = lines.numbers(words, 1, "a number of particles")[0]
-            latest[key], ours = lines.particles(int(count)), _OURS.search(match[4])
+            latest[key], ours = lines.particles(count), _OURS.search(match[4])
             continue
         if key[1] is None:  # Some versions name the ensemble on the `out` line alone.
             key = next((other for other in latest if other[0] == key[0]), key)
@@ -121,22 +66,16 @@ def _events_2013(lines: Lines) -> Iterator[ListedEvent]:
         b = None
         if "impact" in words:
             b = lines.numbers(words[words.index("impact") + 1 :], 1, "an impact parameter")[0]
-        event = ListedEvent(*latest.pop(key, ([], lines.number)), b, collided=collided)
+        event = ListedEvent(*latest.pop(key, ([], lines.number)), layout, b, collided=collided)
         yield event._replace(number=int(ours[1]), plane=float(ours[2])) if ours else event
     if latest:
-        raise lines.error(CUT_SHORT)
+        raise lines.error(lines.CUT_SHORT)
 
 
-def read_1997(lines: Lines) -> FileBatches:
-    """All the particles of each event. UrQMD's file 19 has this format."""
+def events_1997(lines: Lines) -> Iterator[ListedEvent]:
+    """UrQMD's file 19 lists a particle where it scattered last, and at 0 if it never did."""
     if lines.next().split()[0].lower() != "final_id_p_x":
         raise lines.error("this OSC1997A file is not of the kind final_id_p_x")
-    layout = "number pdg px py pz energy mass rx ry rz t"
-    return read_batches(_events_1997(lines), lines, layout, _identify)
-
-
-def _events_1997(lines: Lines) -> Iterator[ListedEvent]:
-    """UrQMD lists a particle where it scattered last, and at the origin if it never did."""
     system = lines.next()
     stated, is_urqmd = _stated(system, lines), "urqmd" in system.lower()
     if is_urqmd and lines.tracked:
@@ -150,12 +89,12 @@ def _events_1997(lines: Lines) -> Iterator[ListedEvent]:
             lines.next()
             stated = _stated(lines.next(), lines)
         elif len(words) > 4:
-            raise lines.error(STRAY_PARTICLE)
+            raise lines.error(lines.STRAY_PARTICLE)
         else:
             _, count, b = lines.numbers(words, 3, "an event's number, particle count and b")
-            particles, first = lines.particles(int(count))
+            particles, first = lines.particles(count)
             missed = is_urqmd and count == stated.nucleons and all(map(_is_at_origin, particles))
-            yield ListedEvent(particles, first, b, stated, collided=not missed)
+            yield ListedEvent(particles, first, _LAYOUT_1997, b, stated, collided=not missed)
 
 
 def _is_at_origin(particle: str) -> bool:
@@ -163,14 +102,8 @@ def _is_at_origin(particle: str) -> bool:
     return not any(re.match(r"[-+0.]*[1-9]", word) for word in particle.split()[7:11])
 
 
-def read_1999(lines: Lines) -> FileBatches:
-    """Each event's last list. UrQMD's file 20 has this format."""
-    layout = "number pdg status px py pz energy mass rx ry rz t"
-    return read_batches(_events_1999(lines), lines, layout, _identify)
-
-
-def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
-    """A block's line starts with how many particles go in and come out.
+def events_1999(lines: Lines) -> Iterator[ListedEvent]:
+    """Each event's last list. A block's line starts with how many particles go in and come out.
 
     The start is `0 n`, a list is `n 0`, and `0 0` ends the event. An interaction's line is longer.
     UrQMD has b on the line of the start, and SMASH last on that of the end.
@@ -183,18 +116,16 @@ def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
             stated = _stated(line, lines) if _SYSTEM.search(line) else stated
             continue
         if len(words) > 11:
-            raise lines.error(STRAY_PARTICLE)
+            raise lines.error(lines.STRAY_PARTICLE)
         going, coming = map(int, lines.numbers(words, 2, "the counts of a block"))
         if going or coming:
             listed, begun = lines.particles(going + coming), True
             if len(words) > 5 or (going and coming):
                 interacted = True
-            elif going:
-                if final and words[2:3] != number:
-                    raise lines.error("the event before has no line '0 0' at its end")
-                final, number = listed, words[2:3]
-            elif final:
+            elif final and (coming or words[2:3] != number):
                 raise lines.error("the event before has no line '0 0' at its end")
+            elif going:
+                final, number = listed, words[2:3]
             elif len(words) == 5:
                 b = lines.numbers(words, 4, "an impact parameter")[3]
             continue
@@ -203,24 +134,19 @@ def _events_1999(lines: Lines) -> Iterator[ListedEvent]:
         if interacted and final is None:
             raise lines.error("this history has no final particles: give the particle lists")
         collided = interacted if history else final is not None
-        yield ListedEvent(*(final or ([], lines.number)), b, stated, collided)
+        yield ListedEvent(*(final or ([], lines.number)), _LAYOUT_1999, b, stated, collided)
         b, final, begun, interacted = None, None, False, False
     if begun:
-        raise lines.error(CUT_SHORT)
+        raise lines.error(lines.CUT_SHORT)
 
 
 def _stated(line: str, lines: Lines) -> Stated:
     """From `code version (A, Z)+(A, Z) frame energy test_particles`."""
-    match = _SYSTEM.search(line)
-    if not match:
+    if not (match := _SYSTEM.search(line)):
         return Stated()
     ap, zp, at, zt = map(int, match.groups()[:4])
     energy, *rest = lines.numbers(match[6].split(), min(2, len(match[6].split())) or 1, "an energy")
     if rest and rest[0] > 1:
         raise lines.error(f"with {rest[0]:g} test particles a nucleon, these are not single events")
-    stated = Stated(
-        energy=energy * GEV if energy > 0 else None, frame=_FRAMES.get(match[5].lower())
-    )
-    if min(ap, at) <= 0:
-        return stated
-    return stated._replace(projectile=Nuclide(zp, ap), target=Nuclide(zt, at))
+    nuclei = (Nuclide(zp, ap), Nuclide(zt, at)) if min(ap, at) > 0 else (None, None)
+    return Stated(*nuclei, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))

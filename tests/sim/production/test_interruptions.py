@@ -90,7 +90,7 @@ from impaqmd.sim.production import checkpoint, workers
 settings, folder, wanted = json.loads(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])
 simulate, chance, kills, runs = impaqmd.simulate, random.Random(0), 0, 0
 make_chunk(impaqmd.Settings(**settings).stored(), 0, 1)
-checkpoint.PART_BYTES, workers.Threads.chunk_seconds = 1, 0.002  # It is saving most of the time.
+checkpoint.PART_BYTES, workers.Pool.chunk_seconds = 1, 0.002  # It is saving most of the time.
 while kills < wanted:
     output, runs, patience = folder / f"run{runs}", runs + 1, 0.05
     while not output.exists() or output.with_suffix(".partial").joinpath("run.json").exists():
