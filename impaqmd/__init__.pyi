@@ -27,9 +27,9 @@ from .recon.train import train as train
 from .sim.describe import describe as describe
 from .sim.detector.acceptance import Detector as Detector
 from .sim.events.generator import Generator as Generator
-from .sim.four_vectors import particles as particles
-from .sim.merge import merge as merge
 from .sim.observe import observe as observe
+from .sim.observe import particles as particles
+from .sim.particle_files.write import merge as merge
 from .sim.settings import Settings as Settings
 from .sim.setup.beam import Beam as Beam
 from .sim.setup.forces import FORCES as FORCES

@@ -22,8 +22,7 @@ from impaqmd.progress import note
 from impaqmd.sim.afterburner import nucleons as afterburner
 from impaqmd.sim.afterburner.equal_time import at_one_time
 from impaqmd.sim.base import system
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.decay import chain as decay
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z

@@ -1,7 +1,7 @@
 """The final state of many events, whoever made it: our transport, another code or a detector."""
 
 import math
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +9,9 @@ from numpy.typing import NDArray
 from impaqmd.constants import MASS
 
 GEV = 1000.0  # MeV
-
-
-class Frame(Protocol):
-    """Where the two nuclei move. A `Beam` is one."""
-
-    @property
-    def cm_rapidity(self) -> float:
-        """The rapidity of the centre of mass in the target's frame, the laboratory."""
-
-    @property
-    def projectile_rapidity(self) -> float:
-        """The projectile's rapidity in the centre-of-mass frame: the unit of y0."""
+TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")  # The columns of `Particles.track`.
+Columns = dict[str, NDArray[Any]]
+Frame = Any  # OLD
 
 
 class Particles(NamedTuple):
@@ -116,3 +107,54 @@ class Particles(NamedTuple):
             t, x, y, *rest = track.T
             track = np.column_stack([t, cos * x - sin * y, sin * x + cos * y, *rest])
         return self._replace(momentum=turned, track=track)
+
+
+class EventBatch(NamedTuple):
+    """A few thousand whole events, on their way from a source to a file or an analysis."""
+
+    particles: Particles
+    numbers: NDArray[np.int64]  # With the seed, they decide the decays and what a detector sees.
+    columns: Columns  # Such as `event`, `b` and `weight`, and the observables once they are made.
+    plane: NDArray[np.float64]  # The azimuth [rad] at which the projectile passes; 0 if unknown.
+    recorded: NDArray[np.bool_]  # False for an event to be left out, as one that missed a trigger.
+
+    @classmethod
+    def of(
+        cls, particles: Particles, numbers: np.ndarray | None = None, columns: Columns | None = None
+    ) -> Self:
+        """Events that are all recorded, with b along x. By default they are numbered from 0."""
+        count = particles.events
+        numbers = np.arange(count) if numbers is None else numbers
+        return cls(particles, numbers, columns or {}, np.zeros(count), np.ones(count, bool))
+
+    @property
+    def size(self) -> int:
+        """How many events there are."""
+        return self.particles.events
+
+    def where(self, chosen: NDArray[np.bool_]) -> Self:
+        """The chosen events alone."""
+        if chosen.all():
+            return self
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        kept = self.of(self.particles.of_events(chosen), self.numbers[chosen], columns)
+        return kept._replace(plane=self.plane[chosen], recorded=self.recorded[chosen])
+
+    def rotated(self, azimuth: NDArray[np.float64]) -> Self:
+        """Each event, with its reaction plane, turned about the beam by its own angle [rad]."""
+        if not azimuth.any():
+            return self
+        return self._replace(particles=self.particles.rotated(azimuth), plane=self.plane + azimuth)
+
+
+def momentum_of(values: Columns) -> NDArray[np.float64]:
+    """The columns px, py and pz side by side."""
+    return np.column_stack([values["px"], values["py"], values["pz"]]).astype(float, copy=False)
+
+
+def track_of(values: Columns) -> NDArray[np.float64] | None:
+    """`Particles.track` from the columns of `TRACK`; None without a time and a place."""
+    if not all(name in values for name in TRACK[:4]):
+        return None
+    unknown = np.full(len(values["t"]), np.nan)
+    return np.column_stack([values.get(name, unknown) for name in TRACK]).astype(float)

@@ -1,25 +1,171 @@
 """A detector in the laboratory: which particles it sees, and which events it records."""
 
 import math
+import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from impaqmd.checks import real, within
+from impaqmd.checks import check_spelling, real, switch, whole, within
 from impaqmd.errors import InputError
+from impaqmd.nuclide import Nuclide, mass_number
 from impaqmd.report import Printable, Section
-from impaqmd.sim.detector.arrays import GEOMETRY, MOST_CELLS, Array, checked_table
 from impaqmd.sim.detector.observables import COLUMNS
 
 if TYPE_CHECKING:
     from impaqmd.sim.detector.response import Response
 
+Range = tuple[float, float]
+BySpecies = Mapping[Any, float] | float
+"""One number for all particles, or a table whose keys are charges and isotopes, such as
+``{1: 2.0, "2H": 1.5, 3: 4.5}``. A charge holds up to the next one listed."""
+
+_MOST_CELLS = 10**6  # In one detector, since each takes memory in every thread.
+LARGEST_Z = 200  # No array registers a higher charge.
+_GEOMETRY = ("name", "theta", "phi", "horizontal", "vertical", "cells", "cell_width", "absent")
+TABLES = {  # The keys that go by species, each with its greatest value.
+    "thresholds": math.inf,
+    "charge_thresholds": math.inf,
+    "mass_thresholds": math.inf,
+    "punch_through": math.inf,
+    "energy_resolution": 0.3,
+    "charge_resolution": 10,
+}
+USUAL_A = (1, 1, 4, 7, 9, 11, *(int(2.072 * z + 2.32e-3 * z * z) for z in range(6, 512)))
+"""By Z, the mass number given to a fragment whose isotope is not resolved. From carbon on it is the
+evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998)."""
+
+_ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")  # Even at their defaults.
+_RANGES = {
+    "theta": (0, 180),
+    "phi": (-360, 720),
+    "horizontal": (-180, 180),
+    "vertical": (-90, 90),
+    "charge": (1, LARGEST_Z),
+}
+_NICKNAMES = {"p": "1H", "d": "2H", "t": "3H", "alpha": "4He"}
+_ROUNDING = 1e-6  # deg: what rounding may add to an angle in a file.
 PRESETS = dict(sorted((x.stem, x) for x in Path(__file__).with_name("presets").glob("*.toml")))
 _SHOWN_ARRAYS = 24  # More would not fit a screen.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array:
+    """A ring or a wall. Angles are in degrees and energies in MeV/u, both in the laboratory.
+
+    docs/guides/detectors.md explains each key. A resolution is a standard deviation.
+
+    Example:
+        >>> ring = Array(theta=(14, 28), cells=10, absent=[3], thresholds={1: 4.0, "d": 2.6})
+        >>> ring.live_cells
+        9
+    """
+
+    name: str = ""
+    theta: Range = (0.0, 180.0)
+    phi: Range = (0.0, 360.0)  # It may pass through 0, as (-30, 30) does.
+    horizontal: Range | None = None  # For a wall: angles from the beam towards azimuth 0,
+    vertical: Range | None = None  # and above the horizontal plane, towards azimuth 90.
+    cells: int | Sequence[int] | None = None  # Along `phi`, or along each of the `bounds`.
+    cell_width: float | Sequence[float] | None = None  # The sensitive part. Default: no gaps.
+    absent: Sequence[int] = ()  # Dead cells, numbered from 1 along `phi`, and then row by row.
+    charge: Range = (1, LARGEST_Z)  # The absolute charges that it registers.
+    thresholds: BySpecies = field(default_factory=dict)  # The least energy that fires it.
+    efficiency: float = 1.0  # The chance that such a particle fires it.
+    charge_thresholds: BySpecies = field(default_factory=dict)  # A slower particle is only a hit.
+    charge_limit: int | None = None  # A fragment of higher Z is only a hit.
+    mass_thresholds: BySpecies = field(default_factory=dict)  # Below them, A is assumed from Z.
+    mass_limit: int | None = None  # Above this Z, likewise.
+    punch_through: BySpecies = field(default_factory=dict)  # A faster particle is only a hit.
+    energy_resolution: BySpecies = field(default_factory=dict)  # As a share of the kinetic energy.
+    charge_resolution: BySpecies = field(default_factory=dict)
+    angular_resolution: float | None = None  # Default: evenly over the cell, or exact without one.
+    in_trigger: bool = True  # Whether what it sees counts towards the detector's trigger.
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: _checked(name, value) for name, value in vars(self).items()})
+        if (self.horizontal is None) != (self.vertical is None):
+            raise InputError("a wall needs both horizontal and vertical")
+        if self.horizontal and (self.theta, self.phi) != (Array.theta, Array.phi):
+            raise InputError("give either theta and phi, or horizontal and vertical")
+        vars(self).update(self._checked_cells())
+
+    def _checked_cells(self) -> dict[str, Any]:
+        if not isinstance(self.absent, Sequence) or isinstance(self.absent, str):
+            raise InputError(f"absent must be a list of cells such as [3, 4], not {self.absent!r}")
+        if self.cells is None:
+            if self.cell_width is not None or self.absent:
+                raise InputError("cell_width and absent need cells: add them, as in cells = 12")
+            return {"absent": ()}
+        spans = [high - low for low, high in self.bounds]
+        if min(spans) <= 0 or spans[1] > 360 + _ROUNDING:
+            raise InputError("cells must divide a range that is not empty, and at most one turn")
+        rows, columns = (whole("cells", n, 1, _MOST_CELLS) for n in self._pair("cells", 1))
+        absent = {whole("each absent cell", k, 1, rows * columns) for k in self.absent}
+        checked: dict[str, Any] = {"cells": (rows, columns), "absent": tuple(sorted(absent))}
+        if self.cell_width is not None:
+            pitches = spans[0] / rows, spans[1] / columns
+            checked["cell_width"] = tuple(
+                within("cell_width", width, _ROUNDING, pitch + _ROUNDING, " degrees")
+                for width, pitch in zip(self._pair("cell_width", pitches[0]), pitches, strict=True)
+            )
+        return checked
+
+    def _pair(self, name: str, along_theta: float) -> Sequence[Any]:
+        value = getattr(self, name)
+        if isinstance(value, list | tuple) and len(value) == 2:
+            return value
+        if self.horizontal:
+            raise InputError(f"a wall's {name} must be a pair, vertical first, not {value!r}")
+        return along_theta, value
+
+    @property
+    def bounds(self) -> tuple[Range, Range]:
+        """Its polar angles and azimuths: about the beam, or for a wall about the vertical."""
+        if self.horizontal and self.vertical:
+            return (90 - self.vertical[1], 90 - self.vertical[0]), self.horizontal
+        return self.theta, self.phi
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """How many cells divide each of the `bounds`. (0, 0) if it has none."""
+        return (self.cells[0], self.cells[1]) if isinstance(self.cells, tuple) else (0, 0)
+
+    @property
+    def widths(self) -> tuple[float, float]:
+        """The sensitive size of a cell along each of the `bounds`, or of all if it has none."""
+        if isinstance(self.cell_width, tuple):
+            return self.cell_width[0], self.cell_width[1]
+        (top, bottom), (left, right) = self.bounds
+        return (bottom - top) / max(self.grid[0], 1), (right - left) / max(self.grid[1], 1)
+
+    @property
+    def live_cells(self) -> int:
+        """How many cells work."""
+        return math.prod(self.grid) - len(self.absent)
+
+    @property
+    def solid_angle(self) -> float:
+        """What its working cells cover [sr]."""
+        (top, bottom), (height, width) = self.bounds[0], self.widths
+        rows, columns = (max(n, 1) for n in self.grid)
+        centres = [top + (row + 0.5) * (bottom - top) / rows for row in range(rows)]
+        sines = [math.sin(math.radians(centre)) for centre in centres]
+        live = columns * sum(sines) - sum(sines[(cell - 1) // columns] for cell in self.absent)
+        return 2 * math.sin(math.radians(height / 2)) * math.radians(min(width, 360)) * live
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its description as plain JSON values, without the optional keys that it does not use."""
+        values = {key.name: getattr(self, key.name) for key in fields(self)}
+        return {
+            name: list(x) if isinstance(x, tuple) else dict(x) if isinstance(x, dict) else x
+            for name, x in values.items()
+            if name in _ALWAYS_STORED or (x not in (None, "", (), {}) and x is not True)
+        }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,23 +192,19 @@ class Detector(Printable):
     trigger: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.arrays, list | tuple):
-            raise InputError("write [[arrays]], with two brackets, above each array")
-        if not self.arrays:
-            raise InputError("a detector needs at least one [[arrays]] table")
+        if not (self.arrays and isinstance(self.arrays, list | tuple)):
+            raise InputError("a detector needs at least one table [[arrays]], with two brackets")
         arrays: list[Array] = []
         for number, given in enumerate(self.arrays, 1):
             try:
                 arrays.append(given if isinstance(given, Array) else _read_array(given, arrays))
             except InputError as error:
                 raise InputError(f"array {number}: {error}") from None
-        trigger = {
-            name: within(f"the trigger on {name}", real(f"the trigger on {name}", x), 0, math.inf)
-            for name, x in sorted(checked_table(self.trigger, COLUMNS).items())
-        }
+        least = sorted(_checked_table(self.trigger, COLUMNS).items())
+        trigger = {name: _amount(f"the trigger on {name}", x, math.inf) for name, x in least}
         vars(self).update(name=str(self.name), arrays=tuple(arrays), trigger=trigger)
-        if sum(math.prod(array.grid) for array in arrays) > MOST_CELLS:
-            raise InputError(f"a detector may have at most {MOST_CELLS:,} cells")
+        if sum(math.prod(array.grid) for array in arrays) > _MOST_CELLS:
+            raise InputError(f"a detector may have at most {_MOST_CELLS:,} cells")
         triggering = [array for array in arrays if array.in_trigger]
         if trigger and not triggering:
             raise InputError("no array takes part in the trigger: remove an in_trigger = false")
@@ -83,7 +225,7 @@ class Detector(Printable):
                 raise InputError(f"no detector {source}: {error.strerror}; {cure}") from None
             except ValueError as error:
                 raise InputError(f"detector {source}: {error}") from None
-        content = checked_table(source, [x.name for x in fields(cls)])
+        content = _checked_table(source, [x.name for x in fields(cls)])
         return cls(arrays=content.pop("arrays", ()), **content)
 
     def as_dict(self) -> dict[str, Any]:
@@ -125,13 +267,13 @@ def preset(name: str | PathLike[str]) -> Path | None:
 
 def _read_array(given: Any, earlier: Sequence[Array]) -> Array:
     """`like` names an earlier array, whose response this one has unless it says otherwise."""
-    keys = checked_table(given, [*(x.name for x in fields(Array)), "like"])
+    keys = _checked_table(given, [*(x.name for x in fields(Array)), "like"])
     if "like" in keys:
         like = keys.pop("like")
         model = next((array for array in earlier if like and array.name == like), None)
         if model is None:
             raise InputError(f"like must be the name of an earlier array, not {like!r}")
-        keys = {k: x for k, x in model.as_dict().items() if k not in GEOMETRY} | keys
+        keys = {k: x for k, x in model.as_dict().items() if k not in _GEOMETRY} | keys
     return Array(**keys)
 
 
@@ -146,3 +288,66 @@ def _summary_row(array: Array) -> tuple[str, ...]:
         {None: "any Z", 0: "no Z"}.get(array.mass_limit, f"Z <= {array.mass_limit}"),
         "yes" if array.in_trigger else "no",
     )
+
+
+def species(key: str) -> tuple[int, int]:
+    """The Z and A of a table's key. A is 0 where the key is a charge, and Z if it is no key."""
+    if key.isdecimal():
+        return int(key), 0
+    from periodictable import elements
+
+    symbol, a = re.sub(r"[\d-]", "", key).capitalize(), mass_number(key)
+    return (getattr(getattr(elements, symbol, None), "number", 0), a) if a else (0, 0)
+
+
+def _checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
+    """`given` as a table of a detector's file, with none but these `keys`."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"expected a table of key = value, not {given!r}")
+    check_spelling(given, keys, "key")
+    return dict(given)
+
+
+def _checked(name: str, value: Any) -> Any:
+    """One key of an array, in the form that is stored. The cells are checked together, later."""
+    if name in TABLES:
+        return _by_species(name, value)
+    if value is None and getattr(Array, name) is None:
+        return None
+    if name in _RANGES:
+        return _range(name, value, *_RANGES[name])
+    if name in ("charge_limit", "mass_limit"):
+        return whole(name, value, 0, LARGEST_Z)
+    if name == "angular_resolution":
+        return within(name, value, 0, 30, " degrees")
+    if name == "efficiency":
+        return within(name, value, 0, 1)
+    if name == "in_trigger":
+        return switch(name, value)
+    return str(value) if name == "name" else value
+
+
+def _by_species(name: str, given: Any) -> dict[str, float]:
+    """In the order of Z and A, under the keys that `species` reads."""
+    values = {}
+    for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
+        z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
+        if not 0 < z <= LARGEST_Z or 0 < a < z:
+            raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
+        if (z, a) in values:
+            raise InputError(f"{name} names {key} twice")
+        values[z, a] = _amount(f"{name} of {key}", value, TABLES[name])
+    return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
+
+
+def _range(name: str, pair: Any, low: float, high: float) -> Range:
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise InputError(f"{name} must be a range such as [{low}, {high}], not {pair!r}")
+    first, last = (within(f"each end of {name}", end, low, high) for end in pair)
+    if first > last:
+        raise InputError(f"{name} must name its lower end first, not {list(pair)}")
+    return first, last
+
+
+def _amount(name: str, value: Any, most: float) -> float:
+    return within(name, real(name, value), 0, most)

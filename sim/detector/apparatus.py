@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from impaqmd.files.batches import to_batch
 from impaqmd.files.run import Run
-from impaqmd.sim.base.event_batch import Columns, EventBatch
-from impaqmd.sim.base.particles import Frame, Particles
+from impaqmd.sim.base.particles import Columns, EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.observables import COLUMNS, compute_observables
+from impaqmd.sim.setup.beam import Beam
 
 TRUE_COLUMNS = ("fragment_", "photon_energy")  # How the names begin that `--fragments` adds.
 SEEN_COLUMNS = ("seen_", "reaction_plane")  # Likewise for `--seen`.
@@ -25,7 +25,7 @@ SEEN_COLUMNS = ("seen_", "reaction_plane")  # Likewise for `--seen`.
 class Apparatus:
     """All that decides what is recorded of an event's particles."""
 
-    beam: Frame | None  # Without it there are only the columns that a boost along z leaves alone.
+    beam: Beam | None  # Without it there are only the columns that a boost along z leaves alone.
     detector: Detector | None = None  # Without one the particles stay as they are, neutrons too.
     seed: int | None = None  # Of the detector's random numbers.
     dtype: DTypeLike = np.float64  # The precision of stored momenta, and of the columns.

@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from impaqmd.sim.base.event_batch import Columns
-from impaqmd.sim.base.particles import GEV, Frame, Particles
+from impaqmd.sim.base.particles import GEV, Columns, Particles
+from impaqmd.sim.setup.beam import Beam
 
 
 class Observable(NamedTuple):
@@ -60,7 +60,7 @@ few particles across the beam, as when a detector misses the spectators, and wou
 
 
 def compute_observables(
-    particles: Particles, beam: Frame | None, spectrum: bool = False, dtype: DTypeLike = np.float64
+    particles: Particles, beam: Beam | None, spectrum: bool = False, dtype: DTypeLike = np.float64
 ) -> Columns:
     """The `COLUMNS` of each event but `hits`: counts as int32, and the rest as `dtype`.
 
@@ -140,7 +140,7 @@ def _charges(c: _Charged) -> Columns:
     }
 
 
-def _protons(c: _Charged, beam: Frame) -> Columns:
+def _protons(c: _Charged, beam: Beam) -> Columns:
     proton = (c.a == 1) & (c.z == 1)
     mid = proton & (np.abs(c.sinh_y) <= math.sinh(0.5 * beam.projectile_rapidity))
     n_mid, weight = c.sum(mid), c.per_p2 * proton
@@ -151,7 +151,7 @@ def _protons(c: _Charged, beam: Frame) -> Columns:
     }
 
 
-def _sides(c: _Charged, beam: Frame) -> Columns:
+def _sides(c: _Charged, beam: Beam) -> Columns:
     """The spectators' charges, and the flow vector of Danielewicz and Odyniec (1985)."""
     forward = c.sinh_y > math.sinh(0.5 * beam.projectile_rapidity)
     backward = c.sinh_y < -math.sinh(0.5 * beam.cm_rapidity)
@@ -181,7 +181,7 @@ def _shape(c: _Charged) -> Columns:
     }
 
 
-def _spectrum(c: _Charged, beam: Frame) -> NDArray[np.uint16]:
+def _spectrum(c: _Charged, beam: Beam) -> NDArray[np.uint16]:
     def bin_of(x: NDArray[np.float64], low: float, high: float) -> NDArray[np.intp]:
         return np.floor((x - low) * (SPECTRUM_BINS / (high - low))).astype(np.intp)
 

@@ -11,7 +11,7 @@ from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import normal_pair
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.base.streams import Purpose, Stream, first_uniforms, start, uniform
-from impaqmd.sim.detector.arrays import LARGEST_Z, TABLES, USUAL_A, Array, species
+from impaqmd.sim.detector.acceptance import LARGEST_Z, TABLES, USUAL_A, Array, species
 
 Vector = tuple[float, float, float]
 

@@ -11,7 +11,7 @@ import numpy as np
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.detector.arrays import species
+from impaqmd.sim.detector.acceptance import species
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
 

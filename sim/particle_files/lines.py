@@ -10,15 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.sim.base.event_batch import Columns, EventBatch
-from impaqmd.sim.base.particles import GEV, Particles
+from impaqmd.sim.base.particles import (
+    GEV,
+    TRACK,
+    Columns,
+    EventBatch,
+    Particles,
+    momentum_of,
+    track_of,
+)
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.species import Identity, identify
 
 BATCH_PARTICLES = 2**16  # It bounds the memory, while a batch is still worth a call to the parser.
 BATCH_EVENTS = 2**12  # Likewise, where events are small.
 MOST_PARTICLES = 10**6  # In one event.
-TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")  # The columns of `Particles.track`.
 _ENERGIES = ("mass", "px", "py", "pz", "energy")
 _PARSED = ("pdg", "ityp", "charge", "status", *_ENERGIES)  # Columns of other names are skipped.
 _FORTRAN_EXPONENT = re.compile(r"(?<=\d)(?:[dD](?=[-+]\d)|(?=[-+]\d{3}\s))")  # 1D+02 and 1-101
@@ -177,16 +183,3 @@ def _numbers(lines: list[str], columns: Sequence[int], mended: bool = False) -> 
         lines = [_FORTRAN_OVERFLOW.sub(" nan ", _FORTRAN_EXPONENT.sub("E", x)) for x in lines]
         return None if mended else _numbers(lines, columns, mended=True)
     return values if values.shape[1] == len(lines) else None
-
-
-def momentum_of(values: Columns) -> NDArray[np.float64]:
-    """The columns px, py and pz side by side."""
-    return np.column_stack([values["px"], values["py"], values["pz"]]).astype(float, copy=False)
-
-
-def track_of(values: Columns) -> NDArray[np.float64] | None:
-    """`Particles.track` from the columns of `TRACK`; None without a time and a place."""
-    if not all(name in values for name in TRACK[:4]):
-        return None
-    unknown = np.full(len(values["t"]), np.nan)
-    return np.column_stack([values.get(name, unknown) for name in TRACK]).astype(float)

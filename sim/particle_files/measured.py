@@ -20,21 +20,16 @@ from impaqmd.files.names import listed, listing, matches
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.progress import note
-from impaqmd.sim.base.event_batch import Columns, EventBatch
-from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.arrays import USUAL_A
+from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles, momentum_of, track_of
+from impaqmd.sim.detector.acceptance import USUAL_A
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import (
-    MOST_PARTICLES,
-    TRACK,
-    FileBatches,
-    momentum_of,
-    track_of,
-)
+from impaqmd.sim.particle_files.lines import MOST_PARTICLES, FileBatches
+from impaqmd.sim.particle_files.screening import check_scale
 from impaqmd.sim.particle_files.species import identify, tabulated_masses
 from impaqmd.sim.settings import ParticleInput
 
 _Names = Mapping[str, str]  # A table's own name for each role.
+_Events = tuple[NDArray[np.int64], Columns]  # Their offsets, and their columns by role.
 _EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
 _EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)  # Of a whole event.
 _NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} | {
@@ -73,10 +68,7 @@ _FOREIGN = re.compile(  # A unit such as MeV/q or 10 keV.
 _SUFFIX = re.compile(
     rf"(?i)(?:[\s_/]+(?:per[\s_]*)?(?:a?[kmgt]ev|c\^?2?|{_NUCLEON}|m?rad|deg|in))+$"
 )
-_SLOWEST = 0.5  # MeV: light particles have a higher median energy, unless GeV were read as MeV.
-_HARDEST = 1e4  # MeV/c: they have a lower median pt, unless MeV were read as GeV.
-_ENOUGH = 10  # The fewest particles whose median says anything.
-_PLENTY = 2000  # More particles would not improve it.
+_ENOUGH = 20  # The fewest angles whose range says anything.
 _LARGEST = {"theta": np.pi + 0.01, "phi": 2 * np.pi + 0.01}  # rad, with room for rounding
 _STRAY = 0.01  # The share of angles that may be too large for radians, as a few odd particles are.
 
@@ -101,9 +93,7 @@ def read_measured(
         units |= _angle_units(table, names)
     count = 0
     for offsets, values in _whole_events(table, names, of_event):
-        columns: Columns = {
-            role: values.pop(role).astype(_EVENT_TYPES.get(role, float)) for role in of_event
-        }
+        columns: Columns = {x: values.pop(x).astype(_EVENT_TYPES.get(x, float)) for x in of_event}
         if "reaction_plane" in columns:
             columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
         particles = _particles(offsets, values, units, table.label)
@@ -117,7 +107,7 @@ def read_measured(
 
 @np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
 def _particles(
-    offsets: NDArray[np.int64], values: Columns, units: Mapping[str, _Unit], label: str
+    offsets: np.ndarray, values: Columns, units: dict[str, _Unit], label: str
 ) -> Particles:
     """From the columns by their roles, in the units that they were written in."""
     values = {role: x.astype(float) for role, x in values.items()}
@@ -145,8 +135,8 @@ def _particles(
 
 
 def _mass_numbers(
-    charge: NDArray[Any], given: NDArray[Any] | None, mass: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
+    charge: np.ndarray, given: np.ndarray | None, mass: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Each particle's A and Z, and whether that A was measured.
 
     Identification gives real numbers, which are rounded. A `mass` [MeV] can stand in for A.
@@ -166,7 +156,7 @@ def _momentum_from_angles(values: Columns, mass: NDArray[Any], label: str) -> ND
     kinetic = np.where(values["ekin"] >= 0, values["ekin"], np.nan)
     theta, phi = values["theta"], values["phi"]
     degrees = np.degrees(phi[kinetic >= 0])
-    is_narrow = len(degrees) >= 10 * _ENOUGH and np.abs(degrees).max() <= _LARGEST["phi"]
+    is_narrow = len(degrees) >= 5 * _ENOUGH and np.abs(degrees).max() <= _LARGEST["phi"]
     if is_narrow and np.ptp(degrees) > 5.5:
         raise InputError(f"{label} has phi in degrees, but it spans just 2 pi: write 'phi (rad)'")
     size = np.sqrt(kinetic * (kinetic + 2 * mass))
@@ -234,15 +224,13 @@ def _can_have_role(table: Table, name: str, role: str) -> bool:
     return not (pa.types.is_nested(kind) or (role == "run" and is_words))
 
 
-def _whole_events(
-    table: Table, names: _Names, of_event: Collection[str]
-) -> Iterator[tuple[NDArray[np.int64], Columns]]:
-    """Offsets, and columns by role. An event may straddle two batches of rows."""
+def _whole_events(table: Table, names: _Names, of_event: Collection[str]) -> Iterator[_Events]:
+    """From a table of either shape. An event may straddle two batches of rows."""
     held: Columns = {}
     identifiers, row = [], 0
     keys = [role for role in ("run", "event") if role in names]
 
-    def take_events(offsets: NDArray[np.int64]) -> tuple[NDArray[np.int64], Columns]:
+    def take_events(offsets: NDArray[np.int64]) -> _Events:
         values = {role: column[: offsets[-1]] for role, column in held.items()}
         for role in of_event:
             first = values[role][offsets[:-1]]
@@ -288,8 +276,8 @@ def _check_once(identifiers: NDArray[Any], label: str) -> None:
 
 def unpack_lists(
     table: Table, names: _Names, rows: pa.RecordBatch, first: int, of_event: Collection[str]
-) -> tuple[NDArray[np.int64], Columns]:
-    """Offsets and columns by role, from a row for each event. They begin at the row `first`."""
+) -> _Events:
+    """From a row for each event. They begin at the row `first`."""
     values, counts = {}, []
     for role, name in names.items():
         column = rows[name]
@@ -357,7 +345,7 @@ def _angle_units(table: Table, names: _Names) -> dict[str, _Unit]:
             if np.sum(np.abs(angles) > limit) > _STRAY * len(angles):
                 sizes.setdefault(role, _ANGLES["deg"])
         count += int(np.count_nonzero(angles))
-        if count >= 2 * _ENOUGH and set(sizes.values()) <= {_ANGLES["rad"]}:
+        if count >= _ENOUGH and set(sizes.values()) <= {_ANGLES["rad"]}:
             sizes = dict.fromkeys(_LARGEST, _ANGLES["rad"])
     if unknown := [role for role in _LARGEST if role not in sizes]:
         example = f"'{unknown[0]} (deg)' or '{unknown[0]} (rad)'"
@@ -368,18 +356,3 @@ def _angle_units(table: Table, names: _Names) -> dict[str, _Unit]:
 def _all_values(rows: pa.RecordBatch, name: str, label: str) -> NDArray[Any]:
     cells = rows[name].flatten() if pa.types.is_nested(rows[name].type) else rows[name]
     return to_numbers(cells, name, label, finite=False)
-
-
-def check_scale(particles: Particles, label: str) -> None:
-    """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
-    light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
-    light = light[(np.abs(particles.momentum[light]) < 1e100).all(axis=1)]  # It can be squared.
-    if len(light) < _ENOUGH:
-        return
-    mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T
-    kinetic = np.median(np.sqrt(mass**2 + px**2 + py**2 + pz**2) - mass)
-    if kinetic < _SLOWEST or np.median(np.hypot(px, py)) > _HARDEST:
-        raise InputError(
-            f"{label} gives its light particles a typical kinetic energy of {kinetic:.3g} MeV, "
-            "which no nuclear collision does: are MeV and GeV mixed up?"
-        )

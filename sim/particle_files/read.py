@@ -13,12 +13,12 @@ from impaqmd.files.read import is_ours, open_table
 from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
-from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.particle_files.codes import hepmc, mcini, oscar, transport_codes
 from impaqmd.sim.particle_files.collision import AnyBeam, Stated
 from impaqmd.sim.particle_files.lines import FileBatches, Lines, read_batches
-from impaqmd.sim.particle_files.measured import check_scale, read_measured
-from impaqmd.sim.particle_files.screening import Screen, lacks_energy
+from impaqmd.sim.particle_files.measured import read_measured
+from impaqmd.sim.particle_files.screening import Screen, check_scale, lacks_energy
 from impaqmd.sim.particle_files.source import Listed, Source, Stored, has_stored_particles
 from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.settings import ParticleInput

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.progress import note
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.setup.beam import Beam
 
 _RARE = 0.05  # Up to this share may be impossible, as pile-up and misidentification make some.
@@ -29,6 +28,10 @@ _FERMI = 40.0  # MeV: the Fermi motion that a transport code may leave to each f
 _RELEASE = 2.0  # MeV for each nucleon of the system: the binding energy that a reaction may free.
 _ENERGY_SLACK = 1.35  # For resolution. Set on our events from 25 to 500 MeV/u, smeared by 2.5%.
 _MASS_SLACK = 1.1  # For mass numbers that a detector has estimated from the charges.
+_SLOWEST = 0.5  # MeV: light particles have a higher median energy, unless GeV were read as MeV.
+_HARDEST = 1e4  # MeV/c: they have a lower median pt, unless MeV were read as GeV.
+_ENOUGH = 10  # The fewest particles whose median says anything.
+_PLENTY = 2000  # More particles would not improve it.
 
 
 def _is_common(count: int, among: int, share: float = _RARE) -> bool:
@@ -70,10 +73,8 @@ class Screen:
     def __init__(self) -> None:
         self._unmeasured = _LeftOut("particles were not measured", "check the columns", most=1)
         self._particles = _LeftOut("particles cannot exist", "check the columns and their units")
-        self._events = _LeftOut(
-            "events hold more than one collision can give",
-            "check the units, the beam, the frame, and that each event is one collision",
-        )
+        cure = "check the units, the beam, the frame, and that each event is one collision"
+        self._events = _LeftOut("events hold more than one collision can give", cure)
         self._assumed = 0
 
     def sound_particles(self, batch: EventBatch, label: str) -> Particles:
@@ -171,3 +172,18 @@ def _loads(particles: Particles, beam: Beam) -> dict[str, NDArray[np.float64]]:
         "nucleons": nucleons / (_MASS_SLACK * (ap + at) + made),
         "energy": kinetic / (_ENERGY_SLACK * room),
     }
+
+
+def check_scale(particles: Particles, label: str) -> None:
+    """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
+    light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
+    light = light[(np.abs(particles.momentum[light]) < 1e100).all(axis=1)]  # It can be squared.
+    if len(light) < _ENOUGH:
+        return
+    mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T
+    kinetic = np.median(np.sqrt(mass**2 + px**2 + py**2 + pz**2) - mass)
+    if kinetic < _SLOWEST or np.median(np.hypot(px, py)) > _HARDEST:
+        raise InputError(
+            f"{label} gives its light particles a typical kinetic energy of {kinetic:.3g} MeV, "
+            "which no nuclear collision does: are MeV and GeV mixed up?"
+        )

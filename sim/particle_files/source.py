@@ -18,15 +18,14 @@ from impaqmd.files.table import Table
 from impaqmd.files.text import open_text
 from impaqmd.options import PathLike
 from impaqmd.progress import note
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles, momentum_of
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.particle_files.codes.hepmc import hepmc_events
 from impaqmd.sim.particle_files.codes.oscar import events_2013
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
-from impaqmd.sim.particle_files.lines import Lines, momentum_of, read_batches
+from impaqmd.sim.particle_files.lines import Lines, read_batches
 from impaqmd.sim.particle_files.screening import Screen
 from impaqmd.sim.particle_files.species import tabulated_masses, with_masses
 from impaqmd.sim.settings import FrameName, ParticleInput

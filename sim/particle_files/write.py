@@ -1,4 +1,4 @@
-"""Event tables to a file, in the format that its name asks for.
+"""`impaqmd.merge`: event tables to a file, in the format that its name asks for.
 
 HepMC3 and OSCAR2013 have a line for each particle. Arrow formats the numbers, a column at a time.
 """
@@ -15,16 +15,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from impaqmd.command import command
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow
 from impaqmd.files.names import output_format
+from impaqmd.files.output import new_file
+from impaqmd.files.read import open_unedited_run, table_paths
 from impaqmd.files.run import KEY, Run, counting_error
 from impaqmd.files.table import Table
 from impaqmd.files.write import copy_table
 from impaqmd.progress import note, progress
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import GEV, Particles
+from impaqmd.sim.base.particles import GEV, EventBatch, Particles
+from impaqmd.sim.options import MergeOptions
 from impaqmd.sim.particle_files.source import Source, Stored
 from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.settings import ParticleInput
@@ -44,6 +47,29 @@ class _Preamble(NamedTuple):
     is_weighted: bool
     pairs: dict[str, str]  # What `files.read.text_header` reads back. No value has a space in it.
     nuclei: Particles  # The projectile and the target, in the frame of the file.
+
+
+@command(MergeOptions)
+def merge(options: MergeOptions) -> Path:
+    """Join the event tables of one run in the order of their events, or convert a single one.
+
+    It streams, and refuses different settings or code, and the same event twice.
+
+    Returns:
+        The path of `output`.
+
+    Example:
+        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 3, "seed": 1}
+        >>> parts = [impaqmd.simulate(**run, first_event=k, output=f"{k}.parquet") for k in (3, 0)]
+        >>> impaqmd.read_events(merge(parts, "all.root")).event.tolist()
+        [0, 1, 2, 3, 4, 5]
+    """
+    if options.output is None:
+        raise InputError("merge needs an output")
+    paths = table_paths(options.files)
+    with new_file(options.output, overwrite=options.overwrite, inputs=paths) as draft:
+        write_events(open_unedited_run(paths), draft, "Merging", lab=options.lab)
+    return Path(options.output)
 
 
 def check_listable(source: Source, output: Path) -> None:
@@ -137,10 +163,8 @@ def _with_free_neutrons(particles: Particles, is_cluster: NDArray[np.bool_]) -> 
 def check_event_number(event: int) -> None:
     """Refuse an event whose number HepMC's own readers would garble."""
     if event > _LAST_EVENT:
-        raise InputError(
-            f"HepMC3 numbers events up to {_LAST_EVENT:,}, not {event:,}: give a lower "
-            "--first-event with another seed, or name the output .oscar"
-        )
+        cure = "give a lower --first-event with another seed, or name the output .oscar"
+        raise InputError(f"HepMC3 numbers events up to {_LAST_EVENT:,}, not {event:,}: {cure}")
 
 
 def _hepmc3(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from impaqmd.files.run import BSampling, Run
 from impaqmd.fingerprint import fingerprint
-from impaqmd.sim.base.event_batch import EventBatch
+from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_columns
 from impaqmd.sim.events.generator import Generator

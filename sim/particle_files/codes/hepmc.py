@@ -12,8 +12,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.event_batch import Columns, EventBatch
-from impaqmd.sim.base.particles import GEV
+from impaqmd.sim.base.particles import GEV, Columns, EventBatch
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
 from impaqmd.sim.particle_files.species import NUCLEI, tabulated_masses

@@ -12,10 +12,9 @@ from impaqmd.errors import InputError
 from impaqmd.files.table import Table
 from impaqmd.files.trees import open_root
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import GEV, Particles
+from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles, momentum_of, track_of
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import TRACK, FileBatches, momentum_of, track_of
+from impaqmd.sim.particle_files.lines import FileBatches
 from impaqmd.sim.particle_files.measured import unpack_lists
 from impaqmd.sim.particle_files.species import identify, tabulated_masses
 

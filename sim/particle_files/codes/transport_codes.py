@@ -10,8 +10,7 @@ import numpy as np
 
 from impaqmd.constants import MASS
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.event_batch import Columns
-from impaqmd.sim.base.particles import GEV
+from impaqmd.sim.base.particles import GEV, Columns
 from impaqmd.sim.particle_files.collision import Stated, beam_energy
 from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent, identify_by_code
 from impaqmd.sim.particle_files.species import Identity

@@ -10,8 +10,7 @@ from impaqmd.cli import main
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Array, Detector
 from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 from impaqmd.sim.setup.beam import Beam

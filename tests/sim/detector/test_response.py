@@ -12,8 +12,7 @@ import impaqmd
 from impaqmd.cli import main
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import PRESETS, Detector
 from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 from support.manual import run_page
