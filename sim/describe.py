@@ -6,6 +6,7 @@ import tomli_w
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
+from impaqmd.files.names import listing
 from impaqmd.files.read import open_run
 from impaqmd.files.run import FORMAT
 from impaqmd.sim.detector.acceptance import PRESETS, Detector, preset
@@ -29,10 +30,8 @@ def describe(options: InfoOptions) -> str:
     table = open_run(options.path)
     run, ranges = table.run, table.run.ranges
     if not run.is_ours:
-        names = ", ".join(table.names)
-        raise InputError(
-            f"{table.label} is not an event table of impaqmd: it has the columns {names}"
-        )
+        names = listing(table.names)
+        raise InputError(f"{table.label} is not an event table of impaqmd: its columns are {names}")
     settings = {name: value for name, value in run.settings.items() if value is not None}
     if isinstance(settings.get("force"), dict):  # Version 0.3 stored a force without these.
         settings["force"] = {"spread": 0, "step": 0, "cross_section": "reduced"} | settings["force"]

@@ -18,13 +18,7 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
-from impaqmd.sim.detector.apparatus import (
-    SEEN_COLUMNS,
-    TRUE_COLUMNS,
-    Apparatus,
-    table_rows,
-    with_columns,
-)
+from impaqmd.sim.detector.apparatus import SEEN_NAMES, TRUE_NAMES, Apparatus, table_rows, with_units
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.options import ObserveOptions
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
@@ -72,9 +66,8 @@ def observe(options: ObserveOptions) -> "pd.DataFrame | Path":
 
 def _event_table(options: ObserveOptions) -> tuple[Run, Iterator[pa.RecordBatch]]:
     """The run of the new table, and its rows."""
-    source = open_particles(
-        options.data, options, keep=options.keep, tracked=bool(options.clusters)
-    )
+    tracked = bool(options.clusters)
+    source = open_particles(options.data, options, keep=options.keep, tracked=tracked)
     if options.output and options.lists_particles:
         check_listable(source, Path(options.output))
         options = replace(options, fragments=True)
@@ -92,8 +85,7 @@ def _event_table(options: ObserveOptions) -> tuple[Run, Iterator[pa.RecordBatch]
     if apparatus.detector:
         settings["acceptance"] = apparatus.detector.as_dict()
     run = replace(source.run, settings=settings, code=source.run.code or fingerprint(__name__))
-    apparatus = replace(apparatus, spectrum=options.spectrum)
-    return with_columns(run), _rows(source, apparatus, options)
+    return with_units(run), _rows(source, replace(apparatus, **stored))
 
 
 def _check(source: Source, apparatus: Apparatus, options: ObserveOptions) -> None:
@@ -113,17 +105,15 @@ def _check(source: Source, apparatus: Apparatus, options: ObserveOptions) -> Non
         note(f"Without the beam, the columns that need rapidities are left out: add {BEAM_OPTIONS}")
 
 
-def _rows(
-    source: Source, apparatus: Apparatus, options: ObserveOptions
-) -> Iterator[pa.RecordBatch]:
+def _rows(source: Source, apparatus: Apparatus) -> Iterator[pa.RecordBatch]:
     """The source's own columns pass on, but for those that are made anew or no longer hold."""
     remade = {*COLUMNS, "spectrum"} - ({"hits"} if source.detected else set())
-    dropped = SEEN_COLUMNS if options.fragments else SEEN_COLUMNS + TRUE_COLUMNS
+    dropped = SEEN_NAMES if apparatus.fragments else SEEN_NAMES + TRUE_NAMES
     passed = [name for name in source.names if name not in remade and not name.startswith(dropped)]
     events = recorded = 0
     with progress("Observing", source.rows) as advance:
         for batch in source.batches(passed):
-            rows = table_rows(batch, apparatus, fragments=options.fragments, seen=options.seen)
+            rows = table_rows(batch, apparatus)
             yield rows
             events, recorded = events + batch.size, recorded + len(rows)
             advance(batch.size)

@@ -52,16 +52,11 @@ class Clustered(Source):
     def __init__(self, source: Source, options: Afterburning, seed: int) -> None:
         self.label, self.beam, self.states_plane = source.label, source.beam, source.states_plane
         if not isinstance(source, External):
-            raise InputError(
-                f"{self.label} was written by impaqmd, and has no positions: leave out --clusters"
-            )
+            raise InputError(f"{self.label} is ours, and has no positions: leave out --clusters")
         if (beam := source.beam) is None:
             raise InputError(f"--clusters needs the beam: add {BEAM_OPTIONS}")
         if beam.energy > HIGHEST_ENERGY:
-            raise InputError(
-                f"--clusters works up to {HIGHEST_ENERGY} MeV/u, and {self.label} has "
-                f"{beam.energy:g}: leave it out"
-            )
+            raise InputError(f"--clusters works up to {HIGHEST_ENERGY} MeV/u, not {beam.energy:g}")
         given = {name: getattr(options, name) for name in _SETTINGS}
         model = Model(**{name: x for name, x in given.items() if x is not None}).resolved(beam)
         force, rules = model.parameters, final_state.rules(beam, model)
@@ -101,10 +96,8 @@ class Clustered(Source):
             others = batch.particles.where(batch.particles.a != 1)
             others = with_masses(others, MASS * others.a)
             if not self._decays:
-                made = made._replace(
-                    excitation=out.rows.excitation[:count], spin=out.rows.spin[:count]
-                )
-                cold = np.zeros(len(others.a))
+                heat, spin, cold = out.rows.excitation, out.rows.spin, np.zeros(len(others.a))
+                made = made._replace(excitation=heat[:count], spin=spin[:count])
                 others = others._replace(excitation=cold, spin=cold)
             columns = batch.columns | {"photon_energy": out.photons}
             columns = {name: columns[name] for name in names}

@@ -40,6 +40,16 @@ class Particles(NamedTuple):
         """Nucleons and nuclei with the masses of our transport: A times the nucleon's."""
         return cls(offsets, a, z, a.astype(np.float64) * MASS, momentum)
 
+    @classmethod
+    def of_columns(cls, offsets: NDArray[Any], columns: Columns) -> Self:
+        """From px, py and pz, those of `TRACK` if there are a time and a place, and our fields."""
+        fields: dict[str, Any] = {name: columns[name] for name in cls._fields if name in columns}
+        momentum = np.stack([columns["px"], columns["py"], columns["pz"]], 1, dtype=float)
+        if all(name in columns for name in TRACK[:4]):
+            unknown = np.full(len(momentum), np.nan)
+            fields["track"] = np.stack([columns.get(x, unknown) for x in TRACK], 1, dtype=float)
+        return cls(offsets, momentum=momentum, **fields)
+
     def __repr__(self) -> str:
         return f"{len(self.a):,} particles in {self.events:,} events"
 
@@ -145,16 +155,3 @@ class EventBatch(NamedTuple):
         if not azimuth.any():
             return self
         return self._replace(particles=self.particles.rotated(azimuth), plane=self.plane + azimuth)
-
-
-def momentum_of(values: Columns) -> NDArray[np.float64]:
-    """The columns px, py and pz side by side."""
-    return np.column_stack([values["px"], values["py"], values["pz"]]).astype(float, copy=False)
-
-
-def track_of(values: Columns) -> NDArray[np.float64] | None:
-    """`Particles.track` from the columns of `TRACK`; None without a time and a place."""
-    if not all(name in values for name in TRACK[:4]):
-        return None
-    unknown = np.full(len(values["t"]), np.nan)
-    return np.column_stack([values.get(name, unknown) for name in TRACK]).astype(float)

@@ -168,6 +168,69 @@ class Array:
         }
 
 
+def species(key: str) -> tuple[int, int]:
+    """The Z and A of a table's key. A is 0 where the key is a charge, and Z if it is no key."""
+    if key.isdecimal():
+        return int(key), 0
+    from periodictable import elements
+
+    symbol, a = re.sub(r"[\d-]", "", key).capitalize(), mass_number(key)
+    return (getattr(getattr(elements, symbol, None), "number", 0), a) if a else (0, 0)
+
+
+def _checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
+    """`given` as a table of a detector's file, with none but these `keys`."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"expected a table of key = value, not {given!r}")
+    check_spelling(given, keys, "key")
+    return dict(given)
+
+
+def _checked(name: str, value: Any) -> Any:
+    """One key of an array, in the form that is stored. The cells are checked together, later."""
+    if name in TABLES:
+        return _by_species(name, value)
+    if value is None and getattr(Array, name) is None:
+        return None
+    if name in _RANGES:
+        return _range(name, value, *_RANGES[name])
+    if name in ("charge_limit", "mass_limit"):
+        return whole(name, value, 0, LARGEST_Z)
+    if name == "angular_resolution":
+        return within(name, value, 0, 30, " degrees")
+    if name == "efficiency":
+        return within(name, value, 0, 1)
+    if name == "in_trigger":
+        return switch(name, value)
+    return str(value) if name == "name" else value
+
+
+def _by_species(name: str, given: Any) -> dict[str, float]:
+    """In the order of Z and A, under the keys that `species` reads."""
+    values = {}
+    for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
+        z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
+        if not 0 < z <= LARGEST_Z or 0 < a < z:
+            raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
+        if (z, a) in values:
+            raise InputError(f"{name} names {key} twice")
+        values[z, a] = _amount(f"{name} of {key}", value, TABLES[name])
+    return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
+
+
+def _range(name: str, pair: Any, low: float, high: float) -> Range:
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise InputError(f"{name} must be a range such as [{low}, {high}], not {pair!r}")
+    first, last = (within(f"each end of {name}", end, low, high) for end in pair)
+    if first > last:
+        raise InputError(f"{name} must name its lower end first, not {list(pair)}")
+    return first, last
+
+
+def _amount(name: str, value: Any, most: float) -> float:
+    return within(name, real(name, value), 0, most)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Detector(Printable):
     """Arrays around a fixed target, and a trigger. docs/guides/detectors.md explains their keys.
@@ -288,66 +351,3 @@ def _summary_row(array: Array) -> tuple[str, ...]:
         {None: "any Z", 0: "no Z"}.get(array.mass_limit, f"Z <= {array.mass_limit}"),
         "yes" if array.in_trigger else "no",
     )
-
-
-def species(key: str) -> tuple[int, int]:
-    """The Z and A of a table's key. A is 0 where the key is a charge, and Z if it is no key."""
-    if key.isdecimal():
-        return int(key), 0
-    from periodictable import elements
-
-    symbol, a = re.sub(r"[\d-]", "", key).capitalize(), mass_number(key)
-    return (getattr(getattr(elements, symbol, None), "number", 0), a) if a else (0, 0)
-
-
-def _checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
-    """`given` as a table of a detector's file, with none but these `keys`."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"expected a table of key = value, not {given!r}")
-    check_spelling(given, keys, "key")
-    return dict(given)
-
-
-def _checked(name: str, value: Any) -> Any:
-    """One key of an array, in the form that is stored. The cells are checked together, later."""
-    if name in TABLES:
-        return _by_species(name, value)
-    if value is None and getattr(Array, name) is None:
-        return None
-    if name in _RANGES:
-        return _range(name, value, *_RANGES[name])
-    if name in ("charge_limit", "mass_limit"):
-        return whole(name, value, 0, LARGEST_Z)
-    if name == "angular_resolution":
-        return within(name, value, 0, 30, " degrees")
-    if name == "efficiency":
-        return within(name, value, 0, 1)
-    if name == "in_trigger":
-        return switch(name, value)
-    return str(value) if name == "name" else value
-
-
-def _by_species(name: str, given: Any) -> dict[str, float]:
-    """In the order of Z and A, under the keys that `species` reads."""
-    values = {}
-    for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
-        z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
-        if not 0 < z <= LARGEST_Z or 0 < a < z:
-            raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
-        if (z, a) in values:
-            raise InputError(f"{name} names {key} twice")
-        values[z, a] = _amount(f"{name} of {key}", value, TABLES[name])
-    return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
-
-
-def _range(name: str, pair: Any, low: float, high: float) -> Range:
-    if not isinstance(pair, list | tuple) or len(pair) != 2:
-        raise InputError(f"{name} must be a range such as [{low}, {high}], not {pair!r}")
-    first, last = (within(f"each end of {name}", end, low, high) for end in pair)
-    if first > last:
-        raise InputError(f"{name} must name its lower end first, not {list(pair)}")
-    return first, last
-
-
-def _amount(name: str, value: Any, most: float) -> float:
-    return within(name, real(name, value), 0, most)

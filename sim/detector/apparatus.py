@@ -17,8 +17,8 @@ from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.observables import COLUMNS, compute_observables
 from impaqmd.sim.setup.beam import Beam
 
-TRUE_COLUMNS = ("fragment_", "photon_energy")  # How the names begin that `--fragments` adds.
-SEEN_COLUMNS = ("seen_", "reaction_plane")  # Likewise for `--seen`.
+TRUE_NAMES = ("fragment_", "photon_energy")  # How the names begin that `--fragments` adds.
+SEEN_NAMES = ("seen_", "reaction_plane")  # Likewise for `--seen`.
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Apparatus:
     seed: int | None = None  # Of the detector's random numbers.
     dtype: DTypeLike = np.float64  # The precision of stored momenta, and of the columns.
     spectrum: bool = False  # Whether the column `spectrum` is made.
+    fragments: bool = False  # Whether a row lists the true particles,
+    seen: bool = False  # and whether it lists those that were seen.
 
 
 def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = True) -> EventBatch:
@@ -68,18 +70,16 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     return EventBatch(seen, batch.numbers, batch.columns | columns, plane, recorded)
 
 
-def table_rows(
-    batch: EventBatch, apparatus: Apparatus, *, fragments: bool, seen: bool
-) -> pa.RecordBatch:
-    """A row for each recorded event, perhaps with its true `fragments` and those `seen`."""
+def table_rows(batch: EventBatch, apparatus: Apparatus) -> pa.RecordBatch:
+    """A row for each recorded event."""
     observed = observe_batch(batch, apparatus)
     columns: dict[str, Any] = dict(observed.columns)
     photons = columns.pop("photon_energy", None)
-    if fragments:
+    if apparatus.fragments:
         if photons is not None:
             columns["photon_energy"] = photons
         columns |= _lists("fragment", batch.particles, apparatus.dtype)
-    if seen:
+    if apparatus.seen:
         columns |= _lists("seen", observed.particles, apparatus.dtype)
         columns["reaction_plane"] = observed.plane.astype(apparatus.dtype)
     return to_batch(columns, observed.recorded)
@@ -97,9 +97,9 @@ def _lists(prefix: str, particles: Particles, dtype: DTypeLike) -> dict[str, tup
     return {f"{prefix}_{name}": (particles.offsets, values) for name, values in lists.items()}
 
 
-def with_columns(run: Run) -> Run:
+def with_units(run: Run) -> Run:
     """The run, with the units and trends of the columns that its settings ask for."""
-    settings, made = run.settings, TRUE_COLUMNS + SEEN_COLUMNS
+    settings, made = run.settings, TRUE_NAMES + SEEN_NAMES
     units = {name: unit for name, unit in run.units.items() if not name.startswith(made)}
     units |= {"event": "", "b": "fm"} | {name: column.unit for name, column in COLUMNS.items()}
     if settings["fragments"]:

@@ -10,17 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.sim.base.particles import (
-    GEV,
-    TRACK,
-    Columns,
-    EventBatch,
-    Particles,
-    momentum_of,
-    track_of,
-)
+from impaqmd.sim.base.particles import GEV, TRACK, Columns, EventBatch, Particles
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.species import Identity, identify
+from impaqmd.sim.particle_files.species import identify
 
 BATCH_PARTICLES = 2**16  # It bounds the memory, while a batch is still worth a call to the parser.
 BATCH_EVENTS = 2**12  # Likewise, where events are small.
@@ -35,19 +27,12 @@ FileBatches = Iterator[tuple[Stated, EventBatch]]
 are what the file calls its events, and `recorded` is false where the nuclei missed each other."""
 
 
-def identify_by_code(values: Columns, own: Mapping[int, int] | None = None) -> Identity:
-    """From the column `pdg`. A column `charge` stands in where the PDG lacks a code."""
-    a, z, pdg = identify(values["pdg"], own)
-    if "charge" not in values:
-        return a, z, pdg
-    return a, values["charge"], np.where(np.isnan(z), 0, pdg)
-
-
 class Layout(NamedTuple):
     """How a format lists a particle."""
 
     columns: str  # The names of the numbers on its line.
-    identify: Callable[[Columns], Identity] = identify_by_code
+    own_codes: Mapping[int, int] | None = None  # The PDG's for those that the program has made up.
+    identify: Callable[[Columns], Columns] | None = None  # For a format with no column `pdg`.
     unit: float = GEV  # MeV: that of masses and momenta.
     amend: Callable[[EventBatch, Columns, "Lines"], tuple[Stated, EventBatch]] | None = None
     """A last step, for a format whose lines hold more than the final state."""
@@ -144,11 +129,17 @@ def _batch_of(group: Sequence[ListedEvent], lines: Lines) -> tuple[Stated, Event
     layout = typical.layout
     values = _parse_particles(group, layout.columns.split(), lines)
     values |= {name: layout.unit * values[name] for name in _ENERGIES if name in values}
-    a, z, pdg = layout.identify(values)
+    if layout.identify:
+        values |= layout.identify(values)
+    else:
+        values |= identify(values["pdg"], layout.own_codes)
+        if "charge" in values:  # It stands in where the PDG lacks a code.
+            values["pdg"][np.isnan(values["z"])] = 0
+            values["z"] = values["charge"]
     offsets = np.cumsum([0, *(len(event.particles) for event in group)])
     given = [name for name in ("b", "weight") if getattr(typical, name) is not None]
     batch = EventBatch(
-        Particles(offsets, a, z, values["mass"], momentum_of(values), pdg, track_of(values)),
+        Particles.of_columns(offsets, values),
         numbers=column("number", int),
         columns={name: column(name, float) for name in given},
         plane=column("plane", float),

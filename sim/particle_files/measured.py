@@ -20,7 +20,7 @@ from impaqmd.files.names import listed, listing, matches
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.progress import note
-from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles, momentum_of, track_of
+from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles
 from impaqmd.sim.detector.acceptance import USUAL_A
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import MOST_PARTICLES, FileBatches
@@ -96,7 +96,7 @@ def read_measured(
         columns: Columns = {x: values.pop(x).astype(_EVENT_TYPES.get(x, float)) for x in of_event}
         if "reaction_plane" in columns:
             columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
-        particles = _particles(offsets, values, units, table.label)
+        particles = Particles.of_columns(offsets, _converted(values, units, table.label))
         check_scale(particles, table.label)
         numbers = columns.get("event", np.arange(count, count + particles.events))
         yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
@@ -106,52 +106,42 @@ def read_measured(
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
-def _particles(
-    offsets: np.ndarray, values: Columns, units: dict[str, _Unit], label: str
-) -> Particles:
-    """From the columns by their roles, in the units that they were written in."""
-    values = {role: x.astype(float) for role, x in values.items()}
+def _converted(written: Columns, units: Mapping[str, _Unit], label: str) -> Columns:
+    """The columns that `Particles` are made of, from those that were written in these units."""
+    values = {role: x.astype(float) for role, x in written.items()}
     for role, unit in units.items():
         values[role] *= unit.size
     per_nucleon = [role for role, unit in units.items() if unit.per_nucleon]
-    mass = values.get("mass", np.zeros(offsets[-1]))
+    mass = values.setdefault("mass", np.zeros(len(values["px" if "px" in values else "ekin"])))
     if "pdg" in values:
-        (a, z, pdg), resolved = identify(values["pdg"]), None
+        values |= identify(values["pdg"])
     else:
-        whole_mass = 0 * mass if "mass" in per_nucleon else mass
-        (a, z, resolved), pdg = _mass_numbers(values["z"], values.get("a"), whole_mass), None
+        values |= _mass_numbers(values, 0 * mass if "mass" in per_nucleon else mass)
     for role in per_nucleon:
-        values[role] *= a.clip(1)
+        values[role] *= values["a"].clip(1)
     if not (mass > 0).all():
-        mass = np.where(mass > 0, mass, tabulated_masses(a, z, pdg))
-
-    if "px" in values:
-        px, py, pz = values["px"], values["py"], values["pz"]
-        momentum = momentum_of(values)
-        momentum[(px < 0) & (px == py) & (px == pz)] = np.nan  # A mark such as -999, thrice.
-    else:
-        momentum = _momentum_from_angles(values, mass, label)
-    return Particles(offsets, a, z, mass, momentum, pdg, track_of(values), resolved)
+        tabulated = tabulated_masses(values["a"], values["z"], values.get("pdg"))
+        values["mass"] = np.where(mass > 0, mass, tabulated)
+    if "px" not in values:
+        return values | _momentum_from_angles(values, label)
+    px = values["px"]
+    px[(px < 0) & (px == values["py"]) & (px == values["pz"])] = np.nan  # A mark such as -999.
+    return values
 
 
-def _mass_numbers(
-    charge: np.ndarray, given: np.ndarray | None, mass: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Each particle's A and Z, and whether that A was measured.
-
-    Identification gives real numbers, which are rounded. A `mass` [MeV] can stand in for A.
-    """
-    z, a = np.rint(charge), np.zeros(len(charge)) if given is None else np.rint(given)
+def _mass_numbers(values: Columns, mass: NDArray[Any]) -> Columns:
+    """Identification gives real numbers, which are rounded. A `mass` [MeV] can stand in for A."""
+    z, a = np.rint(values["z"]), np.rint(values.get("a", np.zeros(len(mass))))
     z[(z < -2) | ((z < 0) & ~(a >= 0))] = np.nan  # A mark, and no pion.
     lacks_a = ~(a > 0)
     is_nucleus = (z > 0) & (mass > 0.9 * MASS)
     a[lacks_a] = np.where(is_nucleus, np.rint(mass / AMU), 0)[lacks_a]
     assumed = lacks_a & (z > 0) & ~(mass > 0)
     a[assumed] = np.take(USUAL_A, z[assumed].clip(0, len(USUAL_A) - 1).astype(int))
-    return a, z, ~assumed
+    return {"a": a, "z": z, "resolved": ~assumed}
 
 
-def _momentum_from_angles(values: Columns, mass: NDArray[Any], label: str) -> NDArray[np.float64]:
+def _momentum_from_angles(values: Columns, label: str) -> Columns:
     """It is infinite where an angle [rad] is beyond its range, as in a wrong unit."""
     kinetic = np.where(values["ekin"] >= 0, values["ekin"], np.nan)
     theta, phi = values["theta"], values["phi"]
@@ -159,12 +149,11 @@ def _momentum_from_angles(values: Columns, mass: NDArray[Any], label: str) -> ND
     is_narrow = len(degrees) >= 5 * _ENOUGH and np.abs(degrees).max() <= _LARGEST["phi"]
     if is_narrow and np.ptp(degrees) > 5.5:
         raise InputError(f"{label} has phi in degrees, but it spans just 2 pi: write 'phi (rad)'")
-    size = np.sqrt(kinetic * (kinetic + 2 * mass))
+    size = np.sqrt(kinetic * (kinetic + 2 * values["mass"]))
     is_beyond = (theta < 0) | (theta > _LARGEST["theta"]) | (np.abs(phi) > 2 * _LARGEST["phi"])
     pt = size * np.sin(theta)
-    momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), size * np.cos(theta)])
-    momentum[is_beyond & (kinetic >= 0)] = np.inf
-    return momentum
+    momentum = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": size * np.cos(theta)}
+    return {name: np.where(is_beyond & (kinetic >= 0), np.inf, x) for name, x in momentum.items()}
 
 
 def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
@@ -227,7 +216,7 @@ def _can_have_role(table: Table, name: str, role: str) -> bool:
 def _whole_events(table: Table, names: _Names, of_event: Collection[str]) -> Iterator[_Events]:
     """From a table of either shape. An event may straddle two batches of rows."""
     held: Columns = {}
-    identifiers, row = [], 0
+    identifiers, row = [], 0  # The runs and numbers of the events so far, and the rows.
     keys = [role for role in ("run", "event") if role in names]
 
     def take_events(offsets: NDArray[np.int64]) -> _Events:
@@ -260,18 +249,14 @@ def _whole_events(table: Table, names: _Names, of_event: Collection[str]) -> Ite
         row += len(rows)
     if held:
         last = take_events(np.array([0, len(held["event"])]))
-        _check_once(np.concatenate(identifiers), table.label)
+        ordered = np.concatenate(identifiers)
+        ordered = ordered[np.lexsort(ordered.T)]
+        if (twice := (ordered[1:] == ordered[:-1]).all(axis=1)).any():
+            raise InputError(
+                f"{table.label} has event {ordered[1:][twice][0, -1]:.0f} in two places: sort the "
+                "rows by event, or add a column run if the numbers start again"
+            )
         yield last
-
-
-def _check_once(identifiers: NDArray[Any], label: str) -> None:
-    """Refuse an event that comes twice. A row of `identifiers` is its run, if any, and number."""
-    ordered = identifiers[np.lexsort(identifiers.T)]
-    if (twice := (ordered[1:] == ordered[:-1]).all(axis=1)).any():
-        raise InputError(
-            f"{label} has event {ordered[1:][twice][0, -1]:.0f} in two places: sort the rows by "
-            "event, or add a column run if the numbers start again"
-        )
 
 
 def unpack_lists(

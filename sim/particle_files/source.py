@@ -18,7 +18,7 @@ from impaqmd.files.table import Table
 from impaqmd.files.text import open_text
 from impaqmd.options import PathLike
 from impaqmd.progress import note
-from impaqmd.sim.base.particles import EventBatch, Particles, momentum_of
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
@@ -206,11 +206,8 @@ class Stored(_Ours):
         if len({len(x) for x in values.values()}) > 1:
             raise InputError(f"{self.label} has lists of particles that differ in length")
         offsets = lists["a"].offsets.to_numpy().astype(np.int64)
-        offsets -= offsets[0]
-        particles = Particles.of_nuclei(offsets, values["a"], values["z"], momentum_of(values))
-        if "mass" in values:
-            values["mass"] = values["mass"].astype(float)
-        return particles._replace(**{key: values[key] for key in _OPTIONAL if key in values})
+        mass = values.get("mass", MASS * values["a"].astype(float)).astype(float, copy=False)
+        return Particles.of_columns(offsets - offsets[0], values | {"mass": mass})
 
 
 class Listed(_Ours):

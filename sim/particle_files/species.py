@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, MASS
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import Columns, Particles
 
 NUCLEI = 10**9  # The PDG codes of nuclei begin here,
 _HYPERNUCLEI = 1_010_000_000  # and those of nuclei that hold a hyperon here.
 _PROTON_MASS = 938.272  # MeV
 _NEUTRON_MASS = 939.565  # MeV
-
-Identity = tuple[NDArray[Any], NDArray[Any], NDArray[np.int64]]  # Each particle's A, Z and code.
 
 
 def nucleus_code(z: Any, a: Any) -> Any:
@@ -24,8 +22,8 @@ def nucleus_code(z: Any, a: Any) -> Any:
     return NUCLEI + 10**4 * z + 10 * a
 
 
-def identify(codes: NDArray[Any], own: Mapping[int, int] | None = None) -> Identity:
-    """What the particles with these codes are. The charge is NaN for a code that the PDG lacks.
+def identify(codes: NDArray[Any], own: Mapping[int, int] | None = None) -> Columns:
+    """The a, z and pdg of particles with these codes. z is NaN for a code that the PDG lacks.
 
     `own` gives the PDG's code for those that a program has made up.
     """
@@ -33,7 +31,7 @@ def identify(codes: NDArray[Any], own: Mapping[int, int] | None = None) -> Ident
     pdg = [(own or {}).get(code, int(code)) for code in distinct.tolist()]
     a, z = np.array([_mass_number_and_charge(code) for code in pdg], float).reshape(-1, 2).T
     z[distinct % 1 != 0] = np.nan
-    return a[inverse], z[inverse], np.array(pdg, np.int64)[inverse]
+    return {"a": a[inverse], "z": z[inverse], "pdg": np.array(pdg, np.int64)[inverse]}
 
 
 @cache
@@ -58,9 +56,7 @@ def with_masses(particles: Particles, mass: NDArray[Any]) -> Particles:
     return particles._replace(mass=np.where(ordinary, mass, particles.mass))
 
 
-def tabulated_masses(
-    a: NDArray[Any], z: NDArray[Any], pdg: NDArray[np.int64] | None = None
-) -> NDArray[np.float64]:
+def tabulated_masses(a: np.ndarray, z: np.ndarray, pdg: np.ndarray | None = None) -> np.ndarray:
     """In MeV: the measured ones of nuclei and, by their codes, of other charged particles."""
     others = 0 if pdg is None else np.where(z != 0, pdg, 0)
     nuclei = nucleus_code(*(np.nan_to_num(x).clip(0, 999).astype(np.int64) for x in (z, a)))

@@ -111,8 +111,14 @@ def _batches_to_write(
     clusters = 0
     with progress(label, source.rows) as advance:
         for batch in source.batches(names):
-            _check_codes(batch)
             particles = batch.particles
+            if particles.pdg is not None and not (codes := pdg_codes(particles)).all():
+                k = np.argmax(codes == 0)
+                raise InputError(
+                    f"event {batch.numbers[particles.event[k]]} has a particle of charge "
+                    f"{particles.z[k]} and mass {particles.mass[k]:.0f} MeV with no PDG code, "
+                    "which this format needs: name the output .parquet or .root"
+                )
             if (is_cluster := (particles.z == 0) & (particles.a > 1)).any():
                 clusters += int(is_cluster.sum())
                 particles = _with_free_neutrons(particles, is_cluster)
@@ -129,17 +135,6 @@ def _batches_to_write(
             advance(batch.size)
     if clusters:
         note(f"{clusters:,} cluster(s) of neutrons alone are written as free neutrons")
-
-
-def _check_codes(batch: EventBatch) -> None:
-    particles = batch.particles
-    if particles.pdg is not None and not (codes := pdg_codes(particles)).all():
-        k = np.argmax(codes == 0)
-        raise InputError(
-            f"event {batch.numbers[particles.event[k]]} has a particle of charge {particles.z[k]} "
-            f"and mass {particles.mass[k]:.0f} MeV with no PDG code, which this format needs: "
-            "name the output .parquet or .root"
-        )
 
 
 def _with_free_neutrons(particles: Particles, is_cluster: NDArray[np.bool_]) -> Particles:

@@ -19,7 +19,7 @@ from impaqmd.files.run import BSampling, Run
 from impaqmd.fingerprint import fingerprint
 from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.detector.acceptance import Detector
-from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_columns
+from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_units
 from impaqmd.sim.events.generator import Generator
 from impaqmd.sim.initial import geometry
 from impaqmd.sim.setup.beam import Beam
@@ -47,7 +47,8 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     start = time.perf_counter()
     dtype = np.float64 if settings["precision"] == "double" else np.float32
     detector = _detector(json.dumps(settings["acceptance"])) if settings["acceptance"] else None
-    apparatus = Apparatus(generator.beam, detector, settings["seed"], dtype, settings["spectrum"])
+    stored = {name: settings[name] for name in ("spectrum", "fragments", "seen")}
+    apparatus = Apparatus(generator.beam, detector, settings["seed"], dtype, **stored)
 
     events = np.arange(first, stop, dtype=np.int64)
     history = generator.history(events, geometry.impact_parameters(settings, events))
@@ -57,8 +58,7 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
         particles = particles._replace(excitation=history.excitation, spin=history.spin)
     else:
         columns["photon_energy"] = history.photons.astype(dtype)
-    batch = EventBatch.of(particles, events, columns)
-    rows = table_rows(batch, apparatus, fragments=settings["fragments"], seen=settings["seen"])
+    rows = table_rows(EventBatch.of(particles, events, columns), apparatus)
     return Chunk(first, stop, rows, time.perf_counter() - start, int(history.trials.sum()))
 
 
@@ -69,7 +69,7 @@ def describe_run(settings: dict[str, Any]) -> Run:
     sampling = BSampling(**geometry.summary(settings, widest_b))
     ranges = [[first, first + events]]
     run = Run(code=CODE, settings=settings, geometry=sampling, ranges=ranges, rows=events)
-    return with_columns(run)
+    return with_units(run)
 
 
 def generator_for(settings: Mapping[str, Any]) -> Generator:

@@ -96,10 +96,9 @@ def _event(particles: list[str], others: list[str], start: int, version: int) ->
 
 def _final_state(batch: EventBatch, values: Columns, lines: Lines) -> tuple[Stated, EventBatch]:
     """The particles of status 1, and the collision from the two beams that each event lists."""
-    _, a, z, mass, momentum, pdg, *_ = batch.particles
-    assert pdg is not None
+    a, z, mass, pdg = (values[name] for name in ("a", "z", "mass", "pdg"))
     if not (mass > 0).all():  # Some generators leave it out.
-        square = values["energy"] ** 2 - np.square(momentum).sum(axis=1)
+        square = values["energy"] ** 2 - np.square(batch.particles.momentum).sum(axis=1)
         mass = np.where(mass > 0, mass, np.sqrt(square.clip(0)))
     # A remnant of Pythia, whose code ends in 9, takes up the event's error in energy.
     lacks_mass = ((a > 0) & (mass == 0)) | ((pdg > NUCLEI) & (pdg % 10 == 9))

@@ -12,7 +12,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.table import Table
 from impaqmd.files.trees import open_root
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles, momentum_of, track_of
+from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
 from impaqmd.sim.particle_files.measured import unpack_lists
@@ -50,17 +50,17 @@ def read_mcini(table: Table, tracked: bool) -> FileBatches:
         b, numbers = values["b"].astype(float), np.arange(row, row + len(rows))
         if b.min(initial=0) < 0:
             raise InputError(f"event {numbers[b.argmin()]} of {table.label} has a b below 0")
-        a, z, pdg = identify(values["pdg"])
-        momentum, energy = GEV * momentum_of(values), GEV * values["e"].astype(float)
-        own = np.sqrt((energy**2 - np.square(momentum).sum(axis=1)).clip(0))
-        tabulated = tabulated_masses(a, z, pdg)
+        values |= identify(values["pdg"])
+        px, py, pz, energy = (GEV * values[name].astype(float) for name in ("px", "py", "pz", "e"))
+        own = np.sqrt((energy**2 - (px**2 + py**2 + pz**2)).clip(0))
+        tabulated = tabulated_masses(values["a"], values["z"], values["pdg"])
         mass = np.where((energy < _FASTEST * own) | (tabulated == 0), own, tabulated)
-        particles = Particles(offsets, a, z, mass, momentum, pdg, track_of(values))
+        values |= {"px": px, "py": py, "pz": pz, "mass": mass}
+        particles = Particles.of_columns(offsets, values)
         if "decay" in values:
             particles = particles.where(values["decay"] <= 0)
-        batch = EventBatch.of(particles, numbers, {"b": b})
-        if "plane" in values:
-            batch = batch._replace(plane=values["plane"].astype(float))
+        plane = values.get("plane", np.zeros(len(b))).astype(float)
+        batch = EventBatch.of(particles, numbers, {"b": b})._replace(plane=plane)
         yield stated, batch if is_final is None else batch.where(is_final[numbers])
         row += len(rows)
 

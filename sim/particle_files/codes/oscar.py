@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent, identify_by_code
+from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
 from impaqmd.sim.particle_files.species import nucleus_code
 from impaqmd.sim.settings import FrameName
 
@@ -27,9 +26,8 @@ _OWN_CODES = {
     for kind, (z, a) in _CLUSTERS.items()
     for sign in (1, -1)
 }
-_identify = partial(identify_by_code, own=_OWN_CODES)
-_LAYOUT_1997 = Layout("number pdg px py pz p0 mass rx ry rz t", _identify)
-_LAYOUT_1999 = Layout("number pdg flag px py pz p0 mass rx ry rz t", _identify)
+_LAYOUT_1997 = Layout("number pdg px py pz p0 mass rx ry rz t", _OWN_CODES)
+_LAYOUT_1999 = Layout("number pdg flag px py pz p0 mass rx ry rz t", _OWN_CODES)
 
 
 def events_2013(lines: Lines) -> Iterator[ListedEvent]:
@@ -148,5 +146,5 @@ def _stated(line: str, lines: Lines) -> Stated:
     energy, *rest = lines.numbers(match[6].split(), min(2, len(match[6].split())) or 1, "an energy")
     if rest and rest[0] > 1:
         raise lines.error(f"with {rest[0]:g} test particles a nucleon, these are not single events")
-    nuclei = (Nuclide(zp, ap), Nuclide(zt, at)) if min(ap, at) > 0 else (None, None)
-    return Stated(*nuclei, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))
+    beam, target = (Nuclide(zp, ap), Nuclide(zt, at)) if min(ap, at) > 0 else (None, None)
+    return Stated(beam, target, energy * GEV if energy > 0 else None, _FRAMES.get(match[5].lower()))

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -12,14 +11,13 @@ from impaqmd.constants import MASS
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV, Columns
 from impaqmd.sim.particle_files.collision import Stated, beam_energy
-from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent, identify_by_code
-from impaqmd.sim.particle_files.species import Identity
+from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
 from impaqmd.sim.settings import FrameName
 
 AMPT_EVENT_LINE = r"(\d+\s+){3}\d*\.\d+(\s+\d+){6}(\s+-?\d*\.\d+)?$"
 """Event, run, particles, b, six counts of participants and, since 2012, the plane's angle."""
 _AMPT_CODES = {42: 1000010020, -42: -1000010020}  # Its deuteron. To the PDG, 42 is a leptoquark.
-_AMPT_LAYOUT = Layout("pdg px py pz mass rx ry rz t", partial(identify_by_code, own=_AMPT_CODES))
+_AMPT_LAYOUT = Layout("pdg px py pz mass rx ry rz t", _AMPT_CODES)
 
 JAM_RUN_LINE = r"#\s*\d+\s*-?\d*\.?\d*(\s+[\d.]+){2}\s+\d+$"  # JAM 2 may lack the first space.
 _JAM_FRAMES: dict[float, FrameName] = {0: "lab", 1: "cm", 2: "nn", 3: "nn"}  # By JAM 1's mstc(4).
@@ -95,7 +93,7 @@ def urqmd_events(lines: Lines) -> Iterator[ListedEvent]:
         raise lines.error(f"this is UrQMD's file {file}: give its file 13 or 14")
     # File 13 goes on with the time, position and momentum of the particle's last collision.
     columns = f"{_URQMD_COLUMNS} t_last" if file == "13" else _URQMD_COLUMNS
-    layout = Layout(columns, _identify_by_ityp)
+    layout = Layout(columns, identify=_identify_by_ityp)
     b, stated = _urqmd_header(lines)
     final, removed, quiet = None, list[str](), False
     for line in chain(lines, [""]):
@@ -122,7 +120,7 @@ def urqmd_events(lines: Lines) -> Iterator[ListedEvent]:
             raise lines.error("expected a count of particles and a time: is a count wrong?")
 
 
-def _identify_by_ityp(values: Columns) -> Identity:
+def _identify_by_ityp(values: Columns) -> Columns:
     kind, z = values["ityp"], values["charge"]
     pdg = np.zeros(len(kind), np.int64)
     for other in np.unique(kind[kind != _NUCLEON]).tolist():
@@ -130,7 +128,8 @@ def _identify_by_ityp(values: Columns) -> Identity:
         for charge, code in _CODES.get(abs(other), {}).items():
             pdg[(kind == other) & (z == sign * charge)] = sign * code
     is_cluster = (kind >= _CLUSTERS.start) & (kind < _CLUSTERS.stop)
-    return np.where(is_cluster, np.round(values["mass"] / MASS), kind == _NUCLEON), z, pdg
+    a = np.where(is_cluster, np.round(values["mass"] / MASS), kind == _NUCLEON)
+    return {"a": a, "z": z, "pdg": pdg}
 
 
 def _urqmd_list(lines: Lines, count: float) -> tuple[list[str], int]:
