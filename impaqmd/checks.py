@@ -10,8 +10,7 @@ from typing import Any
 
 from impaqmd.errors import InputError
 
-SEED_LIMIT = 2**63 - 1
-"""The largest seed, which a signed 64-bit integer holds."""
+SEED_LIMIT = 2**63 - 1  # The largest seed, which a signed 64-bit integer holds.
 
 
 def check_spelling(names: Iterable[Any], allowed: Collection[str], what: str) -> None:

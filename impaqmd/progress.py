@@ -9,12 +9,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-BAR_DELAY = 0.5
-"""Work that takes less than this shows no bar [s]."""
+BAR_DELAY = 0.5  # Work that takes less than this shows no bar [s].
 FIRST_LINE = 10.0
 """A log gets its first line after this time, and another whenever the time has doubled [s]."""
-LONGEST_SILENCE = 3600.0
-"""The longest time between two lines of a log [s]."""
+LONGEST_SILENCE = 3600.0  # The longest time between two lines of a log [s].
 
 
 def note(text: str) -> None:

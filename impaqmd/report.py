@@ -28,8 +28,7 @@ Rows = Sequence[Mapping[str, Any]]
 class Plot(NamedTuple):
     """A figure that is drawn only when it is shown or saved."""
 
-    name: str
-    """Of its file, without the suffix."""
+    name: str  # Of its file, without the suffix.
     draw: Callable[[], "Figure"]
 
 
@@ -42,15 +41,11 @@ class Section:
     """
 
     title: str
-    text: Sequence[str] = ()
-    """Paragraphs."""
-    table: Sequence[Sequence[str]] = ()
-    """A header, then rows."""
+    text: Sequence[str] = ()  # Paragraphs.
+    table: Sequence[Sequence[str]] = ()  # A header, then rows.
     figure: Plot | None = None
-    code: Sequence[str] = ()
-    """Lines to copy."""
-    notes: Sequence[str] = ()
-    """Paragraphs of smaller print, at the end."""
+    code: Sequence[str] = ()  # Lines to copy.
+    notes: Sequence[str] = ()  # Paragraphs of smaller print, at the end.
 
 
 class Printable:

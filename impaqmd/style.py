@@ -15,10 +15,8 @@ from matplotlib.rcsetup import cycler
 
 from impaqmd.errors import InputError
 
-COLUMN = 3.4
-"""The width of a journal's column [inch]."""
-PAGE = 7.0
-"""The width of its page [inch]."""
+COLUMN = 3.4  # The width of a journal's column [inch].
+PAGE = 7.0  # The width of its page [inch].
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """From the palette of Okabe and Ito."""
 MARKERS = ("o", "s", "^", "D", "v")

@@ -16,11 +16,9 @@ from impaqmd.options import CommandLine, bare_type, marker
 class Command(NamedTuple):
     """A line of the list of commands."""
 
-    module: str
-    """Where its options are declared: those of `simulate` as `SimulateOptions`."""
+    module: str  # Where its options are declared: those of `simulate` as `SimulateOptions`.
     summary: str
-    function: str | None = None
-    """Its Python function, where that has another name."""
+    function: str | None = None  # Its Python function, where that has another name.
 
 
 COMMANDS = {

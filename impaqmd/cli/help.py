@@ -6,10 +6,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-_COLUMN = 28
-"""Where the meaning of an option starts [characters]."""
-_WIDEST = 100
-"""The longest line that is still easy to read [characters]."""
+_COLUMN = 28  # Where the meaning of an option starts [characters].
+_WIDEST = 100  # The longest line that is still easy to read [characters].
 _SHARED = (
     "Units: fm, fm/c, MeV/u, mb. Every command also takes --config FILE.toml, whose keys are the "
     "names of its options; the command line overrides the file."

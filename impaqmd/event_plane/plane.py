@@ -50,10 +50,8 @@ NO_MOMENTS = (0.0, 0.0, 0j, 0j)
 class Sides(NamedTuple):
     """What turns a rapidity y0 into w - <w>."""
 
-    target: float
-    """The y0 of the target nucleus."""
-    mean: float
-    """<w> of similar events."""
+    target: float  # The y0 of the target nucleus.
+    mean: float  # <w> of similar events.
 
 
 @formula

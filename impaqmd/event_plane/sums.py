@@ -60,11 +60,9 @@ StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
 class Binning(NamedTuple):
     """The bins and windows of an analysis."""
 
-    species: int
-    """How many there are."""
+    species: int  # How many there are.
     y_edges: Floats
-    pt_edges: Floats
-    """In MeV/c per nucleon."""
+    pt_edges: Floats  # In MeV/c per nucleon.
     v1_window: float
     v2_window: float
     px_window: float
@@ -129,11 +127,9 @@ class _Planes(NamedTuple):
     units: Vectors
     """Shape (5, events): unit vectors along the true plane, the event plane, the planes of the two
     halves, and the plane of another event."""
-    means: Vectors
-    """Their `preferences`."""
+    means: Vectors  # Their `preferences`.
     sides: Sides
-    flatten: Vectors
-    """The map that `flattening` gave for the event plane."""
+    flatten: Vectors  # The map that `flattening` gave for the event plane.
 
 
 def sum_sample(sample: "FlowSample", binning: Binning) -> dict[StratumKey, CellSums]:

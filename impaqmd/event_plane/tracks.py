@@ -15,8 +15,7 @@ from impaqmd.sim.base.event_batch import EventBatch
 from impaqmd.sim.base.particles import Frame, Particles
 from impaqmd.sim.detector import arrays
 
-Selector = Callable[[Particles], NDArray[np.bool_]]
-"""Which particles are of a species."""
+Selector = Callable[[Particles], NDArray[np.bool_]]  # Which particles are of a species.
 
 USUAL_SPECIES = ("p", "d", "t", "3He", "4He", "Z3-20", "pi+", "pi-")
 _LIGHT = {"n": (0, 1), "p": (1, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}  # Z and A.
@@ -28,15 +27,12 @@ _MASS_TOLERANCE = 20
 class Tracks(NamedTuple):
     """The particles of many events, one after another."""
 
-    pt: NDArray[np.complex64]
-    """px + i py [MeV/c]."""
+    pt: NDArray[np.complex64]  # px + i py [MeV/c].
     y0: NDArray[np.float32]
-    x0: NDArray[np.float32]
-    """As y0, for the rapidity along the true plane, or else along x."""
+    x0: NDArray[np.float32]  # As y0, for the rapidity along the true plane, or else along x.
     a: NDArray[np.int16]
     z: NDArray[np.int16]
-    species: NDArray[np.uint32]
-    """Bit k is set for a particle of the k-th species."""
+    species: NDArray[np.uint32]  # Bit k is set for a particle of the k-th species.
 
 
 class TrackBlock(NamedTuple):
@@ -47,8 +43,7 @@ class TrackBlock(NamedTuple):
     plane: NDArray[np.complex128]
     """The unit vector along the true plane; or along x, if that is not known."""
     weight: NDArray[np.float64]
-    label: NDArray[np.int64]
-    """The class, or -1 for an event that is left out."""
+    label: NDArray[np.int64]  # The class, or -1 for an event that is left out.
 
     @classmethod
     def of(cls, batch: EventBatch, beam: Frame, selectors: Sequence[Selector] = ()) -> Self:

@@ -23,8 +23,7 @@ class Classifier:
     """The rule that gives an event its class, or -1 beyond the threshold or the upper limit."""
 
     rule: Literal["cuts", "kmeans", "centrality"]
-    rising: bool
-    """Whether the first observable rises with b."""
+    rising: bool  # Whether the first observable rises with b.
     threshold: float | None = None
     upper: float | None = None
     borders: Sequence[float] = ()
@@ -32,8 +31,7 @@ class Classifier:
     mean of c_b for "centrality". An event at a border is in the class that it ends."""
     centres: Array | None = None
     """For "kmeans", of shape (classes, observables). An event is in the class of the nearest."""
-    scale: Array | None = None
-    """For "kmeans": the unit of each observable in that distance."""
+    scale: Array | None = None  # For "kmeans": the unit of each observable in that distance.
 
     def __len__(self) -> int:
         return len(self.borders) + 1 if self.centres is None else len(self.centres)

@@ -30,8 +30,7 @@ _BALANCED = 1e-7  # The share by which balanced classes may be off: far below an
 class Acceptances:
     """P(class | c_b), of shape (classes, nodes), under every assumption that the band covers."""
 
-    fits: list[Array]
-    """One for each acceptable fit."""
+    fits: list[Array]  # One for each acceptable fit.
     shifts: Array
     """Shape (parameters, classes, nodes): its change for one standard deviation of each
     independent combination of the preferred fit's parameters."""

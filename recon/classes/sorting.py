@@ -39,12 +39,9 @@ class Singles:
     cells: Cells
     share: Array
     """Of all collisions, in each cell. They sum to 1, with those that the trigger lost."""
-    purity: Array
-    """The share of each cell's events that are single collisions."""
-    bin_purity: Array
-    """The same for each narrow bin of the first observable."""
-    inside: Array
-    """Which cells lie in the window."""
+    purity: Array  # The share of each cell's events that are single collisions.
+    bin_purity: Array  # The same for each narrow bin of the first observable.
+    inside: Array  # Which cells lie in the window.
 
 
 def without_pile_up(window: Window, fit: KernelFit) -> tuple[Window, Array]:
@@ -87,10 +84,8 @@ class Sorting:
 
     classifier: Classifier
     singles: Singles
-    labels: Array
-    """The class of each point of `singles.window.sample`."""
-    members: Array
-    """Shape (classes + 1, cells): each cell's share in each class, and last in none."""
+    labels: Array  # The class of each point of `singles.window.sample`.
+    members: Array  # Shape (classes + 1, cells): each cell's share in each class, and last in none.
 
 
 def sort(collisions: Singles, options: Options, kernel: Kernel, space: Space) -> Sorting:

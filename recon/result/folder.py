@@ -41,10 +41,8 @@ def _consistency_checks(result: Result) -> Iterator[Any]:
     kernel, rule, size = result.kernel, result.classifier, len(result.observables)
     yield len(kernel.names) == len(kernel.integer) == size and len(kernel.mean) > 1
     yield len(kernel.regressions) == size * (size + 3) // 2
-    yield kernel.correction is None or kernel.correction.shape[:-1] in (
-        (2,),
-        (1 + len(kernel.mean),),
-    )
+    if kernel.correction is not None:
+        yield kernel.correction.ndim == 2 and len(kernel.correction) in (2, 1 + len(kernel.mean))
     parts = [kernel, rule, result.classes, result.seen, result.correction, result.ranking]
     yield all((np.abs(array) < _LARGEST).all() for array in _arrays(parts))
     if result.is_usable():

@@ -153,9 +153,8 @@ class PercentileScale:
             recorded = np.interp(x[beyond], edges, running_total(measured.clip(0)))
             trigger = self._weight_table(x[beyond], expected, recorded)
 
-        if (
-            cuts
-        ):  # The classes' own percentiles allow for pile-up, so the table passes through them.
+        # The classes' own percentiles allow for pile-up, so the table passes through them.
+        if cuts:
             at_cuts = np.interp([start, *cuts, self._end(rule.threshold, edges)], x, percent)
             percent += np.interp(percent, at_cuts, marks - at_cuts)
         return Ranking(

@@ -69,26 +69,17 @@ def _parameters(form: SourcesFit) -> str:
 def fit_table(fits: Sequence[FitSummary], glauber: Glauber | None) -> list[list[str]]:
     """Every fit that was tried, as a header and rows of text."""
     if glauber and glauber.fit:
-        header = ["sources", "parameters", "anchor"]
-        rows = [
-            [form.sources, _parameters(form), f"{form.anchor:.3f}", *_chi2_and_verdict(form)]
-            for form in glauber.fit.forms
-        ]
+        header, forms = ["sources", "parameters", "anchor"], glauber.fit.forms
+        rows = [[x.sources, _parameters(x), f"{x.anchor:.3f}", *_verdict(x)] for x in forms]
     else:
         header = ["kernel", "degrees", "parameters"]
         rows = [
-            [
-                fit.kernel,
-                "{}, {}".format(*fit.degrees),
-                str(fit.parameters),
-                *_chi2_and_verdict(fit),
-            ]
-            for fit in fits
+            [x.kernel, "{}, {}".format(*x.degrees), f"{x.parameters}", *_verdict(x)] for x in fits
         ]
     return [[*header, "reduced chi-square", "verdict"], *rows]
 
 
-def _chi2_and_verdict(fit: FitSummary | SourcesFit) -> list[str]:
+def _verdict(fit: FitSummary | SourcesFit) -> list[str]:
     chi2 = "" if fit.chi2_reduced is None else f"{fit.chi2_reduced:.2f}"
     if fit.accepted:
         return [chi2, "preferred" if fit.preferred else "acceptable"]
