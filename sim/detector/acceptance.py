@@ -5,19 +5,15 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from impaqmd.checks import check_spelling, real, switch, whole, within
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide, mass_number
 from impaqmd.report import Printable, Section
 from impaqmd.sim.detector.observables import COLUMNS
-
-if TYPE_CHECKING:
-    from impaqmd.sim.detector.response import Response
 
 Range = tuple[float, float]
 BySpecies = Mapping[Any, float] | float
@@ -314,13 +310,6 @@ class Detector(Printable):
         )
         more = [f"and {len(self.arrays) - len(rows)} more"] if len(self.arrays) > len(rows) else []
         return [Section(f"Detector {self.name}".strip(), [text], [head, *rows], notes=more)]
-
-    @cached_property
-    def response(self) -> "Response":
-        """Its arrays, laid out for the compiled code."""
-        from impaqmd.sim.detector.response import Response  # Numba is slow to import.
-
-        return Response.of(self.arrays)
 
 
 def preset(name: str | PathLike[str]) -> Path | None:

@@ -4,6 +4,7 @@ source > detector > observables > trigger > the rows of an event table
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ class Apparatus:
     fragments: bool = False  # Whether a row lists the true particles,
     seen: bool = False  # and whether it lists those that were seen.
 
+    @cached_property
+    def response(self) -> Any:
+        """The detector's arrays, laid out for the compiled code."""
+        from impaqmd.sim.detector.response import Response  # Numba is slow to import.
+
+        return self.detector and Response.of(self.detector.arrays)
+
 
 def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = True) -> EventBatch:
     """The events as the apparatus sees them, with `recorded` false where they miss its trigger.
@@ -55,7 +63,7 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
         return batch._replace(particles=particles, columns=batch.columns | columns)
 
     assert beam is not None  # `Source.apparatus` refuses a detector without it.
-    signals = detector.response.to(particles, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
+    signals = apparatus.response.to(particles, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
     seen, hits = signals.of_arrays([True] * len(detector.arrays))
     columns = columns_of(seen, hits) if observables else {}
 

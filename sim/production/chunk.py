@@ -27,6 +27,7 @@ from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
+_RECORDING = ("precision", "acceptance", "seed", "spectrum", "fragments", "seen")
 _preparing = threading.Lock()
 _generator = lru_cache(maxsize=4)(Generator)
 
@@ -45,19 +46,17 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     """Generate events `first` up to `stop` of the run with these resolved settings."""
     generator = generator_for(settings)
     start = time.perf_counter()
-    dtype = np.float64 if settings["precision"] == "double" else np.float32
-    detector = _detector(json.dumps(settings["acceptance"])) if settings["acceptance"] else None
-    stored = {name: settings[name] for name in ("spectrum", "fragments", "seen")}
-    apparatus = Apparatus(generator.beam, detector, settings["seed"], dtype, **stored)
+    recording = json.dumps({name: settings[name] for name in _RECORDING})
+    apparatus = _apparatus(generator.beam, recording)
 
     events = np.arange(first, stop, dtype=np.int64)
     history = generator.history(events, geometry.impact_parameters(settings, events))
     particles = history.fragments
-    columns = {"event": events, "b": history.b.astype(dtype), "reacted": history.reacted}
+    columns = {"event": events, "b": history.b.astype(apparatus.dtype), "reacted": history.reacted}
     if settings["decay"] == "none":
         particles = particles._replace(excitation=history.excitation, spin=history.spin)
     else:
-        columns["photon_energy"] = history.photons.astype(dtype)
+        columns["photon_energy"] = history.photons.astype(apparatus.dtype)
     rows = table_rows(EventBatch.of(particles, events, columns), apparatus)
     return Chunk(first, stop, rows, time.perf_counter() - start, int(history.trials.sum()))
 
@@ -90,5 +89,9 @@ def _beam(settings: Mapping[str, Any]) -> Beam:
 
 
 @lru_cache(maxsize=4)
-def _detector(description: str) -> Detector:
-    return Detector.load(json.loads(description))
+def _apparatus(beam: Beam, recording: str) -> Apparatus:
+    """From the settings `_RECORDING`, as JSON."""
+    settings = json.loads(recording)
+    dtype = np.float64 if settings.pop("precision") == "double" else np.float32
+    detector = settings.pop("acceptance")
+    return Apparatus(beam, Detector.load(detector) if detector else None, dtype=dtype, **settings)
