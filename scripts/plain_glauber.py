@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from impaqmd.recon.glauber.model.nuclei import System
-from impaqmd.recon.glauber.model.shapes import Shape
+from impaqmd.recon.glauber.model.nuclei import Shape, System
 
 
 class Nuclei:

@@ -1,7 +1,10 @@
 """A C++11 header that gives an event what `predict` gives it. The code is in header.h.jinja."""
 
+import ast
 import hashlib
-from dataclasses import dataclass
+import re
+import textwrap
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,6 @@ import numpy as np
 
 from impaqmd.expressions import Expression
 from impaqmd.files.names import matches
-from impaqmd.recon.export import cpp
 from impaqmd.recon.export.tables import classes, flat, identifier, origin, statements
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.path.marks import marks_beyond
@@ -18,17 +20,24 @@ from impaqmd.recon.path.steps import NONE
 from impaqmd.recon.result.prediction import steps_of
 from impaqmd.recon.result.result import Result
 
-
-@dataclass
-class Argument:
-    """A column that the header's functions take."""
-
-    column: str
-    variable: str
-    kind: str
-    """Its C++ type."""
-    marks: list[float]
-    """The values that were said, or found, to stand for no measurement."""
+_SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}
+_OPERATORS: dict[type, str] = {
+    ast.Add: "({} + {})",
+    ast.Sub: "({} - {})",
+    ast.Mult: "({} * {})",
+    ast.Div: "divide({}, {})",
+    ast.Mod: "modulo({}, {})",
+    ast.Pow: "std::pow({}, {})",
+    ast.Lt: "({} < {})",
+    ast.LtE: "({} <= {})",
+    ast.Gt: "({} > {})",
+    ast.GtE: "({} >= {})",
+    ast.Eq: "({} == {})",
+    ast.NotEq: "std::islessgreater({}, {})",  # NaN meets no comparison.
+}
+_BITS: dict[type, str] = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
+_FUNCTIONS = {"abs": "std::fabs", "min": "minimum", "max": "maximum"}
+"""The other functions have their own names in `std`. The header defines those that it lacks."""
 
 
 def write_header(result: Result, path: Path, namespace: str) -> None:
@@ -37,30 +46,26 @@ def write_header(result: Result, path: Path, namespace: str) -> None:
 
     rule, seen, table = result.usable_classifier(), result.seen, classes(result)
     assert seen is not None
-    steps, arguments = steps_of(result), dict[str, Argument]()
+    steps, arguments = steps_of(result), dict[str, dict[str, Any]]()
 
     def variable(column: str, kind: str = "double") -> str:
         """The code for a column's value. A column that is new becomes a further argument."""
         column = (matches(column, arguments) or [column])[0]
         # With its place before it, a name is unlike any other, and is no keyword or macro.
-        name = f"x{len(arguments)}_{identifier(column)}"
-        argument = arguments.setdefault(
-            column, Argument(column, name, kind, steps.marks_of(column))
-        )
-        if argument.marks and kind == "double":
-            return (
-                f"detail::unmarked(double({argument.variable}), detail::marks_{argument.variable})"
-            )
-        return argument.variable
+        name, marks = f"x{len(arguments)}_{identifier(column)}", steps.marks_of(column)
+        argument = {"column": column, "variable": name, "kind": kind, "marks": marks}
+        name = arguments.setdefault(column, argument)["variable"]
+        unmarked = f"detail::unmarked(double({name}), detail::marks_{name})"
+        return unmarked if marks and kind == "double" else name
 
     columns = [*result.observables, *(result.correction.columns if result.correction else ())]
     measured = list(map(variable, columns))
     selection = None
     if steps.select and steps.select.lower() != NONE:
-        selection = cpp.condition(Expression(steps.select), variable)
-    (lowest, highest), edges = seen.limits(), table.axis.values
+        selection = _condition(Expression(steps.select), variable)
+    lowest, highest = seen.limits()
     jinja = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    jinja.filters |= {f.__name__: f for f in (cpp.array, cpp.number, cpp.text, cpp.comment)}
+    jinja.filters |= {"array": _array, "number": _number, "text": _text, "comment": _comment}
     template = (files("impaqmd.recon.export") / "header.h.jinja").read_text("utf-8")
     code = jinja.from_string(template).render(
         result=result,
@@ -70,9 +75,7 @@ def write_header(result: Result, path: Path, namespace: str) -> None:
         arguments=list(arguments.values()),
         measured=measured,
         selection=selection,
-        columns={"percentile_from": edges[:-1], "percentile_to": edges[1:]}
-        | {name: column.values for name, column in flat(table.columns).items()},
-        seen=seen,
+        columns=flat(table.branches("percentile")),
         usual_marks=list(map(marks_beyond, seen.low, seen.high)),
         lowest=np.minimum(lowest, seen.low),
         highest=np.maximum(highest, seen.high),
@@ -99,3 +102,79 @@ def _posterior(kernel: Kernel) -> dict[str, Any]:
         "first": first,
         "starts": np.r_[0, np.cumsum(stop - first)],
     }
+
+
+def _number(value: float) -> str:
+    """With all its digits."""
+    digits = repr(value.item() if isinstance(value, np.generic) else value)
+    return _SPECIAL.get(digits, digits)
+
+
+def _array(values: Iterable[float], name: str, kind: str = "double") -> str:
+    flat = np.ravel(np.array(values, float if kind == "double" else int))
+    numbers = list(map(_number, flat.tolist()))
+    in_line = 96 // (max(map(len, numbers)) + 2)
+    lines = (", ".join(numbers[k : k + in_line]) for k in range(0, len(numbers), in_line))
+    return f"constexpr {kind} {name}[] = {{\n    " + ",\n    ".join(lines) + "};"
+
+
+def _text(words: str) -> str:
+    """For a string or a comment: nothing is left that could end it, or join the next line."""
+    safe = re.compile(r"[\w !#$%&'()+,\-./:;<=>\[\]^`{|}~]", re.ASCII)
+    octets = words.encode("utf-8", "replace")
+    return "".join(chr(x) if safe.match(chr(x)) else f"\\{x:03o}" for x in octets)
+
+
+def _comment(words: str) -> str:
+    lines = textwrap.wrap(words, 97, break_long_words=False, break_on_hyphens=False) or [""]
+    return "\n".join(f"// {_text(line)}".rstrip() for line in lines)
+
+
+def _condition(selection: Expression, variable: Callable[[str, str], str]) -> str:
+    """A C++ condition that holds where `selection` does.
+
+    `variable` takes a column's name and the C++ type that it is used as, and gives its code.
+    """
+
+    def real(node: ast.expr) -> str:
+        return f"double({value(node)})"
+
+    def bits(node: ast.expr) -> str:
+        """A double would lose the low bits of a 64-bit trigger word."""
+        if isinstance(node, ast.Name | ast.Attribute):
+            return f"std::int64_t({variable(selection.column_of(node), 'std::int64_t')})"
+        return f"std::int64_t({value(node)})"
+
+    def compare(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:
+        negation = "!" if isinstance(op, ast.NotIn | ast.NotEq) else ""
+        match right:
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return f"{negation}({' || '.join(compare(left, ast.Eq(), x) for x in items)})"
+            case ast.Constant(value=str() as word):
+                column = variable(selection.column_of(left), "const char*")
+                return f'{negation}(std::strcmp({column}, "{_text(word)}") == 0)'
+        return _OPERATORS[type(op)].format(real(left), real(right))
+
+    def value(node: ast.expr) -> str:
+        match node:
+            case ast.Constant(value=int() | float() as constant):
+                return repr(constant + 0)  # True becomes 1.
+            case ast.BoolOp(op=op, values=parts):
+                join = " && " if isinstance(op, ast.And) else " || "
+                return f"({join.join(f'holds({real(part)})' for part in parts)})"
+            case ast.UnaryOp(op=ast.Not() | ast.Invert()):
+                return f"!holds({real(node.operand)})"
+            case ast.UnaryOp(op=op):
+                return f"({'-' if isinstance(op, ast.USub) else '+'}{real(node.operand)})"
+            case ast.BinOp(op=op) if type(op) in _BITS:
+                return f"({bits(node.left)} {_BITS[type(op)]} {bits(node.right)})"
+            case ast.BinOp(op=op):
+                return _OPERATORS[type(op)].format(real(node.left), real(node.right))
+            case ast.Call(func=ast.Name(id=name), args=arguments):
+                return f"{_FUNCTIONS.get(name, f'std::{name}')}({', '.join(map(real, arguments))})"
+            case ast.Compare(ops=ops, comparators=rights):
+                tests = zip([node.left, *rights], ops, rights, strict=False)
+                return f"({' && '.join(compare(*test) for test in tests)})"
+        return variable(selection.column_of(node), "double")
+
+    return f"holds({real(selection.tree)})"

@@ -30,9 +30,8 @@ def write_submission(result: Result, path: Path) -> None:
         entry = {"name": "Distributions of b" if name == "B" else name, "data_file": file}
         keys = [dict(x, values=list(x["values"])) for x in keywords]  # Shared ones become aliases.
         index.append(entry | {"description": _text(table.description), "keywords": keys})
-        documents[file] = [
-            _data(table, band_name(result) if table.name == "classes" else "envelope")
-        ]
+        band = band_name(result) if table.name == "classes" else "envelope"
+        documents[file] = [_data(table, band)]
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     with tarfile.open(path, "w:gz") as archive:
         for file, parts in documents.items():
@@ -70,9 +69,8 @@ def _values(column: Quantity, band: str) -> list[dict[str, Any]]:
             minus, plus = (float(f"{end:.3g}") for end in ends)
             entries[-1]["errors"] = [{"asymerror": {"minus": minus, "plus": plus}, "label": band}]
         elif column.errors is not None and column.errors[k] > 0:
-            entries[-1]["errors"] = [
-                {"symerror": float(f"{column.errors[k]:.3g}"), "label": "stat"}
-            ]
+            error = float(f"{column.errors[k]:.3g}")
+            entries[-1]["errors"] = [{"symerror": error, "label": "stat"}]
     return entries
 
 

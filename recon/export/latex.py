@@ -13,10 +13,8 @@ import numpy as np
 from impaqmd.recon.export.tables import Quantity, band_name, classes, origin, statements
 from impaqmd.recon.result.result import Result
 
-_COLUMNS = 5
-"""The most that one table has beside the centrality, so that it fits a page's width."""
-_ROWS = 25
-"""Likewise for a page's height."""
+_COLUMNS = 5  # The most that one table has beside the centrality, so that it fits a page's width.
+_ROWS = 25  # Likewise for a page's height.
 _CHECKS = ("fraction", "c_b_mean", "sharp_", "true_", "wasserstein")
 """Columns that start so check the method, and are not for a paper."""
 _ESCAPES = {x: f"\\{x}" for x in "#$%&_{}"} | {x: f"${x}$" for x in "<>|"} | {
@@ -84,9 +82,8 @@ def _cells(column: Quantity) -> list[str]:
             cells.append(f"${value:.{n}f}^{{{up:+.{n}f}}}_{{{down:+.{n}f}}}$")
         else:
             digits = 10 if column.name == "cut" else 4
-            cells.append(
-                f"${np.format_float_positional(value, digits, fractional=False, trim='-')}$"
-            )
+            written = np.format_float_positional(value, digits, fractional=False, trim="-")
+            cells.append(f"${written}$")
     return cells
 
 

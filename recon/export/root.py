@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.export.tables import Quantity, flat, origin, plane_axes, statements, tables
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.export.tables import Quantity, flat, observable, origin, statements, tables
 from impaqmd.recon.result.result import Result
 
 
@@ -20,30 +21,22 @@ def write_root(result: Result, path: Path) -> None:
         about = "\n".join([*statements(result), *result.class_rules(), *origin(result)])
         file["about"] = about.encode("utf-8", "replace").decode()
         for table in tables(result):
-            axis = table.axis
-            branches = [axis]
             if table.binned:
-                ends = {"from": axis.values[:-1], "to": axis.values[1:]}
-                branches = [Quantity(f"{axis.name}_{end}", x) for end, x in ends.items()]
                 for name, column in flat(table.columns).items():
-                    file[f"{table.name}/{name}"] = _histogram([axis], column)
-            branches += table.columns
-            branches += [
-                Quantity(f"{x.name}_error", x.errors) for x in branches if x.errors is not None
-            ]
-            arrays = {
-                name: np.ascontiguousarray(x.values, float) for name, x in flat(branches).items()
-            }
+                    file[f"{table.name}/{name}"] = _histogram([table.axis], column)
+            with_errors = [x for x in table.columns if x.errors is not None]
+            errors = [Quantity(f"{x.name}_error", np.asarray(x.errors)) for x in with_errors]
+            branches = flat(table.branches(table.axis.name) + errors).items()
+            arrays = {name: np.ascontiguousarray(x.values, float) for name, x in branches}
             file.mktree(f"{table.name}/table", dict.fromkeys(arrays, np.float64)).extend(arrays)
-        shown, axes = result.diagnostics, plane_axes(result)
-        if axes and shown.plane_contents is not None and shown.plane_expected is not None:
+        shown = result.diagnostics
+        x, y, data, fit = shown.plane_x, shown.plane_y, shown.plane_contents, shown.plane_expected
+        if not (x is None or y is None or data is None or fit is None):
+            axes = observable(result, x), observable(result, y, 1)
             # Weighted events have the same variance for each unit of content as in one dimension.
-            variances = (
-                shown.plane_contents.clip(0) * (shown.errors**2).sum() / shown.contents.sum()
-            )
-            data = Quantity("data", shown.plane_contents, errors=np.sqrt(variances))
-            file["spectrum/data_2d"] = _histogram(axes, data)
-            file["spectrum/fit_2d"] = _histogram(axes, Quantity("fit", shown.plane_expected))
+            spread = np.sqrt(data.clip(0) * (shown.errors**2).sum() / shown.contents.sum())
+            file["spectrum/data_2d"] = _histogram(axes, Quantity("data", data, errors=spread))
+            file["spectrum/fit_2d"] = _histogram(axes, Quantity("fit", fit))
 
 
 def _title(column: Quantity) -> str:
@@ -71,10 +64,10 @@ def _histogram(axes: Sequence[Quantity], column: Quantity) -> Any:
     def stored(bins: Array) -> Array:
         return np.pad(np.nan_to_num(bins), padding).ravel("F").astype(">f8")
 
-    data, variances = stored(column.values), stored(column.standard_errors**2)
+    errors = 0 * column.values if column.band is None else np.ptp(column.band, axis=0) / (2 * Z95)
+    data = stored(column.values)
+    variances = stored((errors if column.errors is None else column.errors) ** 2)
     # With sums of zero, ROOT finds a histogram's mean and width from its bins.
-    sums = [0.0] * (4 if len(axes) == 1 else 7)
-    make = to_TH1x if len(axes) == 1 else to_TH2x
-    return make(
-        None, _title(column), data, float(np.abs(data).sum()), *sums, variances, **root_axes
-    )
+    make, sums = (to_TH1x, [0.0] * 4) if len(axes) == 1 else (to_TH2x, [0.0] * 7)
+    entries = float(np.abs(data).sum())
+    return make(None, _title(column), data, entries, *sums, variances, **root_axes)

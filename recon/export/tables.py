@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.band import Z95
 from impaqmd.recon.result.result import Result
 from impaqmd.version import __version__
 
@@ -36,20 +35,10 @@ class Quantity:
     name: str
     values: Array
     words: str = ""
-    symbol: str = ""
-    """In TeX's mathematics. It comes before the words."""
+    symbol: str = ""  # In TeX's mathematics. It comes before the words.
     unit: str = ""
-    band: Array | None = None
-    """Shape (2, values): its ends."""
-    errors: Array | None = None
-    """Standard errors."""
-
-    @property
-    def standard_errors(self) -> Array:
-        """Its `errors`, or else what its band amounts to, or else zeros."""
-        if self.errors is not None:
-            return self.errors
-        return 0 * self.values if self.band is None else (self.band[1] - self.band[0]) / (2 * Z95)
+    band: Array | None = None  # Its ends, of shape (2, values).
+    errors: Array | None = None  # Standard errors.
 
 
 @dataclass(frozen=True)
@@ -58,13 +47,18 @@ class ExportTable:
 
     name: str
     description: str
-    axis: Quantity
-    """Its values rise. If the table is binned, they are the edges."""
+    axis: Quantity  # Its values rise. If the table is binned, they are the edges.
     columns: Sequence[Quantity]
 
     @property
     def binned(self) -> bool:
         return len(self.axis.values) > len(self.columns[0].values)
+
+    def branches(self, name: str) -> list[Quantity]:
+        """The axis, or the two edges of its bins under this `name`, and then the columns."""
+        x = self.axis.values
+        edges = [Quantity(f"{name}_from", x[:-1]), Quantity(f"{name}_to", x[1:])]
+        return [*(edges if self.binned else [self.axis]), *self.columns]
 
 
 def identifier(text: str) -> str:
@@ -80,10 +74,9 @@ def flat(columns: Sequence[Quantity]) -> dict[str, Quantity]:
         while name in named:
             name += f"_{len(named)}"
         named[name] = column
-        for end, values in zip(
-            ("low", "high"), () if column.band is None else column.band, strict=False
-        ):
-            named[f"{name}_{end}"] = replace(column, values=values, band=None)
+        if column.band is not None:
+            named[f"{name}_low"] = replace(column, values=column.band[0], band=None)
+            named[f"{name}_high"] = replace(column, values=column.band[1], band=None)
     return named
 
 
@@ -113,21 +106,16 @@ def origin(result: Result) -> list[str]:
 def classes(result: Result) -> ExportTable:
     """Every number in the result's own table of classes, against the centrality."""
     rows, columns = result.class_table.rows(), []
-    numbers = {
-        name: np.array([row[name] for row in rows], float)
-        for name in rows[0]
-        if not any(isinstance(row[name], str) for row in rows)
-    }
+    names = [name for name in rows[0] if name not in ("class", "b_unit")]
+    numbers = {name: np.array([row[name] for row in rows], float) for name in names}
     edges = np.r_[numbers.pop("percentile_from")[0], numbers.pop("percentile_to")]
-    del numbers["class"]
-    while numbers:
-        name = next(iter(numbers))
-        column, ends = (
-            _class_column(result, name, numbers.pop(name)),
-            (f"{name}_low", f"{name}_high"),
-        )
-        if not name.startswith("centroid_") and all(end in numbers for end in ends):
-            column = replace(column, band=np.array([numbers.pop(end) for end in ends]))
+    for name in names:
+        if name not in numbers:
+            continue
+        column = _class_column(result, name, numbers[name])
+        if name in result.classes[0].band_terms:
+            ends = [numbers.pop(f"{name}_low"), numbers.pop(f"{name}_high")]
+            column = replace(column, band=np.array(ends))
         columns.append(column)
     axis = Quantity("centrality", edges, "Centrality", unit="%")
     return ExportTable("classes", "The centrality classes, most central first.", axis, columns)
@@ -135,7 +123,7 @@ def classes(result: Result) -> ExportTable:
 
 def _class_column(result: Result, name: str, values: Array) -> Quantity:
     if name == "cut":
-        first = _observable(result, values)
+        first = observable(result, values)
         side = "up to" if result.usable_classifier().rising else "down to"
         return replace(first, name=name, words=f"{first.words} {side}")
     if (rest := name.removeprefix("centroid_")) != name:
@@ -149,16 +137,10 @@ def _class_column(result: Result, name: str, values: Array) -> Quantity:
     return Quantity(name, values, _KINDS.get(kind, ""), symbol, unit)
 
 
-def _observable(result: Result, values: Array, k: int = 0, *, raw: bool = False) -> Quantity:
+def observable(result: Result, values: Array, k: int = 0, *, raw: bool = False) -> Quantity:
     name = result.observables[k]
     words = f"corrected {name}" if result.correction and not raw else name
     return Quantity(name, values, words, unit=result.units[k])
-
-
-def plane_axes(result: Result) -> tuple[Quantity, Quantity] | None:
-    """The axes of the histogram of the first two observables, if there are two."""
-    x, y = result.diagnostics.plane_x, result.diagnostics.plane_y
-    return None if x is None or y is None else (_observable(result, x), _observable(result, y, 1))
 
 
 def tables(result: Result) -> Iterator[ExportTable]:
@@ -168,12 +150,10 @@ def tables(result: Result) -> Iterator[ExportTable]:
     def binned(density: Array) -> Array:  # It is joined by straight lines.
         return (density[..., 1:] + density[..., :-1]) / 2
 
-    columns = []
+    columns, unit = [], f"1/{result.b_unit}"
     for k, item in enumerate(result.classes):
         words, band = "{:.1f}-{:.1f}%".format(*item.percentiles), binned(item.density_range)
-        columns.append(
-            Quantity(f"class_{k}", binned(item.density), words, "dP/db", f"1/{result.b_unit}", band)
-        )
+        columns.append(Quantity(f"class_{k}", binned(item.density), words, "dP/db", unit, band))
     text = "Each class's distribution of b. Its band is the envelope of the acceptable fits."
     yield ExportTable("b", text, Quantity("b", result.b, symbol="b", unit=result.b_unit), columns)
 
@@ -187,22 +167,21 @@ def tables(result: Result) -> Iterator[ExportTable]:
         Quantity("fit", fit / width, f"fitted events {per}"),
     ]
     text = "The spectrum of the first observable, and its fit."
-    yield ExportTable("spectrum", text, _observable(result, shown.edges[::step]), columns)
+    yield ExportTable("spectrum", text, observable(result, shown.edges[::step]), columns)
 
     assert result.ranking is not None
     x, percent = result.ranking.percentiles
     text = "The share of all collisions on the central side of the first observable."
     column = Quantity("percentile", percent, "centrality", unit="%")
-    yield ExportTable("percentiles", text, _observable(result, x), [column])
+    yield ExportTable("percentiles", text, observable(result, x), [column])
     if result.ranking.weights is not None:
         x, weight = result.ranking.weights
         text = "The weight that makes up for the events that the trigger lost."
         column = Quantity("weight", weight, "trigger weight")
-        yield ExportTable("trigger_weights", text, _observable(result, x, raw=True), [column])
+        yield ExportTable("trigger_weights", text, observable(result, x, raw=True), [column])
     for k, factor in enumerate(result.correction.factors if result.correction else ()):
         gains = zip(result.observables, factor.gains, factor.errors, strict=True)
         columns = [Quantity(f"gain_{x}", y, f"gain of {x}", errors=error) for x, y, error in gains]
         text = f"The gains against {factor.column}, by which the observables are divided."
-        yield ExportTable(
-            f"gains_{k}", text, Quantity(factor.column, factor.points, factor.column), columns
-        )
+        axis = Quantity(factor.column, factor.points, factor.column)
+        yield ExportTable(f"gains_{k}", text, axis, columns)

@@ -6,13 +6,12 @@ the sources of a Glauber fit.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
+from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.classes.table import GEOMETRY, CentralityClass
 from impaqmd.recon.glauber.model.samples import Collisions, Samples
 from impaqmd.recon.kernel.geometry import node_weights
@@ -20,36 +19,19 @@ from impaqmd.recon.spectrum.normalisation import Normalisation
 
 Order = Callable[[Collisions], Array]
 """A number for each collision, which is larger the more central that counts as."""
-_FEWEST = 20
-"""The most peripheral collisions, which stand for any node beyond the model's cross-section."""
-_SMOOTHING = 0.25
-"""The width [fm] by which a histogram of b is smoothed: half that of the narrowest classes."""
-_OF_B_ALONE = ("blur", "edge", "nuclei")
-"""The terms of b's band that do not change which collisions a class holds."""
+_FEWEST = 20  # The most peripheral collisions, which stand for any node beyond the last of them.
+_SMOOTHING = 0.25  # fm, for a histogram of b: half the width of the narrowest classes.
+_OF_B_ALONE = ("blur", "edge", "nuclei")  # These terms of b's band move no collision.
 
 
-def _by_participants(collisions: Collisions) -> Array:
-    return collisions.n_part + 1e-4 * collisions.n_coll
-
-
-@dataclass(frozen=True, eq=False)
 class RankedCollisions:
     """Collisions in an order. Where a `sigma` [mb] is asked for, it is the 100% of the nodes."""
 
-    collisions: Collisions
-    order: Order
-
-    @cached_property
-    def _rows(self) -> Array:
-        return np.argsort(-self.order(self.collisions))
-
-    @cached_property
-    def _running_sums(self) -> Array:
-        """Of b, b^2 and each quantity of `GEOMETRY`."""
-        b = self.collisions.b
-        geometry = [getattr(self.collisions, name.removesuffix("_mean")) for name in GEOMETRY]
-        sums = np.cumsum([column[self._rows] for column in (b, b**2, *geometry)], axis=1)
-        return np.pad(sums, [(0, 0), (1, 0)])
+    def __init__(self, collisions: Collisions, order: Order) -> None:
+        self.collisions, self.order, self._rows = collisions, order, np.argsort(-order(collisions))
+        geometry = [getattr(collisions, name.removesuffix("_mean")) for name in GEOMETRY]
+        columns = collisions.b, collisions.b**2, *geometry
+        self._running_sums = np.array([running_total(column[self._rows]) for column in columns])
 
     def _spans(self, nodes: int, sigma: float) -> tuple[Array, Array]:
         """The first collision of each node, and the one after its last."""
@@ -102,7 +84,7 @@ def parameter_errors(
         sigma = normalisation.sigma * whole.sigma / samples.usual.sigma
         return RankedCollisions(collisions, order).means(acceptances, sigma)
 
-    base, moved = means(samples.base), list(map(means, samples.variants.values()))
+    base, moved = means(samples.base), list(map(means, samples.variants))
     return {name: np.linalg.norm([x[name] - base[name] for x in moved], axis=0) for name in base}
 
 
@@ -119,7 +101,7 @@ def with_geometry(
     acceptances, sigma = np.array([item.acceptance for item in classes]), normalisation.sigma
     by_b = None
     if ranked is None:
-        ranked = RankedCollisions(samples.usual, _by_participants)
+        ranked = RankedCollisions(samples.usual, lambda x: x.n_part + 1e-4 * x.n_coll)
         by_b = RankedCollisions(samples.usual, lambda x: -x.b).means(acceptances, sigma)
     means, more_central = ranked.means(acceptances, sigma), ranked.means(acceptances, 0.96 * sigma)
     errors = parameter_errors(samples, ranked.order, acceptances, normalisation)

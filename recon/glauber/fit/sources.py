@@ -1,224 +1,225 @@
 """The conventional fit: Glauber collisions make sources, and each source a negative binomial.
 
 A sum of negative binomials with one Fano factor F is another. So a collision needs only its mean m,
-which is proportional to its sources, and two collisions in one event add their m. Nothing is drawn
-at random, so the cost is smooth, and least squares finds its minimum.
+which is proportional to its sources, and two collisions in one event add their m. The spectrum is
+the distribution of m on a grid, folded once with a kernel of variance F m. Nothing is drawn at
+random, so the cost is smooth, and least squares finds its minimum.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
+from impaqmd.errors import FitError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import Family
 from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.fit.goodness import Goodness, deviance
-from impaqmd.recon.glauber.fit.bins import GRID, FittedBins, Pedestal
-from impaqmd.recon.glauber.model.nuclei import System
 from impaqmd.recon.glauber.model.samples import Collisions
+from impaqmd.recon.kernel.families import cumulative
+from impaqmd.recon.spectrum.cells import spaced_bounds
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+from impaqmd.recon.spectrum.window import Window
+
+_BINS = 70  # Several to the width of any knee.
+_FEWEST_BINS = 10  # About twice the parameters. By hand.
+_FEWEST_IN_BIN = 10  # Events, so that a bin's deviance follows a chi-square.
+_CONTENT_ERROR = 0.01  # The model is trusted with a bin's content to this share at best. By hand.
+_PLACE_ERROR = 0.005  # Likewise with its place, which matters in the steep tail. By hand.
+_OUTER_ERROR = 0.07  # Likewise beyond the fit's end. Set on UrQMD's tracks, at up to 20% off.
+_GRID = 240  # Values of m, evenly spaced in sqrt(m) as the kernel's width is.
+_MOST_COUNT = 2000  # Beyond it, the gamma distribution is as good as the negative binomial.
 
 
-class SourcePrior(NamedTuple):
-    """A Gaussian prior on a parameter of the sources, between limits."""
+class SourceParameter(NamedTuple):
+    """Its limits, a step that changes the cost a little, and its Gaussian prior."""
 
-    centre: float
-    width: float
     low: float
     high: float
+    step: float = 0.03
+    centre: float = 0.0
+    width: float = np.inf
 
 
 class SourceForm(NamedTuple):
-    """How the number of sources follows from Npart and Ncoll."""
+    """The sources are N (1 - loss (N / Nmax)^exponent), with N = (f Npart + (1 - f) Ncoll)^power.
+
+    Unless they are among its `parameters`, f and the power are 1, and the loss is 0.
+    """
 
     text: str
-    sources: Callable[..., Array]
-    priors: dict[str, SourcePrior]
+    parameters: dict[str, SourceParameter]
+    exponent: int = 1
 
 
-def _two_components(
-    n_part: Array, n_coll: Array, f: float, loss: float = 0.0, power: float = 1.0
-) -> Array:
-    sources = (f * n_part + (1 - f) * n_coll) ** power
-    return sources * (1 - loss * sources / _most_central(sources))
+def source_forms(collisions: Collisions) -> list[SourceForm]:
+    """As ALICE, HADES and STAR have them. The last is freer, and only shows how sure they are."""
+    # For heavy nuclei, published f lie between STAR's 0.77 and HADES's 1. A spectrum with a high
+    # threshold cannot fix f. In small systems, groups take Npart or Ncoll alone.
+    is_small = collisions.system.is_small
+    f = SourceParameter(0, 1, centre=0.5 if is_small else 0.85, width=0.5 if is_small else 0.1)
+    loss = SourceParameter(0, 0.5, width=0.2)  # Of a crowded detector. More would turn the signal.
+    power = SourceParameter(0.5, 1.5, centre=1, width=0.05)
+    hades = SourceForm("Npart (1 - loss (Npart / Nmax)^2)", {"loss": loss._replace(high=0.33)}, 2)
+    return [
+        SourceForm("f Npart + (1 - f) Ncoll", {"f": f}),
+        *([] if is_small else [hades]),
+        SourceForm(
+            "N (1 - loss N / Nmax), with N = f Npart + (1 - f) Ncoll", {"f": f, "loss": loss}
+        ),
+        SourceForm("free", {"f": f, "loss": loss._replace(low=-0.3), "power": power}),
+    ]
 
 
-def _participants(n_part: Array, n_coll: Array, loss: float) -> Array:
-    return n_part * (1 - loss * (n_part / _most_central(n_part)) ** 2)
+def spectrum_peak(sample: MeasuredSpectrum) -> tuple[int, float, float]:
+    """Where events crowd most: the narrow bin, its centre, and the variance of its lower flank."""
+    edges, density = sample.edges, sample.spectrum / -np.diff(sample.edges)
+    peak = int(density.argmax())
+    centre = float(edges[peak] + edges[peak + 1]) / 2
+    half_way = edges[np.flatnonzero(density >= density[peak] / 2)[-1] + 1]
+    return peak, centre, ((centre - half_way) / 1.5) ** 2  # A rounded step's upper half: 1.5 sigma.
 
 
-def _most_central(values: Array) -> float:
-    """Nmax: the mean over the most central groups of collisions, which come last."""
-    return float(values[-20:].mean())
+class FittedBins:
+    """Bins from the central end of a window to its narrow bin `stop`, and the kernel on them.
 
-
-_F = SourcePrior(centre=0.85, width=0.1, low=0, high=1)
-"""Published fits lie between STAR's 0.77 and HADES's 1. A spectrum with a high threshold cannot fix
-f, and would take it from details of the knee."""
-_LOSS = SourcePrior(centre=0, width=0.2, low=0, high=0.5)
-"""The share of the signal that a crowded detector loses. Beyond its limit the signal would fall."""
-FORMS = (
-    SourceForm("f Npart + (1 - f) Ncoll", _two_components, {"f": _F}),
-    SourceForm(
-        "Npart (1 - loss (Npart / Nmax)^2)", _participants, {"loss": _LOSS._replace(high=0.33)}
-    ),
-    SourceForm(
-        "N (1 - loss N / Nmax), with N = f Npart + (1 - f) Ncoll",
-        _two_components,
-        {"f": _F, "loss": _LOSS},
-    ),
-)
-"""As ALICE, HADES and STAR have them."""
-FREE_FORM = SourceForm(
-    "a power of the last form",
-    _two_components,
-    {"f": _F, "loss": _LOSS._replace(low=-0.3), "power": SourcePrior(1, 0.05, 0.5, 1.5)},
-)
-"""More freedom than any of them has. It gives no result, but shows how far one can be trusted."""
-_EXTRAPOLATION_ERROR = 0.07
-"""The relative error of the fit beyond its end. Set on UrQMD's tracks, at up to 20% off."""
-
-
-def forms_for(system: System) -> list[SourceForm]:
-    """The forms that are fitted, and last the free one.
-
-    In small systems, groups take Npart or Ncoll alone, so any f is likely.
+    With an `anchor_error`, the window's anchor is known to that share, and holds the fit. A
+    pedestal of up to `most_pedestal` is fitted. Its noise is what rounds the spectrum's start.
     """
-    if not system.is_small:
-        return [*FORMS, FREE_FORM]
-    any_f = {"f": SourcePrior(centre=0.5, width=0.5, low=0, high=1)}
-    return [form._replace(priors=form.priors | any_f) for form in (FORMS[0], FORMS[2], FREE_FORM)]
+
+    def __init__(
+        self, window: Window, stop: int, anchor_error: float | None, most_pedestal: float
+    ) -> None:
+        sample, self.window, self.stop = window.sample, window, stop
+        self.anchor_error, self.most_pedestal = anchor_error, most_pedestal
+        self.bounds = spaced_bounds(sample, window.start, stop, _BINS, _FEWEST_IN_BIN)
+        if len(self.bounds) <= _FEWEST_BINS:
+            raise FitError(
+                f"too few bins: {sample.names[0]} has {len(self.bounds) - 1} well-filled ones, and "
+                f"a Glauber fit needs {_FEWEST_BINS}. Use finer bins or a lower threshold"
+            )
+        self.variances = np.add.reduceat(sample.spectrum_variances[:stop], self.bounds[:-1])
+        contents = np.add.reduceat(sample.spectrum[:stop], self.bounds[:-1])
+        self.contents = np.maximum(contents, 1e-3 * np.sqrt(self.variances))
+        edges = sample.edges[self.bounds]
+        slope = np.gradient(np.log(self.contents / -np.diff(edges)), np.log(edges[1:] + edges[:-1]))
+        model_variances = self.contents**2 * (_CONTENT_ERROR**2 + (_PLACE_ERROR * slope) ** 2)
+        self.precision = self.contents / (self.variances + model_variances)
+
+        # A few outer bins lead on from the fitted ones to the spectrum's peak.
+        peak, _, flank_variance = spectrum_peak(sample)
+        self.noise_fano = flank_variance / most_pedestal if most_pedestal else 0.0
+        self.outer_bounds = np.unique(np.linspace(stop, max(peak + 1, stop), 5, dtype=int))
+        first_edge = edges[0] if window.start else np.inf
+        self._edges = np.r_[first_edge, edges[1:], sample.edges[self.outer_bounds[1:]]]
+
+        # Where the knee may be, whatever the anchor and the pile-up. The grid holds twice that.
+        ranks = np.array([0.003, 0.01, 0.03, 0.1, 0.2, 0.4])
+        self.knees = replace(window, stop=stop, anchor=1.0).value_at(ranks)
+        self.top = top = 2.4 * (float(self.knees[0]) - most_pedestal)
+        is_small_count = sample.axes[0].integer and most_pedestal + top < _MOST_COUNT
+        self.family: Family = "discrete" if is_small_count else "gamma"
+        self.grid = top * (np.arange(1, _GRID + 1) / _GRID) ** 2
+        self.pair_places = self.places(np.add.outer(self.grid, self.grid).ravel())
+        self.below = lru_cache(4)(self._below)
+        least_fano = max(2 * top / _GRID**2, 0.02 if is_small_count else 0)  # As the grid resolves.
+        self.parameters = {
+            "log_central_m": SourceParameter(np.log(top / 30), np.log(top), 0.01),
+            "log_fano": SourceParameter(np.log(least_fano), np.log(top / 10), 0.1),
+            "pile_up": SourceParameter(0, 0.5, 0.001),
+        }
+        if most_pedestal:
+            self.parameters["pedestal_over_top"] = SourceParameter(0, most_pedestal / top, 0.001)
+
+    def places(self, means: Array) -> tuple[Array, Array]:
+        """The point of the grid below each mean, and how far that lies towards the next."""
+        place = np.clip(np.sqrt(means.clip(0) / self.top) * _GRID - 1, 0, _GRID - 1.000001)
+        return place.astype(int), place % 1
+
+    def _below(self, fano: float, pedestal: float) -> Array:
+        """P(x < edge | m), of shape (edges of the fitted and the outer bins, grid)."""
+        variances = self.noise_fano * pedestal + fano * self.grid
+        return cumulative(self.family, self._edges, pedestal + self.grid, variances)
 
 
-class GivenAnchor(NamedTuple):
-    """The share of the model's cross-section that the threshold is known to keep."""
-
-    share: float
-    error: float
-
-
-class _BinShares(NamedTuple):
-    """Shares of all events."""
-
-    singles: Array
-    """Single collisions in each fitted bin."""
-    pairs: Array
-    """Two collisions, likewise."""
-    outer: Array
-    """Both, in the outer bins."""
-    beyond_upper: float
-    """The share of the collisions that lie beyond an upper limit."""
+def _on_grid(point: Array, towards_next: Array, weights: Array) -> Array:
+    """A histogram in which each weight is shared between two points, so that it moves smoothly."""
+    upper = weights * towards_next
+    return np.bincount(point, weights - upper, _GRID) + np.bincount(point + 1, upper, _GRID)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SourceFit:
-    """One form of the sources, with values for its parameters."""
+    """One form of the sources with `values` for its parameters, and the spectrum that follows."""
 
     bins: FittedBins
     collisions: Collisions
     form: SourceForm
-    parameters: Array
-    """log(m) of the most central collisions, log(F), the pile-up, any pedestal in units of the
-    grid's top, and then the form's own."""
-    given: GivenAnchor | None = None
+    values: dict[str, float]
     covariance: Array | None = None
 
-    @cached_property
-    def mu(self) -> float:
+    def __post_init__(self) -> None:
+        bins, (n_part, n_coll, shares) = self.bins, self.collisions.groups
+        self.fano, self.pile_up = float(np.exp(self.values["log_fano"])), self.values["pile_up"]
+        self.pedestal = self.values.get("pedestal_over_top", 0.0) * bins.top
+        self._n_max = self._lossless(n_part[-20:], n_coll[-20:]).mean()  # The most central groups.
+        sources = self._sources(n_part, n_coll)
+        self.mu = float(np.exp(self.values["log_central_m"]) / sources[-20:].mean())
         """The mean signal of one source."""
-        return float(np.exp(self.parameters[0])) / _most_central(self._sources)
+        single = _on_grid(*bins.places(self.mu * sources), shares)
+        double = _on_grid(*bins.pair_places, np.outer(single, single).ravel())
+        one, two = (bins.below(self.fano, self.pedestal) @ np.c_[single, double]).T
+        singles = (1 - self.pile_up) * np.maximum(-np.diff(one), 0)
+        both = singles + self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12
+        fitted = len(bins.contents)
+        self._purity, self._beyond_upper = ((singles + 1e-12) / both)[:fitted], max(1 - one[0], 0)
+        self.total = float(bins.precision @ bins.contents / (bins.precision @ both[:fitted]))
+        """The events that a perfect trigger would have recorded."""
+        self.expected, self._outer_expected = np.split(self.total * both, [fitted])
+        self.ndf = fitted - 1 - len(self.values)
 
-    @property
-    def fano(self) -> float:
-        return float(np.exp(self.parameters[1]))
+    def _lossless(self, n_part: Array, n_coll: Array) -> Array:
+        f = self.values.get("f", 1)
+        return (f * n_part + (1 - f) * n_coll) ** self.values.get("power", 1)
 
-    @property
-    def pile_up(self) -> float:
-        """The share of the events that are two collisions."""
-        return float(self.parameters[2])
-
-    @property
-    def pedestal(self) -> Pedestal:
-        most = self.bins.most_pedestal
-        if most is None:
-            return Pedestal()
-        mean = float(self.parameters[3]) * self.bins.top
-        return Pedestal(mean, most.variance * mean / most.mean)
-
-    @property
-    def _own(self) -> Array:
-        return self.parameters[-len(self.form.priors) :]
-
-    @property
-    def values(self) -> dict[str, float]:
-        """The parameters as they are reported. With F > 1, k is the negative binomial's."""
-        values = {"mu": self.mu, "fano": self.fano}
-        if self.fano > 1:
-            values["k"] = self.mu / (self.fano - 1)
-        if self.bins.most_pedestal:
-            values["pedestal"] = self.pedestal.mean
-        return values | dict(zip(self.form.priors, self._own.tolist(), strict=True))
+    def _sources(self, n_part: Array, n_coll: Array) -> Array:
+        n = self._lossless(n_part, n_coll)
+        return n * (1 - self.values.get("loss", 0) * (n / self._n_max) ** self.form.exponent)
 
     def means(self, collisions: Collisions) -> Array:
         """The mean of the observable for each of any collisions."""
-        groups = self.collisions.groups  # They are put last, and so set Nmax as in the fit.
-        n_part = np.append(collisions.n_part, groups.n_part)
-        n_coll = np.append(collisions.n_coll, groups.n_coll)
-        sources = self.form.sources(n_part, n_coll, *self._own)
-        return self.pedestal.mean + self.mu * sources[: len(collisions.b)]
+        return self.pedestal + self.mu * self._sources(collisions.n_part, collisions.n_coll)
 
     @cached_property
     def knee(self) -> float:
-        """The mean of the observable in head-on collisions."""
         return float(self.means(self.collisions)[self.collisions.b < 0.5].mean())
 
-    @cached_property
-    def _sources(self) -> Array:
-        groups = self.collisions.groups
-        return self.form.sources(groups.n_part, groups.n_coll, *self._own)
-
-    @cached_property
-    def _shares(self) -> _BinShares:
-        single = self.bins.on_grid(self.mu * self._sources, self.collisions.groups.share)
-        below = self.bins.below(self.fano, self.pedestal)
-        one, two = (below @ np.c_[single, self.bins.doubled(single)]).T
-        singles = (1 - self.pile_up) * np.maximum(-np.diff(one), 0)
-        pairs = self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12
-        n = len(self.bins.contents)
-        return _BinShares(singles[:n], pairs[:n], (singles + pairs)[n:], max(1 - one[0], 0))
-
-    @cached_property
-    def total(self) -> float:
-        """The events that a perfect trigger would have recorded."""
-        bins, shares = self.bins, self._shares.singles + self._shares.pairs
-        return float(bins.precision @ bins.contents / (bins.precision @ shares))
-
     @property
-    def total_singles(self) -> float:
-        """Those of them that are single collisions."""
-        return self.total * (1 - self.pile_up)
-
-    @property
-    def expected(self) -> Array:
-        """The content of each fitted bin."""
-        return self.total * (self._shares.singles + self._shares.pairs)
+    def reported(self) -> dict[str, float]:
+        """The parameters as the field gives them. With F > 1, k is the negative binomial's."""
+        reported = {"mu": self.mu, "fano": self.fano}
+        if self.fano > 1:
+            reported["k"] = self.mu / (self.fano - 1)
+        if self.pedestal:
+            reported["pedestal"] = self.pedestal
+        return reported | {name: self.values[name] for name in self.form.parameters}
 
     @property
     def purity(self) -> Array:
         """The share of single collisions in each narrow bin of the spectrum."""
-        singles, pairs = self._shares.singles, self._shares.pairs
         narrow_bins = np.arange(self.bins.window.sample.axes[0].size)
-        fitted_bin = np.searchsorted(self.bins.bounds[1:-1], narrow_bins, "right")
-        return ((singles + 1e-12) / (singles + pairs))[fitted_bin]
+        return self._purity[np.searchsorted(self.bins.bounds[1:-1], narrow_bins, "right")]
 
     def share_before(self, stop: int) -> float:
         """The share of all collisions on the central side of a narrow bin, by the data's count."""
         inside = slice(self.bins.window.start, stop)
         counted = self.bins.window.sample.spectrum[inside] @ self.purity[inside]
-        return float(self._shares.beyond_upper + counted / self.total_singles)
+        return float(self._beyond_upper + counted / (self.total * (1 - self.pile_up)))
 
     @property
     def anchor(self) -> float:
@@ -227,30 +228,26 @@ class SourceFit:
 
     @property
     def excess_pulls(self) -> Array:
-        """How far the data lie above the fit, between its end and the spectrum's peak.
+        """How far the outer bins lie above the fit: no trigger does that, but a pedestal does.
 
-        A trigger only loses events, so an excess speaks for a pedestal. Empty events may crowd
-        there too, and so no pull goes beyond 5.
+        Empty events may crowd there too, and so no pull goes beyond 5.
         """
         sample, bounds = self.bins.window.sample, self.bins.outer_bounds
-        contents = np.diff(running_total(sample.spectrum)[bounds])
+        excess = np.diff(running_total(sample.spectrum)[bounds]) - self._outer_expected
         variances = np.diff(running_total(sample.spectrum_variances)[bounds])
-        expected = self.total * self._shares.outer
-        errors = np.sqrt(variances + (_EXTRAPOLATION_ERROR * expected) ** 2)
-        return 5 * np.tanh((contents - expected).clip(0) / errors / 5)
+        errors = np.sqrt(variances + (_OUTER_ERROR * self._outer_expected) ** 2)
+        return 5 * np.tanh(excess.clip(0) / errors / 5)
 
     @cached_property
     def pulls(self) -> Array:
-        """Of the bins, the priors, any given anchor, and any excess that a pedestal should mend."""
-        contents, expected = self.bins.contents, self.expected
-        sizes = np.sqrt(self.bins.precision * np.maximum(deviance(contents, expected), 0))
-        priors = zip(self._own, self.form.priors.values(), strict=True)
-        others = [(value - prior.centre) / prior.width for value, prior in priors]
-        if self.given:
-            others.append((self.anchor - self.given.share) / self.given.error)
-        if self.bins.most_pedestal:
-            others += list(self.excess_pulls)
-        return np.append(np.sign(contents - expected) * sizes, others)
+        bins, priors = self.bins, self.form.parameters.items()
+        sizes = np.sqrt(bins.precision * np.maximum(deviance(bins.contents, self.expected), 0))
+        others = [(self.values[name] - prior.centre) / prior.width for name, prior in priors]
+        if bins.anchor_error:
+            others.append((self.anchor / bins.window.anchor - 1) / bins.anchor_error)
+        if bins.most_pedestal:
+            others.extend(self.excess_pulls)
+        return np.append(np.sign(bins.contents - self.expected) * sizes, others)
 
     @property
     def cost(self) -> float:
@@ -258,68 +255,47 @@ class SourceFit:
         return float(self.pulls @ self.pulls)
 
     @property
-    def ndf(self) -> int:
-        return len(self.bins.contents) - 1 - len(self.parameters)
-
-    @property
     def goodness(self) -> Goodness:
         """With statistical errors alone."""
         return Goodness(
             contents=self.bins.contents,
             expected=self.expected,
-            precision=self.bins.counting_precision,
-            parameters=len(self.parameters),
+            precision=self.bins.contents / self.bins.variances,
+            parameters=len(self.values),
             slack=self.bins.window.slack[self.bins.bounds[1:]],
         )
 
     def error(self, quantity: Callable[["SourceFit"], float]) -> float:
         """The standard error of a quantity. It grows with the misfit."""
         assert self.covariance is not None
-        step = 1e-5
-        moved = self.parameters + step * np.eye(len(self.parameters))
-        slope = (
-            np.array([quantity(replace(self, parameters=x)) for x in moved]) - quantity(self)
-        ) / step
+        moved = (self.values | {name: value + 1e-5} for name, value in self.values.items())
+        slope = np.array([quantity(replace(self, values=x)) - quantity(self) for x in moved]) / 1e-5
         return float(np.sqrt(slope @ self.covariance @ slope * max(self.cost / self.ndf, 1)))
 
+    def minimised(self) -> "SourceFit":
+        """The fit at the nearest minimum of the cost."""
+        parameters = self.bins.parameters | self.form.parameters
+        low, high, steps, *_ = np.array([*parameters.values()]).T
+        start = np.clip([self.values[name] for name in parameters], low + 1e-4, high - 1e-4)
 
-def fit_form(
-    bins: FittedBins, collisions: Collisions, form: SourceForm, given: GivenAnchor | None
-) -> SourceFit:
+        def at(point: Array) -> SourceFit:
+            return replace(self, values=dict(zip(parameters, point.tolist(), strict=True)))
+
+        least = least_squares(
+            lambda x: at(x).pulls, start, bounds=(low, high), x_scale=steps, ftol=1e-4, max_nfev=60
+        )
+        return replace(at(least.x), covariance=np.linalg.pinv(least.jac.T @ least.jac))
+
+
+def fit_form(bins: FittedBins, collisions: Collisions, form: SourceForm) -> SourceFit:
     """The best fit of one form, from start values that are read off the spectrum."""
-    centres = [prior.centre for prior in form.priors.values()]
+    centres = {name: prior.centre for name, prior in form.parameters.items()}
     knee_widths = (0.2, 0.4) if collisions.system.is_small else (0.04, 0.12)
-    most = bins.most_pedestal
-    pedestals = most.mean * np.array([0.3, 0.95]) if most else [0.0]
+    pedestals = np.unique(bins.most_pedestal * np.array([0.3, 0.95]))
     starts = []
     for width, knee, pedestal, pile_up in product(knee_widths, bins.knees, pedestals, (1e-4, 0.02)):
-        signal = max(knee - pedestal, bins.top / 30)
-        common = [np.log(signal), np.log(signal * width**2), pile_up]
-        parameters = [*common, pedestal / bins.top, *centres] if most else [*common, *centres]
-        starts.append(SourceFit(bins, collisions, form, np.array(parameters), given))
-    return minimise(min(starts, key=lambda fit: fit.cost))
-
-
-def minimise(fit: SourceFit) -> SourceFit:
-    """Go from a fit to the nearest minimum of its cost."""
-    top, priors = fit.bins.top, fit.form.priors.values()
-    # The grid cannot show a narrower kernel, nor can a binomial be much narrower.
-    least_fano = max(2 * top / GRID**2, 0.02 if fit.bins.family == "discrete" else 0)
-    ranges = [  # The limits of each parameter, and a step that changes the cost a little.
-        (np.log(top / 30), np.log(top), 0.01),
-        (np.log(least_fano), np.log(top / 10), 0.1),
-        (0, 0.5, 0.001),
-    ]
-    if fit.bins.most_pedestal:
-        ranges.append((0, fit.bins.most_pedestal.mean / top, 0.001))
-    low, high, steps = np.array(ranges + [(prior.low, prior.high, 0.03) for prior in priors]).T
-    minimum = least_squares(
-        lambda parameters: replace(fit, parameters=parameters).pulls,
-        np.clip(fit.parameters, low + 1e-4, high - 1e-4),
-        bounds=(low, high),
-        x_scale=steps,
-        ftol=1e-4,
-        max_nfev=60,
-    )
-    covariance = np.linalg.pinv(minimum.jac.T @ minimum.jac)
-    return replace(fit, parameters=minimum.x, covariance=covariance)
+        m = max(knee - pedestal, bins.top / 30)
+        values = np.log(m), np.log(m * width**2), pile_up, pedestal / bins.top
+        common = dict(zip(bins.parameters, values, strict=False))
+        starts.append(SourceFit(bins, collisions, form, common | centres))
+    return min(starts, key=lambda fit: fit.cost).minimised()

@@ -9,19 +9,14 @@ import numpy as np
 
 from impaqmd.jit import entry, kernel
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.glauber.model.nuclei import System
-from impaqmd.recon.glauber.model.shapes import Shape
+from impaqmd.recon.glauber.model.nuclei import Shape, System
 
 Real = np.float32
 COLUMNS = ("n_part", "n_coll", "eccentricity_2", "eccentricity_3")
-_POINTS = 1 << 16
-"""The places that a nucleon may take, all equally likely. A draw of 16 bits picks one."""
-_RUN = 32
-"""The inner loops go through whole runs of nucleons, and so vectorise with no scalar ending."""
-_FAR = Real(1e4)
-"""Where the dummies that fill up a run lie [fm]."""
-_MOST_TRIES = 1000
-"""Draws for each nucleon, after which the hard core is given up. No allowed nucleus needs them."""
+_POINTS = 1 << 16  # Equally likely places of a nucleon. A draw of 16 bits picks one.
+_RUN = 32  # The inner loops take whole runs of nucleons, and so vectorise with no scalar ending.
+_FAR = Real(1e4)  # Where the dummies that fill up a run lie [fm].
+_MOST_TRIES = 1000  # Draws for each nucleon, after which the hard core is given up.
 
 
 def draw_nuclei(shape: Shape, hard_core: float, count: int, random: np.random.Generator) -> Array:
@@ -37,8 +32,8 @@ def draw_nuclei(shape: Shape, hard_core: float, count: int, random: np.random.Ge
     turns[1] = np.cross(*turns)
     turns /= np.linalg.norm(turns, axis=2, keepdims=True)
     placed = np.empty((count, 2, shape.a), np.float32)
-    scratch = np.tile(np.arange(shape.a + _RUN, dtype=np.float32), (4, 1))
-    _place(_places(shape), draws, turns, Real(hard_core**2), scratch, placed)
+    work = np.tile(np.arange(shape.a + _RUN, dtype=np.float32), (4, 1))
+    _place(_places(shape), draws, turns, Real(hard_core**2), work, placed)
     return placed
 
 
@@ -52,8 +47,8 @@ def collide(
     angle = Real(2 * np.pi) * random.random(len(b), np.float32)
     shifts = b.astype(np.float32) * np.array([np.cos(angle), np.sin(angle)])
     columns = np.zeros((len(COLUMNS), len(b)), np.float32)
-    scratch = np.empty((6, max(system.projectile.a, system.target.a) + _RUN), np.float32)
-    _collide(projectiles, targets, shifts, Real(system.range), scratch, columns)
+    work = np.empty((6, max(system.projectile.a, system.target.a) + _RUN), np.float32)
+    _collide(projectiles, targets, shifts, Real(system.range), work, columns)
     return columns
 
 
@@ -80,10 +75,10 @@ def _places(shape: Shape) -> Array:
 
 @entry
 def _place(
-    places: Array, draws: Array, turns: Array, core_squared: Real, scratch: Array, placed: Array
+    places: Array, draws: Array, turns: Array, core_squared: Real, work: Array, placed: Array
 ) -> None:
     """A nucleon that falls within the hard core of an earlier one is drawn again."""
-    size, xs, ys, zs, numbers = placed.shape[2], scratch[0], scratch[1], scratch[2], scratch[3]
+    size, xs, ys, zs, numbers = placed.shape[2], work[0], work[1], work[2], work[3]
     for n in range(len(placed)):
         for j in range(size):
             k = draws[n, j]
@@ -114,17 +109,10 @@ def _place(
 
 @entry
 def _collide(
-    projectiles: Array, targets: Array, shifts: Array, reach: Real, scratch: Array, columns: Array
+    projectiles: Array, targets: Array, shifts: Array, reach: Real, work: Array, columns: Array
 ) -> None:
     """Two nucleons collide if they pass within `reach` of each other."""
-    px, py, p_hits, tx, ty, t_hits = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-        scratch[5],
-    )
+    px, py, p_hits, tx, ty, t_hits = work[0], work[1], work[2], work[3], work[4], work[5]
     for n in range(columns.shape[1]):
         lap, i = divmod(n, len(projectiles))
         one, other = projectiles[i], targets[(i + lap) % len(targets)]

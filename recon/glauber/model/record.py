@@ -29,14 +29,10 @@ class GlauberFit:
     """The conventional fit."""
 
     forms: Sequence[SourcesFit]
-    fitted_from: float
-    """The lowest value of the observable in the fit."""
-    anchor_errors: dict[str, float]
-    """The anchor's relative standard errors, by their source."""
-    efficiency: float
-    """The recorded events, over those that a perfect trigger would have recorded."""
-    empty: float
-    """For a count: the share of all collisions in which it is 0."""
+    fitted_from: float  # The lowest value of the observable in the fit.
+    anchor_errors: dict[str, float]  # Relative standard errors, by their source.
+    efficiency: float  # The recorded events, over those that a perfect trigger would have recorded.
+    empty: float  # For a count: the share of all collisions in which it is 0.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +40,8 @@ class Glauber:
     """The model behind a result's Npart and Ncoll."""
 
     system: System
-    sigma: float
-    """Its cross-section [mb]."""
-    sigma_error: float
-    """The standard error of that [mb]."""
+    sigma: float  # mb
+    sigma_error: float  # mb, one standard error.
     fit: GlauberFit | None = None
 
 
@@ -64,8 +58,7 @@ def system_of(options: Options, run: Run) -> tuple[System | None, list[str]]:
     energy = beam_energy(options.energy or (None if options.sqrt_s else run.energy), options.sqrt_s)
     if energy >= LOWEST_ENERGY or options.sigma_nn:
         system = System.of(options.projectile, options.target, energy, options)
-        warning = f"Take Npart and Ncoll as geometry alone: {TOO_SLOW}."
-        return system, [warning] if energy < LOWEST_ENERGY else []
+        return system, system.warnings
     has_scale = options.sigma or options.b_max or options.sigma_above or run.geometry
     if has_scale and options.method != "glauber":
         return None, [f"There is no Npart or Ncoll: {TOO_SLOW}. Add --sigma-nn MB to have them."]

@@ -7,7 +7,6 @@ come from the same seed.
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,25 +17,13 @@ from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Width
 from impaqmd.recon.spectrum.normalisation import Modelled
 
-_TRIALS = 600_000
-"""Impact parameters for the system itself: its means are then good to about 0.2%."""
-_VARIANT_TRIALS = 120_000
-"""Those for a variant, of which only a difference is needed."""
-_USES = 50
-"""The trials that each nucleus serves, since placing its nucleons costs more than a trial."""
+_TRIALS = 600_000  # For the system itself: its means are then good to about 0.2%.
+_VARIANT_TRIALS = 120_000  # For a variant, of which only a difference is needed.
+_USES = 50  # The trials that each nucleus serves, since it costs more than a trial.
 _EDGE_RANGE = 0.25
 """The model's parameters move the edge by 7%. This also holds a tail that is not Gaussian, and
 other ways to decide whether two nucleons collide. By hand."""
-_NCOLL_STEP = 0.03
-"""Collisions whose Ncoll differs by less than this share are alike to the fit."""
-
-
-class CollisionGroups(NamedTuple):
-    """Groups of like collisions, in the order of their Npart."""
-
-    n_part: Array
-    n_coll: Array
-    share: Array
+_NCOLL_STEP = 0.03  # Collisions whose Ncoll differs by less than this share are alike to the fit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +31,7 @@ class Collisions:
     """Equally likely collisions, in the order of their b."""
 
     system: System
-    sigma: float
-    """Their cross-section [mb]."""
+    sigma: float  # mb
     b: Array
     n_part: Array
     n_coll: Array
@@ -57,18 +43,13 @@ class Collisions:
         """The nuclear overlap function T_AA [1/mb]."""
         return self.n_coll / self.system.sigma_nn
 
-    @property
-    def edge(self) -> float:
-        """The width [fm] over which collisions fade out, from how far they reach beyond a disc."""
-        return float(np.sqrt(np.mean(self.b**2) / 2 - self.sigma * MB / np.pi / 4))
-
     @cached_property
-    def groups(self) -> CollisionGroups:
+    def groups(self) -> tuple[Array, Array, Array]:
+        """The Npart, mean Ncoll and share of groups of like collisions, the most central last."""
         key = 1000 * self.n_part.astype(int) + (np.log(self.n_coll) / _NCOLL_STEP).astype(int)
         counts, sums = np.bincount(key), np.bincount(key, self.n_coll)
         used = np.flatnonzero(counts)
-        n_part = (used // 1000).astype(float)
-        return CollisionGroups(n_part, sums[used] / counts[used], counts[used] / len(key))
+        return (used // 1000).astype(float), sums[used] / counts[used], counts[used] / len(key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,20 +57,18 @@ class Samples:
     """The collisions of a system, and what is needed to tell how its parameters matter."""
 
     usual: Collisions
-    variants: dict[str, Collisions]
-    """With one parameter moved by its standard error."""
-    base: Collisions
-    """With none moved, from the variants' random numbers, so that noise cancels in a difference."""
+    variants: list[Collisions]  # Each has one parameter moved by its standard error.
+    base: Collisions  # None is moved. With the variants' random numbers, a difference has no noise.
 
     @property
     def modelled(self) -> Modelled:
-        errors = [variant.sigma / self.base.sigma - 1 for variant in self.variants.values()]
+        errors = [variant.sigma / self.base.sigma - 1 for variant in self.variants]
         return Modelled(self.usual.sigma, math.hypot(*errors, self.usual.system.slow_beam_error))
 
     @property
     def edge(self) -> Width:
-        """The width over which collisions fade out, with its 95% range."""
-        value = self.usual.edge
+        """The width over which collisions fade out, from how far they reach beyond a disc."""
+        value = float(np.sqrt(np.mean(self.usual.b**2) / 2 - self.usual.sigma * MB / np.pi / 4))
         low, high = value * (1 - _EDGE_RANGE), value * (1 + _EDGE_RANGE)
         return Width(value=value, low=low, high=high, origin="from the Glauber model")
 
@@ -102,17 +81,15 @@ class Samples:
 @lru_cache(maxsize=2)
 def samples_of(system: System) -> Samples:
     """About a second of work."""
-    variants = {name: _collisions(x, _VARIANT_TRIALS) for name, x in system.variants().items()}
+    variants = [_collisions(variant, _VARIANT_TRIALS) for variant in system.variants().values()]
     return Samples(_collisions(system, _TRIALS), variants, _collisions(system, _VARIANT_TRIALS))
 
 
 def _collisions(system: System, trials: int) -> Collisions:
     from impaqmd.recon.glauber.model.collide import collide, draw_nuclei  # Numba loads slowly.
 
-    random = np.random.default_rng(0)
-    pair = [
-        draw_nuclei(shape, system.hard_core, trials // _USES, random) for shape in system.shapes
-    ]
+    random, count = np.random.default_rng(0), trials // _USES
+    pair = [draw_nuclei(shape, system.hard_core, count, random) for shape in system.shapes]
     b = system.b_limit * np.sqrt((np.arange(trials) + 0.5) / trials)
     columns = collide(system, pair[0], pair[1], b, random)
     hit = columns[0] > 0

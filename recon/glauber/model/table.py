@@ -1,13 +1,12 @@
 """`impaqmd.glauber`: an event table of independent collisions."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from joblib import Parallel, delayed
 
 from impaqmd.checks import seed_or_new
 from impaqmd.command import command
@@ -18,24 +17,14 @@ from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.collide import COLUMNS, collide, draw_nuclei
-from impaqmd.recon.glauber.model.nuclei import (
-    LOWEST_ENERGY,
-    SHAPE_OPTIONS,
-    TOO_SLOW,
-    System,
-    beam_energy,
-)
+from impaqmd.recon.glauber.model.nuclei import SHAPE_OPTIONS, System, beam_energy
 from impaqmd.recon.glauber.options import GlauberOptions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BLOCK = 2048
-"""Events that share a stream of random numbers. Another size would give other events."""
-_TRIALS = 512
-"""Impact parameters that a stream gives at a time, likewise."""
-Block = tuple[pa.RecordBatch, int]
-"""Rows, and the trials that they took."""
+_BLOCK = 2048  # Events that share a stream of random numbers. Another size would give other events.
+_TRIALS = 512  # Impact parameters that a stream gives at a time, likewise.
 
 
 @command(GlauberOptions)
@@ -63,10 +52,12 @@ def glauber(options: GlauberOptions) -> "pd.DataFrame | Path":
         nonlocal trials
         if options.seed is None:
             note(f"Seed {seed}")
-        if energy < LOWEST_ENERGY:
-            note(f"Take these events as geometry alone: {TOO_SLOW}.")
+        for warning in system.warnings:
+            note(warning)
+        blocks = range(numbers.start // _BLOCK, -(-numbers.stop // _BLOCK))
+        pool = Parallel(options.threads, require="sharedmem", return_as="generator")
         with progress("Colliding", options.events) as advance:
-            for batch, tried in _blocks(system, seed, numbers, options.threads):
+            for batch, tried in pool(delayed(_block)(system, seed, k, numbers) for k in blocks):
                 yield batch
                 trials += tried
                 advance(len(batch))
@@ -104,19 +95,8 @@ def _run(system: System, seed: int) -> Run:
     )
 
 
-def _blocks(system: System, seed: int, numbers: range, threads: int) -> Iterator[Block]:
-    """The events with these numbers, in order. Only a few blocks wait at a time."""
-    with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[Block]] = deque()
-        for block in range(numbers.start // _BLOCK, -(-numbers.stop // _BLOCK)):
-            waiting.append(pool.submit(_block, system, seed, block, numbers))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        yield from (job.result() for job in waiting)
-
-
-def _block(system: System, seed: int, block: int, numbers: range) -> Block:
-    """Those events of one block that have one of the `numbers`."""
+def _block(system: System, seed: int, block: int, numbers: range) -> tuple[pa.RecordBatch, int]:
+    """Those events of one block that have one of the `numbers`, and the trials that they took."""
     offset = block * _BLOCK
     first, stop = max(numbers.start - offset, 0), min(numbers.stop - offset, _BLOCK)
     random, parts, events = np.random.default_rng([seed, block]), [], 0

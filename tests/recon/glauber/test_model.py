@@ -12,8 +12,7 @@ import plain_glauber
 from impaqmd.cli import main
 from impaqmd.recon.base.shapes import NuclearShapes
 from impaqmd.recon.glauber.model.collide import collide, draw_nuclei
-from impaqmd.recon.glauber.model.nuclei import System, beam_energy, nucleon_cross_section
-from impaqmd.recon.glauber.model.shapes import Shape
+from impaqmd.recon.glauber.model.nuclei import Shape, System, beam_energy, nucleon_cross_section
 
 CALCIUM = {"projectile": "40Ca", "target": "16O", "energy": 2000, "seed": 3, "workers": 1}
 
@@ -161,7 +160,7 @@ def test_jobs_merge_into_one_run_and_its_settings_repeat_it(change, tmp_path, mo
         ({"energy": None, "sqrt_s": 1.2}, "--sqrt-s must be from 1.88"),
         ({"sigma_nn": 4.2}, "--sigma-nn must be from 5 to 500 mb"),
         ({"radius": [3, 3, 3]}, "one for each"),
-        ({"projectile": "d", "radius": [3, 3]}, "each that has A >= 12"),
+        ({"projectile": "d", "radius": [3, 3]}, "with A >= 12"),
         ({"radius": 2, "hard_core": 1}, "do not fit"),
         ({"target": "11Li"}, "no shape for 11Li"),
     ],
