@@ -135,6 +135,6 @@ def _try_pedestal(plain: SourceFit) -> tuple[SourceFit | None, bool]:
     significance = np.sqrt(max(gain, 0) / max(trial.cost / trial.ndf, 1))
     if significance < _SURE_PEDESTAL / 2 or trial.pedestal < grazing:
         return None, False
-    is_complete = sample.spectrum.sum() > 0.95 * trial.total
+    is_complete = sample.spectrum.sum() > 0.95 * trial.total and significance > _SURE_PEDESTAL
     is_crowded = plain.excess_pulls.max(initial=0) > _SURE_PEDESTAL
-    return trial, bool(is_crowded or (is_complete and significance > _SURE_PEDESTAL))
+    return trial, bool(is_crowded or is_complete) and not trial.goodness.misfit

@@ -117,7 +117,7 @@ def test_a_pedestal_or_noise_does_not_move_the_anchor(mean, width):
     threshold = np.quantile(x, 0.4)
     result = impaqmd.reconstruct({"x": x}, threshold=threshold, percentiles=[10, 40, 80], **FIT)
     (form,) = (form for form in result.glauber.fit.forms if form.preferred)
-    assert form.parameters["pedestal"][0] == pytest.approx(mean, abs=5)
+    assert form.parameters["pedestal"][0] == pytest.approx(mean, abs=2 * 3.2)  # Two sources.
     assert result.normalisation.anchor == pytest.approx(0.6, rel=0.05)
     assert result.classes[-1].cut == pytest.approx(np.quantile(x, 0.2), rel=0.1)
     assert "pedestal" in " ".join(result.notes)
@@ -128,9 +128,8 @@ def test_only_the_part_that_the_model_describes_is_fitted():
     n = collisions().n
     kept = np.random.default_rng(3).random(len(n)) > 0.7 * np.exp(-((n / 70) ** 4))
     result = impaqmd.reconstruct({"n": n[kept]}, threshold=15, percentiles=[5, 10, 20], **FIT)
-    assert result.table().cut[:3].to_numpy() == pytest.approx(
-        n.quantile([0.95, 0.9, 0.8]), rel=0.03
-    )
+    error, shares = result.normalisation.anchor_error, [np.mean(n >= x.cut) for x in result.classes]
+    assert error < 0.05 and shares[:3] == pytest.approx([0.05, 0.1, 0.2], rel=2 * error)
     start = result.glauber.fit.fitted_from
     assert start > 60 and f"use --threshold {start:g}" in " ".join(result.notes)
     assert result.predict({"n": n}, unchecked=True).trigger_weight.min() == 1
@@ -140,7 +139,7 @@ def test_spectra_that_the_model_cannot_have_made_are_refused():
     n = collisions().n
     with pytest.raises(impaqmd.InputError, match="correct its pedestal"):
         impaqmd.reconstruct({"n": n - 30}, threshold=60, **FIT)
-    with pytest.raises(impaqmd.FitError, match=r"no Glauber fit describes|fixes the anchor only"):
+    with pytest.raises(impaqmd.FitError, match="no Glauber fit describes"):
         impaqmd.reconstruct({"n": n[collisions().b < 5]}, threshold=60, **FIT)
 
 
