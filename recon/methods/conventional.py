@@ -19,9 +19,7 @@ from impaqmd.recon.glauber.fit.sources import SourceFit, spectrum_peak
 from impaqmd.recon.glauber.model.record import GlauberFit
 from impaqmd.recon.glauber.model.samples import Samples
 from impaqmd.recon.methods.bayesian import bayesian_outcome
-from impaqmd.recon.methods.notes import count_notes, pile_up_notes
-from impaqmd.recon.methods.outcome import Outcome
-from impaqmd.recon.methods.prepare import anchored
+from impaqmd.recon.methods.common import Outcome, anchored, count_notes, pile_up_notes
 from impaqmd.recon.quality.shape import odd_shape
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.normalisation import check_minimum_bias, fitted_normalisation, normalise

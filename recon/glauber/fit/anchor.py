@@ -125,11 +125,11 @@ def _try_pedestal(plain: SourceFit) -> tuple[SourceFit | None, bool]:
     events are missing, or if they crowd as no background would make them.
     """
     bins, sample = plain.bins, plain.bins.window.sample
-    peak, value, _ = spectrum_peak(sample)
+    peak, value = spectrum_peak(sample)
     grazing = 2 * plain.mu  # The signal of the least collision. The model is no finer than this.
     if not max(3 * grazing, sample.edges[peak] - sample.edges[peak + 1]) < value < plain.knee:
         return None, False
-    bins = FittedBins(bins.window, bins.stop, bins.anchor_error, most_pedestal=value - grazing)
+    bins = FittedBins(bins.window, bins.stop, bins.anchor_error, most_pedestal=value)
     trial = fit_form(bins, plain.collisions, plain.form)
     gain = plain.cost + np.sum(plain.excess_pulls**2) - trial.cost
     significance = np.sqrt(max(gain, 0) / max(trial.cost / trial.ndf, 1))

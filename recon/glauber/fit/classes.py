@@ -49,7 +49,7 @@ class FittedModel:
         self._window = replace(fit.bins.window, anchor=normalisation.anchor)
         self._ranked = RankedCollisions(samples.usual, fit.means)
         mean = self._ranked.at_nodes(_NODES, normalisation.sigma)[:, None]
-        variance = fit.bins.noise_fano * fit.pedestal + fit.fano * (mean - fit.pedestal)
+        variance = fit.noise**2 + fit.fano * (mean - fit.pedestal)
         self.kernel = Kernel(
             names=self._window.sample.names,
             family=fit.bins.family,

@@ -76,20 +76,17 @@ def source_forms(collisions: Collisions) -> list[SourceForm]:
     ]
 
 
-def spectrum_peak(sample: MeasuredSpectrum) -> tuple[int, float, float]:
-    """Where events crowd most: the narrow bin, its centre, and the variance of its lower flank."""
-    edges, density = sample.edges, sample.spectrum / -np.diff(sample.edges)
-    peak = int(density.argmax())
-    centre = float(edges[peak] + edges[peak + 1]) / 2
-    half_way = edges[np.flatnonzero(density >= density[peak] / 2)[-1] + 1]
-    return peak, centre, ((centre - half_way) / 1.5) ** 2  # A rounded step's upper half: 1.5 sigma.
+def spectrum_peak(sample: MeasuredSpectrum) -> tuple[int, float]:
+    """The narrow bin in which events crowd most, and its centre."""
+    peak = int(np.argmax(sample.spectrum / -np.diff(sample.edges)))
+    return peak, float(sample.edges[peak : peak + 2].mean())
 
 
 class FittedBins:
     """Bins from the central end of a window to its narrow bin `stop`, and the kernel on them.
 
     With an `anchor_error`, the window's anchor is known to that share, and holds the fit. A
-    pedestal of up to `most_pedestal` is fitted. Its noise is what rounds the spectrum's start.
+    pedestal of up to `most_pedestal` is fitted, with the width of its noise.
     """
 
     def __init__(
@@ -111,12 +108,11 @@ class FittedBins:
         model_variances = self.contents**2 * (_CONTENT_ERROR**2 + (_PLACE_ERROR * slope) ** 2)
         self.precision = self.contents / (self.variances + model_variances)
 
-        # A few outer bins lead on from the fitted ones to the spectrum's peak.
-        peak, _, flank_variance = spectrum_peak(sample)
-        self.noise_fano = flank_variance / most_pedestal if most_pedestal else 0.0
-        self.outer_bounds = np.unique(np.linspace(stop, max(peak + 1, stop), 5, dtype=int))
-        first_edge = edges[0] if window.start else np.inf
-        self._edges = np.r_[first_edge, edges[1:], sample.edges[self.outer_bounds[1:]]]
+        # A few outer bins lead on from the fitted ones to the spectrum's peak, and to its end.
+        to_peak = np.linspace(stop, max(spectrum_peak(sample)[0] + 1, stop), 5, dtype=int)
+        self.outer_bounds = np.union1d(to_peak, sample.axes[0].size)
+        outer_edges = np.append(sample.edges[:-1], -np.inf)[self.outer_bounds[1:]]
+        self._edges = np.r_[edges[0] if window.start else np.inf, edges[1:], outer_edges]
 
         # Where the knee may be, whatever the anchor and the pile-up. The grid holds twice that.
         ranks = np.array([0.003, 0.01, 0.03, 0.1, 0.2, 0.4])
@@ -126,7 +122,7 @@ class FittedBins:
         self.family: Family = "discrete" if is_small_count else "gamma"
         self.grid = top * (np.arange(1, _GRID + 1) / _GRID) ** 2
         self.pair_places = self.places(np.add.outer(self.grid, self.grid).ravel())
-        self.below = lru_cache(4)(self._below)
+        self.below = lru_cache(8)(self._below)
         least_fano = max(2 * top / _GRID**2, 0.02 if is_small_count else 0)  # As the grid resolves.
         self.parameters = {
             "log_central_m": SourceParameter(np.log(top / 30), np.log(top), 0.01),
@@ -135,15 +131,16 @@ class FittedBins:
         }
         if most_pedestal:
             self.parameters["pedestal_over_top"] = SourceParameter(0, most_pedestal / top, 0.001)
+            self.parameters["noise_over_top"] = SourceParameter(0, most_pedestal / top, 0.001)
 
     def places(self, means: Array) -> tuple[Array, Array]:
         """The point of the grid below each mean, and how far that lies towards the next."""
         place = np.clip(np.sqrt(means.clip(0) / self.top) * _GRID - 1, 0, _GRID - 1.000001)
         return place.astype(int), place % 1
 
-    def _below(self, fano: float, pedestal: float) -> Array:
+    def _below(self, fano: float, pedestal: float, noise: float) -> Array:
         """P(x < edge | m), of shape (edges of the fitted and the outer bins, grid)."""
-        variances = self.noise_fano * pedestal + fano * self.grid
+        variances = noise**2 + fano * self.grid
         return cumulative(self.family, self._edges, pedestal + self.grid, variances)
 
 
@@ -167,13 +164,14 @@ class SourceFit:
         bins, (n_part, n_coll, shares) = self.bins, self.collisions.groups
         self.fano, self.pile_up = float(np.exp(self.values["log_fano"])), self.values["pile_up"]
         self.pedestal = self.values.get("pedestal_over_top", 0.0) * bins.top
+        self.noise = self.values.get("noise_over_top", 0.0) * bins.top
         self._n_max = self._lossless(n_part[-20:], n_coll[-20:]).mean()  # The most central groups.
         sources = self._sources(n_part, n_coll)
         self.mu = float(np.exp(self.values["log_central_m"]) / sources[-20:].mean())
         """The mean signal of one source."""
         single = _on_grid(*bins.places(self.mu * sources), shares)
         double = _on_grid(*bins.pair_places, np.outer(single, single).ravel())
-        one, two = (bins.below(self.fano, self.pedestal) @ np.c_[single, double]).T
+        one, two = (bins.below(self.fano, self.pedestal, self.noise) @ np.c_[single, double]).T
         singles = (1 - self.pile_up) * np.maximum(-np.diff(one), 0)
         both = singles + self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12
         fitted = len(bins.contents)
@@ -206,7 +204,7 @@ class SourceFit:
         if self.fano > 1:
             reported["k"] = self.mu / (self.fano - 1)
         if self.pedestal:
-            reported["pedestal"] = self.pedestal
+            reported |= {"pedestal": self.pedestal, "noise": self.noise}
         return reported | {name: self.values[name] for name in self.form.parameters}
 
     @property
@@ -291,11 +289,11 @@ def fit_form(bins: FittedBins, collisions: Collisions, form: SourceForm) -> Sour
     """The best fit of one form, from start values that are read off the spectrum."""
     centres = {name: prior.centre for name, prior in form.parameters.items()}
     knee_widths = (0.2, 0.4) if collisions.system.is_small else (0.04, 0.12)
-    pedestals = np.unique(bins.most_pedestal * np.array([0.3, 0.95]))
+    pedestals = np.unique(bins.most_pedestal * np.array([0.3, 1]))
     starts = []
     for width, knee, pedestal, pile_up in product(knee_widths, bins.knees, pedestals, (1e-4, 0.02)):
         m = max(knee - pedestal, bins.top / 30)
-        values = np.log(m), np.log(m * width**2), pile_up, pedestal / bins.top
+        values = np.log(m), np.log(m * width**2), pile_up, pedestal / bins.top, 0.003
         common = dict(zip(bins.parameters, values, strict=False))
         starts.append(SourceFit(bins, collisions, form, common | centres))
     return min(starts, key=lambda fit: fit.cost).minimised()

@@ -47,7 +47,6 @@ class Glauber:
 
 def system_of(options: Options, run: Run) -> tuple[System | None, list[str]]:
     """The nuclei that a reconstruction is told, if the model holds for them, and notes on that."""
-    run = run if isinstance(run, Run) else Run.from_metadata(run)  # OLD
     if options.projectile is None or options.target is None:
         return None, []
     names = sorted(str(Nuclide.named(name)) for name in (options.projectile, options.target))

@@ -1,1 +1,0 @@
-from impaqmd.recon.methods.common import Outcome  # noqa: F401  # OLD

@@ -1,1 +1,0 @@
-from impaqmd.recon.methods.common import anchored  # noqa: F401  # OLD
