@@ -20,18 +20,8 @@ from typing import Any
 
 _SPEAKERS = {"impaqmd.errors", "impaqmd.progress", "impaqmd.report"}
 """Modules that only show what they are given. Whatever is passed to them is a message."""
-_CHECKS = "impaqmd.checks"
-"""Its functions return the value that they check. Their text arguments name it in a refusal."""
-_BYSTANDERS = {
-    *_SPEAKERS,
-    _CHECKS,
-    "impaqmd.command",
-    "impaqmd.files",
-    "impaqmd.fingerprint",
-    "impaqmd.options",
-    "impaqmd.version",
-}
-"""Modules and folders that only check, show or store what others compute. They are left out."""
+_BYSTANDERS = {"checks", "command", "errors", "files", "fingerprint", "options", "progress"}
+_BYSTANDERS |= {"report", "version"}  # These only check, show or store what others compute.
 _UNSEEN = {"annotation", "returns", "kind", "type_comment", "type_ignores", "ctx"}
 """Fields of the syntax tree that decide no result."""
 
@@ -43,7 +33,9 @@ def fingerprint(module: str) -> str:
     pending = [module]
     while pending:
         name = pending.pop()
-        if name not in digests and not _is_bystander(name) and (outline := _outline(name)):
+        # The package itself counts for nothing either, since it only lists the public names.
+        counts = name.startswith("impaqmd.") and name.split(".")[1] not in _BYSTANDERS
+        if counts and name not in digests and (outline := _outline(name)):
             digests[name], *imported = outline
             pending += [name.rpartition(".")[0], *imported]
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
@@ -76,25 +68,20 @@ def recall(name: str) -> bytes | None:
     return None
 
 
-def _is_bystander(module: str) -> bool:
-    """The package itself is one too, since it only lists the public names."""
-    return module == "impaqmd" or ".".join(module.split(".")[:2]) in _BYSTANDERS
-
-
 @cache
 def _outline(module: str) -> list[str]:
     """The digest of one of our modules, and the names that it imports; empty for other names.
 
     Parsing the generator takes a tenth of a short run, so outlines are kept in the cache.
     """
-    top, *parts = module.split(".")
-    place = Path(__file__).parent.joinpath(*parts)
+    place = Path(__file__).parent.joinpath(*module.split(".")[1:])
     path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
     # Listing the folder keeps the class `Beam` from naming beam.py where case is not told apart.
-    if top != "impaqmd" or not path.is_file() or path.name not in os.listdir(path.parent):  # noqa: PTH208
+    if not path.is_file() or path.name not in os.listdir(path.parent):  # noqa: PTH208
         return []
     source = path.read_bytes()
-    key = hashlib.sha256(_parser_version() + module.encode() + source).hexdigest()[:32]
+    parser = Path(__file__).read_bytes() + sys.version.encode()
+    key = hashlib.sha256(parser + module.encode() + source).hexdigest()[:32]
     if stored := recall(f"{key}.outline"):
         return json.loads(stored)
     imports: list[ast.Import | ast.ImportFrom] = []
@@ -108,23 +95,15 @@ def _outline(module: str) -> list[str]:
     return outline
 
 
-@cache
-def _parser_version() -> bytes:
-    """What an outline depends on beside its module: this file, and Python's parser."""
-    return Path(__file__).read_bytes() + sys.version.encode()
-
-
 class _Silencer(ast.NodeTransformer):
     """Takes the messages out of a module.
 
-    They are the arguments of a raised error and of calls to the `_SPEAKERS`, the text arguments of
-    the `_CHECKS`, a `__repr__`, and any function that returns what the speakers show. So are the
-    local or private texts and functions that only those places use.
+    They are the arguments of a raised error and of calls to the `_SPEAKERS`, a `__repr__`, and any
+    function that returns what the speakers show.
     """
 
     def __init__(self) -> None:
-        self.origins: dict[str, str | None] = {}
-        """The module from which each name was imported."""
+        self.origins: dict[str, str | None] = {}  # The module from which each name was imported.
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
         self.origins |= {alias.asname or alias.name: node.module for alias in node.names}
@@ -136,47 +115,14 @@ class _Silencer(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        origin = self.origins.get(node.func.id) if isinstance(node.func, ast.Name) else None
-        if origin in _SPEAKERS:
+        if isinstance(node.func, ast.Name) and self.origins.get(node.func.id) in _SPEAKERS:
             node.args, node.keywords = [], []
-        elif origin == _CHECKS:
-            node.args = [x for x in node.args if not _is_text(x)]
         return self.generic_visit(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST | None:
-        returns = {self.origins.get(name) for name in _names_read(node.returns or ast.Pass())}
-        if node.name == "__repr__" or returns & _SPEAKERS:
-            return None
-        shared = [x.names for x in ast.walk(node) if isinstance(x, ast.Global | ast.Nonlocal)]
-        names = _names_read(node).difference(*shared)
-        return _drop_unread(self.generic_visit(node), names)
-
-    def visit_Module(self, node: ast.Module) -> ast.AST:
-        private = {name for name in _names_read(node) if name.startswith("_")}
-        return _drop_unread(self.generic_visit(node), private)
-
-
-def _names_read(node: ast.AST) -> set[str]:
-    return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is ast.Load}
-
-
-def _drop_unread(scope: Any, names: set[str]) -> ast.AST:
-    """Empty the functions and texts with any of these names, if nothing reads them any more."""
-    unread = names - _names_read(scope)
-    for node in ast.walk(scope):
-        if isinstance(node, ast.FunctionDef) and node.name in unread and node in scope.body:
-            node.body = []
-        elif isinstance(node, ast.Assign) and _is_text(node.value):
-            is_unread = all(isinstance(x, ast.Name) and x.id in unread for x in node.targets)
-            node.value = ast.Constant("") if is_unread else node.value
-    return scope
-
-
-def _is_text(node: ast.AST) -> bool:
-    """Whether it is a string as it is written, or a choice between two."""
-    if isinstance(node, ast.IfExp):
-        return _is_text(node.body) and _is_text(node.orelse)
-    return isinstance(node, ast.JoinedStr) or isinstance(getattr(node, "value", None), str)
+        returns = (x.id for x in ast.walk(node.returns or ast.Pass()) if isinstance(x, ast.Name))
+        is_shown = node.name == "__repr__" or any(self.origins.get(x) in _SPEAKERS for x in returns)
+        return None if is_shown else self.generic_visit(node)
 
 
 def _essence(node: Any, imports: list[ast.Import | ast.ImportFrom]) -> Any:

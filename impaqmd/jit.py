@@ -1,11 +1,11 @@
-"""Our Numba decorators, with the compiler options and the disk cache in one place."""
+"""Our Numba decorators, with the compiler options, the disk cache and the kernels' records."""
 
 import hashlib
 import pickle
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import llvmlite
 import numba
@@ -15,29 +15,24 @@ from numba.core.caching import NullCache
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numpy.typing import NDArray
 
 from impaqmd.fingerprint import cache_folder, fingerprint, recall, remember
 from impaqmd.progress import note
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record: TypeAlias = Any
 
 # No "nnan" or "ninf": they would defeat checks for NaN and infinity.
 FASTMATH = ("contract", "reassoc", "arcp", "afn", "nsz")
 OPTIONS: dict[str, Any] = {"fastmath": set(FASTMATH), "error_model": "numpy"}
+_ALIGNMENT = 64  # The length of a cache line [bytes].
+_note_once = cache(note)
 _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-_SWITCHES = (
-    "OPT",
-    "BOUNDSCHECK",
-    "DEBUGINFO_DEFAULT",
-    "DISABLE_INTEL_SVML",
-    "ENABLE_AVX",
-    "EXTEND_VARIABLE_LIFETIMES",
-    "LLVM_REFPRUNE_FLAGS",
-    "LLVM_REFPRUNE_PASS",
-    "LOOP_VECTORIZE",
-    "SLP_VECTORIZE",
-)
-"""The settings that Numba takes from the environment and that change its machine code."""
+# The settings that Numba takes from the environment and that change its machine code.
+_SWITCHES = ["OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "DISABLE_INTEL_SVML", "ENABLE_AVX"]
+_SWITCHES += ["EXTEND_VARIABLE_LIFETIMES", "LLVM_REFPRUNE_FLAGS", "LLVM_REFPRUNE_PASS"]
+_SWITCHES += ["LOOP_VECTORIZE", "SLP_VECTORIZE"]
 
 
 def entry(function: Function) -> Function:
@@ -59,6 +54,24 @@ def formula(function: Function) -> Function:
     """A `kernel` that is always inlined into its caller's loop."""
     options = {"forceinline": True, "pipeline_class": _Linkable, **_INTERNAL, **OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+def record(**values: Any) -> Record:
+    """Named constants and tables, in the form that kernels take by reference."""
+    arrays = {name: np.asarray(value) for name, value in values.items()}
+    kind = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()], align=True)
+    return np.array([tuple(arrays.values())], kind)[0]
+
+
+def records(count: int, /, **fields: tuple[Any, Any]) -> NDArray[Any]:
+    """Zeroed records with these (type, shape) fields. Each record starts on a cache line."""
+    packed = np.dtype([(name, *kind) for name, kind in fields.items()], align=True)
+    formats = [packed[name] for name in fields]
+    size = -(-packed.itemsize // _ALIGNMENT) * _ALIGNMENT
+    kind = np.dtype({"names": list(fields), "formats": formats, "itemsize": size}, align=True)
+    raw = np.zeros(size * count + _ALIGNMENT, np.uint8)  # Most of it is never touched.
+    skip = -raw.ctypes.data % _ALIGNMENT
+    return raw[skip : skip + size * count].view(kind)
 
 
 class _Linkable(Compiler):
@@ -126,7 +139,7 @@ class _Cache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         content = recall(self._name(signature, context.codegen()))
         if content is None:
-            _announce()
+            _note_once("Compiling for this CPU, on first use only.")
             return None
         # Machine code needs only the runtime: the compiler takes a second to import.
         rtsys.initialize(context)
@@ -138,7 +151,8 @@ class _Cache(NullCache):
         try:
             remember(self._name(signature, result.codegen), dumps(result._reduce()))
         except OSError as error:
-            _complain(error.strerror)
+            cause = f"Compiled code cannot be kept in {cache_folder()} ({error.strerror})"
+            _note_once(f"{cause}: set NUMBA_CACHE_DIR.")
 
     def _name(self, signature: Any, codegen: Any) -> str:
         function = self.function
@@ -152,13 +166,3 @@ class _Cache(NullCache):
         )
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
         return f"{function.__name__}-{digest}.compiled"
-
-
-@cache
-def _announce() -> None:
-    note("Compiling for this CPU, on first use only.")
-
-
-@cache
-def _complain(cause: str) -> None:
-    note(f"Compiled code cannot be kept in {cache_folder()} ({cause}): set NUMBA_CACHE_DIR.")

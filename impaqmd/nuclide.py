@@ -8,8 +8,7 @@ from typing import Any
 from impaqmd.constants import AMU
 from impaqmd.errors import InputError
 
-_PARTICLES = {"p": (1, 1), "n": (0, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}
-"""Z and A of the nuclides that have names of their own."""
+_PARTICLES = {"p": (1, 1), "n": (0, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}  # Z and A
 _NAME = re.compile(r"(\d{1,3})-?([a-z]{1,2})|([a-z]{1,2})-?(\d{1,3})")
 
 

@@ -6,8 +6,7 @@ import pytest
 from impaqmd.jit import entry
 from impaqmd.sim.base.system import allocate
 from impaqmd.sim.setup.forces import FORCES
-from impaqmd.sim.transport.potential import potential_energy
-from impaqmd.sim.transport.skyrme import coefficients
+from impaqmd.sim.transport.skyrme import coefficients, potential_energy
 
 SCRIPT = """
 import numpy as np

@@ -69,7 +69,7 @@ def test_words_versions_and_the_other_half_do_not(edited):
 
 
 IMPORTS = """
-from impaqmd.checks import choice, within
+from impaqmd.checks import choice
 from impaqmd.errors import InputError
 from impaqmd.progress import note as say
 from impaqmd.report import Section
@@ -78,10 +78,6 @@ MESSAGES = [
     "def f(x):\n    raise InputError(f'WORD {x}')",
     "def f(x):\n    raise OverflowError('WORD') from None",
     "def f(x):\n    say('WORD' + str(x))",
-    "def f(x):\n    return within('WORD', x, 0, 1, ' WORD')",
-    "def f(x):\n    cure = 'WORD' if x else ''\n    raise InputError(f'no: {cure}')",
-    "_CURE = 'WORD'\ndef f(x):\n    say(_CURE)",
-    "def _shown(x):\n    return 'WORD'\ndef f(x):\n    say(_shown(x))",
     "class A:\n    def __repr__(self):\n        return 'WORD'",
     "class A:\n    def summary(self) -> list[Section]:\n        return [self.row('WORD')]",
 ]

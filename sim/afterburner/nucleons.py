@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.jit import entry, kernel
+from impaqmd.jit import Record, entry, kernel
 from impaqmd.sim.base.lanes import get, put, whole
 from impaqmd.sim.base.streams import Purpose, start
-from impaqmd.sim.base.system import Record, System, clear, slot_of
+from impaqmd.sim.base.system import System, clear, slot_of
 from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
-from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation
-from impaqmd.sim.clusters.spanning_tree import find_groups
+from impaqmd.sim.clusters.primaries import LIGHT, Primaries, excitation, find_groups
 
 HOTTEST = 500.0  # MeV/u: no fragment is so excited, and far beyond it the decay's sums overflow.
 _UNSLOWED = 0.015  # A spectator has its nucleus's rapidity, within this share of the two's gap.

@@ -5,32 +5,24 @@ few nucleons there are, and never sums across lanes. Each lane has its own clock
 event makes room for the next at once, and no event depends on its neighbours.
 """
 
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import formula, kernel, records
 from impaqmd.sim.base.lanes import WIDTH, get, put, transpose
-from impaqmd.sim.base.system import (
-    FIELD_SLOTS,
-    NEUTRON,
-    PROTON,
-    SLOTS,
-    STOP,
-    System,
-    aligned_records,
-    layout,
-)
+from impaqmd.sim.base.system import FIELD_SLOTS, NEUTRON, PROTON, SLOTS, STOP, System
 
 Batch: TypeAlias = Any
 
 
-@cache
-def _layout(real: type) -> np.dtype:
+def allocate(double: bool) -> Batch:
+    """An empty batch."""
+    real = np.float64 if double else np.float32
     vector, scalar = (real, (3, SLOTS * WIDTH)), (real, SLOTS * WIDTH)
-    return layout(
+    return records(
+        1,
         # As in a `System`.
         r=vector,
         p=vector,
@@ -54,12 +46,7 @@ def _layout(real: type) -> np.dtype:
         span_count=(np.int64, ()),
         proton_spans=(np.int64, ()),
         stop=(np.int64, ()),
-    )
-
-
-def allocate(double: bool) -> Batch:
-    """An empty batch."""
-    return aligned_records(_layout(np.float64 if double else np.float32), 1)[0]
+    )[0]
 
 
 @kernel

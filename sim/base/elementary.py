@@ -15,8 +15,7 @@ from impaqmd.jit import formula
 from impaqmd.sim.base.lanes import Lanes, frexp, ldexp, maximum, polynomial, rint
 
 LOG2_E = 1 / math.log(2)
-_LEAST_EXPONENT = -80.0
-"""Exponents are clamped here, since subnormal numbers are very slow."""
+_LEAST_EXPONENT = -80.0  # Exponents are clamped here, since subnormal numbers are very slow.
 
 
 def _exp2_terms(double: bool) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""Random directions and normal deviates, and the relativistic kinematics of a decay.
+"""Random directions and normal deviates, free motion, and the kinematics of a decay.
 
 A body of mass M that splits into masses m1 and m2 releases K = M - m1 - m2. In its rest frame
 each part has the momentum
@@ -10,8 +10,9 @@ a form that stays exact where K is a tiny part of M.
 
 import math
 
+from impaqmd.constants import MASS
 from impaqmd.jit import formula, kernel
-from impaqmd.sim.base.lanes import Triple, dot, triple
+from impaqmd.sim.base.lanes import Lanes, Triple, dot, rint, sqrt, triple
 from impaqmd.sim.base.streams import Stream, uniform
 
 
@@ -46,6 +47,20 @@ def normal_pair(stream: Stream) -> tuple[float, float]:
 def total_energy(mass: float, momentum: Triple) -> float:
     """In MeV, with the mass."""
     return math.sqrt(mass * mass + dot(momentum, momentum))
+
+
+@formula
+def energy(p: Triple) -> Lanes:
+    """A free nucleon's total energy."""
+    return sqrt(dot(p, p) + MASS**2)
+
+
+@formula
+def nearest_image(dr: Triple, box: float | None) -> Triple:
+    """The shortest separation in a periodic cube of side `box`. Nuclei pass None, at no cost."""
+    if box is None:
+        return dr
+    return dr - box * rint(dr * (1 / box))
 
 
 @formula

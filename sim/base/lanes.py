@@ -23,8 +23,7 @@ Triple: TypeAlias = Any
 
 _FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
-WIDTH = 16 if "+avx512f" in _FEATURES else 8
-"""Single-precision numbers in one register of an x86 CPU, or in two of an Arm one."""
+WIDTH = 16 if "+avx512f" in _FEATURES else 8  # The floats in one x86 register, or in two of Arm's.
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 """Callers do not pass an intrinsic's first parameter, which its type hints cannot say."""
@@ -125,14 +124,18 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(function, args, fastmath=FASTMATH)
 
 
-def _componentwise(emit: Callable[..., Any], *kinds: Any) -> Any:
-    """The signature and code of an intrinsic that applies `emit` to each component."""
+def _of_columns(result: Any, emit: Callable[..., Any], *kinds: Any) -> Any:
+    """The signature and code of an intrinsic whose components `emit` makes from its `_columns`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        columns = _columns(context, builder, args, kinds)
-        return _join(builder, [emit(builder, *column) for column in columns])
+        return _join(builder, emit(builder, *_columns(context, builder, args, kinds)))
 
-    return _common(*kinds)(*kinds), lower
+    return result(*kinds), lower
+
+
+def _componentwise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """The same for one that applies `emit` to each component."""
+    return _of_columns(_common(*kinds), lambda b, *columns: [emit(b, *x) for x in columns], *kinds)
 
 
 def _define(functions: Sequence[Any], emit: Callable[..., Any], result: Any = None) -> None:
@@ -153,23 +156,15 @@ def _define(functions: Sequence[Any], emit: Callable[..., Any], result: Any = No
                 lower_builtin(function, left, right)(lower)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=FASTMATH)
-
-
-def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
-
-
-_define([operator.add, operator.iadd], _arithmetic("fadd"))
-_define([operator.sub, operator.isub], _arithmetic("fsub"))
-_define([operator.mul, operator.imul], _arithmetic("fmul"))
-_define([operator.truediv], _arithmetic("fdiv"))
+_define([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=FASTMATH))
+_define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=FASTMATH))
+_define([operator.mul, operator.imul], lambda builder, a, b: builder.fmul(a, b, flags=FASTMATH))
+_define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b, flags=FASTMATH))
 _define([operator.and_], lambda builder, a, b: builder.and_(a, b))
-_define([operator.lt], _comparison("<"), _MASK)
-_define([operator.le], _comparison("<="), _MASK)
-_define([operator.gt], _comparison(">"), _MASK)
-_define([operator.ne], _comparison("!="), _MASK)
+_define([operator.lt], lambda builder, a, b: builder.fcmp_ordered("<", a, b), _MASK)
+_define([operator.le], lambda builder, a, b: builder.fcmp_ordered("<=", a, b), _MASK)
+_define([operator.gt], lambda builder, a, b: builder.fcmp_ordered(">", a, b), _MASK)
+_define([operator.ne], lambda builder, a, b: builder.fcmp_ordered("!=", a, b), _MASK)
 
 
 @intrinsic
@@ -188,19 +183,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _componentwise(lambda builder, *x: _call(builder, "fmuladd", x[0].type, *x), a, b, c)
 
 
-@intrinsic
-def sqrt(_: Any, a: Any) -> Any:
-    return _componentwise(lambda builder, x: _call(builder, "sqrt", x.type, x), a)
+def _unary(name: str) -> Any:
+    def function(_: Any, a: Any) -> Any:
+        return _componentwise(lambda builder, x: _call(builder, name, x.type, x), a)
+
+    return intrinsic(function)
 
 
-@intrinsic
-def rint(_: Any, a: Any) -> Any:
-    return _componentwise(lambda builder, x: _call(builder, "rint", x.type, x), a)
-
-
-@intrinsic
-def absolute(_: Any, a: Any) -> Any:
-    return _componentwise(lambda builder, x: _call(builder, "fabs", x.type, x), a)
+sqrt = _unary("sqrt")
+rint = _unary("rint")
+absolute = _unary("fabs")
 
 
 @intrinsic
@@ -216,34 +208,25 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        x, y, z = (
-            builder.fmul(*column, flags=FASTMATH)
-            for column in _columns(context, builder, args, (a, b))
-        )
-        return builder.fadd(builder.fadd(x, y, flags=FASTMATH), z, flags=FASTMATH)
+    def emit(builder: Any, *columns: Any) -> list[Any]:
+        x, y, z = (builder.fmul(*column, flags=FASTMATH) for column in columns)
+        return [builder.fadd(builder.fadd(x, y, flags=FASTMATH), z, flags=FASTMATH)]
 
-    return _common(a, b).element(a, b), lower
+    return _of_columns(_common(a, b).element, emit, a, b)
 
 
 @intrinsic
 def cross(_: Any, a: Any, b: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        x, y = zip(*_columns(context, builder, args, (a, b)), strict=True)
-        products = (
-            (builder.fmul(x[k - 2], y[k - 1]), builder.fmul(x[k - 1], y[k - 2])) for k in range(3)
-        )
-        return _join(builder, [builder.fsub(*pair) for pair in products])
+    def emit(builder: Any, *columns: Any) -> list[Any]:
+        (x, y), mul = zip(*columns, strict=True), builder.fmul
+        return [builder.fsub(mul(x[k - 2], y[k - 1]), mul(x[k - 1], y[k - 2])) for k in range(3)]
 
-    return _common(a, b)(a, b), lower
+    return _of_columns(_common(a, b), emit, a, b)
 
 
 @intrinsic
 def triple(_: Any, x: Any, y: Any, z: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _join(builder, next(_columns(context, builder, args, (x, y, z))))
-
-    return TripleType(_common(x, y, z))(x, y, z), lower
+    return _of_columns(TripleType(_common(x, y, z)), lambda _, column: column, x, y, z)
 
 
 @intrinsic
@@ -271,10 +254,8 @@ def total(_: Any, a: Any) -> Any:
 def largest(_: Any, a: Any) -> Any:
     """The maximum over the lanes."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "vector.reduce.fmax", args[0].type.element, args[0])
-
-    return a.dtype(a), lower
+    name = "vector.reduce.fmax"
+    return a.dtype(a), lambda c, b, s, args: _call(b, name, args[0].type.element, args[0])
 
 
 @intrinsic
@@ -461,9 +442,8 @@ def polynomial(coefficients: Callable[[bool], Iterable[float]]) -> Any:
     @intrinsic
     def evaluate(_: Any, a: Any) -> Any:
         def emit(builder: Any, x: Any) -> Any:
-            *rest, value = (
-                x.type([float(c)] * WIDTH) for c in coefficients(a.dtype == types.float64)
-            )
+            terms = coefficients(a.dtype == types.float64)
+            *rest, value = (x.type([float(term)] * WIDTH) for term in terms)
             for term in reversed(rest):
                 value = _call(builder, "fmuladd", x.type, value, x, term)
             return value

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from impaqmd.jit import entry, kernel
 
-Stream = NDArray[np.uint64]
-"""One element: the counter of a stream."""
+Stream = NDArray[np.uint64]  # One element: the counter of a stream.
 
 
 class Purpose(IntEnum):
@@ -26,10 +25,8 @@ class Purpose(IntEnum):
     DECAY = 6
 
 
-PURPOSES = 16
-"""Each further try at a reaction adds this to the purposes of its streams."""
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""2^64 over the golden ratio: SplitMix64's step from one counter to the next."""
+PURPOSES = 16  # Each further try at a reaction adds this to the purposes of its streams.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: SplitMix64's step.
 
 
 @kernel

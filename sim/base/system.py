@@ -5,68 +5,43 @@ inert particles far away. Ground states, collisions and clusters work on a `Syst
 moves many of them at once (see `batch.py`).
 """
 
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.constants import MASS
-from impaqmd.jit import formula, kernel
-from impaqmd.sim.base.lanes import WIDTH, Lanes, Triple, blocks, dot, get, put, sqrt, store, triple
+from impaqmd.jit import formula, kernel, records
+from impaqmd.sim.base.lanes import WIDTH, blocks, get, put, store, triple
 
 System: TypeAlias = Any
-Record: TypeAlias = Any
 
 PROTON = 0
 NEUTRON = 1
-STOP = 2
-"""After the two species, the entry of `system.start` at which the slots in use stop."""
-SLOTS = 1296
-"""Room for the 1280 nucleons of the box benchmark."""
-FIELD_SLOTS = 512
-"""Room in the mean field: two nuclei of 238 nucleons, and their padding."""
-ENCOUNTERS = 1 << 15
-"""Most pairs that can be queued to collide in one step."""
-BUCKETS = 16
-"""Parts of a step by which queued pairs are put in order of time."""
+STOP = 2  # After the two species, the entry of `system.start` at which the slots in use stop.
+SLOTS = 1296  # Room for the 1280 nucleons of the box benchmark.
+FIELD_SLOTS = 512  # Room in the mean field: two nuclei of 238 nucleons, and their padding.
+ENCOUNTERS = 1 << 15  # Most pairs that can be queued to collide in one step.
+BUCKETS = 16  # Parts of a step by which queued pairs are put in order of time.
 FAR = 3e4
 """Distance of the padding from the origin, and between its particles [fm]. No nucleon gets there,
 and its cube is still too small to lift the floor of the Gaussians to any force."""
-PROJECTILE = -1.0
-"""The tag of the projectile's nucleons until they scatter. Scattered ones have positive tags."""
-TARGET = -2.0
-"""The same for the target's."""
-_ALIGNMENT = 64
-"""The length of a cache line [bytes]."""
+PROJECTILE = -1.0  # The tag of its unscattered nucleons. Scattered ones have positive tags.
+TARGET = -2.0  # The same for the target's.
 
 
-def layout(**fields: tuple[Any, Any]) -> np.dtype:
-    """The type of a record with these (type, shape) fields, a whole number of cache lines long."""
-    packed = np.dtype([(name, *kind) for name, kind in fields.items()], align=True)
-    formats = [packed[name] for name in fields]
-    size = -(-packed.itemsize // _ALIGNMENT) * _ALIGNMENT
-    return np.dtype({"names": list(fields), "formats": formats, "itemsize": size}, align=True)
-
-
-def aligned_records(kind: np.dtype, count: int) -> NDArray[Any]:
-    """Records of zeros that start on a cache line. Most of their memory is never touched."""
-    raw = np.zeros(kind.itemsize * count + _ALIGNMENT, np.uint8)
-    skip = -raw.ctypes.data % _ALIGNMENT
-    return raw[skip : skip + kind.itemsize * count].view(kind)
-
-
-@cache
-def _layout(real: type) -> np.dtype:
+def allocate(double: bool, count: int) -> NDArray[Any]:
+    """An array of empty systems."""
+    real = np.float64 if double else np.float32
     vector, scalar = (real, (3, SLOTS)), (real, SLOTS)
-    return layout(
+    systems = records(
+        count,
         r=vector,
         p=vector,
         offset=vector,  # from the centroid to the point of the packet at which it collides
         tag=scalar,  # equal for two nucleons that may not collide
         u=scalar,  # interaction density over rho0
         freed=scalar,  # the time at which a nucleon last scattered
-        # A nucleon's course in the search for collisions: see `encounters.py`.
+        # A nucleon's course in the search for collisions: see `collisions.py`.
         middle=vector,
         flight=vector,
         # Scratch space.
@@ -86,26 +61,8 @@ def _layout(real: type) -> np.dtype:
         collisions=(np.int64, ()),
         stream=(np.uint64, 1),
     )
-
-
-def allocate(double: bool, count: int) -> NDArray[Any]:
-    """An array of empty systems."""
-    systems = aligned_records(_layout(np.float64 if double else np.float32), count)
     systems["itself"][:, SLOTS] = FAR
     return systems
-
-
-def record(**values: Any) -> Record:
-    """Named constants and tables, in the form that kernels take by reference."""
-    arrays = {name: np.asarray(value) for name, value in values.items()}
-    kind = np.dtype([(name, a.dtype, a.shape) for name, a in arrays.items()], align=True)
-    return np.array([tuple(arrays.values())], kind)[0]
-
-
-@formula
-def energy(p: Triple) -> Lanes:
-    """A free nucleon's total energy."""
-    return sqrt(dot(p, p) + MASS**2)
 
 
 @formula

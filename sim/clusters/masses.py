@@ -23,10 +23,8 @@ from impaqmd.constants import E2, HYDROGEN_MASS, NEUTRON_MASS
 from impaqmd.jit import formula
 from impaqmd.nuclide import Nuclide, measured_binding_energies
 
-MAX_Z = 200
-"""The most protons in a nucleus: room for two uranium nuclei that have fused."""
-MAX_N = 300
-"""The same for neutrons."""
+MAX_Z = 200  # The most protons in a nucleus: room for two uranium nuclei that have fused.
+MAX_N = 300  # The same for neutrons.
 
 
 def chart() -> tuple[NDArray[np.int64], NDArray[np.int64]]:

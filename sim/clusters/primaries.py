@@ -1,43 +1,34 @@
 """The primary fragments of one event: what the transport leaves, before anything decays.
 
-A fragment's `internal` energy is measured from its nucleons at rest and far apart, so that its
-excitation is `internal` + B, with B the measured binding energy. Its `spin` is the angular momentum
-of its nucleons about their centre of mass.
+They are the groups of nucleons that a minimum spanning tree links in r and p. A fragment's
+`internal` energy is measured from its nucleons at rest and far apart, so that its excitation is
+`internal` + B, with B the measured binding energy. Its `spin` is that of its nucleons' motion.
 """
 
 import math
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from impaqmd.constants import MASS
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel, records
+from impaqmd.sim.base import lanes
 from impaqmd.sim.base.kinematics import total_energy
-from impaqmd.sim.base.lanes import WIDTH, Triple, cross, dot, get, put, triple
-from impaqmd.sim.base.system import (
-    FIELD_SLOTS,
-    NEUTRON,
-    PROTON,
-    Record,
-    System,
-    aligned_records,
-    clear,
-    layout,
-    species_of,
-)
-from impaqmd.sim.transport.potential import potential_energy
+from impaqmd.sim.base.lanes import WIDTH, Triple, blocks, dot, get, load, put, triple
+from impaqmd.sim.base.system import FIELD_SLOTS, NEUTRON, PROTON, STOP, System, clear, species_of
+from impaqmd.sim.transport.skyrme import potential_energy
 
 Primaries: TypeAlias = Any
 
-LIGHT = 4
-"""The largest A of a light cluster, which has no bound excited state."""
+LIGHT = 4  # The largest A of a light cluster, which has no bound excited state.
 
 
-@cache
-def _layout(real: type) -> np.dtype:
+def allocate(double: bool) -> Primaries:
+    """Room for the fragments of one event."""
+    real = np.float64 if double else np.float32
     vector, scalar = (real, (3, FIELD_SLOTS)), (real, FIELD_SLOTS)
-    return layout(
+    return records(
+        1,
         a=scalar,  # zero for a row that has joined another
         z=scalar,
         r=vector,
@@ -52,12 +43,7 @@ def _layout(real: type) -> np.dtype:
         order=(np.int32, FIELD_SLOTS),
         links=(np.uint16, (FIELD_SLOTS, FIELD_SLOTS // WIDTH)),
         count=(np.int64, ()),
-    )
-
-
-def allocate(double: bool) -> Primaries:
-    """Room for the fragments of one event."""
-    return aligned_records(_layout(np.float64 if double else np.float32), 1)[0]
+    )[0]
 
 
 @formula
@@ -108,7 +94,7 @@ def add_group(
             slot, slots = slots[neutron], (slots[0] + 1 - neutron, slots[1] + neutron)
             put(part.r, slot, get(system.r, i))
             put(part.p, slot, get(system.p, i))
-            spin += cross(get(system.r, i) - r, get(system.p, i))
+            spin += lanes.cross(get(system.r, i) - r, get(system.p, i))
         potential = potential_energy(part, field, None)
     if size >= max(rules.smallest, 2):
         kinetic = math.sqrt(free * free - dot(p, p)) - size * MASS
@@ -125,43 +111,31 @@ def add_group(
 
 
 @kernel
-def relative_energy(primaries: Primaries, i: int, k: int) -> float:
-    """The kinetic energy of two fragments in their own frame [MeV]."""
-    m_i, p_i = MASS * get(primaries.a, i), get(primaries.p, i)
-    m_k, p_k = MASS * get(primaries.a, k), get(primaries.p, k)
-    energy, p = total_energy(m_i, p_i) + total_energy(m_k, p_k), p_i + p_k
-    return math.sqrt(energy * energy - dot(p, p)) - m_i - m_k
-
-
-@kernel
-def join(primaries: Primaries, i: int, k: int) -> None:
-    """Make fragment k a part of fragment i. Their relative motion becomes heat and spin."""
-    a_i, a_k = get(primaries.a, i), get(primaries.a, k)
-    share, dr = a_k / (a_i + a_k), get(primaries.r, k) - get(primaries.r, i)
-    orbit = cross(dr, (1 - share) * get(primaries.p, k) - share * get(primaries.p, i))
-    heat = get(primaries.internal, k) + relative_energy(primaries, i, k)
-    put(primaries.internal, i, get(primaries.internal, i) + heat)
-    put(primaries.spin, i, get(primaries.spin, i) + get(primaries.spin, k) + orbit)
-    put(primaries.r, i, get(primaries.r, i) + share * dr)
-    put(primaries.p, i, get(primaries.p, i) + get(primaries.p, k))
-    put(primaries.z, i, get(primaries.z, i) + get(primaries.z, k))
-    put(primaries.a, i, a_i + a_k)
-    put(primaries.a, k, 0.0)
-
-
-@kernel
-def close_gaps(primaries: Primaries) -> None:
-    """Drop the rows that have joined others."""
-    count, primaries.count = primaries.count, 0
-    for k in range(count):
-        if get(primaries.a, k) > 0:
-            a, z, spin = int(get(primaries.a, k)), int(get(primaries.z, k)), get(primaries.spin, k)
-            row = add(
-                primaries,
-                a,
-                z,
-                get(primaries.r, k),
-                get(primaries.p, k),
-                get(primaries.internal, k),
-            )
-            put(primaries.spin, row, spin)
+def find_groups(
+    system: System, part: System, field: Record, rules: Record, primaries: Primaries
+) -> None:
+    """Fill `primaries` with the groups. Those under `rules.smallest` are added as lone nucleons."""
+    r, p, free, members = system.r, system.p, system.d, system.order
+    primaries.count = 0
+    for i in range(system.start[STOP]):
+        put(free, i, i < get(system.end, species_of(system, i)))
+    for seed in range(system.start[STOP]):
+        if get(free, seed) == 0:
+            continue
+        put(free, seed, 0.0)
+        put(members, 0, seed)
+        size, done = 1, 0
+        while done < size:
+            i, done = get(members, done), done + 1
+            for j in blocks(0, system.start[STOP]):
+                dr, dp = get(r, i) - load(r, j), get(p, i) - load(p, j)
+                neutrons = species_of(system, i) + species_of(system, j)
+                near = dot(dr, dr) <= get(rules.radii2, neutrons)
+                linked = near & (dot(dp, dp) <= rules.momentum2)
+                marked = lanes.bits(linked & (load(free, j) != 0.0))
+                while marked:
+                    k, marked = j + lanes.lowest_bit(marked), marked & (marked - 1)
+                    put(free, k, 0.0)
+                    put(members, size, k)
+                    size += 1
+        add_group(primaries, system, size, part, field, rules)

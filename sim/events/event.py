@@ -14,29 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.jit import entry, kernel
+from impaqmd.jit import Record, entry, kernel
 from impaqmd.sim.base.batch import Batch, arrange, seat
 from impaqmd.sim.base.lanes import WIDTH, get, put, triple
 from impaqmd.sim.base.streams import PURPOSES, Purpose, start, uniform
-from impaqmd.sim.base.system import Record, System, clear, size_of, slot_of, write_state
+from impaqmd.sim.base.system import System, clear, size_of, slot_of, write_state
 from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
-from impaqmd.sim.clusters.primaries import Primaries, add
-from impaqmd.sim.clusters.spanning_tree import find_groups
+from impaqmd.sim.clusters.primaries import Primaries, add, find_groups
 from impaqmd.sim.initial.approach import has_missed, initial_motion, launch, outgoing_momentum
 from impaqmd.sim.initial.nucleus import ground_state
-from impaqmd.sim.transport.collisions import collide
-from impaqmd.sim.transport.encounters import set_courses
-from impaqmd.sim.transport.leapfrog import begin_step, end_step
-from impaqmd.sim.transport.meanfield import evaluate
-from impaqmd.sim.transport.potential import kinetic_energy, potential_energy
+from impaqmd.sim.transport.collisions import collide, set_courses
+from impaqmd.sim.transport.meanfield import begin_step, end_step, evaluate
+from impaqmd.sim.transport.skyrme import kinetic_energy, potential_energy
 
-MOST_TRIALS = 2000
-"""How many b are drawn for one event, before the nuclei are taken never to react."""
+MOST_TRIALS = 2000  # How many b are drawn for one event, before the nuclei are taken not to react.
 
 
 class RunStatus(IntEnum):
-    """How `run` has ended."""
-
     DONE = 0
     UNBOUND_PROJECTILE = 1
     UNBOUND_TARGET = 2
@@ -46,8 +40,7 @@ class RunStatus(IntEnum):
 class EventSetup(NamedTuple):
     """What all events of a run share."""
 
-    nuclei: NDArray[Any]
-    """The recipes of the projectile and the target."""
+    nuclei: NDArray[Any]  # The recipes of the projectile and the target.
     orbit: Record
     field: Record
     scattering: Record
@@ -61,25 +54,20 @@ class EventSetup(NamedTuple):
     """The largest perturbation of a coordinate and of a momentum; zero for standard events."""
 
 
-LANE = np.dtype(
-    [
-        ("row", np.int64),  # of its event in the output, or -1 if the lane is idle
-        ("step", np.int64),
-        ("passed", np.float64),  # when the nuclei will have passed each other [fm/c]
-        ("outgoing", np.float64, (3, 1)),  # the projectile's momentum after a miss
-        ("missed", bool),
-    ],
-    align=True,
-)
-"""How far the event in a lane has come."""
+LANE = {  # How far the event in a lane has come.
+    "row": (np.int64, ()),  # of its event in the output, or -1 if the lane is idle
+    "step": (np.int64, ()),
+    "passed": (np.float64, ()),  # when the nuclei will have passed each other [fm/c]
+    "outgoing": (np.float64, (3, 1)),  # the projectile's momentum after a miss
+    "missed": (bool, ()),
+}
 
 
 class Workspace(NamedTuple):
     """The memory of one thread."""
 
     batch: Batch
-    systems: NDArray[Any]
-    """One for each lane, and a last one for a nucleus or a fragment."""
+    systems: NDArray[Any]  # One for each lane, and a last one for a nucleus or a fragment.
     primaries: Primaries
     decay: Record
     lanes: NDArray[Any]
@@ -89,8 +77,7 @@ class EventArrays(NamedTuple):
     """What `run` fills for each event. `generator.History` says what the arrays mean."""
 
     b: NDArray[np.float64]
-    minimum_bias: bool
-    """Whether b is drawn until the nuclei react, and not given."""
+    minimum_bias: bool  # Whether b is drawn until the nuclei react, and not given.
     trials: NDArray[np.int64]
     reacted: NDArray[np.bool_]
     counts: NDArray[np.int64]
@@ -100,8 +87,7 @@ class EventArrays(NamedTuple):
     scale: NDArray[np.float64]
     snapshot_at: NDArray[np.int64]
     """For each step, the number of the snapshot taken at its end, or -1."""
-    states: NDArray[np.float64]
-    """Shape (events, snapshots, 6, nucleons)."""
+    states: NDArray[np.float64]  # Shape (events, snapshots, 6, nucleons).
     tallies: NDArray[np.float64]
     """Shape (events, snapshots, 3): H, and the collisions tried and made so far."""
 

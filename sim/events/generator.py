@@ -4,11 +4,13 @@ import math
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.jit import records
 from impaqmd.nuclide import sharp_radius
 from impaqmd.report import Printable, Section
 from impaqmd.sim.base import batch, system
@@ -20,14 +22,11 @@ from impaqmd.sim.events import event
 from impaqmd.sim.events.event import RunStatus
 from impaqmd.sim.initial import approach, nucleus
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.sim.setup.model import Model
-from impaqmd.sim.setup.steps import time_steps
+from impaqmd.sim.setup.model import Model, time_steps
 from impaqmd.sim.transport import crosssections, skyrme
 
-MOMENTUM_UNIT = 263.0
-"""P_0 of the phase-space distance [MeV/c]."""
-PERTURBATION = 4e-8
-"""The phase-space distance that a perturbative event can have, at most, from the common one."""
+MOMENTUM_UNIT = 263.0  # P_0 of the phase-space distance [MeV/c].
+PERTURBATION = 4e-8  # The farthest in phase space that a perturbative event is moved.
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,9 +78,7 @@ class Generator(Printable):
     def __init__(self, beam: Beam, model: Model, seed: int) -> None:
         self.beam, self.model = beam, model.resolved(beam)
         self.nucleons = beam.projectile.a + beam.target.a
-        self.length_unit = sharp_radius(self.nucleons)
-        """R_0 of the phase-space distance [fm]."""
-        self._double = self.model.precision == "double"
+        self.length_unit = sharp_radius(self.nucleons)  # R_0 of the phase-space distance [fm].
         self._threads = threading.local()
         model, force = self.model, self.model.parameters
         assert model.time and model.dt and model.dt_growth
@@ -140,8 +137,7 @@ class Generator(Printable):
             )
         ends = np.cumsum(self._setup.steps[:-1])
         at = np.unique([np.abs(ends - time).argmin() for time in times]).astype(int)
-        out = self._arrays(b, minimum_bias, at)
-        self._run(events, out)
+        out = self._run(events, b, minimum_bias, at)
 
         offsets = np.r_[0, np.cumsum(out.counts)]
         gaps = np.arange(len(events)) * self.nucleons - offsets[:-1]
@@ -168,10 +164,36 @@ class Generator(Printable):
             energy_scale=out.scale,
         )
 
-    def _run(self, events: NDArray[np.int64], out: event.EventArrays) -> None:
-        """Fill `out`, or say why that cannot be done."""
+    def _run(
+        self, events: NDArray[np.int64], b: NDArray[np.float64], minimum_bias: bool, snapshots: Any
+    ) -> event.EventArrays:
+        """The events at `b`, with their nucleons after the steps that `snapshots` numbers."""
+        if not hasattr(self._threads, "work"):
+            double = self.model.precision == "double"
+            self._threads.work = event.Workspace(
+                batch=batch.allocate(double),
+                systems=system.allocate(double, WIDTH + 1),
+                primaries=primaries.allocate(double),
+                decay=chain.workspace(),
+                lanes=records(WIDTH, **event.LANE),
+            )
+        snapshot_at = np.full(len(self._setup.steps), -1)
+        snapshot_at[snapshots] = np.arange(len(snapshots))
+        out = event.EventArrays(
+            b=b,
+            minimum_bias=minimum_bias,
+            trials=np.zeros(len(b), np.int64),
+            reacted=np.zeros(len(b), bool),
+            counts=np.zeros(len(b), np.int64),
+            fragments=final_state.allocate(len(b) * self.nucleons),
+            photons=np.zeros(len(b)),
+            scale=np.ones(len(b)),
+            snapshot_at=snapshot_at,
+            states=np.empty((len(b), len(snapshots), 6, self.nucleons)),
+            tallies=np.empty((len(b), len(snapshots), 3)),
+        )
         try:
-            status = event.run(self._workspace(), self._setup, events, out)
+            status = event.run(self._threads.work, self._setup, events, out)
         except OverflowError:
             raise InputError("too many collisions in one step: give a smaller --dt") from None
         if status == RunStatus.NO_REACTION:
@@ -180,36 +202,4 @@ class Generator(Printable):
             is_target = status == RunStatus.UNBOUND_TARGET
             unbound = self.beam.target if is_target else self.beam.projectile
             raise InputError(f"this force cannot bind {unbound}: choose another --force")
-
-    def _arrays(
-        self, b: NDArray[np.float64], minimum_bias: bool, snapshots: NDArray[np.int64]
-    ) -> event.EventArrays:
-        """Room for the events at `b`, with their nucleons after the numbered steps."""
-        snapshot_at = np.full(len(self._setup.steps), -1)
-        snapshot_at[snapshots] = np.arange(len(snapshots))
-        count = len(b)
-        return event.EventArrays(
-            b=b,
-            minimum_bias=minimum_bias,
-            trials=np.zeros(count, np.int64),
-            reacted=np.zeros(count, bool),
-            counts=np.zeros(count, np.int64),
-            fragments=final_state.allocate(count * self.nucleons),
-            photons=np.zeros(count),
-            scale=np.ones(count),
-            snapshot_at=snapshot_at,
-            states=np.empty((count, len(snapshots), 6, self.nucleons)),
-            tallies=np.empty((count, len(snapshots), 3)),
-        )
-
-    def _workspace(self) -> event.Workspace:
-        """That of this thread."""
-        if not hasattr(self._threads, "work"):
-            self._threads.work = event.Workspace(
-                batch=batch.allocate(self._double),
-                systems=system.allocate(self._double, WIDTH + 1),
-                primaries=primaries.allocate(self._double),
-                decay=chain.workspace(),
-                lanes=np.zeros(WIDTH, event.LANE),
-            )
-        return self._threads.work
+        return out

@@ -15,17 +15,15 @@ Runge-Lenz vector A = p x L + a r / |r| is constant, and they fly off along a A 
 import math
 
 from impaqmd.constants import E2, MASS
-from impaqmd.jit import kernel
+from impaqmd.jit import Record, kernel, record
 from impaqmd.sim.base.kinematics import total_energy
 from impaqmd.sim.base.lanes import Triple, cross, dot, get, put, triple
-from impaqmd.sim.base.system import PROJECTILE, TARGET, Record, System, record, size_of, slot_of
+from impaqmd.sim.base.system import PROJECTILE, TARGET, System, size_of, slot_of
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
-_SKIN = 1.5
-"""How far beyond its sharp radius a nucleus holds a nucleon [fm]."""
-_SEPARATION_ENERGY = 8.0
-"""What it usually costs to free a nucleon [MeV]. Nuclei that take up less stay as they were."""
+_SKIN = 1.5  # How far beyond its sharp radius a nucleus holds a nucleon [fm].
+_SEPARATION_ENERGY = 8.0  # MeV to free a nucleon. Nuclei that take up less stay as they were.
 
 
 def orbit(beam: Beam, model: Model) -> Record:

@@ -14,7 +14,7 @@ the point at which it collides. Its width on each axis is the force's `spread` t
 
     sqrt((measured rms radius^2 - that of the centroids^2) / 3).
 
-The offset fades where the density is high (`encounters.collision_point`): in uniform matter it
+The offset fades where the density is high (`collisions.collision_point`): in uniform matter it
 would change no rate, and only carry momentum across a distance.
 """
 
@@ -24,42 +24,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel, record
 from impaqmd.nuclide import Nuclide
+from impaqmd.sim.base import lanes
 from impaqmd.sim.base.kinematics import normal_pair
-from impaqmd.sim.base.lanes import (
-    Triple,
-    bits,
-    blocks,
-    components,
-    cross,
-    dot,
-    get,
-    load,
-    lowest_bit,
-    minimum,
-    put,
-    store,
-    triple,
-    whole,
-    zeros,
-)
+from impaqmd.sim.base.lanes import Triple, blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import STOP, Record, System, clear, record, size_of, slot_of
-from impaqmd.sim.transport.potential import add_rearrangement, kinetic_energy, potential_energy
+from impaqmd.sim.base.system import STOP, System, clear, size_of, slot_of
+from impaqmd.sim.transport.skyrme import add_rearrangement, kinetic_energy, potential_energy
 
-_CORE = 1.45
-"""The hard core between n like nucleons in a sphere, over its radius and times n^(1/3)."""
-_TOLERANCE = 1e-3
-"""On the binding energy, in MeV per nucleon."""
-_SLOWEST = 1.0
-"""The least kinetic energy of a nucleus that is kept, in MeV per nucleon."""
-_DRAWS = 400
-"""How often a nucleus is drawn before the force is taken to be unable to bind it."""
-_ITERATIONS = 20
-"""The most corrections of the kinetic energy in one draw, before the next is tried."""
-_PLACES = 16
-"""How many places for a centroid are tried at once: a whole number of lanes."""
+_CORE = 1.45  # The hard core between n like nucleons, over their sphere's radius and times n^(1/3).
+_TOLERANCE = 1e-3  # On the binding energy, in MeV per nucleon.
+_SLOWEST = 1.0  # The least kinetic energy of a nucleus that is kept, in MeV per nucleon.
+_DRAWS = 400  # How often a nucleus is drawn before the force is taken to be unable to bind it.
+_ITERATIONS = 20  # The most corrections of the kinetic energy, before the next draw.
+_PLACES = 16  # How many places for a centroid are tried at once: a whole number of lanes.
 
 
 def recipe(nuclide: Nuclide, spread: float) -> Record:
@@ -111,15 +90,15 @@ def _place(system: System, species: int, rms: float) -> None:
     r, start, end = system.r, system.start[species], system.end[species]
     core2, i, tried = _CORE**2 / (end - start) ** (2 / 3), start, system.middle
     while i < end:  # Few places are free towards the end, so many are tried at once.
-        _fill_unit_sphere(system.stream, tried, whole(0), whole(_PLACES))
+        _fill_unit_sphere(system.stream, tried, lanes.whole(0), lanes.whole(_PLACES))
         for block in blocks(0, _PLACES):
             points, nearest = load(tried, block), zeros(system.u) + 4.0
             for j in range(start, i):
-                nearest = minimum(dot(points - get(r, j), points - get(r, j)), nearest)
-            free = bits(core2 < nearest)
+                nearest = lanes.minimum(dot(points - get(r, j), points - get(r, j)), nearest)
+            free = lanes.bits(core2 < nearest)
             while free and i < end:
-                put(r, i, get(tried, block + lowest_bit(free)))
-                free &= bits(core2 < dot(points - get(r, i), points - get(r, i)))
+                put(r, i, get(tried, block + lanes.lowest_bit(free)))
+                free &= lanes.bits(core2 < dot(points - get(r, i), points - get(r, i)))
                 i += 1
         core2 *= 1 - 1e-5 * _PLACES  # so that a rare jam ends
     size = rms / math.sqrt(_centre(r, start, end))
@@ -150,16 +129,16 @@ def _stop_turning(system: System) -> None:
     spin = x = y = z = triple(0.0, 0.0, 0.0)  # and the rows of the inertia tensor
     for n in range(size_of(system)):
         r = get(system.r, slot_of(system, n))
-        (rx, ry, rz), r2 = components(r), dot(r, r)
-        spin += cross(r, get(system.p, slot_of(system, n)))
+        (rx, ry, rz), r2 = lanes.components(r), dot(r, r)
+        spin += lanes.cross(r, get(system.p, slot_of(system, n)))
         x = x + triple(r2, 0.0, 0.0) - rx * r
         y = y + triple(0.0, r2, 0.0) - ry * r
         z = z + triple(0.0, 0.0, r2) - rz * r
-    omega = triple(dot(spin, cross(y, z)), dot(spin, cross(z, x)), dot(spin, cross(x, y)))
-    omega *= 1 / dot(x, cross(y, z))
+    yz, zx, xy = lanes.cross(y, z), lanes.cross(z, x), lanes.cross(x, y)
+    omega = triple(dot(spin, yz), dot(spin, zx), dot(spin, xy)) * (1 / dot(x, yz))
     for n in range(size_of(system)):
         i = slot_of(system, n)
-        put(system.p, i, get(system.p, i) - cross(omega, get(system.r, i)))
+        put(system.p, i, get(system.p, i) - lanes.cross(omega, get(system.r, i)))
 
 
 @kernel

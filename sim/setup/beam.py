@@ -7,14 +7,10 @@ from impaqmd.constants import E2, MASS
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
 
-ENERGIES = (20, 500)
-"""The range of beam energies [MeV/u]."""
-LIGHTEST = 12
-"""The least A of a nucleus. Fewer packets are no drop of matter that a mean field could hold."""
-HEAVIEST = 238
-"""The largest A of a nucleus, that of uranium. The mean field has room for two of them."""
-_GAP = 4.5
-"""Between the sharp surfaces at the start [fm]. Hardly a reaction reaches across it."""
+ENERGIES = (20, 500)  # The range of beam energies [MeV/u].
+LIGHTEST = 12  # The least A. Fewer packets are no drop of matter that a mean field could hold.
+HEAVIEST = 238  # The largest A, that of uranium. The mean field has room for two of them.
+_GAP = 4.5  # Between the sharp surfaces at the start [fm]. Hardly a reaction reaches across it.
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,15 @@
-"""Parameter sets of the Skyrme force. `meanfield.py` states the equations that use them."""
+"""Parameter sets of the Skyrme force. `skyrme.py` states the equations that use them."""
 
 import math
 from dataclasses import dataclass
 from functools import cache, partial
 from statistics import fmean
-from typing import NamedTuple
 
 from impaqmd.checks import real, within
 from impaqmd.constants import HBAR, MASS
 from impaqmd.errors import InputError
 
-MATTER_BINDING = 16.0
-"""The binding energy of nuclear matter [MeV/u]."""
+MATTER_BINDING = 16.0  # The binding energy of nuclear matter [MeV/u].
 MATTER_DENSITIES = (0.12, 0.20)
 """Where a force must saturate [fm^-3]: within a quarter of nature's 0.16. Nuclei start at their
 measured radii, and would otherwise swell or collapse."""
@@ -65,25 +63,19 @@ class Force:
         return fmean(self.width + self.width_slope * a ** (1 / 3) for a in mass_numbers) ** 2
 
 
-class Saturation(NamedTuple):
-    """Symmetric matter that is bound by `MATTER_BINDING`, as the initial state binds nuclei."""
-
-    density: float
-    """In fm^-3."""
-    fermi_share: float
-    """The kinetic energy that this leaves for the nucleons, over that of a Fermi gas."""
-
-
 @cache
-def saturation(force: Force) -> Saturation:
-    """Where the force holds matter together: at the density that leaves the largest share."""
+def saturation(force: Force) -> tuple[float, float]:
+    """The density [fm^-3] at which matter with `MATTER_BINDING` has the most kinetic energy.
+
+    That energy comes second, as a share of a Fermi gas's. The initial state binds nuclei likewise.
+    """
     states = []
     for density in (0.002 * k for k in range(1, 251)):
         u, fermi = density / force.rho0, HBAR * (1.5 * math.pi**2 * density) ** (1 / 3)
         potential = (force.alpha + force.t_md * _mean_square_logarithm(force.a_md, fermi)) * u / 2
         potential += force.beta * u**force.gamma / (force.gamma + 1) + force.g_tau * u**force.eta
-        states.append(Saturation(density, (-MATTER_BINDING - potential) / (0.3 * fermi**2 / MASS)))
-    return max(states, key=lambda state: state.fermi_share)
+        states.append((density, (-MATTER_BINDING - potential) / (0.3 * fermi**2 / MASS)))
+    return max(states, key=lambda state: state[1])
 
 
 def _mean_square_logarithm(a_md: float, fermi: float) -> float:

@@ -8,16 +8,51 @@ from impaqmd.checks import choice, within
 from impaqmd.errors import InputError
 from impaqmd.options import Checked, Range
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.sim.setup.forces import FORCES, Force, check_saturation
-from impaqmd.sim.setup.steps import LONGEST_STEP, MOST_GROWTH, SHORTEST_STEP, default_step
+from impaqmd.sim.setup.forces import FORCES, Force, check_saturation, saturation
 
+SHORTEST_STEP = 0.05  # In fm/c. Shorter steps would only take longer.
+LONGEST_STEP = 5.0  # fm/c, in which a nucleon at the Fermi level crosses a packet's width.
+MOST_GROWTH = 4.0  # The most that the late steps can be over the early ones.
+_SLOW_NUCLEONS = 0.6  # The Fermi share under which nucleons are slow, as the IQ sets' at 0.44.
 CROSS_SECTIONS = ("free", "reduced", "fu3fp1", "fu3fp1-q")
-_LARGEST_FACTOR = 3.0
-"""A bare number up to this is more likely meant as a factor than as a cross-section in mb."""
-_CLUSTER_RADII = {"coalescence": 3.0, "mst": 3.5, "iso-mst": None}
-"""The default linking radius [fm] of each finder. 3.5 is usual in QMD codes."""
+_LARGEST_FACTOR = 3.0  # A bare number up to this is more likely meant as a factor than as mb.
+_CLUSTER_RADII = {"coalescence": 3.0, "mst": 3.5, "iso-mst": None}  # fm; 3.5 is usual in QMD.
 
 ClusterFinder = Literal["coalescence", "mst", "iso-mst"]
+
+
+def default_step(beam: Beam, force: Force) -> tuple[float, float]:
+    """The early step [fm/c], and the factor by which it grows.
+
+    The late step is set by the conservation of energy, which is harder for narrow packets and for
+    fast nucleons. The early step must also resolve the passage of one packet through another.
+    """
+    variance = force.variance(beam.projectile.a, beam.target.a)
+    passage = 2 * min(variance, 1) ** 2  # the early step at 120 MeV/u
+    if force.t_md:  # Its error grows with time, and counts for less beside a higher energy.
+        late = min(2 * max(beam.energy / 100, 1) ** (1 / 3), 1.5 * variance)
+    elif force.step:
+        late = min(force.step, 4 * variance, LONGEST_STEP)
+        passage = 0.6 * late
+    else:
+        _, fermi_share = saturation(force)
+        late = min(LONGEST_STEP if fermi_share < _SLOW_NUCLEONS else 3.5, 3 * variance)
+    dt = max(min(0.6 * late, passage * (120 / beam.energy) ** 0.5), SHORTEST_STEP)
+    return round(dt, 2), round(min(max(late / dt, 1.0), MOST_GROWTH), 2)
+
+
+def time_steps(beam: Beam, *, time: float, dt: float, growth: float) -> list[float]:
+    """Steps [fm/c] that add up to `time`.
+
+    The step is `dt` until the nuclei would have reached each other's centres, and then grows
+    evenly, over as long again, to `growth` times that.
+    """
+    steps, now = [], 0.0
+    while now < time * (1 - 1e-9):
+        late = min(max(now / beam.overlap_time - 1, 0.0), 1.0)
+        steps.append(min(dt * (1 + (growth - 1) * late), LONGEST_STEP))
+        now += steps[-1]
+    return [step * (time / now) for step in steps]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +136,8 @@ class Model(Physics):
             precision=self.precision or ("double" if perturbative else "single"),
             cluster_radius=self.cluster_radius or _CLUSTER_RADII[self.clusters],
             decay=self.decay or ("none" if self.mode == "vlasov" else "statistical"),
-            time=self.time or _default_time(beam),
+            # The time to reach full overlap, the same to part, and again for the hot zone to thin.
+            time=self.time or round(10 + 3 * beam.start_distance / beam.speed),
             dt=self.dt or dt,
             dt_growth=self.dt_growth or growth,
         )
@@ -126,8 +162,3 @@ def _check_cross_section(given: str | float) -> str | float:
             f"{sigma:g} mb, write --cross-section {sigma:g}mb"
         )
     return f"{sigma}mb"
-
-
-def _default_time(beam: Beam) -> float:
-    """The time to reach full overlap, the same to part, and the same for the hot zone to thin."""
-    return round(10 + 3 * beam.start_distance / beam.speed)

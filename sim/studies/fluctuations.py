@@ -27,20 +27,14 @@ from impaqmd.sim.simulate import simulate
 from impaqmd.sim.studies.options import FluctuationsOptions
 from impaqmd.version import __version__
 
-FORMAT = 1
-"""The version of study.json."""
-FOLLOWED = 101
-"""The most events whose distance in phase space is followed: the first, and 100 others."""
-SNAPSHOTS = 41
-"""The number of times at which it is found: about one for each step of the transport."""
-OBSERVABLES = {"multiplicity": "$M$", "pt_total": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}
-"""The paper's two, with the labels of their axes."""
+FORMAT = 1  # The version of study.json.
+FOLLOWED = 101  # The most events whose distance in phase space is followed.
+SNAPSHOTS = 41  # How often it is found: about once in each step of the transport.
+OBSERVABLES = {"multiplicity": "$M$", "pt_total": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}  # Axis labels.
 _DASHES = {"standard": "-", "perturbative": "--"}
 
 
 class Case(NamedTuple):
-    """One of the four cases."""
-
     init: str
     mode: str
 
@@ -54,10 +48,8 @@ CASES = [Case(init, mode) for init in ("standard", "perturbative") for mode in (
 class Distances(NamedTuple):
     """D_1k of Eq. 2, between the first event and each of the next ones."""
 
-    times: NDArray[np.float64]
-    """In fm/c."""
-    values: NDArray[np.float64]
-    """Shape (events, times)."""
+    times: NDArray[np.float64]  # In fm/c.
+    values: NDArray[np.float64]  # Shape (events, times).
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,16 +116,13 @@ class Fluctuations(Report):
         return draw_distributions(self, ax=ax)
 
     def heading(self) -> Section:
-        """The title of report.html."""
         return Section("Fluctuations")
 
     def summary(self) -> list[Section]:
-        """The table of widths, and what follows from it."""
         text = f"{_title(self)}, seed {self.settings['seed']}"
         return [Section("", [text], self._table(), notes=self._conclusions())]
 
     def sections(self) -> list[Section]:
-        """The widths, and the growth of the distance."""
         setup = (
             f"{_title(self)}: {self.settings['events']:,} events of each case, with seed "
             f"{self.settings['seed']}. Standard events start from new nuclei, and perturbative "
@@ -148,22 +137,17 @@ class Fluctuations(Report):
             "The distance in phase space between the first event and each of the next ones: the "
             "median and the central 68%."
         )
+        title = "Where the fluctuations come from"
         text, figure = [setup, *self._conclusions()], Plot("distributions", self.plot)
         growth = Plot("distances", partial(draw_distances, self))
         return [
-            Section(
-                "Where the fluctuations come from", text, self._table(), figure, notes=[caveat]
-            ),
+            Section(title, text, self._table(), figure, notes=[caveat]),
             Section("How events drift apart", [distance], figure=growth),
         ]
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The CSV files of the folder."""
-        return {
-            "widths": self.widths(),
-            "distributions": self.histograms(),
-            "distances": self.growth(),
-        }
+        histograms = self.histograms()
+        return {"widths": self.widths(), "distributions": histograms, "distances": self.growth()}
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         """Write the report into a folder, with the settings as study.json."""

@@ -32,6 +32,4 @@ class FluctuationsOptions(FolderOutput, Threaded, Physics, Reaction):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.precision == "single":
-            raise InputError(
-                "the perturbative cases need double precision: drop --precision single"
-            )
+            raise InputError("perturbative cases need double precision: drop --precision single")

@@ -8,34 +8,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.jit import entry
+from impaqmd.jit import Record, entry
 from impaqmd.report import Printable
 from impaqmd.sim.base import batch as batches
 from impaqmd.sim.base.batch import Batch, arrange
 from impaqmd.sim.base.lanes import WIDTH, put
 from impaqmd.sim.base.streams import Purpose, start
-from impaqmd.sim.base.system import (
-    FIELD_SLOTS,
-    SLOTS,
-    Record,
-    System,
-    allocate,
-    read_state,
-    write_state,
-)
+from impaqmd.sim.base.system import FIELD_SLOTS, SLOTS, System, allocate, read_state, write_state
 from impaqmd.sim.setup.forces import FORCES, Force
 from impaqmd.sim.transport import crosssections
-from impaqmd.sim.transport.collisions import collide
-from impaqmd.sim.transport.encounters import set_courses
-from impaqmd.sim.transport.leapfrog import begin_step
-from impaqmd.sim.transport.meanfield import evaluate
-from impaqmd.sim.transport.potential import potential_energy
-from impaqmd.sim.transport.skyrme import coefficients
+from impaqmd.sim.transport.collisions import collide, set_courses
+from impaqmd.sim.transport.meanfield import begin_step, evaluate
+from impaqmd.sim.transport.skyrme import coefficients, potential_energy
 
 Array = NDArray[np.float64]
 
-_PADDING = 16
-"""The most lanes that any CPU has. Each species is padded to a multiple of this at most."""
+_PADDING = 16  # The most lanes of any CPU. Each species is padded to a multiple of this at most.
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,35 +1,201 @@
 """Elastic nucleon-nucleon collisions, by Bertsch's criterion of closest approach.
 
-A pair with total momentum P and invariant mass sqrt(s) collides if pi d^2 < sigma, where d is its
-distance of closest approach in its own frame. The new direction follows dsigma/dt ~ exp(B t).
-With a momentum-dependent force the relative momentum q is then rescaled until H is as before.
-Last comes Pauli blocking. A successful collision gives both nucleons a new tag.
+**The search** looks from half a step back to half a step ahead. With r the separation of a pair in
+the middle of that interval and w its change by the end, the pair is closest at the share
+t = -r.w / w^2 of the way there, at a distance d with d^2 = r^2 - (r.w)^2 / w^2. It is queued, in
+order of time, if |t| < 1 and d is within the largest cross-section.
+
+Nucleons with the same tag do not collide: the two partners of a collision until one of them
+scatters again, and the nucleons of one nucleus until one of them first scatters. So the search
+starts only from nucleons that have scattered, and from the projectile's that are near the target.
+
+**A queued pair collides** if pi d^2 < sigma in its own frame, a test that is never weaker. The new
+direction follows dsigma/dt ~ exp(B t). With a momentum-dependent force, the relative momentum q is
+then rescaled so that H is as before. A successful collision gives both nucleons a new tag.
+
+**Pauli blocking** has the probability 1 - (1 - f_i)(1 - f_j). f is the Wigner function of the other
+nucleons of the same isospin, averaged over spin, at the final momentum, and capped at 1:
+
+    f_i = 4 sum_k exp(-|r_i - r_k|^2 / 2L - 2L |p_i - p_k|^2 / hbar^2)
 """
 
 import math
+from typing import Any
 
-from impaqmd.constants import MASS
-from impaqmd.jit import formula, kernel
-from impaqmd.sim.base.batch import Batch
-from impaqmd.sim.base.box import nearest_image
-from impaqmd.sim.base.lanes import WIDTH, Triple, components, dot, get, put, triple
+from numpy.typing import NDArray
+
+from impaqmd.constants import HBAR, MASS
+from impaqmd.jit import Record, formula, kernel
+from impaqmd.sim.base import lanes
+from impaqmd.sim.base.batch import Batch, unpack
+from impaqmd.sim.base.elementary import LOG2_E, exp2
+from impaqmd.sim.base.kinematics import energy, nearest_image
+from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import BUCKETS, SLOTS, Record, System, species_of
-from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
-from impaqmd.sim.transport.encounters import (
-    collision_point,
-    course,
-    next_encounter,
-    search,
-    search_again,
+from impaqmd.sim.base.system import (
+    BUCKETS,
+    FAR,
+    PROJECTILE,
+    SLOTS,
+    STOP,
+    TARGET,
+    System,
+    species_of,
 )
-from impaqmd.sim.transport.pauli import occupation
-from impaqmd.sim.transport.potential import find_overlaps, momentum_energy
+from impaqmd.sim.transport import crosssections
+from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
+from impaqmd.sim.transport.skyrme import find_overlaps, momentum_energy
 
-_ENERGY_TOLERANCE = 0.05
-"""MeV for one collision, with a momentum-dependent force."""
-_ITERATIONS = 8
-"""The most tries to restore the energy, after which the collision is undone."""
+_ALL = (1 << lanes.WIDTH) - 1  # The bits of all lanes.
+_CROWDED = 1.25  # The u at which a nucleon's offset has faded to nothing.
+_ENERGY_TOLERANCE = 0.05  # MeV for one collision, with a momentum-dependent force.
+_ITERATIONS = 8  # The most tries to restore the energy, after which the collision is undone.
+
+
+@formula
+def collision_point(r: Triple, offset: Triple, u: Lanes) -> Triple:
+    """Where a nucleon collides: see `initial/nucleus.py` for its offset."""
+    return r + offset * lanes.maximum(1.0 - u * (1 / _CROWDED), 0.0)
+
+
+@formula
+def course(r: Triple, p: Triple, dt: Lanes, next_dt: Lanes) -> tuple[Triple, Triple]:
+    """A nucleon's place in the middle of the interval, and its flight from there to the end."""
+    v = p * (0.25 / energy(p))
+    return r + v * (next_dt - dt), v * (next_dt + dt)
+
+
+@kernel
+def set_courses(batch: Batch, systems: NDArray[Any]) -> None:
+    """Find every course, and bring the system of each lane up to date."""
+    dt, next_dt = load(batch.dt, 0), load(batch.next_dt, 0)
+    for j in blocks(0, batch.stop):
+        r = collision_point(load(batch.r, j), load(batch.offset, j), load(batch.u, j))
+        middle, flight = course(r, load(batch.p, j), dt, next_dt)
+        store(batch.middle, j, middle)
+        store(batch.flight, j, flight)
+    unpack(batch, systems)
+
+
+@kernel
+def _enqueue(system: System, hits: int, since: int, box: float | None) -> None:
+    """Queue the pairs of `system.hits`, but for those that meet before the bucket `since`."""
+    for k in range(hits):
+        hit = get(system.hits, k)
+        i, block, marked = hit >> 32, hit >> 16 & 0xFFFF, hit & 0xFFFF
+        while marked:
+            j, marked = block + lanes.lowest_bit(marked), marked & (marked - 1)
+            dr = nearest_image(get(system.middle, i) - get(system.middle, j), box)
+            dw = get(system.flight, i) - get(system.flight, j)
+            bucket = min(max(int((1 - dot(dr, dw) / dot(dw, dw)) * (BUCKETS / 2)), 0), BUCKETS - 1)
+            if bucket >= since:
+                if system.queued == len(system.queue):
+                    raise OverflowError
+                entry = system.queue[system.queued]  # the pair, the collisions so far, the next
+                put(entry, 0, i)
+                put(entry, 1, j)
+                put(entry, 2, system.collisions)
+                put(entry, 3, get(system.heads, bucket))
+                put(system.heads, bucket, system.queued)
+                system.queued += 1
+
+
+@formula
+def _find_hits(system: System, scattering: Record, i: int, hits: int, box: float | None) -> int:
+    """Add to `system.hits` what nucleon i meets among the lanes that `system.open` marks.
+
+    A hit packs i, a block of slots and the bits of its lanes. Return the new number of hits.
+    """
+    r, w, tag = get(system.middle, i), get(system.flight, i), get(system.tag, i)
+    for q in range(2):
+        like = species_of(system, i) == q
+        distance2 = crosssections.largest_distance2(scattering, like, get(system.u, i))
+        for j in blocks(get(system.start, q), get(system.end, q)):
+            marked = get(system.open, j // lanes.WIDTH)
+            if marked:
+                dr, dw = nearest_image(load(system.middle, j) - r, box), load(system.flight, j) - w
+                rw, w2 = dot(dr, dw), dot(dw, dw)
+                close = (dot(dr, dr) - distance2) * w2 < rw * rw
+                in_time = lanes.absolute(rw) < w2
+                marked &= lanes.bits(in_time & close & (load(system.tag, j) != tag))
+                put(system.hits, hits, i << 32 | j << 16 | marked)
+                hits += marked != 0
+    return hits
+
+
+@formula
+def _largest_components(values: Triple) -> Triple:
+    x, y, z = lanes.components(values)
+    return triple(lanes.largest(x), lanes.largest(y), lanes.largest(z))
+
+
+@kernel
+def search(system: System, scattering: Record, box: float | None) -> None:
+    """Queue the encounters of this step."""
+    hits, stop, middle = lanes.whole(0), system.start[STOP], system.middle
+    high = low = zeros(middle) - FAR
+    for j in blocks(0, stop):  # Find the box around the courses of the target's nucleons.
+        target, span = load(system.tag, j) <= TARGET, lanes.absolute(load(system.flight, j))
+        high = lanes.maximum(high, lanes.where(target, span + load(middle, j), -FAR))
+        low = lanes.maximum(low, lanes.where(target, span - load(middle, j), -FAR))
+        put(system.open, j // lanes.WIDTH, lanes.bits(target))
+    reach = math.sqrt(crosssections.largest_distance2(scattering, False, 0.0))
+    top, bottom = _largest_components(high) + reach, _largest_components(low) + reach
+    for j in blocks(0, stop):
+        span, tag = lanes.absolute(load(system.flight, j)), load(system.tag, j)
+        outside = lanes.maximum(load(middle, j) - top, 0.0 - load(middle, j) - bottom) - span
+        x, y, z = lanes.components(outside)
+        inside = lanes.maximum(lanes.maximum(x, y), z) < 0.0
+        near = lanes.bits(inside & (lanes.absolute(tag - PROJECTILE) < 0.5))
+        while near:  # the projectile's nucleons that come into that box
+            lane, near = lanes.lowest_bit(near), near & (near - 1)
+            hits = _find_hits(system, scattering, j + lane, hits, box)
+
+    for j in blocks(0, stop):
+        put(system.open, j // lanes.WIDTH, _ALL)
+    for j in blocks(0, stop):
+        scattered = lanes.bits(load(system.tag, j) > 0.0)
+        while scattered:  # Each is closed in its turn, so that a pair counts once.
+            lane, scattered = lanes.lowest_bit(scattered), scattered & (scattered - 1)
+            put(system.open, j // lanes.WIDTH, get(system.open, j // lanes.WIDTH) & ~(1 << lane))
+            hits = _find_hits(system, scattering, j + lane, hits, box)
+
+    system.queued = 0
+    for bucket in range(BUCKETS):
+        put(system.heads, bucket, -1)
+    _enqueue(system, hits, lanes.whole(0), box)
+    for j in blocks(0, stop):
+        put(system.open, j // lanes.WIDTH, _ALL)
+
+
+@kernel
+def search_again(system: System, scattering: Record, i: int, since: int, box: float | None) -> None:
+    """Queue what nucleon i, just scattered, meets from bucket `since` to the end of the step."""
+    _enqueue(system, _find_hits(system, scattering, i, lanes.whole(0), box), since, box)
+
+
+@formula
+def next_encounter(system: System, bucket: int) -> tuple[int, int]:
+    """Take a pair from a bucket, or (-1, -1). Pairs with a member scattered since are dropped."""
+    while get(system.heads, bucket) >= 0:
+        entry = system.queue[get(system.heads, bucket)]
+        i, j = get(entry, 0), get(entry, 1)
+        put(system.heads, bucket, get(entry, 3))
+        if max(get(system.tag, i), get(system.tag, j)) <= SLOTS + get(entry, 2):
+            return i, j
+    return -1, -1
+
+
+@formula
+def occupation(system: System, i: int, variance: float, box: float | None) -> float:
+    """f_i, not capped."""
+    r, p, overlaps = system.r, system.p, zeros(system.u)
+    in_r, in_p = -LOG2_E / (2 * variance), -LOG2_E * 2 * variance / HBAR**2
+    species = species_of(system, i)
+    for j in blocks(get(system.start, species), get(system.end, species)):
+        dr, dp = nearest_image(get(r, i) - load(r, j), box), get(p, i) - load(p, j)
+        overlaps += exp2(in_r * dot(dr, dr) + in_p * dot(dp, dp))
+    return 4 * (lanes.total(overlaps) - 1)  # less the nucleon's own packet
 
 
 @formula
@@ -72,7 +238,7 @@ def deflect(stream: Stream, q: Triple, cosine: float) -> Triple:
         disc = a * a + b * b
     # Two unit vectors across q: Duff et al., J. Comput. Graph. Tech. 6, 1.
     length = math.sqrt(dot(q, q))
-    x, y, z = components(q * (1 / length))
+    x, y, z = lanes.components(q * (1 / length))
     sign = math.copysign(1.0, z)
     k = -1 / (sign + z)
     across = a * triple(1 + sign * x * x * k, sign * x * y * k, -sign * x)
@@ -115,9 +281,8 @@ def _attempt(
     p_lab = mass * math.sqrt(q2) / MASS
 
     like = int(species_of(system, i) == species_of(system, j))
-    dr = _stretch(
-        nearest_image(_point_of(system, i) - _point_of(system, j), box), total, mass, energy
-    )
+    dr = nearest_image(_point_of(system, i) - _point_of(system, j), box)
+    dr = _stretch(dr, total, mass, energy)
     u = 0.5 * (get(system.u, i) + get(system.u, j))
     if not (dot(dr, dr) - touching_distance2(scattering, like, p_lab, u)) * q2 < dot(dr, q) ** 2:
         return False
@@ -165,6 +330,6 @@ def collide(
                 put(system.flight, one, flight)
                 put(system.tag, one, SLOTS + system.collisions)
                 put(system.freed, one, get(batch.now, lane))
-                put(batch.p, one * WIDTH + lane, get(system.p, one))
+                put(batch.p, one * lanes.WIDTH + lane, get(system.p, one))
             for one in (i, j):
                 search_again(system, scattering, one, bucket, box)

@@ -15,22 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS, MB
-from impaqmd.jit import formula
+from impaqmd.jit import Record, formula, record
 from impaqmd.sim.base.lanes import get
-from impaqmd.sim.base.system import Record, record
 
 Array = NDArray[np.float64]
 
-POINTS = 2048
-"""The length of the tables. They reach 4 GeV/c and 8 rho0, beyond any pair's values."""
-MOMENTUM_STEP = 2.0
-"""Of the tables, in MeV/c."""
-DENSITY_STEP = 0.004
-"""Of the tables, in rho0."""
-_BOUNDS = 32
-"""The number of densities for which the search knows the largest cross-section."""
-_BOUND_STEP = 1 / 16
-"""Their spacing, in rho0."""
+POINTS = 2048  # The length of the tables. They reach 4 GeV/c and 8 rho0, beyond any pair's values.
+MOMENTUM_STEP = 2.0  # Of the tables, in MeV/c.
+DENSITY_STEP = 0.004  # Of the tables, in rho0.
+_BOUNDS = 32  # The number of densities for which the search knows the largest cross-section.
+_BOUND_STEP = 1 / 16  # Their spacing, in rho0.
 
 
 def like_cross_section(p: Array) -> Array:
@@ -60,11 +54,6 @@ def unlike_slope(p: Array) -> Array:
     return np.select([p < 0.225, p < 0.6, p < 1.6], fits, like_slope(p))
 
 
-def unlike_backward_weight(p: Array) -> Array:
-    """The height of the backward np peak over that of the forward one. For pp and nn it is 1."""
-    return 0.64 / np.maximum(p**2, 0.64)
-
-
 def _fu3(u: Array) -> Array:
     """F_rho of the set FU3 (Phys. Rev. C 83, 044617)."""
     return 1 / 6 + 5 / 6 * np.exp(-3 * u)
@@ -92,7 +81,7 @@ def tables(cross_section: str | float, variance: float, *, blocking: bool = True
     Tables with two rows are for unlike and like pairs.
     """
     p = np.arange(POINTS) * MOMENTUM_STEP / 1000
-    weight = np.array([unlike_backward_weight(p), np.ones(POINTS)])
+    weight = np.array([0.64 / np.maximum(p**2, 0.64), np.ones(POINTS)])  # of the backward peak
     if isinstance(cross_section, str):
         sigma = np.array([unlike_cross_section(p), like_cross_section(p)])
         slope = np.array([unlike_slope(p), like_slope(p)])

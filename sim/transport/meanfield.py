@@ -8,19 +8,23 @@ With D_i the derivative of the density-dependent energy of nucleon i by u_i:
 
 The first sweep over the pairs stores g_ij = exp(-r^2 / 4L), and the others reuse it. Each takes
 two rows i at a time, which halves the traffic to memory.
+
+A step is a leapfrog: kick, drift, forces, kick. Momentum dependence makes it implicit. Its end is
+then predicted from the old dp/dt and dr/dt, and corrected once with the new ones. The next
+correction takes in what collisions have changed, so that one evaluation serves each step.
 """
 
 import math
 from typing import Any
 
 from impaqmd.constants import E2
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base.batch import Batch, span
 from impaqmd.sim.base.elementary import LOG2_E
+from impaqmd.sim.base.kinematics import energy
 from impaqmd.sim.base.lanes import WIDTH, Lanes, Triple, blocks, dot, fma, get, load, store, zeros
-from impaqmd.sim.base.system import FAR, Record
-from impaqmd.sim.transport.coulomb import repulsion
-from impaqmd.sim.transport.skyrme import density_terms, gaussian, logarithm
+from impaqmd.sim.base.system import FAR
+from impaqmd.sim.transport.skyrme import density_terms, gaussian, logarithm, repulsion
 
 
 @formula
@@ -139,3 +143,34 @@ def evaluate(batch: Batch, field: Record) -> None:
     if field.t_md != 0:
         _add_momentum_dependence(batch, field)
     _scale(batch.force, batch.stop, unit)
+
+
+@kernel
+def begin_step(batch: Batch, field: Record) -> None:
+    """Kick and drift."""
+    dt = load(batch.dt, 0)
+    store(batch.now, 0, load(batch.now, 0) + dt)
+    for j in blocks(0, batch.stop):
+        force = load(batch.force, j)
+        p = load(batch.p, j) + 0.5 * dt * force
+        r = load(batch.r, j) + p * (dt / energy(p))
+        if field.t_md != 0:
+            drift = load(batch.drift, j)
+            r, p = r + dt * drift, p + 0.5 * dt * force
+            store(batch.old_force, j, force)
+            store(batch.old_drift, j, drift)
+        store(batch.r, j, r)
+        store(batch.p, j, p)
+
+
+@kernel
+def end_step(batch: Batch, field: Record) -> None:
+    """Kick with the new force."""
+    dt = load(batch.dt, 0)
+    for j in blocks(0, batch.stop):
+        force = load(batch.force, j)
+        if field.t_md != 0:
+            force -= load(batch.old_force, j)
+            change = load(batch.drift, j) - load(batch.old_drift, j)
+            store(batch.r, j, load(batch.r, j) + 0.5 * dt * change)
+        store(batch.p, j, load(batch.p, j) + 0.5 * dt * force)

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from impaqmd import Beam, Detector
 from impaqmd.constants import MASS
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.apparatus import Apparatus, observe_batch
 
 FLIES_ON = 0.75

@@ -17,27 +17,20 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.jit import kernel
+from impaqmd.jit import Record, kernel
 from impaqmd.sim.base.elementary import exp2, log2
 from impaqmd.sim.base.lanes import WIDTH, blocks, largest, load, maximum, store, total, whole
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.decay.freezeout import cells, screened_coulomb
+from impaqmd.sim.clusters.decay.flight import cells, draw_thermal_momenta, place, screened_coulomb
 from impaqmd.sim.clusters.decay.levels import LEVELS, RESONANCES
 from impaqmd.sim.clusters.decay.nuclides import CLOSED, RADIATES, Nucleus, pick
-from impaqmd.sim.clusters.decay.stack import draw_thermal_momenta, place
 from impaqmd.sim.clusters.masses import binding_energies
 
-HEAVIEST = 16
-"""The largest A that breaks up in this way."""
-RADIUS = 1.3
-"""r0 [fm] of a light nucleus."""
-_MOST_PARTITIONS = 4096
-"""Room for the partitions of one nucleus."""
-_PADDING = 16
-"""Entries after the last partition, so that whole lanes can be loaded."""
-_SUMS = ("a", "z", "energy", "log_weight", "n")
-"""What is summed over the states of a set."""
+HEAVIEST = 16  # The largest A that breaks up in this way.
+RADIUS = 1.3  # r0 [fm] of a light nucleus.
+_MOST_PARTITIONS = 4096  # Room for the partitions of one nucleus.
+_PADDING = 16  # Entries after the last partition, so that whole lanes can be loaded.
+_SUMS = ("a", "z", "energy", "log_weight", "n")  # What is summed over the states of a set.
 
 
 def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
@@ -50,9 +43,8 @@ def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
     sets |= {"rest": np.full_like(a, -1), "repeats": np.ones_like(a), "n": np.ones_like(a)}
     generations, first = [sets], 0
     while len(sets["a"]):
-        old, new = np.nonzero(
-            (states <= sets["last"][:, None]) & (sets["a"][:, None] + a <= HEAVIEST)
-        )
+        fits = sets["a"][:, None] + a <= HEAVIEST
+        old, new = np.nonzero((states <= sets["last"][:, None]) & fits)
         repeats = np.where(new == sets["last"][old], sets["repeats"][old] + 1, 1)
         grown = {name: sets[name][old] + generations[0][name][new] for name in _SUMS}
         grown["log_weight"] -= np.log(repeats)
@@ -63,7 +55,6 @@ def _multisets(a: Any, energy: Any, log_weight: Any, z: Any) -> dict[str, Any]:
 
 
 def tabulate() -> dict[str, Any]:
-    """The fields of `chain.tables` for break-up."""
     states = [
         (*key, *level, RADIATES if table is LEVELS and level[0] else 0.0)
         for table in (LEVELS, RESONANCES)
@@ -102,7 +93,6 @@ def tabulate() -> dict[str, Any]:
 
 
 def scratch() -> dict[str, Any]:
-    """The fields of `chain.workspace` for break-up."""
     return {
         "weight": np.zeros(_MOST_PARTITIONS + _PADDING, np.float32),
         "block_weight": np.zeros(_MOST_PARTITIONS // WIDTH, np.float32),

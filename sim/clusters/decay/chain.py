@@ -5,8 +5,9 @@ its excitation to photons and is written out. A split makes every part lighter t
 a nucleus of A nucleons splits at most A - 1 times, and the chain ends.
 
 A nucleus of A <= 16 breaks up in one step. A heavier one evaporates or fissions, or, if it is very
-hot and the first of its chain, falls into many fragments. `tunnelling.py` has the last steps.
+hot and the first of its chain, falls into many fragments.
 
+Each stage's `tabulate` gives its fields of `tables`, and its `scratch` those of `workspace`.
 Every split conserves energy and momentum relativistically. Photons take energy but no momentum.
 """
 
@@ -18,34 +19,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.jit import entry, kernel
+from impaqmd.jit import Record, entry, kernel, record
 from impaqmd.sim.base.kinematics import boost, isotropic, total_energy, two_body_momentum
 from impaqmd.sim.base.lanes import Triple, get, put, whole
 from impaqmd.sim.base.streams import Purpose, Stream, start, uniform
-from impaqmd.sim.base.system import Record, record
-from impaqmd.sim.clusters.decay import (
-    barriers,
-    breakup,
-    evaporation,
-    fission,
-    freezeout,
-    multifragmentation,
-    nuclides,
-    stack,
-    tunnelling,
-)
-from impaqmd.sim.clusters.decay.nuclides import (
-    FISSIONS,
-    RADIATES,
-    STAYS,
-    Nucleus,
-    Split,
-    energy_released,
-    entropy_at,
-    mass_of,
-    no_split,
-    rotational_energy,
-)
+from impaqmd.sim.clusters.decay import breakup, evaporation, fission, flight, nuclides
+from impaqmd.sim.clusters.decay import multifragmentation as shattering
+from impaqmd.sim.clusters.decay.nuclides import NO_SPLIT, Nucleus, Split, mass_of
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
 
 
@@ -63,26 +43,21 @@ def empty_products(rows: int) -> Products:
 
 
 class Decays(NamedTuple):
-    """What `decay_all` gives: the `products`, the index of each one's `parent`, and `photons`.
-
-    `photons` is the energy [MeV] that they took from each parent.
-    """
-
     products: Products
-    parent: NDArray[np.int64]
-    photons: NDArray[np.float64]
+    parent: NDArray[np.int64]  # The index of each product's.
+    photons: NDArray[np.float64]  # The energy [MeV] that they took from each parent.
 
 
 @cache
 def tables() -> Record:
     """All that the decay looks up. The field `binding` is `masses.binding_energies()`."""
-    stages = (nuclides, barriers, evaporation, fission, breakup, multifragmentation)
+    stages = (nuclides, evaporation, fission, breakup, shattering)
     return record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
 
 
 def workspace() -> Record:
     """The stack and the scratch space of one thread."""
-    stages = (stack, evaporation, breakup, multifragmentation, freezeout)
+    stages = (flight, evaporation, breakup, shattering)
     return record(**{name: x for stage in stages for name, x in stage.scratch().items()})
 
 
@@ -90,7 +65,8 @@ def workspace() -> Record:
 def _choose_split(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> Split:
     """The next split in two of a nucleus that is above its threshold, if it has one."""
     z, a = parent.z, parent.a
-    entropy = entropy_at(tables, parent, parent.excitation - rotational_energy(tables, parent))
+    heat = parent.excitation - nuclides.rotational_energy(tables, parent)
+    entropy = nuclides.entropy_at(tables, parent, heat)
     fate = whole(tables.fate[z, a - z])
     if a > breakup.HEAVIEST and 0 < z < a:
         emitting = evaporation.widths(tables, work, parent, entropy)
@@ -98,11 +74,11 @@ def _choose_split(tables: Record, work: Record, stream: Stream, parent: Nucleus)
         target = (emitting + dividing) * uniform(stream)
         if target < emitting:
             return evaporation.emit(tables, work, stream, parent, target)
-        if dividing > 0 or fate == FISSIONS:
+        if dividing > 0 or fate == nuclides.FISSIONS:
             return fission.divide(tables, stream, parent)
-    split = tunnelling.tunnel(tables, stream, parent, entropy) if 0 < z < a else no_split()
-    if split.part.a == 0 and fate != STAYS:
-        return tunnelling.shed(tables, stream, parent, fate)
+    split = evaporation.tunnel(tables, stream, parent, entropy) if 0 < z < a else NO_SPLIT
+    if split.part.a == 0 and fate != nuclides.STAYS:
+        return evaporation.shed(tables, stream, parent, fate)
     return split
 
 
@@ -118,23 +94,23 @@ def _step(
     # No state lies under the yrast line. The levels of a light nucleus are summed over spin.
     if a <= breakup.HEAVIEST:
         spin = 0.0
-    elif rotational_energy(tables, parent) > excitation:
+    elif nuclides.rotational_energy(tables, parent) > excitation:
         spin = math.sqrt(2 * tables.inertia[a] * max(excitation, 0.0))
     parent, mass = Nucleus(z, a, excitation, spin), mass_of(tables, parent)
     end, kinetic = row, 0.0
     if a <= breakup.HEAVIEST:
         end, kinetic = breakup.break_up(tables, work, stream, parent, row)
     elif fresh:
-        end, kinetic = multifragmentation.fragment(tables, work, stream, parent)
+        end, kinetic = shattering.fragment(tables, work, stream, parent)
     if end > row:
-        stack.launch(work, row, end, kinetic, mass, p)
+        flight.launch(work, row, end, kinetic, mass, p)
         return end
     part, kinetic, spin = _choose_split(tables, work, stream, parent)
     if part.a == 0:
         return row
-    left = energy_released(tables, parent, part.z, part.a) - part.excitation - kinetic
-    rest_mass = stack.place(tables, work, row, Nucleus(z - part.z, a - part.a, left, spin))
-    part_mass = stack.place(tables, work, row + 1, part)
+    left = nuclides.energy_released(tables, parent, part.z, part.a) - part.excitation - kinetic
+    rest_mass = flight.place(tables, work, row, Nucleus(z - part.z, a - part.a, left, spin))
+    part_mass = flight.place(tables, work, row + 1, part)
     q = isotropic(stream) * two_body_momentum(kinetic, part_mass, rest_mass)
     q = boost(q, part_mass, p, mass)
     put(work.momentum, row, p - q)
@@ -166,7 +142,7 @@ def decay(
     while True:
         end = top
         limit = tables.threshold[parent.z, parent.a - parent.z]
-        if parent.excitation > limit and parent.spin != RADIATES:
+        if parent.excitation > limit and parent.spin != nuclides.RADIATES:
             end = _step(tables, work, stream, parent, p, top, parent.a == a)
         if end == top:
             out.z[n], out.a[n] = parent.z, parent.a
@@ -178,28 +154,23 @@ def decay(
         if end == 0:
             return n, photons
         top = end - 1
-        parent, p = stack.nucleus_at(work, top), get(work.momentum, top)
+        parent, p = flight.nucleus_at(work, top), get(work.momentum, top)
 
 
 @entry
 def _decay_each(
-    tables: Record,
-    work: Record,
-    seed: int,
-    nuclei: Products,
-    excitation: NDArray[np.float64],
-    spin: NDArray[np.float64],
-    out: Products,
-    stream: Stream,
-    ends: NDArray[np.int64],
-    photons: NDArray[np.float64],
-) -> None:
-    n = whole(0)
-    for k in range(len(ends)):
+    tables: Record, work: Record, seed: int, nuclei: NDArray[np.float64], out: Products
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Decay the columns of `nuclei`. Return where each one's products end, and its photons."""
+    count, n = nuclei.shape[1], whole(0)
+    stream, ends, photons = np.empty(1, np.uint64), np.empty(count, np.int64), np.empty(count)
+    for k in range(count):
         start(stream, seed, k, Purpose.DECAY.value)
-        z, a, p = whole(nuclei.z[k]), whole(nuclei.a[k]), get(nuclei.momentum, k)
-        n, photons[k] = decay(tables, work, stream, z, a, excitation[k], spin[k], p, out, n)
+        z, a, excitation, spin = nuclei[:4, k]
+        p = get(nuclei[4:], k)
+        n, photons[k] = decay(tables, work, stream, whole(z), whole(a), excitation, spin, p, out, n)
         ends[k] = n
+    return ends, photons
 
 
 def decay_all(
@@ -229,9 +200,7 @@ def decay_all(
         raise InputError(f"a nucleus needs A > 0, and whole Z up to {MAX_Z} and N up to {MAX_N}")
     if (heats < 0).any() or (spins < 0).any():
         raise InputError("excitation and spin cannot be negative")
-    nuclei = Products(masses.astype(np.int16), charges.astype(np.int16), momentum=given[4:])
-    out, count = empty_products(int(masses.sum())), len(masses)
-    stream, ends, photons = np.empty(1, np.uint64), np.empty(count, np.int64), np.empty(count)
-    _decay_each(tables(), workspace(), seed, nuclei, heats, spins, out, stream, ends, photons)
-    parent = np.repeat(np.arange(count), np.diff(ends, prepend=0))
+    out = empty_products(int(masses.sum()))
+    ends, photons = _decay_each(tables(), workspace(), seed, given, out)
+    parent = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
     return Decays(Products._make(x[..., : len(parent)].copy() for x in out), parent, photons)

@@ -22,33 +22,22 @@ from typing import Any
 
 import numpy as np
 
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base.kinematics import normal_pair
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import Record
 from impaqmd.sim.clusters.decay.nuclides import CLOSED, Nucleus, Split, energy_released, entropy_at
 from impaqmd.sim.clusters.masses import binding_energies, chart, liquid_drop
 
-SADDLE_DENSITY = 1.02
-"""a_f / a. The saddle has more surface than the sphere, and so more levels."""
-SHELL_DAMPING = 18.5
-"""The excitation [MeV] over which shell effects fall by a factor e."""
-_BUSINARO_GALLONE = 0.396
-"""Under this fissility a drop has no saddle for equal parts."""
-_ACTINIDES = (226, 257)
-"""The masses A that split unequally when they are cool."""
-_HEAVY_PEAK = 139.0
-"""The mean A of their heavy part, which the shells near 132Sn fix."""
-_HEAVY_WIDTH = 5.6
-"""The standard deviation of that A."""
-_HALF_UNEQUAL = 45.0
-"""The excitation [MeV] at which half of their splits are still unequal."""
-_CHARGE_WIDTH = 0.6
-"""The standard deviation of a part's Z at a given A."""
-_ENERGY_WIDTH = 0.065
-"""The standard deviation of the kinetic energy, over its mean."""
-_SCISSION_INERTIA = 2.2
-"""The moment of inertia of two touching halves over the sphere's."""
+SADDLE_DENSITY = 1.02  # a_f / a. The saddle has more surface than the sphere, and so more levels.
+SHELL_DAMPING = 18.5  # The excitation [MeV] over which shell effects fall by a factor e.
+_BUSINARO_GALLONE = 0.396  # Under this fissility a drop has no saddle for equal parts.
+_ACTINIDES = (226, 257)  # The masses A that split unequally when they are cool.
+_HEAVY_PEAK = 139.0  # The mean A of their heavy part, which the shells near 132Sn fix.
+_HEAVY_WIDTH = 5.6  # The standard deviation of that A.
+_HALF_UNEQUAL = 45.0  # The excitation [MeV] at which half of their splits are still unequal.
+_CHARGE_WIDTH = 0.6  # The standard deviation of a part's Z at a given A.
+_ENERGY_WIDTH = 0.065  # The standard deviation of the kinetic energy, over its mean.
+_SCISSION_INERTIA = 2.2  # The moment of inertia of two touching halves over the sphere's.
 
 
 def tabulate() -> dict[str, Any]:
@@ -99,9 +88,8 @@ def divide(tables: Record, stream: Stream, parent: Nucleus) -> Split:
     if _ACTINIDES[0] <= a <= _ACTINIDES[1] and uniform(stream) < unequal:
         mass = _HEAVY_PEAK + for_mass * _HEAVY_WIDTH
     a_1 = _round_between(mass, 1, a - 1)
-    z_1 = _round_between(
-        z * a_1 / a + _CHARGE_WIDTH * for_charge, max(a_1 - (a - z), 0), min(a_1, z)
-    )
+    charge = z * a_1 / a + _CHARGE_WIDTH * for_charge
+    z_1 = _round_between(charge, max(a_1 - (a - z), 0), min(a_1, z))
     viola = 0.755 * z_1 * (z - z_1) / (tables.cube_root[a_1] + tables.cube_root[a - a_1]) + 7.3
     energy = max(energy_released(tables, parent, z_1, a_1), 0.0)
     kinetic = min(viola * max(1 + _ENERGY_WIDTH * normal_pair(stream)[0], 0.0), energy)

@@ -13,6 +13,7 @@ Geant4's data set PhotonEvaporation 6.1.2 has them. An unknown spin is taken as 
 as 1 for even A.
 """
 
+# For each Z and A, its levels as energy [MeV] : 2 J + 1.
 _LEVELS = {
     (0, 1): "0:2",
     (1, 1): "0:2",
@@ -63,8 +64,6 @@ _LEVELS = {
     (8, 18): "0:1 1.982:5 3.555:9 3.634:1 3.92:5 4.456:3 5.098:7 5.255:5 5.336:1 5.378:7 5.53:5"
     " 6.198:3 6.351:5 6.404:7 6.88:1 7.117:9",
 }
-"""For each Z and A, its levels as energy [MeV] : 2 J + 1."""
-
 _RESONANCES = {
     (2, 5): "0:4",
     (3, 5): "0:4",
@@ -84,7 +83,5 @@ def _parse(table: dict[tuple[int, int], str]) -> dict[tuple[int, int], list[tupl
     }
 
 
-LEVELS = _parse(_LEVELS)
-"""For each (Z, A), the energy [MeV] and the number of spin states, 2 J + 1, of each level."""
-RESONANCES = _parse(_RESONANCES)
-"""The same for the states that fall apart after a break-up."""
+LEVELS = _parse(_LEVELS)  # For each (Z, A), each level's energy [MeV] and 2 J + 1.
+RESONANCES = _parse(_RESONANCES)  # The same for the states that fall apart after a break-up.

@@ -32,39 +32,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base.elementary import LOG2_E, exp2
 from impaqmd.sim.base.lanes import blocks, components, largest, load, store, total, triple, whole
 from impaqmd.sim.base.streams import Stream, uniform
-from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.decay import freezeout
-from impaqmd.sim.clusters.decay.freezeout import KAPPA, RADIUS
+from impaqmd.sim.clusters.decay.flight import KAPPA, RADIUS, cells, place, repel, screened_coulomb
 from impaqmd.sim.clusters.decay.levels import LEVELS
 from impaqmd.sim.clusters.decay.nuclides import CLOSED, MAX_A, Nucleus, pick, rotational_energy
-from impaqmd.sim.clusters.decay.stack import place
 from impaqmd.sim.clusters.masses import MAX_Z, binding_energies, chart
 
-ONSET = (3.0, 4.0)
-"""Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1."""
-ONSET_MASS = 200
-"""Under this A they rise as A^(-1/3), since a lighter nucleus holds more heat."""
-EPSILON = 16.0
-"""eps0, which is A over the level density parameter [MeV]. It and the next two are Bondorf's."""
-SURFACE = 18.0
-"""beta0, the surface energy of a cold drop [MeV]."""
-CRITICAL = 18.0
-"""Tc, the temperature at which the surface tension vanishes [MeV]."""
-_HOTTEST = 14.0
-"""A fragment's inside stops heating here [MeV]. Nearer Tc, a small drop's E_i would fall with T."""
-_CELLS = freezeout.cells(RADIUS)
-_WINDOW = 16
-"""The charges that a fragment of one mass can have, around the Z / A of the whole."""
-_ADJUSTMENTS = 12
-"""The most steps of Newton's method for T and nu. Poor values only cost more rejections."""
-_TRIALS = 2000
-"""The most partitions that are drawn, after which the nucleus stays whole and evaporates."""
-_NEAR_ENOUGH = 0.8
-"""How far the trial ensemble's means may miss, as a squared number of standard deviations."""
+ONSET = (3.0, 4.0)  # Between these thermal energies [MeV/u] the chance to swell goes from 0 to 1.
+ONSET_MASS = 200  # Under this A they rise as A^(-1/3), since a lighter nucleus holds more heat.
+EPSILON = 16.0  # eps0 = A / a [MeV]. It and the next two are Bondorf's.
+SURFACE = 18.0  # beta0, the surface energy of a cold drop [MeV].
+CRITICAL = 18.0  # Tc, the temperature at which the surface tension vanishes [MeV].
+_HOTTEST = 14.0  # MeV: a fragment stops heating here. Nearer Tc, a small drop's E_i would fall.
+_CELLS = cells(RADIUS)
+_WINDOW = 16  # The charges that a fragment of one mass can have, around the Z / A of the whole.
+_ADJUSTMENTS = 12  # The most steps for T and nu. Poor values only cost more rejections.
+_TRIALS = 2000  # The most partitions drawn, after which the nucleus stays whole and evaporates.
+_NEAR_ENOUGH = 0.8  # How far the trial ensemble's means may miss, in squared standard deviations.
 
 
 class _Drop(NamedTuple):
@@ -89,7 +76,7 @@ def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for this stage. `gain[A, Z]` is B + C Z^2 / A^(1/3)."""
     z, n = chart()
     gain = np.full((MAX_A + 1, MAX_Z + _WINDOW), -CLOSED)
-    values = binding_energies() + freezeout.screened_coulomb(RADIUS, z, (z + n).clip(1))
+    values = binding_energies() + screened_coulomb(RADIUS, z, (z + n).clip(1))
     gain[z + n, z] = np.where((z > 0) & (n > 0) & (z + n > 4), values, -CLOSED)
     states = np.ones(MAX_A + 1)
     for (charge, mass), levels in LEVELS.items():
@@ -158,9 +145,8 @@ def _weigh(tables: Record, work: Record, a: int, t: float, nu: float) -> None:
         work.variance_z[k] = second / summed - (first / summed) ** 2
         volume, surface = tables.hot_volume[k], tables.hot_surface[k]
         energy = peak + nu * low - _heat(drop, volume, surface)
-        work.log_w[k] = (
-            log_cells + tables.log_states[k] + energy / t + _entropy(drop, volume, surface)
-        )
+        entropy = _entropy(drop, volume, surface)
+        work.log_w[k] = log_cells + tables.log_states[k] + energy / t + entropy
 
 
 @kernel
@@ -247,9 +233,8 @@ def _draw_partition(tables: Record, work: Record, stream: Stream, z: int, a: int
         z -= work.z[row]
     work.z[0], k = z, work.a[0]
     step = z - work.lowest_z[k]
-    if not (
-        0 <= step < _WINDOW and uniform(stream) * work.charge_sum[k] < work.charge_weight[k, step]
-    ):
+    weights = work.charge_weight[k]
+    if not (0 <= step < _WINDOW and uniform(stream) * work.charge_sum[k] < weights[step]):
         return _Partition(0, 0.0, 0.0, 0.0)
     cold = volume = surface = 0.0
     for row in range(size):
@@ -277,9 +262,8 @@ def _own_temperature(stream: Stream, partition: _Partition, energy: float, trial
         t *= (heat / _thermal_energy(partition, t)) ** 0.625
     size, _, volume, surface = partition
     gained = _entropy(_hot_drop(t), volume, surface) - _entropy(_hot_drop(trial), volume, surface)
-    gained += (
-        1.5 * (size - 1) * math.log(t / trial) - (heat - _thermal_energy(partition, trial)) / trial
-    )
+    excess = heat - _thermal_energy(partition, trial)
+    gained += 1.5 * (size - 1) * math.log(t / trial) - excess / trial
     return t if uniform(stream) < math.exp(gained) else 0.0
 
 
@@ -315,5 +299,5 @@ def fragment(tables: Record, work: Record, stream: Stream, parent: Nucleus) -> t
         kinetic += tables.binding[z, a - z] - inside
     if kinetic <= 0:
         return 0, 0.0
-    freezeout.repel(tables, work, stream, size, parent.a, t, omega)
+    repel(tables, work, stream, size, parent.a, t, omega)
     return size, kinetic

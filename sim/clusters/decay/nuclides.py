@@ -16,34 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, HBAR
-from impaqmd.jit import formula, kernel
+from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base.lanes import Lanes, sqrt
-from impaqmd.sim.base.system import Record
-from impaqmd.sim.clusters.masses import (
-    MAX_N,
-    MAX_Z,
-    binding_energies,
-    chart,
-    ground_mass,
-    measured_binding,
-)
+from impaqmd.sim.clusters import masses
+from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
 
 MAX_A = MAX_Z + MAX_N
-LEVEL_DENSITY = 1 / 11
-"""The level density parameter a for each nucleon [1/MeV]."""
-PAIRING = 12.0
-"""The pairing gap times sqrt(A) [MeV]."""
-CLOSED = 1e6
-"""An energy that no nucleus has [MeV]: the threshold of a channel that does not exist."""
+LEVEL_DENSITY = 1 / 11  # The level density parameter a for each nucleon [1/MeV].
+PAIRING = 12.0  # The pairing gap times sqrt(A) [MeV].
+CLOSED = 1e6  # An energy that no nucleus has [MeV]: the threshold of a channel that does not exist.
 
-_LAST_ACTINIDE = 103
-"""Above this Z, a nucleus outside the mass table fissions even in its ground state."""
-STAYS = 0
-"""The fate of a ground state that is bound. A positive fate is what it must shed, as 8 Z + A."""
-FISSIONS = -1
-"""The fate of a ground state that falls in two."""
-RADIATES = -1.0
-"""In place of a spin: the nucleus is in a known level that ends in photons."""
+_LAST_ACTINIDE = 103  # Above this Z, a nucleus outside the mass table fissions even when cold.
+STAYS = 0  # The fate of a bound ground state. A positive fate is what it must shed, as 8 Z + A.
+FISSIONS = -1  # The fate of a ground state that falls in two.
+RADIATES = -1.0  # In place of a spin: the nucleus is in a known level that ends in photons.
 
 
 class Nucleus(NamedTuple):
@@ -66,10 +52,7 @@ class Split(NamedTuple):
     spin: float
 
 
-@formula
-def no_split() -> Split:
-    """What a stage returns where none of its channels is open."""
-    return Split(Nucleus(0, 0, 0.0, 0.0), 0.0, 0.0)
+NO_SPLIT = Split(Nucleus(0, 0, 0.0, 0.0), 0.0, 0.0)  # Where none of a stage's channels is open.
 
 
 @formula
@@ -83,7 +66,7 @@ def energy_released(tables: Record, parent: Nucleus, z: int, a: int) -> float:
 @formula
 def mass_of(tables: Record, nucleus: Nucleus) -> float:
     """In MeV, with the excitation."""
-    return ground_mass(tables.binding, nucleus.z, nucleus.a) + nucleus.excitation
+    return masses.ground_mass(tables.binding, nucleus.z, nucleus.a) + nucleus.excitation
 
 
 @kernel
@@ -104,7 +87,7 @@ def pick(weights: NDArray[np.float32], size: int, target: float) -> tuple[int, f
 
 @formula
 def rotational_energy(tables: Record, nucleus: Nucleus) -> float:
-    """The rotational energy [MeV]."""
+    """In MeV."""
     return nucleus.spin**2 / (2 * tables.inertia[nucleus.a])
 
 
@@ -137,9 +120,8 @@ def separation(z: int, a: int) -> NDArray[np.float64]:
 
 
 def tabulate() -> dict[str, Any]:
-    """The fields of `chain.tables` that all stages share."""
-    z, n = chart()
-    in_table = np.isfinite(measured_binding())
+    z, n = masses.chart()
+    in_table = np.isfinite(masses.measured_binding())
     # A nucleus outside the mass table sheds the kind of nucleon of which it has too many.
     rich = (n > in_table.argmax(axis=1)[:, None]) | (z == 0)
     fate = np.where(rich, 1, 8 + 1).astype(np.int8)  # a neutron, or a proton

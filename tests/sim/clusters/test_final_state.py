@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from impaqmd import FORCES, Beam, Generator, Model
 from impaqmd.jit import entry
 from impaqmd.sim.base.lanes import get, put
-from impaqmd.sim.clusters import coalescence, final_state, primaries, reabsorption
+from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.masses import binding_energies
 
 U = 931.494
@@ -134,9 +134,9 @@ def _cluster(found, rules, binding, rows, now):
         put(found.tag, row, rows[3, k])
         put(found.freed, row, rows[4, k])
         put(found.mixing, row, rows[4, k])
-    reabsorption.give_back(found, rules, binding)
-    coalescence.coalesce(found, rules, now)
-    primaries.close_gaps(found)
+    final_state.give_back(found, rules, binding)
+    final_state.coalesce(found, rules, now)
+    final_state.close_gaps(found)
 
 
 def clustered(*rows):
