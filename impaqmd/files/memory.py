@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import mode
 from tokenize import TokenError
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import rows_per_batch
+from impaqmd.files.damage import refusing
 from impaqmd.files.run import FOREIGN, KEY, Run, checked_run
 from impaqmd.files.table import Table
 
@@ -21,15 +23,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DAMAGE = (OSError, ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error)
-"""What NumPy and Arrow raise for a file that is not whole."""
 
 
 def memory_table(label: str, columns: Mapping[str, Any], run: Run = FOREIGN) -> Table:
     """Named arrays or lists. Only those that are asked for are converted."""
-    try:
+    with refusing(f"{label}: each column must be an array of numbers", with_cause=False):
         lengths = {len(column) for column in columns.values()}
-    except TypeError:
-        raise InputError(f"{label}: each column must be an array of numbers") from None
     if not lengths:
         raise InputError(f"{label} has no columns")
     if len(lengths) > 1:
@@ -39,14 +38,7 @@ def memory_table(label: str, columns: Mapping[str, Any], run: Run = FOREIGN) -> 
         chosen = pa.table({name: _to_arrow(columns[name]) for name in names})
         return iter(chosen.to_batches(rows_per_batch(chosen)))
 
-    return Table(
-        label=label,
-        names=tuple(columns),
-        read=read,
-        rows=lengths.pop(),
-        run=run,
-        of_events=run.is_ours,
-    )
+    return Table(label, tuple(columns), read, rows=lengths.pop(), run=run)
 
 
 def frame_table(frame: "pd.DataFrame") -> Table:
@@ -67,9 +59,7 @@ def arrays_table(path: Path) -> Table:
     if isinstance(columns, np.ndarray):
         bare = columns.reshape(len(columns), -1).T if columns.ndim and columns.size else ()
         columns = {str(k): column for k, column in enumerate(bare, 1)}
-    table = memory_table(str(path), columns)
-    table.paths = [path]
-    return table
+    return replace(memory_table(str(path), columns), paths=[path])
 
 
 def load_arrays(path: Path) -> Any:
@@ -77,7 +67,7 @@ def load_arrays(path: Path) -> Any:
 
     Arrays of Python objects are refused, since loading them could run code.
     """
-    try:
+    with refusing(f"{path} is damaged, or holds more than numbers", _DAMAGE):
         with path.open("rb") as file:
             is_arrow = file.read(6) == b"ARROW1"
         if is_arrow:
@@ -88,9 +78,6 @@ def load_arrays(path: Path) -> Any:
             return {name: loaded[name] for name in loaded.dtype.names or ()} or loaded
         with loaded:
             return dict(loaded)
-    except _DAMAGE as error:
-        cause = " ".join(str(error).split())[:100]
-        raise InputError(f"{path} is damaged, or holds more than numbers: {cause}") from None
 
 
 def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -11,23 +11,15 @@ from typing import Any, NamedTuple
 
 from impaqmd.errors import InputError
 
-_MAGIC = {
-    b"root\0": "root",
-    b"PAR1\x15": "parquet",
-    b"\x93NUMPY": "arrays",
-    b"ARROW1": "arrays",
-    b"\x89HDF": "HDF5",
+_FIRST_BYTES: dict[str, bytes | tuple[bytes, ...]] = {
+    "root": b"root\0",
+    "parquet": b"PAR1\x15",
+    "arrays": (b"\x93NUMPY", b"ARROW1"),
+    "HDF5": b"\x89HDF",
 }
+_SUFFIXES = {".npz": "arrays", ".root": "root", ".parquet": "parquet", ".yoda": "yoda"}
+_SUFFIXES |= dict.fromkeys([".yaml", ".yml", ".json"], "hepdata")
 _PACKED = re.compile(r"\.(gz|bz2|xz|zst|lz4|zip)$")
-_SUFFIXES = {
-    ".npz": "arrays",
-    ".root": "root",
-    ".parquet": "parquet",
-    ".yoda": "yoda",
-    ".yaml": "hepdata",
-    ".yml": "hepdata",
-    ".json": "hepdata",
-}
 _WRITTEN = {
     "parquet": (".parquet", ".pq", ".parq", ""),
     "root": (".root",),
@@ -43,10 +35,8 @@ class Place(NamedTuple):
     """A file that the user has named."""
 
     path: Path
-    inside: str | None
-    """The object or column that is named after a colon."""
-    kind: str
-    """root, parquet, arrays, yoda, hepdata or text."""
+    inside: str | None  # The object or column that is named after a colon.
+    kind: str  # root, parquet, arrays, yoda, hepdata or text
 
 
 def plain(name: str) -> str:
@@ -180,7 +170,7 @@ def kind_by_start(path: Path) -> str | None:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if not start:
         raise InputError(f"{path} is empty")
-    return next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), None)
+    return next((kind for kind, magic in _FIRST_BYTES.items() if start.startswith(magic)), None)
 
 
 def _kind_of(path: Path) -> str:

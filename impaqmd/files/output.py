@@ -20,11 +20,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from impaqmd.errors import InputError
+from impaqmd.files.damage import refusing
 from impaqmd.files.names import expanded
 from impaqmd.options import PathLike
 
-MANIFEST = ".impaqmd-files.json"
-"""Lists the files that we wrote in a result folder: all that `overwrite` may remove."""
+MANIFEST = ".impaqmd-files.json"  # What we wrote in a folder: all that `overwrite` may remove.
 _LOCK = "impaqmd.lock"
 _DRAFT = "impaqmd-draft-"
 _KINDS = {
@@ -196,7 +196,8 @@ def _check_folder(
     doomed = {target, *(target / name for name in _our_files(target))}
     named = [os.path.expanduser(source) for source in inputs]  # noqa: PTH111
     for source in [*named, *(str(file) for name in named for file in expanded(name))]:
-        if {Path(os.path.realpath(x)) for x in (source, source.rpartition(":")[0]) if x} & doomed:
+        files = filter(None, [source, source.rpartition(":")[0]])  # It may be FILE:OBJECT.
+        if any(Path(os.path.realpath(file)) in doomed for file in files):
             raise InputError(f"{source} is an input, and would be lost: give a new folder")
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file: give the name of a folder to write")
@@ -228,10 +229,8 @@ def _our_files(folder: Path) -> set[str]:
     """The files in `folder` that its manifest lists."""
     if not (folder / MANIFEST).exists():
         return set()
-    try:
+    with refusing(f"{folder / MANIFEST} is damaged: give a new folder", with_cause=False):
         return _files_in(folder) & set(json.loads((folder / MANIFEST).read_bytes())["files"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MANIFEST} is damaged: give a new folder") from None
 
 
 def _is_all_ours(folder: Path) -> bool:

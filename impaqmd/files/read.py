@@ -14,24 +14,21 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files import trees
-from impaqmd.files.compression import open_bytes
 from impaqmd.files.memory import arrays_table, frame_table, memory_table
 from impaqmd.files.names import Place, expanded, kind_by_start, places_of, refuse_repeated
 from impaqmd.files.output import PathLike
 from impaqmd.files.parquet import parquet_table
 from impaqmd.files.run import Run, from_footer, join_runs
 from impaqmd.files.table import Table, join_tables
-from impaqmd.files.text import text_table
+from impaqmd.files.text import open_bytes, text_table
 from impaqmd.files.write import to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_HEADER_LINE = re.compile(rb"HepMC::|#|[ATW] ")
-"""How the lines begin that stand before the first event of a HepMC3 or OSCAR2013 file."""
+_HEADER_LINE = re.compile(rb"HepMC::|#|[ATW] ")  # How HepMC3's and OSCAR2013's headers begin.
 _HEADER_LINES = 16  # Our own headers have fewer.
-_LONGEST_HEADER_LINE = 1 << 22
-"""Bytes. The run is one line, which may hold a whole detector and b table."""
+_LONGEST_HEADER_LINE = 1 << 22  # Bytes. The run is one line, with any detector and b table.
 
 
 def open_table(data: Any) -> Table:
@@ -71,34 +68,36 @@ def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
 
     They need the same columns. Ours need the same settings and code too, and no event twice.
     """
-    files = table_paths(paths)
-    if not files:
-        raise InputError("no event table was given")
-    refuse_repeated([path.resolve() for path in files])
-    parts = [_event_file(path) for path in files]
-    run = join_runs({part.paths[0]: part.run for part in parts})
-    for part in parts:
-        if odd := set(parts[0].names) ^ set(part.names):
-            raise InputError(f"only one of {files[0]} and {part.label} has the column {min(odd)!r}")
-    return join_tables(parts, run)
+    return _join_files([_event_file(path) for path in table_paths(paths)])
 
 
 def open_unedited_run(paths: Sequence[Path]) -> Table:
     """`open_run`, in the order of the events, for files that are ours and have all their rows."""
     _refuse_particles(paths)
-    first_events = {}
-    for path in paths:
-        table = _event_file(path)
-        if not table.run.is_ours:
+    parts = [_event_file(path) for path in paths]
+    for path, part in zip(paths, parts, strict=True):
+        if not part.run.is_ours:
             raise InputError(
                 f"{path} is not an event table of impaqmd: it has no settings to compare"
             )
-        if table.rows != table.run.rows:
+        if part.rows != part.run.rows:
             raise InputError(
-                f"{path} was edited: it has {table.rows} rows, and was made with {table.run.rows}"
+                f"{path} was edited: it has {part.rows} rows, and was made with {part.run.rows}"
             )
-        first_events[path] = min((first for first, _ in table.run.ranges), default=0)
-    return open_run(sorted(paths, key=first_events.__getitem__))
+    return _join_files(sorted(parts, key=lambda part: min(part.run.ranges, default=[0])[0]))
+
+
+def _join_files(parts: Sequence[Table]) -> Table:
+    if not parts:
+        raise InputError("no event table was given")
+    refuse_repeated([part.paths[0].resolve() for part in parts])
+    run, first = join_runs({part.paths[0]: part.run for part in parts}), parts[0]
+    for part in parts:
+        if odd := sorted(set(first.names) ^ set(part.names)):
+            raise InputError(
+                f"only one of {first.label} and {part.label} has the column {odd[0]!r}"
+            )
+    return join_tables(parts, run)
 
 
 def read_events(
@@ -182,4 +181,4 @@ def _event_file(path: Path) -> Table:
     # Of particles there are only the run and the names of the events' columns.
     names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
     run = from_footer(header, path)
-    return Table(label=str(path), names=names, rows=run.rows, run=run, paths=[path])
+    return Table(str(path), names, paths=[path], rows=run.rows, run=run)

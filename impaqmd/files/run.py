@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
+from impaqmd.files.damage import refuse_newer, refusing
 from impaqmd.version import __version__
 
 FORMAT = 1
@@ -22,6 +23,7 @@ KEY = "impaqmd"
 _PANDAS_KEY = "PANDAS_ATTRS"  # The Parquet key under which pandas stores `DataFrame.attrs`.
 _EXTENT = ("events", "first_event")  # The settings in which the files of one run differ.
 _OWN_KEYS = ("version", "settings", "ranges", "rows")  # Each file of a run may have its own.
+_ALWAYS_STORED = (*_OWN_KEYS, "geometry")  # The other keys are left out if they are empty.
 _BEAM = ("projectile", "target", "energy")
 _PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
 """The settings of our generator that move the observables at a given b."""
@@ -40,76 +42,53 @@ class BSampling:
     disc of that area. Any other sampling has only its `weight`, `b_min` and `b_max`.
     """
 
-    weight: str
-    """geometric, flat, fixed or table."""
+    weight: str  # geometric, flat, fixed or table
     b_min: float
     b_max: float | None = None
     b_limit: float | None = None
     sigma: float | None = None
     trials: int | None = None
 
-    def to_metadata(self) -> dict[str, Any]:
-        """The items that are in use, as they are stored."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
     """The origin of a table's events. A table that we did not write has the run `FOREIGN`."""
 
-    version: str | None = __version__
-    """Of the impaqmd that wrote it."""
-    code: str | None = None
-    """A fingerprint of the source code that decides the events."""
-    command: str | None = None
-    """`glauber` for events of the Glauber model."""
+    version: str | None = __version__  # Of the impaqmd that wrote it.
+    code: str | None = None  # A fingerprint of the source code that decides the events.
+    command: str | None = None  # `glauber` for events of the Glauber model.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    geometry: BSampling | None = None
-    """None for events that we did not generate."""
-    ranges: Sequence[Sequence[int]] = ()
-    """The numbers of the generated events, as pairs [first, stop)."""
-    rows: int = 0
-    """How many events were written. A table with another count has been edited."""
-    units: Mapping[str, str] = field(default_factory=dict)
-    """By column."""
-    rising: Sequence[str] = ()
-    """The columns whose mean rises with b."""
-    falling: Sequence[str] = ()
-    """The columns whose mean falls with b."""
-    reweighted: Mapping[str, Any] | None = None
-    """The `class` that `impaqmd reweight` matched the events to, and their `effective_events`."""
+    geometry: BSampling | None = None  # None for events that we did not generate.
+    ranges: Sequence[Sequence[int]] = ()  # The generated events' numbers, as pairs [first, stop).
+    rows: int = 0  # How many events were written. A table with another count has been edited.
+    units: Mapping[str, str] = field(default_factory=dict)  # By column.
+    rising: Sequence[str] = ()  # The columns whose mean rises with b.
+    falling: Sequence[str] = ()  # The columns whose mean falls with b.
+    reweighted: Mapping[str, Any] | None = None  # The `class` matched, and `effective_events`.
+    unread: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Stored items that are empty, or that a user or another release added. They are passed on."""
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any] | None) -> "Run":
         """The run that `to_metadata` stored. Keys that are absent take their defaults."""
         if metadata is None:
             return FOREIGN
-        stored = _own_items(cls, metadata)
-        stored.setdefault("version", "unknown")
-        stored["ranges"] = [[int(first), int(stop)] for first, stop in stored.get("ranges", ())]
-        stored["rows"] = int(stored.get("rows", 0))
-        if "geometry" in stored:
-            stored["geometry"] = BSampling(**_own_items(BSampling, stored["geometry"]))
-        return cls(**stored)
+        items = _own_items(cls, metadata)
+        unread = {key: deepcopy(value) for key, value in metadata.items() if not items.get(key)}
+        items["ranges"] = [[int(first), int(stop)] for first, stop in items.get("ranges", ())]
+        items["rows"] = int(items.get("rows", 0))
+        if "geometry" in items:
+            items["geometry"] = BSampling(**_own_items(BSampling, items["geometry"]))
+        return cls(**{"version": "unknown"} | items, unread=unread)
 
     def to_metadata(self) -> dict[str, Any]:
         """The dictionary that a file's footer and a DataFrame's `attrs` hold."""
-        optional = {
-            "code": self.code,
-            "command": self.command,
-            "units": dict(self.units),
-            "rising": list(self.rising),
-            "falling": list(self.falling),
-            "reweighted": deepcopy(self.reweighted),
-        }
-        return {
-            "format": FORMAT,
-            "version": self.version,
-            "settings": deepcopy(dict(self.settings)),
-            "geometry": self.geometry and self.geometry.to_metadata(),
-            "ranges": [list(span) for span in self.ranges],
-            "rows": self.rows,
-        } | {key: value for key, value in optional.items() if value}
+        items = asdict(self) | {"rising": list(self.rising), "falling": list(self.falling)}
+        items["ranges"] = [list(span) for span in self.ranges]
+        items["geometry"] = self.geometry and _own_items(BSampling, items["geometry"])
+        unread = items.pop("unread")
+        in_use = {key: value for key, value in items.items() if value or key in _ALWAYS_STORED}
+        return unread | {"format": FORMAT} | in_use
 
     @property
     def is_ours(self) -> bool:
@@ -135,10 +114,7 @@ class Run:
         acceptance = self.settings.get("acceptance")
         if not acceptance:
             return [] if self.geometry else None
-        arrays = [
-            {key: value for key, value in array.items() if key != "name"}
-            for array in acceptance["arrays"]
-        ]
+        arrays = [{key: x[key] for key in x if key != "name"} for x in acceptance["arrays"]]
         return [] if _IDEAL_ARRAY in arrays else arrays
 
     @property
@@ -184,9 +160,8 @@ class Run:
         phrases = _unequal(ours, theirs, ignored=() if extent else _EXTENT)
         # The version counts only where no fingerprint was stored.
         if (self.code or self.version) != (other.code or other.version):
-            phrases.append(
-                f"the code is {self.code} ({self.version}) against {other.code} ({other.version})"
-            )
+            codes = (f"{run.code} ({run.version})" for run in (self, other))
+            phrases.append(f"the code is {' against '.join(codes)}")
         phrases = phrases or _unequal(self._common_items(), other._common_items(), _OWN_KEYS)
         return "; ".join(phrases[:_MOST_DIFFERENCES])
 
@@ -246,31 +221,21 @@ def to_footer(run: Run) -> dict[str, str]:
 
 def from_footer(keys: Mapping[bytes, bytes], where: object) -> Run:
     """The run among the keys of a file."""
-    try:
+    with refusing(f"{where} has damaged impaqmd metadata", with_cause=False):
         if KEY.encode() in keys:
-            metadata = json.loads(keys[KEY.encode()])
-        else:
-            metadata = json.loads(keys.get(_PANDAS_KEY.encode(), "{}")).get(KEY)
-    except (ValueError, AttributeError):
-        raise InputError(f"{where} has damaged impaqmd metadata") from None
-    return checked_run(metadata, where)
+            return checked_run(json.loads(keys[KEY.encode()]), where)
+        return checked_run(json.loads(keys.get(_PANDAS_KEY.encode(), "{}")).get(KEY), where)
 
 
 def checked_run(metadata: Any, where: object) -> Run:
     """`Run.from_metadata`, for a table that a user hands us."""
     if metadata is None:
         return FOREIGN
-    try:
-        if metadata["format"] <= FORMAT:
-            run = Run.from_metadata(metadata)
-            _check_types(run)
-            return run
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-        raise InputError(f"{where} has damaged impaqmd metadata") from None
-    raise InputError(
-        f"{where} has format {metadata['format']}, and this impaqmd reads up to {FORMAT}: "
-        "upgrade impaqmd"
-    )
+    with refusing(f"{where} has damaged impaqmd metadata", with_cause=False):
+        refuse_newer(where, metadata["format"], FORMAT)
+        run = Run.from_metadata(metadata)
+        _check_types(run)
+        return run
 
 
 def _check_types(run: Run) -> None:
@@ -281,12 +246,10 @@ def _check_types(run: Run) -> None:
     if geometry is not None:
         words += [geometry.weight, settings["projectile"], settings["target"]]
         numbers += [geometry.b_min, geometry.b_max, settings["energy"], settings["seed"]]
-        if run.generated <= 0:
-            raise ValueError("a run has events")
         if geometry.b_limit is not None:
             numbers += [geometry.b_limit, geometry.sigma, geometry.trials]
-            if run.trials < 1:
-                raise ValueError("each reaction took a trial")
+        if run.generated < 1 or (geometry.b_limit is not None and run.trials < 1):
+            raise ValueError("a run has events, and each reaction took a trial")
     if acceptance := settings.get("acceptance"):
         words.append(acceptance["name"])
         numbers += [array["efficiency"] for array in acceptance["arrays"]]
@@ -296,7 +259,7 @@ def _check_types(run: Run) -> None:
 
 def _own_items(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Copies of the stored values that are fields of the dataclass `kind`, and are set."""
-    names = (item.name for item in fields(kind))
+    names = (item.name for item in fields(kind) if item.compare)
     return {name: deepcopy(stored[name]) for name in names if stored.get(name) is not None}
 
 

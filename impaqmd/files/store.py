@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.errors import InputError
+from impaqmd.files.damage import refuse_newer, refusing
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -24,12 +24,8 @@ if TYPE_CHECKING:
 Record = TypeVar("Record")
 
 _DIGITS = "%.7g"  # Of numbers that are only drawn or read by eye: those of single precision.
-_NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")
-"""A list of numbers and nulls, as `json` spreads it over many lines."""
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
-"""A spreadsheet runs a cell that starts with one of these."""
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
-"""What building a record raises if its JSON has another shape than ours."""
+_NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")  # Numbers and nulls, spread over lines.
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet runs a cell that starts so.
 
 
 def to_plain(value: Any, *, compact: bool = False) -> Any:
@@ -80,18 +76,10 @@ def read_record(
 
     If `build` fails, the user is told that the file is damaged, or not `what` it should be.
     """
-    try:
+    with refusing(f"{file} is damaged, or not {what}", with_cause=False):
         stored = json.loads(file.read_bytes())
-        if stored["format"] <= newest:
-            return build(stored)
-    except InputError:
-        raise
-    except _DAMAGE:
-        raise InputError(f"{file} is damaged, or not {what}") from None
-    raise InputError(
-        f"{file} has format {stored['format']}, and this impaqmd reads up to {newest}: "
-        "upgrade impaqmd"
-    )
+        refuse_newer(file, stored["format"], newest)
+        return build(stored)
 
 
 def write_rows(file: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -15,41 +15,32 @@ from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import find_column, listing
 from impaqmd.files.run import FOREIGN, Run
 
-_LARGEST_FEATURE = 1e15
-"""`matrix` clips here: the square, summed over many events, is still a single-precision number."""
+Rows = NDArray[Any] | None  # Indices into a batch, or None for all of it.
+_LARGEST_FEATURE = 1e15  # Its square, summed over many events, still fits in single precision.
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(eq=False)
 class Table:
     """Rows that are read a few megabytes at a time, as often as they are needed."""
 
-    label: str
-    """What messages call it."""
+    label: str  # What messages call it.
     names: tuple[str, ...]
-    read: Callable[[Sequence[str]], Iterator[pa.RecordBatch]] | None = None
-    """Streams the named columns. A table that is joined from `parts` has none."""
-    parts: Sequence["Table"] = ()
-    rows: int | None = None
-    """None where only reading it all would tell."""
+    read: Callable[[Sequence[str]], Iterator[pa.RecordBatch]] | None = None  # Streams columns.
+    paths: Sequence[Path] = ()  # The files that it is read from.
+    rows: int | None = None  # None where only reading it all would tell.
     run: Run = FOREIGN
-    schema: pa.Schema | None = None
-    """The columns' types, if the file states them: Parquet files and our ROOT tables do."""
-    types_vary: bool = False
-    """Whether a column can change its type from batch to batch, as in a text file."""
-    paths: Sequence[Path] = ()
-    """The files that it is read from."""
-    notes: Sequence[str] = ()
-    """What reading has passed over so far."""
-    of_events: bool = False
-    """Whether its format settles that a row is an event, and not a bin."""
-    all_observables: bool = False
-    """Whether every column is meant as an observable, as a bare array's is."""
-    column: str | None = None
-    """The column of contents that `FILE:COLUMN` names."""
-    _file: str = field(default="", init=False)
-    """The label of the part that the latest batch came from."""
-    _first_row: int = field(default=0, init=False)
-    """Where the latest batch starts in that part, so that a refusal can name the row."""
+    schema: pa.Schema | None = None  # The columns' types, if the file states them.
+    parts: Sequence["Table"] = ()  # A joined table has these in place of `read`.
+    types_vary: bool = False  # Whether a column's type can change from batch to batch, as in text.
+    notes: Sequence[str] = ()  # What reading has passed over so far.
+    of_events: bool = False  # Whether its format settles that a row is an event, and not a bin.
+    all_observables: bool = False  # Whether every column is meant as one, as a bare array's is.
+    column: str | None = None  # The column of contents that `FILE:COLUMN` names.
+    _file: str = field(default="", init=False)  # The label of the latest batch's part.
+    _first_row: int = field(default=0, init=False)  # Where that batch starts in its part.
+
+    def __post_init__(self) -> None:
+        self.of_events |= self.run.is_ours
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`, in any letter case."""
@@ -81,11 +72,7 @@ class Table:
                 self.notes = [note for other in self.parts for note in other.notes]
 
     def numbers(
-        self,
-        batch: pa.RecordBatch,
-        name: str,
-        rows: NDArray[Any] | None = None,
-        finite: bool = True,
+        self, batch: pa.RecordBatch, name: str, rows: Rows = None, finite: bool = True
     ) -> NDArray[Any]:
         """A column of the latest batch, or its chosen `rows`, as `to_numbers` gives it."""
         if rows is None:
@@ -108,7 +95,7 @@ class Table:
         return [max(len(_flatten_lists(batch[name][:1])[0]), 1) for name in names]
 
     def matrix(
-        self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: NDArray[Any] | None = None
+        self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: Rows = None
     ) -> NDArray[np.float32]:
         """As `numbers`, for several columns of known `widths`, side by side."""
         columns = [self._block(batch, name, width, rows) for name, width in widths.items()]
@@ -116,9 +103,7 @@ class Table:
             values = np.concatenate(columns, axis=1, dtype=np.float32)
         return values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
 
-    def _block(
-        self, batch: pa.RecordBatch, name: str, width: int, rows: NDArray[Any] | None
-    ) -> NDArray[Any]:
+    def _block(self, batch: pa.RecordBatch, name: str, width: int, rows: Rows) -> NDArray[Any]:
         """One column as an array of shape (rows, width)."""
         if width == 1 and not pa.types.is_nested(batch[name].type):
             return self.numbers(batch, name, rows)[:, None]
@@ -147,19 +132,15 @@ class Table:
         """A type that holds all of a column, for each of `names` that comes in several types."""
         if not names or not (self.parts or self.types_vary):
             return {}
-        types: dict[str, set[pa.DataType]] = {name: set() for name in names}
+        schemas = []
         for part in self.parts or [self]:
-            for schema in part._schemas(names):
-                for name in names:
-                    types[name].add(schema.field(name).type)
+            if part.schema is not None and set(names) <= set(part.names):
+                schemas.append(part.schema)
+            else:
+                batches = islice(part._read_as(names), None if part.types_vary else 1)
+                schemas += [batch.schema for batch in batches]
+        types = {name: {schema.field(name).type for schema in schemas} for name in names}
         return {name: _widest_type(kinds) for name, kinds in types.items() if len(kinds) > 1}
-
-    def _schemas(self, names: Sequence[str]) -> Iterator[pa.Schema]:
-        """The types that these columns come in, from as little reading as will tell."""
-        if self.schema is not None and set(names) <= set(self.names):
-            return iter([self.schema])
-        batches = islice(self._read_as(names), None if self.types_vary else 1)
-        return (batch.schema for batch in batches)
 
 
 def join_tables(tables: Sequence[Table], run: Run = FOREIGN) -> Table:

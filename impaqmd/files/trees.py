@@ -7,7 +7,7 @@ RNTuple, so that the ROOT of any laboratory reads it.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import grouped, list_of, rows_per_batch
+from impaqmd.files.damage import refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.run import KEY, Run, from_footer, to_footer
 from impaqmd.files.table import Table
@@ -67,14 +68,17 @@ def root_table(path: Path, inside: str | None) -> Table:
 
 def tree_table(tree: Any, label: str) -> Table:
     """A TTree or an RNTuple that uproot has opened."""
-    branches = _branch_paths(tree)
-    return Table(
-        label=label,
-        names=tuple(branches),
-        read=lambda names: _read_branches(tree, {x: branches[x] for x in names}, label),
-        rows=int(tree.num_entries),
-        of_events=True,
-    )
+    # A split object, such as MCini's `event`, has no numbers of its own.
+    paths = [path for path, branch in tree.items() if not _is_split(branch)]
+    short = {path: path.rpartition("/")[2] for path in paths}
+    uses = Counter(short.values())
+    # A column has its branch's short name, or its dotted path where the short name recurs.
+    columns = {short[x] if uses[short[x]] == 1 else x.replace("/", "."): x for x in paths}
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return _read_branches(tree, {name: columns[name] for name in names}, label)
+
+    return Table(label, tuple(columns), read, rows=int(tree.num_entries), of_events=True)
 
 
 def event_tree(path: Path) -> Table:
@@ -95,16 +99,8 @@ def event_tree(path: Path) -> Table:
             for batch in _read_branches(file[name], {x: x for x in wanted.names}, str(path)):
                 yield batch.cast(wanted)
 
-    return Table(
-        label=str(path),
-        names=tuple(schema.names),
-        read=read,
-        rows=rows,
-        run=from_footer(keys, path),
-        schema=schema,
-        paths=[path],
-        of_events=True,
-    )
+    run = from_footer(keys, path)
+    return Table(str(path), tuple(schema.names), read, [path], rows, run, schema, of_events=True)
 
 
 def has_run(path: Path) -> bool:
@@ -128,20 +124,6 @@ def write_tree(
             rows += len(group)
         if (run := final_run()).is_ours:
             file[KEY] = to_footer(replace(run, rows=rows))[KEY]
-
-
-def _branch_paths(tree: Any) -> dict[str, str]:
-    """Each branch's path, by its short name; or by its dotted path where the short one recurs.
-
-    A split object, such as MCini's `event`, has no numbers of its own, and is left out.
-    """
-    paths = [path for path, branch in tree.items() if not _is_split(branch)]
-    short = [path.rpartition("/")[2] for path in paths]
-    uses = Counter(short)
-    return {
-        name if uses[name] == 1 else path.replace("/", "."): path
-        for name, path in zip(short, paths, strict=True)
-    }
 
 
 def _is_split(branch: Any) -> bool:
@@ -220,13 +202,6 @@ def _field_of(branch: Any) -> pa.Field | None:
     return pa.field(branch.name, kind if content is branch.interpretation else list_of(kind), False)
 
 
-@contextmanager
-def _refusing_damage(label: object) -> Iterator[None]:
+def _refusing_damage(label: object) -> AbstractContextManager[None]:
     """A damaged file makes uproot and its decompressors raise errors of many classes."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"cannot read {label} as ROOT; is it damaged? {cause}") from None
+    return refusing(f"cannot read {label} as ROOT (is it damaged?)", (Exception,))

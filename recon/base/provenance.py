@@ -24,10 +24,8 @@ class Input:
     """A file, as the user named it."""
 
     name: str
-    size: int
-    """In bytes."""
-    sha256: str | None
-    """As sha256sum prints it. None if the files together hold more than 4 GB."""
+    size: int  # In bytes.
+    sha256: str | None  # As sha256sum prints it. None if the files together hold more than 4 GB.
 
 
 @dataclass(frozen=True, kw_only=True)

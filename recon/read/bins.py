@@ -14,32 +14,27 @@ Floats = NDArray[np.float64]
 MOST_BINS = 20_000_000  # 160 MB for each copy of the contents
 _ROUNDING = 0.02  # Printed edges may miss each other by this share of a bin.
 _SPARSE = 10  # A bin may be left out for being empty only beside one with at most this many events.
+_WIDEST_GAP = 1000  # Bins. A wider gap, as that up to an outlier, becomes one empty bin.
 _NUMBER = r"(\d+(?:\.\d*)?)"
 _OPEN = re.compile(rf"(?:>=|\u2265|(>))\s*{_NUMBER}|{_NUMBER}\s*(?:\+|and above|or more)")
 _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|(?i:to))\s*{_NUMBER}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Bins:
     """Values on a grid. An infinite edge marks an under- or overflow."""
 
     label: str
-    names: tuple[str, ...]
-    """The axes' titles, which may be empty."""
+    names: tuple[str, ...]  # The axes' titles, which may be empty.
     edges: tuple[Floats, ...]
     values: Floats
     variances: Floats | None = None
-    contents: Literal["counts", "density"] | None = None
-    """What the values are, where the format or the user says."""
-    weighted: bool = False
-    """Whether whole values are known not to be numbers of events."""
-    doubt: str = ""
-    """Why some edges are only guessed. That does for a density, but not for counts."""
-    title: str = ""
-    """What the values are called, which may tell the same."""
+    contents: Literal["counts", "density"] | None = None  # Where the format or the user says.
+    weighted: bool = False  # Whether whole values are known not to be numbers of events.
+    doubt: str = ""  # Why some edges are only guessed. That does for a density, but not for counts.
+    title: str = ""  # What the values are called.
     object_name: str = ""
-    with_truth: "Bins | None" = None
-    """The same events, with known b as a further axis."""
+    with_truth: "Bins | None" = None  # The same events, with known b as a further axis.
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -61,8 +56,11 @@ class Bins:
         return replace(self, edges=tuple(edges), values=move(self.values), variances=variances)
 
 
+def centres_of(edges: Floats) -> Floats:
+    return (edges[1:] + edges[:-1]) / 2
+
+
 def is_whole(values: Floats, tolerance: float = 1e-6) -> bool:
-    """Whether all are integers."""
     return bool(np.all(np.abs(values - np.round(values)) <= tolerance))
 
 
@@ -94,7 +92,7 @@ def span_of(text: str) -> tuple[float, float] | None:
 def from_rows(
     label: str,
     names: Sequence[str],
-    spans: Sequence[tuple[Floats, Floats]],
+    spans: Iterable[Any],
     values: Floats,
     variances: Floats | None,
     **facts: Any,
@@ -107,29 +105,23 @@ def from_rows(
         raise InputError(f"{label} has no bins")
     if not np.isfinite(values).all():
         raise InputError(f"{label} has a bin whose content is not a finite number")
-    axes = [_axis_edges(label, low, high, values) for low, high in spans]
-    shape = tuple(len(edges) - 1 for edges, _, _ in axes)
+    axes = [_axis_of_rows(label, low, high, values) for low, high in spans]
+    edges, places, doubts = zip(*axes, strict=True)
+    shape = tuple(len(axis) - 1 for axis in edges)
     if np.prod(shape, dtype=float) > MOST_BINS:
         raise InputError(f"{label} would have {shape} bins, and we take {MOST_BINS:,} at most")
-    cells = np.ravel_multi_index([index for _, index, _ in axes], shape)
+    cells = np.ravel_multi_index(places, shape)
     if len(np.unique(cells)) < len(cells):
         raise InputError(f"{label} lists a bin twice: give one histogram, with a row for each bin")
 
-    def grid(column: Floats) -> Floats:
+    def on_grid(column: Floats) -> Floats:
         return np.bincount(cells, column, int(np.prod(shape))).reshape(shape).astype(float)
 
-    return Bins(
-        label=label,
-        names=tuple(names),
-        edges=tuple(edges for edges, _, _ in axes),
-        doubt=max(doubt for _, _, doubt in axes),
-        values=grid(values),
-        variances=None if variances is None else grid(variances),
-        **facts,
-    )
+    variances = None if variances is None else on_grid(variances)
+    return Bins(label, tuple(names), edges, on_grid(values), variances, doubt=max(doubts), **facts)
 
 
-def _axis_edges(
+def _axis_of_rows(
     label: str, low: Floats, high: Floats, values: Floats
 ) -> tuple[Floats, NDArray[np.intp], str]:
     """An axis's edges, each row's bin on it, and any doubt about them."""
@@ -141,59 +133,53 @@ def _axis_edges(
         raise InputError(f"{label} has a single bin")
     if np.any(highs[row_bin] != high) or np.isinf(highs[:-1]).any():
         raise InputError(f"{label} has bins that overlap")
-    slack, counts = None, False
-    if np.array_equal(lows[:-1], highs[:-1]) and highs[-1] in (np.inf, lows[-1]):
+    are_centres = np.array_equal(lows[:-1], highs[:-1]) and highs[-1] in (np.inf, lows[-1])
+    is_count = False
+    if are_centres:
         if np.isinf(lows[0]):
             raise InputError(f"{label} has a bin at minus infinity")
         steps = np.diff(lows)
-        step = float(steps[steps < 1.5 * steps.min()].mean())
-        if not is_whole(steps[steps < 10 * step] / step, 0.1):
+        width = float(steps[steps < 1.5 * steps.min()].mean())  # Longer steps skip empty bins.
+        if not is_whole(steps[steps < 10 * width] / width, 0.1):
             edges = np.r_[lows[0] - steps[0] / 2, lows[1:] - steps / 2, highs[-1] + steps[-1] / 2]
             return edges, row_bin, "its bin centres are unevenly spaced"
-        slack, counts = 0.25, step == 1 and is_whole(lows)
-        lows, highs = lows - step / 2, highs + step / 2
+        is_count = width == 1 and is_whole(lows)
+        lows, highs = lows - width / 2, highs + width / 2
     elif np.all(lows[1:] - highs[:-1] == 1) and is_whole(lows[1:]):  # 5 to 9, 10 to 14
         lows, highs = lows - 0.5, highs + 0.5
-    gaps = _gaps(label, lows, highs, slack)
+    gaps = _gaps(label, lows, highs, are_centres)
 
-    sums = np.bincount(row_bin, values)
-    unit = 1 if are_counts(values) else np.abs(values[values != 0]).min()
-    full = (gaps > 0) & (np.minimum(sums[1:], sums[:-1]) > _SPARSE * unit)
-    doubt = ""
-    if full.any() and not (counts and full.sum() <= 2):  # A count may skip a value or two.
-        doubt = f"it has no bin from {highs[:-1][full][0]:g} to {lows[1:][full][0]:g}"
-        gaps[full] = 0
-    edges, index = _fill_gaps(label, lows, highs, gaps)
-    return edges, index[row_bin], doubt
+    # A gap stands for empty bins only where the spectrum is sparse. Elsewhere we close it.
+    sums, doubt = np.bincount(row_bin, values), ""
+    one_event = 1 if are_counts(values) else np.abs(values[values != 0]).min()
+    is_hole = (gaps > 0) & (np.minimum(sums[1:], sums[:-1]) > _SPARSE * one_event)
+    if is_hole.sum() > (2 if is_count else 0):  # A count may skip a value or two.
+        doubt = f"it has no bin from {highs[:-1][is_hole][0]:g} to {lows[1:][is_hole][0]:g}"
+        gaps[is_hole] = 0
+    empty_bins = np.where(gaps > _WIDEST_GAP, 1, np.maximum(gaps.round(), gaps > 0)).astype(int)
+    if empty_bins.sum() > MOST_BINS:
+        raise InputError(f"{label} would have more than {MOST_BINS:,} bins")
+    between = [
+        np.linspace(end, start, count + 1) if count else [(end + start) / 2]
+        for end, start, count in zip(highs[:-1], lows[1:], empty_bins, strict=True)
+    ]
+    places = np.r_[0, np.cumsum(empty_bins + 1)]
+    return np.concatenate([lows[:1], *between, highs[-1:]]), places[row_bin], doubt
 
 
-def _gaps(label: str, lows: Floats, highs: Floats, slack: float | None) -> Floats:
+def _gaps(label: str, lows: Floats, highs: Floats, from_centres: bool) -> Floats:
     """The room between each bin and the next, in bins; 0 where it is only rounding."""
     widths = highs - lows
     narrower = np.minimum(widths[1:], widths[:-1])
     if not np.all((narrower > 0) & (narrower < np.inf)):
         raise InputError(f"{label} has a bin of no width, or none of finite width")
     gaps = (lows[1:] - highs[:-1]) / narrower
-    rounding = slack or np.minimum(_ROUNDING + 1e-3 * np.abs(lows[1:]) / narrower, 0.5)
+    last_digit = 1e-3 * np.abs(lows[1:]) / narrower  # Of an edge that is printed with four.
+    rounding = 0.25 if from_centres else np.minimum(_ROUNDING + last_digit, 0.5)
     gaps[np.abs(gaps) <= rounding] = 0
     if gaps.min() < 0:
         raise InputError(f"{label} has bins that overlap, near {lows[1:][gaps.argmin()]:g}")
     return gaps
-
-
-def _fill_gaps(
-    label: str, lows: Floats, highs: Floats, gaps: Floats
-) -> tuple[Floats, NDArray[np.intp]]:
-    """Edges with empty bins in the gaps, and each given bin's place among them."""
-    # They are as wide as their neighbours, but one bin takes a whole stretch up to an outlier.
-    empty = np.where(gaps > 1000, 1, np.maximum(gaps.clip(max=1000).round(), gaps > 0)).astype(int)
-    if empty.sum() > MOST_BINS:
-        raise InputError(f"{label} would have more than {MOST_BINS:,} bins")
-    between = [
-        np.linspace(high, low, count + 1) if count else [(high + low) / 2]
-        for high, low, count in zip(highs[:-1], lows[1:], empty, strict=True)
-    ]
-    return np.concatenate([lows[:1], *between, highs[-1:]]), np.r_[0, np.cumsum(empty + 1)]
 
 
 def add(parts: Sequence[Bins]) -> Bins:
@@ -204,9 +190,8 @@ def add(parts: Sequence[Bins]) -> Bins:
     for part in parts:
         if not are_counts(part.values) and (part.variances is None or is_normalised(part.values)):
             raise InputError(f"{part.label} does not hold counts, so it cannot be added to others")
-        if [e.shape for e in part.edges] != [e.shape for e in total.edges] or not all(
-            np.allclose(a, b, rtol=1e-6) for a, b in zip(part.edges, total.edges, strict=True)
-        ):
+        agree = (np.allclose(a, b, rtol=1e-6) for a, b in zip(part.edges, total.edges, strict=True))
+        if part.values.shape != total.values.shape or not all(agree):
             raise InputError(f"{total.label} and {part.label} have different bins")
     truths = [part.with_truth for part in parts if part.with_truth]
     return replace(

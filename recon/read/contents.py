@@ -15,16 +15,20 @@ _COUNTS = re.compile(r"(n|bin)?(counts?|entries|share|fraction|freq|frequency|pr
 _EITHER = re.compile(r"(n|bin)?(events|evts?|contents?|yield|probability|prob|percent)")
 
 
+def bare_name(title: str) -> str:
+    return plain(without_unit(title))
+
+
 def names_contents(title: str) -> bool:
     """Whether a column of this name would hold bin contents."""
-    return named_as(title) is not None or bool(_EITHER.fullmatch(plain(without_unit(title))))
+    return named_as(title) is not None or bool(_EITHER.fullmatch(bare_name(title)))
 
 
 def named_as(title: str) -> str | None:
     """Whether the title says "counts" or "density", if it says either."""
     if _DENSITY.search(plain(title)):
         return "density"
-    return "counts" if _COUNTS.fullmatch(plain(without_unit(title))) else None
+    return "counts" if _COUNTS.fullmatch(bare_name(title)) else None
 
 
 def as_counts(bins: Bins, events: float | None) -> Bins:
@@ -53,12 +57,12 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
         )
     if not np.isfinite(values.sum() ** 2):
         raise InputError(f"{bins.label} has contents too large to be numbers of events")
-    percentages = values.sum() in (1, 100)
+    are_shares = values.sum() in (1, 100)  # Percentages may be whole too.
     if events is not None:
         scale = events / values.sum()
         values = values * scale
         variances = values if variances is None else variances * scale**2
-    elif variances is None and are_counts(values) and not (bins.weighted or percentages):
+    elif variances is None and are_counts(values) and not (bins.weighted or are_shares):
         values = variances = np.round(values)
     if variances is not None and (lacking := (variances == 0) & (values > 0)).any():
         with_error = (variances > 0) & (values > 0)
@@ -88,10 +92,9 @@ def _infer_contents(bins: Bins, volume: Floats) -> str:
     if volume.max() < 1.01 * volume.min():  # In even bins the two differ by a constant alone.
         return "counts"
     as_shares, as_density = is_normalised(values), is_normalised(values * volume)
-    if as_shares != as_density and named in (None, "counts" if as_shares else "density"):
-        return "counts" if as_shares else "density"
-    if named and as_shares == as_density:
-        return named
+    by_sum = None if as_shares == as_density else "counts" if as_shares else "density"
+    if len(readings := set(filter(None, [by_sum, named]))) == 1:  # One speaks, or both agree.
+        return readings.pop()
     raise InputError(
         f"{bins.label} has uneven bins, and does not say whether their values are divided by "
         "their widths: add --contents density if they are, or --contents counts"

@@ -8,7 +8,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches, plain, without_unit
-from impaqmd.recon.read.bins import Bins, Floats, is_whole
+from impaqmd.recon.read.bins import Bins, Floats, centres_of, is_whole
 from impaqmd.recon.read.contents import as_counts
 from impaqmd.recon.read.data import Histogram, position, summed
 from impaqmd.recon.read.integers import SLACK, integer_bins
@@ -62,6 +62,7 @@ def _axis_names(bins: Bins) -> tuple[list[str], dict[str, int]]:
     aliases |= {title: k for k, title in enumerate(bins.names) if title}
     if len(names) == 1 and bins.object_name:
         names, aliases = [names[0] or bins.object_name], aliases | {bins.object_name: 0}
+    # An axis with no name of its own goes by its letter.
     return [n if n and names.count(n) == 1 else letters[k] for k, n in enumerate(names)], aliases
 
 
@@ -81,7 +82,7 @@ def _choose_axes(
     else:
         name = observables[is_axis.index(False)]
         raise InputError(f"{label} has no axis {name!r}: it has {listing(names)}")
-    if len({*axes, b_axis}) <= len(axes):
+    if len(set(axes)) < len(axes) or b_axis in axes:
         raise InputError("an axis is named twice among the observables and the truth")
     for axis in axes:
         if plain(names[axis]) in ("b", "impactparameter") and not observables:
@@ -97,8 +98,8 @@ def _trim_flows(bins: Bins) -> Bins:
     kept = []
     for k, edges in enumerate(bins.edges):
         under, over = (np.isinf(edges[i]) and not bins.values.take(i, k).any() for i in (0, -1))
-        kept.append(slice(int(under), len(edges) - 1 - int(over)))
-    inner = (e[s.start : s.stop + 1] for e, s in zip(bins.edges, kept, strict=True))
+        kept.append(slice(1 if under else None, -1 if over else None))
+    inner = (edges[part] for edges, part in zip(bins.edges, kept, strict=True))
     return bins.regridded(inner, lambda array: array[*kept])
 
 
@@ -121,7 +122,7 @@ def _rebin(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
 
 
 def _with_b_last(with_b: Bins, spectrum: Bins) -> Bins:
-    """Of another histogram's axes, b is the one that the spectrum does not have."""
+    """Of another histogram's axes, b is the one that the spectrum lacks: by title, or by mean."""
     count = len(spectrum.edges)
     if len(with_b.edges) != count + 1:
         raise InputError(
@@ -139,12 +140,8 @@ def _with_b_last(with_b: Bins, spectrum: Bins) -> Bins:
     raise InputError(f"--truth: no axis of {with_b.label} shows the spectrum of {spectrum.label}")
 
 
-def _centres(edges: Floats) -> Floats:
-    return (edges[1:] + edges[:-1]) / 2
-
-
 def _mean(bins: Bins, axis: int) -> float:
-    centres, values = _centres(bins.edges[axis]), _project(bins, [axis]).values
+    centres, values = centres_of(bins.edges[axis]), _project(bins, [axis]).values
     finite = np.isfinite(centres)
     return float(centres[finite] @ values[finite] / (values[finite].sum() or 1))
 
@@ -158,6 +155,6 @@ def _rebin_truth(edges: Sequence[Floats], with_b: Bins) -> Bins:
         inside = wanted[(wanted > own[0]) & (wanted < own[-1])]
         if not is_whole(np.interp(inside, own, np.arange(len(own))), 0.01):
             raise InputError(f"--truth: the bins of {with_b.label} straddle those of the spectrum")
-        points = _centres(with_b.edges[axis]).clip(own[0] - SLACK, own[-1] + SLACK)
+        points = centres_of(with_b.edges[axis]).clip(own[0] - SLACK, own[-1] + SLACK)
         with_b = _rebin(with_b, axis, points, wanted)
     return with_b

@@ -54,6 +54,14 @@ def test_merging_and_reading_make_the_same_checks(second, cause, part, refusal, 
         impaqmd.read_events(files)
 
 
+def test_merge_and_observe_pass_on_every_key_of_the_metadata(part, tmp_path):
+    added = {"campaign": {"name": "E789", "shifts": [1, 2]}, "code": None}
+    files = [with_metadata(part(f"{k}.parquet", k, fragments=True), **added) for k in (0, 10)]
+    merged = impaqmd.merge(files, tmp_path / "all.root")
+    assert added.items() <= impaqmd.read_events(merged).attrs["impaqmd"].items()
+    assert impaqmd.observe(merged).attrs["impaqmd"]["campaign"] == added["campaign"]
+
+
 def test_no_event_counts_twice(part, refusal, tmp_path):
     a, b = part("a", 0), part("b", 20)
     both, copy = impaqmd.merge([a, b], tmp_path / "both"), shutil.copy(a, tmp_path / "copy")

@@ -7,33 +7,29 @@ import numpy as np
 import yaml
 
 from impaqmd.errors import InputError
+from impaqmd.files.damage import refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
-from impaqmd.recon.read.bins import Bins, Floats, from_rows, span_of, statistical_errors
+from impaqmd.recon.read.bins import Bins, from_rows, span_of, statistical_errors
 
 LARGEST = 2**26  # Characters in a file.
+YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # It builds only text, lists and maps.
 _NO_VALUE = ("-", "", "nan", ".nan", "null")
 
 
 def read_hepdata(path: Path, inside: str | None) -> Bins:
     """The column that `inside` names by qualifier, header or number, or the only one."""
-    try:
+    with refusing(f"{path} is not a whole HEPData table"):
         tables, columns = _tables(path), {}
-        for table in tables:
+        for number, table in enumerate(tables, 1):
             variables = table["dependent_variables"]
-            prefix = f"{table.get('name', tables.index(table) + 1)}/" if len(tables) > 1 else ""
+            prefix = f"{table.get('name', number)}/" if len(tables) > 1 else ""
             for name, variable in zip(_names(variables), variables, strict=True):
                 columns[prefix + name] = table, variable
-        numbered = inside and inside.isdecimal() and inside not in columns
-        if inside and numbered and 0 < int(inside) <= len(columns):
-            inside = list(columns)[int(inside) - 1]
+        if inside and inside not in columns:
+            inside = {str(k): name for k, name in enumerate(columns, 1)}.get(inside, inside)
         name = choose_object(path, inside, list(columns))
         return _bins(f"{path}:{name}" if len(columns) > 1 else str(path), *columns[name])
-    except InputError:
-        raise
-    except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
-        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)[:100]
-        raise InputError(f"{path} is not a whole HEPData table: {cause}") from None
 
 
 def _tables(path: Path) -> list[dict[str, Any]]:
@@ -41,11 +37,8 @@ def _tables(path: Path) -> list[dict[str, Any]]:
         text = file.read(LARGEST)
     if len(text) == LARGEST:
         raise InputError(f"{path} is too large for a HEPData table: {LARGEST >> 20} MB at most")
-    try:
-        # The base loader builds only strings, lists and mappings.
-        documents = list(yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    with refusing(f"{path} is not valid YAML", (yaml.YAMLError, RecursionError)):
+        documents = list(yaml.load_all(text, YAML_LOADER))
     tables = [_as_submitted(d) if "x_count" in d else d for d in documents if isinstance(d, dict)]
     tables = [table for table in tables if "dependent_variables" in table]
     if not tables:
@@ -64,7 +57,7 @@ def _as_submitted(record: dict[str, Any]) -> dict[str, Any]:
         return range(min(int(cell["colspan"]), width))
 
     headers = [header for header in record["headers"] for _ in spread(header)]
-    marks = [mark for marks in (record.get("qualifiers") or {}).values() for mark in marks]
+    qualifiers = [cell for row in (record.get("qualifiers") or {}).values() for cell in row]
     groups = [{int(cell["group"]): cell for cell in row["y"]} for row in rows]
     return {
         "independent_variables": [
@@ -74,7 +67,7 @@ def _as_submitted(record: dict[str, Any]) -> dict[str, Any]:
         "dependent_variables": [
             {
                 "header": header,
-                "qualifiers": [mark for mark in marks if k - int(mark["group"]) in spread(mark)],
+                "qualifiers": [x for x in qualifiers if k - int(x["group"]) in spread(x)],
                 "values": [row.get(k, {"value": "-"}) for row in groups],
             }
             for k, header in enumerate(headers[count:])
@@ -97,8 +90,9 @@ def _title(variable: dict[str, Any]) -> str:
 def _names(variables: list[dict[str, Any]]) -> list[str]:
     """What tells the variables apart: their headers, or else their qualifiers."""
     headers = [_text(variable["header"]["name"]) for variable in variables]
-    marks = [[_text(q["value"]) for q in v.get("qualifiers") or ()] for v in variables]
-    own = [" ".join(m for m in row if not all(m in other for other in marks)) for row in marks]
+    qualifiers = [[_text(q["value"]) for q in x.get("qualifiers") or ()] for x in variables]
+    common = set.intersection(*map(set, qualifiers)) if qualifiers else set()
+    own = [" ".join(word for word in words if word not in common) for words in qualifiers]
     for names in (headers, own, [f"{h} {o}" for h, o in zip(headers, own, strict=True)]):
         if len(set(names)) == len(names) and all(names):
             return names
@@ -112,11 +106,10 @@ def _bins(label: str, table: dict[str, Any], variable: dict[str, Any]) -> Bins:
     given = [k for k, cell in enumerate(cells) if _text(cell["value"]).lower() not in _NO_VALUE]
     lacking = len(cells) - len(given)
     notes = [f"{lacking} bin(s) have no value, and are left out."] if lacking else []
-    spans = [np.array([_span(axis["values"][k]) for k in given]).reshape(-1, 2) for axis in axes]
-    values: Floats = np.array([float(cells[k]["value"]) for k in given])
-    names, ends = [_title(axis) for axis in axes], [(span[:, 0], span[:, 1]) for span in spans]
-    variances = np.array([_variance(cells[k]) for k in given])
-    return from_rows(label, names, ends, values, variances, title=_title(variable), notes=notes)
+    spans = [np.reshape([_span(axis["values"][k]) for k in given], (-1, 2)).T for axis in axes]
+    values = np.array([float(cells[k]["value"]) for k in given])
+    names, variances = list(map(_title, axes)), np.array([_variance(cells[k]) for k in given])
+    return from_rows(label, names, spans, values, variances, title=_title(variable), notes=notes)
 
 
 def _span(cell: dict[str, Any]) -> tuple[float, float]:

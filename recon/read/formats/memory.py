@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
+from impaqmd.files.damage import refusing
 from impaqmd.files.memory import memory_table
 from impaqmd.files.read import open_table
 from impaqmd.files.table import Table
@@ -77,21 +78,15 @@ def from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
         edges = list(edges[0])
     if [np.shape(axis) for axis in edges] != [(n + 1,) for n in values.shape]:
         return None
-    return Bins(
-        label="the histogram",
-        names=("",) * values.ndim,
-        edges=tuple(np.asarray(axis, float) for axis in edges),
-        values=values.astype(float),
-    )
+    real_edges = tuple(np.asarray(axis, float) for axis in edges)
+    return Bins("the histogram", ("",) * values.ndim, real_edges, values.astype(float))
 
 
 def from_array(data: Any, names: Sequence[str], truth: str | None) -> Table:
     """An array with a row for each event."""
     names = [*names, *filter(None, [truth])] if names else []
-    try:
+    with refusing("the arrays are of different lengths", (ValueError,), with_cause=False):
         array = np.asanyarray(data)
-    except ValueError:
-        raise InputError("the arrays are of different lengths") from None
     if array.dtype.names:
         return memory_table("the array", {name: array[name] for name in array.dtype.names})
     if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":

@@ -1,38 +1,46 @@
-"""Tables whose rows are bins: how to tell one from a list of events, and what its columns are."""
+"""Tables whose rows are bins: how to tell one from a list of events, and what its columns are.
+
+A column places the bins (an `_Axis`), holds errors, or is free. One free column holds the contents.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_numbers
-from impaqmd.files.names import listing, matches, plain, without_unit
+from impaqmd.files.names import listing, matches, without_unit
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, span_of
-from impaqmd.recon.read.contents import named_as, names_contents
+from impaqmd.recon.read.contents import bare_name, named_as, names_contents
 
-_PEEK = 100_000  # Rows that are looked at to tell bins from events.
+_GRID_ROWS = 100_000  # Rows that are looked at to tell bins from events,
+_FIRST_ROWS = 1000  # of which these are searched for repeated positions.
+_MOST_AXES = 4
+_SPARSEST = 50  # A grid has at most this many points for each that is listed.
+_LONGEST_SPECTRUM = 5000  # Rows. A longer column of uneven, sorted values is one of events.
 _TAIL = 0.02  # A last bin with less than this share of the events lies in the tail.
+# Names of columns, as `bare_name` gives them. In an edge's name, the group is the axis's name.
 _LOW = re.compile(r"(.*?)(?:lower|low|lo|min|left|from|start)(?:edge)?|(?:low|min|left)(.+)")
 _HIGH = re.compile(
     r"(.*?)(?:upper|high|hi|up|max|right|to|end|stop)(?:edge)?|(?:high|max|right)(.+)"
 )
 _ERROR = re.compile(r"(?:\w*err(?:or)?s?|stat|stat\w*unc\w*|unc|uncertainty|dy|ey|std|sd)[+.]?")
-_SYSTEMATIC = re.compile(r"sys|^x|^ex$")
+_OTHER_ERROR = re.compile(r"sys|^x|^ex$")  # A systematic one, or that of the position.
 _VARIANCE = re.compile(r"var|variances?|sumw2")
+_ABOUT_THE_BIN = re.compile(r"bin|index|i|(bin|x)?(cent(er|re)|mid|width)")
 
 
-class _Position(NamedTuple):
+class _Axis(NamedTuple):
     name: str
-    low: str
-    high: str = ""
-    """Empty where `low` holds each bin's centre, or is the only edge given."""
+    low: str  # The column of the bins' lower edges, or of their centres.
+    high: str = ""  # That of their upper edges, if there is one.
 
 
 def is_plainly_binned(table: Table) -> bool:
@@ -53,212 +61,218 @@ def as_bins(
     """The table's bins; None if it lists events. Where it could be either, the user must say."""
     if table.of_events or contents == "events":
         return None
-    told = contents is not None or table.column is not None
-    if told and len(table.names) == 1:
+    is_declared = contents is not None or table.column is not None  # The user says it has bins.
+    if is_declared and len(table.names) == 1:
         raise InputError(f"{table.label} has one column: bins need a position and a content")
-    if not told and (len(table.names) == 1 or columns_for("event", table.names)):
+    if not is_declared and (len(table.names) == 1 or columns_for("event", table.names)):
         return None
-    axes = _find_axes(table, [*observables, *filter(None, [truth])] if observables else [], told)
-    rest, named = _other_columns(table, axes)
-    if named and not _on_a_grid(
-        table, axes, has_contents=True
-    ):  # Perhaps it has more axes than are wanted.
-        further = [axis for axis in _find_axes(table, (), told) if axis.low in rest]
-        if _on_a_grid(table, [*axes, *further], has_contents=True):
-            axes = [*axes, *further]
-            rest, named = _other_columns(table, axes)
-    if not told:
-        placed = bool(rest) and _on_a_grid(table, axes, bool(named))
-        counted = [name for name in named if named_as(name) and not matches(weights or "", [name])]
-        grid = placed or _has_further_axes(table, axes)
-        if not grid and not (counted and (observables or len(table.names) == 2)):
-            return None
-        if not placed or weights or not (named or axes[0].high):
-            sign = "one row for each point of a grid" if grid else f"a column {counted[0]}"
-            raise InputError(
-                f"{table.label} has {sign}, as a histogram has: add --contents counts or "
-                "--contents density if it is one, or --contents events if a row is an event"
-            )
+    wanted = [*observables, truth] if observables and truth else observables
+    axes = _named_axes(table, wanted, is_declared) if wanted else _likeliest_axes(table)
+    if _content_columns(table, axes) and not _is_grid(table, axes, has_contents=True):
+        # Perhaps it has more axes than are wanted.
+        further = [x for x in _likeliest_axes(table) if x.low in _free_columns(table, axes)]
+        if _is_grid(table, axes + further, has_contents=True):
+            axes += further
+    if not is_declared and not _has_bins(table, axes, observables, weights):
+        return None
     if not axes:
         raise InputError(f"{table.label} has no column of positions: it has {listing(table.names)}")
-    candidates = named or [name for name in rest if not _is_position(name)] or rest
+    free = _free_columns(table, axes)
+    unexplained = [name for name in free if not _ABOUT_THE_BIN.fullmatch(bare_name(name))]
+    candidates = _content_columns(table, axes) or unexplained or free
     if len(candidates) != 1:
         raise InputError(
             f"{table.label}: name the column of contents, as in FILE:COLUMN, and those of the "
             f"bins with --observables; it has {listing(table.names)}"
         )
-    return _read_bins(table, axes, candidates[0], rest)
+    return _read_bins(table, axes, candidates[0])
 
 
-def _other_columns(table: Table, axes: Sequence[_Position]) -> tuple[list[str], list[str]]:
-    """The columns that are neither positions nor errors, and those that seem to be contents."""
-    used = {column for axis in axes for column in axis[1:]}
-    rest = [name for name in table.names if name not in used and not _is_error(name)]
-    return rest, [table.column] if table.column else [n for n in rest if names_contents(n)]
+def _has_bins(
+    table: Table, axes: Sequence[_Axis], observables: Sequence[str], weights: str | None
+) -> bool:
+    """A grid with contents or edges has bins. A table with only one such sign is refused."""
+    contents = _content_columns(table, axes)
+    is_grid = bool(_free_columns(table, axes)) and _is_grid(table, axes, bool(contents))
+    if is_grid and (contents or axes[0].high) and not weights:
+        return True
+    counts = [name for name in contents if named_as(name) and not matches(weights or "", [name])]
+    if is_grid or _is_grid_before_last(table, axes):
+        sign = "one row for each point of a grid"
+    elif counts and (observables or len(table.names) == 2):
+        sign = f"a column {counts[0]}"
+    else:
+        return False
+    raise InputError(
+        f"{table.label} has {sign}, as a histogram has: add --contents counts or "
+        "--contents density if it is one, or --contents events if a row is an event"
+    )
 
 
-def _key(name: str) -> str:
-    return plain(without_unit(name))
+def _free_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
+    positions = {column for axis in axes for column in (axis.low, axis.high)}
+    return [name for name in table.names if name not in positions and not _is_error(name)]
+
+
+def _content_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
+    """The column that the user named, or else the free ones that are called like contents."""
+    free = _free_columns(table, axes)
+    return [table.column] if table.column else list(filter(names_contents, free))
 
 
 def _is_error(name: str) -> bool:
-    return bool(_ERROR.fullmatch(_key(name)) or _VARIANCE.fullmatch(_key(name)))
+    return bool(_ERROR.fullmatch(bare_name(name)) or _VARIANCE.fullmatch(bare_name(name)))
 
 
-def _is_position(name: str) -> bool:
-    return bool(re.fullmatch(r"bin|index|i|(bin|x)?(cent(er|re)|mid|width)", _key(name)))
+def _axes_with_edges(table: Table) -> list[_Axis]:
+    """Pairs of columns such as `et_low` and `et_high`, or the first two if there is no header."""
 
+    def stem(edge: re.Pattern[str], name: str) -> str | None:
+        match = edge.fullmatch(bare_name(name))
+        return match and (match[1] or match[2] or "")
 
-def _stem(pattern: re.Pattern[str], name: str) -> str | None:
-    match = pattern.fullmatch(_key(name))
-    return match and (match[1] or match[2] or "")
-
-
-def _find_axes(table: Table, wanted: Sequence[str], told: bool) -> list[_Position]:
-    """The columns that would place the bins: those wanted, or else the likeliest."""
-    highs = {_stem(_HIGH, name): name for name in table.names}
-    pairs = []
+    highs, axes = {stem(_HIGH, name): name for name in table.names}, []
     for low in table.names:
-        if (stem := _stem(_LOW, low)) is not None and stem in highs:
+        if (name := stem(_LOW, low)) is not None and name in highs:
             unit = low.strip().removeprefix(without_unit(low))
-            pairs.append(
-                _Position((stem if stem not in ("", "bin") else "x") + unit, low, highs[stem])
-            )
-    if table.names[:3] == ("1", "2", "3") and _are_edges(table):
-        pairs.append(_Position("1", "1", "2"))
-    if not wanted:
-        filled = [n for n in table.names if n == table.column or names_contents(n)]
-        others = [n for n in table.names if n not in filled and not _is_error(n)]
-        before = [
-            n for n in others if filled and table.names.index(n) < table.names.index(filled[0])
-        ]
-        singles = before if before and not table.column else others[:1]
-        singles = [n for n in singles if _key(n) not in ("bin", "index", "1")] or singles
-        return pairs or [_Position(name, name) for name in singles[:4]]
-    axes = []
-    for name in wanted:
-        paired = [axis for axis in pairs if matches(name, axis)]
-        if paired:
-            axes.append(
-                paired[0]._replace(name=name) if matches(name, paired[0][1:]) else paired[0]
-            )
-        elif matches(name, table.names):
-            axes.append(_Position(table.find(name), table.find(name)))
-        elif len(wanted) == 1 and (told or pairs or table.names[0] == "1"):
-            return _find_axes(table, (), told)  # The name is a label for an axis that has none.
+            axes.append(_Axis(("x" if name in ("", "bin") else name) + unit, low, highs[name]))
+    if table.names[:3] == ("1", "2", "3"):
+        rows = next(table.batches(["1", "2"]), ())
+        if len(rows) > 2 and rows["1"][1:].tolist() == rows["2"][:-1].tolist():
+            axes.append(_Axis("1", "1", "2"))  # Each row starts where the one above ends.
+    return axes
+
+
+def _likeliest_axes(table: Table) -> list[_Axis]:
+    """The pairs of edges, or else the columns before the contents, or else the first column."""
+    if axes := _axes_with_edges(table):
+        return axes
+    contents = [name for name in table.names if name == table.column or names_contents(name)]
+    columns = [name for name in table.names if name not in contents and not _is_error(name)]
+    leading = table.names[: table.names.index(contents[0])] if contents and not table.column else ()
+    columns = [name for name in leading if name in columns] or columns[:1]
+    measured = [name for name in columns if bare_name(name) not in ("bin", "index", "1")]
+    return [_Axis(name, name) for name in (measured or columns)[:_MOST_AXES]]
+
+
+def _named_axes(table: Table, names: Sequence[str], is_declared: bool) -> list[_Axis]:
+    """The axes that the user names, and then any other pairs of edges."""
+    pairs, axes = _axes_with_edges(table), []
+    may_be_label = len(names) == 1 and (is_declared or pairs or table.names[0] == "1")
+    for name in names:
+        if pair := next((axis for axis in pairs if matches(name, axis)), None):
+            axes.append(pair._replace(name=name) if matches(name, [pair.low, pair.high]) else pair)
+        elif may_be_label and not matches(name, table.names):
+            return _likeliest_axes(table)  # The name is a label for an axis that has none.
         else:
-            table.find(name)
-    return axes + [axis for axis in pairs if axis.low not in {a.low for a in axes}]
+            axes.append(_Axis(table.find(name), table.find(name)))
+    return axes + [pair for pair in pairs if pair.low not in {axis.low for axis in axes}]
 
 
-def _are_edges(table: Table) -> bool:
-    """Whether, in a table with no header, each row starts where the one above ends."""
-    batch = next(table.batches(["1", "2"]), None)
-    return (
-        batch is not None and len(batch) > 2 and batch["1"][1:].tolist() == batch["2"][:-1].tolist()
-    )
-
-
-def _has_further_axes(table: Table, axes: Sequence[_Position]) -> bool:
+def _is_grid_before_last(table: Table, axes: Sequence[_Axis]) -> bool:
     """Whether the columns before a last, unused one run through a grid, as `x y n` would."""
     *leading, last = table.names
-    if not 2 <= len(leading) <= 4 or last in {axis.low for axis in axes}:
+    if not 2 <= len(leading) <= _MOST_AXES or last in {axis.low for axis in axes}:
         return False
-    batch = next(table.batches(leading[:1]), None)
-    first = batch.column(0)[:1000].tolist() if batch is not None else []
-    repeats = sum(a == b for a, b in pairwise(first)) > len(first) / 2
-    return repeats and _on_a_grid(
-        table, [_Position(name, name) for name in leading], has_contents=False
-    )
+    rows = next(table.batches(leading[:1]), None)
+    slowest = [] if rows is None else rows.column(0)[:_FIRST_ROWS].tolist()
+    mostly_repeats = sum(a == b for a, b in pairwise(slowest)) > len(slowest) / 2
+    return mostly_repeats and _is_grid(table, [_Axis(x, x) for x in leading], has_contents=False)
 
 
-def _on_a_grid(table: Table, axes: Sequence[_Position], has_contents: bool) -> bool:
-    """Whether no two of the first rows share a position, and the positions are in order or even."""
-    names = list(dict.fromkeys(axis.low for axis in axes))
-    batch = next(table.batches(names), None) if names else None
-    if batch is None or len(batch) < 3:
+def _is_grid(table: Table, axes: Sequence[_Axis], has_contents: bool) -> bool:
+    """Whether no two of the first rows share a position, and the positions are even or in order."""
+    columns = list(dict.fromkeys(axis.low for axis in axes))
+    rows = next(table.batches(columns), ()) if columns else ()
+    if len(rows) < 3:
         return False
+    looks_binned = has_contents or bool(axes[0].high)
     try:
-        batch = batch.slice(0, _PEEK)
-        points = np.column_stack([_points(table, name, batch[name])[0] for name in names])
+        points = np.column_stack([_spans(table, rows[:_GRID_ROWS], x)[0] for x in columns])
     except InputError:
-        if has_contents or axes[0].high:
+        if looks_binned:
             raise
         return False
     points = points[np.isfinite(points).all(axis=1)]  # An underflow is no part of the grid.
-    if len(np.unique(points[:1000], axis=0)) < len(points[:1000]):
+    if len(np.unique(points[:_FIRST_ROWS], axis=0)) < len(points[:_FIRST_ROWS]):
         return False
     steps = [np.diff(np.unique(column)) for column in points.T]
-    if not all(len(step) for step in steps):
+    sizes = [len(step) + 1.0 for step in steps]
+    if min(sizes) < 2 or np.prod(sizes) > _SPARSEST * len(points):
         return False
-    if np.prod([len(step) + 1.0 for step in steps]) > 50 * len(points):
-        return False
-    even = all(np.isclose(step, step.min(), rtol=0.1).mean() > 0.7 for step in steps)
-    even |= has_contents and is_whole(points)
+    # Empty bins may be left out, so it is enough that most steps are the smallest.
+    is_even = all(np.isclose(step, step.min(), rtol=0.1).mean() > 0.7 for step in steps)
+    if is_even or (has_contents and is_whole(points)):
+        return True
     rises = np.diff(points[:, 0])
-    ordered = np.all(rises >= 0) or np.all(rises <= 0)
-    return bool(even or (ordered and (has_contents or axes[0].high or len(points) <= 5000)))
+    is_sorted = bool(np.all(rises >= 0) or np.all(rises <= 0))
+    return is_sorted and (looks_binned or len(points) <= _LONGEST_SPECTRUM)
 
 
-def _points(table: Table, name: str, cells: Any) -> tuple[Floats, Floats]:
-    """A column of bin positions as (low, high), which differ for words such as `>=24`."""
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
-        values = np.asarray(cells.to_numpy(zero_copy_only=False))
+def _spans(table: Table, rows: pa.RecordBatch, column: str) -> Floats:
+    """A column of positions as [lows, highs], which differ only for words such as `>=24`."""
+    cells = rows[column]
+    if cells.type not in (pa.string(), pa.large_string()):
+        values = cells.to_numpy(zero_copy_only=False)
         if values.dtype.kind != "f" or np.isnan(values).any():  # An edge may be infinite.
-            values = to_numbers(cells, name, table.label)
-        return values.astype(float), values.astype(float)
+            values = to_numbers(cells, column, table.label)
+        return np.array([values, values], float)
     words = cells.to_pylist()
     spans = [span_of(word or "") for word in words]
-    bare = ["0" if span else word for span, word in zip(spans, words, strict=True)]
-    values = to_numbers(pa.array(bare, pa.string()), name, table.label)
-    low, high = np.array([span or (x, x) for span, x in zip(spans, values, strict=True)]).T
-    return low, high
+    numerals = ["0" if span else word for span, word in zip(spans, words, strict=True)]
+    values = to_numbers(pa.array(numerals, pa.string()), column, table.label)
+    return np.array([span or (x, x) for span, x in zip(spans, values, strict=True)]).T
 
 
-def _read_bins(table: Table, axes: Sequence[_Position], column: str, rest: Sequence[str]) -> Bins:
-    errors = [n for n in table.names if _is_error(n) and not _SYSTEMATIC.search(_key(n))]
-    errors = [name for name in errors if name != column]
-    if len(errors) > 1 and len(rest) > 1:  # Each column of contents is followed by its own.
-        after = table.names[table.names.index(column) + 1 :]
-        stop = next((k for k, name in enumerate(after) if name in rest), len(after))
-        errors = [name for name in after[:stop] if name in errors] or errors
-    errors = [name for name in errors if "stat" in _key(name)] or errors
-    positions = [name for axis in axes for name in axis[1:] if name]
-    used = [*positions, column, *errors[:1]]
-    batches = list(table.batches(used, keep=used))
-    if not sum(map(len, batches)):
-        raise InputError(f"{table.label} has no rows")
-    cells = pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
-    spans = [_span(table, axis, cells) for axis in axes]
-    values, variances = to_numbers(cells[column], column, table.label).astype(float), None
-    if errors:
-        variances = to_numbers(cells[errors[0]], errors[0], table.label).astype(float)
-        variances = variances if _VARIANCE.fullmatch(_key(errors[0])) else variances**2
-    names = ["" if axis.name.isdecimal() else axis.name for axis in axes]
-    bins = from_rows(
-        table.label, names, spans, values, variances, title=column, notes=list(table.notes)
-    )
-    if unread := [name for name in table.names if name not in used]:
-        bins.notes.append(f"The contents are in column {column}; {listing(unread)} is not used.")
-    return _with_open_tail(bins) if len(axes) == 1 and np.array_equal(*spans[0]) else bins
-
-
-def _span(table: Table, axis: _Position, cells: pa.RecordBatch) -> tuple[Floats, Floats]:
-    low, high = _points(table, axis.low, cells[axis.low])
+def _bin_ends(table: Table, rows: pa.RecordBatch, axis: _Axis) -> tuple[Floats, Floats]:
+    low, high = _spans(table, rows, axis.low)
     if axis.high:
-        return low, _points(table, axis.high, cells[axis.high])[1]
+        return low, _spans(table, rows, axis.high)[1]
     edges = np.unique(low)
     if len(edges) > 1 and re.search(r"(?i)(^|[\W_]|x|bin)(low|lower|left|edges?)", axis.low):
+        # These are lower edges, so a bin ends at the next. The last is as wide as its neighbour.
         following = np.r_[edges[1:], 2 * edges[-1] - edges[-2]][np.searchsorted(edges, low)]
         return low, np.where(np.isinf(high), high, following)
     return low, high
 
 
+def _error_column(table: Table, contents: str, free: Sequence[str]) -> str | None:
+    """The column that holds the statistical errors of the `contents`, if any does."""
+    errors = [name for name in table.names if _is_error(name) and name != contents]
+    errors = [name for name in errors if not _OTHER_ERROR.search(bare_name(name))]
+    if len(free) > 1:  # Each column of contents is followed by its own.
+        following = table.names[table.names.index(contents) + 1 :]
+        own = takewhile(lambda name: name not in free, following)
+        errors = [name for name in own if name in errors] or errors
+    return next(iter([name for name in errors if "stat" in bare_name(name)] or errors), None)
+
+
+def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
+    errors = _error_column(table, contents, _free_columns(table, axes))
+    positions = [column for axis in axes for column in (axis.low, axis.high)]
+    used = list(filter(None, [*positions, contents, errors]))
+    batches = list(filter(len, table.batches(used, keep=used)))
+    if not batches:
+        raise InputError(f"{table.label} has no rows")
+    rows = pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
+    spans = [_bin_ends(table, rows, axis) for axis in axes]
+    values, variances = to_numbers(rows[contents], contents, table.label).astype(float), None
+    if errors:
+        variances = to_numbers(rows[errors], errors, table.label).astype(float)
+        variances = variances if _VARIANCE.fullmatch(bare_name(errors)) else variances**2
+    names, notes = ["" if x.name.isdecimal() else x.name for x in axes], list(table.notes)
+    if unused := [name for name in table.names if name not in used]:
+        notes.append(f"The contents are in column {contents}; {listing(unused)} is not used.")
+    bins = from_rows(table.label, names, spans, values, variances, title=contents, notes=notes)
+    has_only_centres = len(axes) == 1 and np.array_equal(*spans[0])
+    return _with_open_tail(bins) if has_only_centres else bins
+
+
 def _with_open_tail(bins: Bins) -> Bins:
-    """A table often ends with "and all higher". If nothing is higher, that is true too."""
+    """A table of counts often ends with "and all higher". If nothing is, that is true too."""
     edges, values = bins.edges[0], bins.values
-    counts = is_whole(edges + 0.5) and np.allclose(np.diff(edges[-3:]), 1)
-    if not (counts and 0 < values[-1] < _TAIL * values.sum()):
+    is_count = is_whole(edges + 0.5) and np.allclose(np.diff(edges[-3:]), 1)
+    if not (is_count and 0 < values[-1] < _TAIL * values.sum()):
         return bins
     bins.notes.append(f"The last row is read as {edges[-1] - 0.5:g} and above.")
     return replace(bins, edges=(np.r_[edges[:-1], np.inf],))

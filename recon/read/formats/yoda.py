@@ -10,12 +10,13 @@ import numpy as np
 import yaml
 
 from impaqmd.errors import InputError
+from impaqmd.files.damage import MISSHAPEN, refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical_errors
+from impaqmd.recon.read.formats.hepdata import YAML_LOADER
 
-_BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")
-_KINDS = re.compile(r"(SCATTER)([23])D|(HISTO|ESTIMATE)([123])D|BINNED(HISTO|ESTIMATE)<([DIS,]+)>")
+_BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")  # The kind, and the path.
 _ANNOTATION = re.compile(r"([A-Za-z][\w()]*)\s*[:=]\s*(.*)")
 
 
@@ -24,43 +25,11 @@ def read_yoda(path: Path, inside: str | None) -> Bins:
     objects = _read_objects(path)
     name = choose_object(path, inside, list(objects))
     kind, lines = objects[name]
-    label = f"{path}:{name}"
-    divide = lines.index("---") + 1 if "---" in lines else 0
-    notes = [_ANNOTATION.fullmatch(line) for line in lines]
-    about = {note[1]: note[2].strip("'\"") for note in notes if note}
-    rows = [
-        line.split()
-        for line, note in zip(lines[divide:], notes[divide:], strict=True)
-        if line and not note and not line.startswith("#")
-    ]
-    parts = _KINDS.fullmatch(kind)
-    assert parts is not None
-    form = parts[1] or parts[3] or parts[5]
-    axes = int(parts[2]) - 1 if parts[2] else int(parts[4] or parts[6].count(",") + 1)
-    titles = [about.get(f"{letter}Label", "") for letter in "XYZT"]
-    facts: dict[str, Any] = {
-        "title": titles[axes],
-        "object_name": name.rpartition("/")[2],
-        "notes": [],
-    }
-    try:
-        if form == "SCATTER":
-            return _scatter_bins(label, titles[:axes], rows, _error_breakdown(lines), facts)
-        if "Edges(A1)" in about:
-            edges = [about[f"Edges(A{k + 1})"] for k in range(axes)]
-            kinds = parts[6].split(",") if parts[6] else ["D"] * axes
-            if form == "HISTO":
-                table, facts["contents"] = _table(rows, 2), "counts"
-            else:
-                table = _estimates(rows, about.get("ErrorLabels", ""), facts["notes"])
-            table[:, [int(k) for k in re.findall(r"\d+", about.get("MaskedBins", ""))]] = np.nan
-            return _version_2_bins(label, titles[:axes], kinds, edges, table, **facts)
-        return _version_1_bins(label, titles[:axes], rows, facts)
-    except InputError:
-        raise
-    except (ValueError, IndexError, KeyError, OverflowError, TypeError, yaml.YAMLError) as error:
-        cause = " ".join(str(error).split())[:100]
-        raise InputError(f"{label} is not a whole YODA {kind}: {cause}") from None
+    with refusing(f"{path}:{name} is not a whole YODA {kind}", (*MISSHAPEN, yaml.YAMLError)):
+        stored = _Object(path, name, kind, lines)
+        if "SCATTER" in kind:
+            return stored.scatter()
+        return stored.version_2() if "Edges(A1)" in stored.annotations else stored.version_1()
 
 
 def _read_objects(path: Path) -> dict[str, tuple[str, list[str]]]:
@@ -74,7 +43,7 @@ def _read_objects(path: Path) -> dict[str, tuple[str, list[str]]]:
             elif name is not None and re.match(r"#?\s*END\s+YODA_", line):
                 if name in objects:
                     raise InputError(f"{path} has two objects named {name}")
-                if _KINDS.fullmatch(kind):
+                if _axis_types(kind):
                     objects[name] = kind, lines
                 name = None
             elif name is not None:
@@ -84,113 +53,132 @@ def _read_objects(path: Path) -> dict[str, tuple[str, list[str]]]:
     return objects
 
 
-def _table(rows: list[list[str]], columns: int) -> Floats:
-    if not rows or any(len(row) < columns for row in rows):
-        raise ValueError(f"its rows need {columns} numbers each")
-    return np.array([row[:columns] for row in rows], float).T
+def _axis_types(kind: str) -> list[str]:
+    """D for an axis of reals, I of integers and S of labels; none if we do not read the kind."""
+    if match := re.fullmatch(r"BINNED(?:HISTO|ESTIMATE)<([DIS,]+)>", kind):
+        return match[1].split(",")
+    if match := re.fullmatch(r"(?:HISTO|ESTIMATE)([123])D", kind):
+        return ["D"] * int(match[1])
+    return {"SCATTER2D": ["D"], "SCATTER3D": ["D", "D"]}.get(kind, [])
+
+
+class _Object:
+    """The lines between BEGIN and END: annotations such as `XLabel: ET`, and rows of numbers."""
+
+    def __init__(self, path: Path, name: str, kind: str, lines: list[str]) -> None:
+        self.label, self.name, self.kind, self.lines = f"{path}:{name}", name, kind, lines
+        self.axes, self.notes = _axis_types(kind), list[str]()
+        pairs = filter(None, map(_ANNOTATION.fullmatch, lines))
+        self.annotations = {pair[1]: pair[2].strip("'\"") for pair in pairs}
+        body = lines[lines.index("---") + 1 :] if "---" in lines else lines
+        self.rows = [x.split() for x in body if x and x[0] != "#" and not _ANNOTATION.fullmatch(x)]
+
+    def scatter(self) -> Bins:
+        """Each row is value, error below and error above: on each axis, and then of the content."""
+        triples = _columns(self.rows, 3 * len(self.axes) + 3).reshape(-1, 3, len(self.rows))
+        spans = [(x - np.abs(below), x + np.abs(above)) for x, below, above in triples[:-1]]
+        values, errors = triples[-1, 0], {"": triples[-1, 1:]}
+        for point, sources in _error_breakdown(self.lines).items():
+            for source in filter(None, sources):
+                part = errors.setdefault(source, np.zeros((2, len(values))))
+                part[:, int(point)] = [float(sources[source][side]) for side in ("dn", "up")]
+        return self._unmasked(np.array(spans), values, self._variances(values, errors))
+
+    def version_1(self) -> Bins:
+        """Each row is the edges on each axis, and then the sums of w and w^2."""
+        sums = {x[0]: x[2:4] for x in self.rows if x[0] in ("Total", "Underflow", "Overflow")}
+        table = _columns([x for x in self.rows if x[0] not in sums], 2 * len(self.axes) + 2)
+        if len(self.axes) == 1:
+            under = [-np.inf, table[0].min(), *map(float, sums.get("Underflow", (0, 0)))]
+            over = [table[1].max(), np.inf, *map(float, sums.get("Overflow", (0, 0)))]
+            table = np.column_stack([under, table, over])
+        spans, (values, variances) = table[:-2].reshape(len(self.axes), 2, -1), table[-2:]
+        if "Total" in sums and not math.isclose(
+            float(sums["Total"][0]), values.sum(), rel_tol=1e-4
+        ):
+            if len(self.axes) == 1:
+                raise ValueError("its bins do not add up to its total")
+            outside = "does not store its events outside the axes, and they are left out."
+            self.notes.append(f"{self.label} {outside}")
+        return self._bins(spans, values, variances, contents="counts")
+
+    def version_2(self) -> Bins:
+        """There is a row for every bin, flows included, with the first axis running fastest."""
+        is_histogram = "HISTO" in self.kind
+        table = _columns(self.rows, 2) if is_histogram else self._estimates()
+        masked = re.findall(r"\d+", self.annotations.get("MaskedBins", ""))
+        table[:, list(map(int, masked))] = np.nan
+        axes = [self._axis_spans(k) for k in range(len(self.axes))]
+        shape = [len(axis) for axis in axes]
+        if len(self.rows) != math.prod(shape):
+            raise ValueError(f"it has {len(self.rows)} rows for {math.prod(shape)} bins")
+        places = np.unravel_index(np.arange(len(self.rows)), shape, order="F")
+        spans = np.array([axis[place].T for axis, place in zip(axes, places, strict=True)])
+        is_listed = ~np.isnan(spans).any(axis=(0, 1))
+        if np.nan_to_num(table[0, ~is_listed]).any():
+            raise InputError(f"{self.label} has events at values that it does not list")
+        contents = "counts" if is_histogram else None
+        return self._unmasked(spans[..., is_listed], *table[:, is_listed], contents=contents)
+
+    def _axis_spans(self, k: int) -> Floats:
+        """The (low, high) of each bin. Integers and labels follow a bin, nan, for all others."""
+        words = [
+            x.strip(' "') for x in self.annotations[f"Edges(A{k + 1})"].strip("[] ").split(",")
+        ]
+        if self.axes[k] == "D":
+            return np.array(list(pairwise([-np.inf, *map(float, words), np.inf])))
+        return np.array([(np.nan, np.nan), *(span_of(x) or (float(x), float(x)) for x in words)])
+
+    def _estimates(self) -> Floats:
+        """Values and variances. A row is a value, and then the errors down and up by source."""
+        sources = re.findall(r'"([^"]*)"', self.annotations.get("ErrorLabels", ""))
+        rows = [[cell.replace("---", "0") for cell in row] for row in self.rows]
+        table = _columns(rows, 1 + 2 * len(sources))
+        errors = dict(zip(sources, table[1:].reshape(-1, 2, len(rows)), strict=True))
+        return np.array([table[0], self._variances(table[0], errors)])
+
+    def _variances(self, values: Floats, errors: dict[str, Floats]) -> Floats:
+        """The statistical ones, from the errors down and up of each source. "" is the total."""
+        squares = {source: np.abs(pair).mean(axis=0) ** 2 for source, pair in errors.items()}
+        total, sources = squares.pop("", 0 * values), list(squares)
+        if statistical := [squares[sources[k]] for k in statistical_errors(sources)]:
+            return np.sum(statistical, axis=0)
+        filled = (values > 0) & (total > 0)
+        if sources or not filled.any():  # What the systematic errors leave, unless it is rounding.
+            rest = total - sum(squares.values())
+            return np.where(rest > 1e-5 * total, rest, 0)
+        # Systematic errors fade in the tail, where that of a count is its root.
+        if are_counts(values[filled]) and 0.9 < np.min(total[filled] / values[filled]) < 1.5:
+            return values
+        self.notes.append(
+            "Only total errors are stored. Any systematic part is taken as statistical."
+        )
+        return total
+
+    def _unmasked(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
+        """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
+        given = ~np.isnan(values)
+        if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
+            self.notes.append(f"{lacking} bin(s) are masked or have no value, and are left out.")
+        return self._bins(spans[..., given], values[given], variances[given], **facts)
+
+    def _bins(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
+        labels = [self.annotations.get(f"{letter}Label", "") for letter in "XYZT"]
+        facts |= {"title": labels[len(spans)], "object_name": self.name.rpartition("/")[2]}
+        names = labels[: len(spans)]
+        return from_rows(self.label, names, spans, values, variances, notes=self.notes, **facts)
+
+
+def _columns(rows: list[list[str]], count: int) -> Floats:
+    if not rows or any(len(row) < count for row in rows):
+        raise ValueError(f"its rows need {count} numbers each")
+    return np.array([row[:count] for row in rows], float).T
 
 
 def _error_breakdown(lines: list[str]) -> Any:
     """YODA 1's parts of the errors: YAML in braces, by point, source, and `dn` or `up`."""
-    text = "\n".join(lines).partition("ErrorBreakdown:")[2]
-    if not text.lstrip(" '\"").startswith("{"):
+    text = "\n".join(lines).partition("ErrorBreakdown:")[2].lstrip(" '\"")
+    if not text.startswith("{"):
         return {}
     depth = np.cumsum([(mark == "{") - (mark == "}") for mark in text])
-    start = text.index("{")
-    braces = text[start : start + int(depth[start:].argmin()) + 1]
-    return yaml.load(braces, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-
-
-def _scatter_bins(
-    label: str, names: list[str], rows: list[list[str]], breakdown: Any, facts: dict[str, Any]
-) -> Bins:
-    """Each row is value, error below and error above: on each axis, and then of the content."""
-    *axes, (values, *total) = _table(rows, 3 * len(names) + 3).reshape(-1, 3, len(rows))
-    spans = [(x - np.abs(minus), x + np.abs(plus)) for x, minus, plus in axes]
-    errors = {"": np.array(total)}
-    for point in breakdown:
-        for source in filter(None, breakdown[point]):
-            part = errors.setdefault(source, np.zeros((2, len(rows))))
-            part[:, int(point)] = [float(breakdown[point][source][side]) for side in ("dn", "up")]
-    variances = _variances(values, errors, facts["notes"])
-    return _unmasked_bins(label, names, np.array(spans), values, variances, **facts)
-
-
-def _variances(values: Floats, errors: dict[str, Floats], notes: list[str]) -> Floats:
-    """The statistical ones, from the errors down and up of each source. "" is the total."""
-    squares = {source: np.abs(pair).mean(axis=0) ** 2 for source, pair in errors.items()}
-    total, parts = squares.pop("", 0 * values), list(squares)
-    if own := [squares[parts[k]] for k in statistical_errors(parts)]:
-        return np.sum(own, axis=0)
-    rest = total - sum(squares.values())
-    filled = (values > 0) & (total > 0)
-    if parts or not filled.any():
-        return np.where(rest > 1e-5 * total, rest, 0)
-    # Systematic errors fade in the tail, where that of a count is its root.
-    if are_counts(values[filled]) and 0.9 < np.min(total[filled] / values[filled]) < 1.5:
-        return values
-    notes.append("Only total errors are stored. Any systematic part is taken as statistical.")
-    return total
-
-
-def _unmasked_bins(
-    label: str, names: list[str], spans: Floats, values: Floats, variances: Floats, **facts: Any
-) -> Bins:
-    """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
-    given = ~np.isnan(values)
-    if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
-        facts["notes"].append(f"{lacking} bin(s) are masked or have no value, and are left out.")
-    ends = [(low[given], high[given]) for low, high in spans]
-    return from_rows(label, names, ends, values[given], variances[given], **facts)
-
-
-def _version_1_bins(
-    label: str, names: list[str], rows: list[list[str]], facts: dict[str, Any]
-) -> Bins:
-    """YODA 1: each row is the edges on each axis, then the sums of w and w^2."""
-    flows = {row[0]: row[2:4] for row in rows if row[0] in ("Total", "Underflow", "Overflow")}
-    table = _table([row for row in rows if row[0] not in flows], 2 * len(names) + 2)
-    if len(names) == 1:
-        under = [-np.inf, table[0].min(), *map(float, flows.get("Underflow", (0, 0)))]
-        over = [table[1].max(), np.inf, *map(float, flows.get("Overflow", (0, 0)))]
-        table = np.column_stack([under, table, over])
-    if "Total" in flows and not math.isclose(
-        float(flows["Total"][0]), table[-2].sum(), rel_tol=1e-4
-    ):
-        if len(names) == 1:
-            raise ValueError("its bins do not add up to its total")
-        outside = f"{label} does not store its events outside the axes, and they are left out."
-        facts["notes"].append(outside)
-    spans = [(table[2 * k], table[2 * k + 1]) for k in range(len(names))]
-    return from_rows(label, names, spans, *table[-2:], contents="counts", **facts)
-
-
-def _version_2_bins(
-    label: str, names: list[str], kinds: list[str], axes: list[str], table: Floats, **facts: Any
-) -> Bins:
-    """YODA 2: a row for every bin, flows included, with the first axis running fastest."""
-    spans = []
-    for kind, axis in zip(kinds, axes, strict=True):
-        words = [word.strip(' "') for word in axis.strip("[] ").split(",")]
-        if kind == "D":
-            spans.append(np.array(list(pairwise([-np.inf, *map(float, words), np.inf]))))
-        else:  # Integers or labels. A bin for all other values comes first.
-            spans.append(np.array([(np.nan,) * 2, *(span_of(w) or (float(w),) * 2 for w in words)]))
-    shape = [len(span) for span in spans]
-    if table.shape[1] != math.prod(shape):
-        raise ValueError(f"it has {table.shape[1]} rows for {math.prod(shape)} bins")
-    cells = np.unravel_index(np.arange(table.shape[1]), shape, order="F")
-    rows = np.array([span[cell].T for span, cell in zip(spans, cells, strict=True)])
-    listed = ~np.isnan(rows).any(axis=(0, 1))
-    if np.nan_to_num(table[0, ~listed]).any():
-        raise InputError(f"{label} has events at values that it does not list")
-    return _unmasked_bins(label, names, rows[:, :, listed], *table[:, listed], **facts)
-
-
-def _estimates(rows: list[list[str]], labels: str, notes: list[str]) -> Floats:
-    """Each row is a value, or nan for none, then the errors down and up from each source."""
-    sources = re.findall(r'"([^"]*)"', labels)
-    cells = [[cell.replace("---", "0") for cell in row] for row in rows]
-    values, *errors = _table(cells, 1 + 2 * len(sources))
-    pairs = {source: np.array(errors[2 * k : 2 * k + 2]) for k, source in enumerate(sources)}
-    return np.array([values, _variances(values, pairs, notes)])
+    return yaml.load(text[: depth.argmin() + 1], YAML_LOADER)
