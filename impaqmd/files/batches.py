@@ -24,12 +24,9 @@ def to_batch(
     A column of lists is an array of shape (rows, n), or a pair of offsets and values. An Arrow
     array is taken as it is, and only such a column may have gaps.
     """
-    arrays = [to_arrow(column) for column in columns.values()]
-    fields = [
-        pa.field(name, array.type, nullable=array is columns[name])
-        for name, array in zip(columns, arrays, strict=True)
-    ]
-    batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+    arrays = {name: to_arrow(column) for name, column in columns.items()}
+    fields = [pa.field(name, x.type, nullable=x is columns[name]) for name, x in arrays.items()]
+    batch = pa.RecordBatch.from_arrays(list(arrays.values()), schema=pa.schema(fields))
     return batch if keep is None or keep.all() else batch.take(to_arrow(np.flatnonzero(keep)))
 
 

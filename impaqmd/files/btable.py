@@ -34,7 +34,7 @@ def read_b_table(source: Any) -> dict[str, list[float]]:
     if not 2 <= len(b) <= TABLE_LIMIT:
         raise InputError(f"{where} must have from 2 to {TABLE_LIMIT:,} rows, not {len(b):,}")
     rows = sorted(
-        (impact_parameter(f"b in {where}", x), real(f"a density in {where}", y))
+        (within(f"b in {where}", x, 0, B_LIMIT, " fm"), real(f"a density in {where}", y))
         for x, y in zip(b, density, strict=True)
     )
     b, density = map(list, zip(*rows, strict=True))
@@ -51,8 +51,3 @@ def _find_columns(names: Sequence[str], where: str) -> list[str]:
         return list(names)
     b = matches("b", names) or [find_column("b_fm", names, where)]
     return [b[0], find_column("density", names, where)]
-
-
-def impact_parameter(name: str, value: Any) -> float:
-    """`value` as a b within our limit [fm]."""
-    return within(name, real(name, value), 0, B_LIMIT, " fm")

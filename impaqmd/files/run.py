@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -265,19 +264,16 @@ def _own_items(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _join_ranges(spans: Iterable[tuple[int, int, Path]]) -> list[list[int]]:
     """The files' ranges of events in rising order, with those that touch made one."""
-    ordered = sorted(spans)
-    for (_, stop, path), (first, end, other) in pairwise(ordered):
-        if first < stop:
+    ranges: list[list[int]] = []
+    end, previous = -math.inf, None
+    for first, stop, path in sorted(spans):
+        if first < end:
             raise InputError(
-                f"{path} and {other} both hold events {first} to {min(stop, end) - 1}: "
+                f"{previous} and {path} both hold events {first} to {min(stop, end) - 1}: "
                 "give each job its own --first-event"
             )
-    ranges: list[list[int]] = []
-    for first, stop, _ in ordered:
-        if ranges and ranges[-1][1] == first:
-            ranges[-1][1] = stop
-        else:
-            ranges.append([first, stop])
+        ranges.append([ranges.pop()[0] if first == end else first, stop])
+        end, previous = stop, path
     return ranges
 
 

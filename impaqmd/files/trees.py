@@ -90,7 +90,7 @@ def event_tree(path: Path) -> Table:
         counters = {x.count_branch.name for x in branches if x.count_branch is not None}
         fields = [_field_of(branch) for branch in branches if branch.name not in counters]
         keys = {KEY.encode(): str(file[KEY]).encode()} if KEY in file else {}
-        rows = int(file[name].num_entries)
+        run, rows = from_footer(keys, path), int(file[name].num_entries)
     schema = pa.schema(filter(None, fields))
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -99,7 +99,6 @@ def event_tree(path: Path) -> Table:
             for batch in _read_branches(file[name], {x: x for x in wanted.names}, str(path)):
                 yield batch.cast(wanted)
 
-    run = from_footer(keys, path)
     return Table(str(path), tuple(schema.names), read, [path], rows, run, schema, of_events=True)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from impaqmd.errors import InputError
+from impaqmd.files.damage import refusing
 from impaqmd.files.names import TABLE_FORMATS, output_format
 from impaqmd.files.output import PathLike, new_file
 from impaqmd.files.parquet import write_parquet
@@ -49,9 +49,11 @@ def copy_table(table: Table, path: Path, label: str) -> None:
     assert schema is not None
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with progress(label, table.rows) as advance:
+        # Another program may have saved a file again, with other types.
+        other_types = refusing("the files' columns differ in type", (pa.ArrowException, ValueError))
+        with other_types, progress(label, table.rows) as advance:
             for batch in table.batches():
-                yield batch if batch.schema.equals(schema) else _cast(batch, schema)
+                yield batch if batch.schema == schema else batch.select(schema.names).cast(schema)
                 advance(len(batch))
 
     write_table(path, schema, batches(), table.run)
@@ -62,11 +64,3 @@ def to_frame(rows: pa.Table, run: Run) -> "pd.DataFrame":
     frame = rows.to_pandas()
     frame.attrs = {KEY: run.to_metadata()} if run.is_ours else {}
     return frame
-
-
-def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """For a table that has been through another program, which may have changed its types."""
-    try:
-        return batch.select(schema.names).cast(schema)
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(f"the files' columns differ in type: {error}") from None

@@ -4,7 +4,6 @@ import hashlib
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import flag
 from impaqmd.report import Section
 
-_MOST_BYTES = 4e9
-"""Of larger inputs we read a small part, so their checksums would take longer than the fit."""
+_MOST_BYTES = 4e9  # Of more we read a small part, so checksums would take longer than the fit.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +50,12 @@ def provenance_of(data: Any, values: Array, options: Mapping[str, Any]) -> Prove
     """Of the `values` that were read from `data` to be reconstructed with these `options`."""
     places = places_of(data)
     sizes = {place.path: place.path.stat().st_size for place in places}
-    inputs = []
+    inputs, is_small = [], sum(sizes.values()) <= _MOST_BYTES
     with progress("Checksums", len(sizes), unit="files") as advance:
-        small = sum(sizes.values()) <= _MOST_BYTES
         for path, size in sizes.items():
-            inputs.append(Input(name=str(path), size=size, sha256=_sha256(path) if small else None))
+            with path.open("rb") as file:
+                sha256 = hashlib.file_digest(file, "sha256").hexdigest() if is_small else None
+            inputs.append(Input(name=str(path), size=size, sha256=sha256))
             advance(1)
     words = [f"{path}:{inside}" if inside else str(path) for path, inside, _ in places]
     for name, value in options.items():
@@ -68,8 +67,3 @@ def provenance_of(data: Any, values: Array, options: Mapping[str, Any]) -> Prove
         inputs=inputs,
         values_sha256=hashlib.sha256(np.ascontiguousarray(values, "<f8").data).hexdigest(),
     )
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

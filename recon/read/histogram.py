@@ -1,17 +1,29 @@
-"""What the axes of binned data mean: which are observables, and which is b."""
+"""What the axes of binned data mean: which are observables, which is b, and which are counts.
+
+Counts, such as multiplicities, are booked on [n, n + 1), centred on n, or in bins that ignore the
+integers. All come out with edges at half-integers, so that the booking cannot move a class.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches, plain, without_unit
 from impaqmd.recon.read.bins import Bins, Floats, centres_of, is_whole
 from impaqmd.recon.read.contents import as_counts
 from impaqmd.recon.read.data import Histogram, position, summed
-from impaqmd.recon.read.integers import SLACK, integer_bins
+
+_SLACK = 1e-3  # How far a stored edge may lie from the number that it stands for.
+_HAS_UNIT = re.compile(r"[kMGT]eV|\bfm\b|(?i:\b[kmgt]ev\b)")
+_NAMES_A_COUNT = re.compile(r"(?i)mult|tracks|trk|hits|(?<![a-z])h?n_?(ch|part|coll|imf|lcp|c\b)")
+_LARGEST_COUNT = 1e9
+_FEWEST_FILLED = 6  # Fewer filled bins show no pattern.
+_WELL_FILLED = 8  # Between bins with this many events, an empty one is no accident.
+_SMOOTHER = 0.6  # One reading is clearly smoother than another below this ratio of roughness.
 
 
 def to_histogram(
@@ -36,7 +48,7 @@ def to_histogram(
 
     integer = []
     for k, axis in enumerate(axes):
-        counted = integer_bins(_project(spectrum, [k]), names[axis], notes)
+        counted = _integer_bins(_project(spectrum, [k]), names[axis], notes)
         integer.append(counted is not None)
         if counted:
             spectrum = _rebin(spectrum, k, *counted)
@@ -123,21 +135,18 @@ def _rebin(bins: Bins, axis: int, points: Floats, edges: Floats) -> Bins:
 
 def _with_b_last(with_b: Bins, spectrum: Bins) -> Bins:
     """Of another histogram's axes, b is the one that the spectrum lacks: by title, or by mean."""
-    count = len(spectrum.edges)
+    count, label = len(spectrum.edges), with_b.label
     if len(with_b.edges) != count + 1:
-        raise InputError(
-            f"--truth needs a histogram of the observables and b: {with_b.label} is not"
-        )
-    orders = [[*(k for k in range(count + 1) if k != b), b] for b in range(count + 1)]
-    for order in orders:
-        titles = [with_b.names[k] for k in order[:-1]]
-        if all(titles) and titles == list(spectrum.names):
-            return _project(with_b, order)
-    for order in orders:
-        turned = _project(with_b, order)
+        raise InputError(f"--truth needs a histogram of the observables and b: {label} is not")
+    axes = range(count + 1)
+    choices = [_project(with_b, [*axes[:b], *axes[b + 1 :], b]) for b in axes]
+    for turned in choices:
+        if all(spectrum.names) and turned.names[:-1] == spectrum.names:
+            return turned
+    for turned in choices:
         if all(np.isclose(_mean(turned, k), _mean(spectrum, k), 0.05) for k in range(count)):
             return turned
-    raise InputError(f"--truth: no axis of {with_b.label} shows the spectrum of {spectrum.label}")
+    raise InputError(f"--truth: no axis of {label} shows the spectrum of {spectrum.label}")
 
 
 def _mean(bins: Bins, axis: int) -> float:
@@ -155,6 +164,79 @@ def _rebin_truth(edges: Sequence[Floats], with_b: Bins) -> Bins:
         inside = wanted[(wanted > own[0]) & (wanted < own[-1])]
         if not is_whole(np.interp(inside, own, np.arange(len(own))), 0.01):
             raise InputError(f"--truth: the bins of {with_b.label} straddle those of the spectrum")
-        points = centres_of(with_b.edges[axis]).clip(own[0] - SLACK, own[-1] + SLACK)
+        points = centres_of(with_b.edges[axis]).clip(own[0] - _SLACK, own[-1] + _SLACK)
         with_b = _rebin(with_b, axis, points, wanted)
     return with_b
+
+
+def _integer_bins(spectrum: Bins, name: str, notes: list[str]) -> tuple[Floats, Floats] | None:
+    """A point for each bin of one axis, and new edges to sort them by; None if it is no count."""
+    with_flows = spectrum.edges[0]
+    finite = np.isfinite(with_flows)
+    edges, values = with_flows[finite], spectrum.values[finite[1:] & finite[:-1]]
+    if _HAS_UNIT.search(spectrum.names[0]) or np.abs(edges).max() > _LARGEST_COUNT:
+        return None
+    narrowest, half_integers = np.diff(edges).min(), _first_integers(with_flows) - 0.5
+    if narrowest > 0.5 and is_whole(edges + 0.5, _SLACK):  # It is booked as we would.
+        return half_integers[:-1], half_integers
+    if is_whole(edges, _SLACK) and round(narrowest) == 1:
+        notes.append(f"{name} is read as a count: the bin [n, n + 1) holds n.")
+        if len(holes := _holes(spectrum)):
+            notes.append(f"{len(holes)} empty bin(s) amid full ones are joined to the bin below.")
+        return half_integers[:-1], np.delete(half_integers, holes)
+    if np.count_nonzero(values) < _FEWEST_FILLED:
+        return None
+    if narrowest < 1 and _is_comb(edges, values):
+        notes.append(f"{name} is read as a count, since only bins around integers are filled.")
+        nearest = np.round(centres_of(with_flows))
+        return nearest, np.unique(np.r_[nearest - 0.5, nearest + 0.5, half_integers[~finite]])
+    if narrowest >= 0.9 and (reason := _why_counted(name, edges, values)):
+        notes.append(f"{name} is read as a count{reason}.")
+        return half_integers[:-1], np.unique(half_integers)
+    return None
+
+
+def _why_counted(name: str, edges: Floats, values: Floats) -> str | None:
+    """For bins that hold unequal numbers of integers, and so make a count's spectrum jagged."""
+    integers, widths = np.diff(_first_integers(edges)), np.diff(edges)
+    if np.any(values[integers == 0]):
+        return None
+
+    def roughness(sizes: Floats) -> float:
+        """Of the contents per size. Fourth differences all but vanish on a smooth curve."""
+        return np.abs(np.diff(values[integers > 0] / sizes[integers > 0], 4)).sum()
+
+    if roughness(integers) < _SMOOTHER * roughness(widths):
+        return ", since bins with one more integer are fuller"
+    if roughness(widths) < _SMOOTHER * roughness(integers):
+        return None
+    # The contents do not tell. A corrected multiplicity is continuous.
+    is_named = _NAMES_A_COUNT.search(name) and "corr" not in name.lower()
+    has_unit_bins = np.allclose(widths, 1, atol=0.01)
+    return ": each bin holds the integers that lie in it" if is_named or has_unit_bins else None
+
+
+def _first_integers(edges: Floats) -> Floats:
+    """The least integer at or above each edge. An edge of 1.001 may really mean just that."""
+    finite = np.nan_to_num(edges, posinf=0, neginf=0)
+    return np.ceil(edges - (_SLACK if is_whole(finite, _SLACK) else 1e-6 * np.abs(finite) + 1e-9))
+
+
+def _holes(spectrum: Bins) -> NDArray[np.intp]:
+    """Empty bins after a spike: boost-histogram now and then rounds a value into the bin below."""
+    values, variances = spectrum.values, spectrum.variances
+    if variances is None:
+        return np.zeros(0, int)
+    events = np.divide(values**2, variances, out=0 * values, where=values > 0)
+    before, doubled, hole, after = events[:-3], events[1:-2], events[2:-1], events[3:]
+    is_spike = (after >= _WELL_FILLED) & (doubled > np.maximum(before, after))
+    return 2 + np.flatnonzero(is_spike & (hole == 0))
+
+
+def _is_comb(edges: Floats, values: Floats) -> bool:
+    """Whether each filled bin touches an integer of its own, with several empty bins between."""
+    filled = np.flatnonzero(values)
+    touches_integer = np.floor(edges[1:] + _SLACK) >= np.ceil(edges[:-1] - _SLACK)
+    integers = np.unique(np.round(centres_of(edges)[filled]))
+    empty = filled[-1] - filled[0] + 1 - len(filled)
+    return bool(touches_integer[filled].all() and len(integers) == len(filled) and empty >= 5)

@@ -42,9 +42,7 @@ def _tables(path: Path) -> list[dict[str, Any]]:
     tables = [_as_submitted(d) if "x_count" in d else d for d in documents if isinstance(d, dict)]
     tables = [table for table in tables if "dependent_variables" in table]
     if not tables:
-        raise InputError(
-            f"{path} has no dependent_variables: give a HEPData table, as YAML or JSON"
-        )
+        raise InputError(f"{path} has no dependent_variables: give HEPData's YAML or JSON")
     return tables
 
 
