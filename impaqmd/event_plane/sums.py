@@ -19,7 +19,7 @@ from impaqmd.event_plane import plane
 from impaqmd.event_plane.plane import Floats, PlaneFit, Rows, Sides, Vectors
 from impaqmd.event_plane.tracks import TrackBlock, Tracks, target_y0
 from impaqmd.jit import entry, formula
-from impaqmd.sim.base.particles import Frame
+from impaqmd.sim.setup.beam import Beam
 
 if TYPE_CHECKING:  # So that a change to these does not compile the sums anew.
     from impaqmd.event_plane.options import FlowOptions
@@ -68,7 +68,7 @@ class Binning(NamedTuple):
     px_window: float
 
     @classmethod
-    def of(cls, options: "FlowOptions", species: int, beam: Frame) -> Self:
+    def of(cls, options: "FlowOptions", species: int, beam: Beam) -> Self:
         """Bins that the options leave open cover all that this beam can give, in round steps."""
         target = -target_y0(beam)
         step = _round_step((1 + target) / 10)

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Frame, Particles
-from impaqmd.sim.detector import arrays
+from impaqmd.sim.base.particles import EventBatch, Particles
+from impaqmd.sim.detector import acceptance
+from impaqmd.sim.setup.beam import Beam
 
 Selector = Callable[[Particles], NDArray[np.bool_]]  # Which particles are of a species.
 
@@ -46,7 +46,7 @@ class TrackBlock(NamedTuple):
     label: NDArray[np.int64]  # The class, or -1 for an event that is left out.
 
     @classmethod
-    def of(cls, batch: EventBatch, beam: Frame, selectors: Sequence[Selector] = ()) -> Self:
+    def of(cls, batch: EventBatch, beam: Beam, selectors: Sequence[Selector] = ()) -> Self:
         """The recorded events are of class 0, and count once. Selector k gives species k."""
         particles, counts = batch.particles, batch.particles.counts
         plane, energy = np.exp(1j * batch.plane), particles.energy
@@ -75,7 +75,7 @@ def join_blocks(blocks: list[TrackBlock]) -> TrackBlock:
     return TrackBlock(whole, np.r_[0, np.cumsum(counts)], *map(np.concatenate, of_events))
 
 
-def target_y0(beam: Frame) -> float:
+def target_y0(beam: Beam) -> float:
     """Where the target nucleus is, on the scale on which the projectile is at 1."""
     return -beam.cm_rapidity / beam.projectile_rapidity
 
@@ -91,7 +91,7 @@ def selector(species: str) -> Selector:
     if elements := re.fullmatch(r"z=?([1-9]\d{0,2})(?:-(\d{1,3}))?", name):
         low, high = int(elements[1]), int(elements[2] or elements[1])
         return lambda x: (x.a > 0) & (x.z >= low) & (x.z <= high)
-    z, a = _LIGHT.get(name) or arrays.species(name)
+    z, a = _LIGHT.get(name) or acceptance.species(name)
     if not (0 < z <= a or name == "n"):
         raise InputError(
             f"unknown species {species!r}: write it like p, d, t, n, 6Li, Z2, Z3-20, pi+ or charged"

@@ -16,9 +16,9 @@ from impaqmd.errors import InputError
 from impaqmd.event_plane.plane import FEWEST_NUCLEI, HEAVIEST, PlaneFit, are_turned
 from impaqmd.event_plane.tracks import TrackBlock, join_blocks, target_y0
 from impaqmd.files.roles import columns_for
-from impaqmd.sim.base.event_batch import EventBatch
-from impaqmd.sim.base.particles import Frame
+from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.particle_files.source import InMemory, Source
+from impaqmd.sim.setup.beam import Beam
 
 Evidence = Literal["confirmed", "open", "turned", "elsewhere"]
 
@@ -37,7 +37,7 @@ _DOUBTS = {
 class TruePlane:
     """What is known of a source's reaction planes. Its first events can change that."""
 
-    def __init__(self, source: Source, beam: Frame, *, required: bool) -> None:
+    def __init__(self, source: Source, beam: Beam, *, required: bool) -> None:
         """If the plane is `required`, the user vouches for it, and a doubt is a refusal."""
         self._source, self._beam, self._required = source, beam, required
         columns = columns_for("reaction_plane", source.names)
@@ -89,7 +89,7 @@ class TruePlane:
         self.is_known = self.is_along_x = False
 
 
-def _evidence_in(batches: Sequence[EventBatch], beam: Frame) -> Evidence:
+def _evidence_in(batches: Sequence[EventBatch], beam: Beam) -> Evidence:
     """Whether the particles flow along the planes that these events are said to have."""
     block = join_blocks([TrackBlock.of(batch.rotated(-batch.plane), beam) for batch in batches])
     fit = PlaneFit(block, target_y0(beam), np.random.default_rng(0))

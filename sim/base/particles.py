@@ -11,7 +11,6 @@ from impaqmd.constants import MASS
 GEV = 1000.0  # MeV
 TRACK = ("t", "rx", "ry", "rz", "ncoll", "t_last")  # The columns of `Particles.track`.
 Columns = dict[str, NDArray[Any]]
-Frame = Any  # OLD
 
 
 class Particles(NamedTuple):

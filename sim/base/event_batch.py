@@ -1,1 +1,0 @@
-from impaqmd.sim.base.particles import EventBatch as EventBatch  # OLD

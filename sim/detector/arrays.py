@@ -1,1 +1,0 @@
-from impaqmd.sim.detector.acceptance import species as species  # OLD
