@@ -15,14 +15,13 @@ MOST_CLASSES = 100
 MOST_OBSERVABLES = 4
 _LOWEST_ENERGY = 15  # [MeV/u]. Slower nuclei hardly break up: a lower number was meant in GeV/u.
 _NUCLEAR_SIZES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
-"""The default blur is in fm, so a cross-section in barns would not merely scale every b."""
 _ALTERNATIVES = (
     ("b_max", "sigma"),
     ("complete", "threshold"),
     ("anchor", "sigma_above", "recorded"),
     ("energy", "sqrt_s"),
 )
-_NEEDS = {
+_NEEDS = {  # Options that mean nothing without one of some others.
     **dict.fromkeys(("anchor", "sigma_above", "recorded"), ("threshold",)),
     **{field.name: ("projectile",) for field in fields(NuclearShapes)},
     "projectile": ("target",),
@@ -32,7 +31,6 @@ _NEEDS = {
     "sigma_above_error": ("sigma_above",),
     "sigma_error": ("sigma", "sigma_above", "b_max"),
 }
-"""Options that mean nothing without one of some others."""
 
 Family = Literal["gaussian", "gamma", "discrete"]
 Positive = Annotated[float | None, Range(0, 1e13, positive=True)]
@@ -131,8 +129,20 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_values()
+        if self.degrees and self.degrees[0] == 0:
+            raise InputError("--degrees takes two numbers, the first at least 1, such as 3 2")
+        if self.energy and self.energy < _LOWEST_ENERGY:
+            meant = f"for {self.energy:g} GeV/u, give {1000 * self.energy:g}"
+            raise InputError(f"--energy is in MeV/u, from {_LOWEST_ENERGY} on: {meant}")
         given = self.given()
+        # The default blur is in fm, so a cross-section in barns would not merely scale every b.
+        has_default_blur = self.blur is None and self.method != "paper"
+        for name, (low, high, unit) in _NUCLEAR_SIZES.items():
+            if has_default_blur and name in given and not low <= given[name] <= high:
+                raise InputError(
+                    f"{flag(name)} {given[name]:g} is no size of a nuclear collision: give it in "
+                    f"{unit}, from {low:g} to {high:g}"
+                )
         for names in _ALTERNATIVES:
             _check_alternatives(self, names)
         for name, needed in _NEEDS.items():
@@ -143,29 +153,13 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
 
     def given(self) -> dict[str, Any]:
         """The options that have a value, as a result stores them."""
-        return _given(self, [field.name for field in fields(Options)])
+        values = {field.name: getattr(self, field.name) for field in fields(Options)}
+        return {name: x for name, x in values.items() if _is_given(x)}
 
     @property
     def has_anchor(self) -> bool:
         """Whether the user has said which part of the cross-section the data hold."""
         return bool(self.complete or self.anchor or self.recorded or self.sigma_above)
-
-    def _check_values(self) -> None:
-        if self.degrees and self.degrees[0] == 0:
-            raise InputError("--degrees takes two numbers, the first at least 1, such as 3 2")
-        if self.energy and self.energy < _LOWEST_ENERGY:
-            raise InputError(
-                f"--energy is in MeV/u, from {_LOWEST_ENERGY} on: for {self.energy:g} GeV/u, give "
-                f"{1000 * self.energy:g}"
-            )
-        if self.blur is not None or self.method == "paper":
-            return
-        for name, (low, high, unit) in _NUCLEAR_SIZES.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise InputError(
-                    f"{flag(name)} {value:g} is no size of a nuclear collision: give it in {unit}, "
-                    f"from {low:g} to {high:g}"
-                )
 
 
 @dataclass(frozen=True)
@@ -192,12 +186,10 @@ class ReconstructOptions(Options, FolderOutput):
     DataFrame, arrays or a histogram."""
 
 
-def _given(options: Checked, names: Sequence[str]) -> dict[str, Any]:
-    """Those of the named options that have a value."""
-    values = {name: getattr(options, name) for name in names}
-    return {name: x for name, x in values.items() if x is not None and x is not False}
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
 
 
 def _check_alternatives(options: Checked, names: Sequence[str]) -> None:
-    if len(given := [flag(name) for name in _given(options, names)]) > 1:
+    if len(given := [flag(name) for name in names if _is_given(getattr(options, name))]) > 1:
         raise InputError(f"give {given[0]} or {given[1]}, not both")

@@ -37,23 +37,16 @@ class Diagnostics(Printable):
     """The spectrum beside the preferred fit, and the spread of the acceptable kernels."""
 
     stored_compactly: ClassVar[bool] = True
-    edges: Array
-    """Of bins of the first observable, from the central side."""
+    edges: Array  # Of bins of the first observable, from the central side.
     contents: Array
     errors: Array
-    expected: Array
-    """NaN in the bins that are not fitted."""
-    cell_centres: Array
-    """Shape (cells, observables), for the fitted cells."""
-    cell_residuals: Array
-    """data / fit - 1 in each."""
-    mean_range: Array
-    """Shape (2, nodes, observables): the lowest and highest over the acceptable fits."""
+    expected: Array  # NaN in the bins that are not fitted.
+    cell_centres: Array  # Shape (cells, observables), for the fitted cells.
+    cell_residuals: Array  # data / fit - 1 in each.
+    mean_range: Array  # Shape (2, nodes, observables): lowest and highest of the acceptable fits.
     covariance_range: Array
-    reach: float
-    """The centrality up to which the spectrum was fitted."""
-    plane_x: Array | None = None
-    """With several observables: edges in the first two, the events, and Eq. 9 there."""
+    reach: float  # The centrality up to which the spectrum was fitted.
+    plane_x: Array | None = None  # Edges in the first two observables, the events, and Eq. 9.
     plane_y: Array | None = None
     plane_contents: Array | None = None
     plane_expected: Array | None = None
@@ -83,10 +76,8 @@ def diagnose(ensemble: Ensemble) -> Diagnostics:
     spectrum = fit.likelihood.spectrum
     cells, fitted = spectrum.cells, slice(int(spectrum.limited), -1 if spectrum.pooled else None)
     expected = fit.goodness.expected
-    kernels = [
-        from_regressions(member.regressions, len(sample.names)) for member in ensemble.members
-    ]
-    means, covariances = (np.array(part) for part in zip(*kernels, strict=True))
+    kernels = [from_regressions(x.regressions, len(sample.names)) for x in ensemble.members]
+    means, covariances = map(np.array, zip(*kernels, strict=True))
     return Diagnostics(
         **shown_spectrum(sample, cells.bounds[fitted], cells.by_bin(expected)[fitted]),
         cell_centres=cells.centre[fitted],
@@ -121,15 +112,13 @@ def _plane(ensemble: Ensemble) -> dict[str, Array]:
     (x, i), (y, j) = _wide_bins(sample, 0), _wide_bins(sample, 1)
     contents = histogram((i, j), (len(x) - 1, len(y) - 1), sample.weights)
     size, regressions = len(sample.names), fit.regressions
-    first = np.diff(
-        cumulative(fit.likelihood.family, x, regressions[0], np.exp(regressions[size])), axis=0
-    )
+    below = cumulative(fit.likelihood.family, x, regressions[0], np.exp(regressions[size]))
     slope, middles = regressions[2 * size], (x[1:, None] + x[:-1, None]) / 2
     centre = regressions[1] + slope * (middles - regressions[0])
     width = np.sqrt(np.exp(regressions[size + 1]) + (slope * np.diff(x)[:, None]) ** 2 / 12)
     second = np.diff(ndtr((y[:, None, None] - centre) / width), axis=0)
-    expected = np.einsum("xn,yxn,n->xy", first, second, node_weights(regressions.shape[1]))
-    expected *= ensemble.window.total
+    collisions = ensemble.window.total * node_weights(regressions.shape[1])
+    expected = np.einsum("xn,yxn,n->xy", np.diff(below, axis=0), second, collisions)
     return {"plane_x": x, "plane_y": y, "plane_contents": contents, "plane_expected": expected}
 
 

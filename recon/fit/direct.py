@@ -3,14 +3,16 @@
 These are the paper's two model-dependent checks on the kernel that is reconstructed without b.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
+from impaqmd.options import Checked, Range, Tables
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import is_count, subsample
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
@@ -22,9 +24,9 @@ from impaqmd.recon.kernel.kernel import (
     spread_table,
     to_regressions,
 )
-from impaqmd.recon.kernel.parametrisation import AnchoredCurves
+from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.path.gather import read
-from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.cells import spaced_bounds
 from impaqmd.recon.spectrum.measured import measure_spectrum
 from impaqmd.recon.spectrum.window import Window, spectrum_between
@@ -41,13 +43,10 @@ class DirectKernel(Printable):
 
     names: tuple[str, ...]
     integer: tuple[bool, ...]
-    b: Array
-    """[fm], rising."""
+    b: Array  # [fm], rising.
     events: Array
-    mean: Array
-    """Shape (b, observables)."""
-    covariance: Array
-    """Shape (b, observables, observables)."""
+    mean: Array  # Shape (b, observables).
+    covariance: Array  # Shape (b, observables, observables).
     chi2_reduced: Array | None = None
     """Of the Gaussian fit at each b. Where it is NaN, the events take too few different values
     for a fit, and the moments stand in."""
@@ -93,61 +92,62 @@ class DirectKernel(Printable):
         return self.kernel(b_max).distribution(selection, Geometry(b_max))
 
 
-def direct_statistics(
-    data: Any,
-    observables: Sequence[str] | None = None,
-    *,
-    truth: str = "b",
-    weights: str | None = None,
-    bins: int = 24,
-) -> DirectKernel:
-    """Eqs. 4 to 8: the observables' means and covariances at each known b.
+@dataclass(frozen=True)
+class DirectOptions(Checked):
+    """The events that a kernel is read from."""
 
-    Args:
-        data: Any table of events, as `reconstruct` takes it.
-        observables: Its columns. Default: multiplicity and pt_total in our own tables.
-        truth: The column of known b [fm].
-        weights: A column of event weights.
-        bins: For b that is not fixed, its number of bins. The trend within each is taken out.
+    data: Tables  # Any table of events, as `reconstruct` takes it.
+    observables: Sequence[str] | None = None
+    """Its columns. Default: multiplicity and pt_total in our own tables."""
+    _: KW_ONLY
+    truth: str = "b"  # The column of known b [fm].
+    weights: str | None = None  # A column of event weights.
+    bins: Annotated[int, Range(1, _MOST_FIXED)] = 24
+    """For b that is not fixed, its number of bins. The trend within each is taken out."""
+
+
+@command(DirectOptions)
+def direct_statistics(options: DirectOptions) -> DirectKernel:
+    """Eqs. 4 to 8: the observables' means and covariances at each known b.
 
     >>> n = np.random.default_rng(0).normal(60, 5, 2000)
     >>> impaqmd.direct_statistics({"b": [4] * 2000, "n": n}, ["n"]).mean.round()
     array([[60.]])
     """
-    events = read(data, observables=observables, truth=truth, weights=weights)
-    return _direct_kernel(events, bins, fitted=False)
+    return _direct_kernel(options, fitted=False)
 
 
-def direct_fit(
-    data: Any,
-    observables: Sequence[str] | None = None,
-    *,
-    truth: str = "b",
-    weights: str | None = None,
-    bins: int = 24,
-) -> DirectKernel:
-    """Eq. 3 fitted at each known b, with its chi-square. Arguments as for `direct_statistics`."""
-    events = read(data, observables=observables, truth=truth, weights=weights)
-    return _direct_kernel(events, bins, fitted=True)
+@command(DirectOptions)
+def direct_fit(options: DirectOptions) -> DirectKernel:
+    """Eq. 3 fitted at each known b, with its chi-square."""
+    return _direct_kernel(options, fitted=True)
 
 
-def _direct_kernel(events: Events | Histogram, bins: int, *, fitted: bool) -> DirectKernel:
+def _direct_kernel(options: DirectOptions, *, fitted: bool) -> DirectKernel:
+    events = read(
+        options.data, observables=options.observables, truth=options.truth, weights=options.weights
+    )
     if not isinstance(events, Events) or events.truth is None:
         raise InputError("a direct kernel needs a list of events with known b, not a histogram")
+    values, index = np.unique(events.truth, return_inverse=True)
+    if len(values) > _MOST_FIXED:
+        edges = np.linspace(values[0], values[-1], options.bins + 1)
+        index = np.searchsorted(edges[1:-1], events.truth)
     rows = []
-    for group in _groups(events.truth, bins):
-        at_b = events.values[group]
+    for k in np.flatnonzero(np.bincount(index) >= _FEWEST_EVENTS):
+        group = np.flatnonzero(index == k)
+        at_b, b = events.values[group], events.truth[group]
         weight = None if events.weights is None else events.weights[group]
         if weight is not None and not weight.any():
             continue
-        spread = np.cov(np.column_stack([at_b, events.truth[group]]).T, aweights=weight, ddof=0)
+        spread = np.cov(np.column_stack([at_b, b]).T, aweights=weight, ddof=0)
         mean, covariance, chi2 = np.average(at_b, 0, weight), spread[:-1, :-1], np.nan
         if fitted:
             one = Events(names=events.names, values=at_b, weights=weight)
             mean, covariance, chi2 = _gaussian_fit(one, mean, covariance)
-        if np.ptp(events.truth[group]) > 0:  # Take out the trend with b.
+        if np.ptp(b) > 0:  # Take out the trend with b.
             covariance = covariance - np.outer(spread[-1, :-1], spread[-1, :-1]) / spread[-1, -1]
-        rows.append((np.average(events.truth[group], 0, weight), len(at_b), mean, covariance, chi2))
+        rows.append((np.average(b, 0, weight), len(at_b), mean, covariance, chi2))
     if not rows:
         raise InputError(f"too few events: no value or bin of b has {_FEWEST_EVENTS}")
     b_values, counts, means, covariances, chi2s = map(np.array, zip(*rows, strict=True))
@@ -162,18 +162,6 @@ def _direct_kernel(events: Events | Histogram, bins: int, *, fitted: bool) -> Di
     )
 
 
-def _groups(b: Array, bins: int) -> Iterator[Array]:
-    """The rows of each value or bin of b that has enough events."""
-    values, index = np.unique(b, return_inverse=True)
-    if len(values) > _MOST_FIXED:
-        if not 1 <= bins <= _MOST_FIXED:
-            raise InputError(f"bins must be from 1 to {_MOST_FIXED}; it is {bins}")
-        index = np.searchsorted(np.linspace(values[0], values[-1], bins + 1)[1:-1], b)
-    return (
-        np.flatnonzero(index == k) for k in np.flatnonzero(np.bincount(index) >= _FEWEST_EVENTS)
-    )
-
-
 def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array, Array, float]:
     """The fit of the whole spectrum, with a single node and constant curves."""
     size = len(mean)
@@ -185,7 +173,7 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     bounds = spaced_bounds(sample, 0, stop, bins=40, least=10 * 4 ** (size - 1))
     spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, slices=max(20 // size, 4))
     scale = tuple(np.hypot(mean, np.sqrt(np.diag(covariance))))
-    curves = AnchoredCurves((0, 0), count=1, reach=1.0, scale=scale, exponential=(False,) * size)
+    curves = Curves((0, 0), count=1, reach=1.0, scale=scale, exponential=(False,) * size)
     start = to_regressions(mean[None], _lift_off_zero(covariance[None], mean[None]))
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)

@@ -12,37 +12,35 @@ from impaqmd.recon.base.options import Family
 from impaqmd.recon.base.statistics import midranks
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
 from impaqmd.recon.fit.pile_up import HEAVY_PILE_UP, fit_with_pile_up, shows_pile_up
-from impaqmd.recon.kernel.geometry import node_weights, nodes
+from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.kernel.kernel import from_regressions, to_regressions
-from impaqmd.recon.kernel.parametrisation import AnchoredCurves
+from impaqmd.recon.kernel.parametrisation import Curves, Degrees
 from impaqmd.recon.spectrum.window import Spectrum, Window, filled, pooled_spectrum
 
-FITTED_SHARES = (0.7, 0.55, 0.4)
+_FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
 and no smooth kernel holds, is one cell of known content. By hand."""
 _GOOD_RESIDUAL = 0.025  # With a smaller residual, no more is pooled. By hand.
 _POOLING_COST = 1.5  # Else each smaller share must cut the residual by this factor. By hand.
 _FIRST_DEGREES = (4, 2)  # Of the means and the covariances: amid those of the later fits.
-MOST_EVENTS = 5e5  # More sharpen a spectrum beyond what a few parameters describe. By hand.
+_MOST_EVENTS = 5e5  # More sharpen a spectrum beyond what a few parameters describe. By hand.
 _MOST_NODES = 400  # A limit on the time that a very narrow kernel takes.
 _WIDEST_STEP = 1.25  # Widths of the kernel between neighbouring nodes. By hand.
 _LATER_RESIDUAL = 0.18  # From this residual on, later observables are far from Gaussian. By hand.
 _LATER_EVENTS = 150  # They then count as only this many events. By hand.
 _DISCRETE_BELOW = 100  # With a higher knee, a count's kernel is as good as a gamma distribution.
-_MOST_DISCRETE = 2000  # The largest count for the discrete kernel, which sums over every value.
-NODES = 48  # Of the integral over c_b, unless the kernel is too narrow for them.
+_MOST_COUNT = 2000  # The largest count for the discrete kernel, which sums over every value.
+_NODES = 48  # Of the integral over c_b, unless the kernel is too narrow for them.
 
 
 def allowed_families(window: Window, given: Family | None) -> list[Family]:
     """The shapes that the first observable allows, the likeliest first."""
     axis, name, positive = window.sample.axes[0], window.sample.names[0], _is_positive(window)
-    counts = positive and axis.integer and axis.edges[-1] < _MOST_DISCRETE
+    counts = positive and axis.integer and axis.edges[-1] < _MOST_COUNT
     if given == "gamma" and not positive:
         raise InputError(f"--kernel gamma needs positive values, and {name} has others")
     if given == "discrete" and not counts:
-        raise InputError(
-            f"--kernel discrete needs counts from 0 to {_MOST_DISCRETE}, unlike {name}"
-        )
+        raise InputError(f"--kernel discrete needs counts from 0 to {_MOST_COUNT}, unlike {name}")
     if given or not positive:
         return [given or "gaussian"]
     if axis.rising:
@@ -51,15 +49,13 @@ def allowed_families(window: Window, given: Family | None) -> list[Family]:
     return ["gamma", "gaussian", "discrete"] if small else ["gamma", "gaussian"]
 
 
-def first_fit(
-    window: Window, family: Family, degrees: tuple[int, int] | None
-) -> tuple[Window, KernelFit]:
+def first_fit(window: Window, family: Family, degrees: Degrees | None) -> tuple[Window, KernelFit]:
     """A fit of as much of the spectrum as a smooth kernel describes.
 
     The window that comes with it knows the share of the collisions beyond its upper limit.
     """
     tried, penalties = [], []
-    for k, share in enumerate(FITTED_SHARES):
+    for k, share in enumerate(_FITTED_SHARES):
         try:
             completed, fit = _fit_share(window, family, degrees, share)
         except FitError:  # Too few bins are left.
@@ -72,56 +68,45 @@ def first_fit(
         if (fit.converged and residual < _GOOD_RESIDUAL) or fit.pile_up > HEAVY_PILE_UP:
             return completed, fit
         tried.append((completed, fit))
-        # Residuals under 1% are all alike.
-        penalties.append((residual + 0.01) * _POOLING_COST**k)
+        penalties.append((residual + 0.01) * _POOLING_COST**k)  # Those under 1% are all alike.
     return tried[np.argmin(penalties)]
 
 
 def first_model(
-    window: Window,
-    family: Family,
-    degrees: tuple[int, int] | None = None,
-    share: float = FITTED_SHARES[0],
+    window: Window, family: Family, degrees: Degrees | None = None, share: float = _FITTED_SHARES[0]
 ) -> tuple[Likelihood, Array]:
     """The likelihood of the first fit, and the regressions that it starts from."""
     spectrum = pooled_spectrum(window, share)
     start, curves = starting_kernel(window, spectrum, degrees or _FIRST_DEGREES)
     if degrees:
         curves = replace(curves, first_degree=degrees[1])
-    chi2_scale = 1 / (1 + window.sample.effective_events / MOST_EVENTS)
+    chi2_scale = 1 / (1 + window.sample.effective_events / _MOST_EVENTS)
     return Likelihood(spectrum, family, curves, chi2_scale), start
 
 
 def _fit_share(
-    window: Window, family: Family, degrees: tuple[int, int] | None, share: float
+    window: Window, family: Family, degrees: Degrees | None, share: float
 ) -> tuple[Window, KernelFit]:
     """The first fit, if the most central `share` of all collisions is fitted."""
     likelihood, start = first_model(window, family, degrees, share)
     if len(window.sample.axes) > 1:
-        later_scale = _later_scale(likelihood, start, window.sample.effective_events)
-        likelihood = replace(likelihood, later_scale=later_scale)
-    spectrum, fit = likelihood.spectrum, _add_nodes(descend(likelihood, start))
+        # A trial in which the later observables count very little shows how much they may count.
+        events = window.sample.effective_events * likelihood.chi2_scale
+        trial = descend(replace(likelihood, later_scale=1 / (1 + events / _LATER_EVENTS)), start)
+        if np.isfinite(trial.cost):
+            gain = max((_LATER_RESIDUAL / (trial.goodness.residual + 1e-3)) ** 4, 1)
+            likelihood = replace(likelihood, later_scale=1 / (1 + events / (_LATER_EVENTS * gain)))
+    fit = _add_nodes(descend(likelihood, start))
     if not np.isfinite(fit.cost):
         return window, fit
     if likelihood.curves.exponential[0]:
         rival = fit_with_pile_up(window, fit, start)
         if shows_pile_up(fit, rival):
             fit = _add_nodes(rival)
-    if spectrum.limited:
-        beyond = spectrum.cells.probabilities(family, fit.regressions)[0]
-        window = replace(window, beyond=float(beyond @ node_weights(len(beyond))))
+    if likelihood.spectrum.limited:
+        window = replace(window, beyond=float(fit.singles[0]))
         fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
     return window, refit(fit, chi2_scale=likelihood.chi2_scale / fit.excess)
-
-
-def _later_scale(likelihood: Likelihood, start: Array, events: float) -> float:
-    """How much the later observables may count, by a fit in which they count very little."""
-    events *= likelihood.chi2_scale
-    fit = descend(replace(likelihood, later_scale=1 / (1 + events / _LATER_EVENTS)), start)
-    if not np.isfinite(fit.cost):
-        return 1.0
-    worth = _LATER_EVENTS * max((_LATER_RESIDUAL / (fit.goodness.residual + 1e-3)) ** 4, 1)
-    return 1 / (1 + events / worth)
 
 
 def _add_nodes(fit: KernelFit) -> KernelFit:
@@ -135,16 +120,14 @@ def _add_nodes(fit: KernelFit) -> KernelFit:
         first = np.abs(step[:, 0]) / np.sqrt(covariance[:, 0, 0])
         joint = np.sqrt(np.sum(step * np.linalg.solve(covariance, step[..., None])[..., 0], axis=1))
         # A later observable may be narrow by a quirk, such as taking a single value somewhere.
-        widest = max(first[fitted].max(), min(np.median(joint[fitted]), 2 * NODES / curves.count))
+        widest = max(first[fitted].max(), min(np.median(joint[fitted]), 2 * _NODES / curves.count))
         if widest < _WIDEST_STEP:
             break
         fit = refit(fit, curves=replace(curves, count=int(min(curves.count * widest, _MOST_NODES))))
     return fit
 
 
-def starting_kernel(
-    window: Window, spectrum: Spectrum, degrees: tuple[int, int]
-) -> tuple[Array, AnchoredCurves]:
+def starting_kernel(window: Window, spectrum: Spectrum, degrees: Degrees) -> tuple[Array, Curves]:
     """The regressions to start from, and curves of these `degrees` that suit the spectrum.
 
     They are read off it, as if c_b were the rank of the first observable, and need only be rough.
@@ -158,7 +141,7 @@ def starting_kernel(
     # The means are those of the bins, save for the most central ones, which lie past the knee.
     usable = (shares > 0) & (ranks > min(0.015, reach / 10))
     ranks, mean = ranks[usable], cells.bin_centre[bins[usable]]
-    curve = np.column_stack([np.interp(nodes(NODES) ** 2, ranks, column) for column in mean.T])
+    curve = np.column_stack([np.interp(nodes(_NODES) ** 2, ranks, column) for column in mean.T])
     exponential = np.all(mean > 0, axis=0) & ~np.array([axis.rising for axis in axes])
     exponential[0] &= _is_positive(window)
 
@@ -183,11 +166,11 @@ def starting_kernel(
 
     covariance = (across + knee_width**2 * np.outer(along, along)) * growth(curve)
     scale = tuple(np.maximum(np.abs(mean).max(axis=0), size))
-    curves = AnchoredCurves(degrees, NODES, reach, scale, tuple(exponential))
+    curves = Curves(degrees, _NODES, reach, scale, tuple(exponential))
     return to_regressions(curve, covariance), curves
 
 
 def _is_positive(window: Window) -> bool:
     """Whether the first observable is never negative in the range that is fitted."""
-    lowest = window.value_at(np.array([0, FITTED_SHARES[0]])).min()
+    lowest = window.value_at(np.array([0, _FITTED_SHARES[0]])).min()
     return bool(lowest >= (-0.5 if window.sample.axes[0].integer else 0))

@@ -28,12 +28,9 @@ class Goodness:
     """The bins of a spectrum beside a fit of them, from the central side."""
 
     contents: Array
-    expected: Array
-    """A bin that is not fitted has 0 here and as its content."""
-    precision: Array
-    """Content over variance, in each bin: 1 for plain counts."""
-    parameters: int
-    """Of the fit, besides its normalisation."""
+    expected: Array  # A bin that is not fitted has 0 here and as its content.
+    precision: Array  # Content over variance, in each bin: 1 for plain counts.
+    parameters: int  # Of the fit, besides its normalisation.
     pooled: bool = False
     """Whether the last bin holds the whole periphery, whose spectrum is not fitted."""
     slack: Array | float = 0.0

@@ -19,8 +19,8 @@ from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.kernel.parametrisation import Curves
 from impaqmd.recon.spectrum.window import Spectrum
 
-MOST_STEPS = 80  # Of one descent, which usually needs about ten. By hand.
-TOLERANCE = 0.05  # The distance to the minimum, in chi-square, at which a descent stops.
+_MOST_STEPS = 80  # Of one descent, which usually needs about ten. By hand.
+_TOLERANCE = 0.05  # The distance to the minimum, in chi-square, at which a descent stops.
 _STALLED_STEPS = 12  # It also stops when these gain under 5 tolerances, as at a binomial's kink.
 _STRAYS = 1e-3  # Events expected in every cell, so that a stray one has a finite cost.
 _MOST_TURN = 0.3  # Widths of the kernel by which its mean may turn back on a plateau. By hand.
@@ -34,8 +34,7 @@ class Likelihood:
     spectrum: Spectrum
     family: Family
     curves: Curves
-    chi2_scale: float = 1.0
-    """A factor on the chi-square, below 1 where the data are more precise than any model."""
+    chi2_scale: float = 1.0  # A factor, below 1 where the data are more precise than any model.
     later_scale: float = 1.0
     """A further factor on the part that the later observables add to the first one's. Below 1, a
     later observable that is far from Gaussian cannot bend the fit of the first."""
@@ -50,7 +49,6 @@ class Likelihood:
         return self.spectrum.pile_up is not None
 
     def join(self, shape: Array, pile_up: float) -> Array:
-        """All parameters, from those of the curves and the share of pile-up."""
         return np.append(shape, pile_up) if self.has_pile_up else shape
 
     def split(self, parameters: Array) -> tuple[Array, float]:
@@ -97,17 +95,15 @@ class Likelihood:
 
     @cached_property
     def row_weights(self) -> Array:
-        """How much each row counts."""
-        cells = np.ones(len(self.spectrum.contents[self.spectrum.fitted]))
+        cells = self.spectrum.contents[self.spectrum.fitted]
         is_cell = np.arange(len(self._rows(cells))) < len(cells)
         return np.where(is_cell, self.later_scale, 1 - self.later_scale)
 
     @cached_property
     def _weighted_contents(self) -> tuple[Array, Array]:
         """The content of each row, and its weight in the cost."""
-        spectrum = self.spectrum
-        contents = np.maximum(spectrum.contents[spectrum.fitted], 0)
-        precision = spectrum.precision[spectrum.fitted]
+        contents = np.maximum(self.spectrum.contents[self.spectrum.fitted], 0)
+        precision = self.spectrum.precision[self.spectrum.fitted]
         padded = contents + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
         return self._rows(contents), self.chi2_scale * self.row_weights * precision
@@ -142,6 +138,12 @@ class KernelFit:
     def knee(self) -> float:
         """The first observable's mean at b = 0."""
         return float(self.regressions[0, 0])
+
+    @property
+    def singles(self) -> Array:
+        """The share of single collisions that falls into each bin of the first observable."""
+        cells, weights = self.likelihood.spectrum.cells, node_weights(self.likelihood.curves.count)
+        return cells.by_bin(cells.probabilities(self.likelihood.family, self.regressions) @ weights)
 
     @property
     def first_widths(self) -> Array:
@@ -212,22 +214,21 @@ def descend(likelihood: Likelihood, start: Array, pile_up: float = 0.0) -> Kerne
     """Go from the kernel nearest to `start` to the minimum, by damped Fisher scoring."""
     parameters = likelihood.join(likelihood.curves.nearest(start), pile_up)
     damping, converged = 1e-4, False
-    failed = KernelFit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
     # A kernel that has shrunk to a point has a singular Fisher matrix.
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         cost, gradient, fisher = likelihood.expand(parameters)
         if not np.isfinite(cost + fisher.sum()):
-            return failed
+            raise np.linalg.LinAlgError
         costs: list[float] = []
-        for _ in range(MOST_STEPS):
-            if len(costs) >= _STALLED_STEPS and costs[-_STALLED_STEPS] - cost <= 5 * TOLERANCE:
+        for _ in range(_MOST_STEPS):
+            if len(costs) >= _STALLED_STEPS and costs[-_STALLED_STEPS] - cost <= 5 * _TOLERANCE:
                 break
             costs.append(cost)
             # The share of pile-up is held at 0 while the gradient would make it negative.
             free = np.ones(len(parameters), bool)
             free[-1] = not (likelihood.has_pile_up and parameters[-1] <= 0 and gradient[-1] > 0)
             slope, curvature = gradient[free], fisher[np.ix_(free, free)]
-            if converged := bool(slope @ np.linalg.solve(curvature, slope) < TOLERANCE):
+            if converged := bool(slope @ np.linalg.solve(curvature, slope) < _TOLERANCE):
                 break
             step = -np.linalg.solve(curvature + damping * np.diag(np.diag(curvature)), slope)
             trial = parameters.copy()
@@ -242,7 +243,7 @@ def descend(likelihood: Likelihood, start: Array, pile_up: float = 0.0) -> Kerne
             else:
                 damping = max(5 * damping, 1e-7)
         return KernelFit(likelihood, parameters, np.linalg.inv(fisher), cost, converged)
-    return replace(failed, parameters=parameters)
+    return KernelFit(likelihood, parameters, np.diag(1 / likelihood.prior), np.inf, False)
 
 
 def refit(fit: KernelFit, **changes: Any) -> KernelFit:
@@ -270,10 +271,10 @@ def polish(fit: KernelFit) -> KernelFit:
     slope, curvature = (lambda z: expand(*z)[1]), (lambda z: expand(*z)[2])
     minuit = Minuit(lambda z: expand(*z)[0], np.zeros(size), grad=slope, hessian=curvature)
     minuit.strategy, minuit.errors = 0, 1.0
-    minuit.tol = 500 * 5 * TOLERANCE  # MIGRAD's goal is 0.002 tol
+    minuit.tol = 500 * 5 * _TOLERANCE  # MIGRAD's goal is 0.002 tol
     with np.errstate(all="ignore"):
         minuit.migrad(ncall=60, iterate=1)
-    if minuit.covariance is None or minuit.fval is None or minuit.fval > fit.cost + TOLERANCE:
+    if minuit.covariance is None or minuit.fval is None or minuit.fval > fit.cost + _TOLERANCE:
         return fit
     parameters = fit.parameters + whiten @ np.array(minuit.values)
     covariance = whiten @ np.array(minuit.covariance) @ whiten.T

@@ -12,7 +12,7 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
-from impaqmd.recon.kernel.geometry import node_weights, nodes
+from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.spectrum.window import Window, pile_up_shares
 
 _LIGHT_PILE_UP = 0.015  # With fewer pairs, the measured spectrum serves for single collisions.
@@ -71,9 +71,8 @@ def mismeasured_gain(window: Window, fit: KernelFit) -> float:
 def singles_and_pairs(fit: KernelFit) -> tuple[Array, Array]:
     """The shares of all events that are one collision, and two, in each bin of the fit."""
     spectrum = fit.likelihood.spectrum
-    single = spectrum.cells.probabilities(fit.likelihood.family, fit.regressions)
-    alone = (1 - fit.pile_up) * spectrum.cells.by_bin(single @ node_weights(single.shape[1]))
-    return alone, fit.pile_up * spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
+    pairs = spectrum.cells.by_bin(np.asarray(spectrum.pile_up))
+    return (1 - fit.pile_up) * fit.singles, fit.pile_up * pairs
 
 
 def _heavy_shares(window: Window) -> list[tuple[float, Array]]:

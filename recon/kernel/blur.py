@@ -29,38 +29,31 @@ Kind = Literal["count", "sum", "rising"]
 
 ENERGIES = (30.0, 400.0)  # [MeV/u], where the laws were measured. Outside, the nearest is used.
 RADII = (6.7, 16.0)  # Likewise for R [fm].
+_ORIGIN = "measured with our generator"
 _BEYOND = 1.5  # A range is this much wider outside where it was measured. By hand.
 _LEAST_SYMMETRIC = 20.0  # [MeV/u]. The lowest symmetric energy of a measured system.
 _TYPICAL_ENERGY = 100.0  # [MeV/u]. It stands in for an unknown one in the edge.
 _TYPICAL_RADIUS = 10.0  # [fm]. It stands in for R if there is no scale.
 _MOST_RESOLUTION = 1.6  # [fm]. The laws are not carried to a wider kernel. By hand.
-_COUNT_SPREAD = 1.0
-"""A count that saturates has a sharp kernel, but no surer blur for that. Its range is a share of at
-least this [fm^2]. Set on the blur's runs."""
+_COUNT_SPREAD = 1.0  # [fm^2], the least s^2 + r^2 of a count, whose sharp kernel gives no surer s.
 _FULL_CORE = 3.2
 """A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
-range of a count's core reaches this far [fm], up to 400 MeV/u. Set on the same runs."""
+range of a count's core reaches this far [fm], up to 400 MeV/u. Set on the blur's runs."""
 _OPAQUE = 800.0
 """The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
 brought that back to its size at the typical one. By hand."""
-_EDGE_RANGE = (0.5, 0.2)
-"""The shares by which the edge may be narrower and wider. Set on the blur's runs, down to that of
-nuclei with a sharp surface."""
+_EDGE_RANGE = (0.5, 0.2)  # Shares down (to a sharp surface) and up. Set on the blur's runs.
 
 
 class Traits(NamedTuple):
     """What the laws take from a reconstruction."""
 
     energy: float | None
-    radius: float | None
-    """R [fm], if there is a scale."""
-    resolution: float
-    """r, in units of R."""
+    radius: float | None  # R [fm], if there is a scale.
+    resolution: float  # r, in units of R.
     kind: Kind
-    flatness: float = 0.0
-    """f: the logarithm of r at half the usual b, over the 2 r that a parabola in b would give."""
-    symmetry: float | None = None
-    """4 Ap At / (Ap + At)^2, if the nuclei are known."""
+    flatness: float = 0.0  # f: log of r at half the usual b, over the 2 r of a parabola in b.
+    symmetry: float | None = None  # 4 Ap At / (Ap + At)^2, if the nuclei are known.
 
 
 class Law(NamedTuple):
@@ -110,9 +103,8 @@ class EdgeLaw(NamedTuple):
 
     def __call__(self, energy: float | None, radius: float) -> float:
         """The edge [fm]."""
-        alike = np.interp(
-            energy or _TYPICAL_ENERGY, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY]
-        )
+        energy = energy or _TYPICAL_ENERGY
+        alike = np.interp(energy, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY])
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
         return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
 
@@ -132,8 +124,7 @@ class Width:
     value: float
     low: float
     high: float
-    origin: str
-    """Where it comes from, in words."""
+    origin: str  # Where it comes from, in words.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,13 +133,11 @@ class Blur(Width):
 
     extrapolated: bool = False
     """Whether the energy or the system lies outside those at which it was measured."""
-    cores: Sequence[float] = (0.0, 0.0, 0.0)
-    """For the blur's `value`, `low` and `high`."""
+    cores: Sequence[float] = (0.0, 0.0, 0.0)  # For the blur's `value`, `low` and `high`.
 
 
 SHARP = Width(value=0.0, low=0.0, high=0.0, origin="a sharp disc")
-Variants = dict[str, list[Geometry]]
-"""For the blur and for the edge, if they have a range: the geometries at its two ends."""
+Variants = dict[str, list[Geometry]]  # At the two ends of the range of the blur, and of the edge.
 
 
 def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, Variants]:
@@ -168,23 +157,19 @@ def measured_blur(traits: Traits) -> Blur:
     law = WITHOUT_ENERGY
     if traits.energy:
         law = WITH_NUCLEI if traits.symmetry else WITH_ENERGY
-    outside = _ranges_exceeded(traits)
+    radii, outside = _radii(traits), _ranges_exceeded(traits)
     changes = np.array([0, -law.error, law.rising_up if traits.kind == "rising" else law.error])
     changes *= _BEYOND if outside else 1
     # Shape (possible radii, 2: blur and core, changes).
-    lengths = np.array(
-        [law(traits._replace(radius=radius), changes) / unit for radius, unit in _radii(traits)]
-    )
+    lengths = np.array([law(traits._replace(radius=r), changes) / unit for r, unit in radii])
     ends = [lengths[0, :, 0], lengths.min(axis=(0, 2)), lengths.max(axis=(0, 2))]
     (value, low, high), cores = np.transpose(ends).tolist()
     if traits.energy and traits.radius and traits.kind == "count":
         full = np.interp(traits.energy, [ENERGIES[1], _OPAQUE], [_FULL_CORE, 0])
         cores[2] = max(cores[2], float(full))
-    origin = "measured with our generator, " + (
-        f"for {np.clip(traits.energy, *ENERGIES):g} MeV/u"
-        if traits.energy
-        else "at {:g} to {:g} MeV/u; give --energy to narrow it".format(*ENERGIES)
-    )
+    origin = f"{_ORIGIN}, at {ENERGIES[0]:g} to {ENERGIES[1]:g} MeV/u; give --energy to narrow it"
+    if traits.energy:
+        origin = f"{_ORIGIN}, for {np.clip(traits.energy, *ENERGIES):g} MeV/u"
     if traits.energy and not traits.symmetry and cores[0]:
         origin += "; give --projectile and --target to narrow it"
     if outside:
@@ -200,7 +185,7 @@ def measured_edge(traits: Traits) -> Width:
     measured = traits.energy and not _ranges_exceeded(traits)
     down, up = np.multiply(_EDGE_RANGE, 1 if measured else _BEYOND)
     low, high = float(min(widths) * (1 - down)), float(max(widths) * (1 + up))
-    return Width(value=widths[0], low=low, high=high, origin="measured with our generator")
+    return Width(value=widths[0], low=low, high=high, origin=_ORIGIN)
 
 
 def _radii(traits: Traits) -> list[tuple[float, float]]:

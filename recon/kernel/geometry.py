@@ -50,8 +50,7 @@ class Distribution:
 
     b: Array
     density: Array
-    fraction: float
-    """The share of all events that it describes."""
+    fraction: float  # The share of all events that it describes.
 
     @property
     def mean(self) -> float:
@@ -67,9 +66,8 @@ class Distribution:
         return cumulative_trapezoid(self.density, self.b, initial=0)
 
     def __repr__(self) -> str:
-        return (
-            f"Distribution(fraction={self.fraction:.4f}, mean={self.mean:.3f}, std={self.std:.3f})"
-        )
+        moments = f"mean={self.mean:.3f}, std={self.std:.3f}"
+        return f"Distribution(fraction={self.fraction:.4f}, {moments})"
 
 
 @dataclass(frozen=True)
@@ -97,9 +95,27 @@ class Geometry:
         density = self.b * ndtr((np.sqrt(self.b_max**2 - edge**2) - self.b) / edge)
         return density / np.trapezoid(density, self.b)
 
+    @lru_cache(maxsize=16)  # noqa: B019 (equal geometries share it, and it is small)
     def transfer(self, count: int) -> Array:
         """The matrix that takes a function of c_b, at `count` nodes, to its mean at each true b."""
-        return _transfer(self, count)
+        b = self.b[:, None] / self.b_max  # All lengths here are in units of b_max.
+        blur, edge, core = (x / self.b_max for x in (self.blur, self.edge, self.core))
+        interpolate, least = CubicSpline(nodes(count), np.eye(count)), b[1, 0]
+        if blur < least and edge == core == 0:
+            return interpolate(np.minimum(b[:, 0], 1))
+        blur = max(blur, least)
+        near_rim = np.exp(-((np.maximum(1 - b, 0) / max(edge, least)) ** 2) / 2)
+        s = np.sqrt(blur**2 + max((_RIM * edge) ** 2 - blur**2, 0) * near_rim)
+        step = min(blur / 2, 1 / (3 * count))
+        b_eff = np.arange(step / 2, 1 if edge > 0 else max(b[-1, 0], 1) + 5 * blur, step)
+        centre = np.minimum(((b**4 + core**4) / (1 + core**4)) ** 0.25, 1 + 4 * s)
+        distance = (b_eff - centre) / s
+        rice = np.zeros_like(distance)
+        near = np.abs(distance) < 6
+        rice[near] = np.exp(-(distance[near] ** 2) / 2) * i0e((centre / s**2 * b_eff)[near])
+        rice *= b_eff / (rice @ b_eff)[:, None]
+        share = np.trapezoid(self.prior[:, None] * rice, self.b, axis=0)
+        return rice @ interpolate(np.sqrt(midranks(share)))
 
     def distribution(self, acceptance: Array) -> Distribution:
         """Eq. 18, from P(selection | c_b) at the nodes."""
@@ -111,26 +127,3 @@ class Geometry:
         """P(b' < b | node), of shape (nodes, points)."""
         joint = cumulative_trapezoid(self.transfer(count).T * self.prior, self.b, initial=0)
         return joint / joint[:, -1:]
-
-
-@lru_cache(maxsize=16)
-def _transfer(geometry: Geometry, count: int) -> Array:
-    """As `Geometry.transfer`. Lengths here are in units of b_max."""
-    b = geometry.b[:, None] / geometry.b_max
-    blur, edge, core = (x / geometry.b_max for x in (geometry.blur, geometry.edge, geometry.core))
-    interpolate, least = CubicSpline(nodes(count), np.eye(count)), b[1, 0]
-    if blur < least and edge == core == 0:
-        return interpolate(np.minimum(b[:, 0], 1))
-    blur = max(blur, least)
-    near_rim = np.exp(-((np.maximum(1 - b, 0) / max(edge, least)) ** 2) / 2)
-    s = np.sqrt(blur**2 + max((_RIM * edge) ** 2 - blur**2, 0) * near_rim)
-    step = min(blur / 2, 1 / (3 * count))
-    b_eff = np.arange(step / 2, 1 if edge > 0 else max(b[-1, 0], 1) + 5 * blur, step)
-    centre = np.minimum(((b**4 + core**4) / (1 + core**4)) ** 0.25, 1 + 4 * s)
-    distance = (b_eff - centre) / s
-    rice = np.zeros_like(distance)
-    near = np.abs(distance) < 6
-    rice[near] = np.exp(-(distance[near] ** 2) / 2) * i0e((centre / s**2 * b_eff)[near])
-    rice *= b_eff / (rice @ b_eff)[:, None]
-    share = np.trapezoid(geometry.prior[:, None] * rice, geometry.b, axis=0)
-    return rice @ interpolate(np.sqrt(midranks(share)))

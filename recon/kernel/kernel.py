@@ -17,9 +17,7 @@ from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
 from impaqmd.report import Printable, Section
 
-Selection = Callable[[Mapping[str, Array]], Array]
-"""Takes the observables by name, and says which events pass."""
-
+Selection = Callable[[Mapping[str, Array]], Array]  # From observables by name to which pass.
 _PRINTED_CENTRALITIES = np.array([0, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
 _MOST_LEVELS = 4096  # Of the first observable: far finer than any kernel is wide.
 _DRAWS = 500_000  # Pairs of draws in an acceptance, which is then good to about 0.1%.
@@ -29,17 +27,12 @@ _BLOCK = 4096  # Events at once, so that their posteriors stay in the processor'
 class PosteriorTables(NamedTuple):
     """All that P(node | X) is computed from, here and in the exported C++ header."""
 
-    lowest: Array
+    lowest: Array  # Each observable is clipped to the range from here to `highest`.
     highest: Array
-    """Each observable is clipped to this range."""
-    borders: Array
-    """Between the levels of the first observable."""
-    possible: Array
-    """Shape (levels, nodes): whether the node can give the level at all."""
-    log_first: Array
-    """Shape (levels, nodes): the logarithm of P(level | node) P(node)."""
-    log_widths: Array
-    """At each node, the sum of the logarithms of the later observables' widths."""
+    borders: Array  # Between the levels of the first observable.
+    possible: Array  # Shape (levels, nodes): whether the node can give the level at all.
+    log_first: Array  # Shape (levels, nodes): the logarithm of P(level | node) P(node).
+    log_widths: Array  # At each node, the sum of the logarithms of the later observables' widths.
     residuals: list[Array]
     """For each later observable, the matrix of shape (observables + 1, nodes) that takes
     (X - mean[0], 1) to its distance from its regression, in units of sqrt(2) widths."""

@@ -5,8 +5,7 @@ and keeps the fit well conditioned. A set of curves maps parameters of shape (..
 regressions (see `kernel.to_regressions`) of shape (..., columns, nodes).
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,27 +15,30 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.kernel.geometry import node_weights, nodes
 from impaqmd.recon.kernel.kernel import from_regressions
 
+Degrees = tuple[int, int]  # Of the polynomials for the means, and for the covariances.
 _BENDING = 1.2
 """The prior on the higher terms of a falling first observable's mean is this over the cube of their
 degree. It keeps the fits of a weak knee from bending every way. Set on the blur's runs."""
 
 
 @dataclass(frozen=True)
-class Curves(ABC):
-    """Polynomials of degree `degrees[0]` for the means and `degrees[1]` for the covariances."""
+class Curves:
+    """Eq. 11, and a covariance that is always positive definite and grows with the means.
 
-    degrees: tuple[int, int]
-    count: int
-    """The number of nodes."""
-    reach: float
-    """The centrality up to which the spectrum is fitted. Beyond it polynomials go on straight."""
-    scale: tuple[float, ...]
-    """The size of each observable."""
-    exponential: tuple[bool, ...]
-    """Which means follow Eq. 11. Those that rise or may be negative are plain polynomials."""
-    plateau: float | None = field(default=None, kw_only=True)
-    """A centrality at which every curve has levelled off, and beyond which it is constant."""
-    saturating: bool = field(default=False, kw_only=True)
+    A spectrum shows the fluctuations across its ridge everywhere, but those along it only at the
+    knee. So the first observable's variance is its mean times a constant, and the slopes of the
+    others on it are held near constants. The polynomials of Eq. 12 act on the rest.
+    """
+
+    degrees: Degrees
+    count: int  # The number of nodes.
+    reach: float  # The centrality up to which the spectrum is fitted.
+    scale: tuple[float, ...]  # The size of each observable.
+    exponential: tuple[bool, ...]  # Which means follow Eq. 11. The others are plain polynomials.
+    _: KW_ONLY
+    first_degree: int = 0  # Of a polynomial on the first observable's variance too.
+    plateau: float | None = None  # A centrality from which on every curve is constant.
+    saturating: bool = False
     """For a first observable that rises or may be negative: whether its variance follows the slope
     of its mean, and vanishes where that saturates, as a bounded sum does. Else it is constant."""
 
@@ -45,20 +47,23 @@ class Curves(ABC):
         return len(self.scale)
 
     @property
-    @abstractmethod
     def column_degrees(self) -> list[int]:
         """The degree of the polynomial behind each column of the regressions."""
+        n, m = self.degrees
+        slopes = self.size * (self.size - 1) // 2
+        return [n] * self.size + [self.first_degree] + [m] * (self.size - 1 + slopes)
 
-    @abstractmethod
-    def _to_regressions(self, polynomials: Array) -> Array: ...
-
-    @abstractmethod
-    def _from_regressions(self, regressions: Array) -> Array: ...
-
-    @property
+    @cached_property
     def prior_widths(self) -> Array:
-        """Of a Gaussian about zero on each parameter. These only keep a fit from running away."""
-        return np.full(sum(self.column_degrees) + len(self.column_degrees), 30.0)
+        """Of a Gaussian about 0 on each parameter: narrower for higher terms. By hand."""
+        on_first = np.tril_indices(self.size, -1)[1] == 0
+        linear = [3.0] * self.size + [0.3] + [1.0] * (self.size - 1)
+        linear += [0.05 if first else 0.3 for first in on_first]
+        columns = zip(linear, self.column_degrees, strict=True)
+        widths = np.concatenate([[10.0, *width / np.arange(1, n + 1) ** 2] for width, n in columns])
+        if self.exponential[0]:
+            widths[2 : self.degrees[0] + 1] = _BENDING / np.arange(2, self.degrees[0] + 1) ** 3
+        return widths
 
     def regressions(self, parameters: Array) -> Array:
         return self._to_regressions(np.tensordot(parameters, self._design, 1))
@@ -115,70 +120,6 @@ class Curves(ABC):
         means = regressions[: self.size] / np.array(self.scale)[:, None]
         return np.where(np.array(self.exponential)[:, None], np.log(np.maximum(means, 1e-4)), means)
 
-
-@dataclass(frozen=True)
-class PaperCurves(Curves):
-    """Eqs. 11 and 12 as they stand, for one or two observables."""
-
-    sign: float = 1.0
-    """Of the covariance of the two observables."""
-
-    @property
-    def column_degrees(self) -> list[int]:
-        return [self.degrees[0]] * self.size + [self.degrees[1]] * (2 * self.size - 1)
-
-    def _to_regressions(self, polynomials: Array) -> Array:
-        rows = list(np.moveaxis(self._means(polynomials), -2, 0))
-        log_11, *rest = np.moveaxis(polynomials[..., self.size :, :], -2, 0)
-        rows.append(log_11 + 2 * np.log(self.scale[0]))
-        if rest:
-            log_22, log_12 = rest
-            # Eq. 12 allows correlations above 1, which are rounded off just below it.
-            free = 1 - np.exp(2 * log_12 - log_11 - log_22)
-            free = (free + np.sqrt(free**2 + 1e-4)) / 2
-            rows.append(log_22 + np.log(free) + 2 * np.log(self.scale[1]))
-            rows.append(self.sign * np.exp(log_12 - log_11) * self.scale[1] / self.scale[0])
-        return np.stack(rows, axis=-2)
-
-    def _from_regressions(self, regressions: Array) -> Array:
-        covariance = np.abs(from_regressions(regressions, self.size)[1]) / np.outer(
-            self.scale, self.scale
-        )
-        elements = [(0, 0), (1, 1), (0, 1)][: 2 * self.size - 1]
-        logs = [np.log(covariance[:, i, j] + 1e-12) for i, j in elements]
-        return np.vstack([self._mean_polynomials(regressions), *logs])
-
-
-@dataclass(frozen=True)
-class AnchoredCurves(Curves):
-    """Eq. 11, and a covariance that is always positive definite and grows with the means.
-
-    A spectrum shows the fluctuations across its ridge everywhere, but those along it only at the
-    knee. So the first observable's variance is its mean times a constant, and the slopes of the
-    others on it are held near constants. The polynomials of Eq. 12 act on the rest.
-    """
-
-    first_degree: int = 0
-    """Of a polynomial on the first observable's variance too."""
-
-    @property
-    def column_degrees(self) -> list[int]:
-        n, m = self.degrees
-        slopes = self.size * (self.size - 1) // 2
-        return [n] * self.size + [self.first_degree] + [m] * (self.size - 1 + slopes)
-
-    @cached_property
-    def prior_widths(self) -> Array:
-        """For each column's linear term, and narrower for higher ones. By hand."""
-        on_first = np.tril_indices(self.size, -1)[1] == 0
-        linear = [3.0] * self.size + [0.3] + [1.0] * (self.size - 1)
-        linear += [0.05 if first else 0.3 for first in on_first]
-        columns = zip(linear, self.column_degrees, strict=True)
-        widths = np.concatenate([[10.0, *width / np.arange(1, n + 1) ** 2] for width, n in columns])
-        if self.exponential[0]:
-            widths[2 : self.degrees[0] + 1] = _BENDING / np.arange(2, self.degrees[0] + 1) ** 3
-        return widths
-
     def _to_regressions(self, polynomials: Array) -> Array:
         log_unit, slope_unit = self._units(polynomials[..., : self.size, :])
         variances = polynomials[..., self.size : 2 * self.size, :] + log_unit
@@ -201,3 +142,38 @@ class AnchoredCurves(Curves):
         later, earlier = np.nonzero(np.tri(self.size, k=-1))  # Of each slope.
         log_width = log_scale + growth / 2
         return 2 * log_scale + growth, np.exp(log_width[..., later, :] - log_width[..., earlier, :])
+
+
+@dataclass(frozen=True)
+class PaperCurves(Curves):
+    """Eqs. 11 and 12 as they stand, for one or two observables."""
+
+    sign: float = 1.0  # Of the covariance of the two observables.
+
+    @property
+    def column_degrees(self) -> list[int]:
+        return [self.degrees[0]] * self.size + [self.degrees[1]] * (2 * self.size - 1)
+
+    @cached_property
+    def prior_widths(self) -> Array:
+        """These only keep a fit from running away."""
+        return np.full(sum(self.column_degrees) + len(self.column_degrees), 30.0)
+
+    def _to_regressions(self, polynomials: Array) -> Array:
+        rows = list(np.moveaxis(self._means(polynomials), -2, 0))
+        log_11, *rest = np.moveaxis(polynomials[..., self.size :, :], -2, 0)
+        rows.append(log_11 + 2 * np.log(self.scale[0]))
+        if rest:
+            log_22, log_12 = rest
+            # Eq. 12 allows correlations above 1, which are rounded off just below it.
+            free = 1 - np.exp(2 * log_12 - log_11 - log_22)
+            free = (free + np.sqrt(free**2 + 1e-4)) / 2
+            rows.append(log_22 + np.log(free) + 2 * np.log(self.scale[1]))
+            rows.append(self.sign * np.exp(log_12 - log_11) * self.scale[1] / self.scale[0])
+        return np.stack(rows, axis=-2)
+
+    def _from_regressions(self, regressions: Array) -> Array:
+        covariance = from_regressions(regressions, self.size)[1] / np.outer(self.scale, self.scale)
+        elements = [(0, 0), (1, 1), (0, 1)][: 2 * self.size - 1]
+        logs = [np.log(np.abs(covariance[:, i, j]) + 1e-12) for i, j in elements]
+        return np.vstack([self._mean_polynomials(regressions), *logs])

@@ -21,10 +21,9 @@ from impaqmd.recon.classes.sorting import (
 )
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
-from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble
+from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble, paper_ensemble
 from impaqmd.recon.fit.goodness import CONVERGED
-from impaqmd.recon.fit.paper import paper_ensemble, paper_misfit
-from impaqmd.recon.fit.verdict import judge, residual_misfit
+from impaqmd.recon.fit.verdict import judge
 from impaqmd.recon.glauber.geometry import with_geometry
 from impaqmd.recon.glauber.model.samples import Samples
 from impaqmd.recon.methods.common import Outcome, anchored, count_notes, pile_up_notes
@@ -51,8 +50,7 @@ def bayesian_outcome(
 
     # Fit kernels of several shapes and degrees to the spectrum (Eqs. 9 to 12), and judge them.
     ensemble = (paper_ensemble if paper else best_ensemble)(window, options, advance)
-    fit, misfit = ensemble.preferred, paper_misfit if paper else residual_misfit
-    status = judge(ensemble, misfit, normalisation, cut_at=options.b_max)
+    fit, status = ensemble.preferred, judge(ensemble, normalisation, options)
     if not np.isfinite(fit.cost):
         raise FitError(status)
 

@@ -38,8 +38,7 @@ class Outcome:
     classes: Sequence[CentralityClass] = ()
     fits: Sequence[FitSummary] = ()
     glauber: Glauber | None = None
-    misleading: int | None = None
-    """An observable without which the fit must be repeated. No result holds such an outcome."""
+    misleading: int | None = None  # An observable without which the fit must be repeated.
 
 
 def anchored(

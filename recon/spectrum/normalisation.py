@@ -15,9 +15,7 @@ from impaqmd.recon.base.statistics import is_count
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
 
-_UNKNOWN_ANCHOR = 0.5
-"""Stands in for the anchor when only the cross-section above the threshold is known. The b of a
-class does not depend on it, since the prior 2 pi b db is the same for any total."""
+_UNKNOWN_ANCHOR = 0.5  # Stands in where no b depends on it: 2 pi b db is the same for any total.
 _AGREEMENT = 0.02  # Between an option's cross-section and a file's: 1% in b. By hand.
 _HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
 
@@ -26,23 +24,15 @@ _HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
 class Normalisation:
     """The disc of impact parameters that the events are a known part of."""
 
-    statement: str
-    """What 100% is, in words."""
-    b_max: float | None
-    """The disc's radius [fm]. Without it, b is given in units of b_max."""
+    statement: str  # What 100% is, in words.
+    b_max: float | None  # The disc's radius [fm]. Without it, b is given in units of b_max.
     threshold: float | None
-    anchor: float
-    """The share of the disc that the threshold keeps: 1 for complete data."""
-    hundred_percent: float = 1.0
-    """The share of the disc that fractions refer to. It is below 1 if the disc is a stand-in."""
-    sigma_error: float | None = None
-    """Relative, of the cross-section that b depends on."""
-    anchor_error: float | None = None
-    """Relative."""
-    generated: bool = False
-    """Whether the disc is known from our own event table."""
-    measured: bool = True
-    """Whether the classes' cross-sections follow from what was given, and not from Glauber's."""
+    anchor: float  # The share of the disc that the threshold keeps: 1 for complete data.
+    hundred_percent: float = 1.0  # The share of the disc that fractions refer to.
+    sigma_error: float | None = None  # Relative, of the cross-section that b depends on.
+    anchor_error: float | None = None  # Relative.
+    generated: bool = False  # Whether the disc is known from our own event table.
+    measured: bool = True  # Whether the classes' cross-sections are given, and not Glauber's.
 
     @property
     def sigma(self) -> float:
@@ -62,14 +52,12 @@ def normalise(
 ) -> Normalisation:
     """Settle the 100%: from the options, from our own table, or else from the Glauber `model`."""
     check_minimum_bias(options, data)
-    name, run, spectrum = data.names[0], data.run, window.sample.spectrum
+    run, spectrum = data.run, window.sample.spectrum
     kept = float(spectrum[: window.stop].sum())
     b_max = disc_radius(options.sigma) if options.sigma else options.b_max
     anchor = 1.0 if options.complete else options.anchor
-    anchor_error = _relative(options.anchor_error, anchor)
     if options.recorded:
         anchor = options.recorded * kept / float(spectrum.sum())
-        anchor_error = _relative(options.recorded_error, options.recorded)
     if isinstance(data, Events) and run.geometry:
         b_max, anchor = _own_disc(data, run.geometry, options, kept, b_max, anchor)
     if b_max:
@@ -77,32 +65,50 @@ def normalise(
     elif model:
         b_max = disc_radius(model.sigma)
     sigma = disc_area(b_max) if b_max else None
+    threshold = f"threshold {data.names[0]} = {options.threshold or 0:g}"
 
     # Every b goes as the square root of the cross-section that the threshold keeps.
-    if options.sigma_above:
-        error = _relative(options.sigma_above_error, options.sigma_above)
+    if above := options.sigma_above:
+        error = _relative(options.sigma_above_error, above)
         if sigma is None or model:  # Then --sigma-error can mean only this cross-section.
-            error = error or _relative(options.sigma_error, options.sigma_above)
+            error = error or _relative(options.sigma_error, above)
+        if sigma is None and options.percentiles:
+            raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
         if sigma is None:
-            return _above_threshold(options, name, options.sigma_above, error)
-        anchor = options.sigma_above / sigma
-        if anchor > 1:
+            return Normalisation(
+                statement=f"100% is the {above:g} mb that the {threshold} keeps, since the whole "
+                "cross-section was not given.",
+                b_max=disc_radius(above / _UNKNOWN_ANCHOR),
+                threshold=options.threshold,
+                anchor=_UNKNOWN_ANCHOR,
+                hundred_percent=_UNKNOWN_ANCHOR,
+                sigma_error=error,
+            )
+        if (anchor := above / sigma) > 1:
             raise InputError(f"--sigma-above exceeds the whole cross-section of {sigma:.0f} mb")
     else:
         error = model.error if model else _relative(options.sigma_error, sigma)
-    if anchor is None:
-        raise _missing_anchor(options)
 
-    part = f"The threshold {name} = {options.threshold or 0:g} keeps {anchor:.2%} of it"
-    if options.threshold is None:
-        part = "The data hold all of it"
+    if anchor is None and options.threshold is None:
+        raise InputError(
+            "a spectrum cannot tell whether peripheral events are missing: "
+            f"add --complete if none are, or else {_HOW}"
+        )
+    if anchor is None:
+        fit = "--method glauber" if options.projectile else "--method glauber and the nuclei"
+        raise InputError(
+            "a spectrum cannot tell how much of the cross-section its threshold keeps: "
+            f"add --anchor SHARE, --recorded SHARE or --sigma-above MB, or fit it with {fit}"
+        )
+    part = "data hold all" if options.threshold is None else f"{threshold} keeps {anchor:.2%}"
+    share_error = options.recorded_error if options.recorded else options.anchor_error
     return Normalisation(
-        statement=f"{_disc_statement(sigma, model)}. {part}.",
+        statement=f"{_disc_statement(sigma, model)}. The {part} of it.",
         b_max=b_max,
         threshold=options.threshold,
         anchor=anchor,
         sigma_error=run.sigma_error if error is None else error,
-        anchor_error=anchor_error,
+        anchor_error=_relative(share_error, options.recorded or options.anchor),
         generated=run.geometry is not None,
         measured=model is None or options.sigma_above is not None,
     )
@@ -153,10 +159,8 @@ def _disc_statement(sigma: float | None, model: Modelled | None) -> str:
 def check_reach(last: float, kept: float) -> None:
     """Refuse a `last` class that ends beyond the share of the cross-section that is `kept`."""
     if last > kept + 0.005:
-        raise InputError(
-            f"the threshold keeps {kept:.1%} of the cross-section: "
-            f"--percentiles cannot go on to {100 * last:g}"
-        )
+        cause = f"the threshold keeps {kept:.1%} of the cross-section"
+        raise InputError(f"{cause}: --percentiles cannot go on to {100 * last:g}")
 
 
 def refuse_matched(run: Run) -> None:
@@ -184,48 +188,15 @@ def check_minimum_bias(options: Options, data: Events | Histogram) -> None:
     if energy and not math.isclose(energy, options.energy or energy, rel_tol=_AGREEMENT):
         raise InputError(f"these events were made at {energy:g} MeV/u: leave out --energy")
     trigger = (run.settings.get("acceptance") or {}).get("trigger") or {}
-    if trigger.get(name) and name in run.falling and options.threshold is not None:
-        threshold = (
-            math.ceil(options.threshold) if is_count(data.values[:, 0]) else options.threshold
-        )
-        if threshold < trigger[name]:
-            raise InputError(
-                f"the trigger needs {name} = {trigger[name]:g}: raise --threshold to that"
-            )
+    least = trigger.get(name)
+    if least and name in run.falling and (threshold := options.threshold) is not None:
+        threshold = math.ceil(threshold) if is_count(data.values[:, 0]) else threshold
+        if threshold < least:
+            raise InputError(f"the trigger needs {name} = {least:g}: raise --threshold to that")
 
 
 def _relative(error: float | None, value: float | None) -> float | None:
     return None if error is None or not value else error / value
-
-
-def _above_threshold(
-    options: Options, name: str, sigma: float, error: float | None
-) -> Normalisation:
-    """For data of which only the cross-section `sigma` [mb] above the threshold is known."""
-    if options.percentiles:
-        raise InputError("--percentiles are shares of the whole cross-section: add --sigma MB")
-    return Normalisation(
-        statement=f"100% is the {sigma:g} mb that the threshold {name} = {options.threshold:g} "
-        "keeps, since the whole cross-section was not given.",
-        b_max=disc_radius(sigma / _UNKNOWN_ANCHOR),
-        threshold=options.threshold,
-        anchor=_UNKNOWN_ANCHOR,
-        hundred_percent=_UNKNOWN_ANCHOR,
-        sigma_error=error,
-    )
-
-
-def _missing_anchor(options: Options) -> InputError:
-    if options.threshold is None:
-        return InputError(
-            "a spectrum cannot tell whether peripheral events are missing: "
-            f"add --complete if none are, or else {_HOW}"
-        )
-    fit = "--method glauber" if options.projectile else "--method glauber and the nuclei"
-    return InputError(
-        "a spectrum cannot tell how much of the cross-section its threshold keeps: "
-        f"add --anchor SHARE, --recorded SHARE or --sigma-above MB, or fit it with {fit}"
-    )
 
 
 def _own_disc(

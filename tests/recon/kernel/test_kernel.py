@@ -13,7 +13,7 @@ from impaqmd.recon.fit.likelihood import Likelihood
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Geometry, nodes
 from impaqmd.recon.kernel.kernel import Kernel, from_regressions, to_regressions
-from impaqmd.recon.kernel.parametrisation import AnchoredCurves, PaperCurves
+from impaqmd.recon.kernel.parametrisation import Curves, PaperCurves
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.cells import spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import measure_spectrum
@@ -81,7 +81,7 @@ def test_gradient_is_the_slope_of_the_cost(family, names, paper):
         rings.mean().to_numpy(), np.array([ring.cov() for _, ring in rings])
     )
     shape = ((3, 2), 48, 0.7, tuple(table[names].max()), tuple(not r for r in rising))
-    curves = (PaperCurves if paper else AnchoredCurves)(*shape)
+    curves = (PaperCurves if paper else Curves)(*shape)
     likelihood = Likelihood(spectrum, family, curves, 0.8, 1.0 if paper else 0.3)
     at = np.append(curves.nearest(regressions), 0.01)
     steps = 1e-6 * np.eye(len(at))
