@@ -33,6 +33,8 @@ from impaqmd.recon.result.result import RejectedFit, Result
 from impaqmd.recon.result.sampling import reference_sample
 from impaqmd.recon.spectrum.window import FEWEST_EVENTS, choose_window
 
+_READING_OPTIONS = ("observables", "truth", "contents", "events", "correct_for")
+
 
 @command(ReconstructOptions)
 def reconstruct(options: ReconstructOptions) -> Result:
@@ -49,9 +51,8 @@ def reconstruct(options: ReconstructOptions) -> Result:
     [4, 7]
     """
     # 1. Read the events or the histogram, selected and weighted.
-    names = ("observables", "truth", "contents", "events", "correct_for")
-    columns = {name: getattr(options, name) for name in names}
-    data = read(options.data, **columns, **Steps.of(options).stored())
+    reading = {name: getattr(options, name) for name in _READING_OPTIONS}
+    data = read(options.data, **reading, **Steps.of(options).stored())
     values = data.values if isinstance(data, Events) else data.contents
     provenance = provenance_of(options.data, values, options.given())
     if len(data.names) > MOST_OBSERVABLES:

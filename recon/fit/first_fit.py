@@ -11,7 +11,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.base.statistics import midranks
 from impaqmd.recon.fit.likelihood import KernelFit, Likelihood, descend, refit
-from impaqmd.recon.fit.pile_up import HEAVY_PILE_UP, fit_with_pile_up, shows_pile_up
+from impaqmd.recon.fit.pile_up import HEAVY_PILE_UP, fit_with_pile_up
 from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.kernel.kernel import from_regressions, to_regressions
 from impaqmd.recon.kernel.parametrisation import Curves, Degrees
@@ -99,10 +99,8 @@ def _fit_share(
     fit = _add_nodes(descend(likelihood, start))
     if not np.isfinite(fit.cost):
         return window, fit
-    if likelihood.curves.exponential[0]:
-        rival = fit_with_pile_up(window, fit, start)
-        if shows_pile_up(fit, rival):
-            fit = _add_nodes(rival)
+    if likelihood.curves.exponential[0] and (rival := fit_with_pile_up(window, fit, start)):
+        fit = _add_nodes(rival)
     if likelihood.spectrum.limited:
         window = replace(window, beyond=float(fit.singles[0]))
         fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))

@@ -42,7 +42,7 @@ class Likelihood:
     @cached_property
     def prior(self) -> Array:
         """The inverse variance of each parameter's prior."""
-        return self.join(self.curves.prior_widths**-2, 1.0)
+        return self.join(self.curves.prior_widths**-2, pile_up=1.0)
 
     @property
     def has_pile_up(self) -> bool:

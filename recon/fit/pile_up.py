@@ -24,31 +24,22 @@ _POINTS = 256  # Values of the observable, up to its tail, at which the spectrum
 _TAIL_RANK = 1e-3  # Where that tail is taken to end.
 
 
-def fit_with_pile_up(window: Window, plain: KernelFit, start: Array) -> KernelFit:
-    """The best fit that has pile-up, given the `plain` one and the regressions it started from."""
-    likelihood, spectrum = plain.likelihood, plain.likelihood.spectrum
-
-    def fit_from(model: Likelihood, start: Array, share: float, purity: Array | None) -> KernelFit:
-        piled = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells, purity))
-        return _refold(window, descend(replace(model, spectrum=piled), start, share))
-
-    fits = [fit_from(likelihood, start, 1e-3, None)]
+def fit_with_pile_up(window: Window, plain: KernelFit, start: Array) -> KernelFit | None:
+    """The best fit with pile-up, if it surely beats the `plain` one, which began at `start`."""
+    likelihood = plain.likelihood
+    fits = [_fit_with_pairs(window, likelihood, start, share=1e-3, purity=None)]
     # The later observables join once the first has found its knee.
     later_scale = likelihood.later_scale / (1 if likelihood.curves.size == 1 else 100)
     first_alone = replace(likelihood, later_scale=later_scale)
     for share, purity in _heavy_shares(window):
         singles, purity = _fit_without_pairs(window, first_alone, start, share, purity)
-        rival = fit_from(first_alone, singles, share, purity)
+        rival = _fit_with_pairs(window, first_alone, singles, share, purity)
         if rival.pile_up > _LIGHT_PILE_UP:
             fits.append(refit(rival, later_scale=likelihood.later_scale))
-    return min(fits, key=lambda fit: fit.cost)
-
-
-def shows_pile_up(plain: KernelFit, rival: KernelFit) -> bool:
-    """Whether the `rival`, which has pile-up, is surely the better fit."""
+    best = min(fits, key=lambda fit: fit.cost)
     poor = plain.cost > plain.freedom + 2.3 * np.sqrt(2 * plain.freedom)  # A chance of 1%.
-    gain = _LEAST_HEAVY_GAIN if rival.pile_up > HEAVY_PILE_UP and poor else _LEAST_GAIN
-    return bool(rival.pile_up > 0 and plain.cost - rival.cost > gain * rival.excess)
+    gain = _LEAST_HEAVY_GAIN if best.pile_up > HEAVY_PILE_UP and poor else _LEAST_GAIN
+    return best if best.pile_up > 0 and plain.cost - best.cost > gain * best.excess else None
 
 
 def mismeasured_gain(window: Window, fit: KernelFit) -> float:
@@ -129,9 +120,13 @@ def _fit_without_pairs(
     return descend(replace(likelihood, spectrum=alone), start).regressions, purity
 
 
-def _refold(window: Window, fit: KernelFit) -> KernelFit:
-    """Make the pairs of the fit's own single collisions, and refit, until their share settles."""
-    previous, spectrum = 0.0, fit.likelihood.spectrum
+def _fit_with_pairs(
+    window: Window, likelihood: Likelihood, start: Array, share: float, purity: Array | None
+) -> KernelFit:
+    """Fit, and remake the pairs of the fit's own single collisions, until their share settles."""
+    previous, spectrum = 0.0, likelihood.spectrum
+    piled = replace(spectrum, pile_up=pile_up_shares(window, spectrum.cells, purity))
+    fit = descend(replace(likelihood, spectrum=piled), start, share)
     for _ in range(5):
         settled = fit.pile_up < _LIGHT_PILE_UP or abs(fit.pile_up - previous) < _LIGHT_PILE_UP / 3
         if settled or not np.isfinite(fit.cost):

@@ -81,7 +81,6 @@ class Kernel(Printable):
 
     @cached_property
     def regressions(self) -> Array:
-        """The same kernel as a chain of regressions: see `to_regressions`."""
         return to_regressions(self.mean, self.covariance)
 
     def below(self, edges: Array) -> Array:
