@@ -14,7 +14,7 @@ from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, ReconstructOptions
-from impaqmd.recon.base.provenance import provenance_of
+from impaqmd.recon.base.provenance import Provenance, provenance_of
 from impaqmd.recon.classes.bands import not_given
 from impaqmd.recon.correct.drift import correct_drift
 from impaqmd.recon.fit.goodness import CONVERGED
@@ -79,23 +79,15 @@ def reconstruct(options: ReconstructOptions) -> Result:
     samples = samples_of(system) if system else None
     data = replace(data, notes=[*data.notes, *notes])
 
-    # 4 to 8. Fit the spectrum, and make the classes.
     with threadpool_limits(1):  # The matrices are small: threads would cost more than they gain.
-        result = replace(_fit_and_classify(data, options, samples), provenance=provenance)
-    if result.status == CONVERGED:
-        return result
-
-    # A fit that cannot be used is an error. Its report is still saved, since it shows why.
-    error = RejectedFit(result)
-    if options.output is not None:
-        with suppress(InputError):  # The fit's own refusal is the one to report.
-            folder = result.save(options.output, overwrite=options.overwrite)
-            error.add_note(f"see {folder / 'report.html'}")
-    raise error
+        return _fit_and_classify(data, options, samples, provenance)
 
 
 def _fit_and_classify(
-    measured: Events | Histogram, options: ReconstructOptions, samples: Samples | None
+    measured: Events | Histogram,
+    options: ReconstructOptions,
+    samples: Samples | None,
+    provenance: Provenance,
 ) -> Result:
     # 4. Correct the observables for drifts of the detector.
     rising, corrected = directions(measured, options), None
@@ -127,7 +119,8 @@ def _fit_and_classify(
         rest = replace(measured.without(k), notes=[*measured.notes, note])
         rises = [name for name in options.rising or () if data.index(name) != k]
         falls = [name for name in options.falling or () if data.index(name) != k]
-        return _fit_and_classify(rest, replace(options, rising=rises, falling=falls), samples)
+        options = replace(options, rising=rises, falling=falls)
+        return _fit_and_classify(rest, options, samples, provenance)
 
     # 8. Add what is needed to give other events their class and their b.
     sample, ranking = window.sample, None
@@ -139,7 +132,7 @@ def _fit_and_classify(
             normalisation=outcome.normalisation,
         ).ranking(sample, corrected)
     outcome = replace(outcome, notes=[*data.notes, *outcome.notes])
-    return Result(
+    result = Result(
         **{name: value for name, value in vars(outcome).items() if name != "misleading"},
         method=options.method,
         observables=sample.names,
@@ -153,4 +146,15 @@ def _fit_and_classify(
         seen=reference_sample(sample, data.run),
         correction=corrected.correction if corrected else None,
         ranking=ranking,
+        provenance=provenance,
     )
+    if result.status == CONVERGED:
+        return result
+
+    # 9. A fit that cannot be used is an error. Its report is still saved, since it shows why.
+    error = RejectedFit(result)
+    if options.output is not None:
+        with suppress(InputError):  # The fit's own refusal is the one to report.
+            folder = result.save(options.output, overwrite=options.overwrite)
+            error.add_note(f"see {folder / 'report.html'}")
+    raise error
