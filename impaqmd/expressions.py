@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column
 
-LONGEST = 2000  # Characters in an expression.
-
+_LONGEST = 2000  # Characters in an expression.
 Lookup = Callable[[str], Any]  # From the name of a column to its values.
 
 _ARITHMETIC: dict[type, np.ufunc] = {
@@ -47,8 +46,7 @@ _SPELLING = re.compile(
 """ROOT's spellings, and `odd names`. Words in quotes are matched so that they are left alone."""
 _PYTHON = {"&&": " and ", "||": " or ", "!": "~", "AND": "and", "OR": "or", "NOT": "not"}
 _PYTHON |= {"true": "True", "false": "False"}
-_QUOTED = re.compile(r"_quoted_(\d+)")
-"""What stands for a name in backquotes while Python's parser reads the text."""
+_QUOTED = re.compile(r"_quoted_(\d+)")  # A name in backquotes, while Python's parser reads it.
 
 
 class Expression:
@@ -62,8 +60,8 @@ class Expression:
     def __init__(self, text: str, option: str = "--select") -> None:
         self.text, self._option = text, option
         self.names: list[str] = []  # The columns that it needs, as they are written.
-        if len(text) > LONGEST:
-            raise InputError(f"{option} is longer than {LONGEST} characters")
+        if len(text) > _LONGEST:
+            raise InputError(f"{option} is longer than {_LONGEST} characters")
         self._quoted: list[str] = []
         self._python = _SPELLING.sub(self._respell, text).strip()
         try:
@@ -96,10 +94,8 @@ class Expression:
     def conditions(self) -> list["Expression"]:
         """The conditions that it joins with `and`, each of which must hold."""
         texts = (ast.get_source_segment(self._python, node) or "" for node in _joined(self.tree))
-        return [
-            Expression(_QUOTED.sub(lambda x: f"`{self._quoted[int(x[1])]}`", text), self._option)
-            for text in texts
-        ]
+        texts = (_QUOTED.sub(lambda x: f"`{self._quoted[int(x[1])]}`", text) for text in texts)
+        return [Expression(text, self._option) for text in texts]
 
     def column_of(self, node: ast.expr) -> str:
         """The name of the column at a leaf of the `tree`."""
@@ -116,13 +112,11 @@ class Expression:
         return " " if word.isspace() else _PYTHON.get(word, word)
 
     def _record(self, name: str) -> NDArray[Any]:
-        if name not in self.names:
-            self.names.append(name)
+        self.names = list(dict.fromkeys([*self.names, name]))
         return np.zeros(0)
 
     def _value(self, node: ast.expr, numbers: Lookup, words: Lookup) -> Any:
-        def value(part: ast.expr) -> Any:
-            return self._value(part, numbers, words)
+        value = partial(self._value, numbers=numbers, words=words)
 
         def real(part: ast.expr) -> NDArray[np.float64]:
             """Integers would wrap around, and unsigned ones already below 0."""
@@ -143,27 +137,21 @@ class Expression:
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
                 return _ARITHMETIC[type(op)](real(node.left), real(node.right))
             case ast.BinOp(op=op) if type(op) in _BITS:
-                sides = node.left, node.right
-                return _BITS[type(op)](*(self._bits(side, value(side)) for side in sides))
+                return _BITS[type(op)](*(self._bits(x, value(x)) for x in (node.left, node.right)))
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if (
                 name in _FUNCTIONS and len(arguments) == _FUNCTIONS[name].nin
             ):
                 return _FUNCTIONS[name](*map(real, arguments))
             case ast.Compare(ops=ops, comparators=rights):
                 tests = zip([node.left, *rights], ops, rights, strict=False)
-                return reduce(np.logical_and, (self._compare(*x, value, words) for x in tests))
+                return reduce(np.logical_and, (self._compare(*x, numbers, words) for x in tests))
         raise InputError(
             f"{self._option} cannot use {ast.unparse(node)!r}: it takes columns, numbers, "
             f"+ - * / % **, & | << >>, comparisons, in, and, or, not, and {', '.join(_FUNCTIONS)}"
         )
 
     def _compare(
-        self,
-        left: ast.expr,
-        op: ast.cmpop,
-        right: ast.expr,
-        value: Callable[[ast.expr], Any],
-        words: Lookup,
+        self, left: ast.expr, op: ast.cmpop, right: ast.expr, numbers: Lookup, words: Lookup
     ) -> Any:
         if self._is_bare_mask(left) or self._is_bare_mask(right):
             raise InputError(
@@ -172,13 +160,13 @@ class Expression:
             )
         match op, right:
             case ast.In() | ast.NotIn(), ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]):
-                equal = (self._compare(left, ast.Eq(), item, value, words) for item in right.elts)
+                equal = (self._compare(left, ast.Eq(), x, numbers, words) for x in right.elts)
                 return reduce(np.logical_or, equal) == isinstance(op, ast.In)
             case ast.Eq() | ast.NotEq(), ast.Constant(value=str() as word):
                 column = np.asarray(words(self.column_of(left))).astype(str)
                 return (column == word) == isinstance(op, ast.Eq)
             case _ if type(op) in _COMPARISONS:
-                a, b = value(left), value(right)
+                a, b = self._value(left, numbers, words), self._value(right, numbers, words)
                 return _COMPARISONS[type(op)](a, b) & (a == a) & (b == b)
         raise InputError(f"in {self._option}, 'in' takes a list such as [3, 5], and 'is' is ==")
 
@@ -196,9 +184,8 @@ class Expression:
             raise InputError(f"in {self._option}, ~ means not: write the mask itself")
         values = np.asarray(values)
         if values.dtype.kind == "f" and not np.all(values == np.floor(values)):
-            raise InputError(
-                f"in {self._option}, & | << and >> need whole numbers, or conditions in brackets"
-            )
+            need = "whole numbers, or conditions in brackets"
+            raise InputError(f"in {self._option}, & | << and >> need {need}")
         return values.astype(np.int64)
 
 

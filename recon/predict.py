@@ -46,7 +46,7 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
     ['b_mean', 'b_low', 'b_high', 'class']
     """
     fitted = result_or_model(options.folder)
-    overwrite, tables = options.overwrite, options.tables_folder
+    output, overwrite, tables = options.output, options.overwrite, options.tables_folder
     if isinstance(fitted, Result):
         for name in ("calibrate", "weights", "classes", "percentiles", "tables"):
             if getattr(options, name) is not None:
@@ -58,27 +58,24 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
         options.data, names, options.level, options.keep, options.unchecked, said=options
     )
     inputs = [*options.inputs(), *rows.source.paths]
+    if tables:
+        check_folder(tables, overwrite=overwrite, inputs=inputs, mark="classes.csv")
 
     with ExitStack() as stack:
-        if tables:
-            check_folder(tables, overwrite=overwrite, inputs=inputs, mark="classes.csv")
-        if options.output is not None:
-            file = stack.enter_context(
-                new_table(options.output, overwrite=overwrite, inputs=inputs)
-            )
+        if output is not None:
+            file = stack.enter_context(new_table(output, overwrite=overwrite, inputs=inputs))
         if isinstance(fitted, Result):
             stream, unit = rows.under(fitted), fitted.b_unit
         else:
             prediction = _prediction(fitted, rows, options)
             if tables and prediction.classes is not None:
-                prediction.classes.write(
-                    stack.enter_context(new_folder(tables, overwrite=overwrite))
-                )
+                draft = stack.enter_context(new_folder(tables, overwrite=overwrite))
+                prediction.classes.write(draft)
             stream, unit = prediction.batches(), "fm"
-        if options.output is None:
+        if output is None:
             return rows.frame(stream, unit)
         rows.write(stream, unit, file)
-    return Path(options.output)
+    return Path(output)
 
 
 @command(ClassifyOptions)
@@ -106,10 +103,8 @@ def classify(options: ClassifyOptions) -> "Classes":
     return classes
 
 
-def _prediction(
-    model: "Regressor", rows: PredictionTable, options: CalibrationOptions
-) -> "Prediction":
+def _prediction(model: "Regressor", rows: PredictionTable, how: CalibrationOptions) -> "Prediction":
     from impaqmd.recon.learn.apply.predict import Prediction  # It loads scikit-learn.
 
-    sorting: dict[str, Any] = {"classes": options.classes, "percentiles": options.percentiles}
-    return Prediction(model, rows, calibrate=options.calibrate, **sorting)
+    sorting: dict[str, Any] = {"classes": how.classes, "percentiles": how.percentiles}
+    return Prediction(model, rows, calibrate=how.calibrate, **sorting)

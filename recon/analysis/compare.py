@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,9 +18,8 @@ from impaqmd.files.names import find_column, listing, matches
 from impaqmd.files.roles import role_of
 from impaqmd.files.table import Table
 from impaqmd.recon.analysis.folding import FoldedSimulation, fold_simulation
-from impaqmd.recon.analysis.measurement import Measurement, table_of, usable_result
 from impaqmd.recon.analysis.options import CompareOptions
-from impaqmd.recon.analysis.simulation import Simulation, open_simulations, other_names
+from impaqmd.recon.analysis.samples import Measurement, open_simulations, table_of, usable_result
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import Profile
@@ -59,20 +58,18 @@ def compare(options: CompareOptions) -> "Compared":
     >>> impaqmd.compare(result, data, {"right": events(200), "wrong": events(220)}).agrees
     {'right': True, 'wrong': False}
     """
-    result, names = usable_result(options.result), other_names(options.columns or ())
-    tables = open_simulations(options.simulations, options.truth)
-    if not tables:
+    result = usable_result(options.result)
+    if not (tables := open_simulations(options.simulations, options.truth)):
         raise InputError("give at least one simulation")
-    table, columns, notes = table_of(result, options), list(names), list[str]()
-    if table and not columns:
+    table, default, notes = table_of(result, options), result.observables, list[str]()
+    if table and not options.columns:
         unwanted = [options.truth, options.weights or result.options.get("weights") or ""]
-        columns, notes = _shared_columns(table, tables, unwanted)
-    data = Measurement(result, table, columns or result.observables, options)
-
-    folded, steps, truth = {}, replace(data.steps, names=names), options.truth
+        shared, notes = _shared_columns(table, tables, unwanted)
+        default = shared or default
+    data, folded = Measurement(result, table, options, default), {}
     for label, events in tables.items():
-        simulation = Simulation(result, events, label, steps, truth, data.columns, data.subset)
-        folded[label] = fold_simulation(result, simulation, data.edges, binned=table is None)
+        simulation = data.simulation(events, label, select_last=True)
+        folded[label] = fold_simulation(simulation, data.edges, binned=table is None)
         notes += [*simulation.notes, *folded[label].notes]
 
     classes = len(result.classes)
@@ -144,11 +141,11 @@ class Compared(Report):
 
     def table(self) -> pd.DataFrame:
         """A row for each simulation, column and class, as in compared.csv."""
-        return self._means.reset_index()
+        return pd.DataFrame(self._rows[0])
 
     def agreement(self) -> pd.DataFrame:
         """A row for each simulation and column, with its verdict, as in agreement.csv."""
-        return pd.DataFrame(self._agreement)
+        return pd.DataFrame(self._rows[1])
 
     def plot(self, column: str | None = None, *, ax: Ax = None) -> Figure:
         """Three panels for a column, by default the first: distributions, means and ratios."""
@@ -185,7 +182,7 @@ class Compared(Report):
         ]
         return [self._verdicts(), Section("How to read the figures", [_LEGEND]), *figures]
 
-    def tables(self) -> dict[str, Rows | pd.DataFrame]:
+    def tables(self) -> dict[str, Rows]:
         sources = [("data", self.data), *((key, x.profile) for key, x in self.simulations.items())]
         shares = [
             {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
@@ -195,55 +192,45 @@ class Compared(Report):
             if row.any()
             for low, high, share in zip(edges, edges[1:], row[1:] / row.sum(), strict=False)
         ]
-        return {"compared": self.table(), "agreement": self.agreement(), "distributions": shares}
-
-    def _variances(self, label: str) -> Array:
-        """The statistical ones, of the differences between a simulation's and the data's means."""
-        data, model = self.data, self.simulations[label].profile
-        return data.error**2 + model.error**2 + (_ROUNDING * data.mean) ** 2 + 1e-300
+        return {"compared": self._rows[0], "agreement": self._rows[1], "distributions": shares}
 
     @cached_property
-    def _means(self) -> pd.DataFrame:
-        data, classes, tables = self.data, self.result.classes, {}
+    def _rows(self) -> tuple[Rows, Rows]:
+        """Those of `table` and of `agreement`."""
+        data, means, verdicts = self.data, [], []
         for label, folded in self.simulations.items():
             model = folded.profile
-            error = np.sqrt(self._variances(label) + (folded.band / Z95) ** 2)
-            enough = np.minimum(data.events, model.events) >= _FEWEST_EVENTS
-            columns = {
-                "b_mean_fm": np.tile([item.b_mean for item in classes], len(self.units)),
-                "data_mean": data.mean,
-                "data_error": data.error,
-                "data_std": data.std,
-                "simulation_mean": model.mean,
-                "simulation_error": model.error,
-                "simulation_std": model.std,
-                "b_band": folded.band,
-                "ratio": model.mean / np.where(data.mean != 0, data.mean, np.nan),
-                "deviation": np.where(enough, (model.mean - data.mean) / error, np.nan),
-            }
-            index = pd.MultiIndex.from_product([list(self.units), range(len(classes))])
-            tables[label] = pd.DataFrame({key: x.ravel() for key, x in columns.items()}, index)
-        return pd.concat(tables, names=["simulation", "column", "class"])
+            statistics = data.error**2 + model.error**2 + (_ROUNDING * data.mean) ** 2 + 1e-300
+            difference = model.mean - data.mean
+            ratio = model.mean / np.where(data.mean != 0, data.mean, np.nan)
+            deviation = difference / np.sqrt(statistics + (folded.band / Z95) ** 2)
+            deviation[np.minimum(data.events, model.events) < _FEWEST_EVENTS] = np.nan
+            cells = {f"data_{x}": getattr(data, x) for x in ("mean", "error", "std")}
+            cells |= {f"simulation_{x}": getattr(model, x) for x in ("mean", "error", "std")}
+            cells |= {"b_band": folded.band, "ratio": ratio, "deviation": deviation}
+            for j, name in enumerate(self.units):
+                key = {"simulation": label, "column": name}
+                for k, item in enumerate(self.result.classes):
+                    numbers = {title: float(cell[j, k]) for title, cell in cells.items()}
+                    means.append(key | {"class": k, "b_mean_fm": item.b_mean} | numbers)
+                covariance = folded.covariance[j] + np.diag(statistics[j])
+                verdict = self._judge(difference[j], covariance, ratio[j], deviation[j])
+                verdicts.append(key | verdict)
+        return means, verdicts
 
-    @cached_property
-    def _agreement(self) -> list[dict[str, Any]]:
-        return [self._judge(label, j) for label in self.simulations for j in range(len(self.units))]
-
-    def _judge(self, label: str, j: int) -> dict[str, Any]:
-        """A simulation's column j, by its largest deviation and by its chi-square."""
-        name = list(self.units)[j]
-        means = self._means.xs(label).xs(name)
-        at = np.flatnonzero(means.deviation.notna())
-        worst = means.deviation.abs().fillna(-1).argmax()
-        covariance = self.simulations[label].covariance[j] + np.diag(self._variances(label)[j])
-        difference = (means.simulation_mean - means.data_mean).to_numpy()[at]
-        chi2 = difference @ np.linalg.solve(covariance[np.ix_(at, at)], difference)
-        p_value, deviation = chdtrc(len(at) or np.nan, chi2), means.deviation[worst]
+    def _judge(
+        self, difference: Array, covariance: Array, ratio: Array, deviation: Array
+    ) -> dict[str, Any]:
+        """One column of a simulation, by its largest deviation and by its chi-square."""
+        at = np.flatnonzero(~np.isnan(deviation))
+        worst = np.nan_to_num(np.abs(deviation), nan=-1).argmax()
+        chi2 = difference[at] @ np.linalg.solve(covariance[np.ix_(at, at)], difference[at])
+        p_value = chdtrc(len(at) or np.nan, chi2)
         verdict = "agrees" if len(at) else "too few events"
-        if p_value < self.least_p_value or abs(deviation) > self.limit:
+        if p_value < self.least_p_value or abs(deviation[worst]) > self.limit:
             verdict = "differs"
-        row = {"simulation": label, "column": name, "classes": len(at), "worst_class": worst}
-        row |= {"ratio": means.ratio[worst], "deviation": deviation, "verdict": verdict}
+        row = {"classes": len(at), "worst_class": worst, "ratio": ratio[worst]}
+        row |= {"deviation": deviation[worst], "verdict": verdict}
         return row | {"chi2": chi2, "p_value": p_value}
 
     def _verdicts(self) -> Section:

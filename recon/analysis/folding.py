@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
+from impaqmd.recon.analysis.samples import Simulation, shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import Profile, midranks
@@ -43,13 +43,13 @@ class FoldedSimulation(NamedTuple):
 
 
 def fold_simulation(
-    result: Result, simulation: Simulation, edges: list[Array], *, binned: bool
+    simulation: Simulation, edges: list[Array], *, binned: bool
 ) -> FoldedSimulation:
     """If the data are `binned`, values within the `edges` go to the centres of their bins."""
+    result = simulation.result
     b, weights, score = simulation.scored(partial(_position, result))
     step, classes = step_of(b, result.b), len(result.classes)
-    counts = np.bincount(step, minlength=STEPS + 1).astype(float)
-    totals = np.bincount(step, weights, STEPS + 1)
+    counts, totals = (np.bincount(step, x, STEPS + 1).astype(float) for x in (None, weights))
     in_cell = max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
     cell_of_step = np.unique(midranks(counts) // in_cell, return_inverse=True)[1]
     cell, cells = cell_of_step.astype(np.int16)[step], cell_of_step[-1] + 1
@@ -157,12 +157,10 @@ def _covariance(
             _, slope[j, k], bend[j, k] = np.linalg.lstsq((root * [x**0, x, x**2]).T, root * y)[0]
             bias[j, k] = mean - np.average(y, weights=root**2)
 
-    b, shift, stretch, widening = np.zeros((4, len(result.classes)))
-    for k, item in enumerate(result.classes):
-        b[k], band = item.b_mean, item.band("b_mean")
-        shift[k] = band.without(*_SCALE_TERMS).errors.max()
-        stretch[k] = np.sqrt(max(band.errors.max() ** 2 - shift[k] ** 2, 0))
-        widening[k] = np.abs(np.square(item.b_std_band) - item.b_std**2).max()
+    b, bands = [x.b_mean for x in result.classes], [x.band("b_mean") for x in result.classes]
+    shift = np.array([band.without(*_SCALE_TERMS).errors.max() for band in bands])
+    stretch = np.sqrt((np.square([band.errors.max() for band in bands]) - shift**2).clip(0))
+    widening = [np.abs(np.square(x.b_std_band) - x.b_std**2).max() for x in result.classes]
     shift = np.hypot(shift, Z95 * shortfall)
     alike = np.exp(-np.abs(np.subtract.outer(b, b)) / (_ALIKE * result.geometry.b_max))
     local = np.array([slope * shift, bend * widening, _BIAS_DOUBT * bias])

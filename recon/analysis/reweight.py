@@ -16,9 +16,8 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import new_table, to_frame, write_table
 from impaqmd.progress import note
 from impaqmd.recon.analysis.folding import class_weights
-from impaqmd.recon.analysis.measurement import usable_result
 from impaqmd.recon.analysis.options import ReweightOptions
-from impaqmd.recon.analysis.simulation import Simulation
+from impaqmd.recon.analysis.samples import Simulation, usable_result
 from impaqmd.recon.kernel.matching import STEPS, step_of
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.prediction import steps_of
@@ -56,11 +55,11 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     truth, own = options.truth, options.weights
     simulation = Simulation(result, table, table.label, steps, truth, weights=own)
 
-    rows, sums = 0, np.zeros((3, STEPS + 1))
+    rows, points, sums = 0, result.b, np.zeros((3, STEPS + 1))
     for batch, b in simulation.batches():
         weights, rows = batch.weight[batch.at], rows + len(batch.rows)
-        step = np.where((b < simulation.reach) & (weights > 0), step_of(b, result.b), STEPS)
-        sums += [np.bincount(step, weights**power, STEPS + 1) for power in range(3)]
+        step = np.where((b < simulation.reach) & (weights > 0), step_of(b, points), STEPS)
+        sums += [np.bincount(step, x, STEPS + 1) for x in (None, weights, weights**2)]
     counts, totals, squares = sums
     try:
         factors, shortfall = class_weights(result, k, counts, totals)
@@ -76,7 +75,7 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
     def weighted_batches() -> Iterator[pa.RecordBatch]:
         others = [name for name in table.names if not matches("weight", [name])]
         for batch, b in simulation.batches(keep=table.names):
-            batch.weight[batch.at] *= factors[step_of(b, result.b)] * (b < simulation.reach)
+            batch.weight[batch.at] *= factors[step_of(b, points)] * (b < simulation.reach)
             yield batch.rows.select(others).append_column("weight", pa.array(batch.weight))
 
     run = table.run if table.run.is_ours else Run()

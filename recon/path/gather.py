@@ -12,7 +12,6 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.names import listed, listing
 from impaqmd.files.table import Table
-from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import Contents
 from impaqmd.recon.path.marks import as_statements, extremes, plain_marks, stated_marks
@@ -59,7 +58,13 @@ def gather(
     """The events that the steps keep, each once, with their `truth` and their `conditions`."""
     stream = EventStream(table, steps, also=[*conditions, *filter(None, [truth])])
     others = [stream.sources[x] for x in (*conditions, truth, stream.weights) if x]
-    observables = observables or _default_observables(table, others)
+    if not observables and table.run.is_ours and set(OWN_OBSERVABLES) <= set(table.names):
+        observables = OWN_OBSERVABLES
+    elif not observables:
+        observables = [name for name in table.names if name not in others]
+        if len(observables) != 1 and not table.all_observables:
+            choice = listing(observables)
+            raise InputError(f"{table.label} has the columns {choice}: choose with --observables")
     columns = [table.find(name) for name in observables]
     if table.run.is_ours and "b" in columns:
         raise InputError("b is the true impact parameter, not an observable: give it as --truth")
@@ -68,24 +73,21 @@ def gather(
 
     stream = EventStream(table, steps, observables, also=others, widths=widths)
     repeats, held, stop = RepeatFinder(stream), dict[str, Any](), 0
-    with progress("Reading", table.rows) as advance:
-        for batch in stream:
-            repeats.add(batch)
-            pieces = {"values": batch.observables[batch.at]}
-            if stream.weights:
-                pieces["weights"] = batch.weight[batch.at]
-            if truth:
-                pieces["truth"] = true_b(table, batch, table.find(truth))
-            if conditions:
-                by_column = [_kept_numbers(table, batch, x) for x in others[: len(conditions)]]
-                pieces["conditions"] = np.array(by_column, float).T
-            start, stop = stop, stop + len(pieces["values"])
-            for name, piece in pieces.items():  # Growing in place never holds the table twice.
-                array = held.setdefault(name, np.empty(0, piece.dtype))
-                array.resize((stop, *piece.shape[1:]), refcheck=False)
-                array[start:] = piece
-            advance(len(batch.rows))
-    stream.require_events()
+    for batch in stream.whole_pass():
+        repeats.add(batch)
+        pieces = {"values": batch.observables[batch.at]}
+        if stream.weights:
+            pieces["weights"] = batch.weight[batch.at]
+        if truth:
+            pieces["truth"] = true_b(table, batch, table.find(truth))
+        if conditions:
+            by_column = [_kept_numbers(table, batch, x) for x in others[: len(conditions)]]
+            pieces["conditions"] = np.array(by_column, float).T
+        start, stop = stop, stop + len(pieces["values"])
+        for name, piece in pieces.items():  # Growing in place never holds the table twice.
+            array = held.setdefault(name, np.empty(0, piece.dtype))
+            array.resize((stop, *piece.shape[1:]), refcheck=False)
+            array[start:] = piece
     events = Events(
         names=tuple(columns if table.run.is_ours else observables),
         units=tuple(stream.units[name] for name in observables),
@@ -109,17 +111,16 @@ def survey(stream: EventStream) -> dict[str, Array]:
     """
     table, steps, names = stream.table, stream.steps, [*stream.observables, *stream.columns]
     repeats, columns = RepeatFinder(stream), [stream.sources[name] for name in names]
+    if not (repeats.is_needed or stream.columns or set(columns) - set(table.run.units)):
+        return {}  # There is nothing to find in our own events.
     sample, stride, ends = np.empty((len(names), 0)), 1, [np.empty(0)] * len(names)
-    with progress("Reading", table.rows) as advance:
-        for batch in stream:
-            repeats.add(batch)
-            stored = [_kept_numbers(table, batch, name, finite=False) for name in columns]
-            ends = [np.union1d(old, extremes(x)) for old, x in zip(ends, stored, strict=True)]
-            sample = np.hstack([sample, [values[::stride] for values in stored]])
-            while sample.shape[1] > 2 * _SAMPLED:
-                sample, stride = sample[:, ::2], 2 * stride
-            advance(len(batch.rows))
-    stream.require_events()
+    for batch in stream.whole_pass():
+        repeats.add(batch)
+        stored = [_kept_numbers(table, batch, name, finite=False) for name in columns]
+        ends = [np.union1d(old, extremes(x)) for old, x in zip(ends, stored, strict=True)]
+        sample = np.hstack([sample, [values[::stride] for values in stored]])
+        while sample.shape[1] > 2 * _SAMPLED:
+            sample, stride = sample[:, ::2], 2 * stride
 
     stream.repeated, statements = repeats.repeated(), list(steps.marks or ())
     for name, column, values, outliers in zip(names, columns, sample, ends, strict=True):
@@ -145,12 +146,3 @@ def true_b(table: Table, batch: Batch, column: str) -> Array:
 def _kept_numbers(table: Table, batch: Batch, column: str, finite: bool = True) -> Array:
     rows = None if batch.kept.all() else np.flatnonzero(batch.kept)
     return table.numbers(batch.rows, column, rows, finite)
-
-
-def _default_observables(table: Table, taken: Sequence[str]) -> Sequence[str]:
-    if table.run.is_ours and set(OWN_OBSERVABLES) <= set(table.names):
-        return OWN_OBSERVABLES
-    free = [name for name in table.names if name not in taken]
-    if len(free) == 1 or table.all_observables:
-        return free
-    raise InputError(f"{table.label} has the columns {listing(free)}: choose with --observables")

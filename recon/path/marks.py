@@ -16,12 +16,10 @@ from impaqmd.recon.path.units import same_name
 from impaqmd.recon.read.data import Events, Histogram, summed
 from impaqmd.recon.spectrum.measured import finite_edges
 
+# What programs write for no value: -1, runs of nines, and the ends of integers and of ADCs.
 _NINES = 10.0 ** np.arange(1, 10) - 1
-USUAL_MARKS = np.unique(
-    np.r_[-1, -_NINES, -_NINES[1:] - 1, _NINES[2:], -(2.0**15), -(2.0**31)].tolist()
-    + [2.0**bits - 1 for bits in (8, 10, 12, 14, 15, 16, 31, 32)]
-)
-"""What programs write for no value: -1, runs of nines, and the ends of integers and of ADCs."""
+_ENDS = np.r_[-(2.0**15), -(2.0**31), 2.0 ** np.array([8, 10, 12, 14, 15, 16, 31, 32]) - 1]
+USUAL_MARKS = np.unique(np.r_[-1, -_NINES, -_NINES[1:] - 1, _NINES[2:], _ENDS])
 _LOOKED_AT = 200_000  # Events that are searched for marks.
 _FEWEST_REPEATS = 4  # Any other mark must come this often. By hand.
 _FEWEST_LEVELS = 8  # Fewer different values show no bulk. By hand.
@@ -124,8 +122,7 @@ def without_marks(
     The limits are those of the first observable, which may be `rising` with b.
     """
     for k, name in enumerate(data.names):
-        stated = stated_marks(data.marks, name)
-        if stated == []:
+        if (stated := stated_marks(data.marks, name)) == []:
             continue
         if isinstance(data, Events):
             weights, columns = data.weights, list(data.values.T)

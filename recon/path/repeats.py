@@ -34,7 +34,7 @@ class RepeatFinder:
     def __init__(self, stream: EventStream) -> None:
         self._stream, table = stream, stream.table
         unedited = table.run.geometry is not None and table.run.rows == table.rows
-        self._needed = stream.steps.repeats != "keep" and not unedited
+        self.is_needed = stream.steps.repeats != "keep" and not unedited
         self._kept: list[Array] = []
         self._keys: list[Array] = []  # 64 bits for each event, which differ where its values do.
         self._first = np.empty(0)  # The start of the first column shows if the table is sorted.
@@ -58,7 +58,7 @@ class RepeatFinder:
                 pieces.append(values[at].astype(np.int64))
             except InputError:  # Nobody asked for this column, so its faults stop nothing.
                 del self._numbers[role]
-        if not self._needed:
+        if not self.is_needed:
             return
         columns = [*batch.observables.T[:_MOST_COMPARED], *batch.columns.values()]
         if batch.observables.shape[1] > _MOST_COMPARED:

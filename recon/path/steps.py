@@ -2,7 +2,7 @@
 
     table > names and units > reactions > selection > marks > repeats > weights > corrections
 
-`EventStream` takes a table through these steps, a batch at a time. Marks that nobody stated, and
+`EventStream._take_steps` takes each batch of a table through them. Marks that nobody stated, and
 repeated events, show only in the whole table, so `gather.py` finds them. The last step, the classes
 of a result, is `classify_events` in `result/prediction.py`.
 """
@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,11 +22,12 @@ from impaqmd.expressions import Expression, all_of
 from impaqmd.files.names import listing, matches, plain
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
+from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
-from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name, unit_of
+from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name
 
 NONE = "none"  # The word that switches a step off.
 LEFT_OUT = {
@@ -40,15 +42,11 @@ LEFT_OUT = {
 class Steps(StepOptions):
     """All that is done to a table's rows. A result or a model keeps its own."""
 
-    select_if_present: str | None = None
-    """Further conditions. One whose columns the table lacks is reported, and not refused."""
-    names: Mapping[str, str] = field(default_factory=dict)
-    """The table's own names for columns, where they differ."""
-    units: Mapping[str, str] = field(default_factory=dict)
-    """The units that columns are wanted in. A table that states others is converted."""
+    select_if_present: str | None = None  # Conditions that are skipped where a column is lacking.
+    names: Mapping[str, str] = field(default_factory=dict)  # The table's own, where they differ.
+    units: Mapping[str, str] = field(default_factory=dict)  # Those that columns are converted to.
     correction: Correction | None = None
-    reactions_only: bool = True
-    """A class holds reactions only, but a model can learn the b of a miss too."""
+    reactions_only: bool = True  # A class holds reactions only, but a model can learn a miss's b.
 
     @classmethod
     def of(cls, options: Any, **more: Any) -> Self:
@@ -74,12 +72,13 @@ class Steps(StepOptions):
 
     def without(self, *columns: str) -> Self:
         """These steps, less the selection's conditions on any of the `columns`."""
-        kept = [
-            condition
-            for condition in conditions_of(self.select)
-            if not any(same_name(name, column) for name in condition.names for column in columns)
-        ]
+        conditions = conditions_of(self.select)
+        kept = [x for x in conditions if not any(same_name(*y) for y in product(x.names, columns))]
         return replace(self, select=all_of(kept))
+
+    def lacking(self, table: Table, names: Iterable[str]) -> list[str]:
+        """Those of the `names` for which a table has no column."""
+        return [name for name in names if column_of(table, name, self) is None]
 
     def marks_of(self, name: str) -> list[float]:
         """The values that were said, or found, to stand for no measurement in a column."""
@@ -111,94 +110,35 @@ class Batch(NamedTuple):
         return slice(None) if self.kept.all() else np.flatnonzero(self.kept)
 
 
+@dataclass(eq=False)
 class EventStream:
-    """A table's batches on their way through the steps. Each pass reads the table once.
+    """A table's batches on their way through the steps. Each pass reads the table once."""
 
-    Args:
-        observables: Columns that every kept event must have a value in.
-        columns: Columns that may lack a value.
-        also: Columns that are only to be in each batch's `rows`.
-        keep: Likewise, but with one type throughout, so that they can be written out again.
-        widths: How many numbers each observable holds, if some may be lists, as for a model.
-        repeated: Which rows repeat an earlier event, as a survey has found.
-    """
-
-    def __init__(
-        self,
-        table: Table,
-        steps: Steps,
-        observables: Sequence[str] = (),
-        columns: Sequence[str] = (),
-        *,
-        also: Iterable[str] = (),
-        keep: Sequence[str] = (),
-        widths: Sequence[int] | None = None,
-        repeated: Array | None = None,
-    ) -> None:
-        self.table, self.steps, self.observables, self.columns = table, steps, observables, columns
-        self.repeated, self._keep, self._widths = repeated, keep, widths
-        self.count = Counter[str]()  # Of the latest pass: rows, kept, and the keys of LEFT_OUT.
-        self.sources: dict[str, str] = {}  # The table's column for each name that is read.
-        self.units: dict[str, str] = {}  # The unit that each is given in.
-        self.factors: dict[str, float] = {}  # What takes it to that unit.
-        self.require([*observables, *columns, *also])
-
-        # A column that only some of the files have is refused on reading.
-        names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
-        self._reacted = columns_for("reacted", names)[:1] if steps.reactions_only else []
-
-        optional = conditions_of(steps.select_if_present)
-        self._skipped = [x for x in optional if not all(map(self.has, x.names))]
-        text = all_of(x for x in conditions_of(steps.select) + optional if x not in self._skipped)
-        self.selection = Expression(text) if text else None
-        advice = f"the selection {text!r} needs: add --select none if it was made already"
-        self.require(self.selection.names if self.selection else (), advice)
-
-        self.weights = None if plain(steps.weights or NONE) == NONE else steps.weights
-        advice = "the weighting needs: add --weights none if each event counts once"
-        self.require(filter(None, [self.weights]), advice)
-        self._unused_weights = []
-        if steps.weights is None and not table.run.reweighted:
-            self._unused_weights = [
-                x for x in columns_for("weight", names) if x not in self.sources
-            ]
-        self.require(steps.correction.columns if steps.correction else (), "the correction needs")
-
-    def has(self, name: str) -> bool:
-        return column_of(self.table, name, self.steps) is not None
-
-    def require(self, names: Iterable[str], step: str = "is needed") -> None:
-        """Find the columns of these `names` and their units, and read them in every later pass."""
-        table, steps = self.table, self.steps
-        exact = set() if steps.names else set(table.names)  # A model may have thousands.
-        for name in names:
-            column = name if name in exact else column_of(table, name, steps)
-            if column is None:
-                raise InputError(
-                    f"{table.label} has no column {name!r}, which {step}. It has "
-                    f"{listing(table.names)}"
-                )
-            stated = unit_of(table, column)
-            wanted = (x for other, x in steps.units.items() if x and same_name(other, name))
-            self.sources[name] = column
-            self.units[name] = next(wanted, unit_in_name(name) or stated)
-            self.factors[name] = conversion(name, stated, self.units[name], table.label)
+    table: Table
+    steps: Steps
+    observables: Sequence[str] = ()  # Every kept event must have a value in these columns.
+    columns: Sequence[str] = ()  # These may lack a value.
+    also: Sequence[str] = ()  # These are only to be in each batch's `rows`.
+    keep: Sequence[str] = ()  # Likewise, but with one type throughout, to be written out again.
+    widths: Sequence[int] | None = None  # The numbers in each observable, if some are lists.
+    repeated: Array | None = None  # Which rows repeat an earlier event, as a survey has found.
 
     def __iter__(self) -> Iterator[Batch]:
         self.count.clear()
         self._total_weight, self._first_weight = 0.0, dict[str, float]()
         needed = [*self.sources.values(), *self._reacted, *self._unused_weights]
-        for rows in self.table.batches(needed, self._keep):
+        for rows in self.table.batches(needed, self.keep):
             batch = self._take_steps(rows)
             self.count.update(rows=len(rows), kept=int(np.count_nonzero(batch.kept)))
             self._total_weight += batch.weight.sum()
             yield batch
 
     def _take_steps(self, rows: pa.RecordBatch) -> Batch:
+        """The path itself."""
         start, kept = self.count["rows"], np.ones(len(rows), bool)
 
-        def keep_only(passes: Array, step: str) -> None:
-            self.count[step] += int(np.count_nonzero(kept & ~passes))
+        def keep_only(passes: Array, otherwise: str) -> None:
+            self.count[otherwise] += int(np.count_nonzero(kept & ~passes))
             kept[~passes] = False
 
         for column in self._reacted:
@@ -213,18 +153,57 @@ class EventStream:
         at = None if kept.all() else np.flatnonzero(kept)
         weight = self._weights(rows, at, kept)
         observables = uncorrected = self._observables(rows, at)
+        columns = {name: self._values(rows, name) for name in self.columns}
         if correction := self.steps.correction:
             conditions = np.array([self._values(rows, name) for name in correction.columns], float)
             observables = correction.apply(uncorrected, conditions.T)
             keep_only(np.isfinite(observables[:, 0]), "uncorrected")
             weight *= kept
-
-        columns = {name: self._values(rows, name) for name in self.columns}
-        for name, values in zip(
-            self.observables if correction else (), observables.T, strict=False
-        ):
-            columns |= {x: values for x in columns if self.sources[x] == self.sources[name]}
+            for name, values in zip(self.observables, observables.T, strict=False):
+                columns |= {x: values for x in columns if self.sources[x] == self.sources[name]}
         return Batch(rows, start, observables, uncorrected, columns, kept, weight)
+
+    def __post_init__(self) -> None:
+        """Find the columns that each step needs, so that a lack is refused before any reading."""
+        table, steps = self.table, self.steps
+        self.count = Counter[str]()  # Of the latest pass: rows, kept, and those left out, by cause.
+        self.sources: dict[str, str] = {}  # The table's column for each name that is read.
+        self.units: dict[str, str] = {}  # The unit that each is given in.
+        self.factors: dict[str, float] = {}  # What takes it to that unit.
+        self.require([*self.observables, *self.columns, *self.also])
+
+        # A column that only some of the files have is refused on reading.
+        names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
+        self._reacted = columns_for("reacted", names)[:1] if steps.reactions_only else []
+
+        optional = conditions_of(steps.select_if_present)
+        self._skipped = [x for x in optional if steps.lacking(table, x.names)]
+        text = all_of(x for x in conditions_of(steps.select) + optional if x not in self._skipped)
+        self.selection = Expression(text) if text else None
+        advice = f"the selection {text!r} needs: add --select none if it was made already"
+        self.require(self.selection.names if self.selection else (), advice)
+
+        self.weights = None if plain(steps.weights or NONE) == NONE else steps.weights
+        advice = "the weighting needs: add --weights none if each event counts once"
+        self.require(filter(None, [self.weights]), advice)
+        unasked = names if steps.weights is None and not table.run.reweighted else ()
+        self._unused_weights = [x for x in columns_for("weight", unasked) if x not in self.sources]
+        self.require(steps.correction.columns if steps.correction else (), "the correction needs")
+
+    def require(self, names: Iterable[str], step: str = "is needed") -> None:
+        """Find the columns of these `names` and their units, and read them in every later pass."""
+        table, steps = self.table, self.steps
+        exact = set() if steps.names else set(table.names)  # A model may have thousands.
+        for name in names:
+            column = name if name in exact else column_of(table, name, steps)
+            if column is None:
+                cause = f"{table.label} has no column {name!r}, which {step}"
+                raise InputError(f"{cause}. It has {listing(table.names)}")
+            stated = table.run.units.get(column) or unit_in_name(column)
+            wanted = (x for other, x in steps.units.items() if x and same_name(other, name))
+            self.sources[name] = column
+            self.units[name] = next(wanted, unit_in_name(name) or stated)
+            self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
     def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
         """Which rows meet a condition on columns that this stream reads."""
@@ -241,9 +220,9 @@ class EventStream:
     def _observables(self, rows: pa.RecordBatch, at: Array | None) -> Array:
         """Only the kept rows, which are `at` these places, must hold numbers."""
         columns = [self.sources[name] for name in self.observables]
-        factors = np.repeat([self.factors[name] for name in self.observables], self._widths or 1)
-        if self._widths:
-            values = self.table.matrix(rows, dict(zip(columns, self._widths, strict=True)), at)
+        factors = np.repeat([self.factors[name] for name in self.observables], self.widths or 1)
+        if self.widths:
+            values = self.table.matrix(rows, dict(zip(columns, self.widths, strict=True)), at)
         else:
             values = np.empty((len(rows) if at is None else len(at), len(columns)), order="F")
             for k, column in enumerate(columns):
@@ -262,17 +241,30 @@ class EventStream:
             values = table.numbers(rows, column, at, finite=False)
             values = values[np.isfinite(values)]
             if len(values) and np.any(values != self._first_weight.setdefault(column, values[0])):
-                raise InputError(
-                    f"{table.label} has a column {column}: add --weights {column}, or --weights "
-                    "none to count every event once"
-                )
-        if self.weights:
-            weights[kept] = table.numbers(rows, self.sources[self.weights], at)
+                advice = f"add --weights {column}, or --weights none to count every event once"
+                raise InputError(f"{table.label} has a column {column}: {advice}")
+        if name := self.weights:
+            weights[kept] = table.numbers(rows, self.sources[name], at)
             if weights.min(initial=0) < 0:
-                raise InputError(
-                    f"{table.label}: {self.weights!r} is negative, as no weight can be"
-                )
+                raise InputError(f"{table.label}: {name!r} is negative, as no weight can be")
         return weights
+
+    def whole_pass(self, label: str = "Reading") -> Iterator[Batch]:
+        """A pass that shows its progress, and refuses a table of which it keeps nothing."""
+        with progress(label, self.table.rows) as advance:
+            for batch in self:
+                yield batch
+                advance(len(batch.rows))
+        self.require_events()
+
+    def require_events(self) -> None:
+        """Refuse a table of which the latest pass has kept nothing."""
+        rows, cause = self.count["rows"], f"every weight in {self.weights!r} is 0"
+        if not self.count["kept"]:
+            cause = f"none of its {rows:,} events is left. {' '.join(self.notes)}"
+        if not self._total_weight:
+            cause = cause.rstrip(". ") if rows else "it has no rows"
+            raise InputError(f"{self.table.label} gives no events: {cause}")
 
     @property
     def notes(self) -> list[str]:
@@ -285,18 +277,9 @@ class EventStream:
             passed = f"{offered - count['unselected']:,} of {offered:,}"
             notes.append(f"The selection {self.selection.text} kept {passed} events.")
         for condition in self._skipped:
-            lacking = listing([name for name in condition.names if not self.has(name)])
-            notes.append(f"The condition {condition.text} is not applied: there is no {lacking}.")
+            names = listing(self.steps.lacking(self.table, condition.names))
+            notes.append(f"The condition {condition.text} is not applied: there is no {names}.")
         return notes
-
-    def require_events(self) -> None:
-        """Refuse a table of which the latest pass has kept nothing."""
-        rows, cause = self.count["rows"], f"every weight in {self.weights!r} is 0"
-        if not self.count["kept"]:
-            cause = f"none of its {rows:,} events is left. {' '.join(self.notes)}"
-        if not self._total_weight:
-            cause = cause.rstrip(". ") if rows else "it has no rows"
-            raise InputError(f"{self.table.label} gives no events: {cause}")
 
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:

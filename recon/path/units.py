@@ -5,21 +5,14 @@ import re
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import matches, without_unit
-from impaqmd.files.table import Table
 
 _ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
-_SIZES = {
+_SIZES = {  # Of the units of each kind of quantity. With c = 1, a momentum is an energy.
     "energy": _ENERGIES,
     "energy per nucleon": {f"{unit}/u": size for unit, size in _ENERGIES.items()},
     "length": {"fm": 1e-15, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0},
     "angle": {"mrad": 1e-3, "rad": 1.0, "deg": math.pi / 180, "degrees": math.pi / 180},
 }
-"""For each kind of quantity, the sizes of its units. With c = 1, a momentum is an energy."""
-
-
-def unit_of(table: Table, column: str) -> str:
-    """From our own metadata, or from a name such as `et (MeV)`. It is empty if neither has one."""
-    return table.run.units.get(column) or unit_in_name(column)
 
 
 def unit_in_name(name: str) -> str:

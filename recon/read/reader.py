@@ -41,18 +41,15 @@ def open_data(
 
     Arrays and unnamed axes take the `names`. The other arguments are options of `reconstruct`.
     """
-    tables, binned = [], []
-    for item in _locate(data, names, truth):
-        if isinstance(item, Bins):
-            binned.append(item)
-        elif bins := tabulated.as_bins(item, names, truth, weights, contents):
-            binned.append(bins)
-        else:
-            tables.append(item)
+    items = [
+        x if isinstance(x, Bins) else tabulated.as_bins(x, names, truth, weights, contents) or x
+        for x in _locate(data, names, truth)
+    ]
+    tables = [item for item in items if isinstance(item, Table)]
+    binned = [item for item in items if isinstance(item, Bins)]
     if binned and tables:
-        raise InputError(
-            f"{binned[0].label} holds bins and {tables[0].label} events: give one kind"
-        )
+        kinds = f"{binned[0].label} holds bins and {tables[0].label} events"
+        raise InputError(f"{kinds}: give one kind")
     if tables:
         table = join_tables(tables)
         if contents in ("counts", "density"):
@@ -63,9 +60,7 @@ def open_data(
     bins = add(binned)
     if contents == "events":
         raise InputError(f"{bins.label} is a histogram: --contents events needs a list of events")
-    if contents is not None:
-        bins = replace(bins, contents=contents)
-    return to_histogram(bins, names, truth, events)
+    return to_histogram(replace(bins, contents=contents or bins.contents), names, truth, events)
 
 
 def open_events(data: Any, names: Sequence[str] = ()) -> Table:

@@ -1,10 +1,10 @@
 """The last step of the path: each event's class under a result, and for `predict` its b too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,21 +18,24 @@ from impaqmd.files.write import write_table
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions
-from impaqmd.recon.kernel.blur import geometries
+from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.correct.correction import Correction
+from impaqmd.recon.kernel.blur import Blur, Width, geometries
+from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.path.marks import marks_beyond
 from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.spectrum.normalisation import refuse_matched
+from impaqmd.recon.result.percentiles import Ranking
+from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("b_mean", "b_low", "b_high", "class")
 Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None, dict[str, Array]]]
-"""Each batch of events with its mean b and interval, of shape (3, events), its classes, and any
-further columns by name."""
+"""Each batch with its mean b and interval, of shape (3, rows), its classes, and further columns."""
 
 _CURE = "give the units and gains of the fit, or reconstruct these data themselves"
 _COMPARED = 50_000  # Where no b is asked for, about this many are compared with the fit's events.
@@ -42,31 +45,41 @@ _THINNING = 4  # Quantiles are interpolated between every fourth point of the ta
 _SURE = 0.99999  # Single precision may never reach a larger share.
 _PROBED = 32  # One event in this many shows where the quantiles of a block of sorted events lie.
 _MARGIN = 2  # Points of the table that are searched on either side of those.
-Reconstruction = Any  # A `Result`. Its own methods call this file, which so cannot import it.
+
+
+@dataclass(frozen=True)
+class Fitted(Protocol):
+    """What this file reads of a `Result`, whose own methods call it."""
+
+    observables: Sequence[str]
+    units: Sequence[str]
+    options: dict[str, Any]
+    correction: Correction | None
+    normalisation: Normalisation
+    kernel: Kernel
+    residual: float
+    blur: Blur
+    edge: Width
+    seen: ReferenceSample | None
+    ranking: Ranking | None
+
+    def usable_classifier(self) -> Classifier: ...
 
 
 class ClassifiedBatch(NamedTuple):
-    """A batch under a result. Each array has a value for each of its rows."""
-
     batch: Batch
-    label: Array  # The class, or -1 for none.
-    b: Array  # Shape (3, rows): the mean and the ends of the interval. NaN in no class.
-    percentile: Array
-    trigger_weight: Array
+    label: Array  # Each row's class, or -1 for none.
+    numbers: Array  # Shape (5, rows): mean b, its interval's ends, percentile, trigger weight.
 
 
-def steps_of(result: Reconstruction) -> Steps:
+def steps_of(result: Fitted) -> Steps:
     """The steps that a result's own data took."""
     units = dict(zip(result.observables, result.units, strict=False))
     return Steps.of(result.options, units=units, correction=result.correction)
 
 
 def classify_events(
-    result: Reconstruction,
-    stream: EventStream,
-    *,
-    unchecked: bool = False,
-    level: float | None = None,
+    result: Fitted, stream: EventStream, *, unchecked: bool = False, level: float | None = None
 ) -> Iterator[ClassifiedBatch]:
     """The classes of a stream whose observables are the result's.
 
@@ -75,6 +88,7 @@ def classify_events(
     percentile and its trigger weight.
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
+    assert seen is not None
     refuse_matched(table.run)
     check, of_the_fit = LikenessCheck(table.label, unchecked), Run.from_metadata(seen.origin)
     check.refuse("the reconstruction", of_the_fit.other_conditions(table.run), _CURE)
@@ -94,19 +108,16 @@ def classify_events(
         compared = batch.at if stride == 1 else np.flatnonzero(batch.kept)[::stride]
         values = batch.observables[compared]
         with threads.limit(limits=1):
-            classified = _classify(result, batch, estimator if level else None)
-            estimate = classified.b[0, compared] if level else estimator(values)[0]
-        estimate[classified.label[compared] < 0] = np.nan
+            label, numbers = _classify(result, batch, estimator if level else None)
+            estimate = numbers[0, compared] if level else estimator(values)[0]
+        estimate[label[compared] < 0] = np.nan
         comparison.add(values[:, :size], estimate)
-        at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, classified.label, limits))
-        classified.label[at] = -1
-        classified.b[:, at] = classified.percentile[at] = classified.trigger_weight[at] = np.nan
+        at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, label, limits))
+        label[at], numbers[:, at] = -1, np.nan
         marked += len(at)
-        yield classified
+        yield ClassifiedBatch(batch, label, numbers)
 
-    check.refuse("the reconstruction", comparison.difference(), _CURE)
-    if stride == 1 and (outside := comparison.outside()):
-        note(f"{outside}.")
+    check.judge("the reconstruction", comparison, _CURE, saw_all=stride == 1)
     if marked:
         note(f"{marked:,} event(s) get no class, since a value such as -999 is no measurement.")
 
@@ -130,10 +141,8 @@ def _holds_mark(
     return marked
 
 
-def _classify(
-    result: Reconstruction, batch: Batch, estimator: "_Estimator | None"
-) -> ClassifiedBatch:
-    """The class of each kept event, and with an `estimator` all else."""
+def _classify(result: Fitted, batch: Batch, estimator: "_Estimator | None") -> tuple[Array, Array]:
+    """The label of each kept event, and with an `estimator` its five numbers."""
     values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
     # In the order of the first observable, every search is quick, and neighbours are alike.
     key = (values[:, 0].clip(levels[0], levels[-1]) - levels[0]) / (np.ptp(levels) or 1)
@@ -143,26 +152,27 @@ def _classify(
     classes, centrality = result.usable_classifier().rank(ordered, result.kernel)
 
     label, numbers = np.full(len(values), -1, np.int16), np.full((5, len(values)), np.nan, "f4")
-    b, percentile, trigger_weight = numbers[:3], numbers[3], numbers[4]
     label[order] = classes
-    if estimator:
+    if estimator and ranking:
+        *b, percentile, trigger_weight = numbers
         inside = classes >= 0
         at, estimates = order[inside], estimator(ordered.T.compress(inside, axis=1).T)
         for row, estimate in zip(b, estimates, strict=True):
             row[at] = estimate
         percentile[order] = ranking.percentile(ordered[:, 0], inside, centrality)
         trigger_weight[order] = ranking.weight(batch.uncorrected[:, 0][order])
-    return ClassifiedBatch(batch, label, b, percentile, trigger_weight)
+    return label, numbers
 
 
-def seen_events(result: Reconstruction) -> Array:
+def seen_events(result: Fitted) -> Array:
     """The stored sample. An observable that it lacks gets the value that the first one implies."""
+    assert result.seen is not None
     stored, mean = result.seen.columns.T, result.kernel.mean
     nearest = np.abs(stored[:, :1] - mean[:, 0]).argmin(axis=1)
     return np.c_[stored, mean[nearest, stored.shape[1] :]]
 
 
-def posteriors(result: Reconstruction, values: Array) -> Iterator[Array]:
+def posteriors(result: Fitted, values: Array) -> Iterator[Array]:
     """P(node | observables) of these events, some thousands at a time."""
     later_power = 1 / (1 + (result.residual / _HALF_TRUST) ** 2)
     return result.kernel.posteriors(values, later_power=later_power)
@@ -183,10 +193,12 @@ class LikenessCheck:
             raise InputError(f"{text}; {cure} (--unchecked goes on, with a b that may be off)")
         note(f"Unchecked, although {text}.")
 
-    def judge(self, what: str, comparison: CompatibilityTest, cure: str) -> None:
-        """As `refuse`, once all events have been compared. Those out of range are counted."""
+    def judge(
+        self, what: str, comparison: CompatibilityTest, cure: str, saw_all: bool = True
+    ) -> None:
+        """As `refuse`, once the comparison is done. It counts the events that are out of range."""
         self.refuse(what, comparison.difference(), cure)
-        if outside := comparison.outside():
+        if saw_all and (outside := comparison.outside()):
             note(f"{outside}.")
 
 
@@ -214,17 +226,17 @@ class PredictionTable(LikenessCheck):
         if clashing := [name for name in self.kept if name in COLUMNS]:
             raise InputError(f"--keep {clashing[0]} would clash with a column that predict writes")
 
-    def under(self, result: Reconstruction) -> Stream:
+    def under(self, result: Fitted) -> Stream:
         """Each event's b, class, percentile and trigger weight, and its corrected observables."""
         steps = replace(steps_of(result).overridden(self.said), weights=NONE)  # No b depends on it.
         stream = EventStream(self.source, steps, result.observables, keep=self.kept)
-        for x in classify_events(result, stream, unchecked=self._unchecked, level=self.level):
-            more = {"percentile": x.percentile, "trigger_weight": x.trigger_weight}
+        classified = classify_events(result, stream, unchecked=self._unchecked, level=self.level)
+        for batch, label, numbers in classified:
+            more = {"percentile": numbers[3], "trigger_weight": numbers[4]}
             if result.correction:
-                corrected = np.where(x.batch.kept, x.batch.observables.T, np.nan)
-                names = (f"{name}_corrected" for name in result.observables)
-                more |= zip(names, corrected, strict=True)
-            yield x.batch.rows, x.b, x.label, more
+                for name, column in zip(result.observables, batch.observables.T, strict=True):
+                    more[f"{name}_corrected"] = np.where(batch.kept, column, np.nan)
+            yield batch.rows, numbers[:3], label, more
         for line in stream.notes:
             note(line)
 
@@ -237,20 +249,18 @@ class PredictionTable(LikenessCheck):
 
     def _batches(self, stream: Stream, unit: str) -> Iterator[pa.RecordBatch]:
         """The columns that are kept, then `COLUMNS`, then any further ones."""
-        units, batch = {"unit": unit, "level": str(self.level)}, None
-        own = [pa.field(name, pa.float32(), metadata=units) for name in COLUMNS[:3]]
+        about_b, batch = {"unit": unit, "level": str(self.level)}, None
         with progress("Predicting", self.source.rows) as advance:
             for batch, b, labels, more in stream:
-                fields = [*map(batch.schema.field, self.kept), *own]
-                columns = [*map(batch.column, self.kept), *b.astype(np.float32, copy=False)]
+                rows = batch.select(self.kept)
+                for name, column in zip(COLUMNS, b.astype(np.float32, copy=False), strict=False):
+                    rows = rows.append_column(pa.field(name, "float", metadata=about_b), column)
                 if labels is not None:
-                    fields.append(pa.field(COLUMNS[3], pa.int16()))
-                    columns.append(labels.astype(np.int16))
+                    rows = rows.append_column("class", labels.astype(np.int16))
                 for name, column in more.items():
                     written = f"{name}_predicted" if name in self.kept else name
-                    fields.append(pa.field(written, pa.float32()))
-                    columns.append(column.astype(np.float32, copy=False))
-                yield pa.record_batch(columns, schema=pa.schema(fields))
+                    rows = rows.append_column(written, column.astype(np.float32, copy=False))
+                yield rows.replace_schema_metadata()
                 advance(len(batch))
         if batch is None:
             raise InputError(f"{self.source.label} has no events")
@@ -262,7 +272,7 @@ class _Estimator:
     The interval holds the blur's range too, by a three-point Gaussian rule.
     """
 
-    def __init__(self, result: Reconstruction, level: float) -> None:
+    def __init__(self, result: Fitted, level: float) -> None:
         self._result, kernel = result, result.kernel
         geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
         below = geometry.node_cumulatives(len(kernel.mean))

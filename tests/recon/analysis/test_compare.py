@@ -211,6 +211,13 @@ def test_the_command_writes_one_report(files, capsys, refusal):
     assert "--overwrite" in refusal(*words)
 
 
+def test_a_label_stays_text_in_a_spreadsheet(result, data, tmp_path):
+    compared = impaqmd.compare(result, data, {"=1+1": collisions(8000, 2)}, columns="apart")
+    compared.save(tmp_path / "out")
+    for name in "compared", "agreement":
+        assert set(pd.read_csv(tmp_path / "out" / f"{name}.csv").simulation) == {"'=1+1"}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
