@@ -168,15 +168,6 @@ class Generator(Printable):
         self, events: NDArray[np.int64], b: NDArray[np.float64], minimum_bias: bool, snapshots: Any
     ) -> event.EventArrays:
         """The events at `b`, with their nucleons after the steps that `snapshots` numbers."""
-        if not hasattr(self._threads, "work"):
-            double = self.model.precision == "double"
-            self._threads.work = event.Workspace(
-                batch=batch.allocate(double),
-                systems=system.allocate(double, WIDTH + 1),
-                primaries=primaries.allocate(double),
-                decay=chain.workspace(),
-                lanes=records(WIDTH, **event.LANE),
-            )
         snapshot_at = np.full(len(self._setup.steps), -1)
         snapshot_at[snapshots] = np.arange(len(snapshots))
         out = event.EventArrays(
@@ -193,7 +184,7 @@ class Generator(Printable):
             tallies=np.empty((len(b), len(snapshots), 3)),
         )
         try:
-            status = event.run(self._threads.work, self._setup, events, out)
+            status = event.run(self._workspace(), self._setup, events, out)
         except OverflowError:
             raise InputError("too many collisions in one step: give a smaller --dt") from None
         if status == RunStatus.NO_REACTION:
@@ -203,3 +194,16 @@ class Generator(Printable):
             unbound = self.beam.target if is_target else self.beam.projectile
             raise InputError(f"this force cannot bind {unbound}: choose another --force")
         return out
+
+    def _workspace(self) -> event.Workspace:
+        """That of this thread."""
+        if not hasattr(self._threads, "work"):
+            double = self.model.precision == "double"
+            self._threads.work = event.Workspace(
+                batch=batch.allocate(double),
+                systems=system.allocate(double, WIDTH + 1),
+                primaries=primaries.allocate(double),
+                decay=chain.workspace(),
+                lanes=records(WIDTH, **event.LANE),
+            )
+        return self._threads.work
