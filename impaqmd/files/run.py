@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -82,10 +82,14 @@ class Run:
 
     def to_metadata(self) -> dict[str, Any]:
         """The dictionary that a file's footer and a DataFrame's `attrs` hold."""
-        items = asdict(self) | {"rising": list(self.rising), "falling": list(self.falling)}
+        return deepcopy(self._stored_items())
+
+    def _stored_items(self) -> dict[str, Any]:
+        items = vars(self) | {"settings": dict(self.settings), "units": dict(self.units)}
+        items |= {"rising": list(self.rising), "falling": list(self.falling)}
         items["ranges"] = [list(span) for span in self.ranges]
-        items["geometry"] = self.geometry and _own_items(BSampling, items["geometry"])
-        unread = items.pop("unread")
+        items["geometry"] = self.geometry and _own_items(BSampling, vars(self.geometry))
+        unread = dict(items.pop("unread"))
         in_use = {key: value for key, value in items.items() if value or key in _ALWAYS_STORED}
         return unread | {"format": FORMAT} | in_use
 
@@ -180,7 +184,7 @@ class Run:
 
     def _common_items(self) -> dict[str, Any]:
         """The metadata, less the cross-section, which each part of a run measures anew."""
-        items = self.to_metadata()
+        items = self._stored_items()
         if self.geometry and self.geometry.b_limit is not None:
             items["geometry"] = {"b_limit": self.geometry.b_limit}
         return items
