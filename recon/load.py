@@ -22,13 +22,9 @@ def load(path: PathLike) -> "Result | Regressor":
     """
     model = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
     if model.name == "model.json" and model.is_file():
-        # These load scikit-learn, which a result does not need.
-        from impaqmd.recon.learn.models.folder import read_model
-        from impaqmd.recon.train import MODELS
+        from impaqmd.recon.learn.models.learners import read_model  # It loads scikit-learn.
 
-        return read_model(
-            model, lambda about, contents: MODELS[about["model"]].restore(about, contents)
-        )
+        return read_model(model)
     return load_result(path, commands="reconstruct or train")
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from impaqmd.checks import choice
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT
@@ -12,23 +13,18 @@ from impaqmd.files.names import listed
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.progress import note
-from impaqmd.recon.learn.inputs.events import unstated_marks
-from impaqmd.recon.learn.inputs.features import Features
-from impaqmd.recon.learn.inputs.held_out import LabelledEvents, effective_events
-from impaqmd.recon.learn.models.best import BestRegressor
-from impaqmd.recon.learn.models.cnn import CNNRegressor
+from impaqmd.recon.learn.features import Features, unstated_marks
+from impaqmd.recon.learn.held_out import Labelled, effective_events
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.learn.models.perceptron import ANNRegressor
-from impaqmd.recon.learn.models.trees import LightGBMRegressor
+from impaqmd.recon.learn.models.learners import (
+    MODELS,
+)
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.sampling import origin_of
 
-MODELS: dict[str, type[Regressor]] = {
-    model.kind: model for model in (LightGBMRegressor, ANNRegressor, CNNRegressor, BestRegressor)
-}
 _FEWEST_EVENTS = 200  # To train on. Of these, 30 are held out to give the intervals.
 _MOST_VALUES = 2 * 10**9  # Numbers in all features. Training then needs up to 24 GB.
 _RARE_MARK = 0.015
@@ -70,7 +66,7 @@ def train(options: TrainOptions) -> Regressor:
     for line in read.notes:
         note(line)
     weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
-    events = LabelledEvents(read.values, read.truth, weight)
+    events = Labelled(read.values, read.truth, weight)
     events, steps = _without_rare_marks(events, features, steps)
     _check_events(events, table, options.truth)
 
@@ -80,24 +76,22 @@ def train(options: TrainOptions) -> Regressor:
     # Other data have no true b, and number their events and runs otherwise.
     numbers = [*columns_for("event", table.names), *columns_for("run", table.names)]
     steps = steps.without(options.truth, *numbers)
-    return model.fit_events(events, features, origin=origin, steps=steps, named=True)
+    return model.fit_events(events, features, origin, steps, named=True)
 
 
 def _new_model(options: TrainOptions) -> Regressor:
     if isinstance(options.model, Regressor):
         model = clone(options.model)
-    elif str(options.model).lower() in MODELS:
-        model = MODELS[options.model.lower()]()
     else:
-        raise InputError(f"--model must be one of {', '.join(MODELS)}, not {options.model!r}")
+        model = MODELS[choice("--model", options.model, MODELS)]()
     settings = {name: getattr(options, name) for name in ("rounds", "validation", "seed")}
     settings["features"] = options.features and list(options.features)
     return model.set_params(**{name: x for name, x in settings.items() if x is not None})
 
 
 def _without_rare_marks(
-    events: LabelledEvents, features: Features, steps: Steps
-) -> tuple[LabelledEvents, Steps]:
+    events: Labelled, features: Features, steps: Steps
+) -> tuple[Labelled, Steps]:
     """The events less those with a rare mark such as -999, and the steps that leave those out."""
     marked = np.zeros(len(events.b), bool)
     for mark, rows in unstated_marks(features, events.x, steps):
@@ -108,7 +102,7 @@ def _without_rare_marks(
     return events.rows(~marked) if marked.any() else events, steps
 
 
-def _check_events(events: LabelledEvents, table: Table, truth: str) -> None:
+def _check_events(events: Labelled, table: Table, truth: str) -> None:
     if (count := effective_events(events.weight)) < _FEWEST_EVENTS * (1 - 1e-9):
         worth = "" if np.ptp(events.weight) == 0 else " once weighted"
         raise InputError(

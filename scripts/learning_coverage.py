@@ -49,7 +49,7 @@ def rows(study: Study, place: int) -> Iterator[dict[str, Any]]:
             prior = {"b_fm": np.r_[0, (edges[1:] + edges[:-1]) / 2], "density": np.r_[0, counts]}
         for name in ("best", "LightGBMb"):
             model = study.trained(name, files[training])
-            if (data.b > model.domain_.b_range[1]).mean() > 0.02:
+            if (data.b > model.b_range_[1]).mean() > 0.02:
                 continue  # Its own nuclei are so much smaller that it has not seen such b.
             options = {"calibrate": prior, "percentiles": (20, 40, 60, 80), "unchecked": False}
             try:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, is_count
-from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.held_out import HeldOut
 from impaqmd.style import COLOURS, GREY, Ax, panels
 
 

@@ -12,14 +12,19 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks
-from impaqmd.recon.learn.apply.contradictions import check_sampling, check_spectrum, missing_part
-from impaqmd.recon.learn.apply.noise import KNOTS, widening, with_resolution, with_shared_noise
-from impaqmd.recon.learn.apply.prior import Target
-from impaqmd.recon.learn.inputs.events import DrawnEvents, draw_events, unstated_marks
-from impaqmd.recon.learn.inputs.held_out import HeldOut, Posterior, effective_events
-from impaqmd.recon.learn.inputs.ridge import CLOSE, Ridge
+from impaqmd.recon.learn.apply.noise import (
+    CLOSE,
+    KNOTS,
+    Ridge,
+    widening,
+    with_resolution,
+    with_shared_noise,
+)
+from impaqmd.recon.learn.apply.target import Target, check_sampling, check_spectrum, missing_part
+from impaqmd.recon.learn.features import DrawnEvents, draw_events, unstated_marks
+from impaqmd.recon.learn.held_out import HeldOut, Posterior, effective_events
 from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.path.steps import Batch, Steps, column_of
+from impaqmd.recon.path.steps import Batch, column_of
 from impaqmd.recon.result.prediction import PredictionTable, steps_of
 
 _FEWEST_EVENTS = 200  # To calibrate on. They fix a rank to 3.5%.
@@ -37,12 +42,17 @@ class Calibration:
     """
 
     def __init__(self, model: Regressor, rows: PredictionTable, target: Target) -> None:
-        self._model, self._rows, self.target = model, rows, target
-        self.b_range = model.domain_.b_range
-        self.steps = self._target_steps()
-        """Those that give the events which the target describes."""
-        self.first = self._first_observable()
-        """The column on which a reconstruction's threshold acts, if the data have it."""
+        self.model, self._rows, self.target = model, rows, target
+        # The steps give the target's events. A b table has the model's, less the weights.
+        self.steps = model.steps_for(table := rows.source)
+        self.first: list[str] = []  # The column of a reconstruction's threshold, if there is one.
+        if result := target.result:
+            steps, name, rule = steps_of(result), result.observables[0], result.usable_classifier()
+            self.steps = replace(steps, marks=[*(self.steps.marks or ()), *(steps.marks or ())])
+            if rule.threshold is not None or rule.upper is not None or column_of(table, name):
+                self.first = [name]
+        elif target.prior is not None:
+            self.steps = replace(self.steps, weights=None)
         events = self._draw()
         x, weight, features = events.x, events.weight, model.features_
         self.effective_events, names = effective_events(weight), list(features.parts)
@@ -50,9 +60,9 @@ class Calibration:
         # Are these the whole of the target's events, and are they like the training's?
         estimate, parts, reference = model.estimate(x), features.totals(x), target.reference
         trend = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
-        comparison, table = model.compatibility_test(), rows.source
-        comparison.add(parts, estimate.clip(*self.b_range))
-        differs = comparison.difference() or model.domain_.run.other_conditions(table.run)
+        comparison = model.compatibility_test()
+        comparison.add(parts, estimate.clip(*model.b_range_))
+        differs = comparison.difference() or model.run_.other_conditions(table.run)
         if target.result is None:
             lack = missing_part(
                 reference,
@@ -61,7 +71,7 @@ class Calibration:
                 parts=parts,
                 estimate=None if differs else estimate,
                 weight=weight,
-                same_physics=bool(model.domain_.run.settings and table.run.geometry),
+                same_physics=bool(model.run_.settings and table.run.geometry),
             )
             rows.refuse(target.label, lack, _CURE)
 
@@ -85,31 +95,15 @@ class Calibration:
                 "with other --features"
             )
 
-        # Last, the reference's estimates are made as sharp as the data's.
+        # Last, the reference, which has the data's P(b), gets estimates as sharp as the data's.
         factors = widening(reference, parts, estimate, weight, noisier=noisier)
         self.reference = with_resolution(reference, np.interp(reference.ranks, KNOTS, factors))
-        """The held-out events, with the data's distribution of b and the data's fluctuations."""
         self.data_ranks = Ranks.of(estimate, weight)
         self.reference_ranks = Ranks.of(self.reference.estimate, self.reference.weight)
 
-    def _target_steps(self) -> Steps:
-        """A reconstruction has its own, for reactions. A b table has the model's, less weights."""
-        own, result = self._model.steps_for(self._rows.source), self.target.result
-        if result is None:
-            return own if self.target.prior is None else replace(own, weights=None)
-        steps = steps_of(result)
-        return replace(steps, marks=[*(own.marks or ()), *(steps.marks or ())])
-
-    def _first_observable(self) -> list[str]:
-        if (result := self.target.result) is None:
-            return []
-        name, rule = result.observables[0], result.usable_classifier()
-        is_needed = rule.threshold is not None or rule.upper is not None
-        return [name] if is_needed or column_of(self._rows.source, name) else []
-
     def _draw(self) -> DrawnEvents:
         """The events that set the ranks."""
-        features, table, reference = self._model.features_, self._rows.source, self.target.reference
+        features, table, reference = self.model.features_, self._rows.source, self.target.reference
         steps = self.steps.overridden(self._rows.said)
         stream = features.stream(table, steps, columns=self.first)
         events = draw_events(stream, features.most_drawn, self.within_trigger)
@@ -119,7 +113,7 @@ class Calibration:
                 f"{_FEWEST_EVENTS} are needed"
             )
         parts = features.totals(events.x)
-        self._limits = _limits_in_data(self._model, reference, parts)
+        self._limits = _limits_in_data(self.model, reference, parts)
         measured = self.can_be_measured(parts)
         for mark, rows in unstated_marks(features, events.x, steps, learned=reference.parts):
             self.steps = replace(self.steps, marks=[*(self.steps.marks or ()), mark])
@@ -180,7 +174,7 @@ class Calibration:
 def _limits_in_data(model: Regressor, reference: HeldOut, parts: Array) -> tuple[Array, Array]:
     """The model's limits on what can be measured, moved to the data's centre and scale."""
     ours, theirs = (np.quantile(x, [0.15, 0.5, 0.85], axis=0) for x in (parts, reference.parts))
-    reach = np.abs(np.array(model.reference_sample().limits()) - theirs[1]).max(axis=0)
+    reach = np.abs(np.array(model.domain_.limits()) - theirs[1]).max(axis=0)
     new, old = np.ptp([ours, theirs], axis=1).astype(float)
     # The same limits hold at least, since a narrow selection has not changed its unit.
     reach *= np.divide(new, old, out=np.full(len(reach), np.inf), where=old > 0).clip(1)

@@ -16,7 +16,7 @@ from impaqmd.recon.classes.table import CentralityClass, ClassTable, means_and_w
 from impaqmd.recon.kernel.geometry import POINTS, Distribution
 from impaqmd.recon.learn.apply.calibration import Calibration
 from impaqmd.recon.learn.apply.noise import with_resolution
-from impaqmd.recon.learn.inputs.held_out import HeldOut
+from impaqmd.recon.learn.held_out import HeldOut
 from impaqmd.recon.spectrum.normalisation import check_reach
 from impaqmd.report import Plot, Report, Rows, Section
 
@@ -36,12 +36,9 @@ _BAND_COLUMNS = ("b_mean_low", "b_mean_high", "b_std_low", "b_std_high")
 class Classes(ClassTable, Report):
     """Classes of the events that `predict` was given: a list, with the most central first."""
 
-    def __init__(
-        self, classes: Iterable[CentralityClass], b: Array | Sequence[float], statement: str
-    ) -> None:
+    def __init__(self, classes: Iterable[CentralityClass], b: Array, statement: str) -> None:
         super().__init__(classes, b)
-        self.statement = statement
-        """What the classes rest on."""
+        self.statement = statement  # What the classes rest on.
 
     @property
     def percentiles(self) -> Array:
@@ -52,6 +49,15 @@ class Classes(ClassTable, Report):
     def distributions(self) -> list[Distribution]:
         """P(b | class) of each."""
         return [Distribution(self.b, item.density, item.fraction) for item in self]
+
+    @property
+    def bands(self) -> Array:
+        """95% bands [fm], of shape (2: low and high, 2: mean and width, classes)."""
+        return np.transpose([[item.b_mean_band, item.b_std_band] for item in self])
+
+    def spans(self) -> list[str]:
+        """Each class's range of centrality [%], as text."""
+        return [item.span for item in self]
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The distribution of b in each class. `ax` takes axes of your own."""
@@ -118,7 +124,7 @@ def model_classes(calibration: Calibration, borders: Array) -> Classes:
     ranks = np.r_[0, data.through[np.searchsorted(data.values, borders)], 1]
     percentiles: Array = np.interp(np.asarray(ranks), [0, 1], target.percentiles)
     labels, distributions = _labels(calibration, reference, ranks), []
-    b = np.linspace(*calibration.b_range, POINTS)
+    b = np.linspace(*calibration.model.b_range_, POINTS)
     for k, fraction in enumerate(np.diff(percentiles) / 100):
         members = labels == k
         if fraction <= 0 or np.count_nonzero(members) < _FEWEST_EVENTS:

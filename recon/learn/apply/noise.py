@@ -13,17 +13,21 @@ exactly like another b. So its change cannot be measured, and is taken to follow
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import Ranks
+from impaqmd.recon.base.statistics import Ranks, group_means, midranks
 from impaqmd.recon.classes.classifier import GOLDEN_RATIO
-from impaqmd.recon.learn.inputs.held_out import HeldOut, effective_events
-from impaqmd.recon.learn.inputs.ridge import Ridge, own_ranks
+from impaqmd.recon.learn.held_out import HeldOut, effective_events
 from impaqmd.recon.learn.models.estimator import Regressor
+
+CLOSE = 0.7  # The correlation of a feature that follows b closely: b explains half its variance.
+_LOST = 0.2  # The correlation below which such a feature has stopped following b. By hand.
+_SLICES = 12  # Of the estimate's rank: enough for a feature's means to follow a bent ridge.
+_UNEVEN_BY_CHANCE = 0.025  # How unevenly features' noise changes between samples of one physics.
 
 _SIZES = 0.6 * np.linspace(0, 1, 16) ** 1.5  # The relative sizes of shared noise that are tried.
 _OWN_SHARES = (0, 0.1, 0.3, 0.6, 1)  # Those tried of its variance for each feature's own part.
@@ -42,6 +46,57 @@ _MOST_FACTOR = 5  # The error is then about as wide as the whole range of b.
 _FLOOR = 0.1  # The share that is added to a feature's variance, so that none seems exact.
 _GAIN = 1.15  # The estimate's resolution changes as this power of that of the features.
 _CHANCE = 0.05  # How unevenly the features' resolutions change by chance.
+
+
+def own_ranks(values: Array, weight: Array) -> Array:
+    """The rank of each event among all, from 0 to 1."""
+    level = np.unique(values, return_inverse=True)[1]
+    return midranks(np.bincount(level, weight) / weight.sum())[level]
+
+
+class Ridge(NamedTuple):
+    """How the rank of each feature follows that of the estimate, whatever its unit or gain."""
+
+    correlation: Array
+    unexplained: Array  # The share of its variance that is left at a fixed estimate.
+
+    @classmethod
+    def of(cls, parts: Array, estimate: Array, weight: Array) -> Self:
+        along, weight = own_ranks(estimate, weight) - 0.5, weight / weight.sum()
+        _, group = np.unique(np.floor(along * _SLICES), return_inverse=True)
+        centres, rows = group_means(group, along, weight), []
+        for column in parts.T:
+            rank = own_ranks(column, weight) - 0.5
+            on_ridge = np.interp(along, centres, group_means(group, rank, weight))
+            left, variance = weight @ (rank - on_ridge) ** 2 + 1e-12, weight @ rank**2 + 1e-12
+            rows.append((12 * weight @ (rank * along), left / variance))  # Ranks vary by 1/12.
+        return cls(*np.array(rows).T)
+
+    @classmethod
+    def among(cls, columns: Array, weight: Array) -> Self:
+        """For features that all fall with b, without a model: their mean rank is the estimate."""
+        return cls.of(columns, np.mean([own_ranks(x, weight) for x in columns.T], axis=0), weight)
+
+    def noise_change(self, usual: "Ridge") -> tuple[float, float]:
+        """How the features' ratios of noise to signal differ from those on the `usual` ridge.
+
+        The result is the mean change in their logarithms, and its spread beyond that of chance.
+        Features that are all signal or nearly all noise say nothing on that.
+        """
+        telling = (usual.unexplained > 0.01) & (usual.unexplained < 0.8)
+        if not telling.any():
+            return 0.0, 0.0
+        noise = np.array([self.unexplained, usual.unexplained])[:, telling].clip(0.001, 0.95)
+        ours, theirs = np.log(noise / (1 - noise)) / 2
+        weights = (1 - noise[1]) ** 2
+        mean = np.average(ours - theirs, weights=weights)
+        spread = np.sqrt(np.average((ours - theirs - mean) ** 2, weights=weights))
+        return float(mean), max(float(spread) - _UNEVEN_BY_CHANCE, 0)
+
+    def broken(self, usual: "Ridge") -> Array:
+        """The features that follow b closely on the `usual` ridge, and here not, or in reverse."""
+        kept = self.correlation * np.sign(usual.correlation)
+        return np.flatnonzero((np.abs(usual.correlation) > CLOSE) & (kept < _LOST))
 
 
 def with_shared_noise(
@@ -137,12 +192,10 @@ def widening(
     `noisier`, the reference has that noise already. It measures the most central events directly,
     so none of it is taken back there, and the other knots count from the first.
     """
-    usual, true = (
-        _fit_lines(reference.parts, x, reference.weight) for x in (reference.estimate, reference.b)
-    )
-    change, uneven = np.array(
-        [*map(_change_at_knot, _fit_lines(parts, estimate, weight), usual, true)]
-    ).T
+    usual = _fit_lines(reference.parts, reference.estimate, reference.weight)
+    true = _fit_lines(reference.parts, reference.b, reference.weight)
+    data = _fit_lines(parts, estimate, weight)
+    change, uneven = np.array([*map(_change_at_knot, data, usual, true)]).T
     # Where the features change unevenly, their mean says little, and the knots nearby say more.
     near = np.exp(-(((KNOTS[:, None] - KNOTS) / _SMOOTHING) ** 2) / 2) / (uneven**2 + _CHANCE**2)
     if noisier:

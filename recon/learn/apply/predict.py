@@ -1,7 +1,8 @@
 """A trained model applied to a table, a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,13 @@ from impaqmd.recon.learn.apply.classes import (
     borders_by_kmeans,
     model_classes,
 )
-from impaqmd.recon.learn.apply.prior import target_of
+from impaqmd.recon.learn.apply.target import target_of
 from impaqmd.recon.learn.models.estimator import CURE, Regressor
-from impaqmd.recon.path.steps import NONE, Batch
+from impaqmd.recon.path.steps import NONE
 from impaqmd.recon.result.prediction import PredictionTable, Stream
 from impaqmd.recon.spectrum.normalisation import refuse_matched
 
-_FEWEST_TOGETHER = 1000
-"""Events that are worked on together. A batch of spectra holds so few that the steps around the
-model would cost more than the model."""
+_TOGETHER = 1000  # Events. For a batch of a few spectra, the steps cost more than the model.
 
 
 class Prediction:
@@ -51,7 +50,7 @@ class Prediction:
             if classes or percentiles or rows.said.weights:
                 what = "classes need" if classes or percentiles else "--weights serves to match"
                 raise InputError(f"{what} the data's distribution of b: add --calibrate")
-            rows.refuse("the model", model.domain_.run.other_conditions(table.run), CURE)
+            rows.refuse("the model", model.run_.other_conditions(table.run), CURE)
             return
         if classes or percentiles:
             refuse_matched(table.run)
@@ -69,37 +68,37 @@ class Prediction:
     def batches(self) -> Stream:
         """Each event's b, with its interval, and its class. A row that is left out gets neither."""
         model, calibration, table = self._model, self._calibration, self._rows.source
-        features, b_range, steps = model.features_, model.domain_.b_range, model.steps_for(table)
+        features, b_range, steps = model.features_, model.b_range_, model.steps_for(table)
         if calibration:
             selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
-            steps = replace(
-                calibration.steps, select=all_of(Expression(x) for x in selections if x)
-            )
+            both = all_of(Expression(x) for x in selections if x)
+            steps = replace(calibration.steps, select=both)
         steps = replace(steps.overridden(self._rows.said), weights=NONE)
         first = calibration.first if calibration else []
         stream = features.stream(table, steps, columns=first, keep=self._rows.kept)
         comparison, absurd = model.compatibility_test(), 0
         posterior = (calibration or model.held_out_).posterior(self._rows.level)
-        for group in _in_groups(stream):
+        for _, batches in groupby(stream, lambda batch: batch.start // _TOGETHER):
+            group = list(batches)
             x = np.concatenate([batch.observables for batch in group])
             usable = np.concatenate([batch.kept for batch in group])
-            b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
             if calibration:
                 usable &= np.concatenate([calibration.within_trigger(batch) for batch in group])
                 measured = calibration.can_be_measured(features.totals(x))
                 absurd += int(np.sum(usable & ~measured))
-                at = _positions(usable & measured)
+                usable &= measured
+            at = slice(None) if usable.all() else np.flatnonzero(usable)  # A slice copies nothing.
+            b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
+            if calibration:
                 estimate = model.estimate(calibration.mapped_features(x[at]))
                 b[:, at] = posterior.at(calibration.rank(estimate), b_range)
                 if self._borders is not None:
                     labels[at] = np.searchsorted(self._borders, estimate)
             else:
-                estimate = model.estimate(x[at := _positions(usable)])
-                of_usable = posterior.at(estimate, b_range)
-                of_usable[0] = estimate.clip(*model.limits_)
+                estimate = model.estimate(x[at])
+                b[:, at], b[0, at] = posterior.at(estimate, b_range), estimate.clip(*model.limits_)
                 measured = comparison.add(features.totals(x[at]), estimate.clip(*b_range))
-                of_usable[:, ~measured] = np.nan
-                b[:, at] = of_usable
+                b[:, np.flatnonzero(usable)[~measured]] = np.nan
             for batch in group:
                 start = batch.start - group[0].start
                 rows = slice(start, start + len(batch.rows))
@@ -113,19 +112,3 @@ class Prediction:
                 f"No b is given to {absurd:,} event(s) with a value so far from all others that "
                 "it cannot be a measurement, such as -999."
             )
-
-
-def _positions(mask: Array) -> Array | slice:
-    """An index that copies nothing if all rows are wanted."""
-    return slice(None) if mask.all() else np.flatnonzero(mask)
-
-
-def _in_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    group: list[Batch] = []
-    for batch in batches:
-        group.append(batch)
-        if batch.start + len(batch.rows) - group[0].start >= _FEWEST_TOGETHER:
-            yield group
-            group = []
-    if group:
-        yield group

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from numpy.random import Generator
 
 from impaqmd.recon.base.arrays import Array
 
@@ -27,7 +28,7 @@ _STEPS = 16  # Batches in one call of JAX, which allocates its memory anew for e
 Weights = dict[str, Any]
 
 
-def initial_weights(side: int, random: np.random.Generator) -> Weights:
+def initial_weights(side: int, random: Generator) -> Weights:
     """He's random start, for square images with `side` cells."""
     pooled = _sides(side)[2]
     weights = {"dense": np.zeros((pooled, pooled, FILTERS)), "bias": np.zeros(())}
@@ -143,7 +144,7 @@ def epochs(
     *,
     count: int,
     rate: float,
-    random: np.random.Generator,
+    random: Generator,
     advance: Callable[[int], object],
 ) -> Iterator[tuple[Weights, Array]]:
     """The weights after each of `count` epochs of Adam, and the loss of every batch so far.

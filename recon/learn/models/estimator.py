@@ -1,13 +1,17 @@
 """What all our scikit-learn estimators share: all but the learner itself."""
 
+import io
+import json
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -16,14 +20,19 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.run import FOREIGN, Run
-from impaqmd.files.store import from_plain
+from impaqmd.files.store import from_plain, to_plain, write_json
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import subsample
-from impaqmd.recon.learn.inputs.features import SEVEN, Features, measurable
-from impaqmd.recon.learn.inputs.grid import without_gaps
-from impaqmd.recon.learn.inputs.held_out import ONE_SIGMA, HeldOut, LabelledEvents, split
-from impaqmd.recon.learn.models.folder import write_model
+from impaqmd.recon.learn.features import SEVEN, Features, measurable
+from impaqmd.recon.learn.held_out import (
+    ONE_SIGMA,
+    HeldOut,
+    Labelled,
+    mean_errors,
+    split,
+    without_gaps,
+)
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
@@ -31,35 +40,22 @@ from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.sampling import origin_of
 from impaqmd.report import Plot, Report, Rows, Section
+from impaqmd.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
 
-State = dict[str, Any]
-"""All that a learner has learned: arrays and text, by name."""
-Curve = list[tuple[float, float]]
-"""The held-out events' mean absolute and root mean square error after each round [fm]."""
+State = dict[str, Any]  # All that a learner has learned: arrays and text, by name.
+Curve = list[tuple[float, float]]  # The held-out events' `mean_errors` after each round.
+Learned = tuple[State, Curve]
 
+FORMAT = 1  # Of model.json and the files that it lists: see docs/reference/formats.md.
 CURE = "add --calibrate, or train on events of this reaction as seen by the data's detector"
 _BACKGROUND_EVENTS = 16  # From which sampled SHAP values start. Their cost grows with this.
 _B_BINS = 40  # Of the stored distribution of the training's b.
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
-
-
-@dataclass(frozen=True, eq=False)
-class Domain:
-    """The ranges of the training events, and where they came from."""
-
-    b_range: tuple[float, float]
-    low: Array  # Of each part of the features.
-    high: Array
-    origin: dict[str, Any]
-
-    @property
-    def run(self) -> Run:
-        return Run.from_metadata(self.origin)
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +68,8 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         steps_: The selection, weights and marks of its training, which later commands repeat.
         state_: All that the learner has learned.
         curve_: The `errors_` after each round of training, of shape (rounds, 2).
-        domain_: The ranges of the training events, and where they came from.
+        b_range_: That of the training events [fm].
+        domain_: The ranges of their features, and where they came from.
         held_out_: The events from which intervals and calibrations are made.
         background_: Some typical events, from which SHAP values start.
         limits_: The mean b of the most central and the most peripheral events that it can tell
@@ -87,16 +84,12 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     validation: float = 0.15
     seed: int = 0
 
-    kind: ClassVar[str]
-    """Its name for `--model`."""
-    _learned: ClassVar[str]
-    """A name in the `state_` of this kind, and of no other."""
+    kind: ClassVar[str]  # Its name for `--model`.
+    _learned: ClassVar[str]  # A name in the `state_` of this kind, and of no other.
     _usual_features: ClassVar[Sequence[str]] = SEVEN
 
     @abstractmethod
-    def _learn(
-        self, training: LabelledEvents, held: LabelledEvents, random: np.random.Generator
-    ) -> tuple[State, Curve]: ...
+    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned: ...
 
     @abstractmethod
     def _estimate(self, state: State, x: Array) -> Array: ...
@@ -129,19 +122,14 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
                 f"sample_weight needs a number for each of the {len(b):,} events, with none "
                 "negative and at least five above zero"
             )
-        return self.fit_events(
-            LabelledEvents(x, b.astype(float), weight),
-            features,
-            origin=origin_of(table.run if table else FOREIGN, len(b)),
-            steps=Steps(),
-            named=table is not None,
-        )
+        events = Labelled(x, b.astype(float), weight)
+        origin = origin_of(table.run if table else FOREIGN, len(b))
+        return self.fit_events(events, features, origin, Steps(), named=table is not None)
 
     def fit_events(
         self,
-        events: LabelledEvents,
+        events: Labelled,
         features: Features,
-        *,
         origin: dict[str, Any],
         steps: Steps,
         named: bool,
@@ -169,34 +157,25 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         order = np.argsort(estimate, kind="stable")
         held = held.rows(order)
         self.features_, self.named_, self.steps_ = features, named, steps
-        self.state_, self.curve_ = state, np.array(curve)
-        self.domain_ = Domain(b_range, totals.min(axis=0), totals.max(axis=0), origin)
+        self.state_, self.curve_, self.b_range_ = state, np.array(curve), b_range
         self.held_out_ = HeldOut(estimate[order], held.b, held.weight, features.totals(held.x))
         even_ranks = (np.arange(_BACKGROUND_EVENTS) + 0.5) / _BACKGROUND_EVENTS
         typical = np.searchsorted(self.held_out_.ranks, even_ranks)
         self.background_ = held.x[typical.clip(max=len(order) - 1)]
         self.seconds_ = time.process_time() - start
-        return self._derive_attributes()
+        return self._complete(totals.min(axis=0), totals.max(axis=0), origin)
 
-    def _derive_attributes(self) -> Self:
-        held, self.n_features_in_ = self.held_out_, sum(self.features_.widths)
-        self.limits_ = held.posterior(ONE_SIGMA).mean[[0, -1]].clip(*self.domain_.b_range)
-        events = LabelledEvents(held.parts, held.b, held.weight)
-        self.errors_ = events.errors(held.estimate.clip(*self.limits_))
+    def _complete(self, low: Array, high: Array, origin: dict[str, Any]) -> Self:
+        """Set the attributes that follow from the held-out events, and from the features' range."""
+        held, self.run_ = self.held_out_, Run.from_metadata(origin)
+        columns, low, high = (x.astype(float) for x in (held.parts.T, low, high))
+        self.domain_ = ReferenceSample(
+            columns=columns, weight=held.weight, low=low, high=high, origin=origin
+        )
+        self.n_features_in_ = sum(self.features_.widths)
+        self.limits_ = held.posterior(ONE_SIGMA).mean[[0, -1]].clip(*self.b_range_)
+        self.errors_ = mean_errors(held.estimate.clip(*self.limits_), held)
         return self
-
-    def _keep_best(
-        self, states: Iterable[State], held: LabelledEvents, patience: int
-    ) -> tuple[State, Curve]:
-        """Stop early: once `patience` rounds have not lowered the held-out error."""
-        best, curve, since = State(), Curve(), 0
-        for state in states:
-            curve.append(held.errors(self._estimate(state, held.x)))
-            improved = all(curve[-1][1] < earlier for _, earlier in curve[:-1])
-            best, since = (state, 0) if improved else (best, since + 1)
-            if since >= patience:
-                break
-        return best, curve
 
     def estimate(self, x: Array) -> Array:
         """The learner's own output for a matrix of features, unchecked and unbounded."""
@@ -211,7 +190,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if self.named_ and (hasattr(X, "iloc") or isinstance(X, str | Path)):
             table = open_events(X)
-            if difference := self.domain_.run.other_conditions(table.run, physics=False):
+            if difference := self.run_.other_conditions(table.run, physics=False):
                 raise InputError(f"the model does not fit {table.label}: {difference}; {CURE}")
             parts = [self.estimate(x) for x in self.features_.matrices(table)]
         else:
@@ -226,44 +205,28 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def steps_for(self, table: Table) -> Steps:
         """The training's steps, as a table repeats them. It need not have the same weights."""
         weights = self.steps_.weights if self.steps_.weights in table.names else None
-        units = self.domain_.run.units
-        return replace(self.steps_, weights=weights, units=units, reactions_only=False)
-
-    def reference_sample(self) -> ReferenceSample:
-        """The held-out events, with the range of all the training's."""
-        return ReferenceSample(
-            columns=self.held_out_.parts.T.astype(float),
-            weight=self.held_out_.weight,
-            low=self.domain_.low.astype(float),
-            high=self.domain_.high.astype(float),
-            origin=self.domain_.origin,
-        )
+        return replace(self.steps_, weights=weights, units=self.run_.units, reactions_only=False)
 
     def compatibility_test(self) -> CompatibilityTest:
         """A new test of other events against those that were held out."""
         held, names = self.held_out_, list(self.features_.parts)
-        return CompatibilityTest(self.reference_sample(), names, held.estimate, held.b)
+        return CompatibilityTest(self.domain_, names, held.estimate, held.b)
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The held-out estimates and errors, and the training. `ax` takes three axes of yours."""
         from impaqmd.recon.learn.figures import training_figure
 
         check_is_fitted(self)
-        return training_figure(self.held_out_, self.domain_.b_range, self.curve_, ax)
+        return training_figure(self.held_out_, self.b_range_, self.curve_, ax)
 
     def heading(self) -> Section:
-        (low, high), origin = self.domain_.b_range, self.domain_.origin
-        lines = [
-            f"Model {self.kind}, trained on {origin['events']:,} events with "
-            f"b from {low:.2f} to {high:.2f} fm."
-        ]
+        origin, b_range = self.domain_.origin, "from {:.2f} to {:.2f} fm".format(*self.b_range_)
+        lines = [f"Model {self.kind}, trained on {origin['events']:,} events with b {b_range}."]
         if (settings := origin["settings"] or {}).get("energy"):
             reaction = "{projectile}+{target} at {energy:g} MeV/u".format(**settings)
             detector = settings.get("acceptance")
-            seen = (
-                f"the detector {detector['name'] or 'in model.json'}" if detector else "no detector"
-            )
-            lines.append(f"{reaction}, through {seen}.")
+            name = detector and f"the detector {detector['name'] or 'in model.json'}"
+            lines.append(f"{reaction}, through {name or 'no detector'}.")
         lines.append(f"Features: {listing(self.features_.names)}.")
         if self.steps_.select:
             lines.append(f"It is for events that pass the selection {self.steps_.select}.")
@@ -295,7 +258,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def _error_table(self) -> list[list[str]]:
         """The held-out errors in each quarter of the range of b."""
-        held, edges = self.held_out_, np.linspace(*self.domain_.b_range, 5)
+        held, edges = self.held_out_, np.linspace(*self.b_range_, 5)
         quarter = np.searchsorted(edges[1:-1], held.b)
         off = held.estimate.clip(*self.limits_) - held.b
         table = [["true b [fm]", "events", "mean of estimate - b [fm]", "mean absolute error [fm]"]]
@@ -313,63 +276,79 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         """Write the model as plain data, with a report. `impaqmd.load` reads it back."""
         check_is_fitted(self)
         held, domain = self.held_out_, self.domain_
-        description = {
+        arrays = {f"held_out_{name}": x for name, x in asdict(held).items()}
+        arrays |= {"low": domain.low.astype(np.float32), "high": domain.high.astype(np.float32)}
+        arrays |= {"background": self.background_, "curve": self.curve_}
+        arrays |= {f"learned_{name}": x for name, x in self.state_.items() if type(x) is not str}
+        np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **arrays)
+        files = {"arrays.npz": archive.getvalue()}
+        files |= {f"{name}.txt": x.encode() for name, x in self.state_.items() if type(x) is str}
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        stored = {"format": FORMAT, "kind": "model", "version": __version__} | {
             "model": self.kind,
             "features": self.features_.names,
             "widths": self.features_.widths,
             "named": self.named_,
             "settings": {name: np.asarray(x).tolist() for name, x in self.get_params().items()},
-            "b_range": domain.b_range,
+            "b_range": self.b_range_,
             "training": domain.origin,
             "steps": self.steps_.stored(),
             **dict(zip(_ERRORS, self.errors_, strict=True)),
             "seconds": self.seconds_,
+            "files": {name: sha256(content).hexdigest() for name, content in files.items()},
         }
-        contents = {f"held_out_{name}": x for name, x in asdict(held).items()}
-        contents |= {"low": domain.low, "high": domain.high}
-        contents |= {"background": self.background_, "curve": self.curve_}
-        for name, learned in self.state_.items():
-            contents[name if isinstance(learned, str) else f"learned_{name}"] = learned
-        write_model(folder, description, contents)
-        density, edges = np.histogram(held.b, _B_BINS, domain.b_range, True, held.weight)
+        write_json(folder / "model.json", to_plain(stored) | {"checksum": _checksum(stored)})
+        density, edges = np.histogram(held.b, _B_BINS, self.b_range_, True, held.weight)
         b = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
         write_b_table(folder / "training_b.csv", b, np.pad(density, 1, "edge"))
         super().write(folder, sections=sections)
 
     @classmethod
-    def restore(cls, stored: dict[str, Any], contents: dict[str, Any]) -> Self:
+    def restore(cls, stored: dict[str, Any], folder: Path) -> Self:
         """The model that `write` stored. Parts that do not fit together raise a ValueError."""
-        model, origin, (low, high) = (
-            cls(**stored["settings"]),
-            stored["training"],
-            stored["b_range"],
-        )
+        if stored.pop("checksum") != _checksum(stored):
+            raise ValueError("it was edited")
+        contents: dict[str, Any] = {}
+        for name, digest in stored["files"].items():
+            part = folder / Path(name).name
+            if not part.is_file() or sha256(content := part.read_bytes()).hexdigest() != digest:
+                raise InputError(f"{part} is missing or damaged: copy the whole folder again")
+            if part.suffix == ".npz":
+                contents |= np.load(io.BytesIO(content), allow_pickle=False)
+            else:
+                contents[part.stem] = content.decode()
+
+        model, origin = cls(**stored["settings"]), stored["training"]
         model.features_ = from_plain({"names": stored["features"], **stored}, Features)
         model.named_, model.seconds_ = stored["named"], stored["seconds"]
         model.steps_, model.curve_ = Steps.of(stored.get("steps", {})), contents.pop("curve")
-        model.domain_ = Domain((low, high), contents.pop("low"), contents.pop("high"), origin)
         model.held_out_ = HeldOut(*(contents.pop(f"held_out_{x.name}") for x in fields(HeldOut)))
-        model.background_ = contents.pop("background")
+        model.background_, (low, high) = contents.pop("background"), stored["b_range"]
+        model.b_range_ = low, high
+        model._complete(contents.pop("low"), contents.pop("high"), origin)
         model.state_ = {name.removeprefix("learned_"): x for name, x in contents.items()}
         checks = [
             cls._learned in model.state_ and model.rounds > 0,
-            model.background_.shape[1] == sum(model.features_.widths),
+            model.background_.shape[1] == model.n_features_in_,
             len(model.features_.parts) == len(model.domain_.low),
             low <= high and origin["events"] > 0 and isinstance(origin["settings"], dict | None),
-            all(isinstance(unit, str) for unit in model.domain_.run.units.values()),
+            all(isinstance(unit, str) for unit in model.run_.units.values()),
         ]
         if not all(checks):
             raise ValueError("its parts do not fit together")
-        return model._derive_attributes()
+        return model
 
 
-def _refuse_copies_of_b(events: LabelledEvents, features: Features) -> None:
+def _checksum(stored: dict[str, Any]) -> str:
+    return sha256(json.dumps(to_plain(stored), sort_keys=True).encode()).hexdigest()
+
+
+def _refuse_copies_of_b(events: Labelled, features: Features) -> None:
     """No observable orders events exactly as b does."""
-    some = LabelledEvents(*(subsample(array, 2000) for array in events))
+    some = Labelled(*(subsample(array, 2000) for array in events))
     some = some.rows(np.argsort(some.b))
     steps = np.sign(np.diff(features.totals(some.x), axis=0))[np.diff(some.b) > 0]
     for name, net in zip(features.parts, steps.sum(axis=0), strict=True):
         if len(steps) >= 100 and abs(net) > 0.95 * len(steps):
-            raise InputError(
-                f"{name} is b itself, or a function of it: leave it out of the features"
-            )
+            raise InputError(f"{name} is b itself, or a function of it: leave that feature out")

@@ -20,12 +20,10 @@ _BLOCK = 128  # Events side by side. Their spectra fit into a core's cache.
 class Forest(NamedTuple):
     """The splits of all trees, one tree after another, and the values of their leaves."""
 
-    starts: Array
-    """The first split of each tree, and the end of the last."""
+    starts: Array  # The first split of each tree, and the end of the last.
     feature: Array
     cut: Array
-    leaf: Array
-    """The leaf that each split divides."""
+    leaf: Array  # The leaf that each split divides.
     values: Array
 
     def estimate(self, x: Array) -> Array:

@@ -1,19 +1,22 @@
 """A model's inputs: which columns they are, and their values as one matrix."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing
 from impaqmd.files.table import Table
+from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.path.steps import EventStream, Steps, column_of
+from impaqmd.recon.path.marks import USUAL_MARKS, as_statements, find_marks, stated_marks
+from impaqmd.recon.path.repeats import RepeatFinder
+from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
@@ -121,3 +124,69 @@ def _blocks(width: int) -> Iterator[tuple[str, Array]]:
         label = ",".join(f"{first}:{stop}" for first, stop in block)
         places = np.arange(width).reshape(shape)[tuple(slice(*span) for span in block)]
         yield f"[{label}]", places.ravel()
+
+
+class DrawnEvents(NamedTuple):
+    """A random part of a table's events, in their order."""
+
+    lot: Array  # A random number. The events with the lowest are a random part again.
+    row: Array
+    x: Array  # Shape (events, all widths of the features).
+    weight: Array
+    columns: Array  # Shape (events, the further columns of the stream).
+
+    def only(self, chosen: Array) -> "DrawnEvents":
+        places = np.flatnonzero(chosen)
+        return DrawnEvents(*(array.take(places, axis=0) for array in self))
+
+
+def draw_events(
+    stream: EventStream, most: int, wanted: Callable[[Batch], Array] | None = None
+) -> DrawnEvents:
+    """At `most` this many of a stream's `wanted` events: always the same, and each only once."""
+    random, repeats, held = np.random.default_rng(0), RepeatFinder(stream), list[DrawnEvents]()
+    highest_lot = 1.0  # That can still be drawn.
+    with progress("Reading", stream.table.rows) as advance:
+        for batch in stream:
+            repeats.add(batch)
+            lot, row = random.random(len(batch.rows)), batch.start + np.arange(len(batch.rows))
+            columns = np.column_stack([np.empty((len(lot), 0)), *batch.columns.values()])
+            chosen = (lot < highest_lot) & (batch.weight > 0) & (wanted(batch) if wanted else True)
+            rows = DrawnEvents(lot, row, batch.observables, batch.weight, columns)
+            held.append(rows.only(chosen))
+            if sum(len(part.lot) for part in held) > 2 * most:
+                held = [lowest_lots(held, most)]
+                highest_lot = held[0].lot.max()
+            advance(len(lot))
+    stream.require_events()
+    events, repeated = lowest_lots(held, most), repeats.repeated()
+    return events if repeated is None else events.only(~repeated[events.row])
+
+
+def lowest_lots(parts: list[DrawnEvents], most: int) -> DrawnEvents:
+    events = DrawnEvents(*map(np.concatenate, zip(*parts, strict=True)))
+    if len(events.lot) <= most:
+        return events
+    return events.only(events.lot < np.partition(events.lot, most)[most])
+
+
+def unstated_marks(
+    features: Features, x: Array, steps: Steps, learned: Array | None = None
+) -> Iterator[tuple[str, Array]]:
+    """Each plain mark in a matrix: as `--marks` would state it, and which events have it.
+
+    A plain mark is a usual one, or a feature's only negative value. No other is taken for one,
+    since a feature such as Z_max has real values that lie apart. Nor is a value that a model has
+    `learned`, as its held-out parts show.
+    """
+    for name, part, place in features.single_numbers():
+        if name not in features.names or stated_marks(steps.marks, name) == []:
+            continue
+        column, plain = x[:, place], USUAL_MARKS
+        lowest, highest = column.min(), column.max()
+        if lowest < 0 and np.all(column[column < 0] == lowest):
+            plain = np.append(plain, lowest)
+        if lowest in plain or highest in plain:
+            for value in np.intersect1d(find_marks(column), plain):
+                if learned is None or value not in learned[:, part]:
+                    yield as_statements(name, [value])[0], column == value
