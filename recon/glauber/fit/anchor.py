@@ -106,6 +106,11 @@ def fit_spectrum(
     tried = [fit_up_to(_REACHES[0], pedestal_fit)]
     with suppress(FitError):  # Too few bins may be left.
         for reach in _REACHES:
+            # Narrowing is of no use if not even the narrowest fit is clearly better.
+            if reach == 0.5:
+                narrowest = fit_up_to(_REACHES[-1], pedestal_fit)
+                if tried[-1].is_within(narrowest.cost / narrowest.ndf):
+                    break
             tried.append(fit_up_to(reach, pedestal_fit))
             if tried[-1].is_within(1):
                 break

@@ -122,7 +122,7 @@ class FittedBins:
         self.family: Family = "discrete" if is_small_count else "gamma"
         self.grid = top * (np.arange(1, _GRID + 1) / _GRID) ** 2
         self.pair_places = self.places(np.add.outer(self.grid, self.grid).ravel())
-        self.below = lru_cache(8)(self._below)
+        self.below = lru_cache(64)(self._below)  # All forms share their start values.
         least_fano = max(2 * top / _GRID**2, 0.02 if is_small_count else 0)  # As the grid resolves.
         self.parameters = {
             "log_central_m": SourceParameter(np.log(top / 30), np.log(top), 0.01),
