@@ -83,7 +83,6 @@ def to_numbers(
 
 
 def list_of(kind: pa.DataType) -> pa.DataType:
-    """The type of our columns of lists."""
     return pa.list_(pa.field("element", kind, False))
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import mode
 from tokenize import TokenError
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +15,8 @@ import pyarrow as pa
 from impaqmd.errors import InputError
 from impaqmd.files.batches import rows_per_batch
 from impaqmd.files.damage import refusing
-from impaqmd.files.run import FOREIGN, KEY, Run, checked_run
+from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _DAMAGE = (OSError, ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -39,18 +35,6 @@ def memory_table(label: str, columns: Mapping[str, Any], run: Run = FOREIGN) -> 
         return iter(chosen.to_batches(rows_per_batch(chosen)))
 
     return Table(label, tuple(columns), read, rows=lengths.pop(), run=run)
-
-
-def frame_table(frame: "pd.DataFrame") -> Table:
-    """A DataFrame, with the run that its `attrs` state."""
-    label = "the DataFrame"
-    if not frame.columns.is_unique:
-        raise InputError(f"{label} has two columns named {mode(frame.columns)!r}")
-    # `value_counts` and `groupby` keep the observables in the index.
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    columns = {str(name): frame.index.get_level_values(name) for name in levels}
-    columns |= {str(name): column for name, column in frame.items()}
-    return memory_table(label, columns, checked_run(frame.attrs.get(KEY), label))
 
 
 def arrays_table(path: Path) -> Table:

@@ -70,11 +70,7 @@ def listing(names: Collection[str]) -> str:
 
 
 def find_column(name: str, names: Collection[str], where: object = "the table") -> str:
-    """The one column that `name` means.
-
-    >>> find_column("pt_total", ["M", "Pt Total (GeV/c)"])
-    'Pt Total (GeV/c)'
-    """
+    """The one column that `name` means: `pt_total` finds `Pt Total (GeV/c)`."""
     meant = matches(name, names)
     if len(meant) == 1:
         return meant[0]
@@ -144,11 +140,7 @@ def refuse_repeated(files: Sequence[Path | str]) -> None:
 
 
 def output_format(output: str | os.PathLike[str], allowed: Sequence[str] = EVENT_FORMATS) -> str:
-    """The format that an output's name asks for. A name with no suffix stands for Parquet.
-
-    >>> output_format("sn-1.5.hepmc3.gz")
-    'hepmc3'
-    """
+    """The format that an output's name asks for. A name with no suffix stands for Parquet."""
     suffixes = Path(Path(output).name.lower()).suffixes
     suffix = "".join(suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:])
     for kind in allowed:
@@ -174,7 +166,6 @@ def kind_by_start(path: Path) -> str | None:
 
 
 def _kind_of(path: Path) -> str:
-    """By how the file begins, or else by its suffix."""
     suffix = Path(_PACKED.sub("", path.name.lower())).suffix
     kind = kind_by_start(path) or _SUFFIXES.get(suffix, "text")
     if kind == "HDF5":

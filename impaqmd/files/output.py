@@ -51,14 +51,6 @@ def new_file(
 
     Enter it before the work, so that an existing or unwritable output, an output that is one of
     the `inputs`, and another process on the same output are all refused at the start.
-
-    Example:
-        >>> with new_file("b.csv") as draft:
-        ...     _ = draft.write_text("b,density")
-        ...     Path("b.csv").exists()
-        False
-        >>> Path("b.csv").read_text()
-        'b,density'
     """
     with claim(path) as work:
         check_replaceable(path, overwrite=overwrite, inputs=inputs)
@@ -121,9 +113,7 @@ def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathL
         raise InputError(f"{path} is also an input: give the output another name")
     target = path.resolve()
     if target.suffix.lower() in _NEVER_SINGLE or target.name in _our_files(target.parent):
-        raise InputError(
-            f"{path} is part of a result or its settings: give the output another name"
-        )
+        raise InputError(f"{path} is part of a result or its settings: give another name")
     if not overwrite:
         raise InputError(f"{path} exists: add --overwrite to replace it")
 

@@ -6,19 +6,21 @@ but hold particles in place of columns.
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from impaqmd.errors import InputError
 from impaqmd.files import trees
-from impaqmd.files.memory import arrays_table, frame_table, memory_table
+from impaqmd.files.memory import arrays_table, memory_table
 from impaqmd.files.names import Place, expanded, kind_by_start, places_of, refuse_repeated
 from impaqmd.files.output import PathLike
-from impaqmd.files.parquet import parquet_table
-from impaqmd.files.run import Run, from_footer, join_runs
+from impaqmd.files.run import KEY, Run, checked_run, from_footer, join_runs
 from impaqmd.files.table import Table, join_tables
 from impaqmd.files.text import open_bytes, text_table
 from impaqmd.files.write import to_frame
@@ -26,6 +28,8 @@ from impaqmd.files.write import to_frame
 if TYPE_CHECKING:
     import pandas as pd
 
+_BATCH_VALUES = 1 << 17  # Numbers that are read at a time. They stay in the processor's cache.
+_FEWEST_ROWS = 64  # In a batch, so that rows with long lists do not cost a call each.
 _HEADER_LINE = re.compile(rb"HepMC::|#|[ATW] ")  # How HepMC3's and OSCAR2013's headers begin.
 _HEADER_LINES = 16  # Our own headers have fewer.
 _LONGEST_HEADER_LINE = 1 << 22  # Bytes. The run is one line, with any detector and b table.
@@ -44,7 +48,7 @@ def open_table(data: Any) -> Table:
     if isinstance(data, Mapping):
         return memory_table("the mapping", {str(name): data[name] for name in data})
     if hasattr(data, "attrs") and hasattr(data, "columns"):
-        return frame_table(data)
+        return _frame_table(data)
     places = places_of(data)
     if not places:
         raise InputError(f"cannot read this {type(data).__name__}: give a path or a DataFrame")
@@ -54,12 +58,24 @@ def open_table(data: Any) -> Table:
     return join_tables([file_table(place) for place in places])
 
 
+def _frame_table(frame: "pd.DataFrame") -> Table:
+    """A DataFrame, with the run that its `attrs` state."""
+    label = "the DataFrame"
+    if not frame.columns.is_unique:
+        raise InputError(f"{label} has two columns named {mode(frame.columns)!r}")
+    # `value_counts` and `groupby` keep the observables in the index.
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    columns = {str(name): frame.index.get_level_values(name) for name in levels}
+    columns |= {str(name): column for name, column in frame.items()}
+    return memory_table(label, columns, checked_run(frame.attrs.get(KEY), label))
+
+
 def file_table(place: Place) -> Table:
     """The table in one file of any kind."""
     if place.kind == "root":
         return trees.root_table(place.path, place.inside)
     if place.kind == "parquet":
-        return parquet_table(place.path)
+        return _parquet_table(place.path)
     return arrays_table(place.path) if place.kind == "arrays" else text_table(place.path)
 
 
@@ -77,13 +93,9 @@ def open_unedited_run(paths: Sequence[Path]) -> Table:
     parts = [_event_file(path) for path in paths]
     for path, part in zip(paths, parts, strict=True):
         if not part.run.is_ours:
-            raise InputError(
-                f"{path} is not an event table of impaqmd: it has no settings to compare"
-            )
+            raise InputError(f"{path} is not an event table of impaqmd: it states no settings")
         if part.rows != part.run.rows:
-            raise InputError(
-                f"{path} was edited: it has {part.rows} rows, and was made with {part.run.rows}"
-            )
+            raise InputError(f"{path} was edited: it has {part.rows} rows, and had {part.run.rows}")
     return _join_files(sorted(parts, key=lambda part: min(part.run.ranges, default=[0])[0]))
 
 
@@ -93,10 +105,8 @@ def _join_files(parts: Sequence[Table]) -> Table:
     refuse_repeated([part.paths[0].resolve() for part in parts])
     run, first = join_runs({part.paths[0]: part.run for part in parts}), parts[0]
     for part in parts:
-        if odd := sorted(set(first.names) ^ set(part.names)):
-            raise InputError(
-                f"only one of {first.label} and {part.label} has the column {odd[0]!r}"
-            )
+        if odd := min(set(first.names) ^ set(part.names), default=None):
+            raise InputError(f"only one of {first.label} and {part.label} has the column {odd!r}")
     return join_tables(parts, run)
 
 
@@ -127,7 +137,6 @@ def read_events(
 
 
 def read_run(path: PathLike) -> Run:
-    """The run that one file states."""
     return _event_file(Path(path)).run
 
 
@@ -177,8 +186,46 @@ def _event_file(path: Path) -> Table:
     if path.is_file() and kind_by_start(path) == "root":
         return trees.event_tree(path)
     if not (header := text_header(path)):
-        return parquet_table(path)
+        return _parquet_table(path)
     # Of particles there are only the run and the names of the events' columns.
     names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
     run = from_footer(header, path)
     return Table(str(path), names, paths=[path], rows=run.rows, run=run)
+
+
+def _parquet_table(path: Path) -> Table:
+    """The table in one file, of which only the footer is read now."""
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with _open_parquet(path) as file:
+            size = _rows_per_batch(file.metadata, names) if file.num_row_groups else 1
+            for group in range(file.num_row_groups):
+                yield from file.iter_batches(size, [group], names, use_threads=False)
+
+    with _open_parquet(path) as file:
+        run, rows = from_footer(file.metadata.metadata or {}, path), file.metadata.num_rows
+        schema = file.schema_arrow.remove_metadata()
+    return Table(str(path), tuple(schema.names), read, [path], rows, run, schema)
+
+
+def _rows_per_batch(footer: pq.FileMetaData, names: Sequence[str]) -> int:
+    """How many rows hold `_BATCH_VALUES` numbers in these columns, those in lists included."""
+    group = footer.row_group(0)
+    columns = map(group.column, range(group.num_columns))
+    values = sum(x.num_values for x in columns if x.path_in_schema.partition(".list.")[0] in names)
+    return max(_BATCH_VALUES * group.num_rows // max(values, group.num_rows, 1), _FEWEST_ROWS)
+
+
+@contextmanager
+def _open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """Damage to the file becomes an `InputError`. A failure of the system stays what it is."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder" if path.is_dir() else f"{path} does not exist")
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
+            yield file
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path} is not a whole Parquet file: {cause}") from None

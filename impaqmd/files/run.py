@@ -34,18 +34,13 @@ _MOST_DIFFERENCES = 4  # More than these would not fit a message of one line.
 
 @dataclass(frozen=True, kw_only=True)
 class BSampling:
-    """How a generator drew the impact parameter. Lengths are in fm.
-
-    Minimum bias draws b on a disc of radius `b_limit` until the nuclei react. The number of
-    `trials` then gives the reaction cross-section `sigma` [mb], and `b_max` is the radius of a
-    disc of that area. Any other sampling has only its `weight`, `b_min` and `b_max`.
-    """
+    """How a generator drew b. Minimum bias draws it on a disc until the nuclei react."""
 
     weight: str  # geometric, flat, fixed or table
-    b_min: float
-    b_max: float | None = None
-    b_limit: float | None = None
-    sigma: float | None = None
+    b_min: float  # fm
+    b_max: float | None = None  # fm. In minimum bias, the radius of a disc of area `sigma`.
+    b_limit: float | None = None  # fm: that of the disc. Only minimum bias has it and the next two.
+    sigma: float | None = None  # mb: the reaction cross-section that the trials give.
     trials: int | None = None
 
 
@@ -155,10 +150,7 @@ class Run:
         return run
 
     def differences(self, other: "Run", *, extent: bool = True) -> str:
-        """Why two tables are not of one run, in words; empty if they are.
-
-        Without `extent`, they may hold different ranges of its events.
-        """
+        """In words, why two tables are not of one run or, with `extent`, of the same events."""
         ours, theirs = _flattened(self.settings), _flattened(other.settings)
         phrases = _unequal(ours, theirs, ignored=() if extent else _EXTENT)
         # The version counts only where no fingerprint was stored.
@@ -169,10 +161,7 @@ class Run:
         return "; ".join(phrases[:_MOST_DIFFERENCES])
 
     def other_conditions(self, other: "Run", *, physics: bool = True) -> str:
-        """How the beam, detector or `physics` of `other` differs from ours, in words.
-
-        It is empty if they agree in all that both state.
-        """
+        """In words, how the beam, detector or `physics` of `other` differs, where both state it."""
         for name in (*_BEAM, *_PHYSICS) if physics else _BEAM:
             ours, theirs = self.settings.get(name), other.settings.get(name)
             if ours and theirs and ours != theirs:

@@ -109,15 +109,14 @@ class Table:
             return self.numbers(batch, name, rows)[:, None]
         chosen = batch[name] if rows is None else batch[name].take(rows)
         cells, lengths = _flatten_lists(chosen)
+        where = f"{self._file}: column {name!r}"
         if len(cells) != width * len(chosen) or any(len(np.unique(x)) > 1 for x in lengths):
-            raise InputError(
-                f"{self._file}: column {name!r} must hold {width} number(s) in every row"
-            )
+            raise InputError(f"{where} must hold {width} number(s) in every row")
         values = to_numbers(cells, name, self._file, finite=False).reshape(-1, width)
         if values.dtype.kind == "f" and not (is_finite := np.isfinite(values).all(axis=1)).all():
             k = is_finite.argmin()
             row = self._first_row + 1 + (k if rows is None else rows[k])
-            raise InputError(f"{self._file}: column {name!r} is not finite in row {row}")
+            raise InputError(f"{where} is not finite in row {row}")
         return values
 
     def _read_as(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from impaqmd.files.batches import grouped
 from impaqmd.files.damage import refusing
 from impaqmd.files.names import TABLE_FORMATS, output_format
 from impaqmd.files.output import PathLike, new_file
-from impaqmd.files.parquet import write_parquet
-from impaqmd.files.run import FOREIGN, KEY, Run
+from impaqmd.files.run import FOREIGN, KEY, Run, to_footer
 from impaqmd.files.table import Table
 from impaqmd.files.trees import write_tree
 from impaqmd.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_GROUP_BYTES = 2 << 20  # The size in memory of a row group, which bounds what we hold.
 
 
 def new_table(
@@ -39,8 +43,38 @@ def write_table(
     The `run` is stored with the number of rows that were written. One that is known only after
     the last batch is given as a function.
     """
-    write = write_tree if path.suffix.lower() == ".root" else write_parquet
+    write = write_tree if path.suffix.lower() == ".root" else _write_parquet
     write(path, schema, batches, run if callable(run) else lambda: run)
+
+
+def _write_parquet(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], final_run: Callable[[], Run]
+) -> None:
+    # Dictionaries only cost time on measured numbers; splitting their bytes makes them compress.
+    counts, reals = [], []
+    for field in schema:
+        name, kind = field.name, field.type
+        if hasattr(kind, "value_field"):
+            name, kind = f"{name}.list.element", kind.value_type
+        if pa.types.is_floating(kind):
+            reals.append(name)
+        elif pa.types.is_integer(kind) and kind.bit_width < 64:
+            counts.append(name)
+    rows = 0
+    with pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        use_dictionary=counts,
+        use_byte_stream_split=reals,
+        store_schema=False,
+        write_page_checksum=True,
+    ) as writer:
+        for group in grouped(batches, _GROUP_BYTES):
+            writer.write_table(group, row_group_size=len(group))
+            rows += len(group)
+        if (run := final_run()).is_ours:
+            writer.add_key_value_metadata(to_footer(replace(run, rows=rows)))
 
 
 def copy_table(table: Table, path: Path, label: str) -> None:

@@ -30,11 +30,9 @@ class Input:
 class Provenance:
     """The inputs of a result, and the command that makes it again."""
 
-    command: str
-    """With every option that a config file gave. For data in memory, it is the call in Python."""
+    command: str  # With a config file's options. For data in memory, it is the call in Python.
     inputs: Sequence[Input]
-    values_sha256: str
-    """Of the observables or bin contents that were read, as little-endian doubles."""
+    values_sha256: str  # Of the observables or bin contents, as little-endian doubles.
 
     def section(self) -> Section:
         table = [[x.name, f"{x.size:,}", x.sha256 or "not computed"] for x in self.inputs]

@@ -1,23 +1,27 @@
-"""Binned data as a file states them, before we decide what their contents and edges mean."""
+"""Binned data as a file states them, and whether their values are counts, shares or densities."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
+from impaqmd.files.names import plain, without_unit
 
 Floats = NDArray[np.float64]
-MOST_BINS = 20_000_000  # 160 MB for each copy of the contents
+_MOST_BINS = 20_000_000  # 160 MB for each copy of the contents
 _ROUNDING = 0.02  # Printed edges may miss each other by this share of a bin.
 _SPARSE = 10  # A bin may be left out for being empty only beside one with at most this many events.
 _WIDEST_GAP = 1000  # Bins. A wider gap, as that up to an outlier, becomes one empty bin.
 _NUMBER = r"(\d+(?:\.\d*)?)"
 _OPEN = re.compile(rf"(?:>=|\u2265|(>))\s*{_NUMBER}|{_NUMBER}\s*(?:\+|and above|or more)")
 _RANGE = re.compile(rf"{_NUMBER}\s*(?:-|\u2013|(?i:to))\s*{_NUMBER}")
+_DENSITY = re.compile(r"dens|pdf|d(n|p|sigma|\u03c3)\w*\)?/d|^dnd|/\(?[kmgt]ev|ev\^?1")
+_COUNTS = re.compile(r"(n|bin)?(counts?|entries|share|fraction|freq|frequency|proportion|sumw)")
 
 
 @dataclass(frozen=True)
@@ -108,8 +112,8 @@ def from_rows(
     axes = [_axis_of_rows(label, low, high, values) for low, high in spans]
     edges, places, doubts = zip(*axes, strict=True)
     shape = tuple(len(axis) - 1 for axis in edges)
-    if np.prod(shape, dtype=float) > MOST_BINS:
-        raise InputError(f"{label} would have {shape} bins, and we take {MOST_BINS:,} at most")
+    if np.prod(shape, dtype=float) > _MOST_BINS:
+        raise InputError(f"{label} would have {shape} bins, and we take {_MOST_BINS:,} at most")
     cells = np.ravel_multi_index(places, shape)
     if len(np.unique(cells)) < len(cells):
         raise InputError(f"{label} lists a bin twice: give one histogram, with a row for each bin")
@@ -157,8 +161,8 @@ def _axis_of_rows(
         doubt = f"it has no bin from {highs[:-1][is_hole][0]:g} to {lows[1:][is_hole][0]:g}"
         gaps[is_hole] = 0
     empty_bins = np.where(gaps > _WIDEST_GAP, 1, np.maximum(gaps.round(), gaps > 0)).astype(int)
-    if empty_bins.sum() > MOST_BINS:
-        raise InputError(f"{label} would have more than {MOST_BINS:,} bins")
+    if empty_bins.sum() > _MOST_BINS:
+        raise InputError(f"{label} would have more than {_MOST_BINS:,} bins")
     between = [
         np.linspace(end, start, count + 1) if count else [(end + start) / 2]
         for end, start, count in zip(highs[:-1], lows[1:], empty_bins, strict=True)
@@ -188,7 +192,7 @@ def add(parts: Sequence[Bins]) -> Bins:
     if len(parts) == 1:
         return total
     for part in parts:
-        if not are_counts(part.values) and (part.variances is None or is_normalised(part.values)):
+        if not are_counts(part.values) and (part.variances is None or _is_normalised(part.values)):
             raise InputError(f"{part.label} does not hold counts, so it cannot be added to others")
         agree = (np.allclose(a, b, rtol=1e-6) for a, b in zip(part.edges, total.edges, strict=True))
         if part.values.shape != total.values.shape or not all(agree):
@@ -204,6 +208,87 @@ def add(parts: Sequence[Bins]) -> Bins:
     )
 
 
-def is_normalised(values: Floats) -> bool:
+def _is_normalised(values: Floats) -> bool:
     """Whether they sum to 1 or to 100%, within the rounding of a printed table."""
     return bool(np.isclose(values.sum(), [1, 100], rtol=2e-3).any())
+
+
+def bare_name(title: str) -> str:
+    return plain(without_unit(title))
+
+
+def named_as(title: str) -> str | None:
+    """Whether the title says "counts" or "density", if it says either."""
+    if _DENSITY.search(plain(title)):
+        return "density"
+    return "counts" if _COUNTS.fullmatch(bare_name(title)) else None
+
+
+def as_counts(bins: Bins, events: float | None) -> Bins:
+    """Contents proportional to the events in each bin, with variances if they are known."""
+    values, notes = bins.values, list(bins.notes)
+    variances = bins.variances if bins.variances is not None and bins.variances.any() else None
+    if values.min() < 0:
+        if variances is None or np.any(values < -3 * np.sqrt(variances)):
+            raise InputError(f"{bins.label} has a negative content, {values.min():g}")
+        notes.append(f"{np.sum(values < 0)} bin(s) below 0, within their errors, are taken as 0.")
+        values = values.clip(0)
+    if not values.any():
+        raise InputError(f"{bins.label} is empty: every bin holds 0")
+
+    volume = reduce(np.multiply.outer, map(_bin_widths, bins.edges))
+    if (bins.contents or _infer_contents(bins, volume)) == "density":
+        values = values * volume
+        variances = None if variances is None else variances * volume**2
+        notes.append("The values are densities: each is multiplied by the width of its bin.")
+        if bins.doubt:
+            notes.append(f"{bins.label}: {bins.doubt}, so neighbouring bins meet halfway.")
+    elif bins.doubt:
+        raise InputError(
+            f"{bins.label} does not fix its bins: {bins.doubt}. Give every bin with its edges, "
+            "in columns named low and high, or add --contents density if the values are one"
+        )
+    if not np.isfinite(values.sum() ** 2):
+        raise InputError(f"{bins.label} has contents too large to be numbers of events")
+    are_shares = values.sum() in (1, 100)  # Percentages may be whole too.
+    if events is not None:
+        scale = events / values.sum()
+        values = values * scale
+        variances = values if variances is None else variances * scale**2
+    elif variances is None and are_counts(values) and not (bins.weighted or are_shares):
+        values = variances = np.round(values)
+    if variances is not None and (lacking := (variances == 0) & (values > 0)).any():
+        with_error = (variances > 0) & (values > 0)
+        ratios = variances[with_error] / values[with_error]
+        per_content = np.median(ratios) if len(ratios) else 1.0
+        variances = np.where(lacking, per_content * values, variances)
+        notes.append(
+            f"{lacking.sum()} filled bin(s) have no error, and get the others' typical one."
+        )
+    return replace(bins, values=values, variances=variances, contents="counts", notes=notes)
+
+
+def _bin_widths(edges: Floats) -> Floats:
+    """An overflow has the width of its neighbour, as in ROOT."""
+    widths = np.diff(edges)
+    finite = np.flatnonzero(np.isfinite(widths))
+    return widths[np.arange(len(widths)).clip(finite[0], finite[-1])]
+
+
+def _infer_contents(bins: Bins, volume: Floats) -> str:
+    """What the numbers, or else their name, prove them to be."""
+    values, named = bins.values, named_as(bins.title)
+    if are_counts(values) and named != "density":
+        return "counts"
+    if are_counts(values * volume):
+        return "density"
+    if volume.max() < 1.01 * volume.min():  # In even bins the two differ by a constant alone.
+        return "counts"
+    as_shares, as_density = _is_normalised(values), _is_normalised(values * volume)
+    by_sum = None if as_shares == as_density else "counts" if as_shares else "density"
+    if len(readings := set(filter(None, [by_sum, named]))) == 1:  # One speaks, or both agree.
+        return readings.pop()
+    raise InputError(
+        f"{bins.label} has uneven bins, and does not say whether their values are divided by "
+        "their widths: add --contents density if they are, or --contents counts"
+    )

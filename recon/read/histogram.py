@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches, plain, without_unit
-from impaqmd.recon.read.bins import Bins, Floats, centres_of, is_whole
-from impaqmd.recon.read.contents import as_counts
+from impaqmd.recon.read.bins import Bins, Floats, as_counts, centres_of, is_whole
 from impaqmd.recon.read.data import Histogram, position, summed
 
 _SLACK = 1e-3  # How far a stored edge may lie from the number that it stands for.

@@ -109,3 +109,10 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
         draft.write_text("ours")
         (tmp_path / "a").write_text("mine")
     assert content(tmp_path) == {"a": "mine"}
+
+
+def test_a_file_appears_only_when_it_is_whole(tmp_path):
+    with new_file(tmp_path / "a") as draft:
+        draft.write_text("whole")
+        assert not (tmp_path / "a").exists()
+    assert content(tmp_path) == {"a": "whole"}

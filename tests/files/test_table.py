@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd.errors import InputError
+from impaqmd.files.names import find_column, output_format
 from impaqmd.files.read import open_run
 from support.places import DATA
 
@@ -142,3 +143,8 @@ def test_metadata_of_the_wrong_type_is_refused(change, carbon, refusal, tmp_path
 def test_observe_knows_our_table_under_any_name(carbon, tmp_path):
     run = impaqmd.simulate(**carbon, events=3, fragments=True, output=tmp_path / "run.pq")
     assert impaqmd.observe(run).multiplicity.equals(impaqmd.read_events(run).multiplicity)
+
+
+def test_names_are_found_whatever_their_case_unit_or_further_dots():
+    assert find_column("pt_total", ["M", "Pt Total (GeV/c)"]) == "Pt Total (GeV/c)"
+    assert output_format("sn-1.5.hepmc3.gz") == "hepmc3"

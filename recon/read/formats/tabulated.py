@@ -17,8 +17,7 @@ from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import listing, matches, without_unit
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
-from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, span_of
-from impaqmd.recon.read.contents import bare_name, named_as, names_contents
+from impaqmd.recon.read.bins import Bins, Floats, bare_name, from_rows, is_whole, named_as, span_of
 
 _GRID_ROWS = 100_000  # Rows that are looked at to tell bins from events,
 _FIRST_ROWS = 1000  # of which these are searched for repeated positions.
@@ -33,6 +32,7 @@ _HIGH = re.compile(
 )
 _ERROR = re.compile(r"(?:\w*err(?:or)?s?|stat|stat\w*unc\w*|unc|uncertainty|dy|ey|std|sd)[+.]?")
 _OTHER_ERROR = re.compile(r"sys|^x|^ex$")  # A systematic one, or that of the position.
+_CONTENTS = re.compile(r"(n|bin)?(events|evts?|contents?|yield|probability|prob|percent)")
 _VARIANCE = re.compile(r"var|variances?|sumw2")
 _ABOUT_THE_BIN = re.compile(r"bin|index|i|(bin|x)?(cent(er|re)|mid|width)")
 
@@ -46,7 +46,7 @@ class _Axis(NamedTuple):
 def is_plainly_binned(table: Table) -> bool:
     """Whether the table has a column of contents over a grid."""
     try:
-        return any(map(names_contents, table.names)) and as_bins(table) is not None
+        return any(map(_is_contents, table.names)) and as_bins(table) is not None
     except InputError:
         return False
 
@@ -117,7 +117,11 @@ def _free_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
 def _content_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
     """The column that the user named, or else the free ones that are called like contents."""
     free = _free_columns(table, axes)
-    return [table.column] if table.column else list(filter(names_contents, free))
+    return [table.column] if table.column else list(filter(_is_contents, free))
+
+
+def _is_contents(name: str) -> bool:
+    return bool(named_as(name) or _CONTENTS.fullmatch(bare_name(name)))
 
 
 def _is_error(name: str) -> bool:
@@ -147,7 +151,7 @@ def _likeliest_axes(table: Table) -> list[_Axis]:
     """The pairs of edges, or else the columns before the contents, or else the first column."""
     if axes := _axes_with_edges(table):
         return axes
-    contents = [name for name in table.names if name == table.column or names_contents(name)]
+    contents = [name for name in table.names if name == table.column or _is_contents(name)]
     columns = [name for name in table.names if name not in contents and not _is_error(name)]
     leading = table.names[: table.names.index(contents[0])] if contents and not table.column else ()
     columns = [name for name in leading if name in columns] or columns[:1]
