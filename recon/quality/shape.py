@@ -19,13 +19,15 @@ from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
 _SIDE = 8  # Stretches on each side of a row's middle. With 6, a step's error is too uncertain.
-_LENGTHS = (0.35, 0.7)  # Of the stretches, in fluctuations. Two gains show at the first.
+_LENGTH = 0.35  # Of a stretch, in fluctuations. Two gains show best at this length.
 _SIGMAS = 3.3  # Standard errors by which a knee, a peak or an end must pass its limit.
 _STEP_SIGMAS = 4.5  # Derived: chance gives more in one spectrum of 1,000, at any of 150 places.
 _LEAST_STEP = 0.12  # In log(density). A smaller step moves no rank by over 3%.
+_LEAST_LONG_STEP = 0.5  # At twice the length, where a narrow peak's flank mimics a step.
 _LEAST_AT_KNEE = 0.8  # The same near the knee, whose bend mimics a small step.
 _GRAZING = 0.3  # The last share of the events beyond a place, which its row leaves out.
 _PLATEAU_END = 0.45  # The rank from which the density may rise as it likes.
+_LAST_PEAK = 0.1  # The last share of the events, where an observable may have peaks of its own.
 _SECOND_PEAK = 1.3  # How far a second peak may rise above its valley.
 _SATURATED_PEAK = 4.0  # The same for a central peak, where the nuclei break up or fuse.
 _SATURATED_RANKS = (0.3, 0.75)  # Within which that peak and its valley lie.
@@ -95,7 +97,7 @@ class _Scan:
         weights = np.exp(-0.5 * np.minimum(distance**2, 100)) * (self.widths > 0)
         share, length = np.vecdot(weights, self.shares), np.vecdot(weights, self.widths)
         margin = _SIGMAS * np.sqrt(np.vecdot(weights**2, self.variances))
-        margin += self.slack / 2 * weights.max(axis=1)
+        margin += self.slack * weights.max(axis=1)
         return (share - margin) / length, (share + margin) / length
 
 
@@ -104,7 +106,8 @@ def odd_shape(window: Window, *, generated: bool) -> str:
     if generated:
         cause = _sudden_end(window)
     else:
-        cause = _empty_events(window) or _sudden_end(window) or _step(window) or _valley(window)
+        cause = _empty_events(window) or _sudden_end(window) or _step(window, _LENGTH, _LEAST_STEP)
+        cause = cause or _step(window, 2 * _LENGTH, _LEAST_LONG_STEP) or _valley(window)
     return cause and f"the spectrum of {window.sample.names[0]} {cause}"
 
 
@@ -113,7 +116,7 @@ def second_knee(window: Window, pile_up: float) -> str:
 
     The knee over the tail of the fitted `pile_up` is one too, and is passed over.
     """
-    scan = _Scan(window, _LENGTHS[0])
+    scan = _Scan(window, _LENGTH)
     height, error = scan.rise(ndtr(scan.offsets), degree=2)
     plateau = (scan.ranks > 1.5 * KNEE_RANK + pile_up) & (scan.ranks < _PLATEAU_END)
     sigmas = (height - _LEAST_STEP) / error * plateau
@@ -126,37 +129,36 @@ def second_knee(window: Window, pile_up: float) -> str:
     )
 
 
-def _step(window: Window) -> str:
+def _step(window: Window, length: float, least_step: float) -> str:
     """A prescale makes a sharp step down toward the periphery, and two joined samples either."""
-    for length in _LENGTHS:
-        scan = _Scan(window, length)
-        height, error = scan.rise(scan.offsets > 0, degree=3)
-        # A sharp knee over pile-up is a step up, and a rising observable's saturation one down.
-        down = (scan.ranks > KNEE_RANK) & (scan.ranks < 1 - KNEE_RANK)
-        if window.sample.axes[0].rising:
-            down &= scan.ranks < 1 - _GRAZING / 3
-        up = (scan.ranks > _PLATEAU_END / 2) & (scan.ranks < _PLATEAU_END)
-        least = np.where(scan.ranks < 5 * KNEE_RANK, _LEAST_AT_KNEE, _LEAST_STEP)
-        judged = np.where(height < 0, down, up) & (np.abs(height) > least)
-        sigmas = np.abs(height) / error * judged
-        if sigmas.max() > _STEP_SIGMAS:
-            return (
-                f"has a step near {scan.values[sigmas.argmax()]:.4g}, as where a prescaled trigger "
-                "ends or two samples meet: give each event its prescale with --weights, or put "
-                "--threshold on the central side of the step"
-            )
-    return ""
+    scan = _Scan(window, length)
+    height, error = scan.rise(scan.offsets > 0, degree=3)
+    # A sharp knee over pile-up is a step up, and a rising observable's saturation one down.
+    last = _LAST_PEAK if window.sample.axes[0].rising else KNEE_RANK
+    down = (scan.ranks > KNEE_RANK) & (scan.ranks < 1 - last)
+    up = (scan.ranks > _PLATEAU_END / 2) & (scan.ranks < _PLATEAU_END)
+    least = np.where(scan.ranks < 5 * KNEE_RANK, _LEAST_AT_KNEE, least_step)
+    judged = np.where(height < 0, down, up) & (np.abs(height) > least)
+    sigmas = np.abs(height) / error * judged
+    if sigmas.max() < _STEP_SIGMAS:
+        return ""
+    return (
+        f"has a step near {scan.values[sigmas.argmax()]:.4g}, as where a prescaled trigger ends or "
+        "two samples meet: give each event its prescale with --weights, or put --threshold on the "
+        "central side of the step"
+    )
 
 
 def _valley(window: Window) -> str:
     """Each ring of b holds more collisions than the last, so the spectrum has one peak."""
     # The last bin may hold the events with nothing in them, which are judged apart.
-    scan = _Scan(replace(window, stop=window.stop - 1), _LENGTHS[0])
+    scan = _Scan(replace(window, stop=window.stop - 1), _LENGTH)
     low, high = scan.density()
     central, peripheral = np.maximum.accumulate(low), np.maximum.accumulate(low[::-1])[::-1]
     central_rank = np.maximum.accumulate(scan.ranks * (low == central))
     saturates = (central_rank < _SATURATED_RANKS[0]) & (scan.ranks < _SATURATED_RANKS[1])
-    allowed = np.where(saturates, _SATURATED_PEAK, _SECOND_PEAK)
+    single_particles = scan.ranks > window.anchor - _LAST_PEAK
+    allowed = np.where(saturates | single_particles, _SATURATED_PEAK, _SECOND_PEAK)
     between = (scan.ranks > KNEE_RANK) & (scan.ranks < window.anchor - KNEE_RANK)
     excess = np.minimum(central, peripheral) / (allowed * high) * between
     if excess.max() <= 1:
@@ -177,7 +179,7 @@ def _sudden_end(window: Window) -> str:
     density = plateau / abs(window.value_at(plateau) - end)
     # A sharp knee is thin in its very last stretch, where a cut is as dense as further in.
     pulls = []
-    for length in 0.1, *_LENGTHS:
+    for length in _LENGTH * np.array([0.3, 1, 2]):
         scan = _Scan(window, length)
         allowed = _END_DENSITY * density * scan.widths[0, _SIDE] + scan.one_event
         pulls.append((scan.shares[0, _SIDE] - allowed) / np.sqrt(allowed * scan.one_event))

@@ -241,6 +241,3 @@ def finite_edges(edges: Array) -> Array:
             if np.isinf(edges[end]):
                 edges[end] = 2 * edges[inner] - edges[next_inner]
     return edges
-
-
-as_sample = measure_spectrum  # OLD
