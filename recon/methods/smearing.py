@@ -13,6 +13,7 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.run import Run
 from impaqmd.nuclide import Nuclide, sharp_radius
+from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.glauber.model.nuclei import beam_energy
 from impaqmd.recon.kernel.blur import SHARP, Blur, Kind, Traits, Width, measured_blur, measured_edge
@@ -24,6 +25,7 @@ _GRAZING_SHARE = 0.1  # Of the knee. In minimum bias, 2% lie below. Set on the b
 _GRAZING_COUNT = 5  # Particles that a count may have beyond that. Set on the same runs.
 _USUAL_COUNT = 7  # And 10% of the events of a count lie below this. Set on the same runs.
 _REACTION_RADIUS = 1.1  # Over the sum of the nuclei's sharp radii. Set on the same runs.
+_SAME_RADIUS = 1.01  # Derived: a radius typed with three digits is off by less than this.
 _FALL = 3.0  # A falling observable goes about as exp(-3 c_b). By hand.
 RESOLVED_AT = 0.2  # The centrality at which the laws take the kernel's resolution.
 
@@ -74,10 +76,21 @@ class Smearing:
             return replace(fading, value=value, low=low, high=high)
         return fading
 
-    def check_edge_is_stated(self) -> None:
-        """Refuse data that are given as all reactions, and look like a simulation that was cut."""
+    def check_edge_is_stated(self, true_b: Array | None = None) -> None:
+        """Refuse data that are given as all reactions, and look like a simulation that was cut.
+
+        The `true_b` is that of the scores. It can raise the question, and moves no number.
+        """
         stated = self.options.edge is not None or self.options.b_max or self._is_sharp_by_choice
-        if not (stated or self._fills_own_disc) and self._lacks_grazing:
+        if stated or self._fills_own_disc:
+            return
+        b_max, is_complete = self.normalisation.b_max, self.window.anchor == 1
+        if true_b is not None and b_max and is_complete and true_b.max() < _SAME_RADIUS * b_max:
+            raise InputError(
+                f"the true b ends at {true_b.max():.3g} fm, where all reactions would fade out "
+                "slowly: for a simulation that was cut there, give --b-max in place of --sigma"
+            )
+        if self._lacks_grazing:
             raise InputError(
                 f"{self.window.sample.names[0]} shows no grazing collisions, which all reactions "
                 "would hold: for a simulation that was cut at some b, give that as --b-max or add "
@@ -92,7 +105,9 @@ class Smearing:
     def _fills_own_disc(self) -> bool:
         """Whether the 100% is the disc that our own table states."""
         geometry, b_max = self.run.geometry, self.normalisation.b_max
-        return bool(geometry and b_max and math.isclose(geometry.b_max, b_max, rel_tol=0.01))
+        return bool(
+            geometry and b_max and math.isclose(geometry.b_max, b_max, rel_tol=_SAME_RADIUS - 1)
+        )
 
     @property
     def _lacks_grazing(self) -> bool:
