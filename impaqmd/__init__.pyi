@@ -6,7 +6,7 @@ from .event_plane.flow import flow as flow
 from .files.read import read_events as read_events
 from .nuclide import Nuclide as Nuclide
 from .recon.analysis.compare import compare as compare
-from .recon.analysis.reweight import reweight as reweight
+from .recon.analysis.folding import reweight as reweight
 from .recon.analysis.unfold import unfold as unfold
 from .recon.explain import explain as explain
 from .recon.export.export import export as export

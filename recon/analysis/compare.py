@@ -1,7 +1,6 @@
 """Data and simulations, class by class: the comparison, its verdicts and its figures."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,17 +12,13 @@ from matplotlib.figure import Figure
 from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
-from impaqmd.errors import InputError
-from impaqmd.files.names import find_column, listing, matches
-from impaqmd.files.roles import role_of
-from impaqmd.files.table import Table
+from impaqmd.files.names import find_column
 from impaqmd.recon.analysis.folding import FoldedSimulation, fold_simulation
 from impaqmd.recon.analysis.options import CompareOptions
-from impaqmd.recon.analysis.samples import Measurement, open_simulations, table_of, usable_result
+from impaqmd.recon.analysis.samples import Measurement
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import Profile
-from impaqmd.recon.path.steps import column_of
 from impaqmd.recon.path.units import with_unit
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Report, Rows, Section
@@ -58,19 +53,12 @@ def compare(options: CompareOptions) -> "Compared":
     >>> impaqmd.compare(result, data, {"right": events(200), "wrong": events(220)}).agrees
     {'right': True, 'wrong': False}
     """
-    result = usable_result(options.result)
-    if not (tables := open_simulations(options.simulations, options.truth)):
-        raise InputError("give at least one simulation")
-    table, default, notes = table_of(result, options), result.observables, list[str]()
-    if table and not options.columns:
-        unwanted = [options.truth, options.weights or result.options.get("weights") or ""]
-        shared, notes = _shared_columns(table, tables, unwanted)
-        default = shared or default
-    data, folded = Measurement(result, table, options, default), {}
-    for label, events in tables.items():
-        simulation = data.simulation(events, label, select_last=True)
-        folded[label] = fold_simulation(simulation, data.edges, binned=table is None)
-        notes += [*simulation.notes, *folded[label].notes]
+    data, folded, notes = Measurement(options), {}, list[str]()
+    result = data.result
+    for label, table in data.simulations.items():
+        simulation = data.simulation(table, label, select_last=True)
+        folded[label] = fold_simulation(simulation, data.edges, binned=data.table is None)
+        notes += simulation.notes
 
     classes = len(result.classes)
     profile, sizes = Profile(len(data.columns), classes, data.edges), np.zeros((2, classes))
@@ -79,24 +67,6 @@ def compare(options: CompareOptions) -> "Compared":
         sizes += [np.bincount(part.labels, x, classes) for x in (part.weights, part.variances)]
     notes = [*data.notes, *notes, *_other_shares(result, *sizes)]
     return Compared(units=data.units, data=profile, simulations=folded, result=result, notes=notes)
-
-
-def _shared_columns(
-    data: Table, simulations: Mapping[str, Table], unwanted: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """The measured columns of numbers that all tables have, and notes on those that some lack."""
-    numeric = []
-    for name in data.names:
-        if role_of(name) is None and not any(matches(other, [name]) for other in unwanted):
-            with suppress(InputError, StopIteration):
-                data.numbers(next(data.batches([name])), name, finite=False)
-                numeric.append(name)
-    shared, notes = numeric, []
-    for label, table in simulations.items():
-        if lacking := [name for name in numeric if not column_of(table, name)]:
-            shared = [name for name in shared if name not in lacking]
-            notes.append(f"Not compared, since {label} has no such column: {listing(lacking)}.")
-    return shared, notes
 
 
 def _other_shares(result: Result, weights: Array, variances: Array) -> list[str]:

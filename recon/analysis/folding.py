@@ -1,5 +1,7 @@
 """A simulation in the classes of the data: with their b, and with the bias of their selection.
 
+`reweight` gives it the b of one class, and `fold_simulation` gives it both for `compare`.
+
 At one b, a central class holds the events whose observables fluctuated to the central side. So its
 means differ from those of all events with its b, in the observables and in whatever goes with them.
 We select a simulation alike. Among its events at each b, the most central-looking go to class 0, in
@@ -8,18 +10,34 @@ counts, so the simulation need not have the scale of the data. Each class is the
 A selection that the fit's own data did not have comes last, since it gives a class another b.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.recon.analysis.samples import Simulation, shuffled_order
+from impaqmd.files.names import matches
+from impaqmd.files.run import Run
+from impaqmd.files.write import new_table, to_frame, write_table
+from impaqmd.progress import note
+from impaqmd.recon.analysis.options import ReweightOptions
+from impaqmd.recon.analysis.samples import Simulation, shuffled_order, usable_result
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import Profile, midranks
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
+from impaqmd.recon.read.reader import open_events
+from impaqmd.recon.result.prediction import steps_of
 from impaqmd.recon.result.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LEAST_IN_CELL = 100  # Events are ranked in cells of b that hold at least this many. By hand.
 _MOST_CELLS = 150
@@ -29,12 +47,73 @@ _ALIKE = 0.25  # The others are much the same over this share of b_max. By hand.
 _NEAR_EDGE = 0.95  # A simulation that reaches this share of b_max has all reactions. By hand.
 
 
+@command(ReweightOptions)
+def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
+    """Give a simulation a column `weight`, which sums to 1, so that b is distributed as in a class.
+
+    Its own weights are part of the new ones, and an event that a step leaves out gets 0. The events
+    lack the bias that a class has from being selected on its observables, which `compare` allows
+    for. They are not to be cut on the class again, and `predict` refuses them.
+
+    Returns:
+        The path of `output`, a Parquet or ROOT file; without one, a DataFrame.
+
+    >>> n = np.random.default_rng(0).poisson(200 * np.exp(-3 * np.linspace(0, 1, 20_000)))
+    >>> result = impaqmd.reconstruct({"n": n}, complete=True, b_max=12, cuts=[100])
+    >>> events = impaqmd.reweight({"b": np.linspace(0, 12, 5000)}, result, 0)
+    >>> round(events.b @ events.weight)
+    4
+    """
+    result, k = usable_result(options.result), options.class_
+    table = open_events(options.simulation)
+    if k >= len(result.classes):
+        raise InputError(f"--class must be from 0 to {len(result.classes) - 1}, not {k}")
+    if table.run.reweighted:
+        raise InputError(f"{table.label} has a class's weights already: give the original events")
+    steps = steps_of(result).overridden(options)
+    # Events that lack a value of an observable are left out, and not refused.
+    steps = replace(steps, marks=[*(f"{x}=nan" for x in result.observables), *(steps.marks or ())])
+    truth, own = options.truth, options.weights
+    simulation = Simulation(result, table, table.label, steps, truth, weights=own)
+
+    rows, points, sums = 0, result.b, np.zeros((3, STEPS + 1))
+    for batch, b in simulation.batches():
+        weights, rows = batch.weight[batch.at], rows + len(batch.rows)
+        step = np.where((b < simulation.reach) & (weights > 0), step_of(b, points), STEPS)
+        sums += [np.bincount(step, x, STEPS + 1) for x in (None, weights, weights**2)]
+    counts, totals, squares = sums
+    try:
+        factors, shortfall = _class_weights(result, k, counts, totals)
+    except InputError as error:
+        raise simulation.refusal(error) from None
+    effective = float(1 / (squares @ factors**2))
+    for line in simulation.notes:
+        note(line)
+    if shortfall:
+        note(f"The events end at b_max, so their mean b is {shortfall:.2f} fm below the class's.")
+    note(f"{rows:,} events are worth {effective:,.0f} unweighted ones of this class")
+
+    def weighted_batches() -> Iterator[pa.RecordBatch]:
+        others = [name for name in table.names if not matches("weight", [name])]
+        for batch, b in simulation.batches(keep=table.names):
+            batch.weight[batch.at] *= factors[step_of(b, points)] * (b < simulation.reach)
+            yield batch.rows.select(others).append_column("weight", pa.array(batch.weight))
+
+    run = table.run if table.run.is_ours else Run()
+    run = replace(run, rows=rows, reweighted={"class": k, "effective_events": effective})
+    if options.output is None:
+        return to_frame(pa.Table.from_batches(weighted_batches()), run)
+    with new_table(options.output, overwrite=options.overwrite, inputs=table.paths) as draft:
+        first = next(batches := weighted_batches())
+        write_table(draft, first.schema, chain([first], batches), run)
+    return Path(options.output)
+
+
 class FoldedSimulation(NamedTuple):
     """A simulation's columns in each class. A class that it does not fill is empty."""
 
     profile: Profile
     covariance: Array  # Of each column's means, from the doubt in the classes' b.
-    notes: list[str]
 
     @property
     def band(self) -> Array:
@@ -58,13 +137,16 @@ def fold_simulation(
     wanted, shortfall, unfilled = np.zeros((classes, cells)), np.zeros(classes), []
     for k in range(classes):
         try:
-            factors, shortfall[k] = class_weights(result, k, counts, totals)
+            factors, shortfall[k] = _class_weights(result, k, counts, totals)
             wanted[k] = np.bincount(cell_of_step, factors * totals)
         except InputError as error:
             unfilled.append(str(error))
     if len(unfilled) == classes:
         raise simulation.refusal(unfilled[0])
-    provided = _weight_by_class(result, totals, cell_of_step)
+    middles = (np.arange(STEPS + 1) + 0.5) * result.b[-1] / STEPS
+    joint = np.array([np.interp(middles, result.b, x.fraction * x.density) for x in result.classes])
+    joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
+    provided = np.array([np.bincount(cell_of_step, x) for x in joint / joint.sum(axis=0) * totals])
     labels = _labels_by_rank(provided, cell, score, weights)
     factors = wanted / provided.clip(1e-300)
 
@@ -78,10 +160,11 @@ def fold_simulation(
         profile.add(labels[at], values, some_weights * factors[labels[at], cell[at]])
         by_cell.add(cell[at], np.vstack([some_b, values]), some_weights)
     covariance = _covariance(result, wanted, by_cell, profile.mean, shortfall)
-    return FoldedSimulation(profile, covariance, [f"{simulation.label}: {x}." for x in unfilled])
+    simulation.remarks += [f"{cause}." for cause in unfilled]
+    return FoldedSimulation(profile, covariance)
 
 
-def class_weights(result: Result, k: int, counts: Array, totals: Array) -> tuple[Array, float]:
+def _class_weights(result: Result, k: int, counts: Array, totals: Array) -> tuple[Array, float]:
     """The factors that give class `k`'s b to steps of b with `counts` events of weight `totals`.
 
     How reactions fade out at b_max is only modelled, so a simulation that gets there need not fill
@@ -113,14 +196,6 @@ def _position(result: Result, values: Array) -> Array:
     margin = np.pad(nearness[rows, labels, None] - nearness, ((0, 0), (1, 1)), constant_values=1)
     before, after = margin[rows, labels], margin[rows, labels + 2]
     return labels + before / (before + after + 1e-12)
-
-
-def _weight_by_class(result: Result, totals: Array, cell_of_step: Array) -> Array:
-    """The weight that each class is due in each cell, from the `totals` in the steps of b."""
-    b = (np.arange(len(totals)) + 0.5) * result.b[-1] / STEPS
-    joint = np.array([np.interp(b, result.b, x.fraction * x.density) for x in result.classes])
-    joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
-    return np.array([np.bincount(cell_of_step, row) for row in joint / joint.sum(axis=0) * totals])
 
 
 def _labels_by_rank(due: Array, cell: Array, score: Array, weights: Array) -> Array:

@@ -13,7 +13,7 @@ from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
 from impaqmd.files.memory import memory_table
 from impaqmd.files.names import listing, matches
-from impaqmd.files.roles import columns_for
+from impaqmd.files.roles import columns_for, role_of
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table
 from impaqmd.progress import progress
@@ -30,7 +30,6 @@ from impaqmd.recon.result.prediction import classify_events, steps_of
 from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.measured import finite_edges
 
-_Options = CompareOptions | UnfoldOptions
 _MOST_COLUMNS = 60
 _LARGEST = 1e100  # The squares of larger values, summed over events, would overflow.
 _BINS = 40  # In the distribution of a column.
@@ -48,13 +47,6 @@ class ClassifiedPart(NamedTuple):
     variances: Array
 
 
-class SimulatedPart(NamedTuple):
-    at: slice  # The place of these events among all that are used.
-    b: Array
-    weights: Array
-    values: Array  # Shape (columns, events). A missing value is NaN.
-
-
 def usable_result(result: Any) -> Result:
     """A reconstruction that has classes in fm, given itself or its folder."""
     result = load_result(result) if isinstance(result, str | os.PathLike) else result
@@ -67,7 +59,7 @@ def usable_result(result: Any) -> Result:
     return result
 
 
-def open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
+def _open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
     """By their labels, from one table, a list of them or a mapping from their labels."""
     if isinstance(simulations, Mapping) and not matches(truth, list(map(str, simulations))):
         return {str(label): open_events(table) for label, table in simulations.items()}
@@ -81,34 +73,26 @@ def open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
     return dict(zip(labels, map(open_events, tables), strict=True))
 
 
-def table_of(result: Result, options: _Options) -> Table | None:
-    """The data as a table of events, or None if they may be a histogram."""
-    told = options.contents or ("events" if result.options.get("contents") == "events" else None)
-    with suppress(InputError):  # Reading them as a histogram will say what is wrong.
-        table = open_events(options.data, result.observables)
-        if not as_bins(table, result.observables, None, options.weights, told):
-            return table
-    return None
-
-
 class Measurement:
-    """Some columns of the data, which take the result's steps. `table_of` gives the `table`.
+    """Some columns of the data, which take the result's steps, and the simulations' tables."""
 
-    They are those that the options name, as NAME or NAME=OTHER, or else the `default` ones.
-    """
-
-    def __init__(
-        self, result: Result, table: Table | None, options: _Options, default: Sequence[str]
-    ) -> None:
-        self._result, self._options = result, options
+    def __init__(self, options: CompareOptions | UnfoldOptions) -> None:
+        self.result = result = usable_result(options.result)
+        self._options, self.notes = options, list[str]()
+        self.simulations = _open_simulations(options.simulations, options.truth)
+        self.table = table = self._open_table()  # None for a histogram.
         pairs = [word.partition("=") for word in options.columns or ()]
         in_simulations = {name.strip(): (other or name).strip() for name, _, other in pairs}
-        if not 0 < len(columns := list(in_simulations or default)) <= _MOST_COLUMNS:
+        columns = list(in_simulations)
+        if isinstance(options, CompareOptions):
+            if not self.simulations:
+                raise InputError("give at least one simulation")
+            columns = columns or (table and self._shared_columns(table)) or [*result.observables]
+        if not 0 < len(columns) <= _MOST_COLUMNS:
             raise InputError(f"name from 1 to {_MOST_COLUMNS} columns with --columns")
         self.columns = columns = list(map(table.find, columns) if table else columns)
         if twice := [name for name in columns if columns.count(name) > 1]:
             raise InputError(f"--columns names {twice[0]!r} twice")
-        self.notes = []
         if result.pile_up > 0:
             self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
 
@@ -134,7 +118,7 @@ class Measurement:
     def simulation(self, table: Table, label: str, *, select_last: bool = False) -> "Simulation":
         """One that repeats these steps. Conditions that the fit did not have may come last."""
         last, truth = self._new_conditions if select_last else (), self._options.truth
-        return Simulation(self._result, table, label, self._steps, truth, self.columns, last)
+        return Simulation(self.result, table, label, self._steps, truth, self.columns, last)
 
     def parts(self) -> Iterator[ClassifiedPart]:
         """All data that have a class. Those of another gain or beam are refused at the end."""
@@ -146,11 +130,34 @@ class Measurement:
             total += part.weights.sum()
             yield part
         if not total:
-            first = self._result.observables[0]
+            first = self.result.observables[0]
             raise InputError(f"none of the data has a value of {first} that lies in a class")
 
+    def _open_table(self) -> Table | None:
+        options, names = self._options, self.result.observables
+        stored = "events" if self.result.options.get("contents") == "events" else None
+        with suppress(InputError):  # Reading the data as a histogram will say what is wrong.
+            table = open_events(options.data, names)
+            if not as_bins(table, names, None, options.weights, options.contents or stored):
+                return table
+        return None
+
+    def _shared_columns(self, data: Table) -> list[str]:
+        """The measured columns of numbers that all tables have. Those that some lack get a note."""
+        options, numeric = self._options, []
+        unwanted = options.truth, options.weights or self.result.options.get("weights") or ""
+        for name in data.names:
+            if role_of(name) is None and not any(matches(other, [name]) for other in unwanted):
+                with suppress(InputError, StopIteration):
+                    data.numbers(next(data.batches([name])), name, finite=False)
+                    numeric.append(name)
+        for label, table in self.simulations.items():
+            if absent := listing(Steps().lacking(table, numeric)):
+                self.notes.append(f"Not compared, since {label} has no such column: {absent}.")
+        return [x for x in numeric if all(column_of(y, x) for y in self.simulations.values())]
+
     def _events(self, stream: EventStream) -> Iterator[ClassifiedPart]:
-        classified = classify_events(self._result, stream, unchecked=self._options.unchecked)
+        classified = classify_events(self.result, stream, unchecked=self._options.unchecked)
         with progress("Sorting", stream.table.rows) as advance:
             for batch, labels, _ in classified:
                 values, weights = np.array(list(batch.columns.values()), float), batch.weight
@@ -160,7 +167,7 @@ class Measurement:
 
     def _read_histogram(self, steps: Steps) -> list[Array]:
         """Put each bin's contents at its centre, and give the edges of the columns."""
-        result, options, stored = self._result, self._options, self._result.options.get("contents")
+        result, options, stored = self.result, self._options, self.result.options.get("contents")
         contents = options.contents or (None if stored == "events" else stored)
         others = [name for name in self.columns if not matches(name, result.observables)]
         names = [*result.observables, *others]
@@ -216,7 +223,7 @@ class Simulation:
         result, table, steps = self.result, self.table, self.steps
         assert result.seen is not None
         self.truth = table.find(self.truth)
-        self._notes = notes = list[str]()
+        self.remarks = notes = list[str]()
         self._require(self.columns)
         of_data = Run.from_metadata(result.seen.origin)
         if difference := of_data.other_conditions(table.run, physics=False):
@@ -251,7 +258,7 @@ class Simulation:
     @property
     def notes(self) -> list[str]:
         """What the user should know, once it has been read."""
-        notes = [*self._notes, self._why_short, *self._stream.notes]
+        notes = [*self.remarks, self._why_short, *self._stream.notes]
         return [f"{self.label}: {note}" for note in notes if note]
 
     def refusal(self, cause: object) -> InputError:
@@ -267,8 +274,11 @@ class Simulation:
         for batch in self._stream.whole_pass(f"Reading {self.label}"):
             yield batch, true_b(self.table, batch, self.truth)
 
-    def parts(self, columns: Sequence[str] = ()) -> Iterator[SimulatedPart]:
-        """The events that are used, always in one order: with its own columns, or with others."""
+    def parts(self, columns: Sequence[str] = ()) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """The events that are used, always in one order: their place in it, b, weights and values.
+
+        The values, of shape (columns, events), are those of its own columns, or of these others.
+        """
         stop = 0
         for batch, b in self.batches(columns or self.columns):
             used = self._inside(batch) & (b < self.reach) & (batch.weight[batch.at] > 0)
@@ -277,15 +287,15 @@ class Simulation:
             for condition in () if columns else self.subset:
                 values[:, ~self._stream.meets(condition, batch.rows)[rows]] = np.nan
             start, stop = stop, stop + len(rows)
-            yield SimulatedPart(slice(start, stop), b[used], batch.weight[rows], values)
+            yield slice(start, stop), b[used], batch.weight[rows], values
         if not stop:
             raise self.refusal("it has no events within the range of the classes")
 
     def scored(self, score: Callable[[Array], Array]) -> Array:
         """Each event's b, its weight, and the `score` of its observables (events, observables)."""
         self._require(self.result.observables)
-        parts = (part for part in self.parts(self.result.observables) if len(part.b))
-        return np.hstack([np.array([x.b, x.weights, score(x.values.T)], np.float32) for x in parts])
+        parts = self.parts(self.result.observables)
+        return np.hstack([np.array([b, w, score(x.T)], "f4") for _, b, w, x in parts if len(b)])
 
     def _require(self, names: Sequence[str]) -> None:
         if absent := self.steps.lacking(self.table, names):

@@ -21,8 +21,8 @@ from matplotlib.figure import Figure
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column, listed
-from impaqmd.recon.analysis import samples
 from impaqmd.recon.analysis.options import UnfoldOptions
+from impaqmd.recon.analysis.samples import Measurement, Simulation, shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.statistics import Profile, group_means, weighted_quantile
@@ -67,10 +67,9 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
     >>> round(np.interp(6, curve.b, curve.mean))
     30
     """
-    result = samples.usable_result(options.result)
-    tables = samples.open_simulations(options.simulations, options.truth)
-    data = samples.Measurement(result, samples.table_of(result, options), options, default=())
-    simulations = [data.simulation(table, label) for label, table in tables.items()]
+    data = Measurement(options)
+    result = data.result
+    simulations = [data.simulation(table, label) for label, table in data.simulations.items()]
     simulated = {x.label: _simulated_curves(x, result.b[-1]) for x in simulations}
 
     slices, response, rho = _slice_data(result, data), None, None
@@ -116,7 +115,7 @@ class Slices(NamedTuple):
     extremes: Array  # Each column's least and greatest value, between which any mean lies.
 
 
-def _slice_data(result: Result, data: samples.Measurement) -> Slices:
+def _slice_data(result: Result, data: Measurement) -> Slices:
     radius = nodes(len(result.kernel.mean))
     profile, sums = Profile(len(data.columns), _SLICES), np.zeros((_SLICES, len(radius)))
     for part in data.parts():
@@ -173,7 +172,7 @@ def _curves(result: Result, slices: Slices, rho: Array | None) -> list[Curve]:
     return every_curve
 
 
-def _correlations(result: Result, slices: Slices, simulation: samples.Simulation) -> Array:
+def _correlations(result: Result, slices: Slices, simulation: Simulation) -> Array:
     """rho_j of a simulation, of shape (2, columns, slices).
 
     Its events are given the data's distribution of b, and are sliced at the data's percentiles of
@@ -184,7 +183,7 @@ def _correlations(result: Result, slices: Slices, simulation: samples.Simulation
     b, weights, score = simulation.scored(
         lambda values: np.hstack([posterior @ radius for posterior in posteriors(result, values)])
     )
-    step, order = step_of(b, geometry.b), samples.shuffled_order(score)
+    step, order = step_of(b, geometry.b), shuffled_order(score)
     density = slices.weight @ _SliceModel(slices, geometry).posterior
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)
     totals = None if np.all(weights == 1) else np.bincount(step, weights, STEPS + 1)
@@ -196,8 +195,8 @@ def _correlations(result: Result, slices: Slices, simulation: samples.Simulation
     group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
     shapes = _shapes(b, group, weights)
     plain, products = Profile(len(columns), size), Profile(2 * len(columns), size)
-    for part in simulation.parts():
-        plain.add(group[part.at], part.values, weights[part.at])
+    for at, _, _, values in simulation.parts():
+        plain.add(group[at], values, weights[at])
     for at, _, _, values in simulation.parts():
         values -= plain.mean[:, group[at]]
         products.add(group[at], np.vstack([z * values for z in shapes[:, at]]), weights[at])
@@ -234,7 +233,6 @@ class _SliceModel:
         return joint / joint.sum(axis=0)
 
     def mean(self, k: int, rho: Array | None) -> Array:
-        """Column k against b."""
         shares, std = self.shares(k), self._slices.std[k]
         plain = self._slices.mean[k] @ shares
         if rho is None:
@@ -275,8 +273,7 @@ class SimulatedCurve(NamedTuple):
     error: Array  # The standard error of the mean.
 
 
-def _simulated_curves(simulation: samples.Simulation, end: float) -> dict[str, SimulatedCurve]:
-    """Each column's means, up to the b at which the result's table ends."""
+def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
     profile = Profile(1 + len(simulation.columns), int(end / _BIN) + 1)
     for _, b, weights, values in simulation.parts():
         group = (b.clip(max=end) / _BIN).astype(int)

@@ -46,7 +46,7 @@ def extremes(column: Array) -> Array:
 
 
 def _marks_among(levels: Array, repeated: Array) -> Array:
-    """Of the rising `levels` of a column, some of which are `repeated`."""
+    """Among the rising `levels` of a column, some of which are `repeated`."""
     if len(levels) < 2 or np.array_equal(levels, -levels[::-1]):  # As the sign of a charge is.
         return levels[:0]
     gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
