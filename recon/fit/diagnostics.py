@@ -71,11 +71,9 @@ def summarise_fits(ensemble: Ensemble) -> list[FitSummary]:
 
 
 def diagnose(ensemble: Ensemble) -> Diagnostics:
-    """Collect what the figures of the fit need."""
     fit, sample = ensemble.preferred, ensemble.window.sample
-    spectrum = fit.likelihood.spectrum
+    spectrum, expected = fit.likelihood.spectrum, fit.goodness.expected
     cells, fitted = spectrum.cells, slice(int(spectrum.limited), -1 if spectrum.pooled else None)
-    expected = fit.goodness.expected
     kernels = [from_regressions(x.regressions, len(sample.names)) for x in ensemble.members]
     means, covariances = map(np.array, zip(*kernels, strict=True))
     return Diagnostics(

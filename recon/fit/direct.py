@@ -58,38 +58,27 @@ class DirectKernel(Printable):
             return np.linalg.det(2 * np.pi * self.covariance) ** -0.5
 
     def summary(self) -> Sequence[Section]:
-        """Each observable's mean and standard deviation, at a dozen values of b at most."""
         rows = subsample(np.arange(len(self.b)), 12)
         first = ["b [fm]", *(f"{b:.2f}" for b in self.b[rows])]
         table = spread_table(first, self.names, self.mean[rows], self.covariance[rows])
         if self.chi2_reduced is not None:
             last = ["chi2/ndf", *(f"{x:.2f}" for x in self.chi2_reduced[rows])]
             table = [[*row, cell] for row, cell in zip(table, last, strict=True)]
-        text = (
-            f"Mean ± standard deviation at {len(table) - 1} of {len(self.b)} values of b, "
-            f"from {self.events.sum():,} events."
-        )
+        shown = f"{len(rows)} of {len(self.b)} values of b"
+        text = f"Mean ± standard deviation at {shown}, from {self.events.sum():,} events."
         return [Section("Kernel from known b", [text], table)]
 
-    def kernel(self, b_max: float) -> Kernel:
-        """Interpolated from 0 to `b_max` [fm], and held constant beyond the outermost b."""
+    def distribution(self, selection: Selection, b_max: float) -> Distribution:
+        """Eq. 18 up to `b_max` [fm]. The kernel is interpolated, and constant beyond its ends."""
         if len(self.b) < 2:
             raise InputError("Eq. 18 needs the kernel at more than one b")
-        regressions = to_regressions(self.mean, _lift_off_zero(self.covariance, self.mean))
-        b = np.clip(b_max * nodes(_NODES), self.b[0], self.b[-1])
-        table = PchipInterpolator(self.b, regressions, axis=1)(b)
-        mean, covariance = from_regressions(table, len(self.names))
-        return Kernel(
-            names=self.names,
-            family="gaussian",
-            mean=mean,
-            covariance=covariance,
-            integer=self.integer,
+        names, b = self.names, np.clip(b_max * nodes(_NODES), self.b[0], self.b[-1])
+        regressions = PchipInterpolator(self.b, _regressions(self.mean, self.covariance), axis=1)
+        mean, covariance = from_regressions(regressions(b), len(names))
+        kernel = Kernel(
+            names=names, family="gaussian", mean=mean, covariance=covariance, integer=self.integer
         )
-
-    def distribution(self, selection: Selection, b_max: float) -> Distribution:
-        """Eq. 18: P(b | selection), for events spread geometrically up to `b_max` [fm]."""
-        return self.kernel(b_max).distribution(selection, Geometry(b_max))
+        return kernel.distribution(selection, Geometry(b_max))
 
 
 @dataclass(frozen=True)
@@ -127,9 +116,8 @@ def direct_fit(options: DirectOptions) -> DirectKernel:
 
 
 def _direct_kernel(options: DirectOptions, *, fitted: bool) -> DirectKernel:
-    events = read(
-        options.data, observables=options.observables, truth=options.truth, weights=options.weights
-    )
+    names, truth = options.observables, options.truth
+    events = read(options.data, observables=names, truth=truth, weights=options.weights)
     if not isinstance(events, Events) or events.truth is None:
         raise InputError("a direct kernel needs a list of events with known b, not a histogram")
     values, index = np.unique(events.truth, return_inverse=True)
@@ -177,7 +165,7 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     spectrum = spectrum_between(Window(sample, 0, stop, 1.0), bounds, slices=max(20 // size, 4))
     scale = tuple(np.hypot(mean, np.sqrt(np.diag(covariance))))
     curves = Curves((0, 0), count=1, reach=1.0, scale=scale, exponential=(False,) * size)
-    start = to_regressions(mean[None], _lift_off_zero(covariance[None], mean[None]))
+    start = _regressions(mean[None], covariance[None])
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
     if not (sliced and fit.converged) or len(bounds) < 4 or fit.ndf < 1:
@@ -186,8 +174,8 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     return means[0], covariances[0], fit.goodness.chi2_reduced
 
 
-def _lift_off_zero(covariance: Array, mean: Array) -> Array:
-    """Covariances that stay positive definite where all events at a b are alike."""
+def _regressions(mean: Array, covariance: Array) -> Array:
+    """`to_regressions`, kept positive definite where all events at a b are alike."""
     values, vectors = np.linalg.eigh(covariance)
     floor = 1e-8 * max(np.abs(mean).max(axis=0).min() ** 2, 1e-30)
-    return (vectors * np.maximum(values, floor)[:, None]) @ vectors.transpose(0, 2, 1)
+    return to_regressions(mean, (vectors * np.maximum(values, floor)[:, None]) @ vectors.mT)

@@ -12,7 +12,7 @@ from scipy.special import xlogy
 from impaqmd.recon.base.arrays import Array
 
 CONVERGED = "converged"  # Any other status of a result is the reason why it cannot be used.
-MOST_RESIDUAL = 0.04
+_MOST_RESIDUAL = 0.04
 """The share by which a fit may surely be off, as a root mean square over the events. Set on UrQMD's
 forward energy, at 2.8% the worst of 140 sound spectra."""
 _SURE = 4.0  # Standard deviations of a chi-square. Chance gives more in one fit in 2,000.
@@ -31,8 +31,7 @@ class Goodness:
     expected: Array  # A bin that is not fitted has 0 here and as its content.
     precision: Array  # Content over variance, in each bin: 1 for plain counts.
     parameters: int  # Of the fit, besides its normalisation.
-    pooled: bool = False
-    """Whether the last bin holds the whole periphery, whose spectrum is not fitted."""
+    pooled: bool = False  # Whether the last bin holds the whole periphery.
     slack: Array | float = 0.0
     """The content that rounding may have moved across the far edge of each bin. Structure so fine,
     as when even charges are commoner than odd ones, moves no class."""
@@ -76,4 +75,4 @@ class Goodness:
     @property
     def misfit(self) -> str:
         """How far the fit is off, in words; empty if it describes the spectrum."""
-        return f"off by {self.residual:.0%} a bin" if self.sure_residual > MOST_RESIDUAL else ""
+        return f"off by {self.residual:.0%} a bin" if self.sure_residual > _MOST_RESIDUAL else ""

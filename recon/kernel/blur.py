@@ -10,10 +10,7 @@ R is the radius of the whole reaction cross-section, r [fm] the fitted kernel's 
 and f says how flat that kernel already is toward b = 0. x is the square root of 50 MeV/u over the
 beam energy E. In the core, E is that of a symmetric system with the same energy for each nucleon in
 the centre of mass, if the nuclei are known. If E is not known, r stands for x and for min(x, 1).
-
-The offsets are 0 for a count that falls with b. Sums of momenta or energies, and rising
-observables, show more of their fluctuations at the knee, and so need less blur. That offset is in
-fm or, if the energy is not known, in units of r.
+The offsets are for sums and rising observables, which show more of their fluctuations at the knee.
 """
 
 from collections.abc import Sequence
@@ -69,8 +66,7 @@ class Law(NamedTuple):
     core_flat: float
     core_offset: float
     error: float = 0.0
-    rising_up: float = 0.0
-    """The upper end for a rising observable, whose knee may hide a long tail."""
+    rising_up: float = 0.0  # The upper end for a rising observable, whose knee may hide a tail.
 
     def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
         """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
@@ -81,7 +77,7 @@ class Law(NamedTuple):
             lowest = _LEAST_SYMMETRIC if traits.symmetry else ENERGIES[0]
             core_x = (50 / max(traits.energy * (traits.symmetry or 1), lowest)) ** 0.5
         else:
-            x, core_x, offset = r, r, offset * r
+            x, core_x, offset = r, r, offset * r  # This law's offset is in units of r, not in fm.
         s = max(self.floor + self.slope * x - offset, 0)
         core = self.core_floor + self.core_slope * core_x + self.core_share * r
         core -= self.core_flat * traits.flatness
@@ -95,26 +91,24 @@ class Law(NamedTuple):
 
 
 class EdgeLaw(NamedTuple):
-    """The coefficients of the edge."""
+    """The coefficients of the edge [fm]."""
 
     width: float
     power: float
     growth: float
 
     def __call__(self, energy: float | None, radius: float) -> float:
-        """The edge [fm]."""
         energy = energy or _TYPICAL_ENERGY
         alike = np.interp(energy, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY])
         size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
         return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
 
 
-# Measured by scripts/measure_blur.py.
+# Measured by scripts/measure_blur.py. The last was set by hand, on the first 20 of its runs.
 WITH_NUCLEI = Law(0.27, 0.42, 0.18, 0.29, -2.29, 6.07, -0.24, 0.62, 0.62, 0.20, 0.44)
 WITH_ENERGY = Law(0.27, 0.42, 0.18, 0.29, -1.28, 4.55, 0.58, 0.64, 0.07, 0.24, 0.92)
 EDGE = EdgeLaw(1.11, 0.09, 0.13)
 WITHOUT_ENERGY = Law(0.30, 0.33, 0.16, 0.46, -1.85, 3.89, 0.00, 0.00, 0.00, 0.53, 3.02)
-"""By hand, on the first 20 of the runs that set the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,8 +125,7 @@ class Width:
 class Blur(Width):
     """The blur, with the core that goes with it."""
 
-    extrapolated: bool = False
-    """Whether the energy or the system lies outside those at which it was measured."""
+    extrapolated: bool = False  # Whether it is used beyond the energies or sizes it was set on.
     cores: Sequence[float] = (0.0, 0.0, 0.0)  # For the blur's `value`, `low` and `high`.
 
 
@@ -153,7 +146,6 @@ def geometries(b_max: float | None, blur: Blur, edge: Width) -> tuple[Geometry, 
 
 
 def measured_blur(traits: Traits) -> Blur:
-    """The blur and the core for a reconstruction with these traits."""
     law = WITHOUT_ENERGY
     if traits.energy:
         law = WITH_NUCLEI if traits.symmetry else WITH_ENERGY
@@ -180,7 +172,6 @@ def measured_blur(traits: Traits) -> Blur:
 
 
 def measured_edge(traits: Traits) -> Width:
-    """The width over which reactions fade out."""
     widths = [EDGE(traits.energy, radius) / unit for radius, unit in _radii(traits)]
     measured = traits.energy and not _ranges_exceeded(traits)
     down, up = np.multiply(_EDGE_RANGE, 1 if measured else _BEYOND)

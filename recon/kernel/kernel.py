@@ -72,7 +72,6 @@ class Kernel(Printable):
         return nodes(len(self.mean)) ** 2
 
     def summary(self) -> Sequence[Section]:
-        """Each observable's mean and standard deviation at some centralities."""
         rows = np.unique(np.abs(self.centrality - _PRINTED_CENTRALITIES[:, None]).argmin(axis=1))
         labels = ["centrality", *(f"{c:.1%}" for c in self.centrality[rows])]
         table = spread_table(labels, self.names, self.mean[rows], self.covariance[rows])

@@ -8,7 +8,7 @@ from impaqmd.constants import MB
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.names import matches
-from impaqmd.files.run import BSampling, Run
+from impaqmd.files.run import Run
 from impaqmd.options import flag
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import is_count
@@ -59,7 +59,7 @@ def normalise(
     if options.recorded:
         anchor = options.recorded * kept / float(spectrum.sum())
     if isinstance(data, Events) and run.geometry:
-        b_max, anchor = _own_disc(data, run.geometry, options, kept, b_max, anchor)
+        b_max, anchor = _own_disc(data, options, kept, b_max, anchor)
     if b_max:
         model = None
     elif model:
@@ -147,9 +147,8 @@ def disc_area(radius: float) -> float:
 def _disc_statement(sigma: float | None, model: Modelled | None) -> str:
     """What 100% is, in words, for a cross-section [mb] that may be the Glauber `model`'s."""
     if not sigma:
-        return (
-            "100% is the whole reaction cross-section, which was not given: b is in units of b_max"
-        )
+        whole = "the whole reaction cross-section, which was not given"
+        return f"100% is {whole}: b is in units of b_max"
     size = f"{sigma:.0f} mb (b_max = {disc_radius(sigma):.2f} fm)"
     if model:
         size += f", from the Glauber model, with a standard error of {sigma * model.error:.0f} mb"
@@ -200,19 +199,15 @@ def _relative(error: float | None, value: float | None) -> float | None:
 
 
 def _own_disc(
-    data: Events,
-    geometry: BSampling,
-    options: Options,
-    kept: float,
-    b_max: float | None,
-    anchor: float | None,
+    data: Events, options: Options, kept: float, b_max: float | None, anchor: float | None
 ) -> tuple[float, float | None]:
     """The radius and the anchor for our own table, of which the threshold keeps the weight `kept`.
 
     The `b_max` and `anchor` of the options may add to what the table says, but not contradict it.
     """
     run, weighted = data.run, data.weights is not None
-    own_radius, generated = geometry.b_max, run.generated
+    assert run.geometry is not None
+    own_radius, generated = run.geometry.b_max, run.generated
     if data.missed and run.rows == generated:  # The 100% is then the reactions alone.
         if weighted and not b_max:
             raise InputError("these weighted events hold misses too: give the reactions' --sigma")
@@ -237,7 +232,7 @@ def _own_disc(
             f"a value of the first observable from which on it loses none{instead}"
         )
     # Reactions may fill less than a disc that was chosen by hand, and a selection less than all.
-    least = 1 - _AGREEMENT if untouched and geometry.sigma else 0
+    least = 1 - _AGREEMENT if untouched and run.geometry.sigma else 0
     if not least <= sigma / own_sigma <= 1 + _AGREEMENT:
         raise InputError(
             f"these events fill {own_sigma:.0f} mb (b_max = {own_radius:.2f} fm), and not "
@@ -249,7 +244,12 @@ def _own_disc(
         return radius, kept / generated * (own_sigma / sigma)
     claimed = options.sigma_above or (anchor or 1) * sigma
     off = abs(claimed / max(counted, 1e-9) - 1) - 3 / math.sqrt(max(kept, 1))
-    if off > _AGREEMENT and (untouched or (_selects_by_outcome(options, run) and not weighted)):
+    # If rows were selected by what happened in them, their share is known too.
+    select = options.select or "none"
+    selecting = () if select.lower() == "none" else Expression(select).names
+    outcomes = [name for name in (*run.units, "b") if name != "event"]
+    by_outcome = not weighted and any(matches(name, outcomes) for name in selecting)
+    if off > _AGREEMENT and (untouched or by_outcome):
         names = ("complete", "anchor", "recorded", "sigma_above", "sigma", "b_max")
         given = " and ".join(flag(name) for name in names if getattr(options, name))
         advice = "the table needs no such option" if untouched else f"correct that, or give {_HOW}"
@@ -258,11 +258,3 @@ def _own_disc(
             f"{claimed:.0f} mb: {advice}"
         )
     return radius, anchor if options.has_anchor else 1.0
-
-
-def _selects_by_outcome(options: Options, run: Run) -> bool:
-    """Whether rows were selected by what happened in them, so that their share is known."""
-    if (options.select or "none").lower() == "none":
-        return False
-    outcomes = [name for name in (*run.units, "b") if name != "event"]
-    return any(matches(name, outcomes) for name in Expression(options.select).names)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import impaqmd
 from benchmarks import Row, command_cost, cpu_seconds
-from impaqmd.recon.fit.first_fit import first_model
+from impaqmd.recon.fit.ensemble import first_model
 from impaqmd.recon.fit.likelihood import Likelihood, descend, polish
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.read.data import Events
