@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,8 @@ from impaqmd.errors import InputError
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.features import draw_events, lowest_lots
-from impaqmd.recon.learn.figures import draw_density
-from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.learn.models.learners import LightGBMRegressor, booster
+from impaqmd.recon.learn.models.estimator import Regressor, draw_density
+from impaqmd.recon.learn.models.learners import LightGBMRegressor
 from impaqmd.recon.learn.options import ExplainOptions
 from impaqmd.recon.load import result_or_model
 from impaqmd.recon.read.reader import open_events
@@ -95,17 +95,14 @@ class Explanation(Report):
 
     def _importance_section(self, figure: Plot | None) -> Section:
         rows = _with_index(self.importance[:_MOST_LISTED])
-        table = [list(rows[0])]
-        table += [
-            [f"{x:.3f}" if isinstance(x, float) else str(x) for x in r.values()] for r in rows
-        ]
+        cells = [[f"{x:.3f}" if type(x) is float else str(x) for x in r.values()] for r in rows]
         notes = [
             "A SHAP value is a feature's share of one event's estimate, in fm. Correlated features "
             "share the credit, so a small value does not show that a feature tells nothing."
         ]
         if more := len(self.importance) - len(rows):
             notes.insert(0, f"The full table has {more} more features.")
-        return Section("Importance", (), table, figure, notes=notes)
+        return Section("Importance", (), [list(rows[0]), *cells], figure, notes=notes)
 
     def plot(self, ax: Ax = None) -> Figure:
         """Each feature's importance, beside all SHAP values. `ax` takes two axes of your own."""
@@ -225,7 +222,8 @@ def explain(options: ExplainOptions) -> Explanation:
     if not np.isfinite(drawn.columns).all():
         raise InputError(f"{table.label}: column {truth!r} lacks a value in some events")
     events = lowest_lots([drawn], count)
-    shap, base = _shap_values(model, events.x)
+    trees = model.booster() if isinstance(model, LightGBMRegressor) else None
+    shap, base = _shap_values(model, events.x, trees)
     totals, estimate = features.totals(events.x), base + shap.sum(axis=1)
     comparison = model.compatibility_test()
     comparison.add(totals, estimate)
@@ -246,8 +244,7 @@ def explain(options: ExplainOptions) -> Explanation:
     importance = pd.DataFrame(index=pd.Index(names, name="feature"))
     importance["mean_abs_shap"] = np.average(np.abs(shap), axis=0, weights=events.weight)
     importance["pearson"] = pearson[0, 1:]
-    if isinstance(model, LightGBMRegressor):
-        trees = booster(model.state_["trees"])
+    if trees:
         by_place = np.array([trees.feature_importance(kind) for kind in ("gain", "split")])
         gain, splits = features.totals(by_place)
         importance["gain"], importance["splits"] = gain / (gain.sum() or 1), splits.astype(int)
@@ -273,18 +270,16 @@ def _correlations(b: Array, totals: Array, weight: Array) -> Array:
         return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
 
 
-def _shap_values(model: Regressor, x: Array) -> tuple[Array, float]:
+def _shap_values(model: Regressor, x: Array, trees: Any) -> tuple[Array, float]:
     """Each part's contribution [fm], of shape (events, parts), and the base that they add to."""
-    blocks = []
-    exact = isinstance(model, LightGBMRegressor)
-    paths = 1 if exact else len(model.background_) * len(model.features_.parts)
+    paths = 1 if trees else len(model.background_) * len(model.features_.parts)
     size = int(np.clip(_BLOCK_VALUES // (paths * x.shape[1]), 1, 512))
-    random = np.random.default_rng(0)
+    blocks, random = [], np.random.default_rng(0)
     with progress("Explaining", len(x)) as advance:
         for start in range(0, len(x), size):
             some = x[start : start + size]
-            if exact:  # LightGBM's TreeSHAP, whose last column is the base.
-                shap = booster(model.state_["trees"]).predict(some, pred_contrib=True)
+            if trees:  # LightGBM's TreeSHAP, whose last column is the base.
+                shap = trees.predict(some, pred_contrib=True)
                 shap, base = model.features_.totals(shap[:, :-1]), float(shap[0, -1])
             else:
                 shap, base = _sample_paths(model, some, random)

@@ -27,9 +27,7 @@ from impaqmd.recon.result.sampling import origin_of
 
 _FEWEST_EVENTS = 200  # To train on. Of these, 30 are held out to give the intervals.
 _MOST_VALUES = 2 * 10**9  # Numbers in all features. Training then needs up to 24 GB.
-_RARE_MARK = 0.015
-"""A mark in more than this share of the events is taken for a finding, such as that no fragment was
-seen, and the model learns from it. By hand."""
+_RARE_MARK = 0.015  # A more frequent one is a finding, such as that no fragment was seen. By hand.
 
 
 @command(TrainOptions)

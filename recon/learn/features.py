@@ -21,18 +21,11 @@ from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
 SPECTRUM = ("spectrum",)  # The paper's DATASET1.
-_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")  # Of our own columns.
 _MOST_VALUES = 10_000  # Numbers that describe one event: an image of 100 x 100.
 _MOST_REPORTED = 100  # More columns than these are reported in blocks, as a list is.
 _BLOCKS = 5  # Along each side of an image. A list that is no image has the square of this.
 _MOST_DRAWN_EVENTS = 100_000  # To calibrate or explain a model. They fix a rank to 0.2%.
 _MOST_DRAWN_VALUES = 2**24  # Numbers in their features: 64 MB.
-
-
-def measurable(table: Table) -> list[str]:
-    """The observables in one of our own tables: all that a detector could give."""
-    names = [name for name in table.names if name in table.run.units]
-    return [x for x in names if x not in _UNMEASURABLE and not x.startswith(("fragment_", "seen_"))]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.interpolate import PchipInterpolator
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import midranks
+from impaqmd.recon.base.statistics import Ranks, midranks
 
 ONE_SIGMA = 0.68  # The usual level of an interval.
 _MOST_HELD_OUT = 50_000  # Events. More would cost training, and sharpen no interval.
@@ -72,6 +72,13 @@ class HeldOut:
         kept = factor > 0
         weight = (self.weight * factor)[kept]
         return HeldOut(self.estimate[kept], self.b[kept], weight, self.parts[kept])
+
+    def between_ranks(self, values: Array, ends: Array) -> "HeldOut":
+        """Those whose `values` have ranks between the `ends`. Ties at an end count in part."""
+        ranks = Ranks.of(values, self.weight)
+        edges = np.append(0, ranks.through)
+        kept = np.diff(edges.clip(*ends)) / np.maximum(np.diff(edges), 1e-300)
+        return self.weighted(kept[np.searchsorted(ranks.values, values)])
 
     @cached_property
     def ranks(self) -> Array:

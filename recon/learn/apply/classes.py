@@ -14,7 +14,7 @@ from impaqmd.recon.classes.classifier import kmeans
 from impaqmd.recon.classes.sorting import SAME_SHARE
 from impaqmd.recon.classes.table import CentralityClass, ClassTable, means_and_widths
 from impaqmd.recon.kernel.geometry import POINTS, Distribution
-from impaqmd.recon.learn.apply.calibration import Calibration
+from impaqmd.recon.learn.apply.calibration import Calibration, Target
 from impaqmd.recon.learn.apply.noise import with_resolution
 from impaqmd.recon.learn.held_out import HeldOut
 from impaqmd.recon.spectrum.normalisation import check_reach
@@ -132,19 +132,13 @@ def model_classes(calibration: Calibration, borders: Array) -> Classes:
                 f"class {k} holds too few events to tell its b: ask for fewer, or wider, classes, "
                 "or train on more events"
             )
-        density = _smooth_density(reference.b[members], reference.weight[members], b, target.prior)
+        density = _smooth_density(reference.b[members], reference.weight[members], b, target)
         distributions.append(Distribution(b, density, float(fraction)))
     band = _band(calibration, ranks, means_and_widths(distributions))
-    classes = [
-        CentralityClass.of(
-            band[:, k],
-            fraction=distribution.fraction,
-            percentiles=percentiles[k : k + 2].tolist(),
-            cut=None,
-            density=distribution.density,
-        )
-        for k, distribution in enumerate(distributions)
-    ]
+    classes = []
+    for k, one in enumerate(distributions):
+        share = {"fraction": one.fraction, "percentiles": percentiles[k : k + 2].tolist()}
+        classes.append(CentralityClass.of(band[:, k], cut=None, density=one.density, **share))
     statement = (
         f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. Lengths are in "
         f"fm. The 95% bands hold: {', '.join(band.terms).replace('_', '-')}."
@@ -184,12 +178,10 @@ def _band(calibration: Calibration, ranks: Array, centre: Array) -> Band:
     return Band(centre, **terms)
 
 
-def _smooth_density(
-    b: Array, weight: Array, points: Array, prior: tuple[Array, Array] | None
-) -> Array:
+def _smooth_density(b: Array, weight: Array, points: Array, target: Target) -> Array:
     """The density of some events' b at even `points`, smoothed without changing its width.
 
-    Each event is spread in proportion to the `prior`, so that its zeros and edges stay sharp.
+    Each event is spread in proportion to the `target`'s prior, so that its edges stay sharp.
     """
     weight, step = weight / weight.sum(), points[1] - points[0]
     mean = weight @ b
@@ -199,7 +191,7 @@ def _smooth_density(
     edges = np.append(points - step / 2, points[-1] + step / 2)
     counts = np.histogram(drawn_in, edges, weights=weight)[0]
     spreading = np.exp(-(((points[:, None] - points) / bandwidth) ** 2) / 2)
-    if prior is not None:
-        spreading *= np.interp(points, *prior, left=0, right=0)[:, None]
+    if target.prior is not None:
+        spreading *= np.interp(points, *target.prior, left=0, right=0)[:, None]
     density = spreading @ (counts / (spreading.sum(axis=0) + 1e-300))
     return density / np.trapezoid(density, points)

@@ -24,8 +24,6 @@ from impaqmd.recon.classes.classifier import GOLDEN_RATIO
 from impaqmd.recon.learn.held_out import HeldOut, effective_events
 from impaqmd.recon.learn.models.estimator import Regressor
 
-CLOSE = 0.7  # The correlation of a feature that follows b closely: b explains half its variance.
-_LOST = 0.2  # The correlation below which such a feature has stopped following b. By hand.
 _SLICES = 12  # Of the estimate's rank: enough for a feature's means to follow a bent ridge.
 _UNEVEN_BY_CHANCE = 0.025  # How unevenly features' noise changes between samples of one physics.
 
@@ -92,11 +90,6 @@ class Ridge(NamedTuple):
         mean = np.average(ours - theirs, weights=weights)
         spread = np.sqrt(np.average((ours - theirs - mean) ** 2, weights=weights))
         return float(mean), max(float(spread) - _UNEVEN_BY_CHANCE, 0)
-
-    def broken(self, usual: "Ridge") -> Array:
-        """The features that follow b closely on the `usual` ridge, and here not, or in reverse."""
-        kept = self.correlation * np.sign(usual.correlation)
-        return np.flatnonzero((np.abs(usual.correlation) > CLOSE) & (kept < _LOST))
 
 
 def with_shared_noise(

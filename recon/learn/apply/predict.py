@@ -12,14 +12,13 @@ from impaqmd.expressions import Expression, all_of
 from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import ClassOptions
-from impaqmd.recon.learn.apply.calibration import Calibration
+from impaqmd.recon.learn.apply.calibration import Calibration, target_of
 from impaqmd.recon.learn.apply.classes import (
     Classes,
     borders_at_percentiles,
     borders_by_kmeans,
     model_classes,
 )
-from impaqmd.recon.learn.apply.target import target_of
 from impaqmd.recon.learn.models.estimator import CURE, Regressor
 from impaqmd.recon.path.steps import NONE
 from impaqmd.recon.result.prediction import PredictionTable, Stream
@@ -91,7 +90,8 @@ class Prediction:
             b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
             if calibration:
                 estimate = model.estimate(calibration.mapped_features(x[at]))
-                b[:, at] = posterior.at(calibration.rank(estimate), b_range)
+                rank = calibration.to_reference(calibration.data_ranks.rank(estimate))
+                b[:, at] = posterior.at(rank, b_range)
                 if self._borders is not None:
                     labels[at] = np.searchsorted(self._borders, estimate)
             else:

@@ -6,7 +6,7 @@
 Arrays have the shape (pt, y, events, filters), so that every step is a product of large matrices.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -16,16 +16,18 @@ import numpy as np
 import optax
 from numpy.random import Generator
 
+from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.held_out import Labelled
 
 FILTERS = 64  # In each of the two convolutions, as in the paper.
 SIZE = 5  # Cells of a filter's side, as in the paper.
-DROPOUT = (0.3, 0.3, 0.5)
-"""The share of units that is dropped after each convolution and after the average, likewise."""
+DROPOUT = (0.3, 0.3, 0.5)  # The share of units lost after each convolution and after the average.
 BATCH = 64  # Events in one step of Adam. By hand.
 _STEPS = 16  # Batches in one call of JAX, which allocates its memory anew for each call.
 
 Weights = dict[str, Any]
+Trained = tuple[Weights, Array]  # After an epoch, with the loss of every batch so far.
 
 
 def initial_weights(side: int, random: Generator) -> Weights:
@@ -137,20 +139,9 @@ def _step(optimiser: Any, carried: tuple[Weights, Any], batch: Any) -> tuple[Any
     return (weights | {k: 0.9 * weights[k] + 0.1 * x for k, x in moments.items()}, state), value
 
 
-def epochs(
-    images: Array,
-    wanted: Array,
-    importance: Array,
-    *,
-    count: int,
-    rate: float,
-    random: Generator,
-    advance: Callable[[int], object],
-) -> Iterator[tuple[Weights, Array]]:
-    """The weights after each of `count` epochs of Adam, and the loss of every batch so far.
-
-    The learning rate falls along a cosine.
-    """
+def epochs(events: Labelled, count: int, rate: float, random: Generator) -> Iterator[Trained]:
+    """`count` epochs of Adam on images, with a learning `rate` that falls along a cosine."""
+    images, wanted, importance = (x.astype(np.float32, copy=False) for x in events)
     batches = -(-len(images) // BATCH)
     calls = -(-batches // _STEPS)
     shape = (-(-batches // calls), BATCH)
@@ -159,11 +150,12 @@ def epochs(
     weights = initial_weights(images.shape[1], random)
     state, losses = optimiser.init(weights), []
     units = [(shape[0], side, side, BATCH, FILTERS // 8) for side in _sides(images.shape[1])]
-    for _ in range(count):
-        for rows in np.resize(random.permutation(len(images)), (calls, *shape)):
-            noise = [random.bit_generator.random_raw(size).view(np.uint8) for size in units]
-            batch = images[rows], wanted[rows], importance[rows], noise
-            (weights, state), loss = steps((weights, state), batch)
-            losses.append(np.asarray(loss))
-            advance(rows.size)
-        yield {name: np.asarray(x) for name, x in weights.items()}, np.concatenate(losses)
+    with progress("Training", count * len(images)) as advance:
+        for _ in range(count):
+            for rows in np.resize(random.permutation(len(images)), (calls, *shape)):
+                noise = [random.bit_generator.random_raw(size).view(np.uint8) for size in units]
+                batch = images[rows], wanted[rows], importance[rows], noise
+                (weights, state), loss = steps((weights, state), batch)
+                losses.append(np.asarray(loss))
+                advance(rows.size)
+            yield {name: np.asarray(x) for name, x in weights.items()}, np.concatenate(losses)

@@ -23,8 +23,8 @@ from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.store import from_plain, to_plain, write_json
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import subsample
-from impaqmd.recon.learn.features import SEVEN, Features, measurable
+from impaqmd.recon.base.statistics import group_means, is_count, subsample
+from impaqmd.recon.learn.features import SEVEN, Features
 from impaqmd.recon.learn.held_out import (
     ONE_SIGMA,
     HeldOut,
@@ -43,6 +43,7 @@ from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
@@ -54,6 +55,7 @@ Learned = tuple[State, Curve]
 FORMAT = 1  # Of model.json and the files that it lists: see docs/reference/formats.md.
 CURE = "add --calibrate, or train on events of this reaction as seen by the data's detector"
 _BACKGROUND_EVENTS = 16  # From which sampled SHAP values start. Their cost grows with this.
+_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")  # Of our own columns.
 _B_BINS = 40  # Of the stored distribution of the training's b.
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 
@@ -61,6 +63,9 @@ _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 @dataclass(eq=False, repr=False)
 class Regressor(Report, RegressorMixin, BaseEstimator):
     """b [fm] from an event's features. Its fields are the settings that every learner has.
+
+    `validation` is the share of events that is held out, up to 50,000. `seed` is that of their
+    choice, and of the learner.
 
     Attributes:
         features_: The columns that it has learned from.
@@ -96,7 +101,9 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def default_features(self, table: Table) -> Sequence[str]:
         """What it learns from in one of our own tables, unless it is given `features`."""
-        return self._usual_features or measurable(table)
+        names = [x for x in table.names if x in table.run.units and x not in _UNMEASURABLE]
+        observables = [x for x in names if not x.startswith(("fragment_", "seen_"))]
+        return self._usual_features or observables
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the impact parameters `y` [fm] from every row of an array or a DataFrame.
@@ -214,10 +221,32 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The held-out estimates and errors, and the training. `ax` takes three axes of yours."""
-        from impaqmd.recon.learn.figures import training_figure
+        from impaqmd.style import COLOURS, GREY, panels
 
         check_is_fitted(self)
-        return training_figure(self.held_out_, self.b_range_, self.curve_, ax)
+        held, curve = self.held_out_, self.curve_
+        with panels(ax, 3, 3) as (figure, (plane, errors, learning)):
+            draw_density(plane, held.b, held.estimate, held.weight)
+            plane.plot(self.b_range_, self.b_range_, color=COLOURS[1], linewidth=0.8)
+            plane.set(xlabel="true b [fm]", ylabel="estimate [fm]")
+
+            edges = np.linspace(*self.b_range_, int(np.clip(len(held.b) // 100, 3, 20)) + 1)
+            step, off = np.searchsorted(edges[1:-1], held.b), held.estimate - held.b
+            for label, y in (("mean absolute", np.abs(off)), ("mean", off)):
+                means = group_means(step, y, held.weight, len(edges) - 1)
+                errors.plot((edges[1:] + edges[:-1]) / 2, means, "o-", label=label)
+            errors.axhline(0, color=GREY, linewidth=0.5)
+            errors.set(xlabel="true b [fm]", ylabel="error [fm]")
+            errors.legend()
+
+            rounds = np.arange(len(curve)) + 1
+            for label, y in zip(("mean absolute", "root mean square"), curve.T, strict=True):
+                learning.plot(rounds, y, "o-" if len(rounds) < 30 else "-", label=label)
+            learning.set(xlabel="round", ylabel="held-out error [fm]")
+            learning.set_ylim(0, 2 * curve[:, 1].min() or 1)
+            learning.locator_params("x", nbins=5, integer=True)
+            learning.legend()
+        return figure
 
     def heading(self) -> Section:
         origin, b_range = self.domain_.origin, "from {:.2f} to {:.2f} fm".format(*self.b_range_)
@@ -338,6 +367,18 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         if not all(checks):
             raise ValueError("its parts do not fit together")
         return model
+
+
+def draw_density(axes: "Axes", x: Array, y: Array, weight: Array | None) -> None:
+    """Events as a shaded map. If `y` is a small count, each of its values gets a row of cells."""
+    low, high = np.quantile(y.astype(float), [0.001, 0.999])
+    y_edges = np.linspace(low, high + 1e-6, 41)
+    if is_count(y) and high - low < 200:
+        y_edges = np.arange(round(low) - 0.5, high + 1)
+    x_edges = np.linspace(x.min() - 1e-3, x.max() + 1e-3, 41)
+    counts = np.histogram2d(x, y, (x_edges, y_edges), weights=weight)[0]
+    mesh = axes.pcolormesh(x_edges, y_edges, np.ma.masked_equal(counts.T, 0), rasterized=True)
+    mesh.set(cmap="cividis_r", norm="log", clim=counts.max(initial=1e-9) * np.array([0.01, 1]))
 
 
 def _checksum(stored: dict[str, Any]) -> str:

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib import import_module
 from itertools import count, takewhile
 from pathlib import Path
@@ -48,8 +47,6 @@ class LightGBMRegressor(Regressor):
         rounds: The most trees.
         learning_rate: The share of each tree's correction that is applied.
         leaves: The most leaves of a tree.
-        validation: The share of events that is held out, up to 50,000.
-        seed: Of that choice, and of the learner.
 
     >>> b = np.linspace(0, 8, 500)
     >>> impaqmd.LightGBMRegressor().fit(100 - 10 * b[:, None], b).predict([[60]]).round()
@@ -94,11 +91,9 @@ class LightGBMRegressor(Regressor):
 
         return forest(state["trees"]).estimate(x)
 
-
-@lru_cache(maxsize=4)
-def booster(trees: str) -> Any:
-    """LightGBM's own model, from its text."""
-    return _import_lightgbm().Booster(model_str=trees)
+    def booster(self) -> Any:
+        """The trained trees, as LightGBM's own model."""
+        return _import_lightgbm().Booster(model_str=self.state_["trees"])
 
 
 def _import_lightgbm() -> Any:
@@ -132,8 +127,6 @@ class ANNRegressor(Regressor):
         rounds: The most epochs.
         learning_rate: Of Adam.
         layers: The units in each hidden layer.
-        validation: The share of events that is held out, up to 50,000.
-        seed: Of that choice, and of the learner.
 
     >>> b = np.linspace(0, 8, 500)
     >>> impaqmd.ANNRegressor(rounds=10).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
@@ -216,8 +209,6 @@ class CNNRegressor(Regressor):
             Default: the spectrum.
         rounds: The most epochs. The learning rate falls to zero over them.
         learning_rate: Of Adam, at the start.
-        validation: The share of events that is held out, up to 50,000.
-        seed: Of that choice, and of the learner.
 
     >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
@@ -245,17 +236,14 @@ class CNNRegressor(Regressor):
         unit = np.float32(some.x.clip(*limits).std() or 1)
         state = {"limits": limits, "unit": unit, "b": np.array([0, 1])}
         wanted = (training.b - training.b.mean()) / (training.b.std() or 1)
-        events = _images(state, training.x), wanted.astype("f4"), training.weight.astype("f4")
-        with progress("Training", self.rounds * len(wanted)) as advance:
-            for weights, losses in _import_network().epochs(
-                *events, count=self.rounds, rate=self.learning_rate, random=random, advance=advance
-            ):
-                # Without dropout the output has another scale, so that is fitted last.
-                output = self._estimate(state | weights, some.x)
-                root = np.sqrt(some.weight)
-                terms = np.column_stack([root, root * np.nan_to_num(output)])
-                scale = np.linalg.lstsq(terms, root * some.b)[0]
-                yield state | weights | {"b": scale, "losses": losses * training.b.var()}
+        images = Labelled(_images(state, training.x), wanted, training.weight)
+        epochs = _import_network().epochs(images, self.rounds, self.learning_rate, random)
+        for weights, losses in epochs:
+            # Without dropout the output has another scale, so that is fitted last.
+            output, root = self._estimate(state | weights, some.x), np.sqrt(some.weight)
+            terms = np.column_stack([root, root * np.nan_to_num(output)])
+            scale = np.linalg.lstsq(terms, root * some.b)[0]
+            yield state | weights | {"b": scale, "losses": losses * training.b.var()}
 
     def _estimate(self, state: State, x: Array) -> Array:
         weights = {name: state[name] for name in state.keys() - {"limits", "unit", "b", "losses"}}
@@ -285,8 +273,6 @@ class BestRegressor(Regressor):
     Args:
         features: Columns to learn from. Default: every observable of our tables but the spectrum.
         rounds: The most trees. A network has at most a twentieth as many epochs.
-        validation: The share of events that is held out, up to 50,000.
-        seed: Of that choice, and of the learners.
 
     >>> b = np.linspace(0, 8, 500)
     >>> impaqmd.BestRegressor(rounds=60).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
