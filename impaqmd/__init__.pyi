@@ -15,10 +15,10 @@ from .recon.fit.direct import direct_statistics as direct_statistics
 from .recon.glauber.model.table import glauber as glauber
 from .recon.kernel.geometry import Geometry as Geometry
 from .recon.kernel.kernel import Kernel as Kernel
-from .recon.learn.models.learners import ANNRegressor as ANNRegressor
-from .recon.learn.models.learners import BestRegressor as BestRegressor
-from .recon.learn.models.learners import CNNRegressor as CNNRegressor
-from .recon.learn.models.learners import LightGBMRegressor as LightGBMRegressor
+from .recon.learn.learners import ANNRegressor as ANNRegressor
+from .recon.learn.learners import BestRegressor as BestRegressor
+from .recon.learn.learners import CNNRegressor as CNNRegressor
+from .recon.learn.learners import LightGBMRegressor as LightGBMRegressor
 from .recon.load import load as load
 from .recon.predict import classify as classify
 from .recon.predict import predict as predict

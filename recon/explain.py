@@ -18,9 +18,9 @@ from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.estimator import Regressor, draw_density
 from impaqmd.recon.learn.features import draw_events, lowest_lots
-from impaqmd.recon.learn.models.estimator import Regressor, draw_density
-from impaqmd.recon.learn.models.learners import LightGBMRegressor
+from impaqmd.recon.learn.learners import LightGBMRegressor
 from impaqmd.recon.learn.options import ExplainOptions
 from impaqmd.recon.load import result_or_model
 from impaqmd.recon.read.reader import open_events

@@ -10,7 +10,7 @@ from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.result import Result
 
 if TYPE_CHECKING:
-    from impaqmd.recon.learn.models.estimator import Regressor
+    from impaqmd.recon.learn.estimator import Regressor
 
 
 def load(path: PathLike) -> "Result | Regressor":
@@ -22,7 +22,7 @@ def load(path: PathLike) -> "Result | Regressor":
     """
     model = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
     if model.name == "model.json" and model.is_file():
-        from impaqmd.recon.learn.models.learners import read_model  # It loads scikit-learn.
+        from impaqmd.recon.learn.learners import read_model  # It loads scikit-learn.
 
         return read_model(model)
     return load_result(path, commands="reconstruct or train")

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
@@ -12,16 +12,14 @@ from impaqmd.files.write import new_table
 from impaqmd.options import flag
 from impaqmd.recon.base.options import DEFAULT_CLASSES
 from impaqmd.recon.load import result_or_model
-from impaqmd.recon.path.options import CalibrationOptions, ClassifyOptions, PredictOptions
+from impaqmd.recon.path.options import ClassifyOptions, PredictOptions
 from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from impaqmd.recon.learn.apply.classes import Classes
-    from impaqmd.recon.learn.apply.predict import Prediction
-    from impaqmd.recon.learn.models.estimator import Regressor
+    from impaqmd.recon.learn.predict import Classes
 
 
 @command(PredictOptions)
@@ -67,7 +65,9 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
         if isinstance(fitted, Result):
             stream, unit = rows.under(fitted), fitted.b_unit
         else:
-            prediction = _prediction(fitted, rows, options)
+            from impaqmd.recon.learn.predict import Prediction  # It loads scikit-learn.
+
+            prediction = Prediction(fitted, rows, options)
             if tables and prediction.classes is not None:
                 draft = stack.enter_context(new_folder(tables, overwrite=overwrite))
                 prediction.classes.write(draft)
@@ -91,6 +91,8 @@ def classify(options: ClassifyOptions) -> "Classes":
     >>> round(classes.distributions[0].mean)
     2
     """
+    from impaqmd.recon.learn.predict import Prediction
+
     model = result_or_model(options.model)
     if isinstance(model, Result):
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
@@ -98,13 +100,6 @@ def classify(options: ClassifyOptions) -> "Classes":
         options = replace(options, classes=DEFAULT_CLASSES)
     names = model.features_.names
     rows = PredictionTable(options.data, names, unchecked=options.unchecked, said=options)
-    classes = _prediction(model, rows, options).classes
+    classes = Prediction(model, rows, options).classes
     assert classes is not None
     return classes
-
-
-def _prediction(model: "Regressor", rows: PredictionTable, how: CalibrationOptions) -> "Prediction":
-    from impaqmd.recon.learn.apply.predict import Prediction  # It loads scikit-learn.
-
-    sorting: dict[str, Any] = {"classes": how.classes, "percentiles": how.percentiles}
-    return Prediction(model, rows, calibrate=how.calibrate, **sorting)

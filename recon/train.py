@@ -13,12 +13,10 @@ from impaqmd.files.names import listed
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.progress import note
+from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.features import Features, unstated_marks
 from impaqmd.recon.learn.held_out import Labelled, effective_events
-from impaqmd.recon.learn.models.estimator import Regressor
-from impaqmd.recon.learn.models.learners import (
-    MODELS,
-)
+from impaqmd.recon.learn.learners import MODELS
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps

@@ -62,7 +62,7 @@ def _convolution() -> Row:
     """The gradient of the CNN's second layer, which is most of its work."""
     import jax
 
-    from impaqmd.recon.learn.models.convolution import BATCH, convolve
+    from impaqmd.recon.learn.convolution import BATCH, convolve
 
     def direct(x: jax.Array, filters: jax.Array) -> jax.Array:
         layout = ("NHWC", "HWIO", "NHWC")

@@ -81,7 +81,7 @@ def test_the_cnn_learns_where_a_spot_is(tmp_path):
 def test_the_fast_convolution_is_the_plain_one(side, inputs):
     import jax
 
-    from impaqmd.recon.learn.models.convolution import convolve
+    from impaqmd.recon.learn.convolution import convolve
 
     random = np.random.default_rng(side)
     x, filters = random.normal(size=(side, side, 1, inputs)), random.normal(size=(5, 5, inputs, 1))
@@ -90,7 +90,7 @@ def test_the_fast_convolution_is_the_plain_one(side, inputs):
 
 
 def test_without_jax_one_line_says_how_to_get_it(monkeypatch):
-    monkeypatch.delitem(sys.modules, "impaqmd.recon.learn.models.convolution", raising=False)
+    monkeypatch.delitem(sys.modules, "impaqmd.recon.learn.convolution", raising=False)
     monkeypatch.setitem(sys.modules, "jax", None)
     with pytest.raises(impaqmd.ImpaqmdError, match=r"pip install '\.\[cnn\]'"):
         impaqmd.CNNRegressor().fit(np.eye(100), np.arange(100))

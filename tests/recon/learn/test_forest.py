@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from impaqmd.recon.learn.models.forest import forest
+from impaqmd.recon.learn.forest import forest
 
 
 def grown(x, b, leaves):

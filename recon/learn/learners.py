@@ -19,22 +19,19 @@ from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.files.store import read_record
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.learn.estimator import FORMAT, Curve, Learned, Regressor, State
 from impaqmd.recon.learn.features import SPECTRUM
 from impaqmd.recon.learn.held_out import Labelled, mean_errors
-from impaqmd.recon.learn.models.estimator import FORMAT, Curve, Learned, Regressor, State
 
 _TREE_PATIENCE = 30  # Trees without a gain, after which training stops. By hand.
-
 _ANN_PATIENCE = 8  # Epochs without a gain, after which training stops. By hand.
 _BATCH = 256  # Events in one step of the dense network's Adam. By hand.
 _BLOCK = 4096  # Events that are estimated at once, so that their units stay in the cache.
 _FEWEST_IN_ROUND = 20_000  # A round is an epoch, but a smaller sample is repeated. By hand.
 _MOST_IN_ROUND = 200_000  # A larger one is taken in parts. By hand.
-
 _CNN_PATIENCE = 4  # Epochs without a gain, after which training stops. By hand.
 _SMALLEST_SIDE = 10  # Cells of an image: two filters of 5 x 5 and an average of 2 x 2 leave one.
 _SCALING_EVENTS = 1024  # Events that set the scale of the images and of the output, to about 3%.
-
 _NETWORKS = 2  # Dense networks in the best model, which differ in their random starts. By hand.
 
 
@@ -87,7 +84,7 @@ class LightGBMRegressor(Regressor):
         return {"trees": trees.model_to_string()}, curve
 
     def _estimate(self, state: State, x: Array) -> Array:
-        from impaqmd.recon.learn.models.forest import forest
+        from impaqmd.recon.learn.forest import forest
 
         return forest(state["trees"]).estimate(x)
 
@@ -258,7 +255,7 @@ def _images(state: State, x: Array) -> Array:
 
 def _import_network() -> Any:
     try:
-        return import_module("impaqmd.recon.learn.models.convolution")
+        return import_module("impaqmd.recon.learn.convolution")
     except ImportError:
         raise ImpaqmdError(
             "the CNN needs JAX and Optax: in impaqmd's folder, run pip install '.[cnn]'"

@@ -134,12 +134,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         return self.fit_events(events, features, origin, Steps(), named=table is not None)
 
     def fit_events(
-        self,
-        events: Labelled,
-        features: Features,
-        origin: dict[str, Any],
-        steps: Steps,
-        named: bool,
+        self, data: Labelled, features: Features, origin: dict[str, Any], steps: Steps, named: bool
     ) -> Self:
         """As `fit`, for events that have been read already."""
         whole("rounds", self.rounds, 1, MOST_ROUNDS)
@@ -152,8 +147,8 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         random = np.random.default_rng(whole("seed", self.seed, 0, SEED_LIMIT))
         start = time.process_time()
         if named:
-            _refuse_copies_of_b(events, features)
-        events = without_gaps(events, random, strict=named)
+            _refuse_copies_of_b(data, features)
+        events = without_gaps(data, random, strict=named)
         training, held = split(events, self.validation, random)
         state, curve = self._learn(training, held, random)
 

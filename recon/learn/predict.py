@@ -1,23 +1,32 @@
-"""Centrality classes from calibrated estimates, each with its P(b | class)."""
+"""A trained model applied to a table: each event's b and class, and each class's P(b | class)."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
+from impaqmd.expressions import Expression, all_of
+from impaqmd.progress import note
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
+from impaqmd.recon.base.options import ClassOptions
 from impaqmd.recon.base.statistics import group_means
 from impaqmd.recon.classes.classifier import kmeans
 from impaqmd.recon.classes.sorting import SAME_SHARE
 from impaqmd.recon.classes.table import CentralityClass, ClassTable, means_and_widths
 from impaqmd.recon.kernel.geometry import POINTS, Distribution
-from impaqmd.recon.learn.apply.calibration import Calibration, Target
-from impaqmd.recon.learn.apply.noise import with_resolution
+from impaqmd.recon.learn.calibration import Calibration, Target, target_of
+from impaqmd.recon.learn.estimator import CURE, Regressor
 from impaqmd.recon.learn.held_out import HeldOut
-from impaqmd.recon.spectrum.normalisation import check_reach
+from impaqmd.recon.learn.noise import with_resolution
+from impaqmd.recon.path.options import CalibrationOptions
+from impaqmd.recon.path.steps import NONE
+from impaqmd.recon.result.prediction import PredictionTable, Stream
+from impaqmd.recon.spectrum.normalisation import check_reach, refuse_matched
 from impaqmd.report import Plot, Report, Rows, Section
 
 if TYPE_CHECKING:
@@ -25,12 +34,92 @@ if TYPE_CHECKING:
 
     from impaqmd.style import Ax
 
+_TOGETHER = 1000  # Events. For a batch of a few spectra, the steps cost more than the model.
 _FEWEST_EVENTS = 10  # Held-out events that a class's distribution is drawn from. By hand.
 _NOISE_ERROR = 1.3
 """The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
 Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section."""
 _COLUMNS = ("class", "fraction", "percentile_from", "percentile_to", "b_mean", "b_std")
 _BAND_COLUMNS = ("b_mean_low", "b_mean_high", "b_std_low", "b_std_high")
+
+
+class Prediction:
+    """A model made ready for one table: checked against it, or calibrated to it."""
+
+    def __init__(self, model: Regressor, rows: PredictionTable, how: CalibrationOptions) -> None:
+        calibrate, classes, percentiles = how.calibrate, how.classes, how.percentiles
+        ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
+        self._model, self._rows, table = model, rows, rows.source
+        self._calibration: Calibration | None = None
+        self._borders: Array | None = None
+        self.classes: Classes | None = None  # Those that were asked for.
+        if calibrate is None:
+            if classes or percentiles or how.weights:
+                what = "classes need" if classes or percentiles else "--weights serves to match"
+                raise InputError(f"{what} the data's distribution of b: add --calibrate")
+            rows.refuse("the model", model.run_.other_conditions(table.run), CURE)
+            return
+        if classes or percentiles:
+            refuse_matched(table.run)
+        self._calibration = calibration = Calibration(model, rows, target_of(calibrate, model))
+        if percentiles:
+            self._borders = _borders_at_percentiles(calibration, percentiles)
+        elif classes:
+            self._borders = _borders_by_kmeans(calibration, classes)
+        if self._borders is not None:
+            self.classes = _model_classes(calibration, self._borders)
+        elif result := calibration.target.result:
+            ends = [item.percentiles[1] for item in result.classes]
+            self._borders = _borders_at_percentiles(calibration, ends)
+
+    def batches(self) -> Stream:
+        """Each event's b, with its interval, and its class. A row that is left out gets neither."""
+        model, calibration, table = self._model, self._calibration, self._rows.source
+        features, b_range, steps = model.features_, model.b_range_, model.steps_for(table)
+        if calibration:
+            selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
+            both = all_of(Expression(x) for x in selections if x)
+            steps = replace(calibration.steps, select=both)
+        steps = replace(steps.overridden(self._rows.said), weights=NONE)
+        first = calibration.first if calibration else []
+        stream = features.stream(table, steps, columns=first, keep=self._rows.kept)
+        comparison, absurd = model.compatibility_test(), 0
+        posterior = (calibration or model.held_out_).posterior(self._rows.level)
+        for _, batches in groupby(stream, lambda batch: batch.start // _TOGETHER):
+            group = list(batches)
+            x = np.concatenate([batch.observables for batch in group])
+            usable = np.concatenate([batch.kept for batch in group])
+            if calibration:
+                usable &= np.concatenate([calibration.within_trigger(batch) for batch in group])
+                measured = calibration.can_be_measured(features.totals(x))
+                absurd += int(np.sum(usable & ~measured))
+                usable &= measured
+            at = slice(None) if usable.all() else np.flatnonzero(usable)  # A slice copies nothing.
+            b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
+            if calibration:
+                estimate = model.estimate(calibration.mapped_features(x[at]))
+                rank = calibration.to_reference(calibration.data_ranks.rank(estimate))
+                b[:, at] = posterior.at(rank, b_range)
+                if self._borders is not None:
+                    labels[at] = np.searchsorted(self._borders, estimate)
+            else:
+                estimate = model.estimate(x[at])
+                b[:, at], b[0, at] = posterior.at(estimate, b_range), estimate.clip(*model.limits_)
+                measured = comparison.add(features.totals(x[at]), estimate.clip(*b_range))
+                b[:, np.flatnonzero(usable)[~measured]] = np.nan
+            for batch in group:
+                start = batch.start - group[0].start
+                rows = slice(start, start + len(batch.rows))
+                yield batch.rows, b[:, rows], None if self._borders is None else labels[rows], {}
+        if not calibration:
+            self._rows.judge("the model", comparison, CURE)
+        for line in stream.notes:
+            note(line)
+        if absurd:
+            note(
+                f"No b is given to {absurd:,} event(s) with a value so far from all others that "
+                "it cannot be a measurement, such as -999."
+            )
 
 
 class Classes(ClassTable, Report):
@@ -89,7 +178,7 @@ class Classes(ClassTable, Report):
         super().write(folder, sections=sections)
 
 
-def borders_at_percentiles(calibration: Calibration, percentiles: Sequence[float]) -> Array:
+def _borders_at_percentiles(calibration: Calibration, percentiles: Sequence[float]) -> Array:
     """The estimates at which classes end, for these percentiles of the whole cross-section."""
     start, end = calibration.target.percentiles
     check_reach(percentiles[-1] / 100, end / 100)
@@ -97,7 +186,7 @@ def borders_at_percentiles(calibration: Calibration, percentiles: Sequence[float
     return _estimates_at(calibration, ranks[ranks < 1 - SAME_SHARE])
 
 
-def borders_by_kmeans(calibration: Calibration, count: int) -> Array:
+def _borders_by_kmeans(calibration: Calibration, count: int) -> Array:
     """The estimates at which all but the last of `count` classes end, by K-means."""
     reference, ranks = calibration.reference, calibration.reference_ranks
     if len(ranks.values) < count:
@@ -118,7 +207,7 @@ def _estimates_at(calibration: Calibration, ranks: Array) -> Array:
     return data.values[np.abs(data.through - ranks[:, None]).argmin(axis=1)]
 
 
-def model_classes(calibration: Calibration, borders: Array) -> Classes:
+def _model_classes(calibration: Calibration, borders: Array) -> Classes:
     """The classes with these `borders`, from the reference events of the same ranks."""
     target, data, reference = calibration.target, calibration.data_ranks, calibration.reference
     ranks = np.r_[0, data.through[np.searchsorted(data.values, borders)], 1]

@@ -21,30 +21,22 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.kernel.matching import LEAST, STEPS, matching_weights, step_of
-from impaqmd.recon.learn.apply.noise import (
-    KNOTS,
-    Ridge,
-    widening,
-    with_resolution,
-    with_shared_noise,
-)
+from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.features import DrawnEvents, draw_events, unstated_marks
 from impaqmd.recon.learn.held_out import HeldOut, Posterior, effective_events
-from impaqmd.recon.learn.models.estimator import Regressor
+from impaqmd.recon.learn.noise import KNOTS, Ridge, widening, with_resolution, with_shared_noise
 from impaqmd.recon.path.steps import Batch, column_of
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.prediction import PredictionTable, steps_of
 from impaqmd.recon.result.result import Result
 
 _MOST_BEYOND = 0.03  # The share of the data with a b beyond the model's range. By hand.
-
 _SAME_MEAN = 0.2  # fm: how far the mean estimate may move in the same physics. By hand.
 _OTHER_MEAN = 0.75  # fm: the same in physics that is not plainly other. Set on Ca+Ca at 120 MeV/u.
 _END_RANKS = np.array([0.002, 0.03, 0.15])  # At a spectrum's very end, near it, and in its body.
 _SHARP_END = 0.4  # The most for the ratio of their two distances at a cut. A flat end has 0.23.
 _LOST_BEHIND_CUT = 0.05  # The share of the reference that data may lack behind a cut. By hand.
 _LOST_BEHIND_SLOPE = 0.15  # The same behind a soft end. By hand.
-
 _FEWEST_EVENTS = 200  # To calibrate on. They fix a rank to 3.5%.
 _CLOSE = 0.7  # The correlation of a feature that follows b closely: b explains half its variance.
 _LOST = 0.2  # The correlation below which such a feature has stopped following b. By hand.

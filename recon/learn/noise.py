@@ -21,8 +21,8 @@ from scipy.special import ndtri
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks, group_means, midranks
 from impaqmd.recon.classes.classifier import GOLDEN_RATIO
+from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.held_out import HeldOut, effective_events
-from impaqmd.recon.learn.models.estimator import Regressor
 
 _SLICES = 12  # Of the estimate's rank: enough for a feature's means to follow a bent ridge.
 _UNEVEN_BY_CHANCE = 0.025  # How unevenly features' noise changes between samples of one physics.

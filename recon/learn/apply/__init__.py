@@ -1,1 +1,0 @@
-"""A trained model on other events: calibration, classes, b and SHAP values."""
