@@ -218,7 +218,9 @@ def explain(options: ExplainOptions) -> Explanation:
 
     steps = model.steps_for(table).overridden(options)
     stream = features.stream(table, steps, columns=[truth] if truth else [])
-    drawn = draw_events(stream, most)
+    drawn = draw_events(stream, most if truth else count)  # Correlations with b take more events.
+    if len(drawn.lot) < min(count, stream.count["kept"]):  # Some were repeats.
+        drawn = draw_events(stream, most)
     if not np.isfinite(drawn.columns).all():
         raise InputError(f"{table.label}: column {truth!r} lacks a value in some events")
     events = lowest_lots([drawn], count)
@@ -236,7 +238,7 @@ def explain(options: ExplainOptions) -> Explanation:
     for line in filter(None, [*stream.notes, comparison.outside()]):
         note(line)
 
-    if truth:  # Correlations are cheap, and take more events than the SHAP values.
+    if truth:
         pearson = _correlations(drawn.columns[:, 0], features.totals(drawn.x), drawn.weight)
     else:
         pearson = _correlations(estimate, totals, events.weight)

@@ -110,3 +110,9 @@ def test_a_miss_gets_a_b_but_no_class_of_a_reconstruction():
     rows = impaqmd.predict(model, pd.concat([reactions, flat[~flat.reacted]]), calibrate=result)
     alone = impaqmd.predict(model, reactions, calibrate=result)
     assert rows["class"].tolist() == [*alone["class"], *[-1] * (~flat.reacted).sum()]
+
+
+def test_repeats_do_not_lower_the_number_of_explained_events(model, fresh):
+    numbered = fresh.assign(event=fresh.index)
+    explained = impaqmd.explain(model, pd.concat([numbered] * 3), events=50)
+    assert len(explained.values) == 50 and explained.values.index.max() < len(fresh)
