@@ -11,14 +11,7 @@ from impaqmd.errors import FitError
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable
 from impaqmd.recon.classes.posterior import combined_kernel
-from impaqmd.recon.classes.sorting import (
-    Sorting,
-    by_maximum,
-    by_range,
-    singles,
-    sort,
-    without_pile_up,
-)
+from impaqmd.recon.classes.sorting import by_maximum, by_range, singles, sort, without_pile_up
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
 from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble, paper_ensemble
@@ -61,7 +54,7 @@ def bayesian_outcome(
     # Add what no spectrum shows: how nucleon positions blur b, and how reactions fade out.
     smearing = Smearing(window, data.run, options, normalisation)
     if status == CONVERGED:
-        smearing.check_edge_is_stated()
+        smearing.check_edge_is_stated(data.truth if isinstance(data, Events) else None)
     blur, edge = smearing.blur(kernel), smearing.edge(kernel, samples.edge if samples else None)
 
     # Sort the events into classes. The paper shows those of a rejected fit too.
@@ -88,7 +81,7 @@ def bayesian_outcome(
         pile_up=fit.pile_up,
         blur=blur,
         edge=edge,
-        notes=_notes(ensemble, sorting, options),
+        notes=_notes(ensemble, options) + pile_up_notes(fit.pile_up, data.names[0], sorting),
         kernel=kernel,
         diagnostics=diagnose(ensemble),
         classifier=sorting.classifier if sorting else None,
@@ -99,7 +92,7 @@ def bayesian_outcome(
     )
 
 
-def _notes(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> list[str]:
+def _notes(ensemble: Ensemble, options: Options) -> list[str]:
     """What the Bayesian method did by itself, and what looks odd in the data or the options."""
     window, sample = ensemble.window, ensemble.window.sample
     name, axis, notes = sample.names[0], sample.axes[0], count_notes(sample)
@@ -129,7 +122,6 @@ def _notes(ensemble: Ensemble, sorting: Sorting | None, options: Options) -> lis
             f"{name} may saturate, so {len(ensemble.whole)} fit(s) that follow its spectrum into "
             "the periphery are averaged with the others."
         )
-    notes += pile_up_notes(ensemble.preferred.pile_up, name, sorting)
     if options.cuts and sample.binned and not axis.integer:
         edges = [sample.edges[sample.bins_within(cut)] for cut in options.cuts]
         if not np.allclose(edges, options.cuts, rtol=1e-4):
