@@ -202,6 +202,8 @@ def _empty_events(window: Window) -> str:
     particle = 1.0 if counts else 1.5 * float(window.fluctuation(end))
     if abs(end - inner) > particle:
         return ""
+    if counts and window.slack.any():  # The next value may be a hole of a comb.
+        particle = 2.0
     from_end = np.abs(edges - end)[::-1]
     last = 1 - window.ranks[-2]
     beside = np.interp(from_end[1] + particle, from_end, 1 - window.ranks[::-1]) - last
