@@ -94,6 +94,12 @@ def test_all_reactions_without_grazing_ones_are_asked_about(fading, scale):
     assert last.b_mean == pytest.approx(true, rel=0.015)
 
 
+def test_a_cut_that_only_the_true_b_shows_is_asked_about(fading):
+    inside = fading[fading.b < 11]
+    with pytest.raises(InputError, match=r"true b ends at 11 fm.*--b-max"):
+        impaqmd.reconstruct(inside, complete=True, sigma=10 * np.pi * 11**2, **TENTHS)
+
+
 @pytest.mark.parametrize("end", [7.5, 12])
 def test_a_run_that_holds_misses_gives_the_classes_of_its_reactions(run, end):
     events = impaqmd.simulate(**run, events=6000 * round(end / 7) ** 2, b_range=(0, end))
