@@ -37,7 +37,7 @@ def demo(options: DemoOptions) -> str:
     from impaqmd.files.output import new_folder
 
     folder = Path(options.output)
-    run = _COLLISION | {"seed": options.seed, "workers": options.workers}
+    run: dict[str, Any] = _COLLISION | {"seed": options.seed, "workers": options.workers}
     with ExitStack() as stack:
         draft = stack.enter_context(new_folder(folder, overwrite=(folder / "demo.toml").is_file()))
         if options.workers != 1:

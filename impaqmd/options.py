@@ -70,7 +70,7 @@ class Checked:
 
     def inputs(self) -> list[PathLike]:
         """The files and folders that these options read."""
-        paths = []
+        paths: list[Any] = []
         for field in fields(self):
             if (use := marker(field.type, CommandLine)) and use.is_input:
                 value = getattr(self, field.name)

@@ -96,7 +96,7 @@ def open_unedited_run(paths: Sequence[Path]) -> Table:
             raise InputError(f"{path} is not an event table of impaqmd: it states no settings")
         if part.rows != part.run.rows:
             raise InputError(f"{path} was edited: it has {part.rows} rows, and had {part.run.rows}")
-    return _join_files(sorted(parts, key=lambda part: min(part.run.ranges, default=[0])[0]))
+    return _join_files(sorted(parts, key=lambda part: min(map(min, part.run.ranges), default=0)))
 
 
 def _join_files(parts: Sequence[Table]) -> Table:

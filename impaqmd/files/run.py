@@ -73,7 +73,8 @@ class Run:
         items["rows"] = int(items.get("rows", 0))
         if "geometry" in items:
             items["geometry"] = BSampling(**_own_items(BSampling, items["geometry"]))
-        return cls(**{"version": "unknown"} | items, unread=unread)
+        items.setdefault("version", "unknown")
+        return cls(**items, unread=unread)
 
     def to_metadata(self) -> dict[str, Any]:
         """The dictionary that a file's footer and a DataFrame's `attrs` hold."""

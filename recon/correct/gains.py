@@ -135,13 +135,13 @@ def _score(
 def _score_later(first: Array, later: Array, rows: Array) -> _Scores:
     """A later observable is set against what the first one implies, which is far more precise."""
     groups = np.array_split(rows[np.argsort(first[rows])], 25)
-    ridge = [[np.median(x[group]) for group in groups] for x in (first, later)]
-    expected = np.interp(first, *ridge)
+    along, ridge = ([np.median(x[group]) for group in groups] for x in (first, later))
+    expected = np.interp(first, along, ridge)
     residuals, size = later - expected, np.mean(expected[rows] ** 2) + 1e-300
     ends = np.quantile(residuals[rows], [0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999])
     reach = 2 * (ends[-1] - ends[0])
     shifts = (residuals.clip(-reach, reach) * expected / size).astype(later.dtype)
-    change = (expected[rows] - np.interp(0.99 * first[rows], *ridge)) / 0.01
+    change = (expected[rows] - np.interp(0.99 * first[rows], along, ridge)) / 0.01
     bins = np.searchsorted(ends[1:-1], residuals).astype(np.int8)
     return _Scores(bins, shifts, shifts[rows].var(), np.mean(change * expected[rows]) / size)
 

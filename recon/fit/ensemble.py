@@ -120,7 +120,8 @@ def _first_fit(window: Window, family: Family, degrees: Degrees | None) -> tuple
     It settles what the other fits share: how much is pooled, whether there is pile-up, the number
     of nodes, the scale of the chi-square, and the share of collisions beyond an upper limit.
     """
-    tried, penalties = [], []
+    tried: list[tuple[Window, KernelFit]] = []
+    penalties = []
     for k, share in enumerate(_FITTED_SHARES):
         try:
             completed, fit = _fit_share(window, family, degrees, share)

@@ -128,7 +128,7 @@ class Kernel(Printable):
         """
         tables, power = self.posterior_tables, 1.0 if later_power is None else later_power
         log_widths = power * tables.log_widths[:, None]
-        log_first = (tables.log_first.T - log_widths).astype(kind, "C")
+        log_first: Array = (tables.log_first.T - log_widths).astype(kind, "C")
         residuals = [(matrix.T * np.sqrt(power)).astype(kind) for matrix in tables.residuals]
         values = np.clip(values.T, tables.lowest[:, None], tables.highest[:, None], order="C")
         level = np.searchsorted(tables.borders, values[0])

@@ -70,13 +70,13 @@ class Smearing:
             return replace(SHARP, high=fading.high, origin=origin)
         if geometry and geometry.sigma is None:
             # A run that ends this far beyond the reactions' b_max holds only a part of their edge.
-            room = geometry.b_max - self.normalisation.b_max
+            room = (geometry.b_max or 0) - (self.normalisation.b_max or 0)
             ends = np.array([fading.value, fading.low, fading.high])
             value, low, high = np.minimum(ends, np.sqrt(room * ends)).tolist()
             return replace(fading, value=value, low=low, high=high)
         return fading
 
-    def check_edge_is_stated(self, true_b: Array | None = None) -> None:
+    def check_edge_is_stated(self, true_b: Array | None) -> None:
         """Refuse data that are given as all reactions, and look like a simulation that was cut.
 
         The `true_b` is that of the scores. It can raise the question, and moves no number.
@@ -106,7 +106,9 @@ class Smearing:
         """Whether the 100% is the disc that our own table states."""
         geometry, b_max = self.run.geometry, self.normalisation.b_max
         return bool(
-            geometry and b_max and math.isclose(geometry.b_max, b_max, rel_tol=_SAME_RADIUS - 1)
+            geometry
+            and b_max
+            and math.isclose(geometry.b_max or 0, b_max, rel_tol=_SAME_RADIUS - 1)
         )
 
     @property

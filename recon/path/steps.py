@@ -65,7 +65,7 @@ class Steps(StepOptions):
         A new selection replaces the conditions on the columns that it names, and keeps the others.
         """
         marks = [*(self.marks or ()), *(options.marks or ())]
-        steps = replace(self, **Steps.of(options).stored() | {"marks": marks})
+        steps = replace(replace(self, **Steps.of(options).stored()), marks=marks)
         if names := [name for new in conditions_of(options.select) for name in new.names]:
             return replace(steps, select_if_present=self.without(*names).select)
         return steps if conditions_of(steps.select) else replace(steps, select=None)
@@ -222,7 +222,9 @@ class EventStream:
         columns = [self.sources[name] for name in self.observables]
         factors = np.repeat([self.factors[name] for name in self.observables], self.widths or 1)
         if self.widths:
-            values = self.table.matrix(rows, dict(zip(columns, self.widths, strict=True)), at)
+            values: Array = self.table.matrix(
+                rows, dict(zip(columns, self.widths, strict=True)), at
+            )
         else:
             values = np.empty((len(rows) if at is None else len(at), len(columns)), order="F")
             for k, column in enumerate(columns):

@@ -47,7 +47,7 @@ _PROBED = 32  # One event in this many shows where the quantiles of a block of s
 _MARGIN = 2  # Points of the table that are searched on either side of those.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, match_args=False)
 class Fitted(Protocol):
     """What this file reads of a `Result`, whose own methods call it."""
 

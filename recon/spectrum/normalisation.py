@@ -206,7 +206,7 @@ def _own_disc(
     The `b_max` and `anchor` of the options may add to what the table says, but not contradict it.
     """
     run, weighted = data.run, data.weights is not None
-    assert run.geometry is not None
+    assert run.geometry is not None and run.geometry.b_max is not None
     own_radius, generated = run.geometry.b_max, run.generated
     if data.missed and run.rows == generated:  # The 100% is then the reactions alone.
         if weighted and not b_max:

@@ -141,8 +141,8 @@ def _axes_with_edges(table: Table) -> list[_Axis]:
             unit = low.strip().removeprefix(without_unit(low))
             axes.append(_Axis(("x" if name in ("", "bin") else name) + unit, low, highs[name]))
     if table.names[:3] == ("1", "2", "3"):
-        rows = next(table.batches(["1", "2"]), ())
-        if len(rows) > 2 and rows["1"][1:].tolist() == rows["2"][:-1].tolist():
+        rows = next(table.batches(["1", "2"]), None)
+        if rows and len(rows) > 2 and rows["1"][1:].tolist() == rows["2"][:-1].tolist():
             axes.append(_Axis("1", "1", "2"))  # Each row starts where the one above ends.
     return axes
 

@@ -218,7 +218,7 @@ def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: 
         level = level if level < heat else 0.0
     x = _draw_energy(stream, heat - level, a_d, max(beta, 0.0))
     omega = 2 * tables.turning[parent.a, j] * parent.spin
-    kinetic = np.float64(tables.charges[parent.z, j] * tables.nearness[parent.a, j]) + x
+    kinetic: float = np.float64(tables.charges[parent.z, j] * tables.nearness[parent.a, j]) + x
     kinetic += 0.5 * tables.orbit_inertia[parent.a, j] * omega**2
     kinetic = min(kinetic, max(energy_released(tables, parent, z, a) - level, 0.0))
     part = Nucleus(z, a, level, nuclides.RADIATES if level > 0 else 0.0)
