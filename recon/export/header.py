@@ -21,23 +21,12 @@ from impaqmd.recon.result.prediction import steps_of
 from impaqmd.recon.result.result import Result
 
 _SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}
-_OPERATORS: dict[type, str] = {
-    ast.Add: "({} + {})",
-    ast.Sub: "({} - {})",
-    ast.Mult: "({} * {})",
-    ast.Div: "divide({}, {})",
-    ast.Mod: "modulo({}, {})",
-    ast.Pow: "std::pow({}, {})",
-    ast.Lt: "({} < {})",
-    ast.LtE: "({} <= {})",
-    ast.Gt: "({} > {})",
-    ast.GtE: "({} >= {})",
-    ast.Eq: "({} == {})",
-    ast.NotEq: "std::islessgreater({}, {})",  # NaN meets no comparison.
-}
+_ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_SIGNS = _ARITHMETIC | {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
+_CALLS: dict[type, str] = {ast.Div: "divide", ast.Mod: "modulo", ast.Pow: "std::pow"}
+_CALLS[ast.NotEq] = "std::islessgreater"  # NaN meets no comparison.
 _BITS: dict[type, str] = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
-_FUNCTIONS = {"abs": "std::fabs", "min": "minimum", "max": "maximum"}
-"""The other functions have their own names in `std`. The header defines those that it lacks."""
+_FUNCTIONS = {"abs": "std::fabs", "min": "minimum", "max": "maximum"}  # The others are in `std`.
 
 
 def write_header(result: Result, path: Path, namespace: str) -> None:
@@ -105,7 +94,6 @@ def _posterior(kernel: Kernel) -> dict[str, Any]:
 
 
 def _number(value: float) -> str:
-    """With all its digits."""
     digits = repr(value.item() if isinstance(value, np.generic) else value)
     return _SPECIAL.get(digits, digits)
 
@@ -145,15 +133,19 @@ def _condition(selection: Expression, variable: Callable[[str, str], str]) -> st
             return f"std::int64_t({variable(selection.column_of(node), 'std::int64_t')})"
         return f"std::int64_t({value(node)})"
 
-    def compare(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:
+    def binary(left: ast.expr, op: ast.operator | ast.cmpop, right: ast.expr) -> str:
         negation = "!" if isinstance(op, ast.NotIn | ast.NotEq) else ""
         match right:
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return f"{negation}({' || '.join(compare(left, ast.Eq(), x) for x in items)})"
+                return f"{negation}({' || '.join(binary(left, ast.Eq(), x) for x in items)})"
             case ast.Constant(value=str() as word):
                 column = variable(selection.column_of(left), "const char*")
                 return f'{negation}(std::strcmp({column}, "{_text(word)}") == 0)'
-        return _OPERATORS[type(op)].format(real(left), real(right))
+        if type(op) in _BITS:
+            return f"({bits(left)} {_BITS[type(op)]} {bits(right)})"
+        if type(op) in _CALLS:
+            return f"{_CALLS[type(op)]}({real(left)}, {real(right)})"
+        return f"({real(left)} {_SIGNS[type(op)]} {real(right)})"
 
     def value(node: ast.expr) -> str:
         match node:
@@ -166,15 +158,13 @@ def _condition(selection: Expression, variable: Callable[[str, str], str]) -> st
                 return f"!holds({real(node.operand)})"
             case ast.UnaryOp(op=op):
                 return f"({'-' if isinstance(op, ast.USub) else '+'}{real(node.operand)})"
-            case ast.BinOp(op=op) if type(op) in _BITS:
-                return f"({bits(node.left)} {_BITS[type(op)]} {bits(node.right)})"
-            case ast.BinOp(op=op):
-                return _OPERATORS[type(op)].format(real(node.left), real(node.right))
+            case ast.BinOp():
+                return binary(node.left, node.op, node.right)
             case ast.Call(func=ast.Name(id=name), args=arguments):
                 return f"{_FUNCTIONS.get(name, f'std::{name}')}({', '.join(map(real, arguments))})"
             case ast.Compare(ops=ops, comparators=rights):
                 tests = zip([node.left, *rights], ops, rights, strict=False)
-                return f"({' && '.join(compare(*test) for test in tests)})"
+                return f"({' && '.join(binary(*test) for test in tests)})"
         return variable(selection.column_of(node), "double")
 
     return f"holds({real(selection.tree)})"

@@ -15,8 +15,7 @@ from impaqmd.recon.result.result import Result
 
 _COLUMNS = 5  # The most that one table has beside the centrality, so that it fits a page's width.
 _ROWS = 25  # Likewise for a page's height.
-_CHECKS = ("fraction", "c_b_mean", "sharp_", "true_", "wasserstein")
-"""Columns that start so check the method, and are not for a paper."""
+_CHECKS = ("fraction", "c_b_mean", "sharp_", "true_", "wasserstein")  # Prefixes, not for a paper.
 _ESCAPES = {x: f"\\{x}" for x in "#$%&_{}"} | {x: f"${x}$" for x in "<>|"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     '"': "''", "`": "{`}", "[": "{[}", "]": "{]}", "-": "-{}",

@@ -17,8 +17,7 @@ _RESERVED = """
     short signed sizeof static static_assert static_cast struct switch template this thread_local
     throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t while
     xor xor_eq std main EOF INFINITY NAN NULL
-"""
-"""The keywords of C++23, and other names that every program has."""
+"""  # The keywords of C++23, and other names that every program has.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from impaqmd.recon.result.result import Result
 from impaqmd.version import __version__
 
 _LENGTH = "length"
-_SYMBOLS = {
+_SYMBOLS = {  # And units, of the columns of the classes. Any other column goes by its name.
     "fraction": (r"\sigma/\sigma_{100\%}", ""),
     "b_mean": (r"\langle b\rangle", _LENGTH),
     "b_std": (r"\sigma_b", _LENGTH),
@@ -23,7 +23,6 @@ _SYMBOLS = {
     "eccentricity_3_mean": (r"\langle\varepsilon_3\rangle", ""),
     "wasserstein": ("W_1", _LENGTH),
 }
-"""The symbol and unit of a column of the classes. Any other column goes by its name."""
 _KINDS = {"cross_check_": "Bayesian", "sharp_": "sharp cut", "true_": "true"}
 """The words for a column that starts with one of these, and else has the symbol of its rest."""
 
@@ -147,13 +146,11 @@ def tables(result: Result) -> Iterator[ExportTable]:
     """The classes, their distributions of b, the spectrum, and what gives an event its place."""
     yield classes(result)
 
-    def binned(density: Array) -> Array:  # It is joined by straight lines.
-        return (density[..., 1:] + density[..., :-1]) / 2
-
     columns, unit = [], f"1/{result.b_unit}"
     for k, item in enumerate(result.classes):
-        words, band = "{:.1f}-{:.1f}%".format(*item.percentiles), binned(item.density_range)
-        columns.append(Quantity(f"class_{k}", binned(item.density), words, "dP/db", unit, band))
+        density, band = ((x[..., 1:] + x[..., :-1]) / 2 for x in (item.density, item.density_range))
+        words = "{:.1f}-{:.1f}%".format(*item.percentiles)
+        columns.append(Quantity(f"class_{k}", density, words, "dP/db", unit, band))
     text = "Each class's distribution of b. Its band is the envelope of the acceptable fits."
     yield ExportTable("b", text, Quantity("b", result.b, symbol="b", unit=result.b_unit), columns)
 

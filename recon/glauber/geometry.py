@@ -17,8 +17,7 @@ from impaqmd.recon.glauber.model.samples import Collisions, Samples
 from impaqmd.recon.kernel.geometry import node_weights
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
-Order = Callable[[Collisions], Array]
-"""A number for each collision, which is larger the more central that counts as."""
+Order = Callable[[Collisions], Array]  # Its numbers are larger for more central collisions.
 _FEWEST = 20  # The most peripheral collisions, which stand for any node beyond the last of them.
 _SMOOTHING = 0.25  # fm, for a histogram of b: half the width of the narrowest classes.
 _OF_B_ALONE = ("blur", "edge", "nuclei")  # These terms of b's band move no collision.

@@ -89,7 +89,7 @@ def conventional_outcome(
         efficiency=min(recorded, 1.0),
     )
     status = _cause_of_refusal(fit, window, scale, math.hypot(*errors.values())) or CONVERGED
-    pile_up = fit.pile_up if fit.pile_up > 2 * fit.error(lambda moved: moved.pile_up) else 0.0
+    pile_up = fit.pile_up if fit.pile_up > 2 * fit.error("pile_up") else 0.0
     notes = count_notes(window.sample) + _fit_notes(model, record, recorded)
     sorting, classes = None, []
     if status == CONVERGED:

@@ -50,14 +50,13 @@ class FittedModel:
         self._ranked = RankedCollisions(samples.usual, fit.means)
         mean = self._ranked.at_nodes(_NODES, normalisation.sigma)[:, None]
         variance = fit.noise**2 + fit.fano * (mean - fit.pedestal)
-        self.kernel = Kernel(
+        self.kernel = Kernel(  # P(x | c), where c is the share of the 100% that has more sources.
             names=self._window.sample.names,
             family=fit.bins.family,
             mean=mean,
             covariance=variance[:, None],
             integer=(self._window.sample.axes[0].integer,),
         )
-        """P(x | c), where c is the share of the 100% that has more sources."""
         self.blur = self._matched_blur()
 
     def shares(self, edges: Array | Sequence[float]) -> Array:

@@ -6,7 +6,6 @@ the distribution of m on a grid, folded once with a kernel of variance F m. Noth
 random, so the cost is smooth, and least squares finds its minimum.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
@@ -33,6 +32,7 @@ _CONTENT_ERROR = 0.01  # The model is trusted with a bin's content to this share
 _PLACE_ERROR = 0.005  # Likewise with its place, which matters in the steep tail. By hand.
 _OUTER_ERROR = 0.07  # Likewise beyond the fit's end. Set on UrQMD's tracks, at up to 20% off.
 _GRID = 240  # Values of m, evenly spaced in sqrt(m) as the kernel's width is.
+_CENTRAL = slice(-20, None)  # The most central groups of collisions, which set the signal's scale.
 _MOST_COUNT = 2000  # Beyond it, the gamma distribution is as good as the negative binomial.
 
 
@@ -109,7 +109,8 @@ class FittedBins:
         self.precision = self.contents / (self.variances + model_variances)
 
         # A few outer bins lead on from the fitted ones to the spectrum's peak, and to its end.
-        to_peak = np.linspace(stop, max(spectrum_peak(sample)[0] + 1, stop), 5, dtype=int)
+        self.peak = spectrum_peak(sample)[0]
+        to_peak = np.linspace(stop, max(self.peak + 1, stop), 5, dtype=int)
         self.outer_bounds = np.union1d(to_peak, sample.axes[0].size)
         outer_edges = np.append(sample.edges[:-1], -np.inf)[self.outer_bounds[1:]]
         self._edges = np.r_[edges[0] if window.start else np.inf, edges[1:], outer_edges]
@@ -165,9 +166,9 @@ class SourceFit:
         self.fano, self.pile_up = float(np.exp(self.values["log_fano"])), self.values["pile_up"]
         self.pedestal = self.values.get("pedestal_over_top", 0.0) * bins.top
         self.noise = self.values.get("noise_over_top", 0.0) * bins.top
-        self._n_max = self._lossless(n_part[-20:], n_coll[-20:]).mean()  # The most central groups.
+        self._n_max = self._lossless(n_part[_CENTRAL], n_coll[_CENTRAL]).mean()
         sources = self._sources(n_part, n_coll)
-        self.mu = float(np.exp(self.values["log_central_m"]) / sources[-20:].mean())
+        self.mu = float(np.exp(self.values["log_central_m"]) / sources[_CENTRAL].mean())
         """The mean signal of one source."""
         single = _on_grid(*bins.places(self.mu * sources), shares)
         double = _on_grid(*bins.pair_places, np.outer(single, single).ravel())
@@ -263,11 +264,13 @@ class SourceFit:
             slack=self.bins.window.slack[self.bins.bounds[1:]],
         )
 
-    def error(self, quantity: Callable[["SourceFit"], float]) -> float:
-        """The standard error of a quantity. It grows with the misfit."""
+    def error(self, name: str) -> float:
+        """The standard error of the anchor, the pile-up or what is reported, scaled by a misfit."""
         assert self.covariance is not None
-        moved = (self.values | {name: value + 1e-5} for name, value in self.values.items())
-        slope = np.array([quantity(replace(self, values=x)) - quantity(self) for x in moved]) / 1e-5
+        steps = (self.values | {key: value + 1e-5} for key, value in self.values.items())
+        fits = [self, *(replace(self, values=values) for values in steps)]
+        here, *moved = ({"anchor": x.anchor, "pile_up": x.pile_up, **x.reported} for x in fits)
+        slope = np.array([there[name] - here[name] for there in moved]) / 1e-5
         return float(np.sqrt(slope @ self.covariance @ slope * max(self.cost / self.ndf, 1)))
 
     def minimised(self) -> "SourceFit":

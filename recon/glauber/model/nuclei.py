@@ -24,13 +24,12 @@ TOO_SLOW = (
 SHAPE_OPTIONS = ("radius", "diffuseness", "beta2", "beta4")
 _HARD_CORE = 0.4  # The usual least distance between two nucleons of a nucleus [fm].
 _HARD_CORE_ERROR = 0.25  # Its standard error [fm]: groups use 0 to 0.9.
-_INELASTIC = {
+_INELASTIC = {  # Beam energy [MeV/u]: inelastic cross-section [mb], up to sqrt(s) = 5.02 TeV.
     1e3: 20.9, 1.23e3: 23.8, 1.6e3: 25.8, 2e3: 26.8, 3e3: 27.8, 5e3: 28.9, 1e4: 29.9, 3e4: 30.8,
     2e5: 32.0, 8e5: 34.0, 2.07e6: 36.0, 2.13e7: 42.0, 4.06e9: 61.8, 1.342e10: 67.6,
 }  # fmt: skip
-"""The inelastic cross-section [mb] against the beam energy [MeV/u], up to sqrt(s) = 5.02 TeV."""
 _TOTAL_UP_TO = 500.0  # MeV/u: up to here few pions are made, and elastic collisions count too.
-_WOODS_SAXON = {
+_WOODS_SAXON = {  # The measured radius, diffuseness, w, beta2 and beta4.
     "16O": (2.608, 0.513, -0.051),
     "27Al": (3.07, 0.519),
     "28Si": (3.34, 0.580, -0.233),
@@ -49,13 +48,11 @@ _WOODS_SAXON = {
     "208Pb": (6.62, 0.546),
     "238U": (6.67, 0.44, 0, 0.280, 0.093),
 }
-"""The measured radius, diffuseness, w, beta2 and beta4."""
 _NEGLECTED_BETA2 = {"63Cu": 0.162, "197Au": -0.131}  # Experiments take these nuclei as spheres.
-_CHARGE_RADII = {
+_CHARGE_RADII = {  # Root mean square, by Angeli and Marinova. A neutron gets a proton's.
     "n": 0.878, "1H": 0.878, "2H": 2.142, "3H": 1.759, "3He": 1.966, "4He": 1.676, "6Li": 2.589,
     "7Li": 2.444, "7Be": 2.646, "9Be": 2.519, "10B": 2.428, "11B": 2.406,
 }  # fmt: skip
-"""Root mean square radii of the light nuclei, by Angeli and Marinova. A neutron gets a proton's."""
 _HULTHEN = (0.228, 1.177)  # 1/fm: the deuteron's wave function is (exp(-a r) - exp(-b r)) / r.
 _RADIUS_ERROR = 0.01  # The relative standard error of a measured radius. By hand.
 _DIFFUSENESS_ERROR = 0.02  # That of a measured diffuseness. By hand.
@@ -103,8 +100,7 @@ class Shape:
         """
         if self.is_light:
             return thicknesses * (0.5 + 0.4 * self.radius)
-        half_density = float(self._surface(np.linspace(0, 1, 21)).max())
-        return half_density + thicknesses * self.diffuseness
+        return float(self._surface(np.linspace(0, 1, 21)).max()) + thicknesses * self.diffuseness
 
     def density(self, r: Array, cosine: Array) -> Array:
         """Where a nucleon is drawn, in any normalisation, against r and cos(theta)."""

@@ -47,6 +47,17 @@ def glauber(options: GlauberOptions) -> "pd.DataFrame | Path":
     system = System.of(options.projectile, options.target, energy, options)
     seed, trials = seed_or_new("--seed", options.seed), 0
     numbers = range(options.first_event, options.first_event + options.events)
+    heavy = [shape for shape in system.shapes if not shape.is_light]
+    settings = {  # Every parameter is spelt out, so that any later version repeats the run.
+        "projectile": system.projectile.name,
+        "target": system.target.name,
+        "energy": system.energy,
+        "sigma_nn": system.sigma_nn,
+        **{name: [getattr(shape, name) for shape in heavy] for name in SHAPE_OPTIONS if heavy},
+        "hard_core": system.hard_core,
+        "events": 0,
+        "seed": seed,
+    }
 
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal trials
@@ -63,36 +74,21 @@ def glauber(options: GlauberOptions) -> "pd.DataFrame | Path":
                 advance(len(batch))
 
     def run() -> Run:
-        return _run(system, seed).with_events([[numbers.start, numbers.stop]], len(numbers), trials)
+        return Run(
+            code=fingerprint(__name__),
+            command="glauber",
+            settings=settings,
+            geometry=BSampling(weight="geometric", b_min=0.0, b_limit=system.b_limit),
+            units={"b": "fm"} | dict.fromkeys(COLUMNS, ""),
+            rising=["eccentricity_2"],
+            falling=["n_part", "n_coll"],
+        ).with_events([[numbers.start, numbers.stop]], len(numbers), trials)
 
     if options.output is None:
         return to_frame(pa.Table.from_batches(batches()), run())
     with new_table(options.output, overwrite=options.overwrite, inputs=()) as draft:
         write_table(draft, _rows(0, np.empty((1 + len(COLUMNS), 0))).schema, batches(), run)
     return Path(options.output)
-
-
-def _run(system: System, seed: int) -> Run:
-    """With every parameter spelt out, so that its settings repeat it in any later version."""
-    heavy = [shape for shape in system.shapes if not shape.is_light]
-    return Run(
-        code=fingerprint(__name__),
-        command="glauber",
-        settings={
-            "projectile": system.projectile.name,
-            "target": system.target.name,
-            "energy": system.energy,
-            "sigma_nn": system.sigma_nn,
-            **{name: [getattr(shape, name) for shape in heavy] for name in SHAPE_OPTIONS if heavy},
-            "hard_core": system.hard_core,
-            "events": 0,
-            "seed": seed,
-        },
-        geometry=BSampling(weight="geometric", b_min=0.0, b_limit=system.b_limit),
-        units={"b": "fm"} | dict.fromkeys(COLUMNS, ""),
-        rising=["eccentricity_2"],
-        falling=["n_part", "n_coll"],
-    )
 
 
 def _block(system: System, seed: int, block: int, numbers: range) -> tuple[pa.RecordBatch, int]:

@@ -143,6 +143,12 @@ def test_spectra_that_the_model_cannot_have_made_are_refused():
         impaqmd.reconstruct({"n": n[collisions().b < 5]}, threshold=60, **FIT)
 
 
+@pytest.mark.parametrize("upper", [None, 390])
+def test_the_peak_of_a_saturated_detector_is_no_pedestal(upper):
+    with pytest.raises(impaqmd.FitError, match="knee"):
+        impaqmd.reconstruct({"n": collisions().n.clip(upper=400)}, threshold=60, upper=upper, **FIT)
+
+
 @pytest.mark.parametrize("told", ["recorded", "complete"])
 def test_a_known_anchor_is_kept(told):
     events = collisions()
