@@ -103,7 +103,7 @@ class Curve(Printable):
     """The share of the collisions at each b that the data hold, with a value of this column."""
 
 
-class Slices(NamedTuple):
+class CentralitySlices(NamedTuple):
     """The data in the slices that have events, most central first."""
 
     posterior: Array  # P(node | slice), of shape (slices, nodes).
@@ -115,7 +115,7 @@ class Slices(NamedTuple):
     extremes: Array  # Each column's least and greatest value, between which any mean lies.
 
 
-def _slice_data(result: Result, data: Measurement) -> Slices:
+def _slice_data(result: Result, data: Measurement) -> CentralitySlices:
     radius = nodes(len(result.kernel.mean))
     profile, sums = Profile(len(data.columns), _SLICES), np.zeros((_SLICES, len(radius)))
     for part in data.parts():
@@ -136,10 +136,10 @@ def _slice_data(result: Result, data: Measurement) -> Slices:
     moments = np.array([profile.weight, profile.mean, profile.std, profile.error])[..., filled]
     valued, mean, std, error = np.nan_to_num(moments)
     posterior = sums[filled] / weight[filled, None]
-    return Slices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
+    return CentralitySlices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
 
 
-def _curves(result: Result, slices: Slices, rho: Array | None) -> list[Curve]:
+def _curves(result: Result, slices: CentralitySlices, rho: Array | None) -> list[Curve]:
     """Each column's curve. `rho` is from `_correlations`, or None for the rule."""
     geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
     model, b = _SliceModel(slices, geometry), geometry.b
@@ -172,7 +172,7 @@ def _curves(result: Result, slices: Slices, rho: Array | None) -> list[Curve]:
     return every_curve
 
 
-def _correlations(result: Result, slices: Slices, simulation: Simulation) -> Array:
+def _correlations(result: Result, slices: CentralitySlices, simulation: Simulation) -> Array:
     """rho_j of a simulation, of shape (2, columns, slices).
 
     Its events are given the data's distribution of b, and are sliced at the data's percentiles of
@@ -207,7 +207,7 @@ def _correlations(result: Result, slices: Slices, simulation: Simulation) -> Arr
 class _SliceModel:
     """The slices under one geometry. Its tables have the shape (slices, points of b)."""
 
-    def __init__(self, slices: Slices, geometry: Geometry) -> None:
+    def __init__(self, slices: CentralitySlices, geometry: Geometry) -> None:
         self._slices, self._prior, count = slices, geometry.prior, slices.posterior.shape[1]
         transfer = geometry.transfer(count).T
         self.likelihood = (slices.posterior / node_weights(count) @ transfer).clip(1e-30)

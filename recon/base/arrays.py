@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-"""Real numbers, unless the name says that they are indices or a mask."""
+Array = NDArray[Any]  # Real numbers, unless the name says that they are indices or a mask.
 
-_BLOCK = 1 << 17
+_BLOCK = 1 << 17  # Rows. A column of them in double precision takes 1 MB.
 
 
 def blocks(rows: int) -> Iterator[slice]:

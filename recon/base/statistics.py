@@ -36,12 +36,9 @@ def weighted_quantile(values: Array, shares: Array | Sequence[float], weights: A
 class Ranks(NamedTuple):
     """A sample's distribution function, which no unit or rising function of the values changes."""
 
-    values: Array
-    """The distinct values, rising."""
-    ranks: Array
-    """The share of the weight before the middle of each, so that ties have one rank."""
-    through: Array
-    """The share of the weight at or below each."""
+    values: Array  # The distinct values, rising.
+    ranks: Array  # The share of the weight before the middle of each, so that ties have one rank.
+    through: Array  # The share of the weight at or below each.
 
     @classmethod
     def of(cls, values: Array, weights: Array | None = None) -> Self:

@@ -18,8 +18,7 @@ class BadRun:
 
     value: float
     events: int
-    gain: float
-    """Of the first observable."""
+    gain: float  # Of the first observable.
     reason: str
 
 
@@ -32,12 +31,9 @@ class Factor:
     points: Array
     """Rising values of the column. A discrete one must equal one of them, and a continuous one lie
     between the first and the last."""
-    gains: Array
-    """Shape (observables, points). A continuous column's are interpolated linearly."""
-    errors: Array
-    """Their standard errors, from each point's own events, and at most 1."""
-    bad: Sequence[BadRun] = ()
-    """These are not among the `points`."""
+    gains: Array  # Shape (observables, points). A continuous column's are interpolated linearly.
+    errors: Array  # Their standard errors, from each point's own events, and at most 1.
+    bad: Sequence[BadRun] = ()  # These are not among the `points`.
 
     def at(self, column: Array) -> Array:
         """The gains of shape (observables, events), with NaN where they are not known."""

@@ -28,10 +28,8 @@ class CorrectedEvents:
 
     events: Events
     correction: Correction
-    measured: Events
-    """The good runs as they were recorded."""
-    gains: Array
-    """Of the first observable: a sample over all collisions."""
+    measured: Events  # The good runs as they were recorded.
+    gains: Array  # Of the first observable: a sample over all collisions.
 
 
 def correct_drift(

@@ -35,11 +35,9 @@ class GainCurve:
     """What is known so far of the gains along one column."""
 
     grid: Grid
-    logs: Array
-    """Shape (observables, points): the logarithms of the gains."""
+    logs: Array  # Shape (observables, points): the logarithms of the gains.
     errors: Array
-    reasons: dict[int, str] = field(default_factory=dict)
-    """Why the runs at these points are bad."""
+    reasons: dict[int, str] = field(default_factory=dict)  # Why the runs at these points are bad.
     misshapen: float = 0.0
     """The share of events that lie where the spectrum has another shape, or in bad runs."""
 
@@ -52,11 +50,9 @@ class _Scores(NamedTuple):
     """What each event says of the gain of one observable."""
 
     bins: Array
-    shifts: Array
-    """Estimates of log(gain), less the one that was assumed."""
+    shifts: Array  # Estimates of log(gain), less the one that was assumed.
     variance: float
-    follows: float
-    """How far they move if the first observable's log(gain) is raised by 1."""
+    follows: float  # How far they move if the first observable's log(gain) is raised by 1.
 
 
 def find_gains(

@@ -29,9 +29,7 @@ def draw_gains(correction: Correction, names: Sequence[str], ax: Ax = None) -> F
                     panel.plot(factor.points, factor.gains[k], **look)
             if factor.bad:
                 runs, gains = np.array([(run.value, run.gain) for run in factor.bad]).T
-                panel.plot(
-                    runs, gains.clip(0.5, 1.5), "kx", markersize=5, label="bad, and left out"
-                )
+                panel.plot(runs, gains.clip(0.5, 1.5), "kx", ms=5, label="bad, and left out")
             panel.xaxis.set_major_locator(MaxNLocator(5, integer=factor.discrete))
             panel.set(xlabel=literal(factor.column), ylabel="gain")
             panel.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)

@@ -46,10 +46,8 @@ class Grid:
     """Where some events lie among a column's points."""
 
     points: Array
-    index: Array
-    """Of the point at or before each event."""
-    part: Array | None
-    """For a continuous column, how far each event is towards the next point."""
+    index: Array  # Of the point at or before each event.
+    part: Array | None  # For a continuous column, how far each event is towards the next point.
 
     @classmethod
     def of(cls, column: Array, points: Array, discrete: bool) -> Self:

@@ -12,7 +12,8 @@ from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
 from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Blur, Width
 from impaqmd.recon.kernel.kernel import Kernel
-from impaqmd.recon.quality.checks import check_window
+from impaqmd.recon.quality.direction import check_crowding, check_turning
+from impaqmd.recon.quality.stability import check_steady
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.normalisation import Normalisation
@@ -52,7 +53,10 @@ def anchored(
         if value and b_max and name != "truth" and value > b_max / 2:
             raise InputError(f"--{name} is over half of b_max = {b_max:.3g} fm: give it in fm")
     window = replace(window, anchor=normalisation.anchor)
-    check_window(window, data, options, generated=normalisation.generated)
+    if isinstance(data, Events) and not normalisation.generated:  # Our own events cannot drift.
+        check_steady(window, data, options.correct_for or ())
+    check_crowding(window, data, options)
+    check_turning(window)
     return window
 
 

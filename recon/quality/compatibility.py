@@ -225,13 +225,10 @@ def _pulls(old: Array, along: Array, new: Array, at: Array, floor: Array) -> tup
 class _ScaleFit(NamedTuple):
     """A spectrum as a reference times a gain, and as the reference behind a soft cut."""
 
-    by_gain: float
-    """The deviance per event of the first."""
+    by_gain: float  # The deviance per event of the first.
     gain: float
-    by_cut: float
-    """That of the second."""
-    events: float
-    """What the reference is worth in unweighted events."""
+    by_cut: float  # That of the second.
+    events: float  # What the reference is worth in unweighted events.
 
 
 def _fit_scale(seen: Array, weight: Array, new: Array, threshold: float | None) -> _ScaleFit | None:

@@ -12,13 +12,11 @@ from impaqmd.recon.base.arrays import Array
 class ReferenceSample:
     """A weighted sample of some events, the range of them all, and where they came from."""
 
-    columns: Array
-    """Shape (observables, events)."""
+    columns: Array  # Shape (observables, events).
     weight: Array
     low: Array
     high: Array
-    origin: dict[str, Any]
-    """The number of `events`, and the settings of their run if it is ours."""
+    origin: dict[str, Any]  # The number of `events`, and the settings of their run if it is ours.
 
     def limits(self) -> tuple[Array, Array]:
         """Beyond these, a value is no measurement of such events, but a mark such as -999.

@@ -22,8 +22,7 @@ from impaqmd.recon.kernel.families import cumulative, cumulative_slopes, normal_
 from impaqmd.recon.kernel.kernel import slope_columns
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 
-_NEVER = 1e-13
-"""A probability below what a difference of cumulative distributions resolves."""
+_NEVER = 1e-13  # A probability below what a difference of cumulative distributions resolves.
 
 
 @dataclass(frozen=True)
@@ -33,33 +32,25 @@ class Slices:
     parent: Array
     low: Array
     high: Array
-    lookup: Array
-    """Shape (parents, narrow bins): the slice that holds each."""
-    centre: Array
-    """Shape (parents, earlier observables): the mean of each parent's events."""
-    spread: Array
-    """Shape (parents, earlier observables, earlier observables): their covariance."""
+    lookup: Array  # Shape (parents, narrow bins): the slice that holds each.
+    centre: Array  # Shape (parents, earlier observables): the mean of each parent's events.
+    spread: Array  # Shape (parents, earlier observables, earlier observables): their covariance.
 
 
 @dataclass(frozen=True)
 class Cells:
     """The boxes, and what the sample has in them."""
 
-    bounds: Array
-    """The narrow bin at which each bin of the first observable starts, then the end."""
+    bounds: Array  # The narrow bin at which each bin of the first observable starts, then the end.
     edges: Array
     """The same in the observable's unit, from the central side. The outer two are infinite."""
     levels: tuple[Slices, ...]
-    bin: Array
-    """Each cell's bin of the first observable."""
-    member: Array
-    """Each point's cell."""
+    bin: Array  # Each cell's bin of the first observable.
+    member: Array  # Each point's cell.
     contents: Array
     variances: Array
-    centre: Array
-    """Shape (cells, observables): the mean of each cell's events."""
-    bin_centre: Array
-    """Shape (bins, observables): the same for each bin of the first observable."""
+    centre: Array  # Shape (cells, observables): the mean of each cell's events.
+    bin_centre: Array  # Shape (bins, observables): the same for each bin of the first observable.
     bin_spread: Array
     """Shape (bins, observables, observables): the covariance of each bin's events."""
 

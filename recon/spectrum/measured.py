@@ -19,10 +19,8 @@ NOMINAL_EVENTS = 1e5  # What a histogram without an event count or errors weighs
 class Axis:
     """The narrowest bins of one observable. Values outside them count in the outermost."""
 
-    edges: Array
-    """Rising and finite."""
-    rising: bool
-    """Whether the observable rises with b."""
+    edges: Array  # Rising and finite.
+    rising: bool  # Whether the observable rises with b.
     integer: bool = False
     continuous: bool = False
     """Whether an edge may lie anywhere: not so for counts, rounded values or a histogram."""
@@ -68,14 +66,11 @@ class MeasuredSpectrum:
 
     names: tuple[str, ...]
     axes: tuple[Axis, ...]
-    values: Array
-    """Shape (points, observables): events, or the centres of filled bins."""
+    values: Array  # Shape (points, observables): events, or the centres of filled bins.
     weights: Array | None = None
-    variances: Array | None = None
-    """Of each point's weight. None for unweighted events."""
+    variances: Array | None = None  # Of each point's weight. None for unweighted events.
     binned: bool = False
-    counted: bool = True
-    """Whether the statistical errors are known."""
+    counted: bool = True  # Whether the statistical errors are known.
 
     @cached_property
     def indices(self) -> tuple[Array, ...]:

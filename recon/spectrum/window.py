@@ -29,15 +29,11 @@ class Spectrum:
     """What is fitted. The last cell is the pooled periphery, if `pooled`."""
 
     cells: Cells
-    contents: Array
-    """Of each cell, with the events that the trigger lost."""
-    precision: Array
-    """Content over variance, for each cell: 1 for plain counts."""
-    limited: bool
-    """Whether the first cell lies beyond an upper limit, and is left out."""
+    contents: Array  # Of each cell, with the events that the trigger lost.
+    precision: Array  # Content over variance, for each cell: 1 for plain counts.
+    limited: bool  # Whether the first cell lies beyond an upper limit, and is left out.
     pooled: bool
-    slack: Array
-    """`Window.slack` at the far edge of each bin of the first observable."""
+    slack: Array  # `Window.slack` at the far edge of each bin of the first observable.
     pile_up: Array | None = None
     """How the events that are two collisions share out over the cells, if they are modelled."""
 
