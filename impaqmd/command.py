@@ -9,9 +9,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from docstring_parser.attrdoc import AttributeDocstrings
 
-from impaqmd.checks import build
 from impaqmd.errors import InputError
-from impaqmd.options import Checked, FolderOutput, bare_type
+from impaqmd.options import Checked, FolderOutput, bare_type, build
 
 Arguments = ParamSpec("Arguments")
 SomeOptions = TypeVar("SomeOptions", bound=Checked)

@@ -20,7 +20,7 @@ from typing import Any
 
 _SPEAKERS = {"impaqmd.errors", "impaqmd.progress", "impaqmd.report"}
 """Modules that only show what they are given. Whatever is passed to them is a message."""
-_BYSTANDERS = {"checks", "command", "errors", "files", "fingerprint", "options", "progress"}
+_BYSTANDERS = {"command", "errors", "files", "fingerprint", "options", "progress"}
 _BYSTANDERS |= {"report", "version"}  # These only check, show or store what others compute.
 _UNSEEN = {"annotation", "returns", "kind", "type_comment", "type_ignores", "ctx"}
 """Fields of the syntax tree that decide no result."""

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.random import Generator
 
-from impaqmd.checks import whole
 from impaqmd.command import command
 from impaqmd.errors import InputError
+from impaqmd.options import whole
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.estimator import Regressor, draw_density

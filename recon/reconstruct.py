@@ -27,10 +27,10 @@ from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.marks import without_marks
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.direction import directions
+from impaqmd.recon.quality.reference import reference_sample
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.result.percentiles import PercentileScale
 from impaqmd.recon.result.result import RejectedFit, Result
-from impaqmd.recon.result.sampling import reference_sample
 from impaqmd.recon.spectrum.window import FEWEST_EVENTS, choose_window
 
 _READING_OPTIONS = ("observables", "truth", "contents", "events", "correct_for")

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from impaqmd.checks import choice
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT
 from impaqmd.files.names import listed
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
+from impaqmd.options import choice
 from impaqmd.progress import note
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.features import Features, unstated_marks
@@ -20,8 +20,8 @@ from impaqmd.recon.learn.learners import MODELS
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps
+from impaqmd.recon.quality.reference import origin_of
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.result.sampling import origin_of
 
 _FEWEST_EVENTS = 200  # To train on. Of these, 30 are held out to give the intervals.
 _MOST_VALUES = 2 * 10**9  # Numbers in all features. Training then needs up to 24 GB.

@@ -130,8 +130,10 @@ class ParticlesOptions(ParticleInput):
     data: Any
     """Events with stored fragments, as a DataFrame or in files; or what else `observe` reads."""
     _: KW_ONLY
-    lab: bool = False  # Give momenta in the laboratory, and not in the centre-of-mass frame.
-    seen: bool = False  # Give the particles that the detector saw, which `seen=True` has stored.
+    lab: bool = False
+    """Give momenta in the laboratory, and not in the centre-of-mass frame."""
+    seen: bool = False
+    """Give the particles that the detector saw, which `seen=True` has stored."""
 
 
 @command(ParticlesOptions)

@@ -1,4 +1,4 @@
-"""The options of `simulate`, `observe`, `merge` and `info`. This file loads no heavy library."""
+"""The options of the generator's commands. This file loads no heavy library."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -11,6 +11,7 @@ from impaqmd.options import (
     Checked,
     CommandLine,
     FileOutput,
+    FolderOutput,
     Output,
     PathLike,
     Range,
@@ -18,8 +19,9 @@ from impaqmd.options import (
     Threaded,
     flag,
 )
-from impaqmd.sim.settings import ParticleInput, Recording, Settings
+from impaqmd.sim.settings import ParticleInput, Reaction, Recording, Settings
 from impaqmd.sim.setup.forces import Force
+from impaqmd.sim.setup.model import ClusterFinder, Physics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,3 +169,29 @@ class InfoOptions(Checked):
 
     path: Annotated[PathLike, CommandLine(Path, alias="--file")]
     """An event table, or a preset: microball, indra or indra-fazia."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FluctuationsOptions(FolderOutput, Threaded, Physics, Reaction):
+    """Find how much of the spread at fixed b comes from the initial state, and from collisions.
+
+    Example:
+      impaqmd fluctuations --projectile 112Sn --target 112Sn --energy 120 \\
+        --b 2 --events 1000 -o widths
+    """
+
+    main_file = "study.json"
+
+    events: Annotated[int, Range(2, 10**6)]
+    """Number of events of each of the four cases: {standard, perturbative} x {full, Vlasov}."""
+    b: float
+    """Impact parameter [fm]."""
+    clusters: ClusterFinder = "mst"
+    """Fragment finder, as for simulate. The paper's is a plain spanning tree."""
+    decay: Literal["statistical", "none"] | None = "none"
+    """Whether hot fragments decay, which adds fluctuations of its own."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.precision == "single":
+            raise InputError("perturbative cases need double precision: drop --precision single")

@@ -9,10 +9,9 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from impaqmd.checks import build, seed_or_new
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT, read_b_table
-from impaqmd.options import Checked, CommandLine, Range, Seed, flag
+from impaqmd.options import Checked, CommandLine, Range, Seed, build, flag, seed_or_new
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model

@@ -69,7 +69,7 @@ def test_words_versions_and_the_other_half_do_not(edited):
 
 
 IMPORTS = """
-from impaqmd.checks import choice
+from impaqmd.options import choice
 from impaqmd.errors import InputError
 from impaqmd.progress import note as say
 from impaqmd.report import Section

@@ -40,9 +40,7 @@ COMMANDS = {
     "reweight": Command(
         "recon.analysis.options", "Weight a simulation to match a class's distribution of b."
     ),
-    "fluctuations": Command(
-        "sim.studies.options", "Find where the fluctuations at one b come from."
-    ),
+    "fluctuations": Command("sim.options", "Find where the fluctuations at one b come from."),
     "merge": Command("sim.options", "Join event tables of one run."),
     "info": Command(
         "sim.options", "Print an event table's settings as a config that reproduces it.", "describe"

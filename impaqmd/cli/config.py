@@ -9,8 +9,8 @@ from typing import Any
 from cyclopts import App, ArgumentCollection, Token
 from cyclopts.config import Dict
 
-from impaqmd.checks import check_spelling
 from impaqmd.errors import InputError
+from impaqmd.options import check_spelling
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,17 @@ import pandas as pd
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.event_plane.estimates import WEAKEST, Estimate, Estimates
+from impaqmd.event_plane.estimates import (
+    FEWEST_PARTICLES,
+    WEAKEST,
+    Estimate,
+    Estimates,
+    class_tables,
+)
 from impaqmd.event_plane.options import FlowOptions
 from impaqmd.event_plane.result import Flow
 from impaqmd.event_plane.sample import FlowSample
 from impaqmd.event_plane.sums import BINS, Binning, CellSums, sum_sample
-from impaqmd.event_plane.tables import FEWEST_PARTICLES, class_tables
 from impaqmd.event_plane.tracks import USUAL_SPECIES, selector
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from statistics import mode
 from typing import Any
 
-from impaqmd.checks import real, within
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column, matches
+from impaqmd.options import real, within
 
 B_LIMIT = 50.0  # fm: three times the reach of the heaviest nuclei
 TABLE_LIMIT = 10_000  # Rows. A run stores its whole b table in its metadata.

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.batches import rows_per_batch
-from impaqmd.files.damage import refusing
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 

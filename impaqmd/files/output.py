@@ -19,8 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from impaqmd.errors import InputError
-from impaqmd.files.damage import refusing
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.names import expanded
 from impaqmd.options import PathLike
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from impaqmd.constants import MB
-from impaqmd.errors import InputError
-from impaqmd.files.damage import refuse_newer, refusing
+from impaqmd.errors import InputError, refuse_newer, refusing
 from impaqmd.version import __version__
 
 FORMAT = 1

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.files.damage import refuse_newer, refusing
+from impaqmd.errors import refuse_newer, refusing
 
 if TYPE_CHECKING:
     from cattrs import Converter

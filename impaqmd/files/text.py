@@ -27,9 +27,8 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.batches import MISSING
-from impaqmd.files.damage import refusing
 from impaqmd.files.names import listing, plain, without_unit
 from impaqmd.files.table import Table
 

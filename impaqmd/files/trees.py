@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.batches import grouped, list_of, rows_per_batch
-from impaqmd.files.damage import refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.run import KEY, Run, from_footer, to_footer
 from impaqmd.files.table import Table

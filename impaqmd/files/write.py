@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from impaqmd.errors import refusing
 from impaqmd.files.batches import grouped
-from impaqmd.files.damage import refusing
 from impaqmd.files.names import TABLE_FORMATS, output_format
 from impaqmd.files.output import PathLike, new_file
 from impaqmd.files.run import FOREIGN, KEY, Run, to_footer

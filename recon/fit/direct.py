@@ -85,12 +85,15 @@ class DirectKernel(Printable):
 class DirectOptions(Checked):
     """The events that a kernel is read from."""
 
-    data: Tables  # Any table of events, as `reconstruct` takes it.
+    data: Tables
+    """Any table of events, as `reconstruct` takes it."""
     observables: Sequence[str] | None = None
     """Its columns. Default: multiplicity and pt_total in our own tables."""
     _: KW_ONLY
-    truth: str = "b"  # The column of known b [fm].
-    weights: str | None = None  # A column of event weights.
+    truth: str = "b"
+    """The column of known b [fm]."""
+    weights: str | None = None
+    """A column of event weights."""
     bins: Annotated[int, Range(1, _MOST_FIXED)] = 24
     """For b that is not fixed, its number of bins. The trend within each is taken out."""
 

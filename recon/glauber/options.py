@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from impaqmd.errors import InputError
 from impaqmd.options import FileOutput, Range, Seed, Threaded
-from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.base.options import NuclearShapes
 
 
 @dataclass(frozen=True, kw_only=True)

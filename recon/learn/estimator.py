@@ -15,13 +15,13 @@ from numpy.random import Generator
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from impaqmd.checks import SEED_LIMIT, real, whole, within
 from impaqmd.errors import FitError, InputError
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.store import from_plain, to_plain, write_json
 from impaqmd.files.table import Table
+from impaqmd.options import SEED_LIMIT, real, whole, within
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, is_count, subsample
 from impaqmd.recon.learn.features import SEVEN, Features
@@ -36,9 +36,8 @@ from impaqmd.recon.learn.held_out import (
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
-from impaqmd.recon.quality.reference import ReferenceSample
+from impaqmd.recon.quality.reference import ReferenceSample, origin_of
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.result.sampling import origin_of
 from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.version import __version__
 

@@ -14,9 +14,9 @@ from numpy.random import Generator
 from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
-from impaqmd.checks import whole
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.files.store import read_record
+from impaqmd.options import whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.estimator import FORMAT, Curve, Learned, Regressor, State

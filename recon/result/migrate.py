@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from impaqmd.files.run import FOREIGN
-from impaqmd.recon.result import sampling
+from impaqmd.recon.quality import reference
 from impaqmd.recon.result.percentiles import PercentileScale
 from impaqmd.recon.result.prediction import seen_events
 from impaqmd.recon.result.result import Result
@@ -21,11 +21,11 @@ def with_sample(result: Result) -> Result:
     if not (shown.plane_x is None or shown.plane_y is None or shown.plane_contents is None):
         edges, contents = [shown.plane_x, shown.plane_y], shown.plane_contents
     cells = np.arange(contents.size)[::outward]
-    chosen, weight = sampling.choose_evenly_in_b(contents.ravel()[cells])
+    chosen, weight = reference.choose_evenly_in_b(contents.ravel()[cells])
     bins = np.unravel_index(cells[chosen], contents.shape)
-    columns = sampling.spread_within_bins(edges, bins, result.kernel.integer)
-    origin = sampling.origin_of(FOREIGN, sampling.SAMPLE_SIZE)
-    return replace(result, seen=sampling.rounded_sample(columns, weight, edges, origin))
+    columns = reference.spread_within_bins(edges, bins, result.kernel.integer)
+    origin = reference.origin_of(FOREIGN, reference.SAMPLE_SIZE)
+    return replace(result, seen=reference.rounded_sample(columns, weight, edges, origin))
 
 
 def with_ranking(result: Result) -> Result:

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from impaqmd.checks import real
 from impaqmd.errors import InputError
 from impaqmd.files.names import listed
 from impaqmd.files.run import Run
 from impaqmd.files.write import write_table
+from impaqmd.options import real
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.step_options import StepOptions

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from impaqmd.checks import build
 from impaqmd.errors import FitError, InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.store import to_plain, write_json
-from impaqmd.options import PathLike
+from impaqmd.options import PathLike, build
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.provenance import Provenance
 from impaqmd.recon.base.step_options import StepOptions

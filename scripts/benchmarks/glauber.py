@@ -9,7 +9,7 @@ import pandas as pd
 import impaqmd
 import plain_glauber
 from benchmarks import Row, command_cost, cpu_seconds
-from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.base.options import NuclearShapes
 from impaqmd.recon.glauber.model.nuclei import System
 
 LEAD = {"projectile": "208Pb", "target": "208Pb", "sqrt_s": 2760, "sigma_nn": 64}

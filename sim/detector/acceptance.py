@@ -9,9 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from impaqmd.checks import check_spelling, real, switch, whole, within
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide, mass_number
+from impaqmd.options import check_spelling, real, switch, whole, within
 from impaqmd.report import Printable, Section
 from impaqmd.sim.detector.observables import COLUMNS
 

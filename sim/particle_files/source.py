@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from impaqmd.checks import seed_or_new
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.files.read import open_run, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table
 from impaqmd.files.text import open_text
-from impaqmd.options import PathLike
+from impaqmd.options import PathLike, seed_or_new
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector

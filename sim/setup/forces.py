@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from statistics import fmean
 
-from impaqmd.checks import real, within
 from impaqmd.constants import HBAR, MASS
 from impaqmd.errors import InputError
+from impaqmd.options import real, within
 
 MATTER_BINDING = 16.0  # The binding energy of nuclear matter [MeV/u].
 MATTER_DENSITIES = (0.12, 0.20)

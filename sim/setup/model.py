@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
-from impaqmd.checks import choice, within
 from impaqmd.errors import InputError
-from impaqmd.options import Checked, Range
+from impaqmd.options import Checked, Range, choice, within
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import FORCES, Force, check_saturation, saturation
 

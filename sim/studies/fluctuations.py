@@ -18,13 +18,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from impaqmd import style
-from impaqmd.checks import seed_or_new
 from impaqmd.command import command
+from impaqmd.options import seed_or_new
 from impaqmd.report import Plot, Report, Section
+from impaqmd.sim.options import FluctuationsOptions
 from impaqmd.sim.production.chunk import generator_for
 from impaqmd.sim.settings import Settings
 from impaqmd.sim.simulate import simulate
-from impaqmd.sim.studies.options import FluctuationsOptions
 from impaqmd.version import __version__
 
 FORMAT = 1  # The version of study.json.

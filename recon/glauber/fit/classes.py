@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.describe import class_ranks, describe_classes
+from impaqmd.recon.classes.bands import class_ranks, describe_classes
 from impaqmd.recon.classes.posterior import moments
 from impaqmd.recon.classes.sorting import LEAST_PURITY, Sorting, by_range, singles, sort
 from impaqmd.recon.classes.table import CentralityClass, means_and_widths

@@ -9,12 +9,12 @@ from itertools import cycle
 
 import numpy as np
 
-from impaqmd.checks import within
 from impaqmd.constants import MASS, MB
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
+from impaqmd.options import within
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.base.options import NuclearShapes
 
 LOWEST_ENERGY = 100.0  # MeV/u: below it, the model is used only with a given --sigma-nn.
 TOO_SLOW = (

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from joblib import Parallel, delayed
 
-from impaqmd.checks import seed_or_new
 from impaqmd.command import command
 from impaqmd.files.batches import to_batch
 from impaqmd.files.run import BSampling, Run
 from impaqmd.files.write import new_table, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
+from impaqmd.options import seed_or_new
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.collide import COLUMNS, collide, draw_nuclei

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from impaqmd.errors import InputError
-from impaqmd.files.damage import refusing
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, from_rows, span_of, statistical_errors

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError
-from impaqmd.files.damage import refusing
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.memory import memory_table
 from impaqmd.files.read import open_table
 from impaqmd.files.table import Table

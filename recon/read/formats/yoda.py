@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from impaqmd.errors import InputError
-from impaqmd.files.damage import MISSHAPEN, refusing
+from impaqmd.errors import MISSHAPEN, InputError, refusing
 from impaqmd.files.names import choose_object
 from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical_errors

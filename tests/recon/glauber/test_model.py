@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 import impaqmd
 import plain_glauber
 from impaqmd.cli import main
-from impaqmd.recon.base.shapes import NuclearShapes
+from impaqmd.recon.base.options import NuclearShapes
 from impaqmd.recon.glauber.model.collide import collide, draw_nuclei
 from impaqmd.recon.glauber.model.nuclei import Shape, System, beam_energy, nucleon_cross_section
 
