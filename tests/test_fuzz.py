@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.recon.read.test_histograms import COUNTS, EDGES, formats
 
 import impaqmd
 from impaqmd.recon.path.gather import read
 from samples import ROOT
 from support import particle_lists as lists
+from support.histograms import COUNTS, EDGES, formats
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -1,6 +1,7 @@
 """Every example in a docstring runs, in an empty folder, and gives what it shows."""
 
 import doctest
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -16,14 +17,12 @@ FILES = {path for top in ("", "sim", "recon") for path in (PACKAGE / top).rglob(
 MODULES = sorted(
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in FILES
-    if ">>>" in path.read_text(encoding="utf-8")
+    if re.search(r"^ *>>> ", path.read_text(encoding="utf-8"), re.MULTILINE)
 )
 
 
 def test_both_halves_are_searched():
-    assert {"impaqmd.files.names", "impaqmd.sim.simulate", "impaqmd.recon.read.reader"} <= set(
-        MODULES
-    )
+    assert {"impaqmd.files.read", "impaqmd.sim.simulate", "impaqmd.recon.predict"} <= set(MODULES)
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -72,7 +72,10 @@ def test_the_tutorial_runs_and_finds_the_truth(tmp_path, monkeypatch):
     assert variables["above"] == pytest.approx(2109, rel=0.03)
     true = variables["found"].groupby("class").b.mean()
     np.testing.assert_allclose(impaqmd.load("centrality").table().b_mean, true, atol=0.4)
-    assert variables["error"] < 0.65
+    # No estimate from the multiplicity does better than the true median b at each multiplicity.
+    found = variables["found"].join(variables["nature"].multiplicity)
+    least = (found.b - found.groupby("multiplicity").b.transform("median")).abs().mean()
+    assert least < variables["error"] < 1.05 * least
     curve, truth = variables["unfolded"].curves["et_light"], variables["truth"].loc[2:7]
     np.testing.assert_allclose(np.interp(truth.b, curve.b, curve.mean), truth.et_light, rtol=0.12)
     assert "differs" in set(pd.read_csv("comparison/agreement.csv").verdict)

@@ -8,12 +8,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from tests.recon.read.test_histograms import check, rows, yoda
 
 from impaqmd.errors import InputError
 from impaqmd.files.text import text_table
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
 from impaqmd.recon.path.gather import read
+from support.histograms import check, rows, yoda
 
 TABLE = pd.DataFrame({"event": range(6), "m": [12, 40, 7, 12, 3, 9]})
 CSV = TABLE.to_csv(index=False).encode()
