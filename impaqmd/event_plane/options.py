@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.options import CommandLine, FolderOutput, Range, Seed, Stored, Tables, flag
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 from impaqmd.sim.settings import FileOrContent, ParticleInput
 
 MOST_SPECIES = 24  # Each takes one of the 32 bits that say which species a particle belongs to.

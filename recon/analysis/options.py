@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from impaqmd.options import FileOutput, FolderOutput, OneTable, Range, Stored, Tables
-from impaqmd.recon.base.options import MOST_CLASSES
-from impaqmd.recon.base.step_options import Contents, StepOptions
+from impaqmd.recon.base.options import MOST_CLASSES, Contents, StepOptions
 
 
 @dataclass(frozen=True)

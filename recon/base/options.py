@@ -1,4 +1,4 @@
-"""The settings of a reconstruction, each declared once with its unit, range and meaning."""
+"""The settings of the path and of a fit, each declared once with its unit, range and meaning."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -7,7 +7,24 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.options import Checked, FolderOutput, Range, Tables, flag
-from impaqmd.recon.base.step_options import Contents, StepOptions
+
+Contents = Literal["events", "counts", "density"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepOptions(Checked):
+    """The way from a table to its events. A result stores it, and later commands repeat it."""
+
+    select: str | None = None
+    """A condition that events must meet, such as "trigger == 1 and abs(vz) < 2". A result's own
+    conditions on other columns hold too, and none lifts them."""
+    weights: str | None = None
+    """The column of event weights, or none to count every event once. Default: a result's own."""
+    marks: Sequence[str] | None = None
+    """Values that stand for no measurement, as COLUMN=VALUE. COLUMN=none says that all values of a
+    column are real. Default: those that the data plainly show."""
+    repeats: Literal["drop", "keep"] | None = None
+    """What to do with rows that repeat an event. Default: drop them, or ask if that is in doubt."""
 
 
 @dataclass(frozen=True, kw_only=True)

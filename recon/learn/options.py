@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal
 
 from impaqmd.options import CommandLine, FolderOutput, Range, Seed, Stored, Tables
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 
 MOST_ROUNDS = 100_000
 """Trees or epochs: far more than any training needs before it stops by itself."""

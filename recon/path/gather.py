@@ -13,7 +13,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import listed, listing
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.step_options import Contents
+from impaqmd.recon.base.options import Contents
 from impaqmd.recon.path.marks import as_statements, extremes, plain_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import LEFT_OUT, Batch, EventStream, Steps

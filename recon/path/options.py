@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from impaqmd.options import CommandLine, FileOutput, OneTable, PathLike, Stored, Tables
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 
 
 @dataclass(frozen=True, kw_only=True)

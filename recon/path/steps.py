@@ -24,7 +24,7 @@ from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
 from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name
@@ -46,7 +46,7 @@ class Steps(StepOptions):
     names: Mapping[str, str] = field(default_factory=dict)  # The table's own, where they differ.
     units: Mapping[str, str] = field(default_factory=dict)  # Those that columns are converted to.
     correction: Correction | None = None
-    reactions_only: bool = True  # A class holds reactions only, but a model can learn a miss's b.
+    reactions_only: bool = True  # A class holds reactions only, but a miss has a b too.
 
     @classmethod
     def of(cls, options: Any, **more: Any) -> Self:

@@ -16,7 +16,7 @@ from impaqmd.files.memory import arrays_table, load_arrays
 from impaqmd.files.names import Place, places_of
 from impaqmd.files.read import file_table, is_ours, open_table
 from impaqmd.files.table import Table, join_tables
-from impaqmd.recon.base.step_options import Contents
+from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats import tabulated

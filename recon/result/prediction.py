@@ -17,13 +17,13 @@ from impaqmd.files.write import write_table
 from impaqmd.options import real
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.path.marks import marks_beyond
-from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps
+from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
@@ -105,7 +105,8 @@ def classify_events(
     limits, marked = seen.limits(), 0
 
     for batch in stream:
-        compared = batch.at if stride == 1 else np.flatnonzero(batch.kept)[::stride]
+        reactions = batch._replace(kept=batch.kept & (batch.columns.get("reacted", 1) != 0))
+        compared = reactions.at if stride == 1 else np.flatnonzero(reactions.kept)[::stride]
         values = batch.observables[compared]
         with threads.limit(limits=1):
             label, numbers = _classify(result, batch, estimator if level else None)
@@ -114,6 +115,7 @@ def classify_events(
         comparison.add(values[:, :size], estimate)
         at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, label, limits))
         label[at], numbers[:, at] = -1, np.nan
+        label[~reactions.kept], numbers[3:, ~reactions.kept] = -1, np.nan  # A miss has only a b.
         marked += len(at)
         yield ClassifiedBatch(batch, label, numbers)
 
@@ -229,7 +231,9 @@ class PredictionTable(LikenessCheck):
     def under(self, result: Fitted) -> Stream:
         """Each event's b, class, percentile and trigger weight, and its corrected observables."""
         steps = replace(steps_of(result).overridden(self.said), weights=NONE)  # No b depends on it.
-        stream = EventStream(self.source, steps, result.observables, keep=self.kept)
+        steps = replace(steps, reactions_only=False)
+        reacted = ["reacted"] if column_of(self.source, "reacted") else []
+        stream = EventStream(self.source, steps, result.observables, reacted, keep=self.kept)
         classified = classify_events(result, stream, unchecked=self._unchecked, level=self.level)
         for batch, label, numbers in classified:
             more = {"percentile": numbers[3], "trigger_weight": numbers[4]}

@@ -15,8 +15,8 @@ from impaqmd.expressions import Expression
 from impaqmd.files.store import to_plain, write_json
 from impaqmd.options import PathLike, build
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.base.provenance import Provenance
-from impaqmd.recon.base.step_options import StepOptions
 from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.classes.table import CentralityClass, ClassTable
 from impaqmd.recon.correct.correction import Correction

@@ -165,7 +165,18 @@ def test_predict(step, tmp_path):
     rows = pd.read_parquet(file)
     assert_classes_are_right(step, rows["class"].to_numpy())
     numbers = rows[["b_mean", "percentile", "trigger_weight"]]
+    if step is misses:
+        numbers = numbers.drop(columns="b_mean")
     assert (numbers.isna().all(axis=1) == (rows["class"].to_numpy() < 0)).all()
+
+
+def test_a_miss_gets_the_b_of_a_reaction_that_looks_the_same():
+    events = measured(misses).query("reacted")
+    pairs = pd.concat([events, events.assign(reacted=False)], ignore_index=True)
+    rows = impaqmd.predict(result(misses), pairs)
+    reacted, missed = rows[: len(events)], rows[len(events) :]
+    assert missed.b_mean.notna().all() and set(missed["class"]) == {-1}
+    np.testing.assert_array_equal(missed.b_mean, reacted.b_mean)
 
 
 @pytest.mark.parametrize("step", [units, marks, selection], ids=lambda step: step.__name__)

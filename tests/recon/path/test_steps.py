@@ -5,7 +5,7 @@ import pytest
 
 from impaqmd.errors import InputError
 from impaqmd.files.roles import role_of
-from impaqmd.recon.base.step_options import StepOptions
+from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.path.steps import EventStream, Steps
 from impaqmd.recon.read.reader import open_events
 
