@@ -23,7 +23,7 @@ from reconstruction_samples import tables
 from samples import ROOT
 
 FIGURES = ROOT / "figures" / "guards"
-SEED = 20_271
+SEED = 20_272
 B_MAX = 11.0  # [fm]
 SIZES = (2_000, 6_000, 20_000, 100_000, 500_000)
 LARGE_SIZES = (2_000_000, 10_000_000)
