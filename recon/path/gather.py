@@ -73,6 +73,7 @@ def gather(
 
     stream = EventStream(table, steps, observables, also=others, widths=widths)
     repeats, held, stop = RepeatFinder(stream), dict[str, Any](), 0
+    expected = 0 if stream.selection else table.rows or 0
     for batch in stream.whole_pass():
         repeats.add(batch)
         pieces = {"values": batch.observables[batch.at]}
@@ -85,9 +86,11 @@ def gather(
             pieces["conditions"] = np.array(by_column, float).T
         start, stop = stop, stop + len(pieces["values"])
         for name, piece in pieces.items():  # Growing in place never holds the table twice.
-            array = held.setdefault(name, np.empty(0, piece.dtype))
-            array.resize((stop, *piece.shape[1:]), refcheck=False)
-            array[start:] = piece
+            if name not in held:
+                held[name] = np.empty((expected, *piece.shape[1:]), piece.dtype)
+            if stop > expected:
+                held[name].resize((stop, *piece.shape[1:]), refcheck=False)
+            held[name][start:stop] = piece
     events = Events(
         names=tuple(columns if table.run.is_ours else observables),
         units=tuple(stream.units[name] for name in observables),
@@ -97,7 +100,7 @@ def gather(
         missed=stream.count["missed"],
         runs=repeats.numbers("run"),
         run_column=repeats.identifiers.get("run"),
-        **held,
+        **{name: array[:stop] for name, array in held.items()},
     )
     if (rows := repeats.distinct()) is None:
         return events

@@ -23,7 +23,7 @@ NAMES = ["ntracks", "et"]
 _READ = """
 import sys
 from impaqmd.recon.path.gather import read
-read(sys.argv[1], observables=["ntracks", "et"], select="abs(vz) < 3")
+read(sys.argv[1], observables=["ntracks", "et"], select="abs(vz) < 3", repeats="keep")
 """
 
 
@@ -33,6 +33,7 @@ def measure() -> list[Row]:
 
 
 def _tables(folder: Path) -> Iterator[tuple]:
+    """Each file holds one part twenty times, so its repeats must be kept."""
     rng = np.random.default_rng(0)
     part = pd.DataFrame(
         {
@@ -68,7 +69,7 @@ def _tables(folder: Path) -> Iterator[tuple]:
     }
     for kind, (name, bare) in cases.items():
         path = f"{folder}/{name}"
-        ours = cpu_seconds(lambda path=path: read(path, observables=NAMES))
+        ours = cpu_seconds(lambda path=path: read(path, observables=NAMES, repeats="keep"))
         yield f"read {kind}, 10 million events", ours, "s", ""
         yield f"read {kind}, over the bare library call", ours / cpu_seconds(bare), "x", "<= 2"
         peak = python_cost("-c", _READ, path).megabytes
