@@ -73,7 +73,7 @@ def gather(
 
     stream = EventStream(table, steps, observables, also=others, widths=widths)
     repeats, held, stop = RepeatFinder(stream), dict[str, Any](), 0
-    expected = 0 if stream.selection else table.rows or 0
+    reserved = 0 if stream.selection else table.rows or 0  # Rows. A selection may keep few.
     for batch in stream.whole_pass():
         repeats.add(batch)
         pieces = {"values": batch.observables[batch.at]}
@@ -87,8 +87,8 @@ def gather(
         start, stop = stop, stop + len(pieces["values"])
         for name, piece in pieces.items():  # Growing in place never holds the table twice.
             if name not in held:
-                held[name] = np.empty((expected, *piece.shape[1:]), piece.dtype)
-            if stop > expected:
+                held[name] = np.empty((reserved, *piece.shape[1:]), piece.dtype)
+            if stop > reserved:
                 held[name].resize((stop, *piece.shape[1:]), refcheck=False)
             held[name][start:stop] = piece
     events = Events(

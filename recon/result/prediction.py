@@ -115,7 +115,8 @@ def classify_events(
         comparison.add(values[:, :size], estimate)
         at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, label, limits))
         label[at], numbers[:, at] = -1, np.nan
-        label[~reactions.kept], numbers[3:, ~reactions.kept] = -1, np.nan  # A miss has only a b.
+        # A miss keeps its b, but has no class, percentile or trigger weight.
+        label[~reactions.kept], numbers[3:, ~reactions.kept] = -1, np.nan
         marked += len(at)
         yield ClassifiedBatch(batch, label, numbers)
 
@@ -230,8 +231,8 @@ class PredictionTable(LikenessCheck):
 
     def under(self, result: Fitted) -> Stream:
         """Each event's b, class, percentile and trigger weight, and its corrected observables."""
-        steps = replace(steps_of(result).overridden(self.said), weights=NONE)  # No b depends on it.
-        steps = replace(steps, reactions_only=False)
+        # No b depends on a weight. A miss stays in the stream, since it has a b too.
+        steps = replace(steps_of(result).overridden(self.said), weights=NONE, reactions_only=False)
         reacted = ["reacted"] if column_of(self.source, "reacted") else []
         stream = EventStream(self.source, steps, result.observables, reacted, keep=self.kept)
         classified = classify_events(result, stream, unchecked=self._unchecked, level=self.level)
