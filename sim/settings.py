@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT, read_b_table
-from impaqmd.options import Checked, CommandLine, Range, Seed, build, flag, seed_or_new
+from impaqmd.options import Checked, CommandLine, Range, Seed, Threaded, build, flag, seed_or_new
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
@@ -153,3 +153,17 @@ class Settings(Recording, Model, Collision):
         if low >= high:
             raise InputError(f"--b-range must rise, not go from {low:g} to {high:g}: or use --b")
         return {"b_range": [low, high], "b_weight": self.b_weight or "geometric"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distributed(Threaded):
+    """The options of a command whose events a cluster may make."""
+
+    scheduler: Annotated[Any, CommandLine(str)] = None
+    """Address of a Dask scheduler, whose workers then make the events. In Python it may also be a
+    client."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.workers is not None and self.scheduler is not None:
+            raise InputError("--workers counts local threads: leave it out with --scheduler")

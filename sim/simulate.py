@@ -18,7 +18,7 @@ from impaqmd.sim.particle_files.write import check_event_number, write_events
 from impaqmd.sim.production.checkpoint import PartialRun, is_finished, stored_run
 from impaqmd.sim.production.chunk import describe_run
 from impaqmd.sim.production.workers import Pool, chunks
-from impaqmd.sim.settings import Settings
+from impaqmd.sim.settings import Distributed, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,12 +57,13 @@ def simulate(options: SimulateOptions) -> "pd.DataFrame | Path":
             PartialRun(work, run, overwrite=False).discard()
             return output
         check_replaceable(output, overwrite=options.overwrite, inputs=options.inputs())
-        with closing(_pool(options)) as pool:
+        with closing(open_pool(options)) as pool:
             _run_to_file(pool, PartialRun(work, run, overwrite=options.overwrite), output, options)
     return output
 
 
-def _pool(options: SimulateOptions) -> Pool:
+def open_pool(options: Distributed) -> Pool:
+    """The threads or the Dask cluster that these options ask for."""
     if options.scheduler is None:
         return Pool(options.threads)
     from impaqmd.sim.production.dask_workers import Cluster
@@ -75,8 +76,8 @@ def _run_in_memory(settings: dict[str, Any], options: SimulateOptions) -> "pd.Da
         note(f"Seed {settings['seed']}")
     run = describe_run(settings)
     ((first, stop),) = run.ranges
-    with closing(_pool(options)) as pool, progress("Simulating", options.events) as advance:
-        made = list(chunks(pool, settings, first, stop, advance))
+    with closing(open_pool(options)) as pool, progress("Simulating", options.events) as advance:
+        made = list(chunks(pool, [(settings, first, stop)], advance))
     rows = pa.Table.from_batches([chunk.rows for chunk in made])
     trials = sum(chunk.trials for chunk in made)
     return to_frame(rows, run.with_events(run.ranges, len(rows), trials))
@@ -91,7 +92,7 @@ def _run_to_file(pool: Pool, parts: PartialRun, output: Path, options: SimulateO
     try:
         with progress("Simulating", options.events, done=parts.saved) as advance:
             for first, stop in parts.missing:
-                parts.save(chunks(pool, settings, first, stop, advance))
+                parts.save(chunks(pool, [(settings, first, stop)], advance))
         parts.finish(output, partial(write_events, label="Writing", lab=options.lab))
     except BaseException as error:
         if isinstance(error, InputError) and not parts.saved:

@@ -7,6 +7,7 @@ slopes, and a second shrinks the terms of the other parameters harder. That halv
 """
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import qmc
 from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import PolynomialFeatures
 
 Array: TypeAlias = NDArray[np.float64]
 Ranges: TypeAlias = Mapping[str, tuple[float, float]]  # The lowest and highest of each parameter.
@@ -47,14 +47,16 @@ class Emulator:
 
     def __init__(self, ranges: Ranges, design: ArrayLike, outputs: ArrayLike) -> None:
         self._low, self._high = np.transpose(list(ranges.values()))
-        quadratic = PolynomialFeatures(2, include_bias=False).fit([self._low]).powers_
-        self._powers = np.vstack([quadratic, 3 * np.eye(len(ranges), dtype=int)])
+        each = range(len(ranges))
+        pairs = [[(k, degree), (k, 0)] for degree in (1, 2, 3) for k in each]
+        pairs += [[(j, 1), (k, 1)] for j, k in combinations(each, 2)]
+        self._parameters, self._degrees = np.transpose(pairs)  # Of the two factors of each term.
         terms, outputs = self._terms(design), np.asarray(outputs, float)
-        sizes = _CURVATURE ** (self._powers.sum(axis=1) - 1)
+        sizes = _CURVATURE ** (self._degrees.sum(axis=0) - 1)
         first = RidgeCV(_PENALTIES, alpha_per_target=True).fit(terms * sizes, outputs)
         slopes = np.abs(np.atleast_2d(first.coef_)[:, : len(ranges)]) + 1e-300
         relevance = np.hypot(slopes / slopes.max(axis=1, keepdims=True), _LEAST_RELEVANCE)
-        sizes = sizes * (relevance[:, None] ** (self._powers > 0)).prod(axis=2)
+        sizes = sizes * (relevance[:, self._parameters] ** (self._degrees > 0)).prod(axis=1)
         fits = zip(*map(_ridge, [terms] * len(sizes), sizes, outputs.T), strict=True)
         self._intercepts, self._coefficients, leverages = (np.transpose(part) for part in fits)
         self.misses = (outputs - self.predict(design)) / (1 - leverages)
@@ -69,10 +71,7 @@ class Emulator:
         """Products of Legendre polynomials, each with unit variance over the ranges."""
         x = 2 * (np.atleast_2d(parameters) - self._low) / (self._high - self._low) - 1
         legendre = np.polynomial.legendre.legvander(x, 3) * np.sqrt([1, 3, 5, 7])
-        terms = np.ones((len(x), len(self._powers)))
-        for k, powers in enumerate(self._powers.T):
-            terms[:, powers > 0] *= legendre[:, k, powers[powers > 0]]
-        return terms
+        return legendre[:, self._parameters, self._degrees].prod(axis=1)
 
 
 def _ridge(terms: Array, sizes: Array, output: Array) -> tuple[float, Array, Array]:

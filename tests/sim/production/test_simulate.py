@@ -101,9 +101,12 @@ class TimedPool:
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(st.integers(1, 50), st.sampled_from([0, 1e-5, 3e-3, 5]), st.integers(1, 20_000))
-def test_chunks_tile_the_range_and_stay_short(workers, cost, count):
-    made = list(chunks(TimedPool(workers, cost), {}, 3, 3 + count, lambda _: None))
+@given(st.integers(1, 50), st.sampled_from([0, 1e-5, 3e-3, 5]), st.integers(2, 20_000))
+def test_chunks_tile_the_ranges_and_stay_short(workers, cost, count):
+    middle = 4 + count // 3
+    orders = [({}, 3, middle), ({}, middle, 3 + count)]
+    made = list(chunks(TimedPool(workers, cost), orders, lambda _: None))
+    assert middle in [chunk.first for chunk in made]
     assert [chunk.first for chunk in made] == [3, *(chunk.stop for chunk in made[:-1])]
     assert made[-1].stop == 3 + count
     assert all(0 < chunk.stop - chunk.first <= LARGEST_CHUNK for chunk in made)
