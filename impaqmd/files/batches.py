@@ -45,11 +45,12 @@ def to_arrow(column: NDArray[Any] | tuple | pa.Array) -> pa.Array:
 
 
 def to_numbers(
-    cells: Any, name: str, where: object, rows: int | NDArray[np.intp] = 0, finite: bool = True
+    cells: Any, name: str, where: object, rows: Any = 0, finite: bool = True, width: int = 1
 ) -> NDArray[Any]:
-    """An Arrow column as finite numbers. `rows` places it, or each of its cells, in the table.
+    """An Arrow column as finite numbers. Each of its rows has `width` cells.
 
-    Without `finite`, missing values pass as NaN, and only other words are refused.
+    `rows` places the first of them in the table, or each one. Without `finite`, missing values
+    pass as NaN, and only other words are refused.
     """
     kind = cells.type
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
@@ -58,10 +59,9 @@ def to_numbers(
     elif numeric or pa.types.is_boolean(kind):
         values = cells.to_numpy(zero_copy_only=False)
         values = values.astype(float) if values.dtype == object else values
-    elif pa.types.is_nested(kind):
-        raise InputError(f"{where}: column {name!r} holds lists, not one number for each event")
-    elif pa.types.is_temporal(kind):
-        raise InputError(f"{where}: column {name!r} holds dates or times, not numbers")
+    elif pa.types.is_nested(kind) or pa.types.is_temporal(kind):
+        what = "lists" if pa.types.is_nested(kind) else "dates or times"
+        raise InputError(f"{where}: column {name!r} holds {what}, not one number for each event")
     else:
         import pandas as pd
 
@@ -75,7 +75,7 @@ def to_numbers(
         if not finite and (cell is None or MISSING.fullmatch(str(cell))):
             continue
         what = "is empty or NaN" if cell is None else f"holds {str(cell)[:40]!r}"
-        row = rows + k if isinstance(rows, int) else rows[k]
+        row = rows + k // width if isinstance(rows, int) else rows[k // width]
         raise InputError(
             f"{where}: column {name!r} {what} in row {row + 1}, where a finite number must be"
         )

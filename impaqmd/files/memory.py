@@ -2,9 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -20,29 +19,25 @@ from impaqmd.files.table import Table
 _DAMAGE = (OSError, ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
-def memory_table(label: str, columns: Mapping[str, Any], run: Run = FOREIGN) -> Table:
-    """Named arrays or lists. Only those that are asked for are converted."""
+def memory_table(label: str, columns: Any, run: Run = FOREIGN) -> Table:
+    """Named arrays or lists, or one array. Only the columns that are asked for are converted.
+
+    Those of a bare array are called by their positions, as in text.
+    """
+    if isinstance(columns, np.ndarray):
+        named = {name: columns[name] for name in columns.dtype.names or ()}
+        columns = named or dict(enumerate(np.atleast_2d(columns.T), 1))
+    columns = {str(name): column for name, column in columns.items()}
     with refusing(f"{label}: each column must be an array of numbers", with_cause=False):
         lengths = {len(column) for column in columns.values()}
-    if not lengths:
-        raise InputError(f"{label} has no columns")
-    if len(lengths) > 1:
-        raise InputError(f"{label} has columns of different lengths: {sorted(lengths)}")
+    if len(lengths) != 1:
+        raise InputError(f"{label} needs columns of one length, and has {sorted(lengths)}")
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         chosen = pa.table({name: _to_arrow(columns[name]) for name in names})
         return iter(chosen.to_batches(rows_per_batch(chosen)))
 
     return Table(label, tuple(columns), read, rows=lengths.pop(), run=run)
-
-
-def arrays_table(path: Path) -> Table:
-    """A file of arrays. The columns of a bare array are called by their positions, as in text."""
-    columns = load_arrays(path)
-    if isinstance(columns, np.ndarray):
-        bare = columns.reshape(len(columns), -1).T if columns.ndim and columns.size else ()
-        columns = {str(k): column for k, column in enumerate(bare, 1)}
-    return replace(memory_table(str(path), columns), paths=[path])
 
 
 def load_arrays(path: Path) -> Any:
@@ -52,13 +47,12 @@ def load_arrays(path: Path) -> Any:
     """
     with refusing(f"{path} is damaged, or holds more than numbers", _DAMAGE):
         with path.open("rb") as file:
-            is_arrow = file.read(6) == b"ARROW1"
-        if is_arrow:
-            table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-            return dict(zip(table.column_names, table.columns, strict=True))
+            if file.read(6) == b"ARROW1":
+                table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+                return dict(zip(table.column_names, table.columns, strict=True))
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            return {name: loaded[name] for name in loaded.dtype.names or ()} or loaded
+            return loaded
         with loaded:
             return dict(loaded)
 

@@ -9,14 +9,9 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 
-_FIRST_BYTES: dict[str, bytes | tuple[bytes, ...]] = {
-    "root": b"root\0",
-    "parquet": b"PAR1\x15",
-    "arrays": (b"\x93NUMPY", b"ARROW1"),
-    "HDF5": b"\x89HDF",
-}
+_STARTS = {b"root\0": "root", b"PAR1\x15": "parquet", b"\x93NUMPY": "arrays", b"ARROW1": "arrays"}
 _SUFFIXES = {".npz": "arrays", ".root": "root", ".parquet": "parquet", ".yoda": "yoda"}
 _SUFFIXES |= dict.fromkeys([".yaml", ".yml", ".json"], "hepdata")
 _PACKED = re.compile(r"\.(gz|bz2|xz|zst|lz4|zip)$")
@@ -130,13 +125,10 @@ def places_of(data: Any) -> list[Place]:
     named = {inside for _, inside in places if inside}
     common = named.pop() if len(named) == 1 else None
     places = [(path, inside or common) for path, inside in places]
-    refuse_repeated([f"{x.resolve()}:{inside}" if inside else x.resolve() for x, inside in places])
+    whole = [f"{path.resolve()}:{inside or ''}".removesuffix(":") for path, inside in places]
+    if len(set(whole)) < len(whole):
+        raise InputError(f"{mode(whole)} is given twice: its events would count twice")
     return [Place(path, inside, _kind_of(path)) for path, inside in places]
-
-
-def refuse_repeated(files: Sequence[Path | str]) -> None:
-    if len(set(files)) < len(files):
-        raise InputError(f"{mode(files)} is given twice: its events would count twice")
 
 
 def output_format(output: str | os.PathLike[str], allowed: Sequence[str] = EVENT_FORMATS) -> str:
@@ -153,21 +145,13 @@ def output_format(output: str | os.PathLike[str], allowed: Sequence[str] = EVENT
     )
 
 
-def kind_by_start(path: Path) -> str | None:
-    """The kind of a binary file that its first bytes show."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(6)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+def _kind_of(path: Path) -> str:
+    """What a file's first bytes show, or else its name."""
+    with refusing(f"cannot read {path}", (OSError,)), path.open("rb") as file:
+        start = file.read(6)
     if not start:
         raise InputError(f"{path} is empty")
-    return next((kind for kind, magic in _FIRST_BYTES.items() if start.startswith(magic)), None)
-
-
-def _kind_of(path: Path) -> str:
-    suffix = Path(_PACKED.sub("", path.name.lower())).suffix
-    kind = kind_by_start(path) or _SUFFIXES.get(suffix, "text")
-    if kind == "HDF5":
+    if start.startswith(b"\x89HDF"):
         raise InputError(f"{path} is an HDF5 file: save the table as CSV or Parquet")
-    return kind
+    by_name = _SUFFIXES.get(Path(_PACKED.sub("", path.name.lower())).suffix, "text")
+    return next((kind for magic, kind in _STARTS.items() if start.startswith(magic)), by_name)

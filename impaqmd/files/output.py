@@ -14,7 +14,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -26,6 +27,7 @@ from impaqmd.options import PathLike
 MANIFEST = ".impaqmd-files.json"  # What we wrote in a folder: all that `overwrite` may remove.
 _LOCK = "impaqmd.lock"
 _DRAFT = "impaqmd-draft-"
+_new_drafts = partial(tempfile.TemporaryDirectory, prefix=_DRAFT, ignore_cleanup_errors=True)
 _KINDS = {
     "demo.toml": "a demo",
     "result.json": "a reconstruction",
@@ -68,28 +70,25 @@ def new_folder(
     A folder in which that would remove one of the `inputs` is refused.
     """
     target = Path(path).resolve()
-    with claim(path) as work, _drafts(work) as drafts:
+    with claim(path) as work, _new_drafts(dir=work) as name:
         _check_folder(Path(path), overwrite, inputs)
-        draft = drafts / "new"
-        draft.mkdir()
+        (draft := Path(name, "new")).mkdir()
         yield draft
         names = _files_in(draft) - {MANIFEST}
         (draft / MANIFEST).write_text(json.dumps({"format": 1, "files": sorted(names)}, indent=1))
         for written in [*draft.rglob("*"), draft]:
             _sync(written)
         _check_folder(Path(path), overwrite, names=names)
-        if not target.exists():
-            moves = [(draft, target)]
-        elif _is_all_ours(target):
-            moves = [(target, drafts / "old"), (draft, target)]
-        else:
-            moves = _single_moves(target, drafts, names)
-        with ExitStack() as undo:
+        moves = _moves_into(target, Path(name), names)
+        try:
             for source, place in moves:
-                undo.callback(_move_back, place, source)
                 place.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(source, place)
-            undo.pop_all()
+        except BaseException:  # Put back whatever has moved.
+            for source, place in reversed(moves):
+                if not os.path.lexists(source):
+                    shutil.move(place, source)
+            raise
         _sync(target.parent)
 
 
@@ -152,18 +151,12 @@ def claim(path: PathLike) -> Iterator[Path]:
 def drafted(work: Path, path: PathLike) -> Iterator[Path]:
     """Give a path inside the claimed folder `work`, and rename it to `path` once it is whole."""
     target = Path(path).resolve()
-    with _drafts(work) as drafts:
-        draft = drafts / Path(path).name
+    with _new_drafts(dir=work) as drafts:
+        draft = Path(drafts, Path(path).name)
         yield draft
         _sync(draft)
         draft.replace(target)
         _sync(target.parent)
-
-
-@contextmanager
-def _drafts(work: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=work, ignore_cleanup_errors=True) as name:
-        yield Path(name)
 
 
 def _sync(path: Path) -> None:
@@ -194,18 +187,16 @@ def _check_folder(
         return
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} holds files that impaqmd did not write: give a new folder")
-    old, new = _kind_of(_our_files(target)), _kind_of(names)
+    old, new = (
+        next((_KINDS[mark] for mark in _KINDS if mark in files), "other output" if files else "")
+        for files in (_our_files(target), names)
+    )
     if old and new and old != new:
         raise InputError(f"{path} holds {old}, which {new} may not replace: give a new folder")
     if not overwrite:
         raise InputError(f"{path} exists: add --overwrite to replace the result in it")
     if not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: {os.strerror(errno.EACCES)}")
-
-
-def _kind_of(names: Collection[str]) -> str:
-    other = "other output" if names else ""
-    return next((kind for mark, kind in _KINDS.items() if mark in names), other)
 
 
 def _files_in(folder: Path) -> set[str]:
@@ -222,22 +213,18 @@ def _our_files(folder: Path) -> set[str]:
         return _files_in(folder) & set(json.loads((folder / MANIFEST).read_bytes())["files"])
 
 
-def _is_all_ours(folder: Path) -> bool:
-    """Whether the folder can be swapped as a whole."""
-    if folder.is_mount() or Path.cwd().is_relative_to(folder):
-        return False
-    ours = {Path(name) for name in {*_our_files(folder), MANIFEST}}
-    ours |= {parent for path in ours for parent in path.parents}
-    return all(path.relative_to(folder) in ours for path in folder.rglob("*"))
+def _moves_into(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
+    """The moves that replace our files: all at once, unless the user's own must stay there.
 
-
-def _single_moves(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
-    """The moves that replace our files, while the user's own files there stay where they are.
-
-    The JSON files, without which a result does not load, go first and come back last. Between the
-    old files and the new the manifest changes, so that it lists ours at every moment.
+    The JSON files, without which a result does not load, then go first and come back last. Between
+    the old files and the new the manifest changes, so that it lists ours at every moment.
     """
-    old = _our_files(folder)
+    if not folder.exists():
+        return [(drafts / "new", folder)]
+    old, in_use = _our_files(folder), folder.is_mount() or Path.cwd().is_relative_to(folder)
+    ours = {place for name in (*old, MANIFEST) for place in (Path(name), *Path(name).parents)}
+    if not in_use and all(path.relative_to(folder) in ours for path in folder.rglob("*")):
+        return [(folder, drafts / "old"), (drafts / "new", folder)]
     for name in sorted(names - old):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder / name} is not ours to replace: move it, and run again")
@@ -247,9 +234,3 @@ def _single_moves(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Pat
     coming = [MANIFEST, *sorted(names, key=lambda name: name.endswith(".json"))]
     moves = [(folder / name, drafts / "old" / name) for name in leaving]
     return moves + [(drafts / "new" / name, folder / name) for name in coming]
-
-
-def _move_back(place: Path, source: Path) -> None:
-    """Undo a move, if it was made."""
-    if not os.path.lexists(source):
-        shutil.move(place, source)

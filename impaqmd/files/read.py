@@ -4,10 +4,10 @@ Our own event tables are Parquet or ROOT files. Our HepMC3 and OSCAR2013 files s
 but hold particles in place of columns.
 """
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 
 from impaqmd.errors import InputError
 from impaqmd.files import trees
-from impaqmd.files.memory import arrays_table, memory_table
-from impaqmd.files.names import Place, expanded, kind_by_start, places_of, refuse_repeated
+from impaqmd.files.memory import load_arrays, memory_table
+from impaqmd.files.names import Place, places_of
 from impaqmd.files.output import PathLike
-from impaqmd.files.run import KEY, Run, checked_run, from_footer, join_runs
+from impaqmd.files.run import KEY, Run, checked_run, from_footer
 from impaqmd.files.table import Table, join_tables
 from impaqmd.files.text import open_bytes, text_table
 from impaqmd.files.write import to_frame
@@ -46,68 +46,48 @@ def open_table(data: Any) -> Table:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return memory_table("the table", dict(zip(data.column_names, data.columns, strict=True)))
     if isinstance(data, Mapping):
-        return memory_table("the mapping", {str(name): data[name] for name in data})
+        return memory_table("the mapping", data)
     if hasattr(data, "attrs") and hasattr(data, "columns"):
-        return _frame_table(data)
+        if not data.columns.is_unique:
+            raise InputError(f"the DataFrame has two columns named {mode(data.columns)!r}")
+        # `value_counts` and `groupby` keep the observables in the index.
+        levels = [name for name in data.index.names if name is not None and name not in data]
+        columns = {name: data.index.get_level_values(name) for name in levels} | dict(data.items())
+        run = checked_run(data.attrs.get(KEY), "the DataFrame")
+        return memory_table("the DataFrame", columns, run)
     places = places_of(data)
     if not places:
         raise InputError(f"cannot read this {type(data).__name__}: give a path or a DataFrame")
-    if all(place.kind == "parquet" and not place.inside for place in places) or is_ours(places[0]):
-        _refuse_particles(place.path for place in places)
-        return open_run(place.path for place in places)
     return join_tables([file_table(place) for place in places])
-
-
-def _frame_table(frame: "pd.DataFrame") -> Table:
-    """A DataFrame, with the run that its `attrs` state."""
-    label = "the DataFrame"
-    if not frame.columns.is_unique:
-        raise InputError(f"{label} has two columns named {mode(frame.columns)!r}")
-    # `value_counts` and `groupby` keep the observables in the index.
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    columns = {str(name): frame.index.get_level_values(name) for name in levels}
-    columns |= {str(name): column for name, column in frame.items()}
-    return memory_table(label, columns, checked_run(frame.attrs.get(KEY), label))
 
 
 def file_table(place: Place) -> Table:
     """The table in one file of any kind."""
+    path = place.path
     if place.kind == "root":
-        return trees.root_table(place.path, place.inside)
+        return trees.event_tree(path) if is_ours(place) else trees.root_table(path, place.inside)
     if place.kind == "parquet":
-        return _parquet_table(place.path)
-    return arrays_table(place.path) if place.kind == "arrays" else text_table(place.path)
+        return _parquet_table(path)
+    if place.kind == "arrays":
+        return replace(memory_table(str(path), load_arrays(path)), paths=[path])
+    _refuse_particles([path])
+    return text_table(path)
 
 
 def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
-    """One or many files as one table. Files that do not belong together are refused.
-
-    They need the same columns. Ours need the same settings and code too, and no event twice.
-    """
-    return _join_files([_event_file(path) for path in table_paths(paths)])
+    """One or many files, in the formats that we write, as one table."""
+    return join_tables(_event_files(paths))
 
 
 def open_unedited_run(paths: Sequence[Path]) -> Table:
     """`open_run`, in the order of the events, for files that are ours and have all their rows."""
     _refuse_particles(paths)
-    parts = [_event_file(path) for path in paths]
-    for path, part in zip(paths, parts, strict=True):
+    for part in (parts := _event_files(paths)):
         if not part.run.is_ours:
-            raise InputError(f"{path} is not an event table of impaqmd: it states no settings")
-        if part.rows != part.run.rows:
-            raise InputError(f"{path} was edited: it has {part.rows} rows, and had {part.run.rows}")
-    return _join_files(sorted(parts, key=lambda part: min(map(min, part.run.ranges), default=0)))
-
-
-def _join_files(parts: Sequence[Table]) -> Table:
-    if not parts:
-        raise InputError("no event table was given")
-    refuse_repeated([part.paths[0].resolve() for part in parts])
-    run, first = join_runs({part.paths[0]: part.run for part in parts}), parts[0]
-    for part in parts:
-        if odd := min(set(first.names) ^ set(part.names), default=None):
-            raise InputError(f"only one of {first.label} and {part.label} has the column {odd!r}")
-    return join_tables(parts, run)
+            raise InputError(f"{part.label} is not an event table of impaqmd: it has no settings")
+        if part.rows != (written := part.run.rows):
+            raise InputError(f"{part.label} was edited: it has {part.rows} rows, and had {written}")
+    return join_tables(sorted(parts, key=lambda part: min(map(min, part.run.ranges), default=0)))
 
 
 def read_events(
@@ -137,7 +117,7 @@ def read_events(
 
 
 def read_run(path: PathLike) -> Run:
-    return _event_file(Path(path)).run
+    return open_run(path).run
 
 
 def is_ours(place: Place) -> bool:
@@ -160,8 +140,6 @@ def _refuse_particles(paths: Iterable[Path]) -> None:
 
 def text_header(path: Path) -> dict[bytes, bytes]:
     """The pairs of words `impaqmd... VALUE` at the top of our HepMC3 and OSCAR2013 files."""
-    if not path.is_file() or kind_by_start(path):
-        return {}
     pairs: dict[bytes, bytes] = {}
     with open_bytes(path) as file:
         for _ in range(_HEADER_LINES):
@@ -175,22 +153,27 @@ def text_header(path: Path) -> dict[bytes, bytes]:
     return pairs if {b"impaqmd", b"impaqmd_columns", b"impaqmd_frame"} <= pairs.keys() else {}
 
 
-def table_paths(paths: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
+def table_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     """The files of one or many names or patterns."""
-    names = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return tuple(path for name in names for path in expanded(name) or [Path(name)])
+    return [place.path for place in places_of(paths)]
 
 
-def _event_file(path: Path) -> Table:
-    """One file in any of the formats that we write."""
-    if path.is_file() and kind_by_start(path) == "root":
-        return trees.event_tree(path)
-    if not (header := text_header(path)):
-        return _parquet_table(path)
-    # Of particles there are only the run and the names of the events' columns.
-    names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
-    run = from_footer(header, path)
-    return Table(str(path), names, paths=[path], rows=run.rows, run=run)
+def _event_files(paths: PathLike | Iterable[PathLike]) -> list[Table]:
+    """Files in any of the formats that we write."""
+    if not (places := places_of(paths)):
+        raise InputError("no event table was given")
+    tables = []
+    for place in places:
+        if place.kind == "root":
+            tables.append(trees.event_tree(place.path))
+        elif place.kind == "text" and (header := text_header(place.path)):
+            # Of particles there are only the run and the names of the events' columns.
+            names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
+            run = from_footer(header, place.path)
+            tables.append(Table(str(place.path), names, None, [place.path], run.rows, run))
+        else:
+            tables.append(_parquet_table(place.path))
+    return tables
 
 
 def _parquet_table(path: Path) -> Table:
@@ -219,8 +202,6 @@ def _rows_per_batch(footer: pq.FileMetaData, names: Sequence[str]) -> int:
 @contextmanager
 def _open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     """Damage to the file becomes an `InputError`. A failure of the system stays what it is."""
-    if not path.is_file():
-        raise InputError(f"{path} is a folder" if path.is_dir() else f"{path} does not exist")
     try:
         with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
             yield file

@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any, Self
 
 from impaqmd.constants import MB
@@ -187,7 +186,7 @@ def counting_error(events: int, trials: int) -> float:
     return max(1 / events - 1 / trials, 0) ** 0.5
 
 
-def join_runs(runs: Mapping[Path, Run]) -> Run:
+def join_runs(runs: Mapping[str, Run]) -> Run:
     """The run of several files as one table. Files of different runs are refused."""
     first_path, first = next(iter(runs.items()))
     for path, run in runs.items():
@@ -255,7 +254,7 @@ def _own_items(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: deepcopy(stored[name]) for name in names if stored.get(name) is not None}
 
 
-def _join_ranges(spans: Iterable[tuple[int, int, Path]]) -> list[list[int]]:
+def _join_ranges(spans: Iterable[tuple[int, int, str]]) -> list[list[int]]:
     """The files' ranges of events in rising order, with those that touch made one."""
     ranges: list[list[int]] = []
     end, previous = -math.inf, None

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_numbers
-from impaqmd.files.names import find_column, listing
-from impaqmd.files.run import FOREIGN, Run
+from impaqmd.files.names import find_column
+from impaqmd.files.run import FOREIGN, Run, join_runs
 
 Rows = NDArray[Any] | None  # Indices into a batch, or None for all of it.
 _LARGEST_FEATURE = 1e15  # Its square, summed over many events, still fits in single precision.
@@ -54,10 +54,6 @@ class Table:
         Those in `keep` have one type throughout, so that they can be written out again.
         """
         wanted = list(dict.fromkeys([*(self.names if names is None else names), *keep]))
-        if missing := [name for name in wanted if name not in self.names]:
-            raise InputError(
-                f"{self.label} has no column {missing[0]!r}: it has {listing(self.names)}"
-            )
         types = self._common_types(keep)
         for part in self.parts or [self]:
             first_row = 0
@@ -68,16 +64,15 @@ class Table:
                     batch = batch.set_column(k, name, batch[name].cast(kind, safe=False))
                 yield batch
                 first_row += len(batch)
-            if self.parts:
-                self.notes = [note for other in self.parts for note in other.notes]
+        if self.parts:
+            self.notes = [note for part in self.parts for note in part.notes]
 
     def numbers(
         self, batch: pa.RecordBatch, name: str, rows: Rows = None, finite: bool = True
     ) -> NDArray[Any]:
         """A column of the latest batch, or its chosen `rows`, as `to_numbers` gives it."""
-        if rows is None:
-            return to_numbers(batch[name], name, self._file, self._first_row, finite)
-        return to_numbers(batch[name].take(rows), name, self._file, self._first_row + rows, finite)
+        cells = batch[name] if rows is None else batch[name].take(rows)
+        return to_numbers(cells, name, self._file, self._places(rows), finite)
 
     def whole(self, names: Sequence[str]) -> dict[str, list[float]]:
         """These columns of a small table, as finite numbers."""
@@ -109,15 +104,15 @@ class Table:
             return self.numbers(batch, name, rows)[:, None]
         chosen = batch[name] if rows is None else batch[name].take(rows)
         cells, lengths = _flatten_lists(chosen)
-        where = f"{self._file}: column {name!r}"
         if len(cells) != width * len(chosen) or any(len(np.unique(x)) > 1 for x in lengths):
+            where = f"{self._file}: column {name!r}"
             raise InputError(f"{where} must hold {width} number(s) in every row")
-        values = to_numbers(cells, name, self._file, finite=False).reshape(-1, width)
-        if values.dtype.kind == "f" and not (is_finite := np.isfinite(values).all(axis=1)).all():
-            k = is_finite.argmin()
-            row = self._first_row + 1 + (k if rows is None else rows[k])
-            raise InputError(f"{where} is not finite in row {row}")
-        return values
+        values = to_numbers(cells, name, self._file, self._places(rows), width=width)
+        return values.reshape(-1, width)
+
+    def _places(self, rows: Rows) -> int | NDArray[Any]:
+        """Where the latest batch, or each of its chosen `rows`, lies in its file."""
+        return self._first_row if rows is None else self._first_row + rows
 
     def _read_as(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns under these names, which a part of a joined table may spell otherwise."""
@@ -142,23 +137,24 @@ class Table:
         return {name: _widest_type(kinds) for name, kinds in types.items() if len(kinds) > 1}
 
 
-def join_tables(tables: Sequence[Table], run: Run = FOREIGN) -> Table:
-    """The rows of several tables, one after another. Ours are joined only as their one `run`."""
+def join_tables(tables: Sequence[Table]) -> Table:
+    """The rows of several tables, one after another. Ours must be of one run."""
     first = tables[0]
     if len(tables) == 1:
         return first
-    if not run.is_ours and (ours := [table for table in tables if table.run.is_ours]):
-        raise InputError(f"{ours[0].label} holds our own events: join it only with its like")
+    run = join_runs({table.label: table.run for table in tables})
+    for table in tables if run.is_ours else ():
+        if odd := min(set(first.names) ^ set(table.names), default=None):
+            raise InputError(f"only one of {first.label} and {table.label} has the column {odd!r}")
     counts = [table.rows for table in tables if table.rows is not None]
     return Table(
         label=f"{first.label} and {len(tables) - 1} more",
         names=first.names,
-        parts=[part for table in tables for part in table.parts or [table]],
+        parts=tables,
         rows=sum(counts) if len(counts) == len(tables) else None,
         run=run,
         schema=first.schema,
         paths=[path for table in tables for path in table.paths],
-        notes=[note for table in tables for note in table.notes],
         of_events=all(table.of_events for table in tables),
     )
 

@@ -6,7 +6,8 @@
     12, 3.25                 the first row of numbers, where the table starts
     Checked twice, in May    a remark: words that hold no row's numbers
 
-Titles, units, remarks, empty rows and `#` comments are passed over. No other line is.
+Titles, units, remarks, empty rows and `#` comments are passed over. No other line is. A block of
+plain rows goes straight to pandas, and any other block is first tidied line by line.
 """
 
 import csv
@@ -16,30 +17,34 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from statistics import mode
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError, refusing
+from impaqmd.errors import MISSHAPEN, InputError, refusing
 from impaqmd.files.batches import MISSING
 from impaqmd.files.names import listing, plain, without_unit
 from impaqmd.files.table import Table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 LONGEST_LINE = 2**20  # Characters.
-_CHUNK_CELLS = 2**18  # Cells that are parsed at a time, in tables of up to 256 columns.
+_BLOCK = 2**21  # Characters that are parsed at a time.
 _MOST_NOTES = 6  # Further remarks are passed over without a note.
 _HEAD_LINES = 1000  # The layout is taken from these first lines,
 _HEAD_SIZE = 2**17  # or from fewer, if they hold these many characters,
 _SAMPLE_LINES = 30  # but at least from these. About as many vote on the separator.
 _CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"(\xb5/\xfd": "zstd", b'\x04"M\x18': "lz4"}
-_UNPACKING_ERRORS = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
+"""What unpacking raises. The last is for a password, or an unknown method."""
 # A spreadsheet's error values, such as #N/A and #DIV/0!, are cells and not comments.
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")  # With either mark.
@@ -47,34 +52,26 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,250 may be 1250 or 1
 _UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average):?")
 _RULED_LINE = re.compile(r"[-=*_~`]{3,}")
-_IS_BLANK = np.array([code <= ord(",") or code in b";|" for code in range(256)])  # By byte.
-_NOT_QUOTES = bytes(set(range(256)) - set(b'"\n'))
-_BYTES_OF_ROWS = b'0123456789+-.eE,;|\t \n"'  # Rows of numbers have no others.
 
 
 @contextmanager
 def open_bytes(path: str | PathLike[str]) -> Iterator[io.BufferedReader]:
     """A file, unpacked if its first bytes say so. Any failure to read it is an `InputError`."""
-    with refusing(f"cannot read {path}", _UNPACKING_ERRORS), Path(path).open("rb") as file:
+    with refusing(f"cannot read {path}", _DAMAGE), Path(path).open("rb") as file:
         start = file.peek(6)
         raw: Any = file
         if start.startswith(b"\xfd7zXZ"):
             raw = lzma.LZMAFile(file)  # noqa: SIM115 (it is closed below)
         elif start.startswith(b"PK\x03\x04"):
-            raw = _only_member(zipfile.ZipFile(file), path)
+            archive = zipfile.ZipFile(file)  # macOS adds a folder of its own to one.
+            members = [x for x in archive.namelist() if not re.search("/$|__MACOSX", x)]
+            if len(members) != 1:
+                raise InputError(f"{path} is a workbook or zip archive: save it as CSV or Parquet")
+            raw = archive.open(members[0])
         elif codecs := [codec for magic, codec in _CODECS.items() if start.startswith(magic)]:
             raw = pa.input_stream(Path(path), codecs[0])
         with raw:
             yield io.BufferedReader(raw)
-
-
-def _only_member(archive: zipfile.ZipFile, path: object) -> Any:
-    """The one file in an archive, beside the folder that macOS adds."""
-    members = [m for m in archive.infolist() if not (m.is_dir() or "__MACOSX" in m.filename)]
-    if len(members) != 1:
-        raise InputError(f"{path} is a workbook or zip archive: save the table as CSV or Parquet")
-    with refusing(f"cannot unpack {path}", (RuntimeError,)):  # A password, or an unknown method.
-        return archive.open(members[0])
 
 
 @contextmanager
@@ -86,7 +83,8 @@ def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
 
 def text_table(path: Path) -> Table:
     """A table with commas, semicolons, tabs, bars or spaces between its cells."""
-    text = TextTable(path)
+    with refusing(f"{path} is not a text table", (csv.Error,)):
+        text = TextTable(path)
     return Table(str(path), text.names, text.batches, [path], notes=text.notes, types_vary=True)
 
 
@@ -98,15 +96,14 @@ class TextTable:
         head, filled = _read_head(path)
         sample = list(filled.values())[:: -1 - len(filled) // _SAMPLE_LINES]
         with_digits = [line for line in sample if re.search(r"\d", line)]
-        self._separator = mode(map(_separator_of, with_digits or sample))
+        self._separator = mode(map(_separator_of, with_digits or [""]))
 
         # The commonest shape of line is that of a row. In a tie, the lower lines win.
         lines = {k: self._cells(line) for k, line in filled.items()}
         shapes = [(len(cells), _number_columns(cells)) for cells in reversed(lines.values())]
-        shapes = [(width, numeric) for width, numeric in shapes if numeric]
-        if not shapes:
+        if not any(numeric for _, numeric in shapes):
             raise InputError(f"{path} has no rows of numbers")
-        self._width, self._numeric = mode(shapes)
+        self._width, self._numeric = mode(shape for shape in shapes if shape[1])
 
         self._start, names = self._find_header(lines, head)
         names += [""] * (self._width - len(names))
@@ -118,14 +115,15 @@ class TextTable:
             raise InputError(f"{path} has no rows of numbers")
         self._decimal = self._decimal_mark([lines[k] for k in body])
         self._is_padded = any(" " in filled[k] for k in body)
-        # pandas would silently cut a row that is too long, so it reads a column to spare.
-        self._read_width = max(len(names), len(self._split(filled[body[0]]))) + 1
+        usual = (k for k in body if _number_columns(lines[k]) == self._numeric)
+        self._usual_row = filled[next(usual, body[0])]
 
     def _find_header(self, lines: dict[int, list[str]], head: list[str]) -> tuple[int, list[str]]:
         """The index of the line at which the rows start, and the names of the columns."""
         first_row = next(k for k in lines if _number_columns(lines[k]) >= self._numeric)
         above = {k: cells for k, cells in lines.items() if k < first_row}
-        worded = [k for k, cells in above.items() if _is_words(cells)]
+        worded = [k for k, cells in above.items() if not _number_columns(cells)]
+        worded = [k for k in worded if not all(map(MISSING.fullmatch, lines[k]))]
         if not worded:  # NumPy and gnuplot put the names in a comment.
             for comment in reversed(head[: min(lines)]):
                 names = self._cells(comment.strip("#\n"))
@@ -205,62 +203,76 @@ class TextTable:
         )
 
     def batches(self, names: Collection[str]) -> Iterator[pa.RecordBatch]:
-        """These columns, a chunk of rows at a time: as numbers if a chunk's cells all are."""
+        """These columns, a block of rows at a time: as numbers if a block's cells all are."""
+        wanted, line = {name: self.names.index(name) for name in names}, self._start + 1
+        with open_text(self.path) as file, refusing(str(self.path), (*MISSHAPEN, csv.Error)):
+            next(islice(file, self._start, self._start), None)
+            while block := file.read(_BLOCK) + file.readline(LONGEST_LINE):
+                text = _COMMENT.sub("", block) if "#" in block else block
+                try:
+                    cells = self._parse(text, wanted.values())
+                    self._check_plain(cells, text)
+                except ValueError:
+                    cells = self._parse("\n".join(self._rows(text, line)), wanted.values())
+                yield pa.record_batch({x: self._to_arrow(cells[k]) for x, k in wanted.items()})
+                line += block.count("\n")
+
+    def _parse(self, text: str, wanted: Collection[int]) -> "pd.DataFrame":
+        """The cells by their columns' positions. A row that is too long raises a ValueError.
+
+        pandas would miss such a row if it came first, and with `usecols`. So a usual row is put
+        first, and each cell that is not `wanted` is kept as one byte.
+        """
         import pandas as pd
 
-        width, wanted = len(self.names), {name: self.names.index(name) for name in names}
-        # `usecols` would hide a row that is too long, so each other cell is kept as one byte.
-        unwanted = set(range(self._read_width)) - set(wanted.values())
-        must_be_filled = dict.fromkeys(range(width, self._read_width), False)
-        if not self._separator:  # Between spaces, a short row does not show which cell it lacks.
-            must_be_filled[width - 1] = True
-        with open_text(self.path) as file:
-            try:
-                for chunk in pd.read_csv(
-                    _BareRows(file, self._start, self._without_remarks),
-                    sep=self._separator or r"\s+",
-                    decimal=self._decimal or ".",
-                    names=range(self._read_width),
-                    index_col=False,
-                    dtype=dict.fromkeys(unwanted, "S1"),
-                    skipinitialspace=self._is_padded,  # It halves the parser's speed.
-                    keep_default_na=False,
-                    na_values=[""],
-                    low_memory=False,
-                    chunksize=_CHUNK_CELLS // min(width, 256),
-                ):
-                    for k, expected in must_be_filled.items():
-                        filled = chunk[k].to_numpy() != b"" if k in unwanted else chunk[k].notna()
-                        if np.any(filled != expected):
-                            raise ValueError("its rows are of different lengths")
-                    yield pa.record_batch({x: self._to_arrow(chunk[k]) for x, k in wanted.items()})
-            except InputError:
-                raise
-            except (ValueError, OverflowError) as error:
-                raise InputError(f"{self.path}: {self._first_bad_line() or error}") from None
+        columns = range(max(len(self.names), len(self._split(self._usual_row))))
+        return pd.read_csv(
+            io.BytesIO(f"{self._usual_row}\n{text}".replace("\0", "\ufffd").encode()),
+            sep=self._separator or r"\s+",
+            decimal=self._decimal or ".",
+            names=columns,
+            index_col=False,
+            dtype=dict.fromkeys(set(columns) - {*wanted, min(self._numeric)}, "S1"),
+            skipinitialspace=self._is_padded,  # It halves the parser's speed.
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )[1:]
 
-    def _without_remarks(self, text: str) -> str:
-        """A block of lines, less its remarks. Only lines that look like no row are examined."""
+    def _check_plain(self, cells: "pd.DataFrame", text: str) -> None:
+        """Raise a ValueError unless every line of the `text` was a whole row."""
 
-        def unless_remark(line: re.Match[str]) -> str:
-            if not self._is_remark(self._cells(line[1])):
-                return line[0]
-            remark = line[1].strip()[:60]
-            note = f"{self.path}: the line {remark!r} is not a row, and is passed over."
-            if note not in self.notes and len(self.notes) < _MOST_NOTES:
-                self.notes.append(note)
-            return ""
+        def is_filled(k: int) -> "pd.Series":
+            return cells[k].notna() & (cells[k].to_numpy() != b"")
 
-        if 0 in self._numeric:  # Rows start with a number, and so a remark with a word or a rule.
-            if not text.encode().translate(None, _BYTES_OF_ROWS) and "---" not in text:
-                return text
-            return re.sub(r'\n([ \t"]*+(?:[^-+.,;|\d\n]|---).*)', unless_remark, text)
-        if self._separator and " " not in text and self.names[0] not in text:
-            return text  # It has no prose and no header.
-        mark = re.escape(self._separator or "")
-        label = rf"[^{mark}\n]*+[{mark}]" if mark else r"[ \t]*+\S++[ \t]++"
-        labels_then_number = rf'(?:{label}){{{min(self._numeric)}}}[ "]*+[-+.,]?\d'
-        return re.sub(rf"\n(?!{labels_then_number})(.+)", unless_remark, text)
+        first, width = cells[min(self._numeric)], len(self.names)
+        if (
+            first.dtype.kind not in "iuf"
+            or (first.hasnans and not np.any([is_filled(k) for k in self._numeric], axis=0).all())
+            or any(is_filled(k).any() for k in cells.columns[width:])
+            or not (self._separator or is_filled(width - 1).all())
+            or ('"' in text and len(cells) != text.strip().count("\n") + 1)  # A stray quote.
+        ):
+            raise ValueError("some lines are no plain rows")
+
+    def _rows(self, text: str, first_line: int) -> Iterator[str]:
+        """The lines that are rows. Remarks are noted, and rows that do not fit are refused."""
+        width = len(self.names)
+        for k, line in enumerate(text.split("\n"), first_line):
+            if self._is_remark(cells := self._cells(line)):
+                remark = line.strip()[:60]
+                note = f"{self.path}: the line {remark!r} is not a row, and is passed over."
+                if note not in self.notes and len(self.notes) < _MOST_NOTES:
+                    self.notes.append(note)
+            elif line.count('"') % 2:
+                fault = "a stray quote, or a line break in a cell"
+                raise InputError(f"{self.path}: line {k} has {fault}")
+            # Between spaces, a short row does not show which cell it lacks.
+            elif len(cells) > width or (0 < len(cells) < width and not self._separator):
+                fault = f"{len(cells)} cells, and the table {width}"
+                raise InputError(f"{self.path}: line {k} has {fault}")
+            elif cells:
+                yield line.rstrip(f" {self._separator or ''}")
 
     def _to_arrow(self, cells: Any) -> pa.Array:
         """A column of pandas. If it has text, its numbers get the decimal point and the minus."""
@@ -294,10 +306,7 @@ class TextTable:
 
     def _split(self, line: str) -> list[str]:
         line = line.strip(" ") if self._separator else " ".join(line.split())
-        try:
-            return next(csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{self.path} is not a text table: {error}") from None
+        return next(csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True))
 
     def _cells(self, line: str) -> list[str]:
         """One line's cells, up to the last that is filled."""
@@ -305,31 +314,6 @@ class TextTable:
         while cells and not cells[-1]:
             cells.pop()
         return cells
-
-
-class _BareRows(io.TextIOBase):
-    """A file from line `start` on, as pandas should see it: no comments, remarks or empty rows."""
-
-    def __init__(self, file: TextIO, start: int, without_remarks: Callable[[str], str]) -> None:
-        self._file, self._without_remarks = file, without_remarks
-        next(islice(file, start, start), None)
-
-    def read(self, size: int | None = -1) -> str:
-        if not (text := self._file.read(size or -1) + self._file.readline(LONGEST_LINE)):
-            return ""
-        text = "\n" + (_COMMENT.sub("", text) if "#" in text else text).replace("\0", "\ufffd")
-        # Searching for remarks and empty rows is slow, so we first look at how the lines start.
-        codes = np.frombuffer(text.encode() + b"\n", np.uint8)
-        starts = np.flatnonzero(codes[:-2] == ord("\n")) + 1
-        first, second = codes[starts], codes[starts + 1]
-        if first.tobytes().translate(None, b"0123456789\n"):
-            text = self._without_remarks(text)
-        quotes = text.encode().translate(None, _NOT_QUOTES) if '"' in text else b""
-        if quotes.count(b'"') != 2 * quotes.count(b'""'):  # A line has an odd number of them.
-            raise ValueError("a stray quote would swallow the rows up to the next one")
-        if np.any(_IS_BLANK[first] & _IS_BLANK[second]):
-            text = re.sub(r'\n[ \t,;|"]++(?![^\n])', "", text)  # Rows of empty cells.
-        return text or "\n"
 
 
 def _read_head(path: Path) -> tuple[list[str], dict[int, str]]:
@@ -346,8 +330,6 @@ def _read_head(path: Path) -> tuple[list[str], dict[int, str]]:
             head.append(line)
             if len(filled) >= (_HEAD_LINES if size < _HEAD_SIZE else _SAMPLE_LINES):
                 break
-    if not filled:
-        raise InputError(f"{path} is empty")
     return head, filled
 
 
@@ -362,8 +344,3 @@ def _separator_of(line: str) -> str | None:
 
 def _number_columns(cells: list[str]) -> frozenset[int]:
     return frozenset(k for k, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
-
-
-def _is_words(cells: list[str]) -> bool:
-    """Whether a line has no number, and more than markers such as `n/a`."""
-    return not _number_columns(cells) and not all(map(MISSING.fullmatch, cells))

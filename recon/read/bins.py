@@ -44,20 +44,22 @@ class Bins:
     def __post_init__(self) -> None:
         if not self.values.size or self.values.shape != tuple(len(e) - 1 for e in self.edges):
             raise InputError(f"{self.label} has no bins, or not one value for each")
-        if not all(np.all(edges[1:] > edges[:-1]) for edges in self.edges):
-            raise InputError(f"{self.label} has bin edges that do not rise")
-        if not all(np.isfinite(edges).sum() > 1 for edges in self.edges):
-            raise InputError(f"{self.label} has no bin of finite width")
-        for what, array in (("content", self.values), ("error", self.variances)):
-            if array is not None and not np.isfinite(array).all():
-                raise InputError(f"{self.label} has a bin whose {what} is not a finite number")
-        if self.variances is not None and self.variances.min() < 0:
-            raise InputError(f"{self.label} has a bin with a negative variance")
+        if not all(np.all(x[1:] > x[:-1]) and np.isfinite(x).sum() > 1 for x in self.edges):
+            raise InputError(f"{self.label} has bin edges that do not rise, or no finite bin")
+        variances = np.zeros(1) if self.variances is None else self.variances
+        if not (np.isfinite(self.values.sum() ** 2 + variances.sum()) and variances.min() >= 0):
+            raise InputError(f"{self.label} has a bin whose content or error is no finite number")
 
     def regridded(self, edges: Iterable[Floats], move: Callable[[Floats], Floats]) -> "Bins":
         """The same events in other bins, into which `move` takes values and variances alike."""
         variances = None if self.variances is None else move(self.variances)
         return replace(self, edges=tuple(edges), values=move(self.values), variances=variances)
+
+
+def finite_edges(edges: Floats) -> Floats:
+    """A histogram's edges, with an under- or overflow as wide as its neighbour, as in ROOT."""
+    flows = np.isinf([edges[0], edges[-1]]).astype(int)
+    return np.pad(np.array(edges, float)[np.isfinite(edges)], flows, "reflect", reflect_type="odd")
 
 
 def centres_of(edges: Floats) -> Floats:
@@ -105,8 +107,6 @@ def from_rows(
 
     A bin that is given by one point has low equal to high, or an infinite high for "and above".
     """
-    if not len(values):
-        raise InputError(f"{label} has no bins")
     if not np.isfinite(values).all():
         raise InputError(f"{label} has a bin whose content is not a finite number")
     axes = [_axis_of_rows(label, low, high, values) for low, high in spans]
@@ -132,16 +132,13 @@ def _axis_of_rows(
     if not np.all((high >= low) & (low < np.inf) & (high > -np.inf)):
         raise InputError(f"{label} has a bin whose edges are not numbers, or in the wrong order")
     lows, first, row_bin = np.unique(low, return_index=True, return_inverse=True)
-    highs = high[first]
-    if len(lows) < 2:
-        raise InputError(f"{label} has a single bin")
+    if len(highs := high[first]) < 2:
+        raise InputError(f"{label} has fewer than two bins")
     if np.any(highs[row_bin] != high) or np.isinf(highs[:-1]).any():
         raise InputError(f"{label} has bins that overlap")
     are_centres = np.array_equal(lows[:-1], highs[:-1]) and highs[-1] in (np.inf, lows[-1])
     is_count = False
     if are_centres:
-        if np.isinf(lows[0]):
-            raise InputError(f"{label} has a bin at minus infinity")
         steps = np.diff(lows)
         width = float(steps[steps < 1.5 * steps.min()].mean())  # Longer steps skip empty bins.
         if not is_whole(steps[steps < 10 * width] / width, 0.1):
@@ -236,7 +233,7 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
     if not values.any():
         raise InputError(f"{bins.label} is empty: every bin holds 0")
 
-    volume = reduce(np.multiply.outer, map(_bin_widths, bins.edges))
+    volume = reduce(np.multiply.outer, (np.diff(finite_edges(edges)) for edges in bins.edges))
     if (bins.contents or _infer_contents(bins, volume)) == "density":
         values = values * volume
         variances = None if variances is None else variances * volume**2
@@ -248,8 +245,6 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
             f"{bins.label} does not fix its bins: {bins.doubt}. Give every bin with its edges, "
             "in columns named low and high, or add --contents density if the values are one"
         )
-    if not np.isfinite(values.sum() ** 2):
-        raise InputError(f"{bins.label} has contents too large to be numbers of events")
     are_shares = values.sum() in (1, 100)  # Percentages may be whole too.
     if events is not None:
         scale = events / values.sum()
@@ -266,13 +261,6 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
             f"{lacking.sum()} filled bin(s) have no error, and get the others' typical one."
         )
     return replace(bins, values=values, variances=variances, contents="counts", notes=notes)
-
-
-def _bin_widths(edges: Floats) -> Floats:
-    """An overflow has the width of its neighbour, as in ROOT."""
-    widths = np.diff(edges)
-    finite = np.flatnonzero(np.isfinite(widths))
-    return widths[np.arange(len(widths)).clip(finite[0], finite[-1])]
 
 
 def _infer_contents(bins: Bins, volume: Floats) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches, plain, without_unit
-from impaqmd.recon.read.bins import Bins, Floats, as_counts, centres_of, is_whole
+from impaqmd.recon.read.bins import Bins, Floats, as_counts, centres_of, finite_edges, is_whole
 from impaqmd.recon.read.data import Histogram, position, summed
 
 _SLACK = 1e-3  # How far a stored edge may lie from the number that it stands for.
@@ -137,21 +137,17 @@ def _with_b_last(with_b: Bins, spectrum: Bins) -> Bins:
     count, label = len(spectrum.edges), with_b.label
     if len(with_b.edges) != count + 1:
         raise InputError(f"--truth needs a histogram of the observables and b: {label} is not")
+
+    def means(bins: Bins) -> list[float]:
+        along = [(finite_edges(bins.edges[k]), summed(bins.values, [k])) for k in range(count)]
+        return [np.average(centres_of(edges), weights=values) for edges, values in along]
+
     axes = range(count + 1)
     choices = [_project(with_b, [*axes[:b], *axes[b + 1 :], b]) for b in axes]
-    for turned in choices:
-        if all(spectrum.names) and turned.names[:-1] == spectrum.names:
-            return turned
-    for turned in choices:
-        if all(np.isclose(_mean(turned, k), _mean(spectrum, k), 0.05) for k in range(count)):
-            return turned
+    by_title = [x for x in choices if all(spectrum.names) and x.names[:-1] == spectrum.names]
+    if fitting := by_title or [x for x in choices if np.allclose(means(x), means(spectrum), 0.05)]:
+        return fitting[0]
     raise InputError(f"--truth: no axis of {label} shows the spectrum of {spectrum.label}")
-
-
-def _mean(bins: Bins, axis: int) -> float:
-    centres, values = centres_of(bins.edges[axis]), _project(bins, [axis]).values
-    finite = np.isfinite(centres)
-    return float(centres[finite] @ values[finite] / (values[finite].sum() or 1))
 
 
 def _rebin_truth(edges: Sequence[Floats], with_b: Bins) -> Bins:

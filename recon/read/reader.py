@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.memory import arrays_table, load_arrays
+from impaqmd.files.memory import load_arrays
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import file_table, is_ours, open_table
+from impaqmd.files.read import file_table, is_ours
 from impaqmd.files.table import Table, join_tables
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
-from impaqmd.recon.read.formats.memory import from_array, from_memory, from_numpy_histogram
+from impaqmd.recon.read.formats.memory import from_memory
 from impaqmd.recon.read.formats.root import read_root
 from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
@@ -48,14 +48,11 @@ def open_data(
     tables = [item for item in items if isinstance(item, Table)]
     binned = [item for item in items if isinstance(item, Bins)]
     if binned and tables:
-        kinds = f"{binned[0].label} holds bins and {tables[0].label} events"
-        raise InputError(f"{kinds}: give one kind")
+        raise InputError(f"{binned[0].label} has bins and {tables[0].label} events: give one kind")
     if tables:
         table = join_tables(tables)
-        if contents in ("counts", "density"):
-            raise InputError(f"{table.label} lists events: leave out --contents {contents}")
-        if events is not None:
-            raise InputError(f"{table.label} lists events, which we count: leave out --events")
+        if contents in ("counts", "density") or events is not None:
+            raise InputError(f"{table.label} lists events: leave out --contents and --events")
         return table
     bins = add(binned)
     if contents == "events":
@@ -65,12 +62,11 @@ def open_data(
 
 def open_events(data: Any, names: Sequence[str] = ()) -> Table:
     """Any table of events, to be streamed row for row. A bare array's columns take `names`."""
-    tables = []
-    for item in _locate(data, names, None):
+    items: list[Any] = _locate(data, names, None)
+    for item in items:
         if isinstance(item, Bins) or tabulated.is_plainly_binned(item):
             raise InputError(f"{item.label} is a histogram: a table with a row an event is needed")
-        tables.append(item)
-    return join_tables(tables)
+    return join_tables(items)
 
 
 def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | Bins]:
@@ -78,41 +74,21 @@ def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | 
     data = list(data) if isinstance(data, Iterator) else data
     if isinstance(data, list | tuple) and not data:
         raise InputError("no data were given")
-    if not (places := places_of(data)):
-        return [from_memory(data, names, truth)]
-    if all(place.kind == "parquet" and not place.inside for place in places) or is_ours(places[0]):
-        return [open_table(places)]
-    return [_file(place, names, truth) for place in places]
+    return [_file(x, names, truth) for x in places_of(data)] or [from_memory(data, names, truth)]
 
 
 def _file(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
     path, inside, kind = place
-    if kind == "root":
+    if kind == "root" and not is_ours(place):
         return read_root(path, inside, truth)
-    if kind == "hepdata":
-        return read_hepdata(path, inside)
-    if kind == "yoda":
-        return read_yoda(path, inside)
-    table = _of_arrays(place, names, truth) if kind == "arrays" else file_table(place)
-    if isinstance(table, Bins):
+    if kind in ("hepdata", "yoda"):
+        return read_yoda(path, inside) if kind == "yoda" else read_hepdata(path, inside)
+    if kind == "arrays":
+        table = from_memory(load_arrays(path), names, truth, str(path))
+    else:
+        table = file_table(place)
+    if isinstance(table, Bins) or kind == "root":
         return table
     if inside and table.of_events:
         raise InputError(f"{path} lists events: name its columns with --observables, not a colon")
-    table.column = inside and table.find(inside)
-    return table
-
-
-def _of_arrays(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
-    """As the same arrays in memory, of which two may be what `np.histogram` returned."""
-    data = load_arrays(place.path)
-    if isinstance(data, dict):
-        arrays = sorted(data.values(), key=np.size) if len(data) == 2 else list(data.values())
-        if bins := from_numpy_histogram(tuple(arrays)):
-            return replace(bins, label=str(place.path))
-        return arrays_table(place.path)
-    try:
-        table = from_array(data, names, truth)
-    except InputError as error:
-        raise InputError(f"{place.path}: {error}") from None
-    table.label, table.paths = str(place.path), [place.path]
-    return table
+    return replace(table, paths=[path], column=inside and table.find(inside))

@@ -9,6 +9,7 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.statistics import histogram, is_count, subsample
+from impaqmd.recon.read.bins import finite_edges
 from impaqmd.recon.read.data import Events, Histogram
 
 NARROW_BINS = 1024  # Of a continuous observable. By hand: a knee as sharp as 1% is ten bins wide.
@@ -226,13 +227,3 @@ def _of_histogram(data: Histogram, rising: Sequence[bool]) -> MeasuredSpectrum:
     return MeasuredSpectrum(
         data.names, tuple(axes), values, weights, variances, binned=True, counted=counted
     )
-
-
-def finite_edges(edges: Array) -> Array:
-    """A histogram's edges, with an open outer bin given the width of its neighbour."""
-    edges = np.array(edges, float)
-    if len(edges) > 3:
-        for end, inner, next_inner in ((0, 1, 2), (-1, -2, -3)):
-            if np.isinf(edges[end]):
-                edges[end] = 2 * edges[inner] - edges[next_inner]
-    return edges

@@ -37,6 +37,7 @@ def read(tmp_path, content, name="table.csv"):
         "m, pt\n-,[GeV/c]\n12, 3.25\n40, 10.125 # the best\n7, 0.5\n",
         "# made by numpy\n# m pt\n  12   3.25\n  40\t10.125\n\n   7   0.5  \n",
         "m,pt,,,\n12,3.25,,,\n40,10.125,,,\n7,0.5,,,\n",
+        "m,pt\n12,3.25\n40,10.125\n7,0.5,,,\n",
         "m pt\n12 3,25\n40 10,125\n7 0,5\n",
         "m\tpt\n12\t3,25\n40\t10,125\n7\t0,5\n",
     ],
@@ -52,7 +53,7 @@ def test_compressed_file_with_an_odd_name(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "is empty"),
+        ("", "no rows of numbers"),
         ("m,pt\n", "no rows of numbers"),
         (b"\x7fELF\x02\x00\xff" * 50, "not a text table"),
         ("m,m\n1,2\n", "two columns named 'm'"),
@@ -60,7 +61,7 @@ def test_compressed_file_with_an_odd_name(tmp_path):
         ("m,pt\n1,2,,5\n3,4\n6,7\n", "line 2 has 4 cells"),
         ("m,pt\n0,2,5,\n1,4\n2,7\n", "line 2 has 3 cells"),
         ("m,pt\n1,2\n3,4\n6\n9,1\n", "'pt' is empty or NaN in row 3"),
-        ("Title\n\nm,pt\n1,2\n3,4\n6,7,,,\n", "line 6 has 5 cells"),
+        ("Title\n\nm,pt\n1,2\n3,4\n6,7,,,8\n", "line 6 has 5 cells"),
         ("m pt b\n1 2 3\n4 5\n6 7 8\n", "line 3 has 2 cells"),
         ("m,pt\n#N/A,2\n3,4\n5,6\n", "'#N/A' in row 1"),
         ("m,pt\n1,2\n#DIV/0!,4\n5,6\n", "'#DIV/0!' in row 2"),
@@ -93,7 +94,7 @@ def test_a_title_is_reported(tmp_path):
 
 
 def test_rows_and_their_numbers_run_on_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK_CELLS", 1000)
+    monkeypatch.setattr(text, "_BLOCK", 1000)
     rows = "".join(f"{k};{k},5\n" for k in range(2000))
     assert read(tmp_path, "m;pt\n" + rows)["pt"] == list(np.arange(2000) + 0.5)
     with pytest.raises(InputError, match="'x' in row 2001"):

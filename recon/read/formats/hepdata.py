@@ -1,6 +1,7 @@
 """HEPData's tables, as the YAML that is submitted or the JSON that the site gives."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from impaqmd.recon.read.bins import Bins, from_rows, span_of, statistical_errors
 
 LARGEST = 2**26  # Characters in a file.
 YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # It builds only text, lists and maps.
+_text = str.strip  # It raises a TypeError for a list or a mapping.
 _NO_VALUE = ("-", "", "nan", ".nan", "null")
 
 
@@ -72,18 +74,6 @@ def _as_submitted(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError("a list or mapping stands where a name or number must")
-    return value.strip()
-
-
-def _title(variable: dict[str, Any]) -> str:
-    header = variable["header"]
-    units = _text(header.get("units", ""))
-    return _text(header["name"]) + (f" [{units}]" if units else "")
-
-
 def _names(variables: list[dict[str, Any]]) -> list[str]:
     """What tells the variables apart: their headers, or else their qualifiers."""
     headers = [_text(variable["header"]["name"]) for variable in variables]
@@ -105,8 +95,10 @@ def _bins(label: str, table: dict[str, Any], variable: dict[str, Any]) -> Bins:
     notes = [f"{lacking} bin(s) have no value, and are left out."] if lacking else []
     spans = [np.reshape([_span(axis["values"][k]) for k in given], (-1, 2)).T for axis in axes]
     values = np.array([float(cells[k]["value"]) for k in given])
-    names, variances = list(map(_title, axes)), np.array([_variance(cells[k]) for k in given])
-    return from_rows(label, names, spans, values, variances, title=_title(variable), notes=notes)
+    variances = np.array([_variance(cells[k]) for k in given])
+    headers = [(x["header"]["name"], x["header"].get("units")) for x in (*axes, variable)]
+    *names, title = (_text(name) + (f" [{_text(unit)}]" if unit else "") for name, unit in headers)
+    return from_rows(label, names, spans, values, variances, title=title, notes=notes)
 
 
 def _span(cell: dict[str, Any]) -> tuple[float, float]:
@@ -123,10 +115,7 @@ def _variance(cell: dict[str, Any]) -> float:
         share = float(cell["value"]) / 100 if text.endswith("%") else 1
         return abs(float(text.removesuffix("%")) * share)
 
-    errors, variance = cell.get("errors") or [], 0.0
-    for k in statistical_errors([_text(error.get("label", "")) for error in errors]):
-        if "symerror" in errors[k]:
-            variance += size(errors[k]["symerror"]) ** 2
-        else:
-            variance += (sum(size(errors[k]["asymerror"][s]) for s in ("plus", "minus")) / 2) ** 2
-    return variance
+    errors = cell.get("errors") or []
+    chosen = [errors[k] for k in statistical_errors([_text(x.get("label", "")) for x in errors])]
+    sides = [[x["symerror"]] if "symerror" in x else x["asymerror"].values() for x in chosen]
+    return sum(fmean(map(size, pair)) ** 2 for pair in sides)

@@ -1,6 +1,7 @@
 """Data in memory: tables, arrays, and the histograms of other libraries."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from impaqmd.recon.read.bins import Bins, are_counts
 from impaqmd.recon.read.formats.root import root_histogram
 
 
-def from_memory(data: Any, names: Sequence[str], truth: str | None) -> Table | Bins:
+def from_memory(
+    data: Any, names: Sequence[str], truth: str | None, label: str = "the input"
+) -> Table | Bins:
     """A bare array's columns take `names`, then `truth`."""
     library = type(data).__module__.partition(".")[0]
     if library == "uproot":
@@ -23,17 +26,17 @@ def from_memory(data: Any, names: Sequence[str], truth: str | None) -> Table | B
         return tree_table(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return _from_uhi(data)
-    if isinstance(data, tuple) and (bins := from_numpy_histogram(data)):
+    if isinstance(data, tuple | dict) and (bins := _from_numpy_histogram(data, label)):
         return bins
-    if library == "pandas" and hasattr(data, "reset_index"):
-        if data.ndim == 1 and data.name is None:
-            data = data.rename(names[0] if names else "x")
-        return open_table(data.to_frame() if data.ndim == 1 else data)
     if library == "awkward" and data.fields:
         data = {name: data[name] for name in data.fields}
-    if isinstance(data, Table | pa.Table | pa.RecordBatch | Mapping):
+    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+        return memory_table(label, data)
+    if hasattr(data, "to_frame"):  # A Series.
+        data = data.to_frame(data.name if data.name is not None else names[0] if names else "x")
+    if isinstance(data, Table | pa.Table | pa.RecordBatch) or hasattr(data, "iloc"):
         return open_table(data)
-    return from_array(data, names, truth)
+    return _from_array(data, [*names, *filter(None, [truth])] if names else [], label)
 
 
 def _from_uhi(histogram: Any) -> Bins:
@@ -68,38 +71,31 @@ def _from_uhi(histogram: Any) -> Bins:
     )
 
 
-def from_numpy_histogram(data: tuple[Any, ...]) -> Bins | None:
-    """What `np.histogram`, `histogram2d` and `histogramdd` return."""
-    if len(data) < 2 or not isinstance(data[0], np.ndarray):
+def _from_numpy_histogram(data: Any, label: str) -> Bins | None:
+    """What `np.histogram`, `histogram2d` and `histogramdd` return, also under any names."""
+    arrays = list(data.values() if isinstance(data, dict) else data)
+    if isinstance(data, tuple) and len(data) == 2 and isinstance(data[1], list | tuple):
+        arrays[1:] = data[1] if np.ndim(data[1][:1]) == 2 else [np.array(data[1])]
+    if len(arrays) < 2 or not all(isinstance(x, np.ndarray) for x in arrays):
         return None
-    values, *edges = data
-    if len(edges) == 1 and isinstance(edges[0], list | tuple) and np.ndim(edges[0][:1]) == 2:
-        edges = list(edges[0])
-    if [np.shape(axis) for axis in edges] != [(n + 1,) for n in values.shape]:
+    values, *edges = sorted(arrays, key=np.size) if len(arrays) == 2 else arrays
+    if [axis.shape for axis in edges] != [(n + 1,) for n in values.shape]:
         return None
-    real_edges = tuple(np.asarray(axis, float) for axis in edges)
-    return Bins("the histogram", ("",) * values.ndim, real_edges, values.astype(float))
+    real_edges = tuple(axis.astype(float) for axis in edges)
+    return Bins(label, ("",) * values.ndim, real_edges, values.astype(float))
 
 
-def from_array(data: Any, names: Sequence[str], truth: str | None) -> Table:
+def _from_array(data: Any, names: Sequence[str], label: str) -> Table:
     """An array with a row for each event."""
-    names = [*names, *filter(None, [truth])] if names else []
-    with refusing("the arrays are of different lengths", (ValueError,), with_cause=False):
+    needed = "a path, a DataFrame, a histogram, or an array of shape (events, observables)"
+    with refusing(f"cannot read {label}: give {needed}", (ValueError,), with_cause=False):
         array = np.asanyarray(data)
-    if array.dtype.names:
-        return memory_table("the array", {name: array[name] for name in array.dtype.names})
-    if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":
-        raise InputError(
-            f"cannot read this {type(data).__name__}: give a path, a DataFrame, a histogram, "
-            "or an array of numbers of shape (events, observables)"
-        )
+        if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":
+            raise ValueError
     by_column = isinstance(data, list | tuple) and len(array) < array.shape[-1]  # [x, y]
-    columns = array[None] if array.ndim == 1 else array if by_column else array.T
-    if len(columns) > max(len(names), 4):
-        raise InputError(f"the array has shape {array.shape}, and not (events, observables)")
-    names = names or ["x", "y", "z", "w"][: len(columns)]
+    columns = np.atleast_2d(array if by_column else array.T)
+    names = names or "xyzw"[: len(columns)]
     if len(names) != len(columns):
-        raise InputError(f"the array has {len(columns)} column(s), but {len(names)} are named")
-    table = memory_table("the array", dict(zip(names, columns, strict=True)))
-    table.of_events, table.all_observables = len(columns) == 1, True
-    return table
+        raise InputError(f"{label} has the shape {array.shape}, and not (events, {len(names)})")
+    table = memory_table(label, dict(zip(names, columns, strict=True)))
+    return replace(table, of_events=len(columns) == 1, all_observables=True)

@@ -62,8 +62,6 @@ def as_bins(
     if table.of_events or contents == "events":
         return None
     is_declared = contents is not None or table.column is not None  # The user says it has bins.
-    if is_declared and len(table.names) == 1:
-        raise InputError(f"{table.label} has one column: bins need a position and a content")
     if not is_declared and (len(table.names) == 1 or columns_for("event", table.names)):
         return None
     wanted = [*observables, truth] if observables and truth else observables
@@ -75,12 +73,10 @@ def as_bins(
             axes += further
     if not is_declared and not _has_bins(table, axes, observables, weights):
         return None
-    if not axes:
-        raise InputError(f"{table.label} has no column of positions: it has {listing(table.names)}")
     free = _free_columns(table, axes)
     unexplained = [name for name in free if not _ABOUT_THE_BIN.fullmatch(bare_name(name))]
     candidates = _content_columns(table, axes) or unexplained or free
-    if len(candidates) != 1:
+    if len(candidates) != 1 or not axes:
         raise InputError(
             f"{table.label}: name the column of contents, as in FILE:COLUMN, and those of the "
             f"bins with --observables; it has {listing(table.names)}"
@@ -116,8 +112,7 @@ def _free_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
 
 def _content_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
     """The column that the user named, or else the free ones that are called like contents."""
-    free = _free_columns(table, axes)
-    return [table.column] if table.column else list(filter(_is_contents, free))
+    return [table.column] if table.column else [*filter(_is_contents, _free_columns(table, axes))]
 
 
 def _is_contents(name: str) -> bool:
@@ -240,19 +235,14 @@ def _bin_ends(table: Table, rows: pa.RecordBatch, axis: _Axis) -> tuple[Floats, 
     return low, high
 
 
-def _error_column(table: Table, contents: str, free: Sequence[str]) -> str | None:
-    """The column that holds the statistical errors of the `contents`, if any does."""
-    errors = [name for name in table.names if _is_error(name) and name != contents]
-    errors = [name for name in errors if not _OTHER_ERROR.search(bare_name(name))]
-    if len(free) > 1:  # Each column of contents is followed by its own.
-        following = table.names[table.names.index(contents) + 1 :]
-        own = takewhile(lambda name: name not in free, following)
-        errors = [name for name in own if name in errors] or errors
-    return next(iter([name for name in errors if "stat" in bare_name(name)] or errors), None)
-
-
 def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
-    errors = _error_column(table, contents, _free_columns(table, axes))
+    # The errors are the statistical ones. Each of several columns of contents has its own after it.
+    free, following = _free_columns(table, axes), table.names[table.names.index(contents) + 1 :]
+    offered = [x for x in table.names if x != contents and _is_error(x)]
+    offered = [name for name in offered if not _OTHER_ERROR.search(bare_name(name))]
+    own = [name for name in takewhile(lambda x: x not in free, following) if name in offered]
+    offered = own if own and len(free) > 1 else offered
+    errors = min(offered, key=lambda name: "stat" not in bare_name(name), default=None)
     positions = [column for axis in axes for column in (axis.low, axis.high)]
     used = list(filter(None, [*positions, contents, errors]))
     batches = list(filter(len, table.batches(used, keep=used)))
@@ -268,15 +258,10 @@ def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
     if unused := [name for name in table.names if name not in used]:
         notes.append(f"The contents are in column {contents}; {listing(unused)} is not used.")
     bins = from_rows(table.label, names, spans, values, variances, title=contents, notes=notes)
-    has_only_centres = len(axes) == 1 and np.array_equal(*spans[0])
-    return _with_open_tail(bins) if has_only_centres else bins
-
-
-def _with_open_tail(bins: Bins) -> Bins:
-    """A table of counts often ends with "and all higher". If nothing is, that is true too."""
-    edges, values = bins.edges[0], bins.values
-    is_count = is_whole(edges + 0.5) and np.allclose(np.diff(edges[-3:]), 1)
-    if not (is_count and 0 < values[-1] < _TAIL * values.sum()):
-        return bins
-    bins.notes.append(f"The last row is read as {edges[-1] - 0.5:g} and above.")
-    return replace(bins, edges=(np.r_[edges[:-1], np.inf],))
+    # A table of counts often ends with "and all higher". If nothing is, that is true too.
+    edges, has_only_centres = bins.edges[0], len(axes) == 1 and np.array_equal(*spans[0])
+    is_count = has_only_centres and is_whole(edges + 0.5) and np.allclose(np.diff(edges[-3:]), 1)
+    if is_count and 0 < bins.values[-1] < _TAIL * values.sum():
+        notes.append(f"The last row is read as {edges[-1] - 0.5:g} and above.")
+        return replace(bins, edges=(np.r_[edges[:-1], np.inf],))
+    return bins

@@ -4,6 +4,7 @@ import math
 import re
 from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -15,41 +16,27 @@ from impaqmd.files.text import open_text
 from impaqmd.recon.read.bins import Bins, Floats, are_counts, from_rows, span_of, statistical_errors
 from impaqmd.recon.read.formats.hepdata import YAML_LOADER
 
-_BEGIN = re.compile(r"#?\s*BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)")  # The kind, and the path.
+_OBJECT = re.compile(r"BEGIN\s+YODA_(\S+?)(?:_V\d+)?\s+(\S.*)((?:\n(?![# \t]*BEGIN\s).*)*+)")
+"""Its kind, its path, and its lines up to the next one."""
 _ANNOTATION = re.compile(r"([A-Za-z][\w()]*)\s*[:=]\s*(.*)")
 
 
 def read_yoda(path: Path, inside: str | None) -> Bins:
     """The histogram, estimate or scatter at the path `inside`, or the only one."""
-    objects = _read_objects(path)
-    name = choose_object(path, inside, list(objects))
-    kind, lines = objects[name]
+    with open_text(path) as file:
+        blocks = _OBJECT.findall(file.read())
+    objects = {name.strip(): (kind.upper(), text) for kind, name, text in blocks}
+    if len(objects) < len(blocks):
+        raise InputError(f"{path} has two objects named {mode(block[1] for block in blocks)}")
+    name = choose_object(path, inside, [x for x in objects if _axis_types(objects[x][0])])
+    kind, text = objects[name]
+    if not (end := re.search(r"END\s+YODA_", text)):
+        raise InputError(f"{path} is cut short: {name} has no END line")
     with refusing(f"{path}:{name} is not a whole YODA {kind}", (*MISSHAPEN, yaml.YAMLError)):
-        stored = _Object(path, name, kind, lines)
+        stored = _Object(path, name, kind, [x.strip() for x in text[: end.start()].splitlines()])
         if "SCATTER" in kind:
             return stored.scatter()
         return stored.version_2() if "Edges(A1)" in stored.annotations else stored.version_1()
-
-
-def _read_objects(path: Path) -> dict[str, tuple[str, list[str]]]:
-    """Each readable object's kind and lines, by its path."""
-    objects: dict[str, tuple[str, list[str]]] = {}
-    name, lines = None, list[str]()
-    with open_text(path) as file:
-        for line in map(str.strip, file):
-            if name is None and (match := _BEGIN.fullmatch(line)):
-                kind, name, lines = match[1].upper(), match[2], []
-            elif name is not None and re.match(r"#?\s*END\s+YODA_", line):
-                if name in objects:
-                    raise InputError(f"{path} has two objects named {name}")
-                if _axis_types(kind):
-                    objects[name] = kind, lines
-                name = None
-            elif name is not None:
-                lines.append(line)
-    if name is not None:
-        raise InputError(f"{path} is cut short: {name} has no END line")
-    return objects
 
 
 def _axis_types(kind: str) -> list[str]:
@@ -81,7 +68,7 @@ class _Object:
             for source in filter(None, sources):
                 part = errors.setdefault(source, np.zeros((2, len(values))))
                 part[:, int(point)] = [float(sources[source][side]) for side in ("dn", "up")]
-        return self._unmasked(np.array(spans), values, self._variances(values, errors))
+        return self._bins(np.array(spans), values, self._variances(values, errors))
 
     def version_1(self) -> Bins:
         """Each row is the edges on each axis, and then the sums of w and w^2."""
@@ -92,9 +79,7 @@ class _Object:
             over = [table[1].max(), np.inf, *map(float, sums.get("Overflow", (0, 0)))]
             table = np.column_stack([under, table, over])
         spans, (values, variances) = table[:-2].reshape(len(self.axes), 2, -1), table[-2:]
-        if "Total" in sums and not math.isclose(
-            float(sums["Total"][0]), values.sum(), rel_tol=1e-4
-        ):
+        if "Total" in sums and not np.isclose(float(sums["Total"][0]), values.sum(), 1e-4, 0):
             if len(self.axes) == 1:
                 raise ValueError("its bins do not add up to its total")
             outside = "does not store its events outside the axes, and they are left out."
@@ -117,13 +102,11 @@ class _Object:
         if np.nan_to_num(table[0, ~is_listed]).any():
             raise InputError(f"{self.label} has events at values that it does not list")
         contents = "counts" if is_histogram else None
-        return self._unmasked(spans[..., is_listed], *table[:, is_listed], contents=contents)
+        return self._bins(spans[..., is_listed], *table[:, is_listed], contents=contents)
 
     def _axis_spans(self, k: int) -> Floats:
         """The (low, high) of each bin. Integers and labels follow a bin, nan, for all others."""
-        words = [
-            x.strip(' "') for x in self.annotations[f"Edges(A{k + 1})"].strip("[] ").split(",")
-        ]
+        words = re.findall(r'[^\s,"\[\]][^,"\]]*', self.annotations[f"Edges(A{k + 1})"])
         if self.axes[k] == "D":
             return np.array(list(pairwise([-np.inf, *map(float, words), np.inf])))
         return np.array([(np.nan, np.nan), *(span_of(x) or (float(x), float(x)) for x in words)])
@@ -149,19 +132,15 @@ class _Object:
         # Systematic errors fade in the tail, where that of a count is its root.
         if are_counts(values[filled]) and 0.9 < np.min(total[filled] / values[filled]) < 1.5:
             return values
-        self.notes.append(
-            "Only total errors are stored. Any systematic part is taken as statistical."
-        )
+        self.notes.append("Only total errors are stored, and they are taken as statistical.")
         return total
 
-    def _unmasked(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
+    def _bins(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
         """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
         given = ~np.isnan(values)
         if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
             self.notes.append(f"{lacking} bin(s) are masked or have no value, and are left out.")
-        return self._bins(spans[..., given], values[given], variances[given], **facts)
-
-    def _bins(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
+        spans, values, variances = spans[..., given], values[given], variances[given]
         labels = [self.annotations.get(f"{letter}Label", "") for letter in "XYZT"]
         facts |= {"title": labels[len(spans)], "object_name": self.name.rpartition("/")[2]}
         names = labels[: len(spans)]

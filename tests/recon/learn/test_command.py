@@ -82,7 +82,7 @@ def test_a_root_tree_with_an_array_branch(tmp_path):
             ["--features", "n"],
             "every row",
         ),
-        (lambda x: x.assign(n=[[1, np.inf]] * len(x)), ["--features", "n"], "not finite in row 1"),
+        (lambda x: x.assign(n=[[1, np.inf]] * len(x)), ["--features", "n"], "'inf' in row 1"),
     ],
 )
 def test_bad_training_input_gets_one_line(change, words, cause, refusal, fresh, tmp_path):
