@@ -5,11 +5,12 @@ from .errors import InputError as InputError
 from .event_plane.flow import flow as flow
 from .files.read import read_events as read_events
 from .nuclide import Nuclide as Nuclide
+from .publish.export import export as export
+from .publish.load import load as load
 from .recon.analysis.compare import compare as compare
 from .recon.analysis.folding import reweight as reweight
 from .recon.analysis.unfold import unfold as unfold
 from .recon.explain import explain as explain
-from .recon.export.export import export as export
 from .recon.fit.direct import direct_fit as direct_fit
 from .recon.fit.direct import direct_statistics as direct_statistics
 from .recon.glauber.model.table import glauber as glauber
@@ -19,7 +20,6 @@ from .recon.learn.learners import ANNRegressor as ANNRegressor
 from .recon.learn.learners import BestRegressor as BestRegressor
 from .recon.learn.learners import CNNRegressor as CNNRegressor
 from .recon.learn.learners import LightGBMRegressor as LightGBMRegressor
-from .recon.load import load as load
 from .recon.predict import classify as classify
 from .recon.predict import predict as predict
 from .recon.reconstruct import reconstruct as reconstruct

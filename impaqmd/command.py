@@ -3,13 +3,15 @@
 import inspect
 import textwrap
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import MISSING, Field, fields
 from functools import wraps
+from operator import call
 from typing import Any, ParamSpec, TypeVar, cast
 
 from docstring_parser.attrdoc import AttributeDocstrings
 
-from impaqmd.errors import InputError
+from impaqmd.errors import FitError, InputError
 from impaqmd.options import Checked, FolderOutput, bare_type, build
 
 Arguments = ParamSpec("Arguments")
@@ -18,13 +20,25 @@ Returned = TypeVar("Returned")
 Parameter = inspect.Parameter
 
 
+class RejectedFit(FitError):
+    """A fit that ran, but cannot be used. Its `result` shows why."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(result.status)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)
+
+
 def command(
     kind: Callable[Arguments, SomeOptions],
 ) -> Callable[[Callable[[SomeOptions], Returned]], Callable[Arguments, Returned]]:
     """Turn a function of one options object into one that takes the fields of its class, `kind`.
 
     `help` and the manual show each field with its default and meaning. With a `FolderOutput`, the
-    folder is checked before the work, and the report that the function returns is saved in it.
+    folder is checked before the work, and the report that it returns is labelled and saved.
+    One that is not usable is saved too, and raised as a `RejectedFit`.
     """
     taken = parameters(kind)
     positional = [x.name for x in taken if x.kind is not Parameter.KEYWORD_ONLY]
@@ -37,9 +51,7 @@ def command(
                 after = f" after {positional[-1]}" if positional else ""
                 raise InputError(f"{function.__name__} takes its options{after} by name, each once")
             options = build(kind, given | named, "option")
-            if not isinstance(options, FolderOutput) or options.output is None:
-                return function(options)
-            return _saved_in_folder(function, options)
+            return (_report if isinstance(options, FolderOutput) else call)(function, options)
 
         returns = inspect.signature(function).return_annotation
         shown = [x.replace(annotation=bare_type(x.annotation)) for x in taken]
@@ -100,14 +112,23 @@ def with_arguments(docstring: str, kind: Any) -> str:
 
 
 def _place(field: Field[Any]) -> tuple[bool, bool]:
-    return bool(field.kw_only), field.name in ("output", "overwrite")
+    return bool(field.kw_only), field.name in ("label", "figures", "output", "overwrite")
 
 
-def _saved_in_folder(function: Callable[[Any], Any], options: Any) -> Any:
+def _report(function: Callable[[Any], Any], options: Any) -> Any:
     from impaqmd.files.output import check_folder
+    from impaqmd.labels import Labels
 
-    folder, overwrite = options.output, options.overwrite
-    check_folder(folder, overwrite=overwrite, inputs=options.inputs(), mark=options.main_file)
-    report = function(options)
-    report.save(folder, overwrite=overwrite)
+    folder, overwrite, labels = options.output, options.overwrite, Labels.of(options.label)
+    if folder is not None:
+        check_folder(folder, overwrite=overwrite, inputs=options.inputs(), mark=options.main_file)
+    report = function(options).set_style(figures=options.figures, label=labels)
+    if not report.is_usable():
+        error = RejectedFit(report)
+        if folder is not None:
+            with suppress(InputError):  # The fit's own refusal is the one to report.
+                error.add_note(f"see {report.save(folder, overwrite=overwrite) / 'report.html'}")
+        raise error
+    if folder is not None:
+        report.save(folder, overwrite=overwrite)
     return report

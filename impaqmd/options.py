@@ -98,7 +98,24 @@ class FileOutput(Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FolderOutput(Checked):
+class Labelled(Checked):
+    """The options of a command that writes the names of columns for a reader."""
+
+    label: Annotated[Mapping[str, str] | Sequence[str] | None, CommandLine(list[str])] = None
+    """What figures and exports call a column, as COLUMN=TEXT, such as 'et=$E_T$ [MeV]'. In Python,
+    also a dictionary."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drawing(Labelled):
+    """The options of a command that draws."""
+
+    figures: Literal["png", "pdf", "svg"] = "png"
+    """The format of the figures. PDF and SVG hold their fonts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOutput(Drawing):
     """The options of a command whose report is saved as a folder."""
 
     main_file: ClassVar[str]

@@ -1,17 +1,23 @@
 """What a user holds prints as a table, and a report also saves itself as a folder.
 
-The folder has a CSV file for each table, an image for each figure, and report.html, which needs
-no other file.
+The folder has a CSV file for each table, an image for each figure, report.html, which needs no
+other file, and report.json, from which `load` and `export` read the report back.
 """
 
+import json
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from impaqmd.files.store import read_record, write_rows
+from impaqmd.labels import Labels
+from impaqmd.options import Drawing, PathLike
+from impaqmd.quantities import DataTable
+from impaqmd.stored import encoded
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
@@ -19,7 +25,14 @@ if TYPE_CHECKING:
     from jinja2 import Template
     from matplotlib.figure import Figure
 
-    from impaqmd.options import PathLike
+FORMAT = 1  # Of report.json.
+KINDS = {
+    "StoredTables": "report",
+    "Explanation": "recon.explain",
+    "Flow": "event_plane.result",
+    "Fluctuations": "sim.studies.fluctuations",
+}
+"""The dataclasses that are stored whole, with their modules. Any other report stores its tables."""
 
 Rows = Sequence[Mapping[str, Any]]
 """A table as its rows, each from the columns' names to their values."""
@@ -68,11 +81,14 @@ class Printable:
 
     def _repr_html_(self) -> str:
         sections = self.summary()
-        return _template().render(whole=False, sections=sections, images=_draw(sections))
+        return _template().render(sections=sections, images=_draw(sections))
 
 
 class Report(Printable):
-    """What a command found. A subclass lists its `sections`, with their figures, and `tables`."""
+    """What a command found. A subclass declares its `sections`, with figures, and `data_tables`."""
+
+    label = Labels()  # It gives the title of any axis.
+    figure_format = "png"
 
     def heading(self) -> Section:
         """The title of report.html, and as its text the paragraphs that stand out under it."""
@@ -82,16 +98,47 @@ class Report(Printable):
         """The parts of report.html."""
         raise NotImplementedError
 
+    def data_tables(self) -> Iterable[DataTable]:
+        """Its numbers with their units and errors, which is all that `export` needs."""
+        return ()
+
     def tables(self) -> Mapping[str, "Rows | pd.DataFrame"]:
         """The CSV files, by their names without the suffix. An empty table is not written."""
-        return {}
+        return {table.name: table.rows() for table in self.data_tables()}
+
+    def statements(self) -> Sequence[str]:
+        """What a reader of an export must know."""
+        return self.heading().text
+
+    def about(self) -> list[str]:
+        """The text of an export."""
+        return [*self.statements(), f"Exported by impaqmd {__version__}."]
 
     def is_usable(self) -> bool:
-        """Whether its numbers can be used. If not, report.html has its heading in red."""
+        """Whether its numbers can be used. If not, its `status` says why, in one line."""
         return True
 
+    def set_style(self, *, figures: str | None = None, label: Any = None) -> Self:
+        """Choose the format of the figures that it saves, or add labels for its plots and exports.
+
+        Example:
+            result.set_style(figures="pdf", label={"n": "$N_{ch}$"}).save("paper")
+        """
+        chosen: Any = figures or self.figure_format
+        vars(self)["figure_format"] = Drawing(figures=chosen).figures
+        vars(self)["label"] = Labels(self.label | Labels.of(label))
+        return self
+
+    def styled_as(self, folder: Path) -> Self:
+        """Take the format and the labels with which a report was saved in `folder`, if any was."""
+        if not (file := folder / "report.json").is_file():
+            return self
+        return read_record(
+            file, lambda x: self.set_style(**x["style"]), newest=FORMAT, what="a report"
+        )
+
     def save(
-        self, folder: "PathLike", *, overwrite: bool = False, sections: Sequence[Section] = ()
+        self, folder: PathLike, *, overwrite: bool = False, sections: Sequence[Section] = ()
     ) -> Path:
         """Write a folder of tables, figures and report.html, which ends in any more `sections`."""
         from impaqmd.files.output import new_folder
@@ -102,27 +149,53 @@ class Report(Printable):
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         """As `save`, into a folder that the caller has made and looks after."""
-        from impaqmd.files.store import write_rows
-
         for name, table in self.tables().items():
             if not isinstance(table, Sequence):
                 table.to_csv(folder / f"{name}.csv", index=False, float_format="%.6g")
             elif table:
                 write_rows(folder / f"{name}.csv", table)
+        stored = {"format": FORMAT, "version": __version__, **self._content()}
+        stored["style"] = {"figures": self.figure_format, "label": self.label}
+        (folder / "report.json").write_text(json.dumps(stored) + "\n", encoding="utf-8")
+
         sections = [*self.sections(), *sections]
-        images = _draw(sections)
-        for name, image in images.items():
-            (folder / f"{name}.png").write_bytes(image)
-        heading = self.heading()
         html = _template().render(
             whole=True,
-            title=heading.title,
-            lead=heading.text,
+            title=self.heading().title,
+            lead=self.heading().text,
             failed=not self.is_usable(),
             sections=sections,
-            images=images,
+            images=_draw(sections, folder, self.figure_format),
         )
         (folder / "report.html").write_text(html, encoding="utf-8")
+
+    def _content(self) -> dict[str, Any]:
+        """What report.json holds of it."""
+        kept: Report = self
+        if type(self).__name__ not in KINDS:
+            kept = StoredTables(self.heading().title, self.statements(), list(self.data_tables()))
+        return {"kind": type(kept).__name__, "fields": encoded(kept)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredTables(Report):
+    """The tables of a report that is not stored whole, such as a model's classes."""
+
+    title: str
+    text: Sequence[str]
+    parts: Sequence[DataTable]
+
+    def heading(self) -> Section:
+        return Section(self.title, self.text)
+
+    def sections(self) -> Sequence[Section]:
+        return [Section("", [x.description], x.text()) for x in self.parts if x.in_paper]
+
+    def summary(self) -> Sequence[Section]:
+        return [self.heading(), *self.sections()]
+
+    def data_tables(self) -> Iterable[DataTable]:
+        return self.parts
 
 
 def plain(sections: Sequence[Section]) -> str:
@@ -136,18 +209,23 @@ def plain(sections: Sequence[Section]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _draw(sections: Sequence[Section]) -> dict[str, bytes]:
-    """The sections' figures as PNG, by their names."""
+def _draw(
+    sections: Sequence[Section], folder: Path | None = None, suffix: str = "png"
+) -> dict[str, bytes]:
+    """The sections' figures as PNG, by their names. Any `folder` gets them with this `suffix`."""
     plots = [section.figure for section in sections if section.figure]
     if not plots:
         return {}
     from impaqmd.progress import progress
-    from impaqmd.style import png
+    from impaqmd.style import image
 
     images = {}
     with progress("Drawing", len(plots), unit="figures") as advance:
         for name, draw in plots:
-            images[name] = png(draw())
+            images[name] = image(figure := draw())
+            if folder:
+                content = images[name] if suffix == "png" else image(figure, suffix)
+                (folder / f"{name}.{suffix}").write_bytes(content)
             advance(1)
     return images
 

@@ -10,10 +10,13 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from numpy.typing import ArrayLike
 
 from impaqmd.errors import InputError
+from impaqmd.labels import literal as literal
 
 COLUMN = 3.4  # The width of a journal's column [inch].
 PAGE = 7.0  # The width of its page [inch].
@@ -21,6 +24,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """From the palette of Okabe and Ito."""
 MARKERS = ("o", "s", "^", "D", "v")
 GREY = "#777777"
+_LUMA = np.array([0.30, 0.59, 0.11])  # How light red, green and blue look.
+_LIGHTEST = 0.55  # A lighter line or letter is hard to see on white.
 Ax = Axes | Sequence[Axes] | None
 """What a plot takes as `ax`: the user's axes, one for each panel, or nothing for a new figure."""
 
@@ -34,6 +39,10 @@ _SETTINGS: dict[Any, Any] = {
     "axes.formatter.limits": (-3, 5),
     "legend.fontsize": 7,
     "legend.frameon": False,
+    "legend.title_fontsize": 7,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.0,
     "lines.linewidth": 1.2,
     "lines.markersize": 2.5,
     "lines.markeredgewidth": 0.6,
@@ -44,7 +53,10 @@ _SETTINGS: dict[Any, Any] = {
     "image.cmap": "cividis",
     "figure.dpi": 130,
     "savefig.dpi": 200,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # TrueType, since journals refuse the default, Type 3.
+    "pdf.use14corefonts": False,
+    "svg.fonttype": "path",
+    "text.usetex": False,
 }
 
 
@@ -80,32 +92,36 @@ def panels(ax: Ax, count: int = 1, columns: int = 2) -> Iterator[tuple[Figure, l
         yield figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
-def save(figure: Figure, path: str | Path | BytesIO) -> None:
-    """Write a figure in the format of its suffix, or as PNG into memory."""
+def save(figure: Figure, path: str | Path) -> None:
+    """Write a figure in the format of its suffix."""
+    Path(path).write_bytes(image(figure, Path(path).suffix[1:]))
+
+
+def image(figure: Figure, suffix: str = "png") -> bytes:
+    """A figure as the content of a file. PDF and SVG hold their fonts."""
     with mpl.rc_context(_SETTINGS):
-        figure.savefig(path)
-
-
-def png(figure: Figure) -> bytes:
-    """A figure as the content of a PNG file."""
-    save(figure, image := BytesIO())
-    return image.getvalue()
+        figure.savefig(content := BytesIO(), format=suffix)
+    return content.getvalue()
 
 
 def colour(k: int, count: int = len(COLOURS)) -> str:
     """The colour of the k-th of `count` curves. More than our palette holds run along a scale."""
     if count <= len(COLOURS):
         return COLOURS[k % len(COLOURS)]
-    return to_hex(mpl.colormaps["turbo"](0.03 + 0.94 * k / (count - 1)))
+    shade = np.array(mpl.colormaps["turbo"](0.03 + 0.94 * k / (count - 1))[:3])
+    return to_hex(tuple(shade * min(_LIGHTEST / (shade @ _LUMA), 1)))
 
 
-def literal(text: str) -> str:
-    """A user's text as a label, so that Matplotlib does not read it as mathematics."""
-    return text.replace("$", r"\$")
+def points(
+    axes: Axes, x: ArrayLike, y: ArrayLike, error: Any = None, colour: str = "black", **look: Any
+) -> ErrorbarContainer:
+    """Data, as points with error bars, over any curves. `look` is passed on to `errorbar`."""
+    usual = {"fmt": "o", "color": colour, "elinewidth": 0.6, "zorder": 2.5}
+    return axes.errorbar(x, y, error, **(usual | look))
 
 
 class _Figure(Figure):
     """A notebook shows it even where pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        return png(self)
+        return image(self)

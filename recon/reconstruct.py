@@ -3,9 +3,7 @@
 docs/methods/reconstruction.md explains the method, and `methods/bayesian.py` has step 6.
 """
 
-from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,14 +13,12 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, ReconstructOptions
 from impaqmd.recon.base.provenance import Provenance, provenance_of
-from impaqmd.recon.classes.bands import not_given
 from impaqmd.recon.correct.drift import correct_drift
-from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.glauber.model.record import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
-from impaqmd.recon.methods.bayesian import bayesian_outcome
+from impaqmd.recon.methods.bayesian import MisleadingObservable, bayesian_result
 from impaqmd.recon.methods.conventional import check_options as check_glauber_options
-from impaqmd.recon.methods.conventional import conventional_outcome
+from impaqmd.recon.methods.conventional import conventional_result
 from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.marks import without_marks
 from impaqmd.recon.path.steps import Steps
@@ -30,7 +26,7 @@ from impaqmd.recon.quality.direction import directions
 from impaqmd.recon.quality.reference import reference_sample
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.result.percentiles import PercentileScale
-from impaqmd.recon.result.result import RejectedFit, Result
+from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.window import FEWEST_EVENTS, choose_window
 
 _READING_OPTIONS = ("observables", "truth", "contents", "events", "correct_for")
@@ -100,18 +96,17 @@ def _fit_and_classify(
     window = choose_window(data, rising, threshold=options.threshold, upper=options.upper)
 
     # 6. Fit it, sort the events into classes, and find each class's distribution of b.
-    method = conventional_outcome if options.method == "glauber" else bayesian_outcome
+    method = conventional_result if options.method == "glauber" else bayesian_result
     try:
         with progress("Fitting", None, unit="fits") as advance:
-            outcome = method(data, window, options, samples, advance)
+            result = method(data, window, options, samples, advance)
     except np.linalg.LinAlgError:
         raise FitError(
             "the fit found no fluctuations at some b: leave out any observable that has one value "
             "in most events"
         ) from None
-
-    # 7. If an observable parts classes whose b the fit cannot tell apart, start again without it.
-    if (k := outcome.misleading) is not None:
+    except MisleadingObservable as misleading:  # Start again without it.
+        (k,) = misleading.args
         note = (
             f"{data.names[k]} is left out: at fixed {data.names[0]} it is far from Gaussian, so "
             "the spectrum cannot tell how it goes with b."
@@ -122,39 +117,16 @@ def _fit_and_classify(
         options = replace(options, rising=rises, falling=falls)
         return _fit_and_classify(rest, options, samples, provenance)
 
-    # 8. Add what is needed to give other events their class and their b.
-    sample, ranking = window.sample, None
-    if outcome.status == CONVERGED and outcome.classifier is not None:
-        ranking = PercentileScale(
-            classifier=outcome.classifier,
-            classes=outcome.classes,
-            kernel=outcome.kernel,
-            normalisation=outcome.normalisation,
-        ).ranking(sample, corrected)
-    outcome = replace(outcome, notes=[*data.notes, *outcome.notes])
-    result = Result(
-        **{name: value for name, value in vars(outcome).items() if name != "misleading"},
-        method=options.method,
-        observables=sample.names,
-        units=list(data.units) or [""] * len(sample.names),
-        rising=list(compress(sample.names, rising)),
-        band={
-            "included": list(outcome.classes[0].band_terms["b_mean"]) if outcome.classes else [],
-            "not_given": not_given(outcome.normalisation, options, sample.counted),
-        },
-        options=replace(options, marks=data.marks).given(),
-        seen=reference_sample(sample, data.run),
-        correction=corrected.correction if corrected else None,
-        ranking=ranking,
-        provenance=provenance,
+    # 7. Add what is needed to give other events their class and their b.
+    correction = corrected.correction if corrected else None
+    seen = reference_sample(window.sample, data.run)
+    result = replace(result, seen=seen, correction=correction, provenance=provenance)
+    if not result.is_usable():
+        return result  # `command` saves its report, which shows why, and raises a `RejectedFit`.
+    scale = PercentileScale(
+        classifier=result.usable_classifier(),
+        classes=result.classes,
+        kernel=result.kernel,
+        normalisation=result.normalisation,
     )
-    if result.status == CONVERGED:
-        return result
-
-    # 9. A fit that cannot be used is an error. Its report is still saved, since it shows why.
-    error = RejectedFit(result)
-    if options.output is not None:
-        with suppress(InputError):  # The fit's own refusal is the one to report.
-            folder = result.save(options.output, overwrite=options.overwrite)
-            error.add_note(f"see {folder / 'report.html'}")
-    raise error
+    return replace(result, ranking=scale.ranking(window.sample, corrected))

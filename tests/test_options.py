@@ -131,7 +131,7 @@ def test_help_shows_every_option_before_the_examples():
 def test_a_report_is_saved_with_its_text_left_as_text(tmp_path):
     count("a", columns="=1+1", select="<b>", output=tmp_path / "out")
     names = {path.name for path in (tmp_path / "out").glob("[a-z]*")}
-    assert names == {"flow.csv", "spectrum.png", "report.html"}
+    assert names == {"flow.csv", "spectrum.png", "report.html", "report.json"}
     assert (tmp_path / "out/flow.csv").read_text() == "column\n'=1+1\n"
     html = (tmp_path / "out/report.html").read_text()
     assert "&lt;b&gt;" in html and "data:image/png;base64,iVBOR" in html

@@ -49,7 +49,7 @@ COMMANDS = {
         "recon.base.options", "Sort events into centrality classes, and reconstruct their b."
     ),
     "export": Command(
-        "recon.export.options",
+        "publish.options",
         "Write a result as a C++ header, a ROOT file, a LaTeX table or for HEPData.",
     ),
     "unfold": Command(

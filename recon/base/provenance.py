@@ -34,6 +34,13 @@ class Provenance:
     inputs: Sequence[Input]
     values_sha256: str  # Of the observables or bin contents, as little-endian doubles.
 
+    def statements(self) -> list[str]:
+        """The same as lines of text."""
+        lines = [f"Command: {self.command}"]
+        for x in self.inputs:
+            lines.append(f"Input: {x.name}, {x.size} bytes, SHA-256 {x.sha256 or 'not computed'}")
+        return [*lines, f"SHA-256 of the values that were read: {self.values_sha256}"]
+
     def section(self) -> Section:
         table = [[x.name, f"{x.size:,}", x.sha256 or "not computed"] for x in self.inputs]
         return Section(

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from impaqmd.files.btable import write_b_table
+from impaqmd.labels import Labels
+from impaqmd.quantities import DataTable, Quantity, class_name
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.band import Band
+from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.report import Printable, Section
 
@@ -20,17 +22,41 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-MOMENTS = {"b_mean": "mean b", "b_std": "width"}  # What every class has, with its heading.
-GEOMETRY = {
-    "n_part_mean": ("Npart", 1),
-    "n_coll_mean": ("Ncoll", 1),
-    "overlap_mean": ("T_AA [1/mb]", 3),
-    "eccentricity_2_mean": ("eccentricity 2", 3),
-    "eccentricity_3_mean": ("eccentricity 3", 3),
+MOMENTS = ("b_mean", "b_std")  # What every class has.
+GEOMETRY = (
+    "n_part_mean",
+    "n_coll_mean",
+    "overlap_mean",
+    "eccentricity_2_mean",
+    "eccentricity_3_mean",
+)
+"""What a class also has if the nuclei are known."""
+_CHECKS = (
+    "c_b_mean",
+    "sharp_b_mean",
+    "sharp_b_std",
+    "true_b_mean",
+    "true_b_std",
+    "wasserstein",
+    "sharp_wasserstein",
+)
+_SYMBOLS = {
+    "fraction": r"\sigma/\sigma_{100\%}",
+    "b_mean": r"\langle b\rangle",
+    "b_std": r"\sigma_b",
+    "c_b_mean": r"\langle c_b\rangle",
+    "n_part_mean": r"\langle N_\mathrm{part}\rangle",
+    "n_coll_mean": r"\langle N_\mathrm{coll}\rangle",
+    "overlap_mean": r"\langle T_{AA}\rangle",
+    "eccentricity_2_mean": r"\langle\varepsilon_2\rangle",
+    "eccentricity_3_mean": r"\langle\varepsilon_3\rangle",
+    "wasserstein": "W_1",
 }
-"""What a class also has if the nuclei are known, with its heading and the decimals to show."""
-_ESTIMATES = ("c_b_mean", "sharp_b_mean", "sharp_b_std")
-_SCORES = ("true_b_mean", "true_b_std", "wasserstein", "sharp_wasserstein")
+_PREFIXES = {"cross_check_": "Bayesian", "sharp_": "sharp cut", "true_": "true"}
+"""The words for a column that starts with one of these, and has the symbol of its rest."""
+_SHOWN = ("cut", *MOMENTS, "true_b_mean", "true_b_std")  # The columns that are printed.
+_LEGEND_COLUMNS = 4
+_MOST_NAMED = 15  # A legend has room for this many classes.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -104,6 +130,11 @@ class CentralityClass(Printable):
         """Its percentiles, as text."""
         return "{:.1f}-{:.1f}".format(*self.percentiles)
 
+    @property
+    def name(self) -> str:
+        """Its centrality, such as "0-5%"."""
+        return class_name(*self.percentiles)
+
     def band(self, name: str) -> Band:
         """One of its quantities, such as "b_mean", with the terms of its band."""
         return Band(getattr(self, name), **self.band_terms[name])
@@ -111,11 +142,6 @@ class CentralityClass(Printable):
     def with_band(self, name: str, band: Band) -> Self:
         """The class with a new value and band of one quantity."""
         return replace(self, **_band_fields({name: band}, self.band_terms))
-
-    def with_ends(self, name: str, decimals: int) -> str:
-        """A quantity and the ends of its band, as text."""
-        low, high = getattr(self, f"{name}_band")
-        return f"{getattr(self, name):.{decimals}f} [{low:.{decimals}f}, {high:.{decimals}f}]"
 
     def summary(self) -> list[Section]:
         table = [["field", "value"]]
@@ -170,7 +196,7 @@ class ClassTable(Printable, list[CentralityClass]):
                 low, high = getattr(item, f"{name}_band") or (None, None)
                 row |= {name: getattr(item, name), f"{name}_low": low, f"{name}_high": high}
             row |= {"b_unit": self.unit, "pile_up": item.pile_up if self.has_pile_up else None}
-            row |= {name: getattr(item, name) for name in (*_ESTIMATES, *_SCORES)}
+            row |= {name: getattr(item, name) for name in _CHECKS}
             row |= {f"cross_check_{name}": x for name, x in (item.cross_check or {}).items()}
             centroid = zip(self.observables, item.centroid, strict=True)
             rows.append(row | {f"centroid_{name}": value for name, value in centroid})
@@ -192,89 +218,91 @@ class ClassTable(Printable, list[CentralityClass]):
     def summary(self) -> Sequence[Section]:
         return [Section("", table=self.moments_text())]
 
+    def quantity(self, name: str) -> Quantity:
+        """A column of classes.csv, with its symbol, its unit and its errors."""
+        rows = self.rows()
+        values = np.array([row[name] for row in rows], float)
+        prefix = next((start for start in _PREFIXES if name.startswith(start)), "")
+        rest = name.removeprefix(prefix)
+        unit = self.unit if rest in (*MOMENTS, "wasserstein") else ""
+        plain = Quantity(
+            name,
+            values,
+            _PREFIXES.get(prefix, ""),
+            _SYMBOLS.get(rest, ""),
+            "1/mb" if rest == "overlap_mean" else unit,
+            digits=10 if name == "cut" else 3,
+            in_paper=name in ("cut", "pile_up"),
+        )
+        if name not in self[0].band_terms:
+            return plain
+        whole = np.transpose([item.band(name).errors for item in self])
+        systematic = np.transpose([item.band(name).without("statistics").errors for item in self])
+        statistical = np.sqrt((whole**2 - systematic**2).clip(0))
+        errors = {"stat": statistical / Z95, "syst": systematic / Z95}
+        band = np.transpose([getattr(item, f"{name}_band") for item in self])
+        return replace(plain, errors=errors, band=band, in_paper=True)
+
+    def data_table(self) -> DataTable:
+        """Every number of every class, against the centrality."""
+        ends = {f"{name}_{end}" for name in self[0].band_terms for end in ("low", "high")}
+        others = {"class", "percentile_from", "percentile_to", "b_unit", *ends}
+        columns = [self.quantity(name) for name in self.rows()[0] if name not in others]
+        edges = np.array([self[0].percentiles[0], *(item.percentiles[1] for item in self)])
+        axis = Quantity("centrality", edges, "Centrality", unit="%")
+        return DataTable("classes", "The centrality classes, most central first.", axis, columns)
+
+    def text(self, names: Iterable[str]) -> list[list[str]]:
+        """Those of these columns that the classes have, as a header and rows of text."""
+        present = self.rows()[0] if self else ()
+        columns = [self.quantity(name) for name in names if name in present]
+        return self._with_names({column.title: column.cells() for column in columns})
+
     def moments_text(self) -> list[list[str]]:
-        """Each class's mean b and width with their bands, as a header and rows of text."""
-        n, rows = 2 if self.unit == "fm" else 3, []
-        for item in self:
-            row = {"centrality %": item.span}
-            if item.cut is not None:
-                row["cut"] = f"{item.cut:g}"
-            if self.unit != "fm":
-                row["mean c_b"] = f"{item.c_b_mean:.{n}f}"
-            row |= {heading: item.with_ends(name, n) for name, heading in MOMENTS.items()}
-            if item.true_b_mean is not None:
-                row["true mean"] = f"{item.true_b_mean:.{n}f}"
-                row["true width"] = f"{item.true_b_std:.{n}f}"
-            if item.sharp_b_mean is not None:
-                row["sharp cut"] = f"{item.sharp_b_mean:.{n}f} / {item.sharp_b_std:.{n}f}"
-            rows.append(row)
-        return _text_table(rows)
-
-    def geometry_text(self) -> list[list[str]]:
-        """Each class's Npart and the like, with their bands. It is empty without the nuclei."""
-        return _text_table(
-            {heading: item.with_ends(name, n) for name, (heading, n) in GEOMETRY.items()}
-            for item in self
-            if item.n_part_mean is not None
-        )
-
-    def cross_check_text(self) -> list[list[str]]:
-        """Each class by the Glauber fit, by the Bayesian method, and the first less the second."""
-        shown = {name: (heading, 2) for name, heading in MOMENTS.items()}
-        shown |= {name: GEOMETRY[name] for name in ("n_part_mean", "n_coll_mean")}
-
-        def cell(ours: float, other: float, n: int) -> str:
-            return f"{ours:.{n}f} / {other:.{n}f} ({ours - other:+z.{n}f})"
-
-        return _text_table(
-            {head: cell(getattr(item, x), item.cross_check[x], n) for x, (head, n) in shown.items()}
-            for item in self
-            if item.cross_check
-        )
+        """Each class's mean b and width with their bands."""
+        return self.text(_SHOWN if self.unit == "fm" else (*_SHOWN, "c_b_mean"))
 
     def band_terms_text(self) -> list[list[str]]:
         """The larger side of each term of the bands, for the mean b and for the width."""
-        terms = ((item.band_terms["b_mean"], item.band_terms["b_std"]) for item in self)
-        return _text_table(
-            {x.replace("_", "-"): f"{max(mean[x]):.3f} / {max(width[x]):.3f}" for x in mean}
-            for mean, width in terms
+        terms = [(item.band_terms["b_mean"], item.band_terms["b_std"]) for item in self]
+        return self._with_names(
+            {
+                name: [f"{max(mean[name]):.2f} / {max(width[name]):.2f}" for mean, width in terms]
+                for name in (terms[0][0] if terms else ())
+            }
         )
 
-    @property
-    def b_label(self) -> str:
-        return "b [fm]" if self.unit == "fm" else "b / b_max"
+    def _with_names(self, columns: dict[str, list[str]]) -> list[list[str]]:
+        """A header and a row for each class, which starts with its number and its centrality."""
+        rows = zip(self, *columns.values(), strict=True)
+        cells = [[str(k), item.name, *row] for k, (item, *row) in enumerate(rows)]
+        return [["class", "centrality", *columns], *cells] if columns else []
 
-    def draw(self, axes: "Axes") -> None:
+    def b_label(self, label: Labels) -> str:
+        return label("b", "fm", "$b$") if self.unit == "fm" else r"$b/b_\mathrm{max}$"
+
+    def draw(self, axes: "Axes", label: Labels | None = None) -> None:
         """P(b | class), with its envelope and the known b where there are any."""
         from impaqmd.style import GREY, colour
 
-        b, last_b = self.b, 0.0
+        b, last_b, handles = self.b, 0.0, []
         for k, item in enumerate(self):
-            shade, peak, top = colour(k, len(self)), item.density.argmax(), item.density
+            shade = colour(k, len(self))
             if item.density_range.size:
-                axes.fill_between(b, *item.density_range, color=shade, alpha=0.25, linewidth=0)
-                top = item.density_range[1]
-            axes.plot(b, item.density, color=shade, label=f"{item.span}%")
-            axes.text(b[peak], 1.03 * top[peak], str(k), color=shade, ha="center")
+                axes.fill_between(b, *item.density_range, color=shade, alpha=0.2, linewidth=0)
+            handles += axes.plot(b, item.density, color=shade, label=item.name)
             last_b = max(last_b, b[item.density > 0.002 * item.density.max()][-1])
             if (true := item.true_density) is not None:
                 centres = (np.arange(len(true)) + 0.5) * b[-1] / len(true)
                 shown = true > 0.004 * true.max()
                 axes.plot(centres[shown], true[shown], "o", color=shade, markerfacecolor="white")
-        per_length = " [1/fm]" if self.unit == "fm" else ""
-        axes.set(xlabel=self.b_label, ylabel=f"P(b | class){per_length}")
-        axes.set(xlim=(0, 1.02 * (last_b or b[-1])), ylim=(0, 1.22 * axes.get_ylim()[1]))
-        if self and self[0].density_range.size:
-            handles = axes.plot([], color=GREY, label="reconstructed")
-            handles += axes.plot([], color=GREY, alpha=0.25, linewidth=6, label="range")
-            if any(item.true_density is not None for item in self):
-                handles += axes.plot([], "o", color=GREY, markerfacecolor="white", label="true")
-            axes.legend(handles=handles, loc="upper left", ncols=3, columnspacing=1, handlelength=1)
-
-
-def _text_table(rows: Iterable[dict[str, str]]) -> list[list[str]]:
-    """A header and a numbered row for each class. A cell that a class lacks is left empty."""
-    rows = list(rows)
-    headings = list(max(rows, key=len, default=()))
-    cells = [[str(k), *(row.get(x, "") for x in headings)] for k, row in enumerate(rows)]
-    return [["class", *headings], *cells] if cells else []
+        title = f"{_MOST_NAMED} of the {len(self)} classes" if len(self) > _MOST_NAMED else None
+        named = np.linspace(0, len(self) - 1, min(len(self), _MOST_NAMED)).round()
+        handles = [handles[int(k)] for k in named]
+        if any(item.true_density is not None for item in self):
+            handles += axes.plot([], "o", color=GREY, markerfacecolor="white", label="true")
+        axes.legend(handles=handles, title=title, loc="upper center", ncols=_LEGEND_COLUMNS)
+        rows = -(-len(handles) // _LEGEND_COLUMNS) + bool(title)
+        top = axes.get_ylim()[1] / (1 - 0.07 * rows)  # The legend stands clear of the curves.
+        axes.set(xlim=(0, 1.02 * (last_b or b[-1])), xlabel=self.b_label(label or Labels()))
+        axes.set(ylim=(0, top), ylabel="d$P$/d$b$" + (" [1/fm]" if self.unit == "fm" else ""))

@@ -1,1 +1,1 @@
-"""The methods that `--method` chooses. Each takes a spectrum to an `Outcome`."""
+"""The methods that `--method` chooses. Each takes a spectrum to a `Result`."""

@@ -19,21 +19,26 @@ from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.fit.verdict import judge
 from impaqmd.recon.glauber.geometry import with_geometry
 from impaqmd.recon.glauber.model.samples import Samples
-from impaqmd.recon.methods.common import Outcome, anchored, count_notes, pile_up_notes
+from impaqmd.recon.methods.common import anchored, result_of
 from impaqmd.recon.methods.smearing import Smearing
 from impaqmd.recon.quality.direction import looks_mirrored
 from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.normalisation import normalise
 from impaqmd.recon.spectrum.window import Window
 
 
-def bayesian_outcome(
+class MisleadingObservable(Exception):
+    """The observable with this index parts classes whose b the fit cannot tell apart."""
+
+
+def bayesian_result(
     data: Events | Histogram,
     window: Window,
     options: Options,
     samples: Samples | None,
     advance: Callable[[int], object],
-) -> Outcome:
+) -> Result:
     """`samples` are Glauber collisions, if the nuclei are known. `advance` counts the fits."""
     paper = options.method == "paper"
 
@@ -58,13 +63,13 @@ def bayesian_outcome(
     blur, edge = smearing.blur(kernel), smearing.edge(kernel, samples.edge if samples else None)
 
     # Sort the events into classes. The paper shows those of a rejected fit too.
-    sorting, misleading, classes = None, None, []
+    sorting, classes = None, []
     if status == CONVERGED or paper:
         sorting = sort(collisions, options, kernel, by_maximum if paper else by_range)
-        misleading = None if paper else misleading_observable(sorting, fit)
+        if not paper and (misleading := misleading_observable(sorting, fit)) is not None:
+            raise MisleadingObservable(misleading)
 
-    # Bayes's theorem gives each class its distribution of b (Eq. 18).
-    if sorting is not None and misleading is None:
+        # Bayes's theorem gives each class its distribution of b (Eq. 18).
         truth = true_classes(data, sorting)
         classes = bayesian_classes(
             ensemble, sorting, normalisation, blur=blur, edge=edge, truth=truth, as_in_paper=paper
@@ -72,30 +77,32 @@ def bayesian_outcome(
         if samples:
             classes = with_geometry(classes, samples, normalisation)
 
-    return Outcome(
+    return result_of(
+        data,
+        window,
+        options,
+        sorting,
+        _notes(ensemble, options),
         status=status,
         normalisation=normalisation,
-        chi2_reduced=fit.goodness.chi2_reduced if window.sample.counted else None,
+        chi2_reduced=fit.goodness.chi2_reduced,
         residual=fit.goodness.residual,
         knee=float(kernel.mean[0, 0]),
         pile_up=fit.pile_up,
         blur=blur,
         edge=edge,
-        notes=_notes(ensemble, options) + pile_up_notes(fit.pile_up, data.names[0], sorting),
         kernel=kernel,
         diagnostics=diagnose(ensemble),
-        classifier=sorting.classifier if sorting else None,
         classes=classes,
         fits=summarise_fits(ensemble),
         glauber=samples.record if samples else None,
-        misleading=misleading,
     )
 
 
 def _notes(ensemble: Ensemble, options: Options) -> list[str]:
     """What the Bayesian method did by itself, and what looks odd in the data or the options."""
     window, sample = ensemble.window, ensemble.window.sample
-    name, axis, notes = sample.names[0], sample.axes[0], count_notes(sample)
+    name, axis, notes = sample.names[0], sample.axes[0], []
     scaled = options.sigma or options.b_max
     kept = sample.spectrum[: window.stop].sum() / sample.spectrum.sum()
     if kept < 0.95 * window.anchor and (options.anchor or scaled):

@@ -1,45 +1,23 @@
-"""What all methods share: the checks before their fit, some notes, and what they return."""
+"""What all methods share: the checks before their fit, and the making of their result."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.classes.bands import not_given
 from impaqmd.recon.classes.sorting import Sorting
-from impaqmd.recon.classes.table import CentralityClass
-from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
-from impaqmd.recon.glauber.model.record import Glauber
-from impaqmd.recon.kernel.blur import Blur, Width
-from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.quality.direction import check_crowding, check_turning
 from impaqmd.recon.quality.stability import check_steady
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.spectrum.measured import MeasuredSpectrum
+from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.normalisation import Normalisation
 from impaqmd.recon.spectrum.window import Window
 
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    """The fields of a `Result` that the fit decides. They are explained there."""
-
-    status: str
-    normalisation: Normalisation
-    chi2_reduced: float | None
-    residual: float
-    knee: float
-    pile_up: float
-    blur: Blur
-    edge: Width
-    notes: Sequence[str]
-    kernel: Kernel
-    diagnostics: Diagnostics
-    classifier: Classifier | None = None
-    classes: Sequence[CentralityClass] = ()
-    fits: Sequence[FitSummary] = ()
-    glauber: Glauber | None = None
-    misleading: int | None = None  # An observable without which the fit must be repeated.
+_NOT_COUNTED = (
+    "The data give neither an event count nor errors: there is no chi-square and no statistical "
+    "error. Add --events N for both."
+)
 
 
 def anchored(
@@ -60,24 +38,37 @@ def anchored(
     return window
 
 
-def count_notes(sample: MeasuredSpectrum) -> list[str]:
-    """A note, if the data have no statistical errors."""
-    if sample.counted:
-        return []
-    return [
-        "The data give neither an event count nor errors: there is no chi-square and no "
-        "statistical error. Add --events N for both."
-    ]
-
-
-def pile_up_notes(share: float, name: str, sorting: Sorting | None) -> list[str]:
-    """A note, if a `share` of the events is fitted as pile-up."""
-    if share <= 0:
-        return []
-    note = f"Pile-up of {share:.2%} is fitted to the tail past the knee"
-    if sorting is not None and sorting.classifier.upper is not None:
-        note += f", and events with {name} above {sorting.classifier.upper:g} are in no class"
-    return [
-        f"{note}. If your rate cannot give so much, that tail holds mismeasured events, which "
-        "smear the central classes beyond their bands."
-    ]
+def result_of(
+    data: Events | Histogram,
+    window: Window,
+    options: Options,
+    sorting: Sorting | None,
+    notes: list[str],
+    **fitted: Any,
+) -> Result:
+    """The result with these `fitted` fields, and with those that every method fills alike."""
+    sample, classes = window.sample, fitted["classes"]
+    if not sample.counted:
+        notes, fitted["chi2_reduced"] = [_NOT_COUNTED, *notes], None
+    if share := fitted["pile_up"]:
+        note = f"Pile-up of {share:.2%} is fitted to the tail past the knee"
+        if sorting and (upper := sorting.classifier.upper) is not None:
+            note += f", and events with {sample.names[0]} above {upper:g} are in no class"
+        notes.append(
+            f"{note}. If your rate cannot give so much, that tail holds mismeasured events, which "
+            "smear the central classes beyond their bands."
+        )
+    return Result(
+        **fitted,
+        method=options.method,
+        observables=sample.names,
+        units=list(data.units) or [""] * len(sample.names),
+        rising=[name for name, axis in zip(sample.names, sample.axes, strict=True) if axis.rising],
+        band={
+            "included": list(classes[0].band_terms["b_mean"]) if classes else [],
+            "not_given": not_given(fitted["normalisation"], options, sample.counted),
+        },
+        notes=[*data.notes, *notes],
+        options=replace(options, marks=data.marks).given(),
+        classifier=sorting.classifier if sorting else None,
+    )

@@ -18,10 +18,11 @@ from impaqmd.recon.glauber.fit.classes import FittedModel, split_window
 from impaqmd.recon.glauber.fit.sources import SourceFit, spectrum_peak
 from impaqmd.recon.glauber.model.record import GlauberFit
 from impaqmd.recon.glauber.model.samples import Samples
-from impaqmd.recon.methods.bayesian import bayesian_outcome
-from impaqmd.recon.methods.common import Outcome, anchored, count_notes, pile_up_notes
+from impaqmd.recon.methods.bayesian import bayesian_result
+from impaqmd.recon.methods.common import anchored, result_of
 from impaqmd.recon.quality.shape import odd_shape
 from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.normalisation import check_minimum_bias, fitted_normalisation, normalise
 from impaqmd.recon.spectrum.window import Window, choose_window
 
@@ -44,13 +45,13 @@ def check_options(options: Options) -> None:
         raise InputError("a Glauber fit takes one observable: name only that")
 
 
-def conventional_outcome(
+def conventional_result(
     data: Events | Histogram,
     window: Window,
     options: Options,
     samples: Samples | None,
     advance: Callable[[int], object],
-) -> Outcome:
+) -> Result:
     """`samples` are the Glauber collisions of the nuclei. `advance` counts the fits."""
     assert samples is not None
     check_minimum_bias(options, data)
@@ -90,26 +91,29 @@ def conventional_outcome(
     )
     status = _cause_of_refusal(fit, window, scale, math.hypot(*errors.values())) or CONVERGED
     pile_up = fit.pile_up if fit.pile_up > 2 * fit.error("pile_up") else 0.0
-    notes = count_notes(window.sample) + _fit_notes(model, record, recorded)
+    notes = _fit_notes(model, record, recorded)
     sorting, classes = None, []
     if status == CONVERGED:
         sorting = model.sort_events(options)
         classes = model.classes(sorting, data)
-        notes += pile_up_notes(pile_up, name, sorting)
         try:
             classes = _cross_checked(classes, sorting, options, samples, advance)
         except (FitError, InputError) as cause:
             notes.append(f"The Bayesian method gives no cross-check: {cause}.")
-    return Outcome(
+    return result_of(
+        data,
+        window,
+        options,
+        sorting,
+        notes,
         status=status,
         normalisation=normalisation,
-        chi2_reduced=fit.goodness.chi2_reduced if window.sample.counted else None,
+        chi2_reduced=fit.goodness.chi2_reduced,
         residual=fit.goodness.residual,
         knee=fit.knee,
         pile_up=pile_up,
         blur=model.blur,
         edge=samples.edge,
-        notes=notes,
         kernel=model.kernel,
         diagnostics=Diagnostics(
             **shown_spectrum(window.sample, fit.bins.bounds, fit.expected),
@@ -119,7 +123,7 @@ def conventional_outcome(
             covariance_range=np.array([model.kernel.covariance] * 2),
             reach=fit.share_before(fit.bins.stop),
         ),
-        classifier=sorting.classifier if sorting else None,
+        fits=(),
         classes=classes,
         glauber=replace(samples.record, fit=record),
     )
@@ -180,10 +184,10 @@ def _cross_checked(
         **{name: getattr(options, name) for name in passed_on},
     )
     window = choose_window(spectrum, [False], threshold=told.threshold, upper=told.upper)
-    outcome, checked = bayesian_outcome(spectrum, window, told, samples, advance), []
-    if outcome.status != CONVERGED:
-        raise FitError(outcome.status)
-    for item, other in zip(classes, outcome.classes, strict=True):
+    bayesian, checked = bayesian_result(spectrum, window, told, samples, advance), []
+    if not bayesian.is_usable():
+        raise FitError(bayesian.status)
+    for item, other in zip(classes, bayesian.classes, strict=True):
         values = {name: getattr(other, name) for name in item.band_terms}
         for name, value in values.items():
             band = item.band(name)

@@ -14,6 +14,7 @@ from impaqmd.options import PathLike
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.result.migrate import with_ranking, with_sample
 from impaqmd.recon.result.result import FORMAT, Result
+from impaqmd.recon.result.statements import of_fit
 
 _LARGEST = 1e100  # No stored number is larger, so that the product of any three is finite.
 
@@ -23,7 +24,8 @@ def load_result(path: PathLike, *, commands: str = "reconstruct") -> Result:
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise InputError(f"{file} does not exist: give the folder that impaqmd {commands} wrote")
-    return read_record(file, _build, newest=FORMAT, what="a result of impaqmd reconstruct")
+    result = read_record(file, _build, newest=FORMAT, what="a result of impaqmd reconstruct")
+    return result.styled_as(file.parent)
 
 
 def _build(stored: dict[str, Any]) -> Result:
@@ -32,7 +34,7 @@ def _build(stored: dict[str, Any]) -> Result:
         if not all(_consistency_checks(result)):
             raise ValueError("its parts do not fit together")
         result = with_ranking(result)
-    result.summary()  # It reads all that a report would.
+    result.summary(), result.statements(), of_fit(result)  # They read all that a report would.
     return result
 
 

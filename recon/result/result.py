@@ -1,36 +1,29 @@
 """The result of a reconstruction: what it found, and what can be asked of it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from impaqmd.errors import FitError, InputError
+from impaqmd.command import RejectedFit as RejectedFit
+from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.store import to_plain, write_json
 from impaqmd.options import PathLike, build
-from impaqmd.recon.base.arrays import Array
+from impaqmd.quantities import DataTable
 from impaqmd.recon.base.options import StepOptions
-from impaqmd.recon.base.provenance import Provenance
-from impaqmd.recon.classes.classifier import Classifier
-from impaqmd.recon.classes.table import CentralityClass, ClassTable
-from impaqmd.recon.correct.correction import Correction
-from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
+from impaqmd.recon.classes.table import GEOMETRY
 from impaqmd.recon.fit.goodness import CONVERGED
-from impaqmd.recon.glauber.model.record import Glauber
-from impaqmd.recon.kernel.blur import SHARP, Blur, Width, geometries
-from impaqmd.recon.kernel.geometry import Distribution, Geometry
-from impaqmd.recon.kernel.kernel import Kernel, Selection
-from impaqmd.recon.quality.reference import ReferenceSample
-from impaqmd.recon.result import statements
-from impaqmd.recon.result.percentiles import Ranking
+from impaqmd.recon.kernel.geometry import Distribution
+from impaqmd.recon.kernel.kernel import Selection
+from impaqmd.recon.result import statements, tables
 from impaqmd.recon.result.prediction import PredictionTable
-from impaqmd.recon.spectrum.normalisation import Normalisation
+from impaqmd.recon.result.record import Reconstruction
 from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.version import __version__
 
@@ -44,79 +37,8 @@ if TYPE_CHECKING:
 FORMAT = 2  # Of result.json, which holds all fields of a Result.
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result(Report):
+class Result(Reconstruction, Report):
     """Centrality classes and their distributions of b, as `impaqmd.reconstruct` returns them."""
-
-    status: str
-    """"converged", or the reason why the result cannot be used."""
-    method: str
-    observables: Sequence[str]
-    units: Sequence[str]
-    """Of the observables, where the data give them; else empty."""
-    rising: Sequence[str]
-    normalisation: Normalisation
-    chi2_reduced: float | None
-    """Of the preferred fit. None if the data have neither an event count nor errors."""
-    residual: float
-    """The root mean square of data / fit - 1, beyond statistical fluctuations."""
-    knee: float
-    """The first observable's mean at b = 0."""
-    pile_up: float
-    """The fitted share of events that are two collisions."""
-    blur: Blur
-    edge: Width = SHARP
-    """The width over which reactions fade out at b_max."""
-    band: dict[str, list[str]]
-    """What went into the bands ("included"), and what was "not_given"."""
-    notes: Sequence[str]
-    classes: Sequence[CentralityClass]
-    """Most central first."""
-    fits: Sequence[FitSummary]
-    options: dict[str, Any]
-    classifier: Classifier | None
-    kernel: Kernel
-    diagnostics: Diagnostics
-    seen: ReferenceSample | None = None
-    """A sample of the data, on which `predict` checks other data."""
-    correction: Correction | None = None
-    """For drifts of the detector. All else here refers to the corrected observables."""
-    ranking: Ranking | None = None
-    """Each event's percentile and trigger weight. None if the reconstruction failed."""
-    provenance: Provenance | None = None
-    glauber: Glauber | None = None
-    """The Glauber model, if the nuclei were given, and any fit of it."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "classes", self.class_table)
-
-    @cached_property
-    def class_table(self) -> ClassTable:
-        """The `classes`, as the list that prints and draws them."""
-        return ClassTable(self.classes, self.b, self.b_unit, self.observables, bool(self.pile_up))
-
-    @property
-    def b_unit(self) -> str:
-        """ "fm", or "b_max" if no cross-section was given."""
-        return "fm" if self.normalisation.b_max else "b_max"
-
-    @property
-    def geometry(self) -> Geometry:
-        return geometries(self.normalisation.b_max, self.blur, self.edge)[0]
-
-    @property
-    def b(self) -> Array:
-        """The impact parameters at which each class's `density` is given."""
-        return self.geometry.b
-
-    def is_usable(self) -> bool:
-        return self.status == CONVERGED
-
-    def usable_classifier(self) -> Classifier:
-        """The rule of the classes, unless the reconstruction failed."""
-        if not self.is_usable() or self.classifier is None:
-            raise FitError(f"this reconstruction failed, and gives no b: {self.status}")
-        return self.classifier
 
     def distribution(self, selection: str | Selection) -> Distribution:
         """P(b | selection), for any condition on the observables (Eq. 18).
@@ -195,28 +117,35 @@ class Result(Report):
         inputs = [self.provenance.section()] if self.provenance else []
         super().write(folder, sections=[*sections, *inputs])
 
+    def _content(self) -> dict[str, Any]:
+        return {"kind": "Result"}  # Its fields are in result.json.
+
     def tables(self) -> dict[str, Rows]:
-        tables = {"classes": self.class_table.rows(), "efficiency": self._efficiency_rows()}
+        files = {"classes": self.class_table.rows(), "efficiency": self._efficiency_rows()}
         if self.correction:
             from impaqmd.recon.correct.show import gain_rows
 
-            tables["corrections"] = gain_rows(self.correction, self.observables)
-        return tables
+            files["corrections"] = gain_rows(self.correction, self.observables)
+        return files
+
+    def data_tables(self) -> Iterator[DataTable]:
+        return tables.data_tables(self)
 
     def heading(self) -> Section:
-        return Section("Impact parameter by centrality class", [*self.headline(), *self.notes])
+        lead = [*statements.headline(self), *self.notes]
+        return Section("Impact parameter by centrality class", lead)
+
+    def statements(self) -> list[str]:
+        origin = self.provenance.statements() if self.provenance else []
+        return [*statements.headline(self), *statements.of_bands(self), *self.notes, *origin]
 
     def summary(self) -> Sequence[Section]:
         classes = self.class_table
-        remarks = [statements.SHARP_CUT] if classes else []
-        remarks += [self._fit_statement(), *self.band_statements(), *self.geometry_statements()]
         picture = Plot("classes", self.plot if classes else lambda: self.figures().spectrum())
-        cross_check = classes.cross_check_text()
+        must_know = [*statements.headline(self), *statements.lacking(self), *self.notes]
         return [
-            Section("", self.headline(), classes.moments_text(), picture),
-            Section("", table=classes.geometry_text()),
-            Section("", [statements.CROSS_CHECK] if cross_check else [], cross_check),
-            Section("", code=self.class_rules(), notes=[*remarks, *self.notes]),
+            Section("", table=classes.moments_text(), figure=picture),
+            Section("", table=classes.text(GEOMETRY), notes=must_know),
         ]
 
     def sections(self) -> Sequence[Section]:
@@ -224,19 +153,22 @@ class Result(Report):
         overview = Plot("classes", self.plot) if classes else None
         spectrum = Plot("spectrum", figures.spectrum)
         efficiency = Plot("efficiency", partial(figures.efficiency, rows)) if rows else None
-        notes = [statements.SHARP_CUT, *self.band_statements()]
-        two_methods = [statements.TWO_METHODS, statements.CROSS_CHECK]
+        sharp = classes.text(["sharp_b_mean", "sharp_b_std"])
+        bayesian = classes.text(f"cross_check_{name}" for name in ("b_mean", "b_std", *GEOMETRY))
         terms = f"The larger side of each term, for mean b / width [{self.b_unit}]."
         sections = [
-            Section("Classes", (), classes.moments_text(), overview, notes=notes),
-            Section("Geometry", self.geometry_statements(), classes.geometry_text()),
-            Section("The two methods side by side", two_methods, classes.cross_check_text()),
+            Section(
+                "Classes", (), classes.moments_text(), overview, notes=statements.of_bands(self)
+            ),
+            Section("Geometry", table=classes.text(GEOMETRY)),
+            Section("The Bayesian cross-check", [statements.TWO_METHODS], bayesian),
             Section("Borders", code=self.class_rules()),
             Section("What the bands are made of", [terms], classes.band_terms_text()),
-            Section("Spectrum and fit", [self._fit_statement()], figure=spectrum),
+            Section("A sharp cut", [statements.SHARP_CUT], sharp),
+            Section("Spectrum and fit", statements.of_fit(self), figure=spectrum),
             Section("Trigger efficiency", [statements.EFFICIENCY], figure=efficiency),
             Section("Fluctuation kernel", [statements.KERNEL], (), Plot("kernel", figures.moments)),
-            Section("Fits tried", table=statements.fit_table(self.fits, self.glauber)),
+            Section("Fits tried", table=statements.fit_table(self)),
             Section("Options", code=[f"{name} = {x!r}" for name, x in self.options.items()]),
         ]
         if self.correction:
@@ -245,12 +177,6 @@ class Result(Report):
             gains = Plot("corrections", partial(draw_gains, self.correction, self.observables))
             sections.append(replace(self.correction.summary()[0], text=[CAPTION], figure=gains))
         return [section for section in sections if section.table or section.figure or section.code]
-
-    def headline(self) -> list[str]:
-        """The verdict, and what 100% is."""
-        success = f"Reconstruction from {', '.join(self.observables)}: converged."
-        verdict = success if self.is_usable() else f"FAILED: {self.status}."
-        return [verdict, self.normalisation.statement]
 
     def class_rules(self) -> list[str]:
         """The classes as lines to paste into an analysis."""
@@ -261,43 +187,6 @@ class Result(Report):
         rules = self.classifier.as_code([f"{name}_corrected" for name in self.observables])
         return ["impaqmd predict and impaqmd export give the corrected values.", *rules]
 
-    def band_statements(self) -> list[str]:
-        """What the bands hold and lack, the blur and the edge."""
-        if not self.classes:
-            return []
-        unit, blur, edge = self.b_unit, self.blur, self.edge
-        lines = [f"Lengths are in {'fm' if unit == 'fm' else 'units of b_max'}."]
-        if self.method == "best":  # The others find b without a blur.
-            lines.append(f"The nucleons' positions blur b by {statements.width(blur, unit)}")
-            if core := blur.cores[0]:
-                lines[-1] += f" Below b = {core:.2g} {unit}, the observables barely change with b."
-            soft = f"Reactions fade out at b_max over an edge of {statements.width(edge, unit)}"
-            sharp = f"Reactions are taken to end at a sharp edge: {edge.origin}."
-            lines.append(soft if edge.high else sharp)
-        kind = "ranges" if self.method == "paper" else "95% bands"
-        lines.append(f"The {kind} hold {statements.band_terms(self.band['included'])}.")
-        if missing := self.band["not_given"]:
-            lines.append(f"Not given, and so not in the bands: {'; '.join(missing)}.")
-        return lines
-
-    def geometry_statements(self) -> list[str]:
-        """Where Npart and the like come from, and what their bands hold."""
-        if not (self.glauber and self.classes):
-            return []
-        terms = statements.band_terms(self.classes[0].band_terms["n_part_mean"])
-        return [
-            "Npart, Ncoll, the overlap function T_AA and the eccentricities are from a Glauber "
-            f"model of {self.glauber.system}. Their 95% bands hold {terms}."
-        ]
-
-    def _fit_statement(self) -> str:
-        name, chi2 = self.observables[0], self.chi2_reduced
-        quality = "no chi-square" if chi2 is None else f"a reduced chi-square of {chi2:.2f}"
-        quality += f", and misses the spectrum by {self.residual:.1%} beyond statistics"
-        if self.glauber and self.glauber.fit:
-            return statements.of_glauber_fit(self.glauber.fit, name, quality)
-        return statements.of_kernel_fits(self.fits, name, quality, self.knee)
-
     def _efficiency_rows(self) -> Rows:
         if self.method != "glauber" or self.ranking is None:
             return []
@@ -307,16 +196,7 @@ class Result(Report):
         """What draws the figures of its report, each by itself."""
         from impaqmd.recon.result.figures import FitFigures
 
-        return FitFigures(
-            diagnostics=self.diagnostics,
-            kernel=self.kernel,
-            classes=self.class_table,
-            classifier=self.classifier,
-            units=self.units,
-            rising=self.rising,
-            b_max=self.geometry.b_max,
-            extrapolation=self.ranking if self.method == "glauber" else None,
-        )
+        return FitFigures(self, self.label)
 
 
 def _place_for_refused(folder: Path) -> Path:
@@ -327,14 +207,3 @@ def _place_for_refused(folder: Path) -> Path:
             return folder
     named = folder.resolve() if folder.name in ("", "..") else folder
     return _place_for_refused(named.with_name(f"{named.name}-refused"))
-
-
-class RejectedFit(FitError):
-    """A fit that ran, but cannot be used. Its `result` shows why."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result.status)
-        self.result = result
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.result,)

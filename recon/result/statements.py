@@ -1,17 +1,18 @@
 """The words in which a result is reported, in the terminal, in report.html and in exports."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from impaqmd.quantities import BAND, with_errors
 from impaqmd.recon.fit.diagnostics import FitSummary
-from impaqmd.recon.glauber.model.record import Glauber, GlauberFit, SourcesFit
+from impaqmd.recon.glauber.model.record import SourcesFit
 from impaqmd.recon.kernel.blur import Width
+from impaqmd.recon.result.record import Reconstruction
 
-SHARP_CUT = "The sharp cut is the mean / width of b that would hold if nothing fluctuated."
-CROSS_CHECK = "Glauber fit / Bayesian method (their difference, which is a systematic error):"
+SHARP_CUT = "The mean and the width of b that would hold if nothing fluctuated."
 TWO_METHODS = (
-    "Both methods have the same classes and the fitted anchor. The Glauber fit takes b from a "
-    "model of the nuclei and of their sources. The Bayesian method takes it from the spectrum and "
-    "the cross-section alone. Their difference is in the bands above. Lengths are in fm."
+    "The same classes with the same anchor, by the Bayesian method. The Glauber fit takes b from a "
+    "model of the nuclei and of their sources, and the Bayesian method from the spectrum and the "
+    "cross-section alone. Their difference is a systematic error, and is in the bands above."
 )
 EFFICIENCY = (
     "The measured spectrum over the fitted one below the threshold, made to fall steadily from 1. "
@@ -39,40 +40,84 @@ _BAND_TERMS = {
 }
 
 
-def of_kernel_fits(fits: Sequence[FitSummary], observable: str, quality: str, knee: float) -> str:
-    (best,) = (fit for fit in fits if fit.preferred)
-    return (
-        f"{sum(fit.accepted for fit in fits)} of {len(fits)} fits are acceptable. "
+def headline(result: Reconstruction) -> list[str]:
+    """The verdict, and what 100% is."""
+    success = f"Reconstruction from {', '.join(result.observables)}: converged."
+    verdict = success if result.is_usable() else f"FAILED: {result.status}."
+    return [verdict, result.normalisation.statement]
+
+
+def band_name(result: Reconstruction) -> str:
+    return "range" if result.method == "paper" else BAND
+
+
+def lacking(result: Reconstruction) -> list[str]:
+    """What the uncertainties are, and what is missing from them."""
+    line = f"Each uncertainty is a {band_name(result)}."
+    if missing := result.band["not_given"]:
+        line += f" Not given, and so not in the bands: {'; '.join(missing)}."
+    return [line] if result.classes else []
+
+
+def of_bands(result: Reconstruction) -> list[str]:
+    """The selection, the blur and the edge, and what the bands hold and lack."""
+    if not result.classes:
+        return []
+    unit, blur, edge, lines = result.b_unit, result.blur, result.edge, []
+    if select := result.options.get("select"):
+        lines.append(f"The classes are of the events that pass the selection {select}.")
+    if result.method == "best":  # The others find b without a blur.
+        lines.append(f"The nucleons' positions blur b by {_width(blur, unit)}")
+        if core := blur.cores[0]:
+            lines[-1] += f" Below b = {core:.2g} {unit}, the observables barely change with b."
+        soft = f"Reactions fade out at b_max over an edge of {_width(edge, unit)}"
+        sharp = f"Reactions are taken to end at a sharp edge: {edge.origin}."
+        lines.append(soft if edge.high else sharp)
+    lines += [f"The {band_name(result)}s hold {_terms(result.band['included'])}.", *lacking(result)]
+    if result.glauber:
+        lines.append(
+            "Npart, Ncoll, the overlap function T_AA and the eccentricities are from a Glauber "
+            f"model of {result.glauber.system}. Their 95% bands hold "
+            f"{_terms(result.classes[0].band_terms['n_part_mean'])}."
+        )
+    return lines
+
+
+def of_fit(result: Reconstruction) -> list[str]:
+    """How well the preferred fit describes the spectrum, and which part of it."""
+    name, chi2 = result.observables[0], result.chi2_reduced
+    quality = "no chi-square" if chi2 is None else f"a reduced chi-square of {chi2:.2f}"
+    quality += f", and misses the spectrum by {result.residual:.1%} beyond statistics"
+    if result.glauber and (fit := result.glauber.fit):
+        (form,) = (form for form in fit.forms if form.preferred)
+        errors = ", ".join(f"{name} {error:.1%}" for name, error in fit.anchor_errors.items())
+        return [
+            f"The Glauber fit from {name} = {fit.fitted_from:.4g} up has {quality}. It has "
+            f"{form.sources} sources, with {_parameters(form)}. The anchor's relative error is "
+            f"made of: {errors}. The data hold {fit.efficiency:.1%} as many events as a perfect "
+            "trigger would have recorded."
+        ]
+    (best,) = (fit for fit in result.fits if fit.preferred)
+    return [
+        f"{sum(fit.accepted for fit in result.fits)} of {len(result.fits)} fits are acceptable. "
         f"The one shown ({best.kernel}, degrees {best.degrees[0]} and {best.degrees[1]}) has "
-        f"{quality}. Its mean {observable} in head-on collisions, which is the knee of "
-        f"the spectrum, is {knee:.4g}."
-    )
-
-
-def of_glauber_fit(fit: GlauberFit, observable: str, quality: str) -> str:
-    (form,) = (form for form in fit.forms if form.preferred)
-    errors = ", ".join(f"{name} {error:.1%}" for name, error in fit.anchor_errors.items())
-    return (
-        f"The Glauber fit from {observable} = {fit.fitted_from:.4g} up has {quality}. It has "
-        f"{form.sources} sources, with {_parameters(form)}. The anchor's relative error is made "
-        f"of: {errors}. The data hold {fit.efficiency:.1%} as many events as a perfect trigger "
-        "would have recorded."
-    )
+        f"{quality}. Its mean {name} in head-on collisions, which is the knee of the spectrum, is "
+        f"{result.knee:.4g}.",
+        "Peripheral bins, whose shape says little about the kernel, may be fitted only as one sum.",
+    ]
 
 
 def _parameters(form: SourcesFit) -> str:
-    return ", ".join(
-        f"{name} = {x:.3g} +- {error:.2g}" for name, (x, error) in form.parameters.items()
-    )
+    return ", ".join(f"{name} = {with_errors(*x)}" for name, x in form.parameters.items())
 
 
-def fit_table(fits: Sequence[FitSummary], glauber: Glauber | None) -> list[list[str]]:
+def fit_table(result: Reconstruction) -> list[list[str]]:
     """Every fit that was tried, as a header and rows of text."""
-    if glauber and glauber.fit:
-        header, forms = ["sources", "parameters", "anchor"], glauber.fit.forms
+    if result.glauber and result.glauber.fit:
+        header, forms = ["sources", "parameters", "anchor"], result.glauber.fit.forms
         rows = [[x.sources, _parameters(x), f"{x.anchor:.3f}", *_verdict(x)] for x in forms]
     else:
-        header = ["kernel", "degrees", "parameters"]
+        header, fits = ["kernel", "degrees", "parameters"], result.fits
         rows = [
             [x.kernel, "{}, {}".format(*x.degrees), f"{x.parameters}", *_verdict(x)] for x in fits
         ]
@@ -86,12 +131,12 @@ def _verdict(fit: FitSummary | SourcesFit) -> list[str]:
     return [chi2, "not acceptable" if getattr(fit, "converged", True) else "not converged"]
 
 
-def band_terms(names: Iterable[str]) -> str:
+def _terms(names: Iterable[str]) -> str:
     """The terms of a band, in words."""
     return ", ".join(_BAND_TERMS.get(name, name) for name in names)
 
 
-def width(length: Width, unit: str) -> str:
+def _width(length: Width, unit: str) -> str:
     """A blur or an edge with its range and its origin, as the end of a sentence."""
     span = f" ({length.low:.2g} to {length.high:.2g})" if length.high > length.low else ""
     return f"{length.value:.2g} {unit}{span}: {length.origin}."

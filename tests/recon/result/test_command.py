@@ -69,7 +69,7 @@ def test_a_result_of_each_format_gives_the_answers_that_it_gave(version):
 def test_a_result_survives_pickling_and_copying(result):
     for copy in (pickle.loads(pickle.dumps(result)), deepcopy(result), replace(result)):
         assert str(copy) == str(result) and str(copy.classes) == str(result.classes)
-    assert "centrality %" in str(result.classes) and "b_mean_band" in str(result.classes[0])
+    assert "centrality" in str(result.classes) and "b_mean_band" in str(result.classes[0])
 
 
 @pytest.mark.parametrize(

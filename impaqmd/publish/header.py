@@ -5,20 +5,24 @@ import hashlib
 import re
 import textwrap
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.names import matches
-from impaqmd.recon.export.tables import classes, flat, identifier, origin, statements
+from impaqmd.publish.root import identifier
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.path.marks import marks_beyond
 from impaqmd.recon.path.steps import NONE
 from impaqmd.recon.result.prediction import steps_of
 from impaqmd.recon.result.result import Result
+from impaqmd.recon.result.tables import classes
+from impaqmd.report import Report
 
 _SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}
 _ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
@@ -29,10 +33,12 @@ _BITS: dict[type, str] = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast
 _FUNCTIONS = {"abs": "std::fabs", "min": "minimum", "max": "maximum"}  # The others are in `std`.
 
 
-def write_header(result: Result, path: Path, namespace: str) -> None:
+def write_header(result: Report, path: Path, namespace: str) -> None:
     """The header repeats the result's steps: marks, selection, corrections and classes."""
     from jinja2 import Environment, StrictUndefined
 
+    if not isinstance(result, Result):
+        raise InputError("only a reconstruction has a C++ header: write .tex, .tar.gz or .root")
     rule, seen, table = result.usable_classifier(), result.seen, classes(result)
     assert seen is not None
     steps, arguments = steps_of(result), dict[str, dict[str, Any]]()
@@ -55,16 +61,16 @@ def write_header(result: Result, path: Path, namespace: str) -> None:
     lowest, highest = seen.limits()
     jinja = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     jinja.filters |= {"array": _array, "number": _number, "text": _text, "comment": _comment}
-    template = (files("impaqmd.recon.export") / "header.h.jinja").read_text("utf-8")
+    template = (files("impaqmd.publish") / "header.h.jinja").read_text("utf-8")
     code = jinja.from_string(template).render(
         result=result,
         rule=rule,
-        about=[*statements(result), "", *origin(result)],
+        about=result.about(),
         namespaces=namespace.split("::"),
         arguments=list(arguments.values()),
         measured=measured,
         selection=selection,
-        columns=flat(table.branches("percentile")),
+        columns=replace(table, axis=replace(table.axis, name="percentile")).flat(identifier),
         usual_marks=list(map(marks_beyond, seen.low, seen.high)),
         lowest=np.minimum(lowest, seen.low),
         highest=np.maximum(highest, seen.high),

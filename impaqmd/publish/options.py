@@ -3,10 +3,10 @@
 import re
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from impaqmd.errors import InputError
-from impaqmd.options import Checked, CommandLine, PathLike, Stored
+from impaqmd.options import CommandLine, Labelled, PathLike, Stored
 
 _RESERVED = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -21,22 +21,26 @@ _RESERVED = """
 
 
 @dataclass(frozen=True)
-class ExportOptions(Checked):
-    """Write a result as a C++ header, a ROOT file, a LaTeX table or a HEPData submission.
+class ExportOptions(Labelled):
+    """Write any result as LaTeX tables, a HEPData submission or a ROOT file.
 
-    The header needs no library, and gives an event the class, percentile and
-    weight that impaqmd predict gives it: it selects, and corrects drifts.
+    A reconstruction can also be a C++ header, which needs no library, and gives
+    an event the class, percentile and weight that impaqmd predict gives it.
 
     Example:
       impaqmd export centrality -o centrality.h
-      impaqmd export centrality -o hepdata.tar.gz
+      impaqmd export centrality -o classes.tex --errors apart
+      impaqmd export compared -o hepdata.tar.gz
     """
 
     folder: Stored
-    """A result of impaqmd reconstruct."""
+    """The folder of any command, such as reconstruct, compare or flow."""
     output: Annotated[PathLike, CommandLine(Path, alias="-o")]
     """The file to write. Its suffix chooses the format: .h, .root, .tex or .tar.gz."""
     _: KW_ONLY
+    errors: Literal["band", "apart", "total"] = "band"
+    """What LaTeX and HEPData give: a number's 95% band where it has one, its statistical and
+    systematic standard errors apart, or their total."""
     namespace: str = "impaqmd"
     """The header's C++ namespace. Two results in one source file need different ones."""
     overwrite: bool = False

@@ -227,8 +227,8 @@ def test_hepdata_accepts_the_submission(name, tmp_path):
 def test_the_latex_table(tmp_path):
     result = case("cuts")[0]
     text, first = impaqmd.export(result, tmp_path / "cuts.tex").read_text(), result.classes[0]
-    row = next(line for line in text.splitlines() if f"--{first.percentiles[1]:.1f} &" in line)
-    cut, b, _, n_part = (float(x.strip(" $").partition("^")[0]) for x in row.split("&")[1:5])
+    row = next(line for line in text.splitlines() if f"--${first.percentiles[1]:.1f}$ &" in line)
+    cut, b, _, n_part = (float(re.search(r"[\d.]+", x)[0]) for x in row.split("&")[1:5])
     assert (cut, b, n_part) == pytest.approx((first.cut, first.b_mean, first.n_part_mean), rel=0.01)
     assert re.search(r"caption.*standard error.*in the table is a 95\\% band", text)
     odd = impaqmd.export(case("odd")[0], tmp_path / "odd.tex").read_text()
@@ -253,7 +253,7 @@ def test_a_histogram_with_an_overflow_and_no_scale(tmp_path):
 def test_refusals(tmp_path, refusal):
     folder, header = STORED / "result-format-2.json", tmp_path / "x.h"
     assert ".h (C++), .root, .tex" in refusal("export", folder, "-o", tmp_path / "x.pdf")
-    assert "impaqmd reconstruct wrote" in refusal("export", tmp_path, "-o", header)
+    assert "holds no result" in refusal("export", tmp_path, "-o", header)
     assert "C++ name" in refusal("export", folder, "-o", header, "--namespace", "a{}int b")
     assert "'new' is none" in refusal("export", folder, "-o", header, "--namespace", "run7::new")
     with pytest.raises(impaqmd.FitError, match="failed"):

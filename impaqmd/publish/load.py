@@ -1,0 +1,40 @@
+"""`impaqmd.load`: whatever a command wrote as a folder, read back."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from impaqmd.errors import InputError
+from impaqmd.files.store import read_record
+from impaqmd.options import PathLike
+from impaqmd.report import FORMAT, KINDS, Report
+from impaqmd.stored import decoded
+
+
+def load(path: PathLike) -> Any:
+    """Read back the object that a command returned, with its labels, from its folder.
+
+    A reconstruction or a model may also be given as its JSON file. The folder of a model's classes
+    gives only their tables.
+
+    >>> model = impaqmd.LightGBMRegressor(rounds=3).fit(np.eye(9), np.arange(9))
+    >>> impaqmd.load(model.save("nine")).kind
+    'lightgbm'
+    """
+    path = Path(path).parent if Path(path).name == "report.json" else Path(path)
+    if path.is_file() or (path / "result.json").is_file() or (path / "model.json").is_file():
+        from impaqmd.recon.load import result_or_model
+
+        return result_or_model(path)
+    if (path / "report.json").is_file():
+        return read_record(path / "report.json", _build, newest=FORMAT, what="a report of impaqmd")
+    if (path / "report.html").is_file():
+        raise InputError(f"{path} is from a release that stored only CSV files: make it again")
+    raise InputError(f"{path} holds no result: give a folder that a command of impaqmd wrote")
+
+
+def _build(stored: dict[str, Any]) -> Report:
+    kind = getattr(import_module(f"impaqmd.{KINDS[stored['kind']]}"), stored["kind"])
+    report: Report = decoded(stored["fields"], kind).set_style(**stored["style"])
+    report.statements(), [x.rows() for x in report.data_tables()]  # They fail if it is damaged.
+    return report

@@ -1,1 +1,0 @@
-"""A result in the forms that others need: C++, ROOT, LaTeX and HEPData."""

@@ -1,0 +1,97 @@
+"""What a reconstruction found: the fields of a result, as result.json stores them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from impaqmd.errors import FitError
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.provenance import Provenance
+from impaqmd.recon.classes.classifier import Classifier
+from impaqmd.recon.classes.table import CentralityClass, ClassTable
+from impaqmd.recon.correct.correction import Correction
+from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
+from impaqmd.recon.fit.goodness import CONVERGED
+from impaqmd.recon.glauber.model.record import Glauber
+from impaqmd.recon.kernel.blur import SHARP, Blur, Width, geometries
+from impaqmd.recon.kernel.geometry import Geometry
+from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.quality.reference import ReferenceSample
+from impaqmd.recon.result.percentiles import Ranking
+from impaqmd.recon.spectrum.normalisation import Normalisation
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reconstruction:
+    """The numbers of a `Result`, from which its words, tables and figures are made."""
+
+    status: str
+    """"converged", or the reason why the result cannot be used."""
+    method: str
+    observables: Sequence[str]
+    units: Sequence[str]
+    """Of the observables, where the data give them; else empty."""
+    rising: Sequence[str]
+    normalisation: Normalisation
+    chi2_reduced: float | None
+    """Of the preferred fit. None if the data have neither an event count nor errors."""
+    residual: float
+    """The root mean square of data / fit - 1, beyond statistical fluctuations."""
+    knee: float
+    """The first observable's mean at b = 0."""
+    pile_up: float
+    """The fitted share of events that are two collisions."""
+    blur: Blur
+    edge: Width = SHARP
+    """The width over which reactions fade out at b_max."""
+    band: dict[str, list[str]]
+    """What went into the bands ("included"), and what was "not_given"."""
+    notes: Sequence[str]
+    classes: Sequence[CentralityClass]
+    """Most central first."""
+    fits: Sequence[FitSummary]
+    options: dict[str, Any]
+    classifier: Classifier | None
+    kernel: Kernel
+    diagnostics: Diagnostics
+    seen: ReferenceSample | None = None
+    """A sample of the data, on which `predict` checks other data."""
+    correction: Correction | None = None
+    """For drifts of the detector. All else here refers to the corrected observables."""
+    ranking: Ranking | None = None
+    """Each event's percentile and trigger weight. None if the reconstruction failed."""
+    provenance: Provenance | None = None
+    glauber: Glauber | None = None
+    """The Glauber model, if the nuclei were given, and any fit of it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", self.class_table)
+
+    @cached_property
+    def class_table(self) -> ClassTable:
+        """The `classes`, as the list that prints and draws them."""
+        return ClassTable(self.classes, self.b, self.b_unit, self.observables, bool(self.pile_up))
+
+    @property
+    def b_unit(self) -> str:
+        """ "fm", or "b_max" if no cross-section was given."""
+        return "fm" if self.normalisation.b_max else "b_max"
+
+    @property
+    def geometry(self) -> Geometry:
+        return geometries(self.normalisation.b_max, self.blur, self.edge)[0]
+
+    @property
+    def b(self) -> Array:
+        """The impact parameters at which each class's `density` is given."""
+        return self.geometry.b
+
+    def is_usable(self) -> bool:
+        return self.status == CONVERGED
+
+    def usable_classifier(self) -> Classifier:
+        """The rule of the classes, unless the reconstruction failed."""
+        if not self.is_usable() or self.classifier is None:
+            raise FitError(f"this reconstruction failed, and gives no b: {self.status}")
+        return self.classifier
