@@ -8,7 +8,8 @@ from .nuclide import Nuclide as Nuclide
 from .publish.export import export as export
 from .publish.load import load as load
 from .recon.analysis.compare import compare as compare
-from .recon.analysis.folding import reweight as reweight
+from .recon.analysis.estimate import Estimate as Estimate
+from .recon.analysis.reweight import reweight as reweight
 from .recon.analysis.unfold import unfold as unfold
 from .recon.explain import explain as explain
 from .recon.fit.direct import direct_fit as direct_fit

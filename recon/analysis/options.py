@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from impaqmd.options import FileOutput, FolderOutput, OneTable, Range, Stored, Tables
 from impaqmd.recon.base.options import MOST_CLASSES, Contents, StepOptions
+from impaqmd.recon.path.options import CalibrationOptions
 
 
 @dataclass(frozen=True)
@@ -49,28 +50,32 @@ class UnfoldOptions(AnalysisOptions):
 
 
 @dataclass(frozen=True)
-class CompareOptions(AnalysisOptions):
-    r"""Lay simulations over data in each centrality class, and say whether they agree.
+class CompareOptions(AnalysisOptions, CalibrationOptions):
+    r"""Give the data's means and histograms in each class, and rank simulations against them.
 
     Each simulation is given the class's distribution of b, and the bias that
-    the class has from being selected on its observables. To give several files
-    as one table, put their pattern in quotes.
+    the class has from being selected on its observables. A simulation or a
+    trained model also gives the b of the events that pass --select. To give
+    several files as one table, put their pattern in quotes.
 
     Example:
       impaqmd compare centrality 'runs/*.root:events' soft.parquet \
         stiff.parquet --columns et_light ntracks=multiplicity -o comparison
+      impaqmd compare model data.parquet --calibrate centrality -o means
     """
 
     main_file = "compared.csv"
+    result: Stored
+    """The result of reconstruct, or a trained model with --calibrate, or the folder of either."""
     data: OneTable
     """Events with the result's observables, or a histogram."""
-    simulations: Tables
+    simulations: Tables = ()
     """Tables of events with known b and the result's observables, seen through the same detector.
     Any distribution of b will do. In Python, a dict gives them labels."""
     _: KW_ONLY
     columns: Sequence[str] | None = None
-    """What to compare. NAME=OTHER says that simulations call the column OTHER. Default: every
-    column of numbers that all have, or a histogram's observables."""
+    """Columns of numbers, or defined histograms. NAME=OTHER says that simulations call the column
+    OTHER. Default: every such column that all have, or a histogram's observables."""
 
 
 @dataclass(frozen=True)

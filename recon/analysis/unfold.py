@@ -21,11 +21,13 @@ from matplotlib.figure import Figure
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column, listed
+from impaqmd.recon.analysis.measurement import Measurement, usable_result
 from impaqmd.recon.analysis.options import UnfoldOptions
-from impaqmd.recon.analysis.samples import Measurement, Simulation, shuffled_order
+from impaqmd.recon.analysis.profile import Profile
+from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
-from impaqmd.recon.base.statistics import Profile, group_means, weighted_quantile
+from impaqmd.recon.base.statistics import group_means, weighted_quantile
 from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.kernel.geometry import Geometry, node_weights, nodes
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
@@ -67,8 +69,8 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
     >>> round(np.interp(6, curve.b, curve.mean))
     30
     """
-    data = Measurement(options)
-    result = data.result
+    data = Measurement(options, result := usable_result(options.result))
+    units = {column.name: column.unit for column in data.columns}
     simulations = [data.simulation(table, label) for label, table in data.simulations.items()]
     simulated = {x.label: _simulated_curves(x, result.b[-1]) for x in simulations}
 
@@ -78,9 +80,9 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
         rho = _correlations(result, slices, response)
         simulations.append(response)
     return Unfolded(
-        curves=dict(zip(data.columns, _curves(result, slices, rho), strict=True)),
+        curves=dict(zip(units, _curves(result, slices, rho), strict=True)),
         simulations=simulated,
-        units=data.units,
+        units=units,
         response=response.table.label if response else None,
         result=result,
         notes=[*data.notes, *(note for simulation in simulations for note in simulation.notes)],
@@ -117,7 +119,8 @@ class CentralitySlices(NamedTuple):
 
 def _slice_data(result: Result, data: Measurement) -> CentralitySlices:
     radius = nodes(len(result.kernel.mean))
-    profile, sums = Profile(len(data.columns), _SLICES), np.zeros((_SLICES, len(radius)))
+    profile, sums = Profile(data.columns, _SLICES), np.zeros((_SLICES, len(radius)))
+    ends = []
     for part in data.parts():
         group, stop = np.empty(len(part.labels), int), 0
         scale = part.weights.max(initial=0)  # Weights may lie outside single precision's range.
@@ -127,8 +130,18 @@ def _slice_data(result: Result, data: Measurement) -> CentralitySlices:
             weights = np.zeros((_SLICES, len(posterior)), posterior.dtype)
             weights[group[at], np.arange(len(posterior))] = part.weights[at] / scale
             sums += scale * (weights @ posterior).astype(float)
-        profile.add(group, part.values, part.weights, part.variances)
-    for name, events in zip(data.columns, profile.events.sum(axis=1), strict=True):
+        profile.add(group, part.columns, part.weights, variances=part.variances)
+        ends.append(
+            [
+                [
+                    np.min(y, initial=np.inf, where=np.isfinite(y)),
+                    np.max(y, initial=-np.inf, where=np.isfinite(y)),
+                ]
+                for y in part.columns
+            ]
+        )
+    extremes = np.transpose([np.min(ends, axis=0)[:, 0], np.max(ends, axis=0)[:, 1]])
+    for (name, *_), events in zip(data.columns, profile.events.sum(axis=1), strict=True):
         if events < _FEWEST_EVENTS:
             usable = f"{events:.0f} have a class and a value of {name}"
             raise InputError(f"too few events: {usable}, and {_FEWEST_EVENTS} are needed")
@@ -136,7 +149,7 @@ def _slice_data(result: Result, data: Measurement) -> CentralitySlices:
     moments = np.array([profile.weight, profile.mean, profile.std, profile.error])[..., filled]
     valued, mean, std, error = np.nan_to_num(moments)
     posterior = sums[filled] / weight[filled, None]
-    return CentralitySlices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
+    return CentralitySlices(posterior, weight[filled], valued, mean, std, error, extremes)
 
 
 def _curves(result: Result, slices: CentralitySlices, rho: Array | None) -> list[Curve]:
@@ -180,8 +193,19 @@ def _correlations(result: Result, slices: CentralitySlices, simulation: Simulati
     """
     geometry, columns, size = result.geometry, simulation.columns, len(slices.weight)
     radius = nodes(len(result.kernel.mean))
-    b, weights, score = simulation.scored(
-        lambda values: np.hstack([posterior @ radius for posterior in posteriors(result, values)])
+    simulation.require(result.observables)
+    b, weights, score = np.hstack(
+        [
+            np.array(
+                [
+                    x.b,
+                    x.weights,
+                    np.hstack([p @ radius for p in posteriors(result, x.observables)]),
+                ],
+                "f4",
+            )
+            for x in simulation.parts()
+        ]
     )
     step, order = step_of(b, geometry.b), shuffled_order(score)
     density = slices.weight @ _SliceModel(slices, geometry).posterior
@@ -194,12 +218,14 @@ def _correlations(result: Result, slices: CentralitySlices, simulation: Simulati
     borders, group = np.cumsum(slices.weight)[:-1] / slices.weight.sum(), np.empty(len(b), int)
     group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
     shapes = _shapes(b, group, weights)
-    plain, products = Profile(len(columns), size), Profile(2 * len(columns), size)
-    for at, _, _, values in simulation.parts():
-        plain.add(group[at], values, weights[at])
-    for at, _, _, values in simulation.parts():
-        values -= plain.mean[:, group[at]]
-        products.add(group[at], np.vstack([z * values for z in shapes[:, at]]), weights[at])
+    plain, products = Profile(columns, size, brief=True), Profile([*columns] * 2, size, brief=True)
+    for part in simulation.parts(columns):
+        plain.add(group[part.at], part.columns, weights[part.at])
+    for part in simulation.parts(columns):
+        values = part.columns - plain.mean[:, group[part.at]]
+        products.add(
+            group[part.at], [*np.vstack([z * values for z in shapes[:, part.at]])], weights[part.at]
+        )
     std = np.where(plain.std > 0, plain.std, np.inf)
     return np.nan_to_num(products.mean.reshape(2, *std.shape) / std).clip(-1, 1)
 
@@ -274,14 +300,15 @@ class SimulatedCurve(NamedTuple):
 
 
 def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
-    profile = Profile(1 + len(simulation.columns), int(end / _BIN) + 1)
-    for _, b, weights, values in simulation.parts():
-        group = (b.clip(max=end) / _BIN).astype(int)
-        profile.add(group, np.vstack([b, values]), np.where(b <= end, weights, 0))
-    b, curves = profile.mean[0], {}
-    for k, name in enumerate(simulation.columns, 1):
+    profile, curves = Profile(simulation.columns, int(end / _BIN) + 1), {}
+    for part in simulation.parts(simulation.columns):
+        group = (part.b.clip(max=end) / _BIN).astype(int)
+        profile.add(group, part.columns, np.where(part.b <= end, part.weights, 0), part.b)
+    for k, column in enumerate(simulation.columns):
         at = profile.events[k] >= _FEWEST_IN_BIN
-        curves[name] = SimulatedCurve(b[at], profile.mean[k, at], profile.error[k, at])
+        curves[column.name] = SimulatedCurve(
+            profile.b[k, at], profile.mean[k, at], profile.error[k, at]
+        )
     return curves
 
 

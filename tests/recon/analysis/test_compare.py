@@ -88,7 +88,7 @@ def test_classes_that_a_simulation_lacks_are_named_and_not_judged(result, data):
 
 def test_data_that_fill_the_classes_otherwise_get_a_warning(result, data):
     model = collisions(5000, 2)
-    assert not impaqmd.compare(result, data[:1000], model).notes
+    assert "selected" not in repr(impaqmd.compare(result, data[:1000], model))
     assert "selected within" in impaqmd.compare(result, data, model, select="peaked > 5").notes[-1]
 
 
@@ -221,7 +221,6 @@ def test_a_label_stays_text_in_a_spreadsheet(result, data, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: [], "at least one"),
         (lambda x: x.drop(columns="b"), "no column 'b'"),
         (lambda x: x.drop(columns="n"), "n=ITS_NAME"),
         (lambda x: x.assign(b=-x.b), "negative"),

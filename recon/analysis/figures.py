@@ -1,0 +1,107 @@
+"""The figures of `compare`: data as points, and simulations as lines with bands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from impaqmd.labels import Labels, literal
+from impaqmd.recon.analysis.classes import ClassMeans
+from impaqmd.recon.analysis.estimate import Estimate
+from impaqmd.recon.analysis.profile import Column
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.classes.table import CentralityClass
+from impaqmd.recon.path.units import bare_name
+from impaqmd.style import GREY, Ax, colour, panels, points
+
+LEGEND = (
+    "On the left is a column's distribution in each class, with the data in grey. Then come the "
+    "classes' means, and any ratios. A histogram has a panel for each class. Error bars are one "
+    "standard deviation. A shaded band shows how far the uncertainty of a class's b could move "
+    "the simulation, at 95%."
+)
+_MOST_DRAWN = 12  # A figure has room for this many classes' distributions, and models' names.
+Sources = Sequence[tuple[str, ClassMeans]]  # With their labels. The data come first.
+
+
+def draw_column(
+    column: Column,
+    sources: Sources,
+    b: Estimate,
+    classes: Sequence[CentralityClass],
+    label: Labels,
+    ax: Ax,
+) -> Figure:
+    """`b` is that of the data's events in each class."""
+    title, models = (
+        label(column.name, column.unit, literal(bare_name(column.name))),
+        len(sources) - 1,
+    )
+    means = [source.estimate(column.name) for _, source in sources]
+    shown = np.linspace(0, len(classes) - 1, min(len(classes), _MOST_DRAWN)).round().astype(int)
+    some = f"{len(shown)} of the {len(classes)} classes" if len(shown) < len(classes) else ""
+    count = len(shown) if column.is_histogram else 3 if models else 2
+    with panels(ax, count, columns=3) as (figure, every_axes):
+        if column.is_histogram:
+            centres = (column.edges[1:] + column.edges[:-1]) / 2
+            for axes, k in zip(every_axes, shown, strict=True):
+                handles = _overlay(axes, centres, [mean[:, k] for mean in means])
+                heading = f"{classes[k].name}, b = {b.value[k]:.1f} fm" + (some and f"\n{some}")
+                axes.set(title=heading, xlabel=title, ylabel="count per event", yscale="log")
+                axes.set_ylim(*_range_of_counts(means[0].value))
+        else:
+            spectra, *rest = every_axes
+            _draw_distributions(spectra, column, sources, shown[::-1])
+            spectra.set_yticks(np.arange(len(shown)) + 0.4, [classes[k].name for k in shown[::-1]])
+            spectra.set(xlabel=title, ylabel=some)
+            axes, handles = rest[0], _overlay(rest[0], b.value, means, b.error)
+            axes.set(xlabel=label("b", "fm", "mean b"), ylabel=f"mean {title}")
+            for ratios in rest[1:]:
+                measured = means[0] * np.where(means[0].value != 0, 1, np.nan)
+                _overlay(
+                    ratios,
+                    b.value,
+                    [measured / measured.value, *(x / measured.value for x in means[1:])],
+                )
+                ratios.axhline(1, color=GREY, linewidth=0.6)
+                ratios.set(xlabel=axes.get_xlabel(), ylabel="simulation / data")
+        names = [literal(name) for name, _ in sources]
+        if models > _MOST_DRAWN:  # Their colours run along a scale.
+            handles, names = [*handles[:2], handles[-1]], [*names[:2], f"to {names[-1]}"]
+        axes.legend(handles, names)
+    return figure
+
+
+def _overlay(axes: Axes, x: Array, means: list[Estimate], x_error: Any = None) -> list[Any]:
+    """The first `means` as data, and the others as simulations. It returns the legend's handles."""
+    data, *models = means
+    handles = [points(axes, x, data.value, data.statistical, xerr=x_error)]
+    for k, model in enumerate(models):
+        tint, band = colour(k, len(models)), Z95 * model.systematic
+        handles.append(axes.errorbar(x, model.value, model.statistical, color=tint, elinewidth=0.6))
+        axes.fill_between(x, model.value - band, model.value + band, color=tint, alpha=0.2, lw=0)
+    return handles
+
+
+def _range_of_counts(counts: Array) -> tuple[float, float]:
+    """One logarithmic range for the panels of all classes."""
+    filled = counts[counts > 0] if np.any(counts > 0) else np.ones(1)
+    return max(filled.min(), 1e-5 * filled.max()) / 2, 3 * filled.max()
+
+
+def _draw_distributions(axes: Axes, column: Column, sources: Sources, classes: Array) -> None:
+    """A row for each of the `classes`, from the bottom up."""
+    edges, j = column.edges, [x.name for x in sources[0][1].columns].index(column.name)
+    for row, k in enumerate(classes):
+        counts = np.array([source.distributions[j][k] for _, source in sources])
+        density = counts[:, 1:-1] / np.diff(edges) / (counts.sum(axis=1)[:, None] + 1e-300)
+        measured, *models = row + 0.9 * density / (density.max() or 1)
+        axes.stairs(measured, edges, baseline=row, fill=True, color="0.75", linewidth=0)
+        for i, model in enumerate(models):
+            axes.stairs(model, edges, baseline=None, color=colour(i, len(models)), linewidth=0.8)
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(-0.1, len(classes))
+    axes.locator_params(axis="x", nbins=5, integer=bool(np.all(edges % 1 == 0.5)))

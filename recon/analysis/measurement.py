@@ -1,0 +1,234 @@
+"""Measured data in the classes of a result or a trained model: events, or a histogram."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.expressions import all_of
+from impaqmd.files.memory import memory_table
+from impaqmd.files.names import listing, matches
+from impaqmd.files.roles import role_of
+from impaqmd.files.table import Table
+from impaqmd.progress import progress
+from impaqmd.recon.analysis.options import CompareOptions, UnfoldOptions
+from impaqmd.recon.analysis.profile import Column
+from impaqmd.recon.analysis.simulation import Simulation, missing_value_notes, values_of
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import is_count
+from impaqmd.recon.load import result_or_model
+from impaqmd.recon.path.gather import survey
+from impaqmd.recon.path.steps import EventStream, Steps, column_of, conditions_of
+from impaqmd.recon.read.bins import finite_edges
+from impaqmd.recon.read.data import Histogram
+from impaqmd.recon.read.formats.tabulated import as_bins
+from impaqmd.recon.read.reader import open_data, open_events
+from impaqmd.recon.result.prediction import classify_events, steps_of
+from impaqmd.recon.result.result import Result
+
+if TYPE_CHECKING:
+    from impaqmd.recon.analysis.trained import TrainedClasses
+
+_MOST_COLUMNS = 60
+_LARGEST = 1e100  # The squares of larger values, summed over events, would overflow.
+_BINS = 40  # In the distribution of a column.
+_DRAWN = 4000  # Events that are drawn from a histogram, to compare it with the data of the fit.
+
+
+class ClassifiedPart(NamedTuple):
+    """Some events, or bins, that have a class."""
+
+    labels: Array
+    columns: list[Array]  # A missing value is NaN.
+    weights: Array
+    b: Array | float  # A trained model's estimate, or NaN.
+    variances: Array
+    observables: Array  # Shape (events, observables), corrected as the result asks.
+
+
+def usable_result(given: Any) -> Result:
+    """A reconstruction that has classes in fm, given itself or its folder."""
+    if not isinstance(result := result_or_model(given), Result):
+        raise InputError("give the result of reconstruct, or its folder")
+    if not result.is_usable():
+        raise InputError(f"the reconstruction cannot be used: {result.status}")
+    if result.b_unit != "fm":
+        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
+    return result
+
+
+class Measurement:
+    """Some columns of the data, which take the stored steps, and the simulations' tables."""
+
+    def __init__(
+        self, options: CompareOptions | UnfoldOptions, sorter: "Result | TrainedClasses"
+    ) -> None:
+        self._options, self._sorter, self.notes = options, sorter, list[str]()
+        self.simulations = _open_simulations(options.simulations, options.truth)
+        self.result = result = sorter if isinstance(sorter, Result) else sorter.result
+        stored = steps_of(sorter) if isinstance(sorter, Result) else sorter.steps
+        steps, observables = stored.overridden(options), result.observables if result else ()
+        table = self._open_table(sorter) if isinstance(sorter, Result) else sorter.table
+        self.is_binned = table is None
+        if result and result.pile_up > 0:
+            self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
+
+        pairs = [word.partition("=") for word in options.columns or ()]
+        in_simulations = {name.strip(): (other or name).strip() for name, _, other in pairs}
+        names = list(in_simulations)
+        if not names and isinstance(options, CompareOptions):
+            names = (table and self._shared_columns(table, steps)) or [*observables]
+        if not 0 < len(names) <= _MOST_COLUMNS:
+            raise InputError(f"name from 1 to {_MOST_COLUMNS} columns with --columns")
+        names = list(map(table.find, names) if table else names)
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"--columns names {twice[0]!r} twice")
+
+        applied, samples = [], {}
+        if table:
+            self._stream = stream = EventStream(table, steps, observables, names, also=names)
+            samples = survey(stream)
+            self.columns = [Column(x, stream.units[x], _even_edges(x, samples[x])) for x in names]
+            self.notes += missing_value_notes(stream.steps, samples, "the events")
+            steps = replace(stream.steps, units=stream.units)
+            applied = stream.selection.conditions() if stream.selection else []
+        elif result:
+            self._read_histogram(result, steps, names)
+
+        of_the_fit = conditions_of(stored.select)
+        # Data that lack the columns of a stored condition must have been selected beforehand.
+        before = [x for x in of_the_fit if not table or steps.lacking(table, x.names)]
+        select = all_of(applied + before)
+        self._steps = replace(steps, select=select, select_if_present=None, names=in_simulations)
+        self.new_conditions = [x for x in applied if x.text not in {y.text for y in of_the_fit}]
+        # The columns whose means are over only some events of a class.
+        self.selected = [x for x in samples if self.new_conditions or np.isnan(samples[x]).any()]
+
+    def simulation(self, table: Table, label: str, *, select_last: bool = False) -> Simulation:
+        """One that repeats these steps. Conditions that the fit did not have may come last."""
+        last, truth = self.new_conditions if select_last else (), self._options.truth
+        return Simulation(self.result, table, label, self._steps, truth, self.columns, last)
+
+    def parts(self) -> Iterator[ClassifiedPart]:
+        """All data that have a class. Those of another gain or beam are refused at the end."""
+        total = 0.0
+        for part in [self._bins] if self.is_binned else self._events():
+            total += part.weights.sum()
+            yield part
+        if not total:
+            raise InputError("none of the data lies in a class: they are beyond the threshold")
+
+    def _open_table(self, result: Result) -> Table | None:
+        """None if the data are a histogram."""
+        options, names = self._options, result.observables
+        stored = "events" if result.options.get("contents") == "events" else None
+        with suppress(InputError):  # Reading the data as a histogram will say what is wrong.
+            table = open_events(options.data, names)
+            if not as_bins(table, names, None, options.weights, options.contents or stored):
+                return table
+        return None
+
+    def _shared_columns(self, data: Table, steps: Steps) -> list[str]:
+        """The measured columns of numbers that all tables have. Those that some lack get a note."""
+        unwanted, numeric = (self._options.truth, steps.weights or ""), []
+        for name in data.names:
+            if role_of(name) is None and not any(matches(other, [name]) for other in unwanted):
+                with suppress(InputError, StopIteration):
+                    data.numbers(next(data.batches([name])), name, finite=False)
+                    numeric.append(name)
+        for label, table in self.simulations.items():
+            if absent := listing(steps.lacking(table, numeric)):
+                self.notes.append(f"Not compared, since {label} has no such column: {absent}.")
+        tables = self.simulations.values()
+        return [x for x in numeric if all(column_of(table, x, steps) for table in tables)]
+
+    def _events(self) -> Iterator[ClassifiedPart]:
+        sorter, stream = self._sorter, self._stream
+        if isinstance(sorter, Result):
+            classified = classify_events(sorter, stream, unchecked=self._options.unchecked)
+            labelled = ((x.batch, x.label) for x in classified)
+        else:
+            labelled = ((x, sorter.labels[x.start :][: len(x.rows)]) for x in stream)
+        with progress("Sorting", stream.table.rows) as advance:
+            for batch, labels in labelled:
+                at = np.flatnonzero((labels >= 0) & (batch.weight > 0))
+                values, weights = values_of(self.columns, stream, batch, at), batch.weight[at]
+                b = np.nan if isinstance(sorter, Result) else sorter.b[batch.start + at]
+                yield ClassifiedPart(
+                    labels[at], values, weights, b, weights**2, batch.observables[at]
+                )
+                advance(len(labels))
+        self.notes += stream.notes
+
+    def _read_histogram(self, result: Result, steps: Steps, columns: list[str]) -> None:
+        """Put each bin's contents at its centre."""
+        options, stored = self._options, result.options.get("contents")
+        contents = options.contents or (None if stored == "events" else stored)
+        names = [*result.observables, *(x for x in columns if not matches(x, result.observables))]
+        data = open_data(options.data, names, weights=options.weights, contents=contents)
+        if not isinstance(data, Histogram):
+            raise InputError("these data may be a histogram: add --contents events if they are not")
+        if result.correction:
+            raise InputError("the result corrects for drifts: give events, not a histogram")
+        replace(steps, weights=options.weights).refuse_for_histogram()  # It has the stored weights.
+
+        cells, edges = np.nonzero(data.contents > 0), list(map(finite_edges, data.edges))
+        low = np.array([x[k] for x, k in zip(edges, cells, strict=True)])
+        high = np.array([x[k + 1] for x, k in zip(edges, cells, strict=True)])
+        centres, weights = (low + high) / 2, data.contents[cells]
+        for name, row in zip(result.observables, centres, strict=False):
+            weights[np.isin(row, steps.marks_of(name))] = 0
+        per_event = weights.sum() / (result.options.get("events") or np.inf)
+        variances = weights * per_event if data.variances is None else data.variances[cells]
+        if data.variances is None and not variances.any():
+            self.notes.append("The histogram has no errors, so the data have no statistical error.")
+
+        random = np.random.default_rng(0)
+        drawn = random.choice(len(weights), _DRAWN, p=weights / weights.sum())
+        events = random.uniform(low[:, drawn], high[:, drawn])
+        events = np.where(np.array(data.integer)[:, None], np.rint(events), events)
+        sample = memory_table("a sample of the histogram", dict(zip(names, events, strict=True)))
+        stream = EventStream(sample, Steps(), result.observables)
+        list(classify_events(result, stream, unchecked=options.unchecked))  # It checks the gain.
+
+        observables, axes = centres[: len(result.observables)].T, [*map(data.index, columns)]
+        labels = result.usable_classifier().label(observables, result.kernel)
+        at = np.flatnonzero((labels >= 0) & (weights > 0))
+        self._bins = ClassifiedPart(
+            labels[at], [*centres[axes][:, at]], weights[at], np.nan, variances[at], observables[at]
+        )
+        self.columns = [Column(name, "", edges[k]) for name, k in zip(columns, axes, strict=True)]
+
+
+def _open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
+    """By their labels, from one table, a list of them or a mapping from their labels."""
+    if isinstance(simulations, Mapping) and not matches(truth, list(map(str, simulations))):
+        return {str(label): open_events(table) for label, table in simulations.items()}
+    tables = simulations if isinstance(simulations, list | tuple) else [simulations]
+    whole = [
+        str(table) if isinstance(table, str | os.PathLike) else f"simulation {k + 1}"
+        for k, table in enumerate(tables)
+    ]
+    short = [Path(label).name.removesuffix(".parquet") for label in whole]
+    labels = short if len(set(short)) == len(short) else whole
+    return dict(zip(labels, map(open_events, tables), strict=True))
+
+
+def _even_edges(name: str, values: Array) -> Array:
+    """Even bins over nearly all of a column's values. Those of a count hold whole numbers."""
+    if not len(values := values[np.isfinite(values)]):
+        raise InputError(f"the data's column {name!r} holds no numbers")
+    if (largest := np.abs(values).max()) > _LARGEST:
+        raise InputError(f"the data's {name} reaches {largest:g}, which is no measurement")
+    low, *inner, high = np.quantile(values, [0.001, 0.05, 0.95, 0.999], method="nearest")
+    if reach := np.ptp(inner):  # A long tail must not squeeze the bulk into one bin.
+        low, high = max(low, inner[0] - reach), min(high, inner[1] + reach)
+    if low == high or is_count(values):
+        step = np.ceil((high - low + 1) / _BINS)
+        return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
+    return np.linspace(low, high, _BINS + 1)

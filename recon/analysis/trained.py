@@ -1,0 +1,45 @@
+"""The classes that a trained model makes of the data, as `predict` gives them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from impaqmd.errors import InputError
+from impaqmd.files.table import Table
+from impaqmd.recon.analysis.options import CompareOptions
+from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.options import DEFAULT_CLASSES
+from impaqmd.recon.learn.calibration import target_of
+from impaqmd.recon.learn.estimator import Regressor
+from impaqmd.recon.learn.predict import Prediction
+from impaqmd.recon.path.steps import Steps, conditions_of
+from impaqmd.recon.result.prediction import PredictionTable, steps_of
+
+
+class TrainedClasses:
+    """The `classes`, and for each row of the data its class in `labels` and its estimated `b`."""
+
+    def __init__(self, model: Regressor, options: CompareOptions) -> None:
+        if options.calibrate is None:
+            raise InputError("a trained model's classes need --calibrate, such as a reconstruction")
+        self._model, self.result = model, target_of(options.calibrate, model).result
+        if conditions_of(options.select):  # Ranks among a selection would be stretched over all b.
+            options = replace(options, select=None)
+        if not (options.classes or options.percentiles):
+            ends = [min(x.percentiles[1], 100) for x in self.result.classes] if self.result else ()
+            options = replace(options, percentiles=ends, classes=None if ends else DEFAULT_CLASSES)
+        names = model.features_.names
+        rows = PredictionTable(options.data, names, unchecked=options.unchecked, said=options)
+        prediction = Prediction(model, rows, options)
+        assert prediction.classes is not None
+        self.classes, self.table = prediction.classes, rows.source
+        pieces = [np.array([b[0], labels], "f4") for _, b, labels, _ in prediction.batches()]
+        self.b, self.labels = np.hstack(pieces)
+        own_steps = replace(model.steps_for(self.table), reactions_only=True)
+        self.steps = steps_of(self.result) if self.result else own_steps
+
+    def estimates(self, table: Table, steps: Steps) -> Array:
+        """The model's own estimate of b for each row of a simulation, which only ranks them."""
+        steps = replace(steps, units={**steps.units, **self._model.run_.units})
+        stream = self._model.features_.stream(table, steps)
+        return np.concatenate([self._model.estimate(batch.observables) for batch in stream])
