@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 FORMAT = 1  # Of report.json.
 KINDS = {
     "StoredTables": "report",
+    "Compared": "recon.analysis.compare",
+    "Unfolded": "recon.analysis.unfold",
     "Explanation": "recon.explain",
     "Flow": "event_plane.result",
     "Fluctuations": "sim.studies.fluctuations",
