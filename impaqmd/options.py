@@ -53,6 +53,8 @@ Stored = Annotated[Any, CommandLine(Path, is_input=True)]
 """A file or folder on the command line. In Python, also the object that it holds."""
 Output = Annotated[PathLike | None, CommandLine(Path, alias="-o")]
 """What to write. A command needs it, and a Python function may only return what it made."""
+Definitions = Annotated[Any, CommandLine(list[str])]
+"""Texts NAME=EXPRESSION. In Python, also a mapping from names to expressions."""
 Seed = Annotated[int | None, Range(0, SEED_LIMIT)]
 
 

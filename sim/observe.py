@@ -18,13 +18,14 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
-from impaqmd.sim.detector.apparatus import SEEN_NAMES, TRUE_NAMES, Apparatus, table_rows, with_units
+from impaqmd.sim.base.species import pdg_codes
+from impaqmd.sim.detector.analysis import Analysis
+from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_units
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.options import ObserveOptions
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
 from impaqmd.sim.particle_files.read import open_particles
 from impaqmd.sim.particle_files.source import Source
-from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.particle_files.write import check_listable, write_events
 from impaqmd.sim.settings import ParticleInput
 
@@ -66,22 +67,25 @@ def observe(options: ObserveOptions) -> "pd.DataFrame | Path":
 
 def _event_table(options: ObserveOptions) -> tuple[Run, Iterator[pa.RecordBatch]]:
     """The run of the new table, and its rows."""
-    tracked = bool(options.clusters)
-    source = open_particles(options.data, options, keep=options.keep, tracked=tracked)
+    analysis, tracked = Analysis.of(vars(options)), bool(options.clusters)
+    source = open_particles(
+        options.data, options, keep=options.keep, analysis=analysis, tracked=tracked
+    )
     if options.output and options.lists_particles:
         check_listable(source, Path(options.output))
         options = replace(options, fragments=True)
-    apparatus = source.apparatus(options.acceptance, options.seed)
-    seed = apparatus.seed
+    seed = options.seed
     if options.clusters:
         from impaqmd.sim.afterburner.clustered import Clustered  # Numba is slow to import.
 
-        seed = source.seed(seed, needed=options.decay != "none")
+        seed = source.seed(seed, needed=options.decay != "none" or bool(options.acceptance))
         source = Clustered(source, options, seed or 0)
+    apparatus = source.apparatus(options.acceptance, seed, analysis)
     _check(source, apparatus, options)
 
     stored = {name: getattr(options, name) for name in ("fragments", "seen", "spectrum")}
-    settings = {**source.run.settings, "seed": seed, **stored}
+    settings = {**source.run.settings, "seed": apparatus.seed, **stored}
+    settings |= Analysis.of(settings).then(analysis).settings()
     if apparatus.detector:
         settings["acceptance"] = apparatus.detector.as_dict()
     run = replace(source.run, settings=settings, code=source.run.code or fingerprint(__name__))
@@ -106,13 +110,9 @@ def _check(source: Source, apparatus: Apparatus, options: ObserveOptions) -> Non
 
 
 def _rows(source: Source, apparatus: Apparatus) -> Iterator[pa.RecordBatch]:
-    """The source's own columns pass on, but for those that are made anew or no longer hold."""
-    remade = {*COLUMNS, "spectrum"} - ({"hits"} if source.detected else set())
-    dropped = SEEN_NAMES if apparatus.fragments else SEEN_NAMES + TRUE_NAMES
-    passed = [name for name in source.names if name not in remade and not name.startswith(dropped)]
     events = recorded = 0
     with progress("Observing", source.rows) as advance:
-        for batch in source.batches(passed):
+        for batch in source.batches(apparatus.passed(source.names)):
             rows = table_rows(batch, apparatus)
             yield rows
             events, recorded = events + batch.size, recorded + len(rows)
@@ -120,7 +120,8 @@ def _rows(source: Source, apparatus: Apparatus) -> Iterator[pa.RecordBatch]:
     if not events:
         raise InputError(f"{source.label} holds no events")
     if recorded < events:
-        note(f"The trigger recorded {recorded:,} of {events:,} events")
+        kept = "selection kept" if apparatus.analysis.select else "trigger recorded"
+        note(f"The {kept} {recorded:,} of {events:,} events")
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,10 @@ class EventOutput(FileOutput):
                 "--lab is for HepMC3 and OSCAR2013: tables hold centre-of-mass momenta, so leave "
                 "it out, or name the output .hepmc3"
             )
-        for name in ("spectrum", "seen"):
+        for name in ("spectrum", "seen", "select_particles"):
             if self.lists_particles and getattr(self, name, False):
                 raise InputError(
-                    f"{self.output} holds only the true particles: leave out --{name}, or name "
+                    f"{self.output} holds only the true particles: leave out {flag(name)}, or name "
                     "the output .parquet or .root"
                 )
 
@@ -119,6 +119,8 @@ class ObserveOptions(EventOutput, Afterburning, ParticleInput, Recording):
       impaqmd observe urqmd/*.f14 --acceptance microball -o urqmd.parquet
       impaqmd observe urqmd/*.f14 --clusters coalescence --decay statistical \\
         --acceptance indra -o fragments.parquet
+      impaqmd observe run.root --projectile 58Ni --target 64Ni --energy 52 --frame lab \\
+        --select-particles "idcode in [2, 3]" --define "zf=sum(Z, y0 > 0)" -o run.parquet
     """
 
     data: Annotated[Any, CommandLine(list[str], alias="--files")]
@@ -129,7 +131,7 @@ class ObserveOptions(EventOutput, Afterburning, ParticleInput, Recording):
     """Seed of the detector and the decay. Default: that of our own run, or else drawn afresh, shown
     and stored."""
     keep: Sequence[str] = ()
-    """A table's columns with one number for each event, such as its vertex, to pass on."""
+    """A table's columns with one value for each event, such as its vertex, to pass on."""
 
 
 @dataclass(frozen=True)

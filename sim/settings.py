@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT, read_b_table
-from impaqmd.options import Checked, CommandLine, Range, Seed, Threaded, build, flag, seed_or_new
+from impaqmd.options import Checked, CommandLine, Definitions, Range, Seed, Threaded, build, flag, seed_or_new
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
@@ -86,7 +86,14 @@ class Recording(Checked):
     seen: bool = False
     """Also store the particles that the detector identified, as it measured them."""
     spectrum: bool = False
-    """Also store each event's 30 x 30 spectrum in pt and rapidity."""
+    """Also store each event's 30 x 30 spectra in pt and rapidity, of particles and of charge."""
+    define: Definitions = None
+    """Further columns, as NAME=EXPRESSION, such as "nz=leading(N / Z, Z, y0 > 0 and resolved)".
+    count, sum, mean, leading and histogram go over an event's particles."""
+    select_particles: str | None = None
+    """A condition that particles must meet to count in any column, such as "theta_lab > 14"."""
+    select: str | None = None
+    """A condition that events must meet to be stored, such as "z_total > 40"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +113,8 @@ class Settings(Recording, Model, Collision):
         the result gives the same events.
         """
         from impaqmd.sim.detector.acceptance import Detector
+        from impaqmd.sim.detector.analysis import Analysis
+        from impaqmd.sim.detector.apparatus import Apparatus
 
         beam = Beam.named(self.projectile, self.target, self.energy)
         physics = {field.name: getattr(self, field.name) for field in fields(Model)}
@@ -119,6 +128,9 @@ class Settings(Recording, Model, Collision):
         if self.seen and self.acceptance is None:
             raise InputError("--seen needs a detector: add --acceptance, or use --fragments")
         detector = None if self.acceptance is None else Detector.load(self.acceptance)
+        analysis = Analysis.of(vars(self))
+        given = ["event", "b", "reacted", *(["photon_energy"] if model.decay != "none" else [])]
+        analysis.check(given, Apparatus(beam, detector).observables, (), beam)
         return {
             "projectile": str(beam.projectile),
             "target": str(beam.target),
@@ -133,6 +145,7 @@ class Settings(Recording, Model, Collision):
             "fragments": self.fragments,
             "seen": self.seen,
             "spectrum": self.spectrum,
+            **analysis.settings(),
         }
 
     def _choice_of_b(self, widest: float) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class Run:
     units: Mapping[str, str] = field(default_factory=dict)  # By column.
     rising: Sequence[str] = ()  # The columns whose mean rises with b.
     falling: Sequence[str] = ()  # The columns whose mean falls with b.
+    edges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # Of histograms, by column.
     reweighted: Mapping[str, Any] | None = None  # The `class` matched, and `effective_events`.
     unread: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """Stored items that are empty, or that a user or another release added. They are passed on."""

@@ -31,6 +31,7 @@ class Particles(NamedTuple):
     resolved: NDArray[np.bool_] | None = None  # Whether A was measured. None: all are known.
     excitation: NDArray[np.float64] | None = None  # MeV, for fragments that were not left to decay.
     spin: NDArray[np.float64] | None = None  # hbar, likewise.
+    own: NDArray[np.void] | None = None  # A record of a table's own columns, such as quality codes.
 
     @classmethod
     def of_nuclei(
@@ -123,7 +124,7 @@ class EventBatch(NamedTuple):
 
     particles: Particles
     numbers: NDArray[np.int64]  # With the seed, they decide the decays and what a detector sees.
-    columns: Columns  # Such as `event`, `b` and `weight`, and the observables once they are made.
+    columns: dict[str, Any]  # Such as `event`, `b` and `weight`, and later the observables.
     plane: NDArray[np.float64]  # The azimuth [rad] at which the projectile passes; 0 if unknown.
     recorded: NDArray[np.bool_]  # False for an event to be left out, as one that missed a trigger.
 
@@ -145,7 +146,10 @@ class EventBatch(NamedTuple):
         """The chosen events alone."""
         if chosen.all():
             return self
-        columns = {name: values[chosen] for name, values in self.columns.items()}
+        columns = {  # A table's own columns may be Arrow arrays.
+            name: values[chosen] if isinstance(values, np.ndarray) else values.filter(chosen)
+            for name, values in self.columns.items()
+        }
         kept = self.of(self.particles.of_events(chosen), self.numbers[chosen], columns)
         return kept._replace(plane=self.plane[chosen], recorded=self.recorded[chosen])
 

@@ -1,25 +1,32 @@
 """The one way from particles to columns, which `simulate`, `observe` and `flow` all take.
 
-source > detector > observables > trigger > the rows of an event table
+source > detector > trigger > --select-particles > observables > --define > --select > rows
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from impaqmd.expressions import definitions_of, is_true
 from impaqmd.files.batches import to_batch
 from impaqmd.files.run import Run
-from impaqmd.sim.base.particles import Columns, EventBatch, Particles
+from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
-from impaqmd.sim.detector.observables import COLUMNS, compute_observables
+from impaqmd.sim.detector.analysis import SEEN_NAMES, TRUE_NAMES, Analysis
+from impaqmd.sim.detector.observables import (
+    COLUMNS,
+    SPECTRA,
+    add_observables,
+    compute_observables,
+    made_columns,
+)
+from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
-
-TRUE_NAMES = ("fragment_", "photon_energy")  # How the names begin that `--fragments` adds.
-SEEN_NAMES = ("seen_", "reaction_plane")  # Likewise for `--seen`.
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,20 @@ class Apparatus:
     spectrum: bool = False  # Whether the column `spectrum` is made.
     fragments: bool = False  # Whether a row lists the true particles,
     seen: bool = False  # and whether it lists those that were seen.
+    analysis: Analysis = field(default_factory=Analysis)
+
+    @property
+    def observables(self) -> list[str]:
+        """Those of our columns that it makes."""
+        return made_columns(self.beam) + (["hits"] if self.detector and self.detector.cells else [])
+
+    def passed(self, names: Sequence[str]) -> list[str]:
+        """Those of a source's columns that still hold, and that it does not make anew."""
+        remade = {*COLUMNS, *SPECTRA, *(x.name for x in self.analysis.definitions)}
+        if not self.detector:
+            remade.remove("hits")
+        dropped = SEEN_NAMES if self.fragments else SEEN_NAMES + TRUE_NAMES
+        return [name for name in names if name not in remade and not name.startswith(dropped)]
 
     @cached_property
     def response(self) -> Any:
@@ -43,39 +64,45 @@ class Apparatus:
 
 
 def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = True) -> EventBatch:
-    """The events as the apparatus sees them, with `recorded` false where they miss its trigger.
+    """The events as the apparatus sees them, with `recorded` false where they fail a condition.
 
     A detector turns each event to a random azimuth, and gives the particles that it identifies,
-    as it measures them. Their momenta are still in the centre-of-mass frame. The `observables`
-    join the batch's columns. They take time, and an analysis of the particles may do without.
+    as it measures them. Their momenta are still in the centre-of-mass frame. The defined columns
+    join the batch's own. So do our `observables`, which take time, unless none is wanted.
     """
     beam, detector, dtype = apparatus.beam, apparatus.detector, apparatus.dtype
+    analysis, recorded, plane = apparatus.analysis, batch.recorded, batch.plane
     # Momenta are rounded as they are when stored, so that stored particles give the same columns.
-    momentum = batch.particles.momentum.astype(dtype).astype(np.float64)
-    particles = batch.particles._replace(momentum=momentum)
+    momentum = batch.particles.momentum.astype(dtype, copy=False).astype(np.float64, copy=False)
+    seen, hits = batch.particles._replace(momentum=momentum), {}
+    if detector:
+        assert beam is not None  # `Source.apparatus` refuses a detector without it.
+        signals = apparatus.response.to(seen, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
+        seen, hits = signals.of_arrays([True] * len(detector.arrays))
+        plane = plane + signals.plane
 
-    def columns_of(seen: Particles, hits: NDArray[np.int32] | None = None) -> Columns:
-        columns = compute_observables(seen, beam, spectrum=apparatus.spectrum, dtype=dtype)
-        return columns if hits is None else columns | {"hits": hits}
+    table = ParticleTable(seen, beam, batch.columns)
+    if analysis.particle_cuts:
+        table = ParticleTable(seen.where(table.holds(*analysis.particle_cuts)), beam, batch.columns)
+    if observables := observables or bool(analysis.definitions or analysis.event_cuts):
+        add_observables(table, apparatus.spectrum, dtype)
+        table.columns |= hits
+    for name, _, expression in analysis.definitions:
+        values = table.per_event(expression)
+        with np.errstate(over="ignore"):
+            table.columns[name] = values.astype(dtype) if values.dtype.kind == "f" else values
+    for condition in analysis.event_cuts:
+        recorded = recorded & is_true(table.per_event(condition))
 
-    if detector is None:
-        columns = columns_of(particles) if observables else {}
-        return batch._replace(particles=particles, columns=batch.columns | columns)
-
-    assert beam is not None  # `Source.apparatus` refuses a detector without it.
-    signals = apparatus.response.to(particles, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
-    seen, hits = signals.of_arrays([True] * len(detector.arrays))
-    columns = columns_of(seen, hits) if observables else {}
-
-    recorded = batch.recorded
-    if detector.trigger:
-        in_trigger = [array.in_trigger for array in detector.arrays]
-        is_known = observables and all(in_trigger)
-        triggering = columns if is_known else columns_of(*signals.of_arrays(in_trigger))
+    if detector and detector.trigger:  # It fires before any particle is selected.
+        triggering, in_trigger = table.columns, [array.in_trigger for array in detector.arrays]
+        if analysis.particle_cuts or not (observables and all(in_trigger)):
+            fired, hits = signals.of_arrays(in_trigger)
+            needed = detector.trigger.keys() - hits.keys()
+            triggering = hits | (compute_observables(fired, beam, dtype=dtype) if needed else {})
         for name, least in detector.trigger.items():
             recorded = recorded & (triggering[name] >= least)
-    plane = batch.plane + signals.plane
-    return EventBatch(seen, batch.numbers, batch.columns | columns, plane, recorded)
+    return EventBatch(table.particles, batch.numbers, table.columns, plane, recorded)
 
 
 def table_rows(batch: EventBatch, apparatus: Apparatus) -> pa.RecordBatch:
@@ -106,8 +133,8 @@ def _lists(prefix: str, particles: Particles, dtype: DTypeLike) -> dict[str, tup
 
 
 def with_units(run: Run) -> Run:
-    """The run, with the units and trends of the columns that its settings ask for."""
-    settings, made = run.settings, TRUE_NAMES + SEEN_NAMES
+    """The run, with the units, trends and edges of the columns that its settings ask for."""
+    settings, made = run.settings, (*TRUE_NAMES, *SEEN_NAMES, "photon_energy")
     units = {name: unit for name, unit in run.units.items() if not name.startswith(made)}
     units |= {"event": "", "b": "fm"} | {name: column.unit for name, column in COLUMNS.items()}
     if settings["fragments"]:
@@ -123,4 +150,12 @@ def with_units(run: Run) -> Run:
         units |= {"seen_mass": "MeV", "seen_resolved": "", "reaction_plane": "rad"}
     rising = [name for name, column in COLUMNS.items() if column.trend == "rises"]
     falling = [name for name, column in COLUMNS.items() if column.trend == "falls"]
-    return replace(run, units=units, rising=rising, falling=falling)
+    edges = {}
+    for name, definition in definitions_of(settings).items():
+        copied = definition.expression.term  # Another name for a column has that column's unit.
+        units[name] = definition.unit or units.get(copied, "")
+        rising += [name] * (copied in rising)
+        falling += [name] * (copied in falling)
+        if definition.edges:
+            edges[name] = definition.edges
+    return replace(run, units=units, rising=rising, falling=falling, edges=edges)

@@ -1,4 +1,4 @@
-"""The columns of the event table, from each event's particles.
+"""Our own columns of the event table, most of which are definitions such as a user would write.
 
 `multiplicity` and `pt_total` are M and pt_tot of "Bayesian reconstruction of impact parameter
 distributions from two observables for intermediate energy heavy ion collisions". Seven of
@@ -6,188 +6,145 @@ the columns and the spectrum are DATASET2 and DATASET1 of "Application of machin
 determination of impact parameter in the 132Sn+124Sn system", whose equations are cited.
 
 Only charged particles count, and no column knows the reaction plane, so a detector could measure
-them all. A sum, mean or ratio over no particles is 0. Where nothing decays, a cluster such as pp is
-one fragment of its charge, though not a helium isotope, and nn is neutral and not counted.
+them all. A sum, mean or ratio over no particles is 0.
 """
 
-import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from impaqmd.expressions import Expression
 from impaqmd.sim.base.particles import GEV, Columns, Particles
+from impaqmd.sim.detector.quantities import NEED_BEAM, ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
 
 class Observable(NamedTuple):
-    """An observable's unit and its trend as b grows, which is None if it has a maximum."""
+    """One of our columns."""
 
     unit: str
-    trend: Literal["falls", "rises"] | None
+    trend: Literal["falls", "rises"] | None  # As b grows. None if it has a maximum.
+    definition: str | None = None  # None for one that no expression can give.
+
+
+_CHARGED = "Z != 0"
+_LIGHT = "Z != 0 and -2 <= Z <= 2"
+_NUCLEI = "A > 0 and Z > 0"
+_PROTONS = "A == 1 and Z == 1"
+_MID_PROTONS = f"{_PROTONS} and -0.5 <= y0 <= 0.5"
+_DTHE = "(Z == 1 and 2 <= A <= 3) or (Z == 2 and A >= 3)"  # An unbound pp is no helium.
+_SECOND = f"fmax(leading(Z, Z, {_NUCLEI} and Z < z_max), 0)"
+# The flow vector of Danielewicz and Odyniec (1985).
+_FLOW_X, _FLOW_Y = (f"sum(sign(pz) * {p}, {_NUCLEI})" for p in ("px", "py"))
+
+
+def _erat(condition: str) -> str:
+    """The transverse over the longitudinal kinetic energy (Eq. 3)."""
+    across, along = (f"sum({p}**2 / (2 * mass + ekin), {condition})" for p in ("pt", "pz"))
+    return f"where({along} > 0, {across} / {along}, 0)"
 
 
 COLUMNS = {
-    "multiplicity": Observable("", "falls"),  # number of charged particles
-    "pt_total": Observable("GeV/c", "falls"),  # sum of pt over Z = 1, 2
-    "et_light": Observable("MeV", "falls"),  # sum of pt^2/2m over Z = 1, 2
-    "z_max": Observable("", "rises"),  # largest charge of a fragment
-    "z_second": Observable("", "rises"),  # second largest charge of a fragment
-    "z_bound": Observable("", "rises"),  # charge in fragments with Z >= 2
-    "z_total": Observable("", None),  # charge in all fragments, free protons included
-    "n_imf": Observable("", None),  # number of fragments with 3 <= Z <= 20
-    "n_dthe": Observable("", "falls"),  # number of deuterons, tritons and helium nuclei
-    "pt_dthe": Observable("GeV/c", "falls"),  # mean pt of deuterons, tritons and helium nuclei
-    "n_protons_mid": Observable("", "falls"),  # number of free protons with |y0| <= 0.5
-    "pt_protons_mid": Observable("GeV/c", "falls"),  # mean pt of free protons with |y0| <= 0.5
-    "erat": Observable("", "falls"),  # transverse over longitudinal kinetic energy of free protons
-    "erat_charged": Observable("", "falls"),  # the same ratio for all charged particles, up to 10
-    "z_forward": Observable("", "rises"),  # charge beyond half the projectile's c.m. rapidity
-    "z_backward": Observable("", "rises"),  # charge beyond half the target's c.m. rapidity
-    "flow_vector": Observable("GeV/c", None),  # length of the forward less the backward sum of pt
-    "sphericity": Observable("", "falls"),  # of the kinetic energy tensor: 0 is a rod, 1 a sphere
-    "flow_angle": Observable("deg", "falls"),  # between that tensor's long axis and the beam
-    "hits": Observable("", "falls"),  # number of cells that fire, in a detector with cells
+    "multiplicity": Observable("", "falls", f"count({_CHARGED})"),
+    "pt_total": Observable("GeV/c", "falls", f"sum(pt, {_LIGHT}) / 1000"),
+    "et_light": Observable("MeV", "falls", f"sum(pt**2 / mass, {_LIGHT}) / 2"),  # Eq. 4
+    "z_max": Observable("", "rises", f"fmax(leading(Z, Z, {_NUCLEI}), 0)"),
+    "z_second": Observable(
+        "", "rises", f"where(count(A > 0 and Z == z_max) > 1, z_max, {_SECOND})"
+    ),
+    "z_bound": Observable("", "rises", "sum(Z, A > 0 and Z >= 2)"),
+    "z_total": Observable("", None, f"sum(Z, {_NUCLEI})"),
+    "n_imf": Observable("", None, "count(3 <= Z <= 20)"),
+    "n_dthe": Observable("", "falls", f"count({_DTHE})"),
+    "pt_dthe": Observable("GeV/c", "falls", f"fmax(mean(pt, {_DTHE}), 0) / 1000"),
+    "n_protons_mid": Observable("", "falls", f"count({_MID_PROTONS})"),
+    "pt_protons_mid": Observable("GeV/c", "falls", f"fmax(mean(pt, {_MID_PROTONS}), 0) / 1000"),
+    "erat": Observable("", "falls", _erat(_PROTONS)),
+    # An isotropic event has 2. A few particles across the beam could give any ratio, and no mean.
+    "erat_charged": Observable("", "falls", f"min({_erat(_CHARGED)}, 10)"),
+    "z_forward": Observable("", "rises", f"sum(Z, {_NUCLEI} and y0 > 0.5)"),
+    "z_backward": Observable("", "rises", f"sum(Z, {_NUCLEI} and y0 < y0_target / 2)"),
+    "flow_vector": Observable("GeV/c", None, f"hypot({_FLOW_X}, {_FLOW_Y}) / 1000"),
+    "sphericity": Observable("", "falls"),
+    "flow_angle": Observable("deg", "falls"),
+    "hits": Observable("", "falls"),
 }
-_COUNTS = {name for name in COLUMNS if name.startswith(("multiplicity", "n_", "z_"))}
+_EXPRESSIONS = {name: Expression(x.definition) for name, x in COLUMNS.items() if x.definition}
+_COUNTS = ("multiplicity", "n_", "z_")  # How the names begin that are stored as integers.
 
-SPECTRUM_BINS = 30
-SPECTRUM_PT = (0.0, 1.0)  # GeV/c, of the whole fragment.
-SPECTRUM_Y0 = (-2.0, 2.0)
-LARGEST_ERAT = 10.0
-"""Where `erat_charged` is cut off. An isotropic event has 2. A larger ratio than this comes from a
-few particles across the beam, as when a detector misses the spectators, and would have no mean."""
+SPECTRA = ("spectrum", "charge_spectrum")
+_SPECTRUM_BINS = 30
+_SPECTRUM_PT = (0.0, GEV)  # MeV/c
+_SPECTRUM_Y0 = (-2.0, 2.0)
+
+
+def made_columns(beam: Beam | None) -> list[str]:
+    """The `COLUMNS` that particles give: without a beam, those that a boost leaves alone."""
+    if beam is not None:
+        return [name for name in COLUMNS if name != "hits"]
+    return [name for name, x in _EXPRESSIONS.items() if NEED_BEAM.isdisjoint(x.particle_names)]
 
 
 def compute_observables(
     particles: Particles, beam: Beam | None, spectrum: bool = False, dtype: DTypeLike = np.float64
 ) -> Columns:
-    """The `COLUMNS` of each event but `hits`: counts as int32, and the rest as `dtype`.
+    """The `made_columns` of each event: counts as int32, and the rest as `dtype`.
 
-    `spectrum` adds a uint16 column of shape (events, 900): the charged particles in 30 bins of pt
-    by 30 of y0, the latter running fastest. Without a `beam`, only the columns that a boost along
-    the beam leaves alone are given. An event's values do not depend on the other events.
+    `spectrum` adds the `SPECTRA`. An event's values do not depend on the other events.
 
     >>> offsets, a, z, momentum = map(np.array, ([0, 1], [4], [2], [[300.0, 0, 0]]))
     >>> compute_observables(Particles.of_nuclei(offsets, a, z, momentum), None)["pt_total"]
     array([0.3])
     """
-    charged = _Charged(particles.where(particles.z != 0))
-    columns = _transverse(charged) | _charges(charged)
-    if beam is not None:
-        columns |= _protons(charged, beam) | _sides(charged, beam) | _shape(charged)
-    types = {name: np.int32 if name in _COUNTS else dtype for name in COLUMNS if name in columns}
-    table = {name: columns[name].astype(kind) for name, kind in types.items()}
-    if spectrum and beam is not None:
-        table["spectrum"] = _spectrum(charged, beam)
-    return table
+    add_observables(table := ParticleTable(particles, beam), spectrum, dtype)
+    return table.columns
 
 
-class _Charged:
-    """The charged particles' quantities that several observables share, and sums over events."""
-
-    def __init__(self, particles: Particles) -> None:
-        self.particles = particles
-        self.events, self.event = particles.events, particles.event
-        self.a, self.z, self.mass = particles.a, particles.z, particles.mass
-        self.px, self.py, self.pz = np.ascontiguousarray(particles.momentum.T)
-        self.pt2 = self.px * self.px + self.py * self.py
-        self.pt = np.sqrt(self.pt2)
-        mt2 = self.mass * self.mass + self.pt2
-        self.sinh_y = self.pz / np.sqrt(mt2)
-        self.per_p2 = 1 / (self.mass + np.sqrt(mt2 + self.pz * self.pz))  # Kinetic energy over p^2.
-        self.z_fragment = self.z * (self.a > 0)
-        self._filled = np.flatnonzero(np.diff(particles.offsets))
-
-    def reduce(self, operation: np.ufunc, values: NDArray[Any]) -> NDArray[np.float64]:
-        """`operation` over each event's values, and 0 for an empty event."""
-        result = np.zeros(self.events)
-        starts = self.particles.offsets[self._filled]
-        result[self._filled] = operation.reduceat(values, starts, dtype=np.float64)
-        return result
-
-    def sum(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        return self.reduce(np.add, values)
+def add_observables(table: ParticleTable, spectrum: bool, dtype: DTypeLike) -> None:
+    """As `compute_observables`, into the columns of a table."""
+    shape = _shape(table) if table.beam else {}
+    for name in made_columns(table.beam):
+        values = shape[name] if name in shape else table.per_event(_EXPRESSIONS[name])
+        table.columns[name] = values.astype(np.int32 if name.startswith(_COUNTS) else dtype)
+    if spectrum and table.beam:
+        table.columns |= _spectra(table)
 
 
-def _ratio(above: NDArray[np.float64], below: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
+def _of_charged(table: ParticleTable, *names: str) -> list[NDArray[np.float64]]:
+    return [table.values_in(table.subset(("!=", "Z", 0)), name) for name in names]
 
 
-def _transverse(c: _Charged) -> Columns:
-    light = np.abs(c.z) <= 2
-    dthe = ((c.z == 1) & ((c.a == 2) | (c.a == 3))) | ((c.z == 2) & (c.a >= 3))
-    n_dthe = c.sum(dthe)
-    return {
-        "multiplicity": np.diff(c.particles.offsets),
-        "pt_total": c.sum(c.pt * light) / GEV,
-        "et_light": c.sum(c.pt2 / c.mass * light) / 2,  # Eq. 4
-        "n_dthe": n_dthe,
-        "pt_dthe": _ratio(c.sum(c.pt * dthe), n_dthe) / GEV,
-    }
-
-
-def _charges(c: _Charged) -> Columns:
-    z = c.z_fragment
-    z_max = c.reduce(np.maximum, z)
-    largest = z == z_max[c.event]
-    return {
-        "z_max": z_max,
-        "z_second": np.where(c.sum(largest) > 1, z_max, c.reduce(np.maximum, z * ~largest)),
-        "z_bound": c.sum(z * (z >= 2)),
-        "z_total": c.sum(z),
-        "n_imf": c.sum((z >= 3) & (z <= 20)),
-    }
-
-
-def _protons(c: _Charged, beam: Beam) -> Columns:
-    proton = (c.a == 1) & (c.z == 1)
-    mid = proton & (np.abs(c.sinh_y) <= math.sinh(0.5 * beam.projectile_rapidity))
-    n_mid, weight = c.sum(mid), c.per_p2 * proton
-    return {
-        "n_protons_mid": n_mid,
-        "pt_protons_mid": _ratio(c.sum(c.pt * mid), n_mid) / GEV,
-        "erat": _ratio(c.sum(c.pt2 * weight), c.sum(c.pz * c.pz * weight)),  # Eq. 3
-    }
-
-
-def _sides(c: _Charged, beam: Beam) -> Columns:
-    """The spectators' charges, and the flow vector of Danielewicz and Odyniec (1985)."""
-    forward = c.sinh_y > math.sinh(0.5 * beam.projectile_rapidity)
-    backward = c.sinh_y < -math.sinh(0.5 * beam.cm_rapidity)
-    side = np.sign(c.pz) * (c.a > 0)
-    return {
-        "z_forward": c.sum(c.z_fragment * forward),
-        "z_backward": c.sum(c.z_fragment * backward),
-        "flow_vector": np.hypot(c.sum(side * c.px), c.sum(side * c.py)) / GEV,
-    }
-
-
-def _shape(c: _Charged) -> Columns:
+def _shape(table: ParticleTable) -> Columns:
     """From the tensor sum p_i p_j / (2m + T), whose trace is the kinetic energy."""
-    p = (c.px, c.py, c.pz)
-    tensor = np.zeros((c.events, 3, 3))
-    for i in range(3):
-        weighted = p[i] * c.per_p2
-        for j in range(i + 1):
-            tensor[:, i, j] = c.sum(weighted * p[j])
+    charged = table.subset(("!=", "Z", 0))
+    *p, mass, kinetic = _of_charged(table, "px", "py", "pz", "mass", "ekin")
+    tensor, weight = np.zeros((table.particles.events, 3, 3)), 1 / (2 * mass + kinetic)
+    for i, j in zip(*np.tril_indices(3), strict=True):
+        tensor[:, i, j] = charged.reduce(np.add, p[i] * p[j] * weight, 0)
     values, axes = np.linalg.eigh(tensor, UPLO="L")
     x, y, z = axes[:, :, 2].T
-    erat = _ratio(tensor[:, 0, 0] + tensor[:, 1, 1], tensor[:, 2, 2])
+    trace, smaller = values.sum(axis=1), (values[:, 0] + values[:, 1]).clip(0)
     return {
-        "erat_charged": np.minimum(erat, LARGEST_ERAT),
-        "sphericity": 1.5 * _ratio((values[:, 0] + values[:, 1]).clip(0), values.sum(axis=1)),
+        "sphericity": 1.5 * smaller / np.where(trace > 0, trace, 1),
         "flow_angle": np.degrees(np.arctan2(np.hypot(x, y), np.abs(z))),
     }
 
 
-def _spectrum(c: _Charged, beam: Beam) -> NDArray[np.uint16]:
-    def bin_of(x: NDArray[np.float64], low: float, high: float) -> NDArray[np.intp]:
-        return np.floor((x - low) * (SPECTRUM_BINS / (high - low))).astype(np.intp)
+def _spectra(table: ParticleTable) -> Columns:
+    """Charged particles against pt and y0, which runs fastest; and charge against pt / A and y0."""
+    events, bins = table.particles.events, _SPECTRUM_BINS
+    pt, y0, a, z = _of_charged(table, "pt", "y0", "A", "Z")
+    event = table.subset(("!=", "Z", 0)).spread(np.arange(events))
 
-    i = bin_of(c.pt / GEV, *SPECTRUM_PT)
-    j = bin_of(np.arcsinh(c.sinh_y) / beam.projectile_rapidity, *SPECTRUM_Y0)
-    inside = (i < SPECTRUM_BINS) & (j >= 0) & (j < SPECTRUM_BINS)
-    cells = ((c.event * SPECTRUM_BINS + i) * SPECTRUM_BINS + j)[inside]
-    counts = np.bincount(cells, minlength=c.events * SPECTRUM_BINS**2)
-    return counts.astype(np.uint16).reshape(c.events, SPECTRUM_BINS**2)
+    def bin_of(x: NDArray[np.float64], low: float, high: float) -> NDArray[np.intp]:
+        return np.floor((x - low) * (bins / (high - low))).astype(np.intp)
+
+    def image(pt: NDArray[np.float64], weight: NDArray[np.float64]) -> NDArray[np.uint16]:
+        i, j = bin_of(pt, *_SPECTRUM_PT), bin_of(y0, *_SPECTRUM_Y0)
+        inside = (i < bins) & (j >= 0) & (j < bins)
+        counts = np.zeros(events * bins**2, np.uint16)
+        np.add.at(counts, ((event * bins + i) * bins + j)[inside], weight[inside].astype(np.uint16))
+        return counts.reshape(events, bins**2)
+
+    return {"spectrum": image(pt, z != 0), "charge_spectrum": image(pt / a.clip(1), np.abs(z))}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from impaqmd.jit import entry, kernel
 from impaqmd.sim.base.kinematics import normal_pair
-from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.base.particles import Columns, Particles
 from impaqmd.sim.base.streams import Purpose, Stream, first_uniforms, start, uniform
 from impaqmd.sim.detector.acceptance import LARGEST_Z, TABLES, USUAL_A, Array, species
 
@@ -44,14 +44,14 @@ class Signals(NamedTuple):
     hit: NDArray[np.bool_] | None  # Whether a cell reports it. One that fires reports one particle.
     identified: NDArray[np.bool_]
 
-    def of_arrays(self, chosen: Sequence[bool]) -> tuple[Particles, NDArray[np.int32] | None]:
-        """The particles that the chosen arrays identify, and how many of their cells fire."""
+    def of_arrays(self, chosen: Sequence[bool]) -> tuple[Particles, Columns]:
+        """The particles that the chosen arrays identify, and their `hits` if there are cells."""
         reported = np.array([*chosen, False])[self.array]
         seen = self.particles.where(self.identified & reported)
         if self.hit is None:
-            return seen, None
+            return seen, {}
         ends = np.searchsorted(np.flatnonzero(self.hit & reported), self.particles.offsets)
-        return seen, np.diff(ends).astype(np.int32)
+        return seen, {"hits": np.diff(ends).astype(np.int32)}
 
 
 class _Flight(NamedTuple):
@@ -110,7 +110,9 @@ class Response(NamedTuple):
         identified, resolved = _measure(self, flight, struck, cells, deposit)
         if particles.resolved is not None:
             resolved &= particles.resolved
-        measured = Particles(*copies)._replace(resolved=resolved)
+        measured = Particles(*copies)._replace(resolved=resolved, own=particles.own)
+        if particles.pdg is not None:  # A nucleus has the code of its measured Z and A.
+            measured = measured._replace(pdg=np.where(particles.a > 0, 0, particles.pdg))
         return Signals(measured, plane, struck, cells >= 0 if self.live.any() else None, identified)
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.sim.base.particles import GEV, TRACK, Columns, EventBatch, Particles
+from impaqmd.sim.base.species import identify
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.species import identify
 
 BATCH_PARTICLES = 2**16  # It bounds the memory, while a batch is still worth a call to the parser.
 BATCH_EVENTS = 2**12  # Likewise, where events are small.

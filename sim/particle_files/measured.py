@@ -7,6 +7,7 @@ place, and the screen leaves it out.
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,19 +18,28 @@ from impaqmd.constants import AMU, MASS
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import listed, listing, matches
+from impaqmd.files.read import open_table
 from impaqmd.files.roles import columns_for
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, join_tables
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles
+from impaqmd.sim.base.species import identify, tabulated_masses
 from impaqmd.sim.detector.acceptance import USUAL_A
+from impaqmd.sim.detector.analysis import Analysis
+from impaqmd.sim.detector.quantities import ParticleTable, numbers_or_words
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import MOST_PARTICLES, FileBatches
+from impaqmd.sim.particle_files.lines import (
+    BATCH_EVENTS,
+    BATCH_PARTICLES,
+    MOST_PARTICLES,
+    FileBatches,
+)
 from impaqmd.sim.particle_files.screening import check_scale
-from impaqmd.sim.particle_files.species import identify, tabulated_masses
 from impaqmd.sim.settings import ParticleInput
 
 _Names = Mapping[str, str]  # A table's own name for each role.
-_Events = tuple[NDArray[np.int64], Columns]  # Their offsets, and their columns by role.
+_Events = tuple[NDArray[np.int64], dict[str, Any]]  # Their offsets, and their columns by role.
+_OWN = "own "  # It makes a role of a name that expressions use for a column of the particles.
 _EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
 _EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)  # Of a whole event.
 _NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} | {
@@ -37,6 +47,7 @@ _NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} 
     "z": ("charge", "Z"),
     "a": ("A", "mass_number"),
     "pdg": ("pdg", "pdgid"),
+    "resolved": ("resolved", "A_measured", "is_A_measured"),
     "ekin": ("ekin", "kinetic_energy"),
     "t": ("t", "time"),
     "rx": ("rx", "x"),
@@ -78,31 +89,70 @@ class _Unit(NamedTuple):
     per_nucleon: bool = False
 
 
-def read_measured(
-    table: Table, options: ParticleInput, keep: Sequence[str], tracked: bool
-) -> FileBatches:
-    """Those of the columns `keep` that the table has belong to the events, as b does."""
-    names = _find_columns(table, _pairs(options.columns), tracked)
-    of_event = [role for role in names if role in _EVENT_TYPES]
-    for name in keep:
-        if matches(name, table.names) and not matches(name, names):
-            names[table.find(name)] = table.find(name)
-            of_event.append(table.find(name))
-    units = _energy_units(names, table.label, options.unit)
-    if "theta" in names:
-        units |= _angle_units(table, names)
-    count = 0
-    for offsets, values in _whole_events(table, names, of_event):
-        columns: Columns = {x: values.pop(x).astype(_EVENT_TYPES.get(x, float)) for x in of_event}
-        if "reaction_plane" in columns:
-            columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
-        particles = Particles.of_columns(offsets, _converted(values, units, table.label))
-        check_scale(particles, table.label)
-        numbers = columns.get("event", np.arange(count, count + particles.events))
-        yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
-        count += particles.events
-    for text in table.notes:
-        note(text)
+@dataclass
+class MeasuredTables:
+    """How the `files` are read, where they are tables."""
+
+    files: Sequence[Any]
+    options: ParticleInput
+    keep: Sequence[str]  # Those of these columns that a table has belong to its events, as b does.
+    analysis: Analysis
+    tracked: bool
+    _kept_types: list[pa.DataType] = field(default_factory=list)
+
+    def read(self, table: Table) -> FileBatches:
+        """The events of one of them."""
+        names = _find_columns(table, _pairs(self.options.columns), self.tracked)
+        units = _energy_units(names, table.label, self.options.unit)
+        if "theta" in names:
+            units |= _angle_units(table, names)
+        outer, inner = (
+            [x for x in y if matches(x, table.names)] for y in self.analysis.needed_names()
+        )
+        kept = [x for x in self.keep if matches(x, table.names)] + outer
+        kept = list(dict.fromkeys(table.find(name) for name in kept if not matches(name, names)))
+        of_event = [role for role in names if role in _EVENT_TYPES] + kept
+        own = [name for name in dict.fromkeys(inner) if not matches(name, of_event)]
+        names |= {name: name for name in kept} | {_OWN + name: table.find(name) for name in own}
+
+        count, types = 0, self._types_of(kept)
+        for offsets, values in _in_batches(_whole_events(table, names, of_event, types), of_event):
+            columns = {name: values.pop(name) for name in of_event}
+            if "reaction_plane" in columns:
+                size = _written_angle_unit(names["reaction_plane"]) or 1
+                columns["reaction_plane"] = size * columns["reaction_plane"]
+            record = (
+                np.rec.fromarrays([values.pop(_OWN + x) for x in own], names=own) if own else None
+            )
+            particles = Particles.of_columns(offsets, _converted(values, units, table.label))
+            particles = self._of_good_quality(particles._replace(own=record), columns, own)
+            check_scale(particles, table.label)
+            numbers = columns.get("event", np.arange(count, count + particles.events))
+            yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
+            count += particles.events
+        for text in table.notes:
+            note(text)
+
+    def _types_of(self, kept: Sequence[str]) -> dict[str, pa.DataType]:
+        """One type for each column, which holds its values in all files."""
+        if kept and not self._kept_types:
+            rows = next(join_tables(list(map(open_table, self.files))).batches([], kept), None)
+            self._kept_types = [rows[name].type for name in kept] if rows else []
+        return dict(zip(kept, self._kept_types, strict=False))
+
+    @np.errstate(all="ignore")
+    def _of_good_quality(self, particles: Particles, columns: Columns, own: list[str]) -> Particles:
+        """The particles that meet the conditions on the table's own columns.
+
+        The others may hold any numbers, so they go before anything is checked. So do all particles
+        of an event that `--select` is going to leave out for its own columns.
+        """
+        collision = Stated().completed_by(self.options)
+        cuts = self.analysis.cuts_on(list(columns), own, collision.beam)
+        if not cuts:
+            return particles
+        table = ParticleTable(particles.boosted(collision.to_cm), collision.beam, columns)
+        return particles.where(table.holds(*cuts))
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
@@ -117,6 +167,8 @@ def _converted(written: Columns, units: Mapping[str, _Unit], label: str) -> Colu
         values |= identify(values["pdg"])
     else:
         values |= _mass_numbers(values, 0 * mass if "mass" in per_nucleon else mass)
+    if "resolved" in written:  # It may call an A that is given a mere estimate.
+        values["resolved"] = (written["resolved"] > 0) & ("pdg" in written or values["resolved"])
     for role in per_nucleon:
         values[role] *= values["a"].clip(1)
     if not (mass > 0).all():
@@ -174,7 +226,7 @@ def _find_columns(table: Table, given: _Names, tracked: bool) -> dict[str, str]:
     roles = [role for role in _EVENT_TYPES | _NAMES if tracked or role not in TRACK]
     every = {x: table.find(given[x]) if x in given else _usual_column(table, x) for x in roles}
     names = {role: name for role, name in every.items() if name}
-    chosen = [*_EVENT_TYPES, *TRACK, "mass"]
+    chosen = [*_EVENT_TYPES, *TRACK, "mass", "resolved"]
     for what, alternatives in _ALTERNATIVES.items():
         if not (complete := [roles for roles in alternatives if set(roles) <= set(names)]):
             needs = ", or ".join(" ".join(roles) for roles in alternatives[:2])
@@ -213,36 +265,51 @@ def _can_have_role(table: Table, name: str, role: str) -> bool:
     return not (pa.types.is_nested(kind) or (role == "run" and is_words))
 
 
-def _whole_events(table: Table, names: _Names, of_event: Collection[str]) -> Iterator[_Events]:
+def _whole_events(
+    table: Table, names: _Names, of_event: Collection[str], kept: Mapping[str, pa.DataType]
+) -> Iterator[_Events]:
     """From a table of either shape. An event may straddle two batches of rows."""
-    held: Columns = {}
+    held: dict[str, Any] = {}
     identifiers, row = [], 0  # The runs and numbers of the events so far, and the rows.
     keys = [role for role in ("run", "event") if role in names]
+    lists = {role: name for role, name in names.items() if role not in of_event}
+
+    def event_column(rows: pa.RecordBatch, role: str) -> Any:
+        """One that is kept stays with Arrow, which can have text, and gaps among integers."""
+        if role in kept and not pa.types.is_nested(kept[role]):
+            return rows[role].cast(kept[role], safe=False)
+        return table.numbers(rows, names[role]).astype(_EVENT_TYPES[role])
 
     def take_events(offsets: NDArray[np.int64]) -> _Events:
         values = {role: column[: offsets[-1]] for role, column in held.items()}
         for role in of_event:
-            first = values[role][offsets[:-1]]
-            if (varies := np.repeat(first, np.diff(offsets)) != values[role]).any():
-                event = f"event {held['event'][varies.argmax()]:.0f} of {table.label}"
+            cells = np.asarray(values[role])
+            first = np.repeat(cells[offsets[:-1]], np.diff(offsets))
+            if (varies := (first != cells) & ((first == first) | (cells == cells))).any():
+                event = f"event {held['event'][varies.argmax()]} of {table.label}"
                 raise InputError(f"{role} belongs to an event, but varies within one: {event}")
-            values[role] = first
+            values[role] = values[role].take(offsets[:-1])
         identifiers.append(np.column_stack([values[key] for key in keys]))
         return offsets, values
 
     for rows in filter(len, table.batches(list(names.values()))):
+        new = {role: event_column(rows, role) for role in of_event}
         if any(pa.types.is_nested(column.type) for column in rows.columns):
-            yield unpack_lists(table, names, rows, row, of_event)
+            numbers = new.get("event", row + np.arange(len(rows)))
+            offsets, values = unpack_lists(table, lists, rows, row, numbers)
+            yield offsets, values | new
         elif "event" not in names:
             raise InputError(f"{table.label} has no column event: name it by --columns event=NAME")
         else:
-            for role, name in names.items():
-                new = table.numbers(rows, name, finite=role in of_event)
-                held[role] = np.r_[held[role], new] if role in held else new
+            new |= {role: _cells(rows[x], role, x, table.label, row) for role, x in lists.items()}
+            for role, old in held.items():
+                join = pa.concat_arrays if role in kept else np.concatenate
+                new[role] = join([old, new[role]])
+            held = new
             changes = np.any([held[key][1:] != held[key][:-1] for key in keys], axis=0)
             offsets = np.r_[0, np.flatnonzero(changes) + 1]
             if len(held["event"]) - offsets[-1] > MOST_PARTICLES:
-                event = f"event {held['event'][-1]:.0f} of {table.label}"
+                event = f"event {held['event'][-1]} of {table.label}"
                 raise InputError(f"{event} has over {MOST_PARTICLES:,} particles")
             yield take_events(offsets)
             held = {role: column[offsets[-1] :] for role, column in held.items()}
@@ -253,32 +320,49 @@ def _whole_events(table: Table, names: _Names, of_event: Collection[str]) -> Ite
         ordered = ordered[np.lexsort(ordered.T)]
         if (twice := (ordered[1:] == ordered[:-1]).all(axis=1)).any():
             raise InputError(
-                f"{table.label} has event {ordered[1:][twice][0, -1]:.0f} in two places: sort the "
+                f"{table.label} has event {ordered[1:][twice][0, -1]} in two places: sort the "
                 "rows by event, or add a column run if the numbers start again"
             )
         yield last
 
 
 def unpack_lists(
-    table: Table, names: _Names, rows: pa.RecordBatch, first: int, of_event: Collection[str]
+    table: Table, names: _Names, rows: pa.RecordBatch, first: int, numbers: NDArray[np.int64]
 ) -> _Events:
-    """From a row for each event. They begin at the row `first`."""
+    """From a row for each event. They begin at the row `first`, and have these `numbers`."""
     values, counts = {}, []
     for role, name in names.items():
-        column = rows[name]
-        if role in of_event:
-            values[role] = table.numbers(rows, name)
-        elif hasattr(column, "value_lengths"):
+        if hasattr(column := rows[name], "value_lengths"):
             counts.append(column.value_lengths().fill_null(0).to_numpy())
-            places = first + np.repeat(np.arange(len(column)), counts[-1])
-            values[role] = to_numbers(column.flatten(), name, table.label, places, finite=False)
+            places = np.repeat(first + np.arange(len(column)), counts[-1])
+            values[role] = _cells(column.flatten(), role, name, table.label, places)
+        elif role.startswith(_OWN):  # An event's value holds for each of its particles.
+            values[role] = np.repeat(_cells(column, role, name, table.label, first), counts[0])
         else:
             raise InputError(f"{table.label}: {name} needs a list for every event")
     if (uneven := np.ptp(counts, axis=0) > 0).any():
-        numbers = values.get("event", first + np.arange(len(rows)))
-        event = f"event {numbers[uneven.argmax()]:.0f} of {table.label}"
+        event = f"event {numbers[uneven.argmax()]} of {table.label}"
         raise InputError(f"{event} has lists of different lengths")
     return np.r_[0, np.cumsum(counts[0])], values
+
+
+def _cells(cells: pa.Array, role: str, name: str, label: str, rows: Any) -> NDArray[Any]:
+    """A column of the particles. Only a table's own may hold words."""
+    if not role.startswith(_OWN):
+        return to_numbers(cells, name, label, rows, finite=False)
+    values = numbers_or_words(cells, name, label)
+    return values if values.dtype.kind == "U" else values.astype(float)  # One type in every batch.
+
+
+def _in_batches(parts: Iterator[_Events], of_event: Collection[str]) -> Iterator[_Events]:
+    """The same events, few enough at a time to stay in the processor's cache."""
+    for offsets, values in parts:
+        step = min(BATCH_PARTICLES * len(offsets) // (offsets[-1] + 1) + 1, BATCH_EVENTS)
+        for first in range(0, len(offsets) - 1, step):
+            ends = offsets[first : first + step + 1]
+            events, particles = slice(first, first + step), slice(ends[0], ends[-1])
+            part = {k: x[events if k in of_event else particles] for k, x in values.items()}
+            yield ends - ends[0], part
 
 
 def _stem(name: str) -> str:

@@ -14,13 +14,14 @@ from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch
+from impaqmd.sim.base.species import pdg_codes
+from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.particle_files.codes import hepmc, mcini, oscar, transport_codes
 from impaqmd.sim.particle_files.collision import AnyBeam, Stated
 from impaqmd.sim.particle_files.lines import FileBatches, Lines, read_batches
-from impaqmd.sim.particle_files.measured import read_measured
+from impaqmd.sim.particle_files.measured import MeasuredTables
 from impaqmd.sim.particle_files.screening import Screen, check_scale, lacks_energy
 from impaqmd.sim.particle_files.source import Listed, Source, Stored, has_stored_particles
-from impaqmd.sim.particle_files.species import pdg_codes
 from impaqmd.sim.settings import ParticleInput
 
 _READERS = {  # By the pattern of a file's first line.
@@ -39,12 +40,14 @@ def open_particles(
     options: ParticleInput | None = None,
     *,
     keep: Sequence[str] = (),
+    analysis: Analysis | None = None,
     tracked: bool = False,
     seen: bool = False,
 ) -> Source:
     """The events in files or a DataFrame.
 
-    Those of the columns `keep` that a measured table has join the source's `names`.
+    Those of the columns `keep` that a measured table has join the source's `names`. It also gives
+    those that the `analysis` needs, and loses the particles that fail its conditions on them.
     `tracked` asks for the particles' positions too, and `seen` for those that a detector saw.
 
     Example:
@@ -70,27 +73,30 @@ def open_particles(
         source = Stored(open_table(places or data), options, seen)
     else:
         files = [(str(place.path), place) for place in places] or [("the DataFrame", data)]
-        source = External([(name, _read(x, options, keep, tracked)) for name, x in files], options)
+        measured = MeasuredTables(
+            [x for _, x in files], options, keep, analysis or Analysis(), tracked
+        )
+        source = External([(name, _read(file, measured)) for name, file in files], options)
     if seen and not source.detected:
         raise InputError(f"{source.label} does not hold what a detector saw: make it with --seen")
     return source
 
 
-def _read(file: Any, options: ParticleInput, keep: Sequence[str], tracked: bool) -> FileBatches:
+def _read(file: Any, measured: MeasuredTables) -> FileBatches:
     """The events of one `Place` or DataFrame, by the reader of its format."""
     kind = file.kind if isinstance(file, Place) else None
     if kind == "text":
         with open_text(file.path) as text:
-            lines = Lines(text, file.path, tracked)
+            lines = Lines(text, file.path, measured.tracked)
             for pattern, events in _READERS.items():
                 if re.match(pattern, lines.first[:200], re.IGNORECASE):
                     yield from read_batches(events(lines), lines)
                     return
     table = open_table(file)
-    if kind == "root" and not options.columns and mcini.branches(table):
-        yield from mcini.read_mcini(table, tracked)
+    if kind == "root" and not measured.options.columns and mcini.branches(table):
+        yield from mcini.read_mcini(table, measured.tracked)
     else:
-        yield from read_measured(table, options, keep, tracked)
+        yield from measured.read(table)
 
 
 class External(Source):
@@ -119,6 +125,8 @@ class External(Source):
         self.beam = collision.beam
         self.to_cm = collision.to_cm  # It boosts the momenta. Positions stay in the file's frame.
         self.names = list(dict.fromkeys(["event", *sorted(batch.columns)]))
+        if (own := batch.particles.own) is not None:
+            self.own_columns = own.dtype.names or ()
         self.states_plane = self._stated.is_aligned and "b" in self.names
         settings = collision.settings() | {"acceptance": None, "seed": None}
         if "b" in self.names and not self.states_plane:

@@ -120,8 +120,8 @@ class Screen:
             left_out.report()
         if self._assumed:
             note(
-                f"{self._assumed:,} of {self._particles.seen:,} particles have no mass number, and "
-                "get the usual one for their charge; if a column has it, add --columns a=NAME"
+                f"{self._assumed:,} of {self._particles.seen:,} particles have no mass number that "
+                "was measured. Where the table gives none, they get the usual one for their charge"
             )
 
 

@@ -1,7 +1,8 @@
 """What every source of particles gives, and the sources that we wrote ourselves."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,12 @@ from impaqmd.files.read import open_run, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table
 from impaqmd.files.text import open_text
-from impaqmd.options import PathLike, seed_or_new
+from impaqmd.options import seed_or_new
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch, Particles
+from impaqmd.sim.base.species import tabulated_masses, with_masses
 from impaqmd.sim.detector.acceptance import Detector
+from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.particle_files.codes.hepmc import hepmc_events
@@ -26,7 +29,6 @@ from impaqmd.sim.particle_files.codes.oscar import events_2013
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
 from impaqmd.sim.particle_files.lines import Lines, read_batches
 from impaqmd.sim.particle_files.screening import Screen
-from impaqmd.sim.particle_files.species import tabulated_masses, with_masses
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
 
@@ -44,6 +46,7 @@ class Source:
     names: Sequence[str] = ("event",)  # Its columns: `event`, and others such as `b` and `weight`.
     run: Run = Run()  # Its settings have the `seed` and `acceptance` of its own detector, or None.
     beam: Beam | None
+    own_columns: Sequence[str] = ()  # Those of a measured table that its particles carry.
     rows: int | None = None  # How many events it has; None where only reading them all would tell.
     detected: bool = False  # Whether it holds only what the detector of its settings saw.
     states_plane: bool = True
@@ -61,9 +64,12 @@ class Source:
         return np.float32 if self.run.settings.get("precision") == "single" else np.float64
 
     def apparatus(
-        self, acceptance: PathLike | Mapping[str, Any] | Detector | None, seed: int | None
+        self, acceptance: Any, seed: int | None, analysis: Analysis | None = None
     ) -> Apparatus:
-        """What its particles are to go through: its own detector, unless another is given."""
+        """What its particles are to go through: its own detector, unless another is given.
+
+        Its own definitions and conditions on particles are repeated, and the `analysis` follows.
+        """
         stored = self.run.settings.get("acceptance")
         own = Detector.load(stored) if stored else None
         detector = own if acceptance is None else Detector.load(acceptance)
@@ -81,7 +87,19 @@ class Source:
         if detector and self.beam is None:
             raise InputError(f"a detector needs the beam: add {BEAM_OPTIONS}")
         seed = self.seed(seed, needed=detector is not None)
-        return Apparatus(self.beam, None if self.detected else detector, seed, self.dtype)
+        apparatus = Apparatus(self.beam, None if self.detected else detector, seed, self.dtype)
+
+        earlier, analysis = Analysis.of(self.run.settings), analysis or Analysis()
+        repeated = earlier.repeatable([*self.names, *apparatus.observables], self.beam)
+        apparatus = replace(apparatus, analysis=repeated)
+        given, analysis = apparatus.passed(self.names), repeated.then(analysis)
+        if detector != own or analysis.select_particles != repeated.select_particles:
+            for name, _, expression in earlier.definitions:
+                if name in given and expression.needs_particles:
+                    cause = f"{self.label} lacks the columns that {name} was made of"
+                    raise InputError(f"{cause}, so it cannot be made anew: observe the original")
+        analysis.check(given, apparatus.observables, self.own_columns, self.beam)
+        return replace(apparatus, analysis=analysis)
 
     def seed(self, given: int | None, *, needed: bool) -> int | None:
         """Its own seed, or else the one given, or else a new one if any is `needed`."""

@@ -19,6 +19,7 @@ from impaqmd.files.run import BSampling, Run
 from impaqmd.fingerprint import fingerprint
 from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.detector.acceptance import Detector
+from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_units
 from impaqmd.sim.events.generator import Generator
 from impaqmd.sim.initial import geometry
@@ -28,6 +29,7 @@ from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
 _RECORDING = ("precision", "acceptance", "seed", "spectrum", "fragments", "seen")
+_RECORDING += ("define", "select_particles", "select")
 _preparing = threading.Lock()
 _generator = lru_cache(maxsize=4)(Generator)
 
@@ -46,7 +48,7 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     """Generate events `first` up to `stop` of the run with these resolved settings."""
     generator = generator_for(settings)
     start = time.perf_counter()
-    recording = json.dumps({name: settings[name] for name in _RECORDING})
+    recording = json.dumps({name: settings.get(name) for name in _RECORDING})
     apparatus = _apparatus(generator.beam, recording)
 
     events = np.arange(first, stop, dtype=np.int64)
@@ -94,4 +96,6 @@ def _apparatus(beam: Beam, recording: str) -> Apparatus:
     settings = json.loads(recording)
     dtype = np.float64 if settings.pop("precision") == "double" else np.float32
     detector = settings.pop("acceptance")
-    return Apparatus(beam, Detector.load(detector) if detector else None, dtype=dtype, **settings)
+    analysis = Analysis(*(settings.pop(field.name) for field in fields(Analysis)))
+    detector = Detector.load(detector) if detector else None
+    return Apparatus(beam, detector, dtype=dtype, analysis=analysis, **settings)

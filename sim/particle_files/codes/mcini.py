@@ -13,10 +13,10 @@ from impaqmd.files.table import Table
 from impaqmd.files.trees import open_root
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
+from impaqmd.sim.base.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
 from impaqmd.sim.particle_files.measured import unpack_lists
-from impaqmd.sim.particle_files.species import identify, tabulated_masses
 
 _ROLES = ("b", "pdg", "px", "py", "pz", "e")
 _LAYOUTS = (
@@ -45,9 +45,10 @@ def read_mcini(table: Table, tracked: bool) -> FileBatches:
     places = {role: _branch(table, f"fParticles.f{role[-1].upper()}") for role in TRACK[:4]}
     if tracked and all(places.values()):
         names |= places
+    lists = {role: name for role, name in names.items() if role not in ("b", "plane")}
     for rows in table.batches(list(names.values())):
-        offsets, values = unpack_lists(table, names, rows, row, of_event=("b", "plane"))
-        b, numbers = values["b"].astype(float), np.arange(row, row + len(rows))
+        b, numbers = table.numbers(rows, names["b"]).astype(float), np.arange(row, row + len(rows))
+        offsets, values = unpack_lists(table, lists, rows, row, numbers)
         if b.min(initial=0) < 0:
             raise InputError(f"event {numbers[b.argmin()]} of {table.label} has a b below 0")
         values |= identify(values["pdg"])
@@ -59,7 +60,7 @@ def read_mcini(table: Table, tracked: bool) -> FileBatches:
         particles = Particles.of_columns(offsets, values)
         if "decay" in values:
             particles = particles.where(values["decay"] <= 0)
-        plane = values.get("plane", np.zeros(len(b))).astype(float)
+        plane = table.numbers(rows, names["plane"]).astype(float) if "plane" in names else 0 * b
         batch = EventBatch.of(particles, numbers, {"b": b})._replace(plane=plane)
         yield stated, batch if is_final is None else batch.where(is_final[numbers])
         row += len(rows)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV
+from impaqmd.sim.base.species import nucleus_code
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
-from impaqmd.sim.particle_files.species import nucleus_code
 from impaqmd.sim.settings import FrameName
 
 _EVENT = re.compile(r"#\s*event\s+(\S+)(?:\s+ensemble\s+(\S+))?\s+(in|out|end)\b(.*)")
