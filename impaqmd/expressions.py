@@ -108,6 +108,7 @@ class Expression:
         self.text, self.option = text, option
         self.names: list[str] = []  # The columns that it needs, as they are written,
         self.particle_names: list[str] = []  # and those within a function `OVER_PARTICLES`.
+        self.word_names: set[str] = set()  # Those of either kind that are compared with text.
         self.needs_particles = False  # Whether it has such a function.
         if len(text) > _LONGEST:
             raise InputError(f"{option} is longer than {_LONGEST} characters")
@@ -122,6 +123,7 @@ class Expression:
             ) from None
         self.term: Term = self._term(self._tree, 0, self.names)
 
+    @np.errstate(all="ignore")  # What has no value becomes NaN.
     def evaluate(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[Any]:
         """Its value in each row. `words` gives the columns that are compared with text."""
         return np.asarray(Scope(numbers, words).value(self.term))
@@ -200,6 +202,7 @@ class Expression:
             + ", ".join([*_FUNCTIONS, "where", *OVER_PARTICLES])
         )
 
+    @np.errstate(all="ignore")
     def _operation(self, name: str, *operands: Term) -> Term:
         """Arithmetic on numbers alone is done at once."""
         if any(isinstance(operand, str | tuple) for operand in operands):
@@ -220,6 +223,7 @@ class Expression:
             case ast.Eq() | ast.NotEq(), ast.Constant(value=str() as word):
                 if not isinstance(column := term(left), str):
                     raise InputError(f"in {self.option}, only a column can equal {word!r}")
+                self.word_names.add(column)
                 test = "is", column, word
             case _ if type(op) in _SIGNS:
                 return _SIGNS[type(op)], term(left), term(right)
@@ -323,10 +327,9 @@ def is_true(values: Any) -> NDArray[np.bool_]:
     return values if values.dtype == bool else (values != 0) & (values == values)
 
 
-@np.errstate(all="ignore")  # What has no value becomes NaN.
 def _apply(operation: str, operands: list[Any]) -> Any:
     if operation in _REAL:
-        return _REAL[operation](*(np.asarray(x, float) for x in operands))
+        return _REAL[operation](*[np.asarray(x, float) for x in operands])
     if operation in _LOGIC:
         return _LOGIC[operation](*operands)
     if any(np.asarray(x).dtype.kind == "f" and np.any(x != np.floor(x)) for x in operands):

@@ -120,6 +120,8 @@ def _fit_and_classify(
     # 7. Add what is needed to give other events their class and their b.
     correction = corrected.correction if corrected else None
     seen = reference_sample(window.sample, data.run)
+    if isinstance(data, Events) and data.defined:
+        seen.origin["defined"] = data.defined
     result = replace(result, seen=seen, correction=correction, provenance=provenance)
     if not result.is_usable():
         return result  # `command` saves its report, which shows why, and raises a `RejectedFit`.

@@ -47,14 +47,14 @@ def train(options: TrainOptions) -> Regressor:
             f"{table.label} does not say which of its columns a detector measures: name those to "
             "learn from with --features"
         )
-    features = Features.of(table, names or model.default_features(table))
+    steps = Steps.of(options, reactions_only=False)  # A miss has a b too, and a model can tell it.
+    features = Features.of(table, names or model.default_features(table), steps)
     if (table.rows or 0) * sum(features.widths) > _MOST_VALUES and options.select is None:
         raise InputError(
             f"training holds up to {_MOST_VALUES:,} numbers, and {table.label} has "
             f"{table.rows:,} events of {sum(features.widths):,}: give fewer, or --select some"
         )
 
-    steps = Steps.of(options, reactions_only=False)  # A miss has a b too, and a model can tell it.
     if table.run.reweighted and steps.weights is None:
         steps = replace(steps, weights="weight")
     read = gather(table, steps, features.names, truth=options.truth, widths=features.widths)
@@ -63,7 +63,7 @@ def train(options: TrainOptions) -> Regressor:
         note(line)
     weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
     events = Labelled(read.values, read.truth, weight)
-    events, steps = _without_rare_marks(events, features, steps)
+    events, steps = _without_rare_marks(events, features, replace(steps, marks=read.marks))
     _check_events(events, table, options.truth)
 
     # Repeats and marks are no selection: the model still stands for all events.

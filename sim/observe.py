@@ -18,10 +18,10 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.progress import note, progress
-from impaqmd.sim.base.species import pdg_codes
 from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_units
 from impaqmd.sim.detector.observables import COLUMNS
+from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.options import ObserveOptions
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
 from impaqmd.sim.particle_files.read import open_particles

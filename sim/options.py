@@ -19,7 +19,7 @@ from impaqmd.options import (
     Threaded,
     flag,
 )
-from impaqmd.sim.settings import ParticleInput, Reaction, Recording, Settings
+from impaqmd.sim.settings import Distributed, ParticleInput, Reaction, Recording, Settings
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import ClusterFinder, Physics
 
@@ -63,7 +63,7 @@ class EventOutput(FileOutput):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimulateOptions(Threaded, EventOutput, Settings):
+class SimulateOptions(Distributed, EventOutput, Settings):
     """Generate QMD events, and write a row of observables, or the particles, of each.
 
     A run that was stopped, in whatever way, continues when the command is repeated.
@@ -75,16 +75,8 @@ class SimulateOptions(Threaded, EventOutput, Settings):
         --events 1000000 -o ca.hepmc3
     """
 
-    scheduler: Annotated[Any, CommandLine(str)] = None
-    """Address of a Dask scheduler, whose workers then make the events. In Python it may also be a
-    client."""
     overwrite: bool = False
     """Replace the output, and discard an unfinished run with other settings."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.workers is not None and self.scheduler is not None:
-            raise InputError("--workers counts local threads: leave it out with --scheduler")
 
 
 @dataclass(frozen=True, kw_only=True)

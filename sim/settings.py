@@ -11,7 +11,17 @@ from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT, read_b_table
-from impaqmd.options import Checked, CommandLine, Definitions, Range, Seed, Threaded, build, flag, seed_or_new
+from impaqmd.options import (
+    Checked,
+    CommandLine,
+    Definitions,
+    Range,
+    Seed,
+    Threaded,
+    build,
+    flag,
+    seed_or_new,
+)
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model

@@ -1,6 +1,5 @@
 """A C++11 header that gives an event what `predict` gives it. The code is in header.h.jinja."""
 
-import ast
 import hashlib
 import re
 import textwrap
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression
+from impaqmd.expressions import Expression, Term
 from impaqmd.files.names import matches
 from impaqmd.publish.root import identifier
 from impaqmd.recon.kernel.kernel import Kernel
@@ -25,12 +24,12 @@ from impaqmd.recon.result.tables import classes
 from impaqmd.report import Report
 
 _SPECIAL = {"nan": "detail::none", "inf": "detail::huge", "-inf": "-detail::huge"}
-_ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
-_SIGNS = _ARITHMETIC | {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
-_CALLS: dict[type, str] = {ast.Div: "divide", ast.Mod: "modulo", ast.Pow: "std::pow"}
-_CALLS[ast.NotEq] = "std::islessgreater"  # NaN meets no comparison.
-_BITS: dict[type, str] = {ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
-_FUNCTIONS = {"abs": "std::fabs", "min": "minimum", "max": "maximum"}  # The others are in `std`.
+_CPP = {sign: f"({{}} {sign} {{}})" for sign in ("+", "-", "*", "<", "<=", ">", ">=", "==")}
+_CPP |= {"/": "detail::divide({}, {})", "%": "detail::modulo({}, {})", "abs": "std::fabs({})"}
+_CPP |= {"min": "detail::minimum({}, {})", "max": "detail::maximum({}, {})"}
+_CPP |= {"!=": "std::islessgreater({}, {})", "sign": "detail::sign({})"}
+_CPP |= {"not": "!detail::holds({})", "where": "(detail::holds({}) ? {} : {})"}
+"""The operations of expressions on real numbers. Other functions have their names in `std`."""
 
 
 def write_header(result: Report, path: Path, namespace: str) -> None:
@@ -41,23 +40,27 @@ def write_header(result: Report, path: Path, namespace: str) -> None:
         raise InputError("only a reconstruction has a C++ header: write .tex, .tar.gz or .root")
     rule, seen, table = result.usable_classifier(), result.seen, classes(result)
     assert seen is not None
-    steps, arguments = steps_of(result), dict[str, dict[str, Any]]()
+    steps, variables = steps_of(result), dict[str, dict[str, Any]]()
+    defined = {name: steps.definitions[name] for name in seen.origin.get("defined", ())}
 
     def variable(column: str, kind: str = "double") -> str:
-        """The code for a column's value. A column that is new becomes a further argument."""
-        column = (matches(column, arguments) or [column])[0]
-        # With its place before it, a name is unlike any other, and is no keyword or macro.
-        name, marks = f"x{len(arguments)}_{identifier(column)}", steps.marks_of(column)
-        argument = {"column": column, "variable": name, "kind": kind, "marks": marks}
-        name = arguments.setdefault(column, argument)["variable"]
+        """The code for a column's value. One that is new, and not defined, becomes an argument."""
+        column = (matches(column, [*variables, *defined]) or [column])[0]
+        if column not in variables:
+            code = column in defined and _cpp(defined[column].expression.term, variable, kind)
+            # With its place before it, a name is unlike any other, and is no keyword or macro.
+            name, marks = f"x{len(variables)}_{identifier(column)}", steps.marks_of(column)
+            variables[column] = {"column": column, "variable": name, "kind": kind, "marks": marks}
+            variables[column] |= {"code": code, "unit": steps.units.get(column)}
+        name = variables[column]["variable"]
         unmarked = f"detail::unmarked(double({name}), detail::marks_{name})"
-        return unmarked if marks and kind == "double" else name
+        return unmarked if variables[column]["marks"] and kind == "double" else name
 
     columns = [*result.observables, *(result.correction.columns if result.correction else ())]
-    measured = list(map(variable, columns))
+    measured = [f"double({variable(column)})" for column in columns]
     selection = None
     if steps.select and steps.select.lower() != NONE:
-        selection = _condition(Expression(steps.select), variable)
+        selection = _cpp(Expression(steps.select).term, variable)
     lowest, highest = seen.limits()
     jinja = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     jinja.filters |= {"array": _array, "number": _number, "text": _text, "comment": _comment}
@@ -67,7 +70,8 @@ def write_header(result: Report, path: Path, namespace: str) -> None:
         rule=rule,
         about=result.about(),
         namespaces=namespace.split("::"),
-        arguments=list(arguments.values()),
+        variables=list(variables.values()),
+        arguments=[x for x in variables.values() if not x["code"]],
         measured=measured,
         selection=selection,
         columns=replace(table, axis=replace(table.axis, name="percentile")).flat(identifier),
@@ -124,53 +128,26 @@ def _comment(words: str) -> str:
     return "\n".join(f"// {_text(line)}".rstrip() for line in lines)
 
 
-def _condition(selection: Expression, variable: Callable[[str, str], str]) -> str:
-    """A C++ condition that holds where `selection` does.
+def _cpp(term: Term, variable: Callable[[str, str], str], kind: str = "double") -> str:
+    """The C++ code of a term.
 
     `variable` takes a column's name and the C++ type that it is used as, and gives its code.
     """
-
-    def real(node: ast.expr) -> str:
-        return f"double({value(node)})"
-
-    def bits(node: ast.expr) -> str:
-        """A double would lose the low bits of a 64-bit trigger word."""
-        if isinstance(node, ast.Name | ast.Attribute):
-            return f"std::int64_t({variable(selection.column_of(node), 'std::int64_t')})"
-        return f"std::int64_t({value(node)})"
-
-    def binary(left: ast.expr, op: ast.operator | ast.cmpop, right: ast.expr) -> str:
-        negation = "!" if isinstance(op, ast.NotIn | ast.NotEq) else ""
-        match right:
-            case ast.List(elts=items) | ast.Tuple(elts=items):
-                return f"{negation}({' || '.join(binary(left, ast.Eq(), x) for x in items)})"
-            case ast.Constant(value=str() as word):
-                column = variable(selection.column_of(left), "const char*")
-                return f'{negation}(std::strcmp({column}, "{_text(word)}") == 0)'
-        if type(op) in _BITS:
-            return f"({bits(left)} {_BITS[type(op)]} {bits(right)})"
-        if type(op) in _CALLS:
-            return f"{_CALLS[type(op)]}({real(left)}, {real(right)})"
-        return f"({real(left)} {_SIGNS[type(op)]} {real(right)})"
-
-    def value(node: ast.expr) -> str:
-        match node:
-            case ast.Constant(value=int() | float() as constant):
-                return repr(constant + 0)  # True becomes 1.
-            case ast.BoolOp(op=op, values=parts):
-                join = " && " if isinstance(op, ast.And) else " || "
-                return f"({join.join(f'holds({real(part)})' for part in parts)})"
-            case ast.UnaryOp(op=ast.Not() | ast.Invert()):
-                return f"!holds({real(node.operand)})"
-            case ast.UnaryOp(op=op):
-                return f"({'-' if isinstance(op, ast.USub) else '+'}{real(node.operand)})"
-            case ast.BinOp():
-                return binary(node.left, node.op, node.right)
-            case ast.Call(func=ast.Name(id=name), args=arguments):
-                return f"{_FUNCTIONS.get(name, f'std::{name}')}({', '.join(map(real, arguments))})"
-            case ast.Compare(ops=ops, comparators=rights):
-                tests = zip([node.left, *rights], ops, rights, strict=False)
-                return f"({' && '.join(binary(*test) for test in tests)})"
-        return variable(selection.column_of(node), "double")
-
-    return f"holds({real(selection.tree)})"
+    match term:
+        case str():
+            return variable(term, kind)
+        case int() | float():
+            return _number(term + 0)  # True becomes 1.
+        case "is", column, word:
+            return f'(std::strcmp({variable(column, "const char*")}, "{_text(word)}") == 0)'
+        case ("&" | "|" | "<<" | ">>") as sign, *operands:
+            # A double would lose the low bits of a 64-bit trigger word.
+            left, right = (_cpp(x, variable, "std::int64_t") for x in operands)
+            return f"(std::int64_t({left}) {sign} std::int64_t({right}))"
+    operation, reals = term[0], [f"double({_cpp(x, variable)})" for x in term[1:]]
+    if operation in ("and", "or"):
+        join = " && " if operation == "and" else " || "
+        return f"({join.join(f'detail::holds({real})' for real in reals)})"
+    if operation in _CPP:
+        return _CPP[operation].format(*reals)
+    return f"std::{operation}({', '.join(reals)})"

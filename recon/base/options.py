@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError
-from impaqmd.options import Checked, FolderOutput, Range, Tables, flag
+from impaqmd.options import Checked, Definitions, FolderOutput, Range, Tables, flag
 
 Contents = Literal["events", "counts", "density"]
 
@@ -15,6 +15,9 @@ Contents = Literal["events", "counts", "density"]
 class StepOptions(Checked):
     """The way from a table to its events. A result stores it, and later commands repeat it."""
 
+    define: Definitions = None
+    """Further columns, as NAME=EXPRESSION, such as "Mtot=hits". A table that has the name keeps its
+    own column. A result's own definitions hold too."""
     select: str | None = None
     """A condition that events must meet, such as "trigger == 1 and abs(vz) < 2". A result's own
     conditions on other columns hold too, and none lifts them."""
@@ -25,6 +28,13 @@ class StepOptions(Checked):
     column are real. Default: those that the data plainly show."""
     repeats: Literal["drop", "keep"] | None = None
     """What to do with rows that repeat an event. Default: drop them, or ask if that is in doubt."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.define is not None:
+            from impaqmd.expressions import parse_definitions  # It loads NumPy.
+
+            object.__setattr__(self, "define", [x.text for x in parse_definitions(self.define)])
 
 
 @dataclass(frozen=True, kw_only=True)

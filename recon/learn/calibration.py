@@ -151,8 +151,10 @@ class Calibration:
         self.first: list[str] = []  # The column of a reconstruction's threshold, if there is one.
         if result := target.result:
             steps, name, rule = steps_of(result), result.observables[0], result.usable_classifier()
-            self.steps = replace(steps, marks=[*(self.steps.marks or ()), *(steps.marks or ())])
-            if rule.threshold is not None or rule.upper is not None or column_of(table, name):
+            define = [x.text for x in (self.steps.definitions | steps.definitions).values()]
+            marks = [*(self.steps.marks or ()), *(steps.marks or ())]
+            self.steps = replace(steps, marks=marks, define=define)
+            if (rule.threshold, rule.upper) != (None, None) or column_of(table, name, steps):
                 self.first = [name]
         elif target.prior is not None:
             self.steps = replace(self.steps, weights=None)

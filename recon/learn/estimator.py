@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from impaqmd.errors import FitError, InputError
+from impaqmd.expressions import definitions_of
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.run import FOREIGN, Run
@@ -101,6 +102,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def default_features(self, table: Table) -> Sequence[str]:
         """What it learns from in one of our own tables, unless it is given `features`."""
         names = [x for x in table.names if x in table.run.units and x not in _UNMEASURABLE]
+        names = [x for x in names if x not in definitions_of(table.run.settings)]  # May know b.
         observables = [x for x in names if not x.startswith(("fragment_", "seen_"))]
         return self._usual_features or observables
 
@@ -193,7 +195,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             table = open_events(X)
             if difference := self.run_.other_conditions(table.run, physics=False):
                 raise InputError(f"the model does not fit {table.label}: {difference}; {CURE}")
-            parts = [self.estimate(x) for x in self.features_.matrices(table)]
+            parts = [self.estimate(x) for x in self.features_.matrices(table, self.steps_.define)]
         else:
             x = X.to_numpy() if hasattr(X, "iloc") else X
             parts = [self.estimate(validate_data(self, x, dtype=np.float32, reset=False))]

@@ -16,7 +16,7 @@ from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.path.marks import USUAL_MARKS, as_statements, find_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
-from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
+from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
@@ -36,12 +36,14 @@ class Features:
     widths: Sequence[int]
 
     @classmethod
-    def of(cls, table: Table, names: Sequence[str]) -> Self:
+    def of(cls, table: Table, names: Sequence[str], steps: Steps | None = None) -> Self:
         """The columns of `table` that a user means by `names`."""
-        columns = _find_columns(table, names)
+        columns = _find_columns(table, names, steps)
         if not columns:
             raise InputError(f"{table.label} has no column to learn from")
-        widths = table.widths(columns)
+        stored = [name for name in columns if name in table.names]
+        of_stored = dict(zip(stored, table.widths(stored) if stored else (), strict=True))
+        widths = [of_stored.get(name, 1) for name in columns]
         if sum(widths) > _MOST_VALUES:
             raise InputError(
                 f"these features hold {sum(widths):,} numbers for each event, and a model takes up "
@@ -51,13 +53,13 @@ class Features:
 
     def stream(self, table: Table, steps: Steps, **more: Any) -> EventStream:
         """A table on its way through the `steps`, with the features as its observables."""
-        _find_columns(table, self.names)
+        _find_columns(table, self.names, steps)
         return EventStream(table, steps, self.names, widths=self.widths, **more)
 
-    def matrices(self, table: Table) -> Iterator[Array]:
+    def matrices(self, table: Table, define: Sequence[str] | None = None) -> Iterator[Array]:
         """Every row of a table as it stands, in batches of shape (rows, all widths)."""
-        widths = dict(zip(map(table.find, self.names), self.widths, strict=True))
-        return (table.matrix(batch, widths) for batch in table.batches(list(widths)))
+        steps = Steps(define=define, weights=NONE, reactions_only=False)
+        return (batch.observables for batch in self.stream(table, steps))
 
     @property
     def most_drawn(self) -> int:
@@ -92,9 +94,9 @@ class Features:
         return np.column_stack([x[:, places].sum(axis=1) for places in self.parts.values()])
 
 
-def _find_columns(table: Table, names: Sequence[str]) -> list[str]:
+def _find_columns(table: Table, names: Sequence[str], steps: Steps | None) -> list[str]:
     present = set(table.names)
-    columns = [name if name in present else column_of(table, name) for name in names]
+    columns = [name if name in present else column_of(table, name, steps) for name in names]
     if missing := [name for name, column in zip(names, columns, strict=True) if column is None]:
         ours = table.run.is_ours and "spectrum" in missing
         cure = "simulate or observe with --spectrum" if ours else f"it has {listing(table.names)}"

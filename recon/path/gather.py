@@ -14,7 +14,7 @@ from impaqmd.files.names import listed, listing
 from impaqmd.files.table import Table
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Contents
-from impaqmd.recon.path.marks import as_statements, extremes, plain_marks, stated_marks
+from impaqmd.recon.path.marks import MOST_MARKED, as_statements, extremes, plain_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import LEFT_OUT, Batch, EventStream, Steps
 from impaqmd.recon.read.data import Events, Histogram
@@ -65,13 +65,17 @@ def gather(
         if len(observables) != 1 and not table.all_observables:
             choice = listing(observables)
             raise InputError(f"{table.label} has the columns {choice}: choose with --observables")
-    columns = [table.find(name) for name in observables]
-    if table.run.is_ours and "b" in columns:
+    columns = [steps.find(table, name) for name in observables]
+    stream = EventStream(table, steps, observables, also=others, widths=widths)
+    inputs = stream.inputs(observables)
+    if table.run.is_ours and "b" in inputs:
         raise InputError("b is the true impact parameter, not an observable: give it as --truth")
+    if truth and others[len(conditions)] in set(inputs) - set(columns):
+        raise InputError(f"{truth} is the true impact parameter: define no observable by it")
     if twice := [name for name in columns + others if (columns + others).count(name) > 1]:
         raise InputError(f"column {twice[0]!r} is named twice: give each column one role")
 
-    stream = EventStream(table, steps, observables, also=others, widths=widths)
+    unstated = _find_marks_of_inputs(stream)
     repeats, held, stop = RepeatFinder(stream), dict[str, Any](), 0
     reserved = 0 if stream.selection else table.rows or 0  # Rows. A selection may keep few.
     for batch in stream.whole_pass():
@@ -80,7 +84,7 @@ def gather(
         if stream.weights:
             pieces["weights"] = batch.weight[batch.at]
         if truth:
-            pieces["truth"] = true_b(table, batch, table.find(truth))
+            pieces["truth"] = true_b(table, batch, others[len(conditions)])
         if conditions:
             by_column = [_kept_numbers(table, batch, x) for x in others[: len(conditions)]]
             pieces["conditions"] = np.array(by_column, float).T
@@ -91,12 +95,19 @@ def gather(
             if stop > reserved:
                 held[name].resize((stop, *piece.shape[1:]), refcheck=False)
             held[name][start:stop] = piece
+    share = stream.count["marked"] / (stop + stream.count["marked"])
+    if unstated and share > MOST_MARKED:
+        raise InputError(
+            f"{unstated[0]} lies far from all other values, and {share:.1%} of the events have no "
+            f"{listing(observables)}: add --marks {unstated[0]} if it marks values lost at random"
+        )
     events = Events(
         names=tuple(columns if table.run.is_ours else observables),
         units=tuple(stream.units[name] for name in observables),
         run=table.run,
         notes=stream.notes,
-        marks=steps.marks or (),
+        marks=stream.steps.marks or (),
+        defined=list(stream.defined),
         missed=stream.count["missed"],
         runs=repeats.numbers("run"),
         run_column=repeats.identifiers.get("run"),
@@ -112,6 +123,11 @@ def survey(stream: EventStream) -> dict[str, Array]:
 
     It returns an even sample of each of the stream's `columns`, with NaN for no value.
     """
+    _find_marks_of_inputs(stream)
+    return _survey(stream)
+
+
+def _survey(stream: EventStream) -> dict[str, Array]:
     table, steps, names = stream.table, stream.steps, [*stream.observables, *stream.columns]
     repeats, columns = RepeatFinder(stream), [stream.sources[name] for name in names]
     if not (repeats.is_needed or stream.columns or set(columns) - set(table.run.units)):
@@ -125,10 +141,12 @@ def survey(stream: EventStream) -> dict[str, Array]:
         while sample.shape[1] > 2 * _SAMPLED:
             sample, stride = sample[:, ::2], 2 * stride
 
+    computed = [x for x, y in stream.defined.items() if not isinstance(y.expression.term, str)]
     stream.repeated, statements = repeats.repeated(), list(steps.marks or ())
     for name, column, values, outliers in zip(names, columns, sample, ends, strict=True):
         marks = stated_marks(steps.marks, name)
-        if column not in table.run.units and marks != []:  # Our own columns have no marks.
+        is_ours = set(stream.inputs([name])) <= set(table.run.units)  # Those have no marks.
+        if not is_ours and marks != [] and column not in computed:
             looked_at = np.append(values, outliers)
             new = plain_marks(looked_at[~np.isin(looked_at, marks or ())], name)
             statements, marks = statements + as_statements(name, new), (marks or []) + new
@@ -136,6 +154,23 @@ def survey(stream: EventStream) -> dict[str, Array]:
         values *= stream.factors[name]
     stream.steps = replace(steps, marks=list(dict.fromkeys(statements)))
     return dict(zip(stream.columns, sample[len(stream.observables) :], strict=True))
+
+
+def _find_marks_of_inputs(stream: EventStream) -> list[str]:
+    """Arithmetic would hide a mark such as -999, so it is looked for in what definitions take.
+
+    The marks join the stream's steps. Those that the user did not state are returned.
+    """
+    table, steps, names = stream.table, stream.steps, dict[str, None]()
+    for _, _, expression in stream.defined.values():
+        if not isinstance(expression.term, str):
+            names |= dict.fromkeys(x for x in expression.names if x not in expression.word_names)
+    foreign = [x for x in names if not set(stream.inputs([x])) <= set(table.run.units)]
+    if not foreign:
+        return []
+    _survey(inputs := EventStream(table, replace(steps, repeats="keep"), columns=foreign))
+    stream.steps = replace(steps, marks=inputs.steps.marks)
+    return [mark for mark in inputs.steps.marks or () if mark not in (steps.marks or ())]
 
 
 def true_b(table: Table, batch: Batch, column: str) -> Array:

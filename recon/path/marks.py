@@ -28,7 +28,7 @@ _GAP = 0.15  # The gap on both sides of a mark, as a share of the range of most 
 _ZERO_GAP = 0.5  # The same for zero, which is a natural value. By hand.
 _GAP_STEPS = 4  # The gap must also be this many usual steps between values. By hand.
 _FAR = 10  # No real value lies this many times the range of all others beyond them. By hand.
-_MOST_MARKED = 0.015  # Leaving out this share, even if all are peripheral, moves b by under 0.8%.
+MOST_MARKED = 0.015  # Leaving out this share, even if all are peripheral, moves b by under 0.8%.
 
 
 def find_marks(column: Array) -> Array:
@@ -141,7 +141,7 @@ def without_marks(
             doubtful &= sign * columns[0] >= sign * upper
         values = " or ".join(f"{value:.10g}" for value in np.unique(columns[k][marked]))
         finding = f"{name} is {values}, far from all its other values, in"
-        if (share := np.average(doubtful, weights=weights)) > _MOST_MARKED:
+        if (share := np.average(doubtful, weights=weights)) > MOST_MARKED:
             raise InputError(
                 f"{finding} {share:.1%} of the events. If that marks values lost at random, leave "
                 f'them out, as with --select "{name} != {marks[0]:.10g}". If those events are '

@@ -1,6 +1,7 @@
 """The one path from a table to selected, weighted events. Every command takes it.
 
-    table > names and units > reactions > selection > marks > repeats > weights > corrections
+    table > names and units > definitions > reactions > selection > marks > repeats > weights
+          > corrections
 
 `EventStream._take_steps` takes each batch of a table through them. Marks that nobody stated, and
 repeated events, show only in the whole table, so `gather.py` finds them. The last step, the classes
@@ -10,7 +11,7 @@ of a result, is `classify_events` in `result/prediction.py`.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,16 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression, all_of
+from impaqmd.expressions import (
+    NONE,
+    Definition,
+    Expression,
+    Lookup,
+    all_of,
+    conditions_of,
+    definitions_of,
+)
+from impaqmd.files.batches import to_arrow
 from impaqmd.files.names import listing, matches, plain
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
@@ -29,7 +39,6 @@ from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
 from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name
 
-NONE = "none"  # The word that switches a step off.
 LEFT_OUT = {
     "missed": "{:,} events are left out, since their nuclei did not react.",
     "marked": "{:,} events are left out, since an observable has no value.",
@@ -65,7 +74,8 @@ class Steps(StepOptions):
         A new selection replaces the conditions on the columns that it names, and keeps the others.
         """
         marks = [*(self.marks or ()), *(options.marks or ())]
-        steps = replace(replace(self, **Steps.of(options).stored()), marks=marks)
+        define = [x.text for x in (self.definitions | definitions_of(vars(options))).values()]
+        steps = replace(replace(self, **Steps.of(options).stored()), marks=marks, define=define)
         if names := [name for new in conditions_of(options.select) for name in new.names]:
             return replace(steps, select_if_present=self.without(*names).select)
         return steps if conditions_of(steps.select) else replace(steps, select=None)
@@ -75,6 +85,36 @@ class Steps(StepOptions):
         conditions = conditions_of(self.select)
         kept = [x for x in conditions if not any(same_name(*y) for y in product(x.names, columns))]
         return replace(self, select=all_of(kept))
+
+    @cached_property
+    def definitions(self) -> dict[str, Definition]:
+        """By their names."""
+        return definitions_of(vars(self))
+
+    def defined_in(self, table: Table) -> dict[str, Definition]:
+        """The definitions of the columns that a table lacks and can give, each after its inputs."""
+        usable: dict[str, Definition] = {}
+
+        def is_ready(definition: Definition) -> bool:
+            names = definition.expression.names
+            return all(matches(x, usable) or _own_column(table, x, self) for x in names)
+
+        waiting = [x for x in self.definitions.values() if not x.expression.needs_particles]
+        waiting = [x for x in waiting if not _own_column(table, x.name, self)]
+        while ready := next(filter(is_ready, waiting), None):
+            usable[ready.name] = ready
+            waiting.remove(ready)
+        return usable
+
+    def find(self, table: Table, name: str, step: str = "is needed") -> str:
+        """The column, or the definition, that a user means by `name`."""
+        if column := column_of(table, name, self):
+            return column
+        cause = f"{table.label} has no column {name!r}, which {step}"
+        for meant in matches(name, self.definitions)[:1]:
+            needed = listing(self.lacking(table, self.definitions[meant].expression.names))
+            cause += f". Its definition needs {needed or 'particles: give it to observe'}"
+        raise InputError(f"{cause}. It has {listing(table.names)}")
 
     def lacking(self, table: Table, names: Iterable[str]) -> list[str]:
         """Those of the `names` for which a table has no column."""
@@ -127,7 +167,10 @@ class EventStream:
         self.count.clear()
         self._total_weight, self._first_weight = 0.0, dict[str, float]()
         needed = [*self.sources.values(), *self._reacted, *self._unused_weights]
-        for rows in self.table.batches(needed, self.keep):
+        needed = [column for column in needed if column not in self.defined]
+        keep = [name for name in self.keep if name in self.table.names]
+        defined = [name for name in self.keep if name not in keep]
+        for rows in self.table.batches(needed, [*keep, *self.inputs(defined)]):
             batch = self._take_steps(rows)
             self.count.update(rows=len(rows), kept=int(np.count_nonzero(batch.kept)))
             self._total_weight += batch.weight.sum()
@@ -141,11 +184,13 @@ class EventStream:
             self.count[otherwise] += int(np.count_nonzero(kept & ~passes))
             kept[~passes] = False
 
+        for name, definition in self.defined.items():
+            rows = rows.append_column(name, self._evaluate(definition.expression, rows))
         for column in self._reacted:
             keep_only(self.table.numbers(rows, column) != 0, "missed")
         if self.selection:
             keep_only(self.meets(self.selection, rows), "unselected")
-        for name in filter(self.steps.marks_of, self.observables):
+        for name in filter(self._has_marks, self.observables):
             keep_only(np.isfinite(self._values(rows, name)), "marked")
         if self.repeated is not None:
             keep_only(~self.repeated[start : start + len(rows)], "repeated")
@@ -170,7 +215,9 @@ class EventStream:
         self.sources: dict[str, str] = {}  # The table's column for each name that is read.
         self.units: dict[str, str] = {}  # The unit that each is given in.
         self.factors: dict[str, float] = {}  # What takes it to that unit.
+        self.defined: dict[str, Definition] = {}  # Those of the columns that the table lacks.
         self.require([*self.observables, *self.columns, *self.also])
+        self.require(name for name in self.keep if name not in table.names)
 
         # A column that only some of the files have is refused on reading.
         names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
@@ -186,8 +233,10 @@ class EventStream:
         self.weights = None if plain(steps.weights or NONE) == NONE else steps.weights
         advice = "the weighting needs: add --weights none if each event counts once"
         self.require(filter(None, [self.weights]), advice)
-        unasked = names if steps.weights is None and not table.run.reweighted else ()
+        is_unasked = steps.weights is None and not table.run.reweighted
+        unasked = [*names, *steps.defined_in(table)] if is_unasked else ()
         self._unused_weights = [x for x in columns_for("weight", unasked) if x not in self.sources]
+        self.require(name for name in self._unused_weights if name not in names)
         self.require(steps.correction.columns if steps.correction else (), "the correction needs")
 
     def require(self, names: Iterable[str], step: str = "is needed") -> None:
@@ -195,20 +244,47 @@ class EventStream:
         table, steps = self.table, self.steps
         exact = set() if steps.names else set(table.names)  # A model may have thousands.
         for name in names:
-            column = name if name in exact else column_of(table, name, steps)
-            if column is None:
-                cause = f"{table.label} has no column {name!r}, which {step}"
-                raise InputError(f"{cause}. It has {listing(table.names)}")
+            if name in self.sources:
+                continue
+            column = name if name in exact else steps.find(table, name, step)
             stated = table.run.units.get(column) or unit_in_name(column)
+            if column not in table.names:
+                _, unit, expression = definition = steps.definitions[column]
+                self.require(expression.names)
+                self.defined[column] = definition
+                stated = unit or self.units.get(expression.term, "")  # A copy has the same unit.
             wanted = (x for other, x in steps.units.items() if x and same_name(other, name))
             self.sources[name] = column
             self.units[name] = next(wanted, unit_in_name(name) or stated)
             self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
+    def inputs(self, names: Iterable[str]) -> list[str]:
+        """The table's own columns that some of the names which it reads are made of."""
+        columns = dict.fromkeys(self.sources[name] for name in names)
+        for column, definition in reversed(self.defined.items()):
+            if column in columns:
+                columns |= dict.fromkeys(self.sources[x] for x in definition.expression.names)
+        return [column for column in columns if column not in self.defined]
+
     def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
         """Which rows meet a condition on columns that this stream reads."""
-        numbers = partial(self._values, rows)
-        return condition.holds(numbers, lambda name: rows[self.sources[name]].to_numpy(False))
+        return condition.holds(*self._lookups(rows))
+
+    def _evaluate(self, expression: Expression, rows: pa.RecordBatch) -> pa.Array:
+        """A column that only gets another name stays as it is, even if it holds lists or text."""
+        copied = expression.term
+        if copied in self.sources and self.factors[copied] == 1 and not self._has_marks(copied):
+            return rows[self.sources[copied]]
+        return to_arrow(expression.evaluate(*self._lookups(rows)))
+
+    def _has_marks(self, name: str) -> bool:
+        """Whether a column, or one that it is made of, has values that stand for none."""
+        inputs = self.inputs([name]) if self.defined else ()
+        return any(map(self.steps.marks_of, [name, *inputs]))
+
+    def _lookups(self, rows: pa.RecordBatch) -> tuple[Lookup, Lookup]:
+        """The columns as numbers, and as words."""
+        return partial(self._values, rows), lambda name: rows[self.sources[name]].to_numpy(False)
 
     def _values(self, rows: pa.RecordBatch, name: str) -> Array:
         """A column in its unit, with NaN for no value."""
@@ -278,6 +354,9 @@ class EventStream:
             offered = count["rows"] - count["missed"]
             passed = f"{offered - count['unselected']:,} of {offered:,}"
             notes.append(f"The selection {self.selection.text} kept {passed} events.")
+        for name in self.steps.definitions.keys() & self.sources.keys() - self.defined.keys():
+            if name not in self.table.run.units:
+                notes.append(f"The table has its own {name}, so the definition of it is not used.")
         for condition in self._skipped:
             names = listing(self.steps.lacking(self.table, condition.names))
             notes.append(f"The condition {condition.text} is not applied: there is no {names}.")
@@ -285,13 +364,18 @@ class EventStream:
 
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
-    """The table's column for a `name`, which may differ from it in letter case and in unit."""
+    """The table's column for a `name`, which may differ from it in letter case and in unit.
+
+    If it has none, it is the name of a definition that the `steps` can give it.
+    """
+    if (column := _own_column(table, name, steps)) or steps is None or not steps.define:
+        return column
+    name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
+    return next(iter(matches(bare_name(name), steps.defined_in(table))), None)
+
+
+def _own_column(table: Table, name: str, steps: Steps | None) -> str | None:
     if steps is not None:
         name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
     spellings = [x for x in (name, bare_name(name)) if matches(x, table.names)]
     return table.find(spellings[0]) if spellings else None
-
-
-def conditions_of(select: str | None) -> list[Expression]:
-    """The conditions that a selection joins with `and`."""
-    return [] if select is None or plain(select) == NONE else Expression(select).conditions()

@@ -33,6 +33,7 @@ class Events(_Observed):
     values: NDArray[np.floating]  # Shape (events, observables).
     weights: NDArray[np.float64] | None = None
     truth: NDArray[np.floating] | None = None  # Known b [fm]. It is for scoring alone.
+    defined: Sequence[str] = ()  # The columns that definitions gave, since the table lacked them.
     missed: int = 0  # The rows that were left out because their nuclei did not react.
     runs: NDArray[np.integer] | None = None  # Each event's number in the `run_column`.
     run_column: str | None = None

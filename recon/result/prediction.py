@@ -11,7 +11,7 @@ import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from impaqmd.errors import InputError
-from impaqmd.files.names import listed
+from impaqmd.files.names import find_column, listed
 from impaqmd.files.run import Run
 from impaqmd.files.write import write_table
 from impaqmd.options import real
@@ -225,7 +225,7 @@ class PredictionTable(LikenessCheck):
             raise InputError(f"--level is a probability between 0 and 1, such as 0.68, not {level}")
         self.source, self.level, self.said = open_events(data, names), level, said or StepOptions()
         super().__init__(self.source.label, unchecked)
-        self.kept = list(dict.fromkeys(map(self.source.find, listed(keep or ()))))
+        self.kept = list(dict.fromkeys(column_of(self.source, x) or x for x in listed(keep or ())))
         if clashing := [name for name in self.kept if name in COLUMNS]:
             raise InputError(f"--keep {clashing[0]} would clash with a column that predict writes")
 
@@ -257,7 +257,7 @@ class PredictionTable(LikenessCheck):
         about_b, batch = {"unit": unit, "level": str(self.level)}, None
         with progress("Predicting", self.source.rows) as advance:
             for batch, b, labels, more in stream:
-                rows = batch.select(self.kept)
+                rows = batch.select([find_column(name, batch.schema.names) for name in self.kept])
                 for name, column in zip(COLUMNS, b.astype(np.float32, copy=False), strict=False):
                     rows = rows.append_column(pa.field(name, "float", metadata=about_b), column)
                 if labels is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression
+from impaqmd.expressions import conditions_of
 from impaqmd.files.names import matches
 from impaqmd.files.run import Run
 from impaqmd.options import flag
@@ -217,15 +217,18 @@ def _own_disc(
     radius = float(b_max or own_radius)
     own_sigma, sigma = disc_area(own_radius), disc_area(radius)
     rows = len(data.values) + data.missed
-    untouched = rows == run.rows and not weighted
+    preselected = run.settings.get("select") if run.rows < run.generated else None
+    untouched = rows == run.rows and not (weighted or preselected)
     if not untouched and not options.has_anchor:
-        change = "weights" if weighted else f"{rows:,} of its {run.rows:,} rows"
+        total = run.generated if preselected else run.rows
+        change = "weights" if weighted else f"{rows:,} of its {total:,} rows"
         raise InputError(
             f"this event table is used with {change}, so its b may not be geometric: "
             f"add --complete if it is, or else {_HOW}"
         )
     allowed_loss = _AGREEMENT if options.complete else 0
-    if options.threshold is None and run.rows < run.generated * (1 - allowed_loss):
+    has_trigger = (run.settings.get("acceptance") or {}).get("trigger") or not preselected
+    if options.threshold is None and has_trigger and run.rows < run.generated * (1 - allowed_loss):
         instead = ", in place of --complete" if options.complete else ""
         raise InputError(
             f"the trigger kept {run.rows:,} of {run.generated:,} events: add --threshold X, "
@@ -245,9 +248,9 @@ def _own_disc(
     claimed = options.sigma_above or (anchor or 1) * sigma
     off = abs(claimed / max(counted, 1e-9) - 1) - 3 / math.sqrt(max(kept, 1))
     # If rows were selected by what happened in them, their share is known too.
-    select = options.select or "none"
-    selecting = () if select.lower() == "none" else Expression(select).names
-    outcomes = [name for name in (*run.units, "b") if name != "event"]
+    conditions = conditions_of(options.select) + conditions_of(preselected)
+    selecting = [name for condition in conditions for name in condition.names]
+    outcomes = [name for name in (*run.units, "b", *data.defined) if name != "event"]
     by_outcome = not weighted and any(matches(name, outcomes) for name in selecting)
     if off > _AGREEMENT and (untouched or by_outcome):
         names = ("complete", "anchor", "recorded", "sigma_above", "sigma", "b_max")

@@ -23,10 +23,10 @@ from impaqmd.sim.afterburner import nucleons as afterburner
 from impaqmd.sim.afterburner.equal_time import at_one_time
 from impaqmd.sim.base import system
 from impaqmd.sim.base.particles import EventBatch, Particles
-from impaqmd.sim.base.species import pdg_codes, with_masses
 from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.decay import chain as decay
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
+from impaqmd.sim.detector.species import pdg_codes, with_masses
 from impaqmd.sim.options import Afterburning
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
 from impaqmd.sim.particle_files.read import External

@@ -15,7 +15,7 @@ from impaqmd.expressions import Expression, Lookup, Scope, Term, is_true
 from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import find_column
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.base.species import pdg_codes
+from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.setup.beam import Beam
 
 _DECIMALS = 11  # The boosts from the laboratory and back must not move 14 degrees across a cut.
@@ -112,6 +112,7 @@ class ParticleTable:
         self._subsets: dict[Term, Subset] = {True: self._all}
         self._reduced: dict[Term, NDArray[Any]] = {}
 
+    @np.errstate(all="ignore")  # What has no value becomes NaN.
     def per_event(self, expression: Expression) -> NDArray[Any]:
         """The value of an expression in each event."""
         return np.asarray(Scope(self._column, None, self._over_particles).value(expression.term))
@@ -131,6 +132,7 @@ class ParticleTable:
             self._subsets[condition] = self._all.where(chosen)
         return self._subsets[condition]
 
+    @np.errstate(all="ignore")
     def values_in(self, subset: Subset, term: Term) -> NDArray[Any]:
         """The value of a term for each particle of a subset."""
         quantity = partial(self._quantity, subset)
@@ -168,7 +170,6 @@ class ParticleTable:
         counts = np.bincount(cells, minlength=events * (bins + 2)).reshape(events, bins + 2)
         return counts[:, 1:-1].astype(np.int32)
 
-    @np.errstate(all="ignore")  # What has no value becomes NaN.
     def _over_particles(self, term: Term) -> NDArray[Any]:
         if term not in self._reduced:
             function, *operands, condition = term
@@ -189,14 +190,13 @@ class ParticleTable:
             subset.quantities[name] = self._computed(subset, name)
         return subset.quantities[name]
 
-    @np.errstate(all="ignore")
     def _computed(self, subset: Subset, name: str) -> NDArray[Any]:
         is_few = subset.offsets[-1] < _FEW * self._all.offsets[-1]
         is_new = name not in self._all.quantities
         if name in _DERIVED and is_new and (is_few or subset.rows is None):
             return _DERIVED[name](partial(self._quantity, subset), self.beam)
         own = self.particles.own
-        if name not in _GIVEN | _DERIVED and (own is None or name not in own.dtype.names):
+        if name not in (*_GIVEN, *_DERIVED, *(() if own is None else own.dtype.names)):
             return subset.spread(self._column(name))
         if subset.rows is not None:
             return self._quantity(self._all, name).take(subset.rows)

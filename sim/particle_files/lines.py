@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.sim.base.particles import GEV, TRACK, Columns, EventBatch, Particles
-from impaqmd.sim.base.species import identify
+from impaqmd.sim.detector.species import identify
 from impaqmd.sim.particle_files.collision import Stated
 
 BATCH_PARTICLES = 2**16  # It bounds the memory, while a batch is still worth a call to the parser.
@@ -100,6 +100,13 @@ class Lines:
     def error(self, cause: str) -> InputError:
         """An error at the latest line."""
         return InputError(f"{self.label}, event {self.event}, line {self.number}: {cause}")
+
+
+def event_ranges(events: int, particles: int) -> Iterator[slice]:
+    """Events in even batches, whose arrays stay in the processor's cache."""
+    count = max(particles // BATCH_PARTICLES, events // BATCH_EVENTS) + 1
+    step = max(math.ceil(events / count), 1)
+    return (slice(first, first + step) for first in range(0, events, step))
 
 
 def read_batches(events: Iterable[ListedEvent], lines: Lines) -> FileBatches:

@@ -23,16 +23,15 @@ from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table, join_tables
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles
-from impaqmd.sim.base.species import identify, tabulated_masses
 from impaqmd.sim.detector.acceptance import USUAL_A
 from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.quantities import ParticleTable, numbers_or_words
+from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import (
-    BATCH_EVENTS,
-    BATCH_PARTICLES,
     MOST_PARTICLES,
     FileBatches,
+    event_ranges,
 )
 from impaqmd.sim.particle_files.screening import check_scale
 from impaqmd.sim.settings import ParticleInput
@@ -357,10 +356,9 @@ def _cells(cells: pa.Array, role: str, name: str, label: str, rows: Any) -> NDAr
 def _in_batches(parts: Iterator[_Events], of_event: Collection[str]) -> Iterator[_Events]:
     """The same events, few enough at a time to stay in the processor's cache."""
     for offsets, values in parts:
-        step = min(BATCH_PARTICLES * len(offsets) // (offsets[-1] + 1) + 1, BATCH_EVENTS)
-        for first in range(0, len(offsets) - 1, step):
-            ends = offsets[first : first + step + 1]
-            events, particles = slice(first, first + step), slice(ends[0], ends[-1])
+        for events in event_ranges(len(offsets) - 1, offsets[-1]):
+            ends = offsets[events.start : events.stop + 1]
+            particles = slice(ends[0], ends[-1])
             part = {k: x[events if k in of_event else particles] for k, x in values.items()}
             yield ends - ends[0], part
 

@@ -14,8 +14,8 @@ from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch
-from impaqmd.sim.base.species import pdg_codes
 from impaqmd.sim.detector.analysis import Analysis
+from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.particle_files.codes import hepmc, mcini, oscar, transport_codes
 from impaqmd.sim.particle_files.collision import AnyBeam, Stated
 from impaqmd.sim.particle_files.lines import FileBatches, Lines, read_batches

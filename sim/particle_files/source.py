@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
+from impaqmd.files.batches import grouped
 from impaqmd.files.read import open_run, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table
@@ -19,15 +20,15 @@ from impaqmd.files.text import open_text
 from impaqmd.options import seed_or_new
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch, Particles
-from impaqmd.sim.base.species import tabulated_masses, with_masses
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
+from impaqmd.sim.detector.species import tabulated_masses, with_masses
 from impaqmd.sim.particle_files.codes.hepmc import hepmc_events
 from impaqmd.sim.particle_files.codes.oscar import events_2013
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
-from impaqmd.sim.particle_files.lines import Lines, read_batches
+from impaqmd.sim.particle_files.lines import Lines, event_ranges, read_batches
 from impaqmd.sim.particle_files.screening import Screen
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
@@ -36,7 +37,7 @@ _NEEDED = ("a", "z", "px", "py", "pz")  # The lists that every stored particle h
 _OPTIONAL = ("mass", "pdg", "resolved", "excitation", "spin")
 _NUMBERS = {"event", "b", "weight", "reacted", "photon_energy", "reaction_plane", *COLUMNS}
 """A user's other columns may hold text or gaps, and travel as Arrow arrays."""
-_BATCH_EVENTS = 1024  # The arrays of so few events stay in the processor's cache.
+_GROUP_BYTES = 4 << 20  # What is read before it is cut into batches.
 
 
 class Source:
@@ -203,9 +204,10 @@ class Stored(_Ours):
         needed = ["event", *names, *(["reaction_plane"] if self.detected else [])]
         stored = [name for name in dict.fromkeys(needed) if name in self._table.names]
         count = 0
-        for whole in self._table.batches([*stored, *self._lists.values()]):
-            for start in range(0, len(whole), _BATCH_EVENTS):
-                rows = whole.slice(start, _BATCH_EVENTS)
+        for group in grouped(self._table.batches([*stored, *self._lists.values()]), _GROUP_BYTES):
+            (whole,) = group.combine_chunks().to_batches()
+            for part in event_ranges(len(whole), len(whole[self._lists["a"]].flatten())):
+                rows = whole[part]
                 columns: dict[str, Any] = {"event": np.arange(count, count + len(rows))}
                 columns |= {name: rows[name] for name in stored}
                 for name in _NUMBERS.intersection(stored):

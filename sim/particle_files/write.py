@@ -27,7 +27,7 @@ from impaqmd.files.table import Table
 from impaqmd.files.write import copy_table
 from impaqmd.progress import note, progress
 from impaqmd.sim.base.particles import GEV, EventBatch, Particles
-from impaqmd.sim.base.species import pdg_codes
+from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.options import MergeOptions
 from impaqmd.sim.particle_files.source import Source, Stored
 from impaqmd.sim.settings import ParticleInput

@@ -65,6 +65,9 @@ def as_bins(
     if not is_declared and (len(table.names) == 1 or columns_for("event", table.names)):
         return None
     wanted = [*observables, truth] if observables and truth else observables
+    is_named = table.names[0] != "1" and not (is_declared or _axes_with_edges(table))
+    if is_named and not all(matches(name, table.names) for name in wanted):
+        return None  # The path defines such a column for each event, or refuses its name.
     axes = _named_axes(table, wanted, is_declared) if wanted else _likeliest_axes(table)
     if _content_columns(table, axes) and not _is_grid(table, axes, has_contents=True):
         # Perhaps it has more axes than are wanted.

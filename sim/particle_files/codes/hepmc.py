@@ -13,7 +13,7 @@ import numpy as np
 
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV, Columns, EventBatch
-from impaqmd.sim.base.species import NUCLEI, tabulated_masses
+from impaqmd.sim.detector.species import NUCLEI, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
 

@@ -13,7 +13,7 @@ from impaqmd.files.table import Table
 from impaqmd.files.trees import open_root
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
-from impaqmd.sim.base.species import identify, tabulated_masses
+from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
 from impaqmd.sim.particle_files.measured import unpack_lists

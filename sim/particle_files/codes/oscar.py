@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import GEV
-from impaqmd.sim.base.species import nucleus_code
+from impaqmd.sim.detector.species import nucleus_code
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import Layout, Lines, ListedEvent
 from impaqmd.sim.settings import FrameName

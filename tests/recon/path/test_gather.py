@@ -105,7 +105,7 @@ def test_weights_are_not_passed_over_unasked():
 
 
 def test_kept_columns_have_one_type(tmp_path, monkeypatch):
-    monkeypatch.setattr("impaqmd.files.text._CHUNK_CELLS", 20)
+    monkeypatch.setattr("impaqmd.files.text._BLOCK", 60)
     rows = [f"{k},{k if k < 90 else k + 0.5},{k if k < 95 else 'x'}" for k in range(100)]
     (tmp_path / "e.csv").write_text("\n".join(["id,e,tag", *rows, ",,"]))
     batches = open_events(tmp_path / "e.csv").batches(["e"], keep=["id", "e", "tag"])
