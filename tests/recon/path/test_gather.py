@@ -128,7 +128,7 @@ def test_kept_columns_have_one_type(tmp_path, monkeypatch):
         ("e.csv", {"observables": "b", "truth": "b"}, "named twice"),
         ("e.csv", {"observables": "et", "weights": "vz"}, "negative"),
         ("e.csv", {"observables": "et", "select": "vz > 99"}, "none of its 600 events"),
-        ("e.csv", {"observables": "et", "events": 5}, "leave out --events"),
+        ("e.csv", {"observables": "et", "events": 5}, "leave out --contents and --events"),
         ("e.root:tree", {"observables": "et", "contents": "counts"}, "lists events"),
         ("missing.csv", {}, "does not exist"),
         ("", {}, "is a folder"),
