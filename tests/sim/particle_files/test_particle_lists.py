@@ -89,7 +89,7 @@ def measured():
 
 def test_measured_particles_in_every_form(measured, tmp_path, monkeypatch):
     events, table, kinetic = measured
-    monkeypatch.setattr("impaqmd.files.text._CHUNK_CELLS", 40)
+    monkeypatch.setattr("impaqmd.files.text._BLOCK", 400)
     table.to_csv(tmp_path / "p.csv", sep=";", decimal=",", index=False)
     table.rename(columns={"Z": "q"}).to_parquet(tmp_path / "p.parquet", row_group_size=7)
     lists = {
