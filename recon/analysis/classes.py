@@ -12,7 +12,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import find_column
 from impaqmd.files.table import Table
 from impaqmd.options import flag
-from impaqmd.recon.analysis.estimate import Estimate, along_b, own_name
+from impaqmd.recon.analysis.estimate import Estimate, along_b, errors_of_b, own_name
 from impaqmd.recon.analysis.folding import class_profile, estimated_b, position, sort_simulation
 from impaqmd.recon.analysis.measurement import Measurement, usable_result
 from impaqmd.recon.analysis.options import CompareOptions
@@ -28,8 +28,6 @@ from impaqmd.recon.result.result import Result
 FEWEST_EVENTS = 30  # With fewer, the error of a class's mean is too uncertain to judge by.
 _FEWEST_COUNTS = 10  # Likewise for the counts that the smaller sample should have in a bin.
 _MOST_MEANS = 3000  # Columns and bins, times classes. Their covariance then takes 72 MB.
-_SCALE_TERMS = ("cross_section", "anchor")  # These terms of a band stretch every b alike.
-_FIT_TERMS = ("statistics", "models")  # These too are one result's own. All results share the rest.
 _BIAS_DOUBT = 0.1  # The relative standard error of the selection's bias. From the blur's runs.
 
 
@@ -50,7 +48,7 @@ class ClassMeans:
     covariance: Array  # The statistical one, of shape (classes, rows, rows).
     distributions: list[Array]
     response: Array  # Of shape (3, rows, classes), to each of the `doubts`.
-    doubts: Estimate  # Each class's mean b, its variance of b, and the share of its bias.
+    doubts: list[Estimate]  # Each class's mean b, its variance of b, and the share of its bias.
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -102,9 +100,10 @@ class ClassMeans:
         roots = (scale * axes * np.sqrt(variances.clip(0))[:, None])[:, at]
         scatter = block_diag(*roots).reshape(*roots.shape[:-1], classes * rows)
         shifts = {own_name("statistics", self.mean): np.moveaxis(scatter, 0, -2)}
-        for name, shift in self.doubts.shifts.items():
-            shifts[name] = np.einsum("t...k,tkn->...kn", self.response[:, at], shift)
-        return Estimate(self.mean[at], shifts)
+        means = Estimate(self.mean[at], shifts)
+        for response, doubt in zip(self.response, self.doubts, strict=False):
+            means = means + response[at] * (doubt - doubt.value)
+        return means
 
 
 class DataInClasses:
@@ -135,8 +134,7 @@ class DataInClasses:
             if not self.trained and data.result and data.selected:
                 b = estimated_b(data.result, part.observables)
             profile.add(part.labels, part.columns, part.weights, b, part.variances)
-        response = np.zeros((3, *profile.mean.shape))
-        self.means = ClassMeans.of(profile, response=response, doubts=Estimate(response[:, 0], {}))
+        self.means = ClassMeans.of(profile, response=np.empty(0), doubts=[])
 
     def fold(self, events: Any, label: str = "the simulation") -> ClassMeans:
         """The means of a simulation in the same classes, given any table of its `events`."""
@@ -155,28 +153,19 @@ class DataInClasses:
         events = sort_simulation(simulation, self.classes, self.b_max, score)
         profile, response = class_profile(simulation, events, data.is_binned)
         shortfall = events.shortfall
-        short = {
-            own_name("impact_parameter", shortfall): [[[1]], [[0]], [[0]]] * np.diag(shortfall)
-        }
-        doubts = Estimate(self.doubts.value, self.doubts.shifts | short)
+        short = Estimate(
+            0 * shortfall, {own_name("impact_parameter", shortfall): np.diag(shortfall)}
+        )
+        doubts = [self.doubts[0] + short, *self.doubts[1:]]
         b, notes = profile.b + shortfall, simulation.notes
         return ClassMeans.of(profile, b=b, response=response, doubts=doubts, notes=notes)
 
 
-def _doubts(classes: Sequence[CentralityClass], b_max: float) -> Estimate:
+def _doubts(classes: Sequence[CentralityClass], b_max: float) -> list[Estimate]:
     """`ClassMeans.doubts`, from the terms of the classes' bands."""
     b, width = np.transpose([[item.b_mean, item.b_std] for item in classes])
-    bands = [item.band("b_mean").symmetric() for item in classes]
-    whole, local, shared = (
-        np.array([band.without(*terms).errors[0] for band in bands]) / Z95
-        for terms in ((), _SCALE_TERMS, _SCALE_TERMS + _FIT_TERMS)
-    )
     widening = [np.abs(np.square(x.b_std_band) - x.b_std**2).max() / Z95 for x in classes]
-    scale, of_fit = np.sqrt((-np.diff(np.square([whole, local, shared]), axis=0)).clip(0))
-    own = np.c_[scale, along_b(of_fit, b / b_max)]
-    errors = np.array([shared, widening, np.full(len(b), _BIAS_DOUBT)])
-    shifts = {
-        own_name("impact_parameter", b): np.array([own, 0 * own, 0 * own]),
-        "impact_parameter: method": block_diag(*along_b(errors, b / b_max)).reshape(3, len(b), -1),
-    }
-    return Estimate(np.array([b, width**2, np.ones(len(b))]), shifts)
+    of_width, of_bias = along_b(np.array([widening, [_BIAS_DOUBT] * len(b)]), b / b_max)
+    mean = Estimate(b, errors_of_b(classes, b_max, b))
+    variance = Estimate(width**2, {"impact_parameter: width": of_width})
+    return [mean, variance, Estimate(np.ones(len(b)), {"impact_parameter: bias": of_bias})]

@@ -45,11 +45,10 @@ def compare(options: CompareOptions) -> "Compared":
     {'right': True, 'wrong': False}
     """
     data = DataInClasses(options)
-    tables, result = data.measurement.simulations, data.measurement.result
+    tables = data.measurement.simulations
     folded = {label: data.fold(table, label) for label, table in tables.items()}
     b, about_b = selected_b(data, folded)
-    notes = [f"The band of b lacks {item}." for item in result.band["not_given"]] if result else []
-    notes += [*data.notes, *(note for means in folded.values() for note in means.notes), *about_b]
+    notes = [*data.notes, *(note for means in folded.values() for note in means.notes), *about_b]
     return Compared(data=data.means, simulations=folded, classes=data.classes, b=b, notes=notes)
 
 

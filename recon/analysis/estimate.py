@@ -7,13 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike
 
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
+from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.report import Printable, Section
 
 _STEP = 1e-3  # Derivatives are taken over this share of a standard error.
 _KNOTS = np.linspace(0, 1.2, 21)  # Where an error that varies along b is set, in units of b_max.
 _REACH = 0.12  # Of each knot. Errors are then much alike over a quarter of b_max. By hand.
+_SCALE_TERMS = ("cross_section", "anchor")  # These terms of a band stretch every b alike.
+_FIT_TERMS = ("statistics", "models")  # These too are one result's own. All results share the rest.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +78,12 @@ class Estimate(NDArrayOperatorsMixin, Printable):
         axis %= self.value.ndim
         return Estimate(self.value.sum(axis), {k: x.sum(axis) for k, x in self.shifts.items()})
 
+    def interpolated(self, points: Array, at: ArrayLike) -> "Estimate":
+        """Straight lines through values at rising `points`, and NaN beyond them."""
+        place = np.interp(at, points, np.arange(len(points)), np.nan, np.nan)
+        left = np.nan_to_num(place).astype(int).clip(max=len(points) - 2)
+        return self[left] + (place - left) * (self[left + 1] - self[left])
+
     @staticmethod
     def joined(parts: Sequence["Estimate"]) -> "Estimate":
         """The flattened values of several, one after another."""
@@ -114,3 +125,19 @@ def along_b(errors: Array, reduced_b: Array) -> Array:
     """The shifts of `errors` at these b / b_max, which go together the closer their b is."""
     shares = np.exp(-np.abs(np.subtract.outer(reduced_b, _KNOTS)) / _REACH)
     return errors[..., None] * shares / np.linalg.norm(shares, axis=-1, keepdims=True)
+
+
+def errors_of_b(
+    classes: Sequence[CentralityClass], b_max: float, b: Array, *without: str
+) -> dict[str, Array]:
+    """The shifts of any `b` [fm], from the classes' bands `without` some of their terms."""
+    classes = sorted(classes, key=lambda item: item.b_mean)
+    means = np.array([item.b_mean for item in classes])
+    bands = [item.band("b_mean").without(*without).symmetric() for item in classes]
+    left_out = (), _SCALE_TERMS, _SCALE_TERMS + _FIT_TERMS
+    squares = [[band.without(*terms).errors[0] ** 2 for band in bands] for terms in left_out]
+    parts = np.sqrt(np.abs(np.diff(squares, axis=0, append=0))) / Z95
+    scale = b * np.interp(b, means, parts[0] / means)
+    of_fit, shared = (along_b(np.interp(b, means, part), b / b_max) for part in parts[1:])
+    own = np.c_[scale, of_fit]
+    return {own_name("impact_parameter", means): own, "impact_parameter: method": shared}

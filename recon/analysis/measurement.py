@@ -1,29 +1,28 @@
 """Measured data in the classes of a result or a trained model: events, or a histogram."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import all_of
+from impaqmd.expressions import Expression, all_of, conditions_of, definitions_of
 from impaqmd.files.memory import memory_table
 from impaqmd.files.names import listing, matches
 from impaqmd.files.roles import role_of
+from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 from impaqmd.progress import progress
-from impaqmd.recon.analysis.options import CompareOptions, UnfoldOptions
+from impaqmd.recon.analysis.options import CompareOptions, UnfoldOptions, by_label
 from impaqmd.recon.analysis.profile import Column
 from impaqmd.recon.analysis.simulation import Simulation, missing_value_notes, values_of
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import is_count
 from impaqmd.recon.load import result_or_model
 from impaqmd.recon.path.gather import survey
-from impaqmd.recon.path.steps import EventStream, Steps, column_of, conditions_of
+from impaqmd.recon.path.steps import EventStream, Steps, column_of
 from impaqmd.recon.read.bins import finite_edges
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats.tabulated import as_bins
@@ -69,12 +68,15 @@ class Measurement:
         self, options: CompareOptions | UnfoldOptions, sorter: "Result | TrainedClasses"
     ) -> None:
         self._options, self._sorter, self.notes = options, sorter, list[str]()
-        self.simulations = _open_simulations(options.simulations, options.truth)
+        labelled = by_label(options.simulations, options.truth)
+        self.simulations = {label: open_events(table) for label, table in labelled.items()}
         self.result = result = sorter if isinstance(sorter, Result) else sorter.result
         stored = steps_of(sorter) if isinstance(sorter, Result) else sorter.steps
         steps, observables = stored.overridden(options), result.observables if result else ()
         table = self._open_table(sorter) if isinstance(sorter, Result) else sorter.table
-        self.is_binned = table is None
+        self.is_binned, self._run = table is None, table.run if table else FOREIGN
+        if result:
+            self.notes += [f"The band of b lacks {item}." for item in result.band["not_given"]]
         if result and result.pile_up > 0:
             self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
 
@@ -85,34 +87,49 @@ class Measurement:
             names = (table and self._shared_columns(table, steps)) or [*observables]
         if not 0 < len(names) <= _MOST_COLUMNS:
             raise InputError(f"name from 1 to {_MOST_COLUMNS} columns with --columns")
-        names = list(map(table.find, names) if table else names)
+        names = [steps.find(table, name) for name in names] if table else names
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"--columns names {twice[0]!r} twice")
 
-        applied, samples = [], {}
+        applied, samples, of_the_fit = [], {}, conditions_of(stored.select)
         if table:
-            self._stream = stream = EventStream(table, steps, observables, names, also=names)
+            bins = table.run.edges
+            numbers = [name for name in names if name not in bins]
+            self._stream = stream = EventStream(table, steps, observables, numbers, also=names)
             samples = survey(stream)
-            self.columns = [Column(x, stream.units[x], _even_edges(x, samples[x])) for x in names]
+            edges = {
+                x: np.array(bins[x]) if x in bins else _even_edges(x, samples[x]) for x in names
+            }
+            self.columns = [Column(x, stream.units[x], edges[x], x in bins) for x in names]
             self.notes += missing_value_notes(stream.steps, samples, "the events")
             steps = replace(stream.steps, units=stream.units)
             applied = stream.selection.conditions() if stream.selection else []
+            applied += [x for x in made_with(table.run, result) if not x.needs_particles]
         elif result:
             self._read_histogram(result, steps, names)
 
-        of_the_fit = conditions_of(stored.select)
         # Data that lack the columns of a stored condition must have been selected beforehand.
         before = [x for x in of_the_fit if not table or steps.lacking(table, x.names)]
         select = all_of(applied + before)
         self._steps = replace(steps, select=select, select_if_present=None, names=in_simulations)
-        self.new_conditions = [x for x in applied if x.text not in {y.text for y in of_the_fit}]
-        # The columns whose means are over only some events of a class.
-        self.selected = [x for x in samples if self.new_conditions or np.isnan(samples[x]).any()]
+        self._new = [x for x in applied if x.text not in {y.text for y in of_the_fit}]
+        missing = [name for name, values in samples.items() if np.isnan(values).any()]
+        self.selected = names if self._new else missing  # Their means are of part of a class.
 
     def simulation(self, table: Table, label: str, *, select_last: bool = False) -> Simulation:
         """One that repeats these steps. Conditions that the fit did not have may come last."""
-        last, truth = self.new_conditions if select_last else (), self._options.truth
-        return Simulation(self.result, table, label, self._steps, truth, self.columns, last)
+        if select_last and (dropped := all_of(made_with(table.run, self.result))):
+            raise InputError(
+                f"{label} lacks the events that fail {dropped}, which are needed to sort it into "
+                "classes: make it without --select, and give that to compare"
+            )
+        last, truth = self._new if select_last else (), self._options.truth
+        simulation = Simulation(self.result, table, label, self._steps, truth, self.columns, last)
+        ours, theirs = (definitions_of(x.settings) for x in (self._run, table.run))
+        for name in (x.name for x in self.columns if x.name in ours and x.name in theirs):
+            if ours[name].expression.term != theirs[name].expression.term:
+                simulation.remarks.append(f"It has {theirs[name].text}, unlike the data.")
+        return simulation
 
     def parts(self) -> Iterator[ClassifiedPart]:
         """All data that have a class. Those of another gain or beam are refused at the end."""
@@ -136,10 +153,11 @@ class Measurement:
     def _shared_columns(self, data: Table, steps: Steps) -> list[str]:
         """The measured columns of numbers that all tables have. Those that some lack get a note."""
         unwanted, numeric = (self._options.truth, steps.weights or ""), []
-        for name in data.names:
+        for name in [*data.names, *steps.defined_in(data)]:
             if role_of(name) is None and not any(matches(other, [name]) for other in unwanted):
                 with suppress(InputError, StopIteration):
-                    data.numbers(next(data.batches([name])), name, finite=False)
+                    if name in data.names and name not in data.run.edges:
+                        data.numbers(next(data.batches([name])), name, finite=False)
                     numeric.append(name)
         for label, table in self.simulations.items():
             if absent := listing(steps.lacking(table, numeric)):
@@ -205,18 +223,12 @@ class Measurement:
         self.columns = [Column(name, "", edges[k]) for name, k in zip(columns, axes, strict=True)]
 
 
-def _open_simulations(simulations: Any, truth: str) -> dict[str, Table]:
-    """By their labels, from one table, a list of them or a mapping from their labels."""
-    if isinstance(simulations, Mapping) and not matches(truth, list(map(str, simulations))):
-        return {str(label): open_events(table) for label, table in simulations.items()}
-    tables = simulations if isinstance(simulations, list | tuple) else [simulations]
-    whole = [
-        str(table) if isinstance(table, str | os.PathLike) else f"simulation {k + 1}"
-        for k, table in enumerate(tables)
-    ]
-    short = [Path(label).name.removesuffix(".parquet") for label in whole]
-    labels = short if len(set(short)) == len(short) else whole
-    return dict(zip(labels, map(open_events, tables), strict=True))
+def made_with(run: Run, result: Result | None) -> list[Expression]:
+    """The conditions by which a table of ours has dropped events, beyond those of a result."""
+    of_fit = Run.from_metadata(result.seen.origin).settings if result and result.seen else {}
+    texts = of_fit.get("select"), result and result.options.get("select")
+    usual = [x.term for text in texts for x in conditions_of(text)]
+    return [x for x in conditions_of(run.settings.get("select")) if x.term not in usual]
 
 
 def _even_edges(name: str, values: Array) -> Array:

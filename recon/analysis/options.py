@@ -1,9 +1,12 @@
 """The options of `unfold`, `compare` and `reweight`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
+from impaqmd.files.names import matches
 from impaqmd.options import FileOutput, FolderOutput, OneTable, Range, Stored, Tables
 from impaqmd.recon.base.options import MOST_CLASSES, Contents, StepOptions
 from impaqmd.recon.path.options import CalibrationOptions
@@ -101,3 +104,16 @@ class ReweightOptions(FileOutput, StepOptions):
 
     def message(self, returned: Any, seconds: float) -> str:
         return f"{returned}: its column weight gives the events the b of class {self.class_}"
+
+
+def by_label(simulations: Any, truth: str = "b") -> dict[str, Any]:
+    """Simulations by their labels, from one table, a list of them or a mapping from labels."""
+    if isinstance(simulations, Mapping) and not matches(truth, list(map(str, simulations))):
+        return {str(label): table for label, table in simulations.items()}
+    tables = simulations if isinstance(simulations, list | tuple) else [simulations]
+    whole = [
+        str(table) if isinstance(table, str | os.PathLike) else f"simulation {k + 1}"
+        for k, table in enumerate(tables)
+    ]
+    short = [Path(label).name.removesuffix(".parquet") for label in whole]
+    return dict(zip(short if len(set(short)) == len(short) else whole, tables, strict=True))

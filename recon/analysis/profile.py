@@ -41,6 +41,7 @@ class Profile:
         self._products = np.zeros((groups, size, size))
         self.distributions = [np.zeros((groups, len(x.edges) + 1)) for x in columns]
         """The weight in each bin of a column of numbers, with under- and overflow."""
+        self.extremes = np.tile([np.inf, -np.inf], (len(columns), 1))  # Of those numbers.
 
     def add(
         self,
@@ -68,6 +69,8 @@ class Profile:
                 table, numbers = self.distributions[k], values[:, first_rows[k]]
                 cell = group * table.shape[1] + np.searchsorted(column.edges, numbers, "right")
                 table.flat += np.bincount(cell, factors[0] * valued[:, k], table.size)
+                numbers, (least, greatest) = numbers[valued[:, k] > 0], self.extremes[k]
+                self.extremes[k] = numbers.min(initial=least), numbers.max(initial=greatest)
         for row in np.flatnonzero(np.isnan(self._origin) & finite.any(axis=0)):
             self._origin[row] = np.median(values[finite[:, row], row])
         values = np.where(finite, values - self._origin, 0)

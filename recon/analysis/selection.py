@@ -28,7 +28,7 @@ def selected_b(
     data: DataInClasses, simulations: Mapping[str, ClassMeans]
 ) -> tuple[dict[str, Estimate], list[str]]:
     """For each column, the mean b [fm] of the data that count in each class. Also some notes."""
-    means, whole, width = data.means, data.doubts[0], np.sqrt(data.doubts.value[1])
+    means, whole, width = data.means, data.doubts[0], np.sqrt(data.doubts[1].value)
     shares = np.array([item.fraction / (1 - item.pile_up) for item in data.classes])
     b, shifts = {column.name: whole for column in data.columns}, defaultdict[str, dict](dict)
 

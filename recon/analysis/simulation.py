@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression, all_of
+from impaqmd.expressions import NONE, Expression, all_of, conditions_of
 from impaqmd.files.names import listing
 from impaqmd.files.roles import columns_for
 from impaqmd.files.run import FOREIGN, Run
@@ -15,7 +15,7 @@ from impaqmd.files.table import Table
 from impaqmd.recon.analysis.profile import Column
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.path.gather import survey, true_b
-from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of, conditions_of
+from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 from impaqmd.recon.result.result import Result
 
 _NEGLIGIBLE = 0.02  # The share of the events at one b that may be lost, or be misses. By hand.
@@ -51,9 +51,14 @@ class Simulation:
 
     def __post_init__(self) -> None:
         result, table, steps = self.result, self.table, self.steps
-        self.truth = table.find(self.truth)
+        self.truth = column_of(table, self.truth, steps) or table.find(self.truth)
         self.remarks = notes = list[str]()
         self.require([column.name for column in self.columns])
+        for name, _, edges, _ in (x for x in self.columns if x.is_histogram):
+            if not np.array_equal(edges, table.run.edges.get(steps.find(table, name), ())):
+                raise InputError(
+                    f"{self.label} has other bins for {name}: define it as in the data"
+                )
         of_data = Run.from_metadata(result.seen.origin) if result and result.seen else FOREIGN
         if difference := of_data.other_conditions(table.run, physics=False):
             notes.append(f"It is not like the data: {difference}.")
