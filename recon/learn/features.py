@@ -20,7 +20,6 @@ from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of
 
 SEVEN = ("multiplicity", "et_light", "erat", "n_dthe", "pt_dthe", "n_protons_mid", "pt_protons_mid")
 """The paper's DATASET2: M_ch, E_perp, ERAT, N(D,T,He) and its pt, N_p and its pt."""
-SPECTRUM = ("spectrum",)  # The paper's DATASET1.
 _MOST_VALUES = 10_000  # Numbers that describe one event: an image of 100 x 100.
 _MOST_REPORTED = 100  # More columns than these are reported in blocks, as a list is.
 _BLOCKS = 5  # Along each side of an image. A list that is no image has the square of this.
@@ -98,7 +97,7 @@ def _find_columns(table: Table, names: Sequence[str], steps: Steps | None) -> li
     present = set(table.names)
     columns = [name if name in present else column_of(table, name, steps) for name in names]
     if missing := [name for name, column in zip(names, columns, strict=True) if column is None]:
-        ours = table.run.is_ours and "spectrum" in missing
+        ours = table.run.is_ours and any(name.endswith("spectrum") for name in missing)
         cure = "simulate or observe with --spectrum" if ours else f"it has {listing(table.names)}"
         raise InputError(f"{table.label} lacks the feature(s) {listing(missing)}: {cure}")
     if len(set(columns)) < len(columns):

@@ -16,11 +16,11 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.files.store import read_record
+from impaqmd.files.table import Table
 from impaqmd.options import whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.estimator import FORMAT, Curve, Learned, Regressor, State
-from impaqmd.recon.learn.features import SPECTRUM
 from impaqmd.recon.learn.held_out import Labelled, mean_errors
 
 _TREE_PATIENCE = 30  # Trees without a gain, after which training stops. By hand.
@@ -33,6 +33,8 @@ _CNN_PATIENCE = 4  # Epochs without a gain, after which training stops. By hand.
 _SMALLEST_SIDE = 10  # Cells of an image: two filters of 5 x 5 and an average of 2 x 2 leave one.
 _SCALING_EVENTS = 1024  # Events that set the scale of the images and of the output, to about 3%.
 _NETWORKS = 2  # Dense networks in the best model, which differ in their random starts. By hand.
+_NEEDS_OPENMP = "LightGBM needs OpenMP: install libgomp1 (libgomp) on Linux, or libomp on macOS"
+_NEEDS_JAX = "the CNN needs JAX and Optax: in impaqmd's folder, run pip install '.[cnn]'"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -56,7 +58,7 @@ class LightGBMRegressor(Regressor):
     leaves: int = 16
 
     def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
-        lightgbm = _import_lightgbm()
+        lightgbm = _import("lightgbm", _NEEDS_OPENMP)
         settings = {
             "learning_rate": self.learning_rate,
             "num_leaves": whole("leaves", self.leaves, 2, 4096),
@@ -90,17 +92,15 @@ class LightGBMRegressor(Regressor):
 
     def booster(self) -> Any:
         """The trained trees, as LightGBM's own model."""
-        return _import_lightgbm().Booster(model_str=self.state_["trees"])
+        return _import("lightgbm", _NEEDS_OPENMP).Booster(model_str=self.state_["trees"])
 
 
-def _import_lightgbm() -> Any:
+def _import(module: str, needs: str) -> Any:
+    """A module that can be missing, or lack a library of the system."""
     try:
-        import lightgbm
-    except OSError:
-        raise ImpaqmdError(
-            "LightGBM needs OpenMP: install libgomp1 (libgomp) on Linux, or libomp on macOS"
-        ) from None
-    return lightgbm
+        return import_module(module)
+    except (ImportError, OSError):
+        raise ImpaqmdError(needs) from None
 
 
 def _stop_early(model: Regressor, states: Iterable[State], held: Labelled, wait: int) -> Learned:
@@ -203,7 +203,8 @@ class CNNRegressor(Regressor):
 
     Args:
         features: Columns that together fill a square image, row by row, of at least 10 x 10.
-            Default: the spectrum.
+            Default: `charge_spectrum`, or `spectrum` in a table that lacks it.
+        filters: In each convolution. The paper's 64 take six times as long.
         rounds: The most epochs. The learning rate falls to zero over them.
         learning_rate: Of Adam, at the start.
 
@@ -212,16 +213,19 @@ class CNNRegressor(Regressor):
 
     kind = "cnn"
     _learned = "filters0"
-    _usual_features = SPECTRUM
+    filters: int = 16
     rounds: int = 10
     learning_rate: float = 0.01
+
+    def default_features(self, table: Table) -> Sequence[str]:
+        return ["charge_spectrum" if "charge_spectrum" in table.names else "spectrum"]
 
     def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
         width = training.x.shape[1]
         if math.isqrt(width) ** 2 != width or width < _SMALLEST_SIDE**2:
             raise InputError(
                 f"the CNN needs a square image of at least {_SMALLEST_SIDE} x {_SMALLEST_SIDE}, "
-                f"such as --features spectrum, and not {width} number(s)"
+                f"such as --features charge_spectrum, and not {width} number(s)"
             )
         return _stop_early(self, self._epochs(training, random), held, _CNN_PATIENCE)
 
@@ -234,32 +238,23 @@ class CNNRegressor(Regressor):
         state = {"limits": limits, "unit": unit, "b": np.array([0, 1])}
         wanted = (training.b - training.b.mean()) / (training.b.std() or 1)
         images = Labelled(_images(state, training.x), wanted, training.weight)
-        epochs = _import_network().epochs(images, self.rounds, self.learning_rate, random)
-        for weights, losses in epochs:
+        network = _import("impaqmd.recon.learn.convolution", _NEEDS_JAX)
+        filters = whole("filters", self.filters, 1, 256)
+        for weights in network.epochs(images, filters, self.rounds, self.learning_rate, random):
             # Without dropout the output has another scale, so that is fitted last.
             output, root = self._estimate(state | weights, some.x), np.sqrt(some.weight)
             terms = np.column_stack([root, root * np.nan_to_num(output)])
-            scale = np.linalg.lstsq(terms, root * some.b)[0]
-            yield state | weights | {"b": scale, "losses": losses * training.b.var()}
+            yield state | weights | {"b": np.linalg.lstsq(terms, root * some.b)[0]}
 
     def _estimate(self, state: State, x: Array) -> Array:
-        weights = {name: state[name] for name in state.keys() - {"limits", "unit", "b", "losses"}}
-        return state["b"][0] + state["b"][1] * _import_network().outputs(weights, _images(state, x))
+        network = _import("impaqmd.recon.learn.convolution", _NEEDS_JAX)
+        return state["b"][0] + state["b"][1] * network.outputs(state, _images(state, x))
 
 
 def _images(state: State, x: Array) -> Array:
     side = math.isqrt(x.shape[1])
     images = x.clip(*state["limits"]).reshape(-1, side, side)
     return np.divide(images, state["unit"], out=images)
-
-
-def _import_network() -> Any:
-    try:
-        return import_module("impaqmd.recon.learn.convolution")
-    except ImportError:
-        raise ImpaqmdError(
-            "the CNN needs JAX and Optax: in impaqmd's folder, run pip install '.[cnn]'"
-        ) from None
 
 
 class BestRegressor(Regressor):
@@ -313,6 +308,9 @@ def read_model(file: Path) -> Regressor:
     """The model of a model.json."""
 
     def restore(stored: dict[str, Any]) -> Regressor:
-        return MODELS[stored["model"]].restore(stored, file.parent)
+        model = MODELS[stored["model"]].restore(stored, file.parent)
+        if isinstance(model, CNNRegressor):  # Older files do not state it.
+            model.filters = model.state_["filters0"].shape[-1]
+        return model
 
     return read_record(file, restore, newest=FORMAT, what="a model of impaqmd train")

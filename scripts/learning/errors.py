@@ -12,8 +12,6 @@ from impaqmd.style import COLUMN, PAGE, colour, styled
 from learning.study import MODELS, Study, events, scores
 
 _DROPPED = ("n_dthe", "pt_protons_mid")
-_SMOOTHING = 40
-"""Batches in a point of the learning curve."""
 
 
 def make(study: Study) -> Iterator[tuple]:
@@ -94,24 +92,15 @@ def _ablation(study: Study) -> Iterator[dict]:
 
 
 def _curve(mode: str, model: Any) -> pd.DataFrame:
-    losses, epochs = pd.Series(model.state_["losses"]), model.curve_[:, 1].argmin() + 1
-    groups = losses.groupby(losses.index // _SMOOTHING)
-    position = groups.apply(lambda part: np.mean(part.index) + 0.5) * epochs / len(losses)
-    training = {"events": "training", "epoch": position, "rms_error": groups.mean() ** 0.5}
-    held = {"events": "held out", "epoch": np.arange(len(model.curve_)) + 1}
-    parts = [pd.DataFrame(training), pd.DataFrame(held | {"rms_error": model.curve_[:, 1]})]
-    return pd.concat(parts).assign(mode=mode)
+    epochs = np.arange(len(model.curve_)) + 1
+    return pd.DataFrame({"mode": mode, "epoch": epochs, "rms_error": model.curve_[:, 1]})
 
 
 def _learning(curves: pd.DataFrame) -> Figure:
     with styled() as figure:
         axes = figure.subplots()
         for k, (mode, rows) in enumerate(curves.groupby("mode", sort=False)):
-            for kind, mark, label in (("training", "-", mode), ("held out", "o", None)):
-                part = rows[rows.events == kind]
-                axes.plot(part.epoch, part.rms_error, mark, color=colour(k), label=label, ms=4)
-        axes.set(xlabel="epoch", ylabel="root mean square error of CNNa [fm]", xlim=(0, None))
-        axes.legend(
-            title="lines: training, with dropout\ndots: held out", title_fontsize=7, ncols=2
-        )
+            axes.plot(rows.epoch, rows.rms_error, "o-", color=colour(k), label=mode, ms=4)
+        axes.set(xlabel="epoch", ylabel="held-out rms error of CNNa [fm]", xlim=(0, None))
+        axes.legend(ncols=2)
     return figure
