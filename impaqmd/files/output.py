@@ -35,6 +35,7 @@ _KINDS = {
     "study.json": "a study of fluctuations",
     "unfolded.csv": "an unfolding",
     "compared.csv": "a comparison",
+    "tuned.csv": "a tuning",
     "flow.csv": "a flow analysis",
     "importance.csv": "an explanation",
     "classes.csv": "a model's classes",

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from numpy.random import Generator
 
 from impaqmd.recon.base.arrays import Array
 from impaqmd.report import Printable, Section
@@ -12,7 +14,7 @@ _GOLDEN = 0x9E3779B97F4A7C15  # The increment of SplitMix64.
 _MOST_LISTED = 20  # Bad runs in a summary.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class BadRun:
     """A value of a discrete column whose events are left out."""
 
@@ -22,7 +24,7 @@ class BadRun:
     reason: str
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Factor:
     """How the gain of each observable depends on one column."""
 
@@ -59,15 +61,24 @@ class Correction(Printable):
 
     def gains(self, conditions: Array) -> Array:
         """Of shape (events, observables), for `conditions` of shape (events, columns)."""
-        gains = self.factors[0].at(conditions[:, 0])
-        for factor, column in zip(self.factors[1:], conditions.T[1:], strict=True):
-            gains *= factor.at(column)
-        return gains.T
+        return reduce(np.multiply, map(Factor.at, self.factors, conditions.T)).T
 
-    def apply(self, values: Array, conditions: Array) -> Array:
-        """The corrected values, of shape (events, observables). An unknown run gets NaN."""
-        u = uniforms(values, conditions) if self.dithered else np.full(values.shape, 0.5)
-        return rescaled(values, self.gains(conditions), self.steps, u)
+    def apply(self, values: Array, conditions: Array, random: Generator | None = None) -> Array:
+        """The corrected values, of shape (events, observables). An unknown run gets NaN.
+
+        A count stays one: it is spread over its step, divided, and rounded. For a fit, counts
+        that are not `dithered` are spread at `random`.
+        """
+        if self.dithered:
+            u = uniforms(values, conditions)
+        else:
+            u = random.random(values.shape) if random else np.full(values.shape, 0.5)
+        gains, corrected = self.gains(conditions), np.empty(values.shape)
+        for k, step in enumerate(self.steps):
+            x, gain = values[:, k].astype(float), gains[:, k]
+            scaled = (x / step + u[:, k] - 0.5) / gain if step else x / gain
+            corrected[:, k] = step * np.floor(scaled + 0.5) if step else scaled
+        return corrected
 
     def summary(self) -> list[Section]:
         table = [["column", "kind", "values", "gain of the first observable"]]
@@ -85,17 +96,6 @@ class Correction(Printable):
         if len(bad) > _MOST_LISTED:
             bad[_MOST_LISTED:] = [f"There are {len(bad) - _MOST_LISTED} more."]
         return [Section("Corrections", table=table, notes=bad)]
-
-
-def rescaled(values: Array, gains: Array, steps: Sequence[float], u: Array) -> Array:
-    """Values over their gains. A count stays one: it is spread by `u`, divided, and rounded."""
-    result = np.empty(values.shape)
-    for k, step in enumerate(steps):
-        x, gain = values[:, k].astype(float), gains[:, k]
-        result[:, k] = (
-            step * np.floor((x / step + u[:, k] - 0.5) / gain + 0.5) if step else x / gain
-        )
-    return result
 
 
 def uniforms(values: Array, conditions: Array) -> Array:

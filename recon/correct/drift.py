@@ -9,10 +9,10 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import listing, matches
 from impaqmd.recon.base.arrays import Array, blocks
 from impaqmd.recon.base.statistics import subsample, weighted_quantile
-from impaqmd.recon.correct.correction import BadRun, Correction, Factor, rescaled, uniforms
+from impaqmd.recon.correct.correction import BadRun, Correction, Factor, uniforms
 from impaqmd.recon.correct.gains import GainCurve, find_gains
 from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, spacing_of, spread
-from impaqmd.recon.correct.smoothing import Grid, points_of
+from impaqmd.recon.correct.smoothing import Grid
 from impaqmd.recon.read.data import Events
 
 _MOST_OF_A_RUN = 50_000  # Events, or ten times that in all. By hand: they give a gain to 0.2%.
@@ -50,17 +50,15 @@ def correct_drift(
     data, gain = _keep_good_runs(data, correction)
     scale, weights, gains = _make_up_for_trigger(data, gain, steps[0], sign, limit)
     del gain  # It is as large as a column of the data.
-    correction = _scale_first_gain(correction, scale)
+    first = factors[0]  # It takes up the corrected scale.
+    first.gains[0] = (first.gains[0] * scale).round(9)
+    factors[0] = replace(first, bad=[replace(run, gain=run.gain * scale) for run in first.bad])
 
     values, conditions = np.empty(data.values.shape), np.asarray(data.conditions)
     random = np.random.default_rng(SEED)
     for at in blocks(len(values)):
-        x = data.values[at]
-        u = uniforms(x, conditions[at]) if dithered else random.random(x.shape)
-        values[at] = rescaled(x, correction.gains(conditions[at]), steps, u)
-    if weights is None:
-        weights = data.weights
-    else:
+        values[at] = correction.apply(data.values[at], conditions[at], random)
+    if weights is not data.weights:
         # The weights stand in for all events that the trigger may have lost, and so for these too.
         weights[sign * data.values[:, 0] > limit] = 0
         beyond = sign * values[:, 0] > limit
@@ -77,11 +75,15 @@ def _measure_factors(
     data: Events, columns: Sequence[str], steps: Sequence[float], sign: int, limit: float
 ) -> list[Factor]:
     """How the gains go with each of the `columns`, from some of the events."""
-    conditions = np.asarray(data.conditions).T
     of_runs = [bool(matches(name, [data.run_column or ""])) for name in columns]
-    grids = [Grid.of(x, *points_of(x, runs)) for x, runs in zip(conditions, of_runs, strict=True)]
+    grids, total = list(map(Grid.of, np.asarray(data.conditions).T, of_runs)), len(data.values)
     counts = [grid.sums(None) for grid in grids]
-    rows = _choose_rows(grids, counts)
+    # They are chosen at random: enough in all, and enough of each run.
+    lot = np.random.default_rng(SEED).random(total, np.float32)
+    chosen = lot < 10 * _MOST_OF_A_RUN / total
+    for grid, count in zip(grids, counts, strict=True):
+        chosen |= grid.discrete and lot < grid.at((_MOST_OF_A_RUN / count).astype(np.float32))
+    rows = np.flatnonzero(chosen).astype(np.min_scalar_type(total))
     rows = rows[np.argsort(data.values[rows, 0])]  # Every search for a bin is then quick.
     away = np.empty((len(steps), len(rows)), np.float32)
     for k, step in enumerate(steps):
@@ -91,22 +93,11 @@ def _measure_factors(
     if data.weights is not None:
         weights[:] = data.weights[rows] / data.weights.max()
     grids = [grid.only(rows) for grid in grids]
-    del rows
+    del rows, lot
     for column, grid in zip(columns, grids, strict=True):
         _check_independent(column, data.names[0], grid, away[0])
     curves = find_gains(data.names, away, weights, limit, grids)
     return [_as_factor(*parts) for parts in zip(columns, curves, counts, strict=True)]
-
-
-def _choose_rows(grids: Sequence[Grid], counts: Sequence[Array]) -> Array:
-    """Random events: enough in all, and enough of each run."""
-    rows = len(grids[0].index)
-    chance = np.full(rows, 10 * _MOST_OF_A_RUN / rows, np.float32)
-    for grid, count in zip(grids, counts, strict=True):
-        if grid.discrete:
-            np.maximum(chance, grid.at((_MOST_OF_A_RUN / count).astype(np.float32)), out=chance)
-    chosen = np.random.default_rng(SEED).random(rows, np.float32) < chance
-    return np.flatnonzero(chosen).astype(np.min_scalar_type(rows))
 
 
 def _check_independent(column: str, name: str, grid: Grid, values: Array) -> None:
@@ -116,12 +107,8 @@ def _check_independent(column: str, name: str, grid: Grid, values: Array) -> Non
     """
     ranks, counts = np.linspace(-1, 1, len(values)), grid.sums(None).clip(1)
     explained = (grid.sums(ranks) ** 2 / counts).sum() / (ranks @ ranks)
-    squares = (
-        grid.sums(np.square(values, out=ranks, dtype=float))
-        * counts
-        / (grid.sums(values) ** 2).clip(1e-300)
-    )
-    widths = np.sqrt((squares - 1).clip(0))
+    squares = grid.sums(np.square(values, out=ranks, dtype=float))
+    widths = np.sqrt((squares * counts / (grid.sums(values) ** 2).clip(1e-300) - 1).clip(0))
     if explained > _MOST_EXPLAINED and np.average(widths, weights=counts) < _NARROW:
         raise InputError(
             f"{column} goes with centrality, since it explains {explained:.0%} of the order of "
@@ -149,17 +136,11 @@ def _as_factor(column: str, curve: GainCurve, counts: Array) -> Factor:
         usual = np.array([np.interp(middle, grid.points, logs) for logs in curve.logs])
     gains = np.exp(curve.logs - usual[:, None]).round(6).clip(1e-6)
     bad = [
-        BadRun(value=grid.points[k].item(), events=int(counts[k]), gain=gains[0, k], reason=reason)
+        BadRun(grid.points[k].item(), int(counts[k]), gains[0, k], reason)
         for k, reason in sorted(curve.reasons.items())
     ]
-    return Factor(
-        column=column,
-        discrete=grid.discrete,
-        points=grid.points[good],
-        gains=gains[:, good],
-        errors=(gains * curve.errors)[:, good].round(5).clip(max=1),
-        bad=bad,
-    )
+    errors = (gains * curve.errors)[:, good].round(5).clip(max=1)
+    return Factor(column, grid.discrete, grid.points[good], gains[:, good], errors, bad)
 
 
 def _are_distinct(data: Events) -> bool:
@@ -188,13 +169,6 @@ def _keep_good_runs(data: Events, correction: Correction) -> tuple[Events, Array
     return replace(data.only(good, note), run=run), gain[good]
 
 
-def _scale_first_gain(correction: Correction, scale: float) -> Correction:
-    first, *others = correction.factors
-    gains = np.vstack([first.gains[0] * scale, first.gains[1:]]).round(9)
-    bad = [replace(run, gain=run.gain * scale) for run in first.bad]
-    return replace(correction, factors=[replace(first, gains=gains, bad=bad), *others])
-
-
 def _make_up_for_trigger(
     data: Events, gain: Array, step: float, sign: int, limit: float
 ) -> tuple[float, Array | None, Array]:
@@ -211,13 +185,13 @@ def _make_up_for_trigger(
         return weighted_quantile(gain[rows], shares, weights[rows])
 
     if limit == np.inf:
-        return 1.0, None, gain_quantiles(np.arange(len(gain)))
+        return 1.0, data.weights, gain_quantiles(np.arange(len(gain)))
     away = sign * spread(data.values[:, 0], step) / gain
     always_passes = (limit / gain).min()
     gains = gain_quantiles(np.flatnonzero(away <= always_passes))
     near = np.flatnonzero((sign * data.values[:, 0] <= limit) & (away > always_passes))
     if not len(near):
-        return 1.0, None, gains
+        return 1.0, data.weights, gains
     near = near[np.argsort(away[near])]
     chance = 1 - np.interp(away[near], np.sort(limit / gains), shares, 0, shares[-1])
     more = weights[near] / chance

@@ -71,7 +71,10 @@ def find_gains(
             if max(moves) < 1e-3:
                 break
         before = [set(curve.reasons) for curve in curves]
-        _find_bad_runs(names, curves, weights, *_score(away, weights, limit, curves))
+        taking_part, scores = _score(away, weights, limit, curves)
+        for curve in curves:
+            others = _in_good_runs(curves, but=curve)
+            _find_bad_runs(names, curve, weights * others, taking_part * others, scores)
         unchanged = before == [set(curve.reasons) for curve in curves]
         if unchanged or max(curve.misshapen for curve in curves) > 0.5:
             break
@@ -95,8 +98,7 @@ def _first_guess(away: Array, grid: Grid) -> GainCurve:
 
 def _in_good_runs(curves: Sequence[GainCurve], but: GainCurve | None = None) -> Array:
     """Which events are in good runs of all curves `but` one: a mask, or True for them all."""
-    judged = [curve for curve in curves if curve.reasons and curve is not but]
-    return np.all([curve.good[curve.grid.index] for curve in judged], axis=0)
+    return np.all([x.good[x.grid.index] for x in curves if x.reasons and x is not but], axis=0)
 
 
 def _score(
@@ -120,16 +122,15 @@ def _score(
     scores = [_Scores(bins, shifts, 1 / reference.information, follows=0)]
     taking_part = weights * ((values[0] <= common) & (away[0] <= limit))
     usual = taking_part * good
-    if len(values) > 1:
-        rows = subsample(np.flatnonzero(usual), MOST_ROWS // 4)
-        scores += [_score_later(values[0], later, rows) for later in values[1:]]
+    scores += [_score_later(values[0], later, usual) for later in values[1:]]
     for score in scores:
         score.shifts[:] -= (score.shifts * usual).sum(dtype=float) / usual.sum(dtype=float)
     return taking_part, scores
 
 
-def _score_later(first: Array, later: Array, rows: Array) -> _Scores:
+def _score_later(first: Array, later: Array, weights: Array) -> _Scores:
     """A later observable is set against what the first one implies, which is far more precise."""
+    rows = subsample(np.flatnonzero(weights), MOST_ROWS // 4)
     groups = np.array_split(rows[np.argsort(first[rows])], 25)
     along, ridge = ([np.median(x[group]) for group in groups] for x in (first, later))
     expected = np.interp(first, along, ridge)
@@ -173,29 +174,21 @@ def _outliers(names: Sequence[str], curve: GainCurve) -> tuple[dict[int, str], A
 
 
 def _find_bad_runs(
-    names: Sequence[str],
-    curves: Sequence[GainCurve],
-    weights: Array,
-    taking_part: Array,
-    scores: Sequence[_Scores],
+    names: Sequence[str], curve: GainCurve, recorded: Array, counted: Array, scores: list[_Scores]
 ) -> None:
-    """Give each curve its `reasons` anew."""
-    for curve in curves:
-        grid, (outliers, apart) = curve.grid, _outliers(names, curve)
-        others = _in_good_runs(curves, but=curve)
-        counted, recorded = taking_part * others, weights * others
-        least_chance = np.where(apart, _SUSPECT, _CHANCE / len(apart))
-        reasons: dict[int, str] = {}
-        for name, score in zip(names[::-1], scores[::-1], strict=True):
-            odd = np.flatnonzero(_shape_chance(curve, score.bins, counted) < least_chance)
-            reasons |= dict.fromkeys(odd.tolist(), f"Its spectrum of {name} has another shape.")
-        reasons |= outliers
-        events = grid.sums(recorded > 0)
-        expected = events * counted.sum(dtype=float) / (recorded.sum(dtype=float) or 1)
-        for run in np.flatnonzero((expected > 30) & (grid.sums(counted > 0) < 0.02 * expected)):
-            reasons[int(run)] = "Hardly any of its events pass the threshold."
-        curve.misshapen = float(events[list(reasons)].sum() / (events.sum() or 1))
-        curve.reasons = reasons if grid.discrete else {}
+    """Give a curve its `reasons` anew, from the weights of all events and of those that count."""
+    grid, (outliers, apart) = curve.grid, _outliers(names, curve)
+    least_chance, reasons = np.where(apart, _SUSPECT, _CHANCE / len(apart)), dict[int, str]()
+    for name, score in zip(names[::-1], scores[::-1], strict=True):
+        odd = np.flatnonzero(_shape_chance(curve, score.bins, counted) < least_chance)
+        reasons |= dict.fromkeys(odd.tolist(), f"Its spectrum of {name} has another shape.")
+    reasons |= outliers
+    events = grid.sums(recorded > 0)
+    expected = events * counted.sum(dtype=float) / (recorded.sum(dtype=float) or 1)
+    for run in np.flatnonzero((expected > 30) & (grid.sums(counted > 0) < 0.02 * expected)):
+        reasons[int(run)] = "Hardly any of its events pass the threshold."
+    curve.misshapen = float(events[list(reasons)].sum() / (events.sum() or 1))
+    curve.reasons = reasons if grid.discrete else {}
 
 
 def _shape_chance(curve: GainCurve, bins: Array, weights: Array) -> Array:

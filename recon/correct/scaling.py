@@ -3,7 +3,7 @@
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.base.statistics import subsample
+from impaqmd.recon.base.statistics import even_numbers, subsample
 
 SEED = 7_041_923  # Not a common one, or simulated data might go with our own random numbers.
 MOST_ROWS = 200_000  # Events that show a spectrum. By hand: they give its gain to 0.1%.
@@ -15,9 +15,7 @@ set by pedestals and small counts as much as by the gain. By hand."""
 def spacing_of(values: Array) -> float:
     """The distance between an observable's values, or 0 if it is too fine to matter."""
     levels = np.unique(subsample(values, 100_000))
-    if len(levels) < 2:
-        return 0.0
-    step = float(f"{np.diff(levels).min():.4g}")
+    step = float(f"{np.diff(levels).min(initial=np.ptp(levels)):.4g}")
     with np.errstate(all="ignore"):
         regular = np.abs(levels / step - np.rint(levels / step)).max() < 0.01
     return step if regular and (step == 1 or np.ptp(levels) < 1e4 * step) else 0.0
@@ -25,9 +23,7 @@ def spacing_of(values: Array) -> float:
 
 def spread(values: Array, step: float) -> Array:
     """Values that are spread evenly over their `step`, so that any gain can stretch them."""
-    if not step:
-        return values
-    return values + step * (np.random.default_rng(SEED + 1).random(len(values)) - 0.5)
+    return values + step * (even_numbers(len(values)) - 0.5) if step else values
 
 
 class ScaledSpectrum:

@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from impaqmd.labels import Labels
 from impaqmd.recon.correct.correction import Correction
-from impaqmd.style import Ax, colour, literal, panels
+from impaqmd.report import Report
+from impaqmd.style import colour, panels
 
 CAPTION = (
     "Each observable was divided by the product of these gains before the fit, and the classes' "
@@ -16,12 +18,14 @@ CAPTION = (
 )
 
 
-def draw_gains(correction: Correction, names: Sequence[str], ax: Ax = None) -> Figure:
+def draw_gains(
+    correction: Correction, names: Sequence[str], label: Labels = Report.label
+) -> Figure:
     """A panel for each column, with the gain of each observable, and the bad runs as crosses."""
-    with panels(ax, len(correction.factors)) as (figure, axes):
+    with panels(None, len(correction.factors)) as (figure, axes):
         for panel, factor in zip(axes, correction.factors, strict=True):
             for k, name in enumerate(names):
-                look: dict[str, Any] = {"color": colour(k), "label": literal(name)}
+                look: dict[str, Any] = {"color": colour(k), "label": label(name)}
                 if factor.discrete:
                     errors = np.where(factor.errors[k] < 0.1, factor.errors[k], np.nan)
                     panel.errorbar(factor.points, factor.gains[k], errors, fmt="o", lw=0.6, **look)
@@ -31,7 +35,7 @@ def draw_gains(correction: Correction, names: Sequence[str], ax: Ax = None) -> F
                 runs, gains = np.array([(run.value, run.gain) for run in factor.bad]).T
                 panel.plot(runs, gains.clip(0.5, 1.5), "kx", ms=5, label="bad, and left out")
             panel.xaxis.set_major_locator(MaxNLocator(5, integer=factor.discrete))
-            panel.set(xlabel=literal(factor.column), ylabel="gain")
+            panel.set(xlabel=label(factor.column), ylabel="gain")
             panel.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
     return figure
 

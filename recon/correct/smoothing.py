@@ -1,6 +1,7 @@
 """A gain along one column: the points at which it is kept, and a smoother for its noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ _MOST_POINTS = 64  # Of a continuous column. By hand: fewer whole numbers each g
 _ROUGHNESS = np.geomspace(3e-5, 0.3, 14)  # Usual steps of log(gain) between points that are tried.
 
 
-def points_of(column: Array, of_runs: bool) -> tuple[Array, bool]:
+def _points_of(column: Array, of_runs: bool) -> tuple[Array, bool]:
     """Where a column's gains are kept, and whether it is discrete.
 
     It is if it has few values. So it is if whole numbers each label many events, and either are
@@ -50,7 +51,8 @@ class Grid:
     part: Array | None  # For a continuous column, how far each event is towards the next point.
 
     @classmethod
-    def of(cls, column: Array, points: Array, discrete: bool) -> Self:
+    def of(cls, column: Array, of_runs: bool) -> Self:
+        points, discrete = _points_of(column, of_runs)
         index = indices_by_block(
             len(column), len(points), lambda at: np.searchsorted(points, column[at], "right") - 1
         )
@@ -64,10 +66,9 @@ class Grid:
     def discrete(self) -> bool:
         return self.part is None
 
-    def only(self, rows: Array) -> Self:
+    def only(self, rows: Array) -> "Grid":
         """The same for some of the events."""
-        part = None if self.part is None else self.part[rows]
-        return replace(self, index=self.index[rows], part=part)
+        return Grid(self.points, self.index[rows], None if self.part is None else self.part[rows])
 
     def at(self, table: Array) -> Array:
         """Each event's value, from those at the points."""
@@ -84,54 +85,40 @@ class Grid:
     ) -> tuple[Array, Array]:
         """New `logs` from the events' `shifts` from them, and each point's own standard error.
 
-        A point with few events leans on its neighbours, unless that is not `good`. The events give
-        the banded `normal` equations of a least-squares fit, whose right side is their `pull`.
+        A point with few events leans on its neighbours, unless that is not `good`.
         """
-        if not weights.any():
-            return logs, np.ones(len(logs))
-        variance = max(variance, 1e-9)
-        normal, pull = np.zeros((3, len(logs))), self.sums(weights * shifts)
-        total, squares = self.sums(weights), self.sums(weights**2)
-        if self.part is None:
-            scale = np.divide(total, squares * variance, np.zeros(len(logs)), where=total > 0)
-            normal[0] = own = total * scale
-            pull = pull * scale + own * logs
-        else:
-            scale, part = total.sum() / squares.sum() / variance, weights * self.part
-            once, twice, ahead = (self.sums(part * x) for x in (1, self.part, shifts))
-            normal[0] = scale * (total - 2 * once + twice + np.roll(twice, 1))
-            normal[1] = scale * (once - twice)
-            own = scale * (total - once + np.roll(once, 1))
-            pull = scale * (pull - ahead + np.roll(ahead, 1)) + normal[0] * logs
-            pull += normal[1] * np.roll(logs, -1) + np.roll(normal[1] * logs, 1)
-        smooth = np.divide(pull, own, logs.copy(), where=own > 0)
-        if good.sum() > (1 if self.discrete else 2):
-            smooth[good] = _whittaker(normal[:, good], pull[good], self._differences(good.sum()))
-        return smooth, np.maximum(own, 1) ** -0.5
 
-    def _differences(self, count: int) -> Array:
-        """The factors of neighbouring points in each difference that a smooth curve keeps small."""
-        if self.discrete:
-            return np.outer([-1, 1], np.ones(count - 1))
-        gaps = (np.diff(self.points) / np.median(np.diff(self.points))).clip(0.1, 100)
-        left, right = gaps[:-1], gaps[1:]
-        return np.array([1 / left, -1 / left - 1 / right, 1 / right]) / np.sqrt(left + right)
+        def shared(values: Array) -> Array:
+            """An event between two points counts for each in part."""
+            ahead = 0 * logs if self.part is None else self.sums(values * self.part)
+            return self.sums(values) - ahead + np.roll(ahead, 1)
+
+        total, squares = shared(weights), shared(weights**2) * max(variance, 1e-9)
+        precision = total**2 / squares.clip(1e-300)
+        smooth = logs + shared(weights * shifts) / total.clip(1e-300)
+        if self.discrete:  # Neighbouring runs are alike.
+            differences = np.outer([-1, 1], np.ones(max(good.sum() - 1, 0)))
+        else:  # A curve has little bend.
+            gaps = (np.diff(self.points) / np.median(np.diff(self.points))).clip(0.1, 100)
+            left, right = gaps[:-1], gaps[1:]
+            differences = [1 / left, -1 / left - 1 / right, 1 / right] / np.sqrt(left + right)
+        if differences.size and weights.any():
+            smooth[good] = _whittaker(smooth[good], precision[good], differences)
+        return smooth, np.maximum(precision, 1) ** -0.5
 
 
-def _whittaker(normal: Array, pull: Array, factors: Array) -> Array:
-    """Solve banded normal equations, with a penalty on differences with these `factors`.
+def _whittaker(measured: Array, precision: Array, factors: Array) -> Array:
+    """Fit some values by least squares, with a penalty on neighbours' sums with these `factors`.
 
-    The differences have the size that makes the data likeliest, and long tails, so that a real
+    Those differences have the size that makes the data likeliest, and long tails, so that a real
     step stays one.
     """
-    width, size = factors.shape
+    (width, size), pull = factors.shape, precision * measured
 
     def solve(variances: Array) -> tuple[float, Array]:
-        matrix = normal.copy()
-        matrix[0] += 1e-6
-        for i in range(width):
-            for j in range(i, width):
-                matrix[j - i, i : i + size] += factors[i] * factors[j] / variances
+        matrix = np.pad([precision + 1e-6], ((0, width - 1), (0, 0)))
+        for i, j in combinations_with_replacement(range(width), 2):
+            matrix[j - i, i : i + size] += factors[i] * factors[j] / variances
         factor = cholesky_banded(matrix, lower=True)
         solution = cho_solve_banded((factor, True), pull)
         return 2 * np.log(factor[0]).sum() + np.log(variances).sum() - pull @ solution, solution
@@ -142,7 +129,6 @@ def _whittaker(normal: Array, pull: Array, factors: Array) -> Array:
         _, solution, usual = min(tried, key=lambda item: item[0])
         differences = np.vecdot(sliding_window_view(solution, width), factors.T)
         extra = np.where(np.abs(differences) > 2.5 * usual, differences**2, 0)
-        if not normal[1].any():  # A run that is far from the curve by its own events is set free.
-            miss = (pull - normal[0] * solution) / np.maximum(normal[0], 1)
-            extra += np.convolve(miss**2 * (miss**2 * normal[0] > 16), np.ones(width), "valid")
+        miss = (measured - solution) ** 2  # A point that its own events put far off is set free.
+        extra += np.convolve(miss * (miss * precision > 16), np.ones(width), "valid")
     return solution

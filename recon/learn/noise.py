@@ -19,8 +19,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import Ranks, group_means, midranks
-from impaqmd.recon.classes.classifier import GOLDEN_RATIO
+from impaqmd.recon.base.statistics import Ranks, even_numbers, group_means, midranks
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.held_out import HeldOut, effective_events
 
@@ -105,7 +104,7 @@ def with_shared_noise(
         return reference
     data, clean = parts[:, falling], reference.parts[:, falling]
     normal = np.random.default_rng(0).normal(size=clean.shape)
-    shared = _even_normal(len(clean))[:, None]
+    shared = ndtri(even_numbers(len(clean)))[:, None]
     knees = np.quantile(clean, 0.97, axis=0)
 
     def with_noise(gain: float, pedestal: float, own: float = 0) -> Array:
@@ -159,14 +158,9 @@ def with_resolution(reference: HeldOut, factor: Array | float) -> HeldOut:
     bias = np.interp(reference.b, b, [off[k].mean() for k in groups])
     width = np.interp(reference.b, b, [off[k].std() for k in groups])
     kept = np.minimum(np.square(factor), 1)
-    noise = width * np.sqrt(np.square(factor) - kept**2) * _even_normal(len(off))
+    noise = width * np.sqrt(np.square(factor) - kept**2) * ndtri(even_numbers(len(off)))
     estimate = reference.estimate - (1 - kept) * (off - bias) + noise
     return HeldOut.of(estimate, reference.b, reference.weight, reference.parts)
-
-
-def _even_normal(count: int) -> Array:
-    """Gaussian numbers of which any run has nearly the exact distribution."""
-    return ndtri((np.arange(count) + 0.5) * GOLDEN_RATIO % 1)
 
 
 class _Line(NamedTuple):

@@ -15,8 +15,8 @@ from scipy.special import ndtr, rel_entr
 
 from impaqmd.files.names import listing
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import is_count, running_total
-from impaqmd.recon.correct.scaling import ScaledSpectrum
+from impaqmd.recon.base.statistics import is_count
+from impaqmd.recon.correct.scaling import ScaledSpectrum, spread
 from impaqmd.recon.quality.reference import ReferenceSample
 
 _COMPARED = 8192  # Events that are kept for the comparison. By hand: they give a gain to 0.6%.
@@ -61,13 +61,11 @@ class CompatibilityTest:
 
         Those beyond a trigger's threshold have NaN for their `estimate`.
         """
-        outside = np.zeros(len(values), bool)
-        for x, low, high in zip(values.T, self._seen.low, self._seen.high, strict=True):
-            outside |= (x < low) | (x > high)
-        real, odd = np.ones(len(values), bool), np.flatnonzero(outside & np.isfinite(estimate))
+        ranges = zip(values.T, self._seen.low, self._seen.high, strict=True)
+        beyond = np.array([(x < low) | (x > high) for x, low, high in ranges])
+        real, odd = np.ones(len(values), bool), np.flatnonzero(beyond.any(0) & ~np.isnan(estimate))
         real[odd] = ((values[odd] >= self._limits[0]) & (values[odd] <= self._limits[1])).all(1)
-        beyond = (values[odd] < self._seen.low) | (values[odd] > self._seen.high)
-        self._outside_by_name += beyond.sum(axis=0)
+        self._outside_by_name += beyond[:, odd].sum(axis=1)
         self.events, self._outside = self.events + len(values), self._outside + len(odd)
         self._marked += int((~real).sum())
         # Every event so far has the same chance to be in the sample, and keeps its random number.
@@ -123,7 +121,10 @@ class CompatibilityTest:
             return None
         rows = rows[np.argsort(self._estimate[rows], kind="stable")]
         along = self._estimate[rows]
-        borders = _slices(along, max(least, len(rows) // 24))
+        borders, size = list[int](), max(least, len(rows) // 24)  # Equal estimates stay together.
+        for border in np.flatnonzero(np.diff(along[: len(along) - size + 1])) + 1:
+            if border - (borders[-1] if borders else 0) >= size:
+                borders.append(border)
         groups, place = np.split(rows, borders), np.searchsorted(along[borders], estimate, "right")
         # An observable that hardly varies within a slice must not count as infinitely precise.
         floor = 0.05 * np.ptp(np.quantile(seen, [0.16, 0.84], axis=0), axis=0)
@@ -132,25 +133,23 @@ class CompatibilityTest:
 
         # Over the slices: the new events' mean pull, its square less its error, their variance less
         # the old events', how far the pulls follow the true b, and the variance of the square.
-        shift, square, spread, follows, doubt = np.zeros((5, 2 * len(self._names)))
+        shift, square, wider, follows, doubt = np.zeros((5, 2 * len(self._names)))
         for k in np.unique(place):
-            group, here = groups[k], place == k
-            old, new = _pulls(
-                seen[group], self._estimate[group], values[here], estimate[here], floor
-            )
+            group, here, along = groups[k], place == k, self._estimate[groups[k]]
+            old, new = _pulls(seen[group], along, values[here], estimate[here], floor)
             share, mean = here.mean(), new.mean(axis=0)
             error = 1 / len(old) + np.maximum(new.var(axis=0), 1) / len(new)
             shift += share * mean
             square += share * (mean**2 - error)
-            spread += share * (new.var(axis=0) + 1 / len(new) - old.var(axis=0))
+            wider += share * (new.var(axis=0) + 1 / len(new) - old.var(axis=0))
             doubt += 2 * (share * error) ** 2
             if self._b is not None:
-                missed = self._b[group] - self._estimate[group]
+                missed = self._b[group] - along
                 follows += share * (missed - missed.mean()) @ old / len(old) / (missed.std() or 1)
         # What a weak model leaves unused still follows b, so another P(b) alone can shift it. And a
         # cut across the ridge shifts the events too, but it also narrows them, as no gain does.
         limit = (_SHIFT if alike else 3) + (_LEEWAY if self._b is None else 2 * np.abs(follows))
-        excess = square - limit**2 - 3 * np.maximum(-spread, 0) - 4 * np.sqrt(doubt)
+        excess = square - limit**2 - 3 * np.maximum(-wider, 0) - 4 * np.sqrt(doubt)
         excess -= 20 / len(values)  # The pulls of a few events may have long tails.
         if excess.max() <= 0:
             return None
@@ -194,14 +193,6 @@ class CompatibilityTest:
         return None
 
 
-def _slices(along: Array, least: int) -> list[int]:
-    """Where to cut sorted estimates into slices of `least` or more. Equal ones stay together."""
-    borders, end = [0], len(along) - least
-    while (border := int(np.searchsorted(along, along[borders[-1] + least - 1], "right"))) <= end:
-        borders.append(border)
-    return borders[1:]
-
-
 def _pulls(old: Array, along: Array, new: Array, at: Array, floor: Array) -> tuple[Array, Array]:
     """The distances of `old` and `new` events from the old ones' ridge, in standard deviations.
 
@@ -238,8 +229,8 @@ def _fit_scale(seen: Array, weight: Array, new: Array, threshold: float | None) 
     if len(new) < _FEWEST or np.ptp(new) == 0:
         return None
     limit = 0.5 * is_count(seen) - threshold if threshold else np.inf
-    reference = ScaledSpectrum(_spread_counts(-seen, weight), weight, limit)
-    away = _spread_counts(-new, np.ones(len(new)))
+    reference = ScaledSpectrum(spread(-seen, is_count(seen)), weight, limit)
+    away = spread(-new, is_count(new))
     edges = np.unique(np.quantile(away, np.linspace(0, 1, _BINS + 1) ** 2))
     measured = np.histogram(away, edges)[0] / len(away)
 
@@ -266,14 +257,3 @@ def _fit_scale(seen: Array, weight: Array, new: Array, threshold: float | None) 
     starts = np.array(list(product(np.linspace(0, 1.2, 13), (-4, -3, -2, 0, 2, 3, 4))))
     cut = minimize(by_cut, min(starts, key=by_cut), method="Nelder-Mead")
     return _ScaleFit(by_gain.min(), gain, cut.fun, events)
-
-
-def _spread_counts(values: Array, weight: Array) -> Array:
-    """Whole numbers spread over their unit, as evenly as their weights allow."""
-    if not is_count(values):
-        return values
-    order = np.argsort(values, kind="stable")
-    ordered, below = values[order], running_total(weight[order])
-    first, last = (below[np.searchsorted(ordered, ordered, side)] for side in ("left", "right"))
-    spread = ordered - 0.5 + (below[1:] - first) / np.maximum(last - first, 1e-300)
-    return spread[np.argsort(order)]

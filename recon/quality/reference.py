@@ -14,7 +14,7 @@ SAMPLE_SIZE = 4000  # Events that are kept. By hand: they take about 100 kB of r
 _MOST_OFFERED = 200_000  # Events to choose among. Sorting more would choose no better.
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class ReferenceSample:
     """A weighted sample of some events, the range of them all, and where they came from."""
 
@@ -98,6 +98,4 @@ def rounded_sample(
     """The sample within the outer `edges`, with the digits that result.json keeps."""
     low, high = np.array([borders[[0, -1]] for borders in edges]).T
     columns = columns.clip(low[:, None], high[:, None]).astype(np.float32).astype(str).astype(float)
-    return ReferenceSample(
-        columns=columns, weight=weight.round(5), low=low, high=high, origin=origin
-    )
+    return ReferenceSample(columns, weight.round(5), low, high, origin)

@@ -54,17 +54,17 @@ def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None
             if not stretches or _are_trigger_streams(x, weights, *stretches):
                 continue
             cut = weighted_quantile(x, [min(0.1 / window.anchor, 0.25)], weights)[0]
-            kept = [np.average(x[at] <= cut, weights=weights[at]) for at in stretches]
-            one, other = (
-                f"{kept[k]:.0%} of {_span(unit, labels[stretches[k]])}"
-                for k in np.argsort(kept)[::-1]
-            )
-            cure = "Name a column of runs or of times with --correct-for"
-            if unit == "run":
-                cure = f"Add --correct-for {data.run_column}"
+            kept = []
+            for at in stretches:
+                share = np.average(x[at] <= cut, weights=weights[at])
+                first, last = labels[at].min(), labels[at].max()
+                span = f"{unit} {first}" if first == last else f"{unit}s {first} to {last}"
+                kept.append(f"{share:.0%} of {span}")
+            column = data.run_column if unit == "run" else "with a column of runs or times"
             raise InputError(
                 f"the spectrum of {name} changes, as with a gain or a trigger: a cut at "
-                f"{abs(cut):.4g} keeps {one} and {other}. {cure}, or take one period with --select"
+                f"{abs(cut):.4g} keeps {' and '.join(kept)}. Add --correct-for {column}, or take "
+                "one period with --select"
             )
 
 
@@ -89,8 +89,6 @@ def _unlike_stretches(
     start, stop = np.hstack([ends[np.array(np.triu_indices(len(ends), 1))], [each, each + 1]])
     weight, squares = (sums[stop, :2] - sums[start, :2]).T
     filled = (weight > 1e-6 * sums[-1, 0]) & (weight**2 > 200 * squares)  # Events in each.
-    if not filled.any():
-        return []
     start, stop = start[filled], stop[filled]
     weight, squares, likelihood = np.hsplit(sums[stop] - sums[start], [1, 2])
     chi2 = 2 * (likelihood.max(axis=1, keepdims=True) - likelihood) * weight / squares
@@ -98,7 +96,7 @@ def _unlike_stretches(
     drift = _MOST_DRIFT * scatter * (sums[-1, 0] / weight[:, 0]) ** 0.25
     lowest = logs[allowed.argmax(axis=1)] - drift
     highest = logs[::-1][allowed[:, ::-1].argmax(axis=1)] + drift
-    if lowest.max() <= highest.min():
+    if not filled.any() or lowest.max() <= highest.min():
         return []
     return [(period >= start[k]) & (period < stop[k]) for k in (lowest.argmax(), highest.argmin())]
 
@@ -123,14 +121,6 @@ def _is_sorted_by_centrality(away: Array, period: Array, weights: Array) -> bool
 
 def _are_trigger_streams(away: Array, weights: Array, one: Array, other: Array) -> bool:
     """Whether two stretches hold different parts of the spectrum, each with its own prescale."""
-    if np.isclose(weights[one].mean(), weights[other].mean(), rtol=1 - _APART):
-        return False
     rank = Ranks.of(away[one], weights[one]).rank(np.median(away[other]))
-    return not 1 - _APART < rank < _APART
-
-
-def _span(unit: str, labels: Array) -> str:
-    first, last = labels.min(), labels.max()
-    if unit == "row":
-        return f"rows {first:,} to {last:,}"
-    return f"run {first}" if first == last else f"runs {first} to {last}"
+    alike = np.isclose(weights[one].mean(), weights[other].mean(), rtol=1 - _APART)
+    return not (alike or 1 - _APART < rank < _APART)

@@ -175,19 +175,8 @@ def tile(
     edges[[0, -1]] = np.sign(edges[-1] - edges[0]) * np.array([-np.inf, np.inf])
     unweighted = sample.variances is None
     variances = contents if unweighted else histogram((member,), (len(first),), sample.variances)
-    bin_centre, bin_spread = _means_and_covariances(moments, sample)
-    return Cells(
-        bounds=bounds,
-        edges=edges,
-        levels=tuple(levels),
-        bin=first,
-        member=member,
-        contents=contents,
-        variances=variances,
-        centre=centre,
-        bin_centre=bin_centre,
-        bin_spread=bin_spread,
-    )
+    by_bin = _means_and_covariances(moments, sample)
+    return Cells(bounds, edges, tuple(levels), first, member, contents, variances, centre, *by_bin)
 
 
 def _first_bin(bounds: Array, index: Array) -> Array:

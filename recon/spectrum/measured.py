@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,13 +51,12 @@ class Axis:
     def index(self, values: Array) -> Array:
         """The bin of each value. A value on an edge goes to its central side."""
         unit_bins = self.integer and np.all(np.diff(self.edges) == 1)
+        side: Any = "left" if self.rising else "right"
 
         def find(block: slice) -> Array:
             if unit_bins:
                 return np.clip(values[block] - self.edges[0], 0, self.size - 1)
-            return np.searchsorted(
-                self.edges[1:-1], values[block], "left" if self.rising else "right"
-            )
+            return np.searchsorted(self.edges[1:-1], values[block], side)
 
         return indices_by_block(len(values), self.size, find)
 
@@ -114,7 +114,9 @@ class MeasuredSpectrum:
     def bins_within(self, cut: float, *, inclusive: bool = True) -> int:
         """How many bins of the first observable lie at `cut` or on its central side."""
         axis = self.axes[0]
-        marks = axis.centres if axis.continuous or self.binned or axis.integer else self._levels
+        marks = axis.centres
+        if not (axis.continuous or self.binned or axis.integer):  # Each holds one rounded value.
+            marks[axis.index(self.values[:, 0])] = self.column(0)
         away, limit = axis.sign * marks, axis.sign * cut
         return int(np.sum(away <= limit if inclusive else away < limit))
 
@@ -136,13 +138,6 @@ class MeasuredSpectrum:
         sample = replace(self, axes=(finer,), values=values, weights=weights, variances=variances)
         return sample, axis.outward(axis.outward_index(old))
 
-    @cached_property
-    def _levels(self) -> Array:
-        """The one value that each bin of a rounded observable holds."""
-        levels = self.axes[0].centres.copy()
-        levels[self.axes[0].index(self.values[:, 0])] = self.column(0)
-        return levels
-
 
 def measure_spectrum(
     data: Events | Histogram, rising: Sequence[bool], limits: Sequence[float] = ()
@@ -150,9 +145,8 @@ def measure_spectrum(
     """Put data in the common form. `limits` on the first observable become edges, if they can."""
     if isinstance(data, Events):
         axes, weights = tuple(map(_axis_of, data.names, data.values.T, rising)), data.weights
-        sample = MeasuredSpectrum(
-            data.names, axes, data.values, weights, None if weights is None else weights**2
-        )
+        variances = None if weights is None else weights**2
+        sample = MeasuredSpectrum(data.names, axes, data.values, weights, variances)
     else:
         sample = _of_histogram(data, rising)
     _check_independent(sample)
@@ -219,11 +213,7 @@ def _of_histogram(data: Histogram, rising: Sequence[bool]) -> MeasuredSpectrum:
         edges = finite_edges(data.edges[k])
         columns.append((edges[filled[k]] + edges[filled[k] + 1]) / 2)
         axes.append(Axis(edges[first : last + 2], rising[k], integer=data.integer[k]))
-    weights = data.contents[filled]
-    counted = data.variances is not None
-    nominal = weights * (weights.sum() / NOMINAL_EVENTS)
+    values, weights = np.column_stack(columns), data.contents[filled]
+    nominal, counted = weights * (weights.sum() / NOMINAL_EVENTS), data.variances is not None
     variances = nominal if data.variances is None else data.variances[filled]
-    values = np.column_stack(columns)
-    return MeasuredSpectrum(
-        data.names, tuple(axes), values, weights, variances, binned=True, counted=counted
-    )
+    return MeasuredSpectrum(data.names, tuple(axes), values, weights, variances, True, counted)

@@ -84,9 +84,7 @@ class Window:
         The tail past the knee shows it at b = 0. From there it falls as the root of the value, as
         that of any sum over particles does.
         """
-        tip, knee = self.value_at(
-            self.beyond + np.array([0.1, 1]) * min(KNEE_RANK, self.anchor / 10)
-        )
+        tip, knee = self.value_at(self.beyond + min(KNEE_RANK, self.anchor / 10) / np.r_[10, 1])
         span = abs(knee - self.sample.edges[-1])
         at_knee = np.clip(abs(tip - knee) / _TAIL_WIDTHS, *np.multiply(_KNEE_WIDTH, span))
         if self.sample.axes[0].rising or knee <= 0:
@@ -176,18 +174,13 @@ def spectrum_between(window: Window, bounds: Array, slices: int, least: float = 
     """
     size = window.sample.axes[0].size
     limited, pooled = window.start > 0, bool(bounds[-1] < size or window.anchor < 1)
-    enclosed, unsliced = list(bounds), []
-    if limited:
-        enclosed, unsliced = [0, *enclosed], [0]
-    if pooled:
-        enclosed, unsliced = [*enclosed, size], [*unsliced, -1]
+    enclosed, unsliced = [0] * limited + [*bounds] + [size] * pooled, [0] * limited + [-1] * pooled
     cells = tile(window.sample, np.array(enclosed, int), slices, least, unsliced)
     usual = window.sample.effective_events / window.sample.spectrum.sum()
-    precision = np.full(len(cells.contents), usual)
     measured = (cells.variances > 0) & (cells.contents > 0)
+    measured[-1] &= not pooled
+    precision = np.full(len(measured), usual)
     np.divide(cells.contents, cells.variances, out=precision, where=measured)
-    if pooled:
-        precision[-1] = usual
     slack = window.slack[cells.bounds[1:]]
     return filled(Spectrum(cells, cells.contents, precision, limited, pooled, slack), window)
 

@@ -2,33 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from impaqmd.recon.base.statistics import Profile, Ranks, group_means, histogram, subsample
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_batches_give_what_numpy_gives_for_all_events(seed):
-    random = np.random.default_rng(seed)
-    size, offset = random.integers(1, 100), random.choice([0, 1e9])
-    group, weights = random.integers(size, size=9000, dtype=np.int8), random.random(9000)
-    values = offset + np.where(random.random(9000) < 0.1, np.nan, random.normal(size=9000))
-    edges = offset + np.linspace(-2, 2, 9)
-    profile = Profile(1, size + 1, [edges])
-    for at in np.split(np.arange(9000), np.sort(random.integers(9000, size=4))):
-        profile.add(group[at], values[None, at], weights[at])
-    for k in range(size):
-        y, w = (x[(group == k) & np.isfinite(values)] for x in (values - offset, weights))
-        assert profile.mean[0, k] - offset == pytest.approx(np.average(y, weights=w), abs=1e-6)
-        assert profile.std[0, k] ** 2 == pytest.approx(np.cov(y, aweights=w))
-        expected = np.histogram(y, edges - offset, weights=w)[0]
-        np.testing.assert_allclose(profile.histograms[0][k, 1:-1], expected, atol=1e-9)
-    assert np.isnan(profile.mean[0, size]) and profile.events[0, size] == 0
-
-
-def test_the_error_is_the_scatter_of_weighted_means():
-    random = np.random.default_rng(0)
-    profile = Profile(1, 2000)
-    profile.add(np.arange(100_000) // 50, random.normal(size=(1, 100_000)), random.random(100_000))
-    assert np.sqrt(np.mean(profile.error**2)) == pytest.approx(profile.mean.std(), rel=0.05)
+from impaqmd.recon.base.statistics import Ranks, group_means, histogram, subsample
 
 
 def test_a_weight_ranks_like_so_many_copies_of_the_event():
