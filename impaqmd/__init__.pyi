@@ -41,4 +41,5 @@ from .sim.studies.fluctuations import fluctuations as fluctuations
 from .sim.studies.probes import box_cascade as box_cascade
 from .sim.studies.probes import matter_potential as matter_potential
 from .sim.studies.probes import mean_field as mean_field
+from .tuning.tune import tune as tune
 from .version import __version__ as __version__

@@ -91,7 +91,7 @@ class PartialRun:
         ((following, stop),) = self.run.ranges
         gaps = []
         for part in self._parts():
-            run = _run_like(part, self.run, extent=False)
+            run = run_like(part, self.run, extent=False)
             if run and following <= run.ranges[0][0] and run.ranges[0][1] <= stop:
                 gaps.append((following, run.ranges[0][0]))
                 following = run.ranges[0][1]
@@ -101,22 +101,26 @@ class PartialRun:
 
     def _save_part(self, chunks: list[Chunk]) -> None:
         first, stop = chunks[0].first, chunks[-1].stop
-        batches = [chunk.rows for chunk in chunks]
-        trials = sum(chunk.trials for chunk in chunks)
-        run = self.run.with_events([[first, stop]], sum(map(len, batches)), trials)
         # Named by its first event alone, a part that is saved again replaces itself.
-        with drafted(self.work, self.work / f"events-{first:013d}.parquet") as draft:
-            write_table(draft, batches[0].schema, batches, run)
+        write_chunks(self.work, self.work / f"events-{first:013d}.parquet", self.run, chunks)
         self.saved += stop - first
+
+
+def write_chunks(work: Path, path: Path, whole: Run, chunks: list[Chunk]) -> None:
+    """Consecutive chunks of a `whole` run as an event table, drafted in the claimed `work`."""
+    batches, trials = [chunk.rows for chunk in chunks], sum(chunk.trials for chunk in chunks)
+    run = whole.with_events([[chunks[0].first, chunks[-1].stop]], sum(map(len, batches)), trials)
+    with drafted(work, path) as draft:
+        write_table(draft, batches[0].schema, batches, run)
 
 
 def is_finished(work: Path, output: Path, run: Run) -> bool:
     """Whether this run had become `output` already, and was stopped while tidying `work`."""
     stored = stored_run(work)
-    return bool(stored and not stored.differences(run) and _run_like(output, run, extent=True))
+    return bool(stored and not stored.differences(run) and run_like(output, run, extent=True))
 
 
-def _run_like(path: Path, run: Run, *, extent: bool) -> Run | None:
+def run_like(path: Path, run: Run, *, extent: bool) -> Run | None:
     """The run of a file, if it is whole and does not differ from `run`."""
     with suppress(InputError):
         if not (stated := read_run(path)).differences(run, extent=extent):

@@ -1,0 +1,144 @@
+"""How far `impaqmd tune` can be trusted, for docs/guides/tuning.md.
+
+Usage: python scripts/tuning_study.py [coverage] [symmetry] [foreign] [hira=FOLDER]
+
+`coverage` fits mock data of settings that are drawn from the prior, `symmetry` those of two
+reactions, and `foreign` data of another force. `hira` fits measured spectra: FOLDER has them as
+hira-48Ca64Ni-140.csv and hira-48Ca124Sn-140.csv, made as docs/guides/hira.md shows. Events and
+designs are kept in `samples/`. All parts together take about 40 minutes on one core.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import impaqmd
+from impaqmd import style
+from impaqmd.command import RejectedFit
+from impaqmd.tuning.design import Design
+from impaqmd.tuning.options import TuneOptions
+from samples import FOLDER, ROOT, sample
+
+RICH = {"projectile": "48Ca", "target": "64Ni", "energy": 140}
+POOR = {"projectile": "40Ca", "target": "58Ni", "energy": 140}
+VARY = {"incompressibility": (200, 380), "medium_factor": (0.5, 1.5), "symmetry_slope": (20, 120)}
+COLUMNS = ["multiplicity", "et_light", "z_max", "n_imf", "n_dthe", "pt_protons_mid", "erat_charged"]
+ISOSPIN = {
+    "fast_t": "count(Z == 1 and A == 3 and ekin > 60)",
+    "fast_p": "count(Z == 1 and A == 1 and ekin > 20)",
+}
+SHARED = {"vary": VARY, "design": FOLDER / "design"}
+SYSTEMATIC, CORRELATION = 0.03, 0.5
+MOCKS, EVENTS = 24, 30_000
+HIRA = [("64Ni", 1528), ("124Sn", 2037)]  # The cross-sections [mb] for five hits or more.
+FIGURES = ROOT / "figures" / "tuning"
+
+
+def drawn_settings(count: int, seed: int) -> pd.DataFrame:
+    """Truths from the prior, with the model's own constants among them."""
+    ranges = Design(TuneOptions("result", "data", vary=VARY), [RICH]).ranges
+    draws = np.random.default_rng(seed).uniform(
+        *np.transpose([*ranges.values()]), (count, len(ranges))
+    )
+    return pd.DataFrame(draws.round(4), columns=list(ranges))
+
+
+def experiment(beam: dict[str, Any], seed: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
+    """Events through INDRA without their b, and their reconstruction above a threshold."""
+    path = sample(**beam, **settings, seed=seed, acceptance="indra", define=ISOSPIN)
+    events = impaqmd.read_events(path).drop(columns="b")
+    sigma = events.attrs["impaqmd"]["geometry"]["sigma"] * (events.multiplicity >= 5).mean()
+    sigma *= np.random.default_rng(seed).normal(1, 0.02)
+    scale = {"threshold": 5, "sigma_above": sigma, "sigma_above_error": 0.02 * sigma}
+    return impaqmd.reconstruct(events, observables="multiplicity", classes=4, **scale), events
+
+
+def mismeasured(result: Any, events: pd.DataFrame, seed: int) -> list[str]:
+    """Add a copy of each column with the systematic errors that the fit is told of; their names."""
+    random, labels = np.random.default_rng([seed, 1]), impaqmd.predict(result, events)["class"]
+    for name in COLUMNS:
+        errors = np.sqrt(1 - CORRELATION) * random.normal(size=len(result.classes))
+        errors += np.sqrt(CORRELATION) * random.normal()
+        events[f"measured_{name}"] = events[name] * (1 + SYSTEMATIC * errors[labels])
+    return [f"measured_{name}={name}" for name in COLUMNS]
+
+
+def outcome(tuned: Any, truth: pd.Series) -> pd.DataFrame:
+    table = tuned.table().assign(truth=truth, rank=(tuned.draws < truth).mean())
+    whole = tuned.agreement.iloc[-1]
+    return table.assign(usable=tuned.is_usable(), chi2_per_mean=whole.chi2 / whole.means)
+
+
+def fitted(*inputs: Any, **options: Any) -> Any:
+    """The result of `tune`, even if that refuses it."""
+    try:
+        return impaqmd.tune(*inputs, **SHARED, **options)
+    except RejectedFit as error:
+        return error.result
+
+
+def summarise(name: str, outcomes: list[pd.DataFrame]) -> None:
+    rows = pd.concat(outcomes, keys=range(len(outcomes)), names=["mock"]).reset_index()
+    kept = ["mock", "parameter", "truth", "mean", "std", "rank", "verdict", "usable"]
+    rows[kept].to_csv(FIGURES / f"{name}.csv", index=False, float_format="%.4g")
+    for level in (68, 95):
+        rows[f"in_{level}"] = abs(rows["rank"] - 0.5) <= level / 200
+    rows["relative_miss"] = (rows["mean"] / rows.truth - 1) ** 2
+    rows["relative_std"] = rows["std"] / rows.truth
+    shown = ["in_68", "in_95", "held_out_68", "held_out_95", "std", "relative_std", "relative_miss"]
+    shown += ["width_over_prior", "usable", "chi2_per_mean"]
+    means = rows.groupby("parameter", sort=False)[shown].mean()
+    means.loc["the three"], means.loc["all"] = means.loc[list(VARY)].mean(), means.mean()
+    print(name, means.assign(relative_miss=np.sqrt(means.relative_miss)).round(3).to_string())
+
+
+def coverage() -> None:
+    outcomes = []
+    for k, truth in drawn_settings(MOCKS, 1).iterrows():
+        result, events = experiment(RICH, 100 + k, events=EVENTS, **truth)
+        tuned = fitted(
+            result, events, columns=mismeasured(result, events, k), systematic=SYSTEMATIC
+        )
+        outcomes.append(outcome(tuned, truth))
+    summarise("coverage", outcomes)
+
+
+def symmetry() -> None:
+    outcomes = []
+    for k, truth in drawn_settings(4, 2).iterrows():
+        poor, rich = (experiment(x, 200 + k, events=100_000, **truth) for x in (POOR, RICH))
+        columns = {"columns": [*COLUMNS, *ISOSPIN], "ratios": list(ISOSPIN)}
+        outcomes.append(outcome(fitted(*poor, also=rich, systematic=SYSTEMATIC, **columns), truth))
+    summarise("symmetry", outcomes)
+
+
+def foreign() -> None:
+    result, events = experiment(RICH, 300, events=EVENTS, force="iq2")
+    print("iq2:", fitted(result, events, columns=COLUMNS, systematic=SYSTEMATIC).status)
+
+
+def hira(folder: str) -> None:
+    with style.panels(None, 4) as (figure, every):
+        for (target, sigma), posterior, means in zip(HIRA, every[::2], every[1::2], strict=True):
+            spectrum = pd.read_csv(Path(folder, f"hira-48Ca{target}-140.csv"))
+            spectrum = spectrum.set_axis(["hits", "share"], axis=1)
+            scale = {"threshold": 5, "sigma_above": sigma, "sigma_above_error": 0.04 * sigma}
+            result = impaqmd.reconstruct(spectrum, energy=140, cuts=[14, 11, 8], **scale)
+            beam = RICH | {"target": target, "acceptance": "microball"}
+            size = {"points": 64, "events": 2000} if target == "124Sn" else {}
+            tuned = fitted(result, spectrum, **beam, **size, systematic=0.05)
+            print(tuned, tuned.table().round(2).to_string(), sep="\n")
+            tuned.set_style(label={"medium_factor": "factor on the cross-section"})
+            tuned.plot("medium_factor", ax=posterior)
+            tuned.plot_means(ax=means)
+    style.save(figure, FIGURES / "hira.png")
+
+
+if __name__ == "__main__":
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    for word in sys.argv[1:] or ["coverage", "symmetry", "foreign"]:
+        part, *argument = word.split("=", 1)
+        {x.__name__: x for x in (coverage, symmetry, foreign, hira)}[part](*argument)
