@@ -57,7 +57,7 @@ def command(
         shown = [x.replace(annotation=bare_type(x.annotation)) for x in taken]
         cast(Any, public).__signature__ = inspect.Signature(shown, return_annotation=returns)
         if function.__doc__:  # python -OO drops it.
-            public.__doc__ = with_arguments(function.__doc__, kind)
+            public.__doc__ = _with_arguments(function.__doc__, kind)
         return public
 
     return decorate
@@ -95,15 +95,19 @@ def parameters(kind: Any) -> list[Parameter]:
     ]
 
 
-def with_arguments(docstring: str, kind: Any) -> str:
-    """A docstring that gains the meanings of a dataclass's fields, before its other sections."""
-    meanings: dict[str, Any] = {}
+def meanings(kind: Any) -> dict[str, str]:
+    """The docstring of each field of a dataclass, on one line."""
+    documents: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
-        meanings |= AttributeDocstrings().get_attr_docs(base)
-    lines = ["Args:"]
+        documents |= AttributeDocstrings().get_attr_docs(base)
+    return {name: " ".join(text.split()) for name, (text, *_) in documents.items()}
+
+
+def _with_arguments(docstring: str, kind: Any) -> str:
+    """A docstring that gains the meanings of a dataclass's fields, before its other sections."""
+    lines, meaning = ["Args:"], meanings(kind)
     for parameter in parameters(kind):
-        meaning = " ".join(meanings[parameter.name][0].split())
-        line = f"{parameter.name}: {meaning}"
+        line = f"{parameter.name}: {meaning[parameter.name]}"
         lines += textwrap.wrap(line, 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
     paragraphs = inspect.cleandoc(docstring).split("\n\n")
     is_section = [x.startswith(("Returns:", "Raises:", "Example", ">>>")) for x in paragraphs]

@@ -15,19 +15,11 @@ from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
 from impaqmd.cli.adapter import COMMANDS, command_function
 from impaqmd.cli.config import Config
-from impaqmd.cli.help import epilogue, print_options, usage
+from impaqmd.cli.help import command_help, overview
 from impaqmd.errors import ImpaqmdError, InputError
 from impaqmd.version import __version__
 
-_Word = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
-
-_HELP = """A fast QMD event generator, and impact parameters from measured observables.
-
-Example:
-  impaqmd simulate --projectile 112Sn --target 112Sn --energy 120 \\
-    --events 20000 -o sn.parquet
-  impaqmd reconstruct sn.parquet --classes 5 -o sn
-"""
+_Word = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
 def main(argv: Sequence[str | os.PathLike[str]] | None = None) -> None:
@@ -77,38 +69,20 @@ def _run(words: list[str]) -> None:
 
 def _dispatch(words: list[str]) -> None:
     """The meta app takes --config, wherever it stands, and hands on the other words."""
-    app = App(
-        name="impaqmd",
-        help=_HELP,
-        usage="Usage: impaqmd COMMAND [OPTIONS]",
-        help_epilogue=epilogue(_HELP),
-        help_formatter=print_options,
-        help_format="plaintext",
-        version=__version__,
-        default_parameter=Parameter(negative=(), consume_multiple=True),
-    )
-    app.meta.help_flags = app.meta.version_flags = ()
+    if {"--help", "-h"} & set(words):
+        return print(command_help(words[0]) if words[0] in COMMANDS else overview())
+    usual = Parameter(negative=(), consume_multiple=True)
+    app = App(name="impaqmd", version=__version__, default_parameter=usual)
+    app.meta.version_flags = ()
 
     @app.meta.default
-    def frame(*words: _Word, config: Annotated[Path | None, Parameter(show=False)] = None) -> None:
+    def frame(*words: _Word, config: Path | None = None) -> None:
         app.config = [*([Config(config, COMMANDS)] if config else []), _refuse_fractions]
-        _command(app, list(words))
+        for name in COMMANDS:  # Only the command that is named is imported.
+            app.command(command_function(name) if words[:1] == (name,) else _misplaced, name=name)
+        return _call(app, list(words)) if words else print(overview())
 
-    _call(app.meta, words)
-
-
-def _command(app: App, words: list[str]) -> None:
-    """Only the command that is named is imported."""
-    for place, (name, command) in enumerate(COMMANDS.items()):
-        if words[:1] == [name]:
-            function = command_function(name)
-            app.command(function, usage=usage(function), help_epilogue=epilogue(function))
-        else:
-            app.command(_misplaced, name=name, help=command.summary, sort_key=place)
-    if words[:1] in ([name] for name in COMMANDS) and {"--help", "-h"} & set(words):
-        app.help_print(words[:1])  # Parsing first would only make it slower.
-    else:
-        _call(app, words)
+    return _call(app.meta, words)
 
 
 def _misplaced() -> NoReturn:

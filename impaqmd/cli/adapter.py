@@ -3,81 +3,71 @@
 import inspect
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Annotated, Any, NamedTuple
 
 from cyclopts import Parameter
 
 import impaqmd
-from impaqmd.command import parameters, with_arguments
+from impaqmd.command import parameters
 from impaqmd.options import CommandLine, bare_type, marker
 
 
 class Command(NamedTuple):
     """A line of the list of commands."""
 
+    job: str  # The heading under which it stands.
     module: str  # Where its options are declared: those of `simulate` as `SimulateOptions`.
     summary: str
     function: str | None = None  # Its Python function, where that has another name.
 
 
+_start = partial(Command, "Start here")
+_make = partial(Command, "Make events")
+_find = partial(Command, "Find the impact parameter b")
+_analyse = partial(Command, "Analyse in classes of centrality, and publish")
+_study = partial(Command, "Study the models")
 COMMANDS = {
-    "demo": Command(
-        "demonstration", "Simulate collisions, reconstruct their b, and report against the truth."
-    ),
-    "simulate": Command("sim.options", "Generate QMD events."),
-    "observe": Command(
-        "sim.options", "Compute our observables from lists of particles, through a detector."
-    ),
-    "glauber": Command(
-        "recon.glauber.options",
-        "Generate the geometry of collisions with a Monte Carlo Glauber model.",
-    ),
-    "flow": Command(
-        "event_plane.options",
-        "Measure directed and elliptic flow, about an event plane or the true plane.",
-    ),
-    "reweight": Command(
-        "recon.analysis.options", "Weight a simulation to match a class's distribution of b."
-    ),
-    "fluctuations": Command("sim.options", "Find where the fluctuations at one b come from."),
-    "merge": Command("sim.options", "Join event tables of one run."),
-    "info": Command(
-        "sim.options", "Print an event table's settings as a config that reproduces it.", "describe"
-    ),
-    "reconstruct": Command(
-        "recon.base.options", "Sort events into centrality classes, and reconstruct their b."
-    ),
-    "export": Command(
-        "publish.options",
-        "Write a result as a C++ header, a ROOT file, a LaTeX table or for HEPData.",
-    ),
-    "unfold": Command(
-        "recon.analysis.options", "Find the mean of measured columns against the true b."
-    ),
-    "compare": Command("recon.analysis.options", "Lay simulations over data, class by class."),
-    "train": Command("recon.learn.options", "Train a model that gives each event its b."),
-    "predict": Command("recon.path.options", "Give each event its b and its class."),
-    "explain": Command("recon.learn.options", "Show what a trained model has learned."),
+    "demo": _start("demonstration", "Simulate, reconstruct b, and check it by the truth."),
+    "simulate": _make("sim.options", "Generate QMD events."),
+    "observe": _make("sim.options", "Make events of any particles, through a detector."),
+    "merge": _make("sim.options", "Join event tables of one run."),
+    "info": _make("sim.options", "Print the settings that reproduce an event table.", "describe"),
+    "reconstruct": _find("recon.base.options", "Sort events into classes, and find their b."),
+    "train": _find("recon.learn.options", "Train a model of b on simulated events."),
+    "predict": _find("recon.path.options", "Give each event its b and its class."),
+    "compare": _analyse("recon.analysis.options", "Give class means, with any simulations."),
+    "unfold": _analyse("recon.analysis.options", "Find measured means against the true b."),
+    "flow": _analyse("event_plane.options", "Measure directed and elliptic flow."),
+    "reweight": _analyse("recon.analysis.options", "Give a simulation the b of a class."),
+    "export": _analyse("publish.options", "Write a result as LaTeX, HEPData, ROOT or C++."),
+    "glauber": _study("recon.glauber.options", "Generate geometries with a Glauber model."),
+    "fluctuations": _study("sim.options", "Find where the fluctuations at one b come from."),
+    "explain": _study("recon.learn.options", "Show what a trained model has learned."),
 }
 
 
-def command_function(name: str) -> Callable[..., None]:
-    """A function whose signature gives cyclopts the command's options, and its docstring the help.
+def options_of(name: str) -> Any:
+    """The class of a command's options. Importing it loads none of the work's own code."""
+    return getattr(import_module(f"impaqmd.{COMMANDS[name].module}"), f"{name.title()}Options")
 
-    The work's own code is imported only when it is called.
-    """
-    command = COMMANDS[name]
-    kind = getattr(import_module(f"impaqmd.{command.module}"), f"{name.title()}Options")
-    taken = [x for x in map(_on_command_line, parameters(kind)) if x is not None]
-    signature = inspect.Signature(sorted(taken, key=lambda parameter: parameter.kind))
+
+def command_parameters(kind: type) -> list[inspect.Parameter]:
+    """The options that the command line has, with the arguments first."""
+    return sorted(filter(None, map(_on_command_line, parameters(kind))), key=lambda x: x.kind)
+
+
+def command_function(name: str) -> Callable[..., None]:
+    """A function whose signature gives cyclopts the command's options."""
+    kind = options_of(name)
+    signature = inspect.Signature(taken := command_parameters(kind))
 
     def run(*values: Any, **named: Any) -> None:
         given, start = signature.bind(*values, **named).arguments, time.monotonic()
-        returned = getattr(impaqmd, command.function or name)(**given)
+        returned = getattr(impaqmd, COMMANDS[name].function or name)(**given)
         print(kind(**given).message(returned, time.monotonic() - start).rstrip("\n"))
 
-    run.__name__, run.__doc__ = name, with_arguments(kind.__doc__, kind)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in taken}
     run.__signature__ = signature  # type: ignore[attr-defined]
     return run
