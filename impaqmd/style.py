@@ -26,6 +26,9 @@ MARKERS = ("o", "s", "^", "D", "v")
 GREY = "#777777"
 _LUMA = np.array([0.30, 0.59, 0.11])  # How light red, green and blue look.
 _LIGHTEST = 0.55  # A lighter line or letter is hard to see on white.
+_LEFT = 0.68  # The margin of a panel [inch], for a title of two lines or numbers of six digits.
+_BOTTOM = 0.42  # Likewise below it.
+_TOP = 0.14  # And above it, for a power of ten.
 Ax = Axes | Sequence[Axes] | None
 """What a plot takes as `ax`: the user's axes, one for each panel, or nothing for a new figure."""
 
@@ -92,6 +95,20 @@ def panels(ax: Ax, count: int = 1, columns: int = 2) -> Iterator[tuple[Figure, l
         yield figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
 
 
+def fix_margins(figure: Figure, right: float = 0.12, hspace: float = 0.4) -> None:
+    """Lay out a new figure's panels with room for usual labels, at no cost in time.
+
+    The `right` margin and the `hspace` between two rows are in inches.
+    """
+    (width, height), grid = figure.get_size_inches(), figure.axes[0].get_gridspec()
+    assert grid is not None
+    panel_width = (width - right) / grid.ncols - _LEFT
+    panel_height = (height - _BOTTOM - _TOP + hspace) / grid.nrows - hspace
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(_LEFT / width, _BOTTOM / height, 1 - right / width, 1 - _TOP / height)
+    figure.subplots_adjust(wspace=_LEFT / panel_width, hspace=hspace / panel_height)
+
+
 def save(figure: Figure, path: str | Path) -> None:
     """Write a figure in the format of its suffix."""
     Path(path).write_bytes(image(figure, Path(path).suffix[1:]))
@@ -100,7 +117,8 @@ def save(figure: Figure, path: str | Path) -> None:
 def image(figure: Figure, suffix: str = "png") -> bytes:
     """A figure as the content of a file. PDF and SVG hold their fonts."""
     with mpl.rc_context(_SETTINGS):
-        figure.savefig(content := BytesIO(), format=suffix)
+        quick = {"pil_kwargs": {"compress_level": 3}} if suffix == "png" else {}
+        figure.savefig(content := BytesIO(), format=suffix, **quick)
     return content.getvalue()
 
 

@@ -6,7 +6,6 @@ may add some, and values that a field cannot hold are refused.
 
 import csv
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 Record = TypeVar("Record")
 
 _DIGITS = "%.7g"  # Of numbers that are only drawn or read by eye: those of single precision.
-_NUMBER_LIST = re.compile(r"\[\n[-+\d\s.,enul]*\]")  # Numbers and nulls, spread over lines.
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet runs a cell that starts so.
 
 
@@ -34,6 +32,8 @@ def to_plain(value: Any, *, compact: bool = False) -> Any:
     A dataclass with the class variable `stored_compactly` keeps seven digits in its arrays, and
     leaves out the optional fields that are None.
     """
+    if type(value) in (float, int, str):
+        return value
     if is_dataclass(value):
         compact = getattr(value, "stored_compactly", False)
         return {
@@ -63,10 +63,18 @@ def from_plain(stored: Any, kind: type[Record]) -> Record:
 
 
 def write_json(file: Path, stored: Mapping[str, Any]) -> None:
-    """Indented JSON, with each list of numbers on one line."""
-    text = json.dumps(to_plain(stored), indent=1, allow_nan=False)
-    text = _NUMBER_LIST.sub(lambda numbers: "".join(numbers[0].split()), text)
-    file.write_text(text + "\n", encoding="utf-8")
+    """Indented JSON, with each list of numbers or words on one line."""
+    file.write_text(_indented(to_plain(stored), "\n") + "\n", encoding="utf-8")
+
+
+def _indented(value: Any, new_line: str) -> str:
+    inner = new_line + " "
+    if value and isinstance(value, dict):
+        items = (f"{json.dumps(str(key))}: {_indented(x, inner)}" for key, x in value.items())
+        return "{" + inner + f",{inner}".join(items) + new_line + "}"
+    if value and isinstance(value, list) and isinstance(value[0], dict | list):
+        return "[" + inner + f",{inner}".join(_indented(x, inner) for x in value) + new_line + "]"
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
 def read_record(

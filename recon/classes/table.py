@@ -55,8 +55,8 @@ _SYMBOLS = {
 _PREFIXES = {"cross_check_": "Bayesian", "sharp_": "sharp cut", "true_": "true"}
 """The words for a column that starts with one of these, and has the symbol of its rest."""
 _SHOWN = ("cut", *MOMENTS, "true_b_mean", "true_b_std")  # The columns that are printed.
-_LEGEND_COLUMNS = 4
-_MOST_NAMED = 15  # A legend has room for this many classes.
+_LEGEND_COLUMNS = 3
+_MOST_NAMED = 12  # A legend has room for this many classes.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -14,7 +14,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.result.record import Reconstruction
 from impaqmd.report import Rows
-from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, panels, points, styled
+from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, fix_margins, panels, points, styled
 
 
 class FitFigures:
@@ -31,6 +31,8 @@ class FitFigures:
         with panels(ax, 2) as (figure, (left, right)):
             (self.draw_plane if len(self.names) > 1 else self._draw_spectrum)(left)
             self.classes.draw(right, self.label)
+            if ax is None:
+                fix_margins(figure)
         return figure
 
     def spectrum(self) -> Figure:
@@ -45,6 +47,7 @@ class FitFigures:
             axes["spectrum"].set_xlabel("")
             axes["spectrum"].tick_params(labelbottom=False)
             self._draw_residuals(axes["residuals"])
+            fix_margins(figure, right=0.7 if "cells" in axes else 0.12, hspace=0.12)
             if "cells" in axes:
                 self._draw_cell_residuals(axes["cells"])
         return figure
@@ -70,6 +73,7 @@ class FitFigures:
                 axes.fill_between(b, low[fitted], high[fitted], alpha=0.25, linewidth=0)
                 axes.plot(b, curve[fitted])
                 axes.set(xlabel=self.classes.b_label(self.label), ylabel=title, xlim=(0, None))
+            fix_margins(figure, hspace=0.5)
         return figure
 
     def efficiency(self, rows: Rows) -> Figure:
@@ -103,7 +107,9 @@ class FitFigures:
                 axes.axvline(item.cut, color=GREY, linewidth=0.5, linestyle=":")
         axes.set(xlabel=self.titles[0], ylabel=f"events per unit of {self.names[0]}", yscale="log")
         axes.set_ylim(max(axes.get_ylim()[0], y[y > 0].min() / 30))
-        axes.legend(loc="lower left")
+        if np.ptp(np.log10(axes.get_ylim())) > 2:  # Ticks are most of the time that drawing takes.
+            axes.minorticks_off()
+        axes.legend(frameon=True, edgecolor="none")
 
     def _parts(self, x: Array, fitted: Array) -> dict[str, tuple[Array, dict[str, Any]]]:
         """The bins at `x` by the use that the fit made of them, with the look of their points."""
@@ -169,7 +175,8 @@ class FitFigures:
         limit = max(np.quantile(np.abs(off), 0.95), 1.0)
         x, y = self.shown.cell_centres.T[:2]
         dots = axes.scatter(x, y, c=off, s=9, cmap="PuOr_r", vmin=-limit, vmax=limit, linewidths=0)
-        axes.figure.colorbar(dots, ax=axes, label="data / fit - 1 in each cell [%]", extend="both")
+        bar = axes.inset_axes((1.03, 0, 0.04, 1))
+        axes.figure.colorbar(dots, bar, label="data / fit - 1 in each cell [%]", extend="both")
         axes.set(xlabel=self.titles[0], ylabel=self.titles[1])
 
 
