@@ -135,4 +135,5 @@ def _report(function: Callable[[Any], Any], options: Any) -> Any:
         raise error
     if folder is not None:
         report.save(folder, overwrite=overwrite)
+        report.check_labels(labels)
     return report

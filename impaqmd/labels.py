@@ -6,6 +6,7 @@ dollar sign itself. Any other text of a user's goes through `literal` first.
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Self
 
 from impaqmd.errors import InputError, refusing
@@ -24,6 +25,11 @@ class Labels(dict[str, str]):
     >>> Labels.of("et=$E_T$")("et", "MeV")
     '$E_T$ [MeV]'
     """
+
+    @cached_property
+    def used(self) -> set[str]:
+        """The columns whose labels were asked for."""
+        return set()
 
     @classmethod
     def of(cls, given: Mapping[str, str] | Sequence[str] | None) -> Self:
@@ -45,8 +51,9 @@ class Labels(dict[str, str]):
 
     def name_and_unit(self, column: str, unit: str = "", default: str = "") -> tuple[str, str]:
         """The user's, or else the `default` label or the column's name, and the stated `unit`."""
-        alike = (text for key, text in self.items() if matches(key, [column]))
-        text = self.get(column) or next(alike, "")
+        keys = [column] if column in self else [key for key in self if matches(key, [column])]
+        self.used.update(keys)
+        text = self[keys[0]] if keys else ""
         parts = _UNIT.fullmatch(text)
         name, own_unit = parts.groups() if parts else (text, literal(unit))
         stated, claimed = _ENERGY.findall(unit), _ENERGY.findall(own_unit)

@@ -6,16 +6,19 @@ other file, and report.json, from which `load` and `export` read the report back
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from impaqmd.errors import MISSHAPEN
 from impaqmd.files.store import read_record, write_rows
 from impaqmd.labels import Labels
 from impaqmd.options import Drawing, PathLike
+from impaqmd.progress import note, progress
 from impaqmd.quantities import DataTable
 from impaqmd.stored import encoded
 from impaqmd.version import __version__
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 FORMAT = 1  # Of report.json.
 KINDS = {
     "StoredTables": "report",
+    "Tuned": "tuning.result",
     "Compared": "recon.analysis.compare",
     "Unfolded": "recon.analysis.unfold",
     "Explanation": "recon.explain",
@@ -142,12 +146,26 @@ class Report(Printable):
     def save(
         self, folder: PathLike, *, overwrite: bool = False, sections: Sequence[Section] = ()
     ) -> Path:
-        """Write a folder of tables, figures and report.html, which ends in any more `sections`."""
+        """Write a folder of tables, figures and report.html, which ends in any more `sections`.
+
+        A refused fit never replaces a usable one. It goes beside it, to `FOLDER-refused`, and that
+        path is returned.
+        """
         from impaqmd.files.output import new_folder
 
+        if overwrite and not self.is_usable():
+            folder = _place_for_refused(Path(folder))
         with new_folder(folder, overwrite=overwrite) as draft:
             self.write(draft, sections=sections)
         return Path(folder)
+
+    def check_labels(self, columns: Collection[str]) -> None:
+        """Say which of these labelled `columns` no figure has drawn, and no table holds."""
+        for table in self.data_tables() if columns else ():
+            for quantity in (table.axis, *table.columns):
+                quantity.heading(self.label)
+        for column in set(columns) - self.label.used:
+            note(f"--label {column} changed nothing, since no figure or table has that name.")
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         """As `save`, into a folder that the caller has made and looks after."""
@@ -156,9 +174,11 @@ class Report(Printable):
                 table.to_csv(folder / f"{name}.csv", index=False, float_format="%.6g")
             elif table:
                 write_rows(folder / f"{name}.csv", table)
-        stored = {"format": FORMAT, "version": __version__, **self._content()}
+        stored = {"format": FORMAT, "version": __version__, "usable": self.is_usable()}
         stored["style"] = {"figures": self.figure_format, "label": self.label}
-        (folder / "report.json").write_text(json.dumps(stored) + "\n", encoding="utf-8")
+        (folder / "report.json").write_text(
+            json.dumps(stored | self._content()) + "\n", encoding="utf-8"
+        )
 
         sections = [*self.sections(), *sections]
         html = _template().render(
@@ -211,6 +231,16 @@ def plain(sections: Sequence[Section]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
+def _place_for_refused(folder: Path) -> Path:
+    """`folder`, or the one beside it if a refused fit would cost a report there."""
+    with suppress(OSError, *MISSHAPEN):  # What we cannot read may yet be usable.
+        is_empty = not (folder / "report.html").is_file()
+        if is_empty or not json.loads((folder / "report.json").read_bytes())["usable"]:
+            return folder
+    named = folder.resolve() if folder.name in ("", "..") else folder
+    return _place_for_refused(named.with_name(f"{named.name}-refused"))
+
+
 def _draw(
     sections: Sequence[Section], folder: Path | None = None, suffix: str = "png"
 ) -> dict[str, bytes]:
@@ -218,7 +248,6 @@ def _draw(
     plots = [section.figure for section in sections if section.figure]
     if not plots:
         return {}
-    from impaqmd.progress import progress
     from impaqmd.style import image
 
     images = {}

@@ -125,10 +125,4 @@ def _fit_and_classify(
     result = replace(result, seen=seen, correction=correction, provenance=provenance)
     if not result.is_usable():
         return result  # `command` saves its report, which shows why, and raises a `RejectedFit`.
-    scale = PercentileScale(
-        classifier=result.usable_classifier(),
-        classes=result.classes,
-        kernel=result.kernel,
-        normalisation=result.normalisation,
-    )
-    return replace(result, ranking=scale.ranking(window.sample, corrected))
+    return replace(result, ranking=PercentileScale(result).ranking(window.sample, corrected))

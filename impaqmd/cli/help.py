@@ -19,16 +19,17 @@ PURPOSES = {
     "What 100% is": """sigma b_max sigma_error complete threshold anchor anchor_error recorded
         recorded_error sigma_above sigma_above_error upper""",
     "The reaction": "projectile target energy sqrt_s b b_range b_weight b_table",
-    "The detector, selections and your own columns": """acceptance define select_particles select weights
-        correct_for""",
+    "The detector, selections and your own columns": """acceptance define select_particles
+        select weights correct_for""",
     "Reading a table of particles": "frame unit observe.columns flow.columns",
+    "The design of simulations": "design points tune.events tune.seed",
     "Bins and windows": "species y_bins pt_bins v1_window v2_window px_window",
     "What is written": "output overwrite fragments seen spectrum lab keep tables figures label",
     "Nuclear matter": """force cross_section incompressibility symmetry_energy symmetry_slope
         effective_mass mass_splitting medium_factor""",
     "The run": "seed workers scheduler first_event",
     "For experts: the data": "truth contents reconstruct.events marks repeats unchecked",
-    "For experts: the fit": "kernel degrees blur edge rounds validation points correlation",
+    "For experts: the fit": "kernel degrees blur edge rounds validation correlation",
     "For experts: the Glauber model": "sigma_nn radius diffuseness beta2 beta4 hard_core",
     "For experts: the generator": """width_factor clusters cluster_radius decay excitation_offset
         time dt dt_growth init mode precision""",

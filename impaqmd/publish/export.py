@@ -9,6 +9,7 @@ from typing import Any
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.output import new_file
+from impaqmd.labels import Labels
 from impaqmd.publish.header import write_header
 from impaqmd.publish.hepdata import write_submission
 from impaqmd.publish.latex import write_latex
@@ -52,6 +53,7 @@ def export(options: ExportOptions) -> Path:
         raise InputError("this result has no numbers to export")
     provenance = getattr(report, "provenance", None)
     inputs = [file.name for file in provenance.inputs] if provenance else []
+    report.set_style(label=options.label).check_labels(Labels.of(options.label))
     with new_file(output, overwrite=options.overwrite, inputs=inputs) as draft:
-        fitting[0](report.set_style(label=options.label), draft)
+        fitting[0](report, draft)
     return output

@@ -12,7 +12,6 @@ from impaqmd.files.names import places_of
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import flag
-from impaqmd.report import Section
 
 _MOST_BYTES = 4e9  # Of more we read a small part, so checksums would take longer than the fit.
 
@@ -35,20 +34,11 @@ class Provenance:
     values_sha256: str  # Of the observables or bin contents, as little-endian doubles.
 
     def statements(self) -> list[str]:
-        """The same as lines of text."""
+        """As lines of text."""
         lines = [f"Command: {self.command}"]
         for x in self.inputs:
             lines.append(f"Input: {x.name}, {x.size} bytes, SHA-256 {x.sha256 or 'not computed'}")
         return [*lines, f"SHA-256 of the values that were read: {self.values_sha256}"]
-
-    def section(self) -> Section:
-        table = [[x.name, f"{x.size:,}", x.sha256 or "not computed"] for x in self.inputs]
-        return Section(
-            "Inputs and command",
-            table=[["file", "bytes", "SHA-256"], *table] if table else (),
-            code=[self.command],
-            notes=[f"The SHA-256 of the values that were read is {self.values_sha256}."],
-        )
 
 
 def provenance_of(data: Any, values: Array, options: Mapping[str, Any]) -> Provenance:

@@ -185,6 +185,11 @@ class ClassTable(Printable, list[CentralityClass]):
         self.b, self.unit, self.observables = np.asarray(b), unit, observables
         self.has_pile_up = has_pile_up
 
+    @property
+    def percentiles(self) -> Array:
+        """Where the classes start, and where the last ends, as achieved."""
+        return np.array([self[0].percentiles[0], *(item.percentiles[1] for item in self)])
+
     def rows(self) -> list[dict[str, Any]]:
         """Every number of every class, as in classes.csv. Columns that none has are left out."""
         rows = []
@@ -248,8 +253,7 @@ class ClassTable(Printable, list[CentralityClass]):
         ends = {f"{name}_{end}" for name in self[0].band_terms for end in ("low", "high")}
         others = {"class", "percentile_from", "percentile_to", "b_unit", *ends}
         columns = [self.quantity(name) for name in self.rows()[0] if name not in others]
-        edges = np.array([self[0].percentiles[0], *(item.percentiles[1] for item in self)])
-        axis = Quantity("centrality", edges, "Centrality", unit="%")
+        axis = Quantity("centrality", self.percentiles, "Centrality", unit="%")
         return DataTable("classes", "The centrality classes, most central first.", axis, columns)
 
     def text(self, names: Iterable[str]) -> list[list[str]]:

@@ -1,18 +1,20 @@
 """A stored result, read back from its result.json. One that was damaged or edited is refused."""
 
 from collections.abc import Iterator
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.run import Run
+from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.store import from_plain, read_record
 from impaqmd.options import PathLike
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.result.migrate import with_ranking, with_sample
+from impaqmd.recon.quality import reference
+from impaqmd.recon.result.percentiles import PercentileScale
+from impaqmd.recon.result.prediction import seen_events
 from impaqmd.recon.result.result import FORMAT, Result
 from impaqmd.recon.result.statements import of_fit
 
@@ -30,12 +32,45 @@ def load_result(path: PathLike, *, commands: str = "reconstruct") -> Result:
 
 def _build(stored: dict[str, Any]) -> Result:
     with np.errstate(all="ignore"):
-        result = with_sample(from_plain(stored, Result))
+        result = _with_sample(from_plain(stored, Result))
         if not all(_consistency_checks(result)):
             raise ValueError("its parts do not fit together")
-        result = with_ranking(result)
+        result = _with_ranking(result)
     result.summary(), result.statements(), of_fit(result)  # They read all that a report would.
     return result
+
+
+def _with_sample(result: Result) -> Result:
+    """An early result lacks `seen`, and draws it from its picture of the observables."""
+    if result.seen is not None or not result.is_usable():
+        return result
+    shown = result.diagnostics
+    outward = -1 if shown.edges[0] > shown.edges[-1] else 1
+    edges, contents = [shown.edges[::outward]], shown.contents[::outward]
+    if not (shown.plane_x is None or shown.plane_y is None or shown.plane_contents is None):
+        edges, contents = [shown.plane_x, shown.plane_y], shown.plane_contents
+    cells = np.arange(contents.size)[::outward]
+    chosen, weight = reference.choose_evenly_in_b(contents.ravel()[cells])
+    bins = np.unravel_index(cells[chosen], contents.shape)
+    columns = reference.spread_within_bins(edges, bins, result.kernel.integer)
+    origin = reference.origin_of(FOREIGN, reference.SAMPLE_SIZE)
+    return replace(result, seen=reference.rounded_sample(columns, weight, edges, origin))
+
+
+def _with_ranking(result: Result) -> Result:
+    """An early result lacks `ranking`, and gets it from its spectrum and its sample."""
+    if result.ranking is not None or result.seen is None or not result.is_usable():
+        return result
+    scale = PercentileScale(result, np.divide)  # The weights that these results always had.
+    ranking = scale.ranking_of_bins(
+        result.diagnostics.edges,
+        result.diagnostics.contents,
+        measured=result.diagnostics.contents,
+        gains=np.ones(1),
+        points=seen_events(result),
+        weights=result.seen.weight,
+    )
+    return replace(result, ranking=ranking)
 
 
 def _consistency_checks(result: Result) -> Iterator[Any]:

@@ -1,69 +1,20 @@
 """The tables that give an event its percentile, and the weight that makes up for the trigger."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.statistics import histogram, running_total, subsample
-from impaqmd.recon.classes.classifier import Classifier
-from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.correct.drift import CorrectedEvents
 from impaqmd.recon.kernel.geometry import node_weights
-from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.result.record import Ranking, Reconstruction
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
-from impaqmd.recon.spectrum.normalisation import Normalisation
 
 _MOST_RANKED = 30_000  # Events that rank the posterior mean of c_b, to 0.3 percentiles.
 _CENTRALITY_POINTS = 40  # In the table of those ranks. More would only follow its noise.
 _EVENTS_PER_WEIGHT = 400  # Behind each trigger weight, which then scatters by 5%.
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Ranking:
-    """Each table has two rows, of which the first rises. Between its points it is interpolated
-    linearly, and beyond its ends it keeps their values."""
-
-    percentiles: Array
-    """The corrected first observable, and the percentage of the 100% on its central side."""
-    by_centrality: Array | None = None
-    """For events in classes of the rule "centrality": the same by the posterior mean of c_b."""
-    weights: Array | None = None
-    """The first observable as it was measured, and the inverse of the trigger's efficiency, which
-    is 1 at the threshold. None if no event lay beyond it, or if the 100% ends there."""
-
-    def percentile(self, first: Array, inside: Array, centrality: Array | None) -> Array:
-        """Of events with these values, of which some are `inside` the range of the classes."""
-        by_first = np.interp(first, *self.percentiles)
-        if self.by_centrality is None or centrality is None:
-            return by_first
-        return np.where(inside, np.interp(centrality, *self.by_centrality), by_first)
-
-    def weight(self, measured: Array) -> Array:
-        """Of events with these uncorrected values of the first observable."""
-        if self.weights is None:
-            return np.ones(len(measured))
-        return np.interp(measured, *self.weights)
-
-    def efficiency_rows(self, normalisation: Normalisation) -> list[dict[str, float]]:
-        """The trigger's efficiency against the observable, with a 95% range.
-
-        The range is that of the number of collisions beyond the threshold, which the anchor sets.
-        It opens from nothing at the threshold, and has its full size halfway to 100%.
-        """
-        if self.weights is None:
-            return []
-        x, anchor = self.weights[0], normalisation.anchor
-        anchors = anchor * (1 + Z95 * (normalisation.anchor_error or 0) * np.array([0, -1, 1]))
-        odds = anchors / np.maximum(1 - anchors, 0.01)
-        depth = 2 * (np.interp(x, *self.percentiles) / 100 - anchor) / max(1 - anchor, 0.01)
-        efficiencies = (odds[:, None] / odds[0]) ** depth.clip(0) / self.weights[1].clip(1e-5)
-        efficiencies = efficiencies.clip(max=efficiencies[0].clip(1))
-        names = ("observable", "efficiency", "low", "high")
-        return [dict(zip(names, row, strict=True)) for row in np.c_[x, efficiencies.T].tolist()]
 
 
 def trigger_weights(expected: Array, recorded: Array) -> Array:
@@ -78,18 +29,19 @@ def trigger_weights(expected: Array, recorded: Array) -> Array:
     return 1 + added * max(due.sum() - recorded.sum(), 0) / max(added @ recorded, 1e-9)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PercentileScale:
-    """The parts of a converged fit that fix its `Ranking`.
+    """It makes the `Ranking` of a converged fit.
 
     In here the first observable is turned outward, so that it rises with b.
     """
 
-    classifier: Classifier
-    classes: Sequence[CentralityClass]
-    kernel: Kernel
-    normalisation: Normalisation
-    bin_weights: Callable[[Array, Array], Array] = trigger_weights
+    def __init__(
+        self, result: Reconstruction, bin_weights: Callable[[Array, Array], Array] = trigger_weights
+    ) -> None:
+        self.classifier, self.kernel = result.usable_classifier(), result.kernel
+        self.normalisation, self.bin_weights = result.normalisation, bin_weights
+        self._is_count = any(result.kernel.integer[:1])
+        self._class_percentiles = result.class_table.percentiles
 
     def ranking(self, sample: MeasuredSpectrum, corrected: CorrectedEvents | None) -> Ranking:
         """From the fitted `sample`, and the events as measured if they were `corrected`."""
@@ -162,15 +114,6 @@ class PercentileScale:
             by_centrality=self._by_centrality(points, weights),
             weights=trigger,
         )
-
-    @property
-    def _class_percentiles(self) -> Array:
-        """Where the first class starts, and where each ends."""
-        return np.r_[self.classes[0].percentiles[0], [item.percentiles[1] for item in self.classes]]
-
-    @property
-    def _is_count(self) -> bool:
-        return any(self.kernel.integer[:1])
 
     def _end(self, cut: float | None, edges: Array) -> float:
         """Where the events at a cut end. For a count, that is half a step beyond it."""

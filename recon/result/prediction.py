@@ -1,10 +1,10 @@
 """The last step of the path: each event's class under a result, and for `predict` its b too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +18,14 @@ from impaqmd.options import real
 from impaqmd.progress import note, progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import StepOptions
-from impaqmd.recon.classes.classifier import Classifier
-from impaqmd.recon.correct.correction import Correction
-from impaqmd.recon.kernel.blur import Blur, Width, geometries
-from impaqmd.recon.kernel.kernel import Kernel
+from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.path.marks import marks_beyond
 from impaqmd.recon.path.steps import NONE, Batch, EventStream, Steps, column_of
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.read.reader import open_events
-from impaqmd.recon.result.percentiles import Ranking
-from impaqmd.recon.spectrum.normalisation import Normalisation, refuse_matched
+from impaqmd.recon.result.record import Reconstruction
+from impaqmd.recon.spectrum.normalisation import refuse_matched
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,39 +44,24 @@ _PROBED = 32  # One event in this many shows where the quantiles of a block of s
 _MARGIN = 2  # Points of the table that are searched on either side of those.
 
 
-@dataclass(frozen=True, match_args=False)
-class Fitted(Protocol):
-    """What this file reads of a `Result`, whose own methods call it."""
-
-    observables: Sequence[str]
-    units: Sequence[str]
-    options: dict[str, Any]
-    correction: Correction | None
-    normalisation: Normalisation
-    kernel: Kernel
-    residual: float
-    blur: Blur
-    edge: Width
-    seen: ReferenceSample | None
-    ranking: Ranking | None
-
-    def usable_classifier(self) -> Classifier: ...
-
-
 class ClassifiedBatch(NamedTuple):
     batch: Batch
     label: Array  # Each row's class, or -1 for none.
     numbers: Array  # Shape (5, rows): mean b, its interval's ends, percentile, trigger weight.
 
 
-def steps_of(result: Fitted) -> Steps:
+def steps_of(result: Reconstruction) -> Steps:
     """The steps that a result's own data took."""
     units = dict(zip(result.observables, result.units, strict=False))
     return Steps.of(result.options, units=units, correction=result.correction)
 
 
 def classify_events(
-    result: Fitted, stream: EventStream, *, unchecked: bool = False, level: float | None = None
+    result: Reconstruction,
+    stream: EventStream,
+    *,
+    unchecked: bool = False,
+    level: float | None = None,
 ) -> Iterator[ClassifiedBatch]:
     """The classes of a stream whose observables are the result's.
 
@@ -144,7 +126,9 @@ def _holds_mark(
     return marked
 
 
-def _classify(result: Fitted, batch: Batch, estimator: "_Estimator | None") -> tuple[Array, Array]:
+def _classify(
+    result: Reconstruction, batch: Batch, estimator: "_Estimator | None"
+) -> tuple[Array, Array]:
     """The label of each kept event, and with an `estimator` its five numbers."""
     values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
     # In the order of the first observable, every search is quick, and neighbours are alike.
@@ -167,7 +151,7 @@ def _classify(result: Fitted, batch: Batch, estimator: "_Estimator | None") -> t
     return label, numbers
 
 
-def seen_events(result: Fitted) -> Array:
+def seen_events(result: Reconstruction) -> Array:
     """The stored sample. An observable that it lacks gets the value that the first one implies."""
     assert result.seen is not None
     stored, mean = result.seen.columns.T, result.kernel.mean
@@ -175,7 +159,7 @@ def seen_events(result: Fitted) -> Array:
     return np.c_[stored, mean[nearest, stored.shape[1] :]]
 
 
-def posteriors(result: Fitted, values: Array) -> Iterator[Array]:
+def posteriors(result: Reconstruction, values: Array) -> Iterator[Array]:
     """P(node | observables) of these events, some thousands at a time."""
     later_power = 1 / (1 + (result.residual / _HALF_TRUST) ** 2)
     return result.kernel.posteriors(values, later_power=later_power)
@@ -229,7 +213,7 @@ class PredictionTable(LikenessCheck):
         if clashing := [name for name in self.kept if name in COLUMNS]:
             raise InputError(f"--keep {clashing[0]} would clash with a column that predict writes")
 
-    def under(self, result: Fitted) -> Stream:
+    def under(self, result: Reconstruction) -> Stream:
         """Each event's b, class, percentile and trigger weight, and its corrected observables."""
         # No b depends on a weight. A miss stays in the stream, since it has a b too.
         steps = replace(steps_of(result).overridden(self.said), weights=NONE, reactions_only=False)
@@ -277,7 +261,7 @@ class _Estimator:
     The interval holds the blur's range too, by a three-point Gaussian rule.
     """
 
-    def __init__(self, result: Fitted, level: float) -> None:
+    def __init__(self, result: Reconstruction, level: float) -> None:
         self._result, kernel = result, result.kernel
         geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
         below = geometry.node_cumulatives(len(kernel.mean))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from impaqmd.errors import FitError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.provenance import Provenance
@@ -18,8 +20,34 @@ from impaqmd.recon.kernel.blur import SHARP, Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Geometry
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.quality.reference import ReferenceSample
-from impaqmd.recon.result.percentiles import Ranking
 from impaqmd.recon.spectrum.normalisation import Normalisation
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Ranking:
+    """Each table has two rows, of which the first rises. Between its points it is interpolated
+    linearly, and beyond its ends it keeps their values."""
+
+    percentiles: Array
+    """The corrected first observable, and the percentage of the 100% on its central side."""
+    by_centrality: Array | None = None
+    """For events in classes of the rule "centrality": the same by the posterior mean of c_b."""
+    weights: Array | None = None
+    """The first observable as it was measured, and the inverse of the trigger's efficiency, which
+    is 1 at the threshold. None if no event lay beyond it, or if the 100% ends there."""
+
+    def percentile(self, first: Array, inside: Array, centrality: Array | None) -> Array:
+        """Of events with these values, of which some are `inside` the range of the classes."""
+        by_first = np.interp(first, *self.percentiles)
+        if self.by_centrality is None or centrality is None:
+            return by_first
+        return np.where(inside, np.interp(centrality, *self.by_centrality), by_first)
+
+    def weight(self, measured: Array) -> Array:
+        """Of events with these uncorrected values of the first observable."""
+        if self.weights is None:
+            return np.ones(len(measured))
+        return np.interp(measured, *self.weights)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,8 +1,6 @@
 """The result of a reconstruction: what it found, and what can be asked of it."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +12,10 @@ from impaqmd.command import RejectedFit as RejectedFit
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.store import to_plain, write_json
-from impaqmd.options import PathLike, build
+from impaqmd.options import build
 from impaqmd.quantities import DataTable
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.classes.table import GEOMETRY
-from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.kernel.kernel import Selection
 from impaqmd.recon.result import statements, tables
@@ -95,18 +92,6 @@ class Result(Reconstruction, Report):
         """The spectrum with its classes, beside P(b | class). `ax` takes two axes of your own."""
         return self.figures().overview(ax)
 
-    def save(
-        self, folder: PathLike, *, overwrite: bool = False, sections: Sequence[Section] = ()
-    ) -> Path:
-        """Write result.json, the tables, the figures and report.html, which ends in `sections`.
-
-        A refused fit never replaces a usable one. It goes beside it, to `FOLDER-refused`, and that
-        path is returned.
-        """
-        if overwrite and not self.is_usable():
-            folder = _place_for_refused(Path(folder))
-        return super().save(folder, overwrite=overwrite, sections=sections)
-
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         stored = {"format": FORMAT, "kind": "reconstruction", "version": __version__}
         stored |= {"b_unit": self.b_unit} | (fields := to_plain(self))
@@ -114,14 +99,15 @@ class Result(Reconstruction, Report):
             item["table"] = f"class_{k}.csv"
         write_json(folder / "result.json", stored)
         self.class_table.write_densities(folder)
-        inputs = [self.provenance.section()] if self.provenance else []
+        made = self.provenance
+        inputs = [Section("Inputs and command", code=made.statements())] if made else []
         super().write(folder, sections=[*sections, *inputs])
 
     def _content(self) -> dict[str, Any]:
         return {"kind": "Result"}  # Its fields are in result.json.
 
     def tables(self) -> dict[str, Rows]:
-        files = {"classes": self.class_table.rows(), "efficiency": self._efficiency_rows()}
+        files = {"classes": self.class_table.rows(), "efficiency": tables.efficiency_rows(self)}
         if self.correction:
             from impaqmd.recon.correct.show import gain_rows
 
@@ -149,7 +135,7 @@ class Result(Reconstruction, Report):
         ]
 
     def sections(self) -> Sequence[Section]:
-        classes, figures, rows = self.class_table, self.figures(), self._efficiency_rows()
+        classes, figures, rows = self.class_table, self.figures(), tables.efficiency_rows(self)
         overview = Plot("classes", self.plot) if classes else None
         spectrum = Plot("spectrum", figures.spectrum)
         efficiency = Plot("efficiency", partial(figures.efficiency, rows)) if rows else None
@@ -174,7 +160,9 @@ class Result(Reconstruction, Report):
         if self.correction:
             from impaqmd.recon.correct.show import CAPTION, draw_gains
 
-            gains = Plot("corrections", partial(draw_gains, self.correction, self.observables))
+            gains = Plot(
+                "corrections", partial(draw_gains, self.correction, self.observables, self.label)
+            )
             sections.append(replace(self.correction.summary()[0], text=[CAPTION], figure=gains))
         return [section for section in sections if section.table or section.figure or section.code]
 
@@ -187,23 +175,8 @@ class Result(Reconstruction, Report):
         rules = self.classifier.as_code([f"{name}_corrected" for name in self.observables])
         return ["impaqmd predict and impaqmd export give the corrected values.", *rules]
 
-    def _efficiency_rows(self) -> Rows:
-        if self.method != "glauber" or self.ranking is None:
-            return []
-        return self.ranking.efficiency_rows(self.normalisation)
-
     def figures(self) -> "FitFigures":
         """What draws the figures of its report, each by itself."""
         from impaqmd.recon.result.figures import FitFigures
 
         return FitFigures(self, self.label)
-
-
-def _place_for_refused(folder: Path) -> Path:
-    """`folder`, or the one beside it if a refused fit would cost a result there."""
-    with suppress(ValueError, LookupError, TypeError):  # What we cannot read may yet be usable.
-        file = folder / "result.json"
-        if not file.is_file() or json.loads(file.read_bytes())["status"] != CONVERGED:
-            return folder
-    named = folder.resolve() if folder.name in ("", "..") else folder
-    return _place_for_refused(named.with_name(f"{named.name}-refused"))

@@ -7,6 +7,7 @@ import numpy as np
 
 from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.band import Z95
 from impaqmd.recon.result.record import Reconstruction
 from impaqmd.recon.result.statements import band_name
 
@@ -78,3 +79,22 @@ def data_tables(result: Reconstruction) -> Iterator[DataTable]:
         text = f"The gains against {factor.column}, by which the observables are divided."
         axis = Quantity(factor.column, factor.points, column=factor.column)
         yield DataTable(f"gains_{k}", text, axis, columns, in_paper=False)
+
+
+def efficiency_rows(result: Reconstruction) -> list[dict[str, float]]:
+    """After a Glauber fit: the trigger's efficiency against the observable, with a 95% range.
+
+    The range is that of the number of collisions beyond the threshold, which the anchor sets. It
+    opens from nothing at the threshold, and has its full size halfway to 100%.
+    """
+    ranking, scale = result.ranking, result.normalisation
+    if result.method != "glauber" or ranking is None or ranking.weights is None:
+        return []
+    (x, weights), anchor = ranking.weights, scale.anchor
+    anchors = anchor * (1 + Z95 * (scale.anchor_error or 0) * np.array([0, -1, 1]))
+    odds = anchors / np.maximum(1 - anchors, 0.01)
+    depth = 2 * (np.interp(x, *ranking.percentiles) / 100 - anchor) / max(1 - anchor, 0.01)
+    efficiencies = (odds[:, None] / odds[0]) ** depth.clip(0) / weights.clip(1e-5)
+    efficiencies = efficiencies.clip(max=efficiencies[0].clip(1))
+    names = ("observable", "efficiency", "low", "high")
+    return [dict(zip(names, row, strict=True)) for row in np.c_[x, efficiencies.T].tolist()]
