@@ -88,7 +88,7 @@ def classify(options: ClassifyOptions) -> "Classes":
     >>> events = pd.DataFrame({"b": b, "n": np.random.default_rng(0).normal(100 - 10 * b, 5)})
     >>> model = impaqmd.train(events, model="lightgbm", features=["n"])
     >>> classes = impaqmd.classify(model, events, calibrate="training", classes=2)
-    >>> round(classes.distributions[0].mean)
+    >>> round(classes[0].b_mean)
     2
     """
     from impaqmd.recon.learn.predict import Prediction

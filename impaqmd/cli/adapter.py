@@ -42,6 +42,7 @@ COMMANDS = {
     "flow": _analyse("event_plane.options", "Measure directed and elliptic flow."),
     "reweight": _analyse("recon.analysis.options", "Give a simulation the b of a class."),
     "export": _analyse("publish.options", "Write a result as LaTeX, HEPData, ROOT or C++."),
+    "tune": _study("tuning.options", "Fit settings of the generator to data."),
     "glauber": _study("recon.glauber.options", "Generate geometries with a Glauber model."),
     "fluctuations": _study("sim.options", "Find where the fluctuations at one b come from."),
     "explain": _study("recon.learn.options", "Show what a trained model has learned."),
