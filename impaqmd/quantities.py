@@ -181,7 +181,7 @@ def with_errors(
     for pair in pairs:
         down, up = map(written, np.maximum(pair, 10.0**-decimals * (pair.max() > 0) * (pair > 0)))
         text += f" ± {up}" if down == up else uneven.format(up=up, down=down)
-    return text
+    return text.replace("nan", "?")
 
 
 def class_name(low: float, high: float) -> str:
