@@ -1,7 +1,7 @@
 """What a model has learned: its features' importance, their SHAP values and their correlations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.options import whole
 from impaqmd.progress import note, progress
+from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.estimator import Regressor, draw_density
 from impaqmd.recon.learn.features import draw_events, lowest_lots
@@ -24,10 +25,14 @@ from impaqmd.recon.learn.learners import LightGBMRegressor
 from impaqmd.recon.learn.options import ExplainOptions
 from impaqmd.recon.load import result_or_model
 from impaqmd.recon.read.reader import open_events
-from impaqmd.report import Plot, Report, Rows, Section
-from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, literal, panels
+from impaqmd.report import Plot, Report, Section
+from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, panels
 
-_MOST_LISTED = 25  # Features in a printed table: the blocks of one spectrum.
+_WHAT_SHAP_IS = (
+    "A SHAP value is a feature's share of one event's estimate, in fm. Correlated features share "
+    "the credit, so a small value does not show that a feature tells nothing."
+)
+_MOST_ROWS = 26  # Of a printed table: its header, and the blocks of one spectrum.
 _MOST_DRAWN = 12  # Features in a figure, which then still fits a page.
 _MOST_DOTS = 5000  # Events in a row of SHAP values. More would only hide each other.
 
@@ -69,22 +74,36 @@ class Explanation(Report):
     def _leading(self) -> list[str]:
         return list(self.importance.index[:_MOST_DRAWN])
 
+    def _name(self, feature: str) -> str:
+        """The space keeps a legend from leaving out a name that starts with an underscore."""
+        return f" {self.label.name_and_unit(feature)[0]}"
+
     def heading(self) -> Section:
         lead = f"SHAP values of {len(self.b):,} events, from a base of {self.base:.2f} fm."
         return Section("What the model has learned", [lead])
 
     def summary(self) -> Sequence[Section]:
-        return [self._importance_section(None)]
+        return [replace(self.sections()[0], figure=None)]
 
     def sections(self) -> Sequence[Section]:
+        table = self.data_tables()[0].text()
+        notes = [_WHAT_SHAP_IS, *["The CSV file has more features."] * (len(table) > _MOST_ROWS)]
         return [
-            self._importance_section(Plot("importance", self.plot)),
+            Section("Importance", (), table[:_MOST_ROWS], Plot("importance", self.plot), (), notes),
             Section("Features and b", figure=Plot("correlations", self.plot_correlations)),
             Section("Single events", figure=Plot("events", self.plot_events)),
         ]
 
-    def tables(self) -> dict[str, Rows]:
-        return {"importance": _with_index(self.importance), "pearson": _with_index(self.pearson)}
+    def data_tables(self) -> list[DataTable]:
+        def table(name: str, frame: pd.DataFrame, description: str) -> DataTable:
+            columns = [Quantity(x, frame[x].to_numpy(), x, digits=3) for x in frame]
+            features = Quantity("feature", frame.index.to_numpy(str), "feature")
+            return DataTable(name, description, features, columns, in_paper=name == "importance")
+
+        return [
+            table("importance", self.importance, "Each feature's importance, with SHAP in fm."),
+            table("pearson", self.pearson, "The correlations of b and the features."),
+        ]
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
         columns = {"row": self.contributions.index, "base": np.full(len(self.b), self.base)}
@@ -92,17 +111,6 @@ class Explanation(Report):
         columns["estimate"] = self.estimate
         pq.write_table(pa.table(columns), folder / "contributions.parquet")
         super().write(folder, sections=sections)
-
-    def _importance_section(self, figure: Plot | None) -> Section:
-        rows = _with_index(self.importance[:_MOST_LISTED])
-        cells = [[f"{x:.3f}" if type(x) is float else str(x) for x in r.values()] for r in rows]
-        notes = [
-            "A SHAP value is a feature's share of one event's estimate, in fm. Correlated features "
-            "share the credit, so a small value does not show that a feature tells nothing."
-        ]
-        if more := len(self.importance) - len(rows):
-            notes.insert(0, f"The full table has {more} more features.")
-        return Section("Importance", (), [list(rows[0]), *cells], figure, notes=notes)
 
     def plot(self, ax: Ax = None) -> Figure:
         """Each feature's importance, beside all SHAP values. `ax` takes two axes of your own."""
@@ -124,8 +132,7 @@ class Explanation(Report):
             for axes, name in zip(grid, names, strict=True):
                 draw_density(axes, self.b, self.values[name].to_numpy(), self.weight)
                 axes.set_xlabel("true b [fm]" if self.has_truth else "estimate [fm]")
-                unit = self.units.get(name)
-                axes.set_ylabel(_label(f"{name} [{unit}]" if unit else name))
+                axes.set_ylabel(self.label(name, self.units.get(name, "")))
                 axes.set_title(f"r = {self.importance.pearson[name]:.2f}")
         return figure
 
@@ -144,7 +151,7 @@ class Explanation(Report):
         """The paper's Fig. 4: a bar for each feature, from one `column` of the `importance`."""
         names = self._leading
         axes.barh(-np.arange(len(names)), self.importance.loc[names, column])
-        axes.set_yticks(-np.arange(len(names)), map(_label, names))
+        axes.set_yticks(-np.arange(len(names)), map(self._name, names))
         axes.set_xlabel(label)
 
     def draw_shap_values(self, axes: Axes) -> None:
@@ -158,7 +165,7 @@ class Explanation(Report):
             rank = self.values[name][:_MOST_DOTS].rank(pct=True)
             dots = axes.scatter(shap, y, 2, rank, vmin=0, vmax=1, linewidths=0, rasterized=True)
         axes.axvline(0, color=GREY, linewidth=0.5)
-        axes.set_yticks(-np.arange(len(names)), map(_label, names))
+        axes.set_yticks(-np.arange(len(names)), map(self._name, names))
         axes.set_xlabel("SHAP value: contribution to b [fm]")
         bar = axes.figure.colorbar(dots, ax=axes, label="feature's value")
         bar.set_ticks([0, 1], labels=["low", "high"])
@@ -166,10 +173,9 @@ class Explanation(Report):
     def draw_events(self, axes: Axes, chosen: Array, names: Sequence[str]) -> None:
         """The paper's Fig. 7: bars that push each estimate down from the base, and then up."""
         table, base = self.contributions.iloc[chosen], self.base
-        bars = [(_label(name), colour(k), table[name].to_numpy()) for k, name in enumerate(names)]
+        bars = [(self._name(x), colour(k), table[x].to_numpy()) for k, x in enumerate(names)]
         if len(others := table.columns.difference(names)):
-            label = "the others" if len(others) > 1 else _label(others[0])
-            bars.append((label, GREY, table[others].sum(axis=1).to_numpy()))
+            bars.append(("the others", GREY, table[others].sum(axis=1).to_numpy()))
         y, down, up = -np.arange(len(table)), *np.full((2, len(table)), base)
         for label, shade, shap in bars:
             axes.barh(y, shap, 0.6, np.where(shap < 0, down, up), color=shade, label=label)
@@ -180,20 +186,6 @@ class Explanation(Report):
         axes.use_sticky_edges = False
         axes.set_yticks(y, map(str, table.index))
         axes.set(xlabel=f"b [fm], from the base of {base:.2f} fm", ylabel="event's row")
-
-
-def _label(name: str) -> str:
-    # A legend leaves out labels that start with an underscore.
-    return literal(f" {name[:40]}" if name.startswith("_") else name[:40])
-
-
-def _with_index(table: pd.DataFrame) -> Rows:
-    """A DataFrame's rows, each starting with its feature's name."""
-    first = "feature" if "feature" not in table.columns else ""
-    return [
-        {first: name} | dict(zip(table.columns, row, strict=True))
-        for name, *row in table.itertuples(name=None)
-    ]
 
 
 @command(ExplainOptions)
@@ -238,10 +230,11 @@ def explain(options: ExplainOptions) -> Explanation:
     for line in filter(None, [*stream.notes, comparison.outside()]):
         note(line)
 
-    if truth:
-        pearson = _correlations(drawn.columns[:, 0], features.totals(drawn.x), drawn.weight)
-    else:
-        pearson = _correlations(estimate, totals, events.weight)
+    columns = np.c_[drawn.columns, features.totals(drawn.x)] if truth else np.c_[estimate, totals]
+    weights = drawn.weight if truth else events.weight
+    covariance = np.cov((columns - columns[0]).T, aweights=weights, ddof=0)
+    with np.errstate(invalid="ignore", divide="ignore"):  # A constant feature gets NaN.
+        pearson = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     names = list(features.parts)
     importance = pd.DataFrame(index=pd.Index(names, name="feature"))
     importance["mean_abs_shap"] = np.average(np.abs(shap), axis=0, weights=events.weight)
@@ -262,14 +255,6 @@ def explain(options: ExplainOptions) -> Explanation:
         weight=events.weight,
         pearson=pd.DataFrame(pearson, labels, labels),
     )
-
-
-def _correlations(b: Array, totals: Array, weight: Array) -> Array:
-    """Pearson's, of b and the features with each other. They are NaN for a constant feature."""
-    columns = np.vstack([b, totals.T]).astype(float)
-    covariance = np.cov(columns - columns[:, :1], aweights=weight, ddof=0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
 
 
 def _shap_values(model: Regressor, x: Array, trees: Any) -> tuple[Array, float]:

@@ -63,7 +63,12 @@ def train(options: TrainOptions) -> Regressor:
         note(line)
     weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
     events = Labelled(read.values, read.truth, weight)
-    events, steps = _without_rare_marks(events, features, replace(steps, marks=read.marks))
+    steps, marked = replace(steps, marks=read.marks), np.zeros(len(weight), bool)
+    for mark, rows in unstated_marks(features, events.x, steps):
+        if (share := np.average(rows, weights=weight)) <= _RARE_MARK:
+            note(f"{mark} stands for no value in {share:.2%} of the events. They are left out.")
+            steps, marked = replace(steps, marks=[*(steps.marks or ()), mark]), marked | rows
+    events = events.rows(~marked) if marked.any() else events
     _check_events(events, table, options.truth)
 
     # Repeats and marks are no selection: the model still stands for all events.
@@ -85,32 +90,14 @@ def _new_model(options: TrainOptions) -> Regressor:
     return model.set_params(**{name: x for name, x in settings.items() if x is not None})
 
 
-def _without_rare_marks(
-    events: Labelled, features: Features, steps: Steps
-) -> tuple[Labelled, Steps]:
-    """The events less those with a rare mark such as -999, and the steps that leave those out."""
-    marked = np.zeros(len(events.b), bool)
-    for mark, rows in unstated_marks(features, events.x, steps):
-        share = np.average(rows, weights=events.weight)
-        if share <= _RARE_MARK:
-            note(f"{mark} stands for no value in {share:.2%} of the events. They are left out.")
-            steps, marked = replace(steps, marks=[*(steps.marks or ()), mark]), marked | rows
-    return events.rows(~marked) if marked.any() else events, steps
-
-
 def _check_events(events: Labelled, table: Table, truth: str) -> None:
     if (count := effective_events(events.weight)) < _FEWEST_EVENTS * (1 - 1e-9):
-        worth = "" if np.ptp(events.weight) == 0 else " once weighted"
-        raise InputError(
-            f"too few events in {table.label}: {count:.0f}{worth}, and training needs "
-            f"{_FEWEST_EVENTS}"
-        )
+        cause = f"they are worth {count:.0f}, and training needs {_FEWEST_EVENTS}"
+        raise InputError(f"too few events in {table.label}: {cause}")
     if events.b.max() > B_LIMIT:
         raise InputError(
             f"{table.label}: column {truth!r} reaches {events.b.max():g}, and b is at most "
             f"{B_LIMIT:g} fm: give --truth the column that holds b in fm"
         )
     if np.ptp(events.b[events.weight > 0]) == 0:
-        raise InputError(
-            f"all events of {table.label} have one b: train on a range, as in --b-range 0 7"
-        )
+        raise InputError(f"{table.label} has only one b: train on a range, as in --b-range 0 7")

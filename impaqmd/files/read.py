@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_VALUES = 1 << 17  # Numbers that are read at a time. They stay in the processor's cache.
-_FEWEST_ROWS = 64  # In a batch, so that rows with long lists do not cost a call each.
+_ENOUGH_ROWS = 1024  # With fewer in a batch, the calls cost more than the sums.
+_MOST_VALUES = 1 << 21  # To reach those rows, where they hold long lists.
 _HEADER_LINE = re.compile(rb"HepMC::|#|[ATW] ")  # How HepMC3's and OSCAR2013's headers begin.
 _HEADER_LINES = 16  # Our own headers have fewer.
 _LONGEST_HEADER_LINE = 1 << 22  # Bytes. The run is one line, with any detector and b table.
@@ -52,8 +53,9 @@ def open_table(data: Any) -> Table:
             raise InputError(f"the DataFrame has two columns named {mode(data.columns)!r}")
         # `value_counts` and `groupby` keep the observables in the index.
         levels = [name for name in data.index.names if name is not None and name not in data]
+        run, data = checked_run(data.attrs.get(KEY), "the DataFrame"), data.copy(deep=False)
+        data.attrs = {}  # pandas would copy them for each column.
         columns = {name: data.index.get_level_values(name) for name in levels} | dict(data.items())
-        run = checked_run(data.attrs.get(KEY), "the DataFrame")
         return memory_table("the DataFrame", columns, run)
     places = places_of(data)
     if not places:
@@ -196,7 +198,8 @@ def _rows_per_batch(footer: pq.FileMetaData, names: Sequence[str]) -> int:
     group = footer.row_group(0)
     columns = map(group.column, range(group.num_columns))
     values = sum(x.num_values for x in columns if x.path_in_schema.partition(".list.")[0] in names)
-    return max(_BATCH_VALUES * group.num_rows // max(values, group.num_rows, 1), _FEWEST_ROWS)
+    width = max(values // max(group.num_rows, 1), 1)
+    return max(_BATCH_VALUES // width, min(_ENOUGH_ROWS, _MOST_VALUES // width), 1)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 
 from impaqmd.labels import Labels
 from impaqmd.recon.correct.correction import Correction
-from impaqmd.report import Report
 from impaqmd.style import colour, panels
 
 CAPTION = (
@@ -18,9 +17,7 @@ CAPTION = (
 )
 
 
-def draw_gains(
-    correction: Correction, names: Sequence[str], label: Labels = Report.label
-) -> Figure:
+def draw_gains(correction: Correction, names: Sequence[str], label: Labels) -> Figure:
     """A panel for each column, with the gain of each observable, and the bad runs as crosses."""
     with panels(None, len(correction.factors)) as (figure, axes):
         for panel, factor in zip(axes, correction.factors, strict=True):

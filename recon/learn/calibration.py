@@ -62,10 +62,10 @@ def target_of(given: Any, model: Regressor) -> Target:
     """From "training", a b table, or a result of `reconstruct` or its folder."""
     if isinstance(given, str) and given.lower() == "training":
         return Target(label="the training's distribution of b", reference=model.held_out_)
-    if isinstance(given, Result):
-        return _target_of_result(given, "the reconstruction", model)
     is_path = isinstance(given, str | os.PathLike)
     label = str(given) if is_path else "the b table"
+    if isinstance(given, Result):
+        return _target_of_result(given, "the reconstruction", model)
     if is_path and (Path(given).is_dir() or Path(given).suffix.lower() == ".json"):
         return _target_of_result(load_result(given), label, model)
     if not hasattr(given, "keys") and not os.path.isfile(label):  # noqa: PTH113 (as in names)
@@ -153,7 +153,8 @@ class Calibration:
             steps, name, rule = steps_of(result), result.observables[0], result.usable_classifier()
             define = [x.text for x in (self.steps.definitions | steps.definitions).values()]
             marks = [*(self.steps.marks or ()), *(steps.marks or ())]
-            self.steps = replace(steps, marks=marks, define=define)
+            units = {**self.steps.units, **{name: x for name, x in steps.units.items() if x}}
+            self.steps = replace(steps, marks=marks, define=define, units=units)
             if (rule.threshold, rule.upper) != (None, None) or column_of(table, name, steps):
                 self.first = [name]
         elif target.prior is not None:
@@ -197,7 +198,6 @@ class Calibration:
         factors = widening(reference, parts, estimate, weight, noisier=noisier)
         self.reference = with_resolution(reference, np.interp(reference.ranks, KNOTS, factors))
         self.data_ranks = Ranks.of(estimate, weight)
-        self.reference_ranks = Ranks.of(self.reference.estimate, self.reference.weight)
 
     def _draw(self) -> DrawnEvents:
         """The events that set the ranks."""
@@ -211,7 +211,13 @@ class Calibration:
                 f"{_FEWEST_EVENTS} are needed"
             )
         parts = features.totals(events.x)
-        self._limits = _limits_in_data(self.model, reference, parts)
+        # The model's limits on what can be measured move to the data's centre and scale. They
+        # never shrink, since a narrow selection has not changed its unit.
+        ours, theirs = (np.quantile(x, [0.15, 0.5, 0.85], 0) for x in (parts, reference.parts))
+        reach = np.abs(np.array(self.model.domain_.limits()) - theirs[1]).max(axis=0)
+        new, old = np.ptp([ours, theirs], axis=1).astype(float)
+        reach *= np.divide(new, old, out=np.full(len(reach), np.inf), where=old > 0).clip(1)
+        self._limits = ours[1] - reach, ours[1] + reach
         measured = self.can_be_measured(parts)
         for mark, rows in unstated_marks(features, events.x, steps, learned=reference.parts):
             self.steps = replace(self.steps, marks=[*(self.steps.marks or ()), mark])
@@ -261,6 +267,8 @@ class Calibration:
             low, high = data.value(_END_RANKS), data.value(1 - _END_RANKS)
             margin = max(np.diff(data.values).min(), 0.03 * (high[1] - low[1]))
             usual_below = np.append(0, usual.through)
+            # After a cut a spectrum stops at once, without fading out.
+            cut_low, cut_high = (x[0] < _SHARP_END * x[1] for x in abs(np.diff([low, high])))
             # Another gain moves the knee, and with it the whole spectrum.
             knee, usual_knee = (ranks.value(np.array(0.97)) for ranks in (data, usual))
             has_gain = sign > 0 and min(knee, usual_knee) > 0 and usual.values[0] >= 0
@@ -268,10 +276,10 @@ class Calibration:
                 scale = usual_knee / knee if has_gain else 1
                 below = usual_below[np.searchsorted(usual.values, (low - margin) * scale)]
                 lost_shares.append(below[1] - _END_RANKS[1])
-                if _LOST_BEHIND_CUT < below[0] < most_lost and _is_cut(low):
+                if _LOST_BEHIND_CUT < below[0] < most_lost and cut_low:
                     return f"{names[k]} stops short of the peripheral events, as after a cut"
             above = 1 - usual_below[np.searchsorted(usual.values, high[0] + margin, "right")]
-            if sign > 0 and _LOST_BEHIND_CUT < above < most_lost and _is_cut(high):
+            if sign > 0 and _LOST_BEHIND_CUT < above < most_lost and cut_high:
                 return f"{names[k]} stops short of the central events, as after a cut"
         if len(lost_shares) > 1 and _LOST_BEHIND_SLOPE < np.median(lost_shares) < most_lost:
             return "it lacks the peripheral events"
@@ -319,16 +327,6 @@ class Calibration:
         return Posterior(rank, rank, *table)
 
 
-def _limits_in_data(model: Regressor, reference: HeldOut, parts: Array) -> tuple[Array, Array]:
-    """The model's limits on what can be measured, moved to the data's centre and scale."""
-    ours, theirs = (np.quantile(x, [0.15, 0.5, 0.85], axis=0) for x in (parts, reference.parts))
-    reach = np.abs(np.array(model.domain_.limits()) - theirs[1]).max(axis=0)
-    new, old = np.ptp([ours, theirs], axis=1).astype(float)
-    # The same limits hold at least, since a narrow selection has not changed its unit.
-    reach *= np.divide(new, old, out=np.full(len(reach), np.inf), where=old > 0).clip(1)
-    return ours[1] - reach, ours[1] + reach
-
-
 def _check_spectrum(first: Array, weight: Array, label: str, target: Target) -> None:
     """Refuse data whose `first` observable is not distributed as in the target's reconstruction."""
     assert target.result is not None
@@ -364,8 +362,3 @@ def _check_sampling(table: Table, missed: int, target: Target) -> None:
             f"{table.label} has {sampling.weight} b with a mean of {mean:.1f} fm, and "
             f"{target.label} a mean of {wanted:.1f}: give --calibrate the data's own distribution"
         )
-
-
-def _is_cut(ends: Array) -> bool:
-    """Whether a spectrum with these quantiles at `_END_RANKS` stops at once, without fading out."""
-    return abs(ends[1] - ends[0]) < _SHARP_END * abs(ends[2] - ends[1])

@@ -16,13 +16,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from impaqmd.errors import FitError, InputError
-from impaqmd.expressions import definitions_of
 from impaqmd.files.btable import write_b_table
 from impaqmd.files.names import listed, listing
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.store import from_plain, to_plain, write_json
 from impaqmd.files.table import Table
-from impaqmd.options import SEED_LIMIT, real, whole, within
+from impaqmd.options import SEED_LIMIT, whole, within
+from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, is_count, subsample
 from impaqmd.recon.learn.features import SEVEN, Features
@@ -39,7 +39,7 @@ from impaqmd.recon.path.steps import Steps
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample, origin_of
 from impaqmd.recon.read.reader import open_events
-from impaqmd.report import Plot, Report, Rows, Section
+from impaqmd.report import Plot, Report, Section
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
@@ -55,7 +55,6 @@ Learned = tuple[State, Curve]
 FORMAT = 1  # Of model.json and the files that it lists: see docs/reference/formats.md.
 CURE = "add --calibrate, or train on events of this reaction as seen by the data's detector"
 _BACKGROUND_EVENTS = 16  # From which sampled SHAP values start. Their cost grows with this.
-_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane")  # Of our own columns.
 _B_BINS = 40  # Of the stored distribution of the training's b.
 _ERRORS = ("mean_absolute_error", "root_mean_square_error")
 
@@ -91,7 +90,6 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     kind: ClassVar[str]  # Its name for `--model`.
     _learned: ClassVar[str]  # A name in the `state_` of this kind, and of no other.
-    _usual_features: ClassVar[Sequence[str]] = SEVEN
 
     @abstractmethod
     def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned: ...
@@ -101,10 +99,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def default_features(self, table: Table) -> Sequence[str]:
         """What it learns from in one of our own tables, unless it is given `features`."""
-        names = [x for x in table.names if x in table.run.units and x not in _UNMEASURABLE]
-        names = [x for x in names if x not in definitions_of(table.run.settings)]  # May know b.
-        observables = [x for x in names if not x.startswith(("fragment_", "seen_"))]
-        return self._usual_features or observables
+        return SEVEN
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the impact parameters `y` [fm] from every row of an array or a DataFrame.
@@ -122,14 +117,10 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         x, b = validate_data(self, X, y, dtype=np.float32, y_numeric=True, ensure_min_samples=5)
         if table is None:
             features = Features([f"x{k}" for k in range(x.shape[1])], [1] * x.shape[1])
-        weight = np.ones(len(b))
-        if sample_weight is not None:
-            weight = check_array(sample_weight, ensure_2d=False, dtype=float)
+        weight = np.ones(len(b)) if sample_weight is None else sample_weight
+        weight = check_array(weight, ensure_2d=False, dtype=float)
         if weight.shape != b.shape or weight.min() < 0 or np.count_nonzero(weight) < 5:
-            raise InputError(
-                f"sample_weight needs a number for each of the {len(b):,} events, with none "
-                "negative and at least five above zero"
-            )
+            raise InputError("each event needs a weight, with none negative and five above zero")
         events = Labelled(x, b.astype(float), weight)
         origin = origin_of(table.run if table else FOREIGN, len(b))
         return self.fit_events(events, features, origin, Steps(), named=table is not None)
@@ -139,11 +130,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     ) -> Self:
         """As `fit`, for events that have been read already."""
         whole("rounds", self.rounds, 1, MOST_ROUNDS)
-        if not 0 < real("validation", self.validation) <= 0.5:
-            raise InputError(
-                "--validation is the share of events that is held out: give a number above 0 and "
-                f"up to 0.5, not {self.validation}"
-            )
+        within("--validation, a share of the events,", self.validation, 1e-6, 0.5)
         within("learning_rate", getattr(self, "learning_rate", 1), 1e-12, 1e12)
         random = np.random.default_rng(whole("seed", self.seed, 0, SEED_LIMIT))
         start = time.process_time()
@@ -172,9 +159,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         """Set the attributes that follow from the held-out events, and from the features' range."""
         held, self.run_ = self.held_out_, Run.from_metadata(origin)
         columns, low, high = (x.astype(float) for x in (held.parts.T, low, high))
-        self.domain_ = ReferenceSample(
-            columns=columns, weight=held.weight, low=low, high=high, origin=origin
-        )
+        self.domain_ = ReferenceSample(columns, held.weight, low, high, origin)
         self.n_features_in_ = sum(self.features_.widths)
         self.limits_ = held.posterior(ONE_SIGMA).mean[[0, -1]].clip(*self.b_range_)
         self.errors_ = mean_errors(held.estimate.clip(*self.limits_), held)
@@ -226,11 +211,9 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             plane.plot(self.b_range_, self.b_range_, color=COLOURS[1], linewidth=0.8)
             plane.set(xlabel="true b [fm]", ylabel="estimate [fm]")
 
-            edges = np.linspace(*self.b_range_, int(np.clip(len(held.b) // 100, 3, 20)) + 1)
-            step, off = np.searchsorted(edges[1:-1], held.b), held.estimate - held.b
-            for label, y in (("mean absolute", np.abs(off)), ("mean", off)):
-                means = group_means(step, y, held.weight, len(edges) - 1)
-                errors.plot((edges[1:] + edges[:-1]) / 2, means, "o-", label=label)
+            table = self._errors(int(np.clip(len(held.b) // 100, 3, 20)))
+            for column in table.columns:
+                errors.stairs(column.values, table.axis.values, baseline=None, label=column.words)
             errors.axhline(0, color=GREY, linewidth=0.5)
             errors.set(xlabel="true b [fm]", ylabel="error [fm]")
             errors.legend()
@@ -264,35 +247,30 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def summary(self) -> Sequence[Section]:
         if not hasattr(self, "state_"):
             return [Section(BaseEstimator.__repr__(self))]
-        return [Section("", self.heading().text, self._error_table())]
+        return [Section("", self.heading().text, self._errors(4).text())]
 
     def sections(self) -> Sequence[Section]:
-        text = (
-            "An estimate is the mean b of events that look alike. Near the ends of the range it is "
-            "therefore pulled inwards, and a histogram of estimates is narrower than that of b."
-        )
+        text = "An estimate is the mean b of events that look alike, so the ends are drawn inwards."
         return [
-            Section("Held-out events", [text], self._error_table(), Plot("training", self.plot)),
+            Section("Held-out events", [text], self._errors(4).text(), Plot("training", self.plot)),
             Section("Settings", code=[f"{name} = {x!r}" for name, x in self.get_params().items()]),
         ]
 
-    def tables(self) -> dict[str, Rows]:
-        curve = enumerate(self.curve_.tolist(), 1)
-        rows = [{"round": k} | dict(zip(_ERRORS, errors, strict=True)) for k, errors in curve]
-        return {"learning_curve": rows}
+    def data_tables(self) -> list[DataTable]:
+        rounds = Quantity("round", np.arange(len(self.curve_)) + 1)
+        curves = [Quantity(x, y, unit="fm") for x, y in zip(_ERRORS, self.curve_.T, strict=True)]
+        learning = "The held-out errors after each round."
+        return [self._errors(4), DataTable("learning_curve", learning, rounds, curves, False)]
 
-    def _error_table(self) -> list[list[str]]:
-        """The held-out errors in each quarter of the range of b."""
-        held, edges = self.held_out_, np.linspace(*self.b_range_, 5)
-        quarter = np.searchsorted(edges[1:-1], held.b)
-        off = held.estimate.clip(*self.limits_) - held.b
-        table = [["true b [fm]", "events", "mean of estimate - b [fm]", "mean absolute error [fm]"]]
-        for k in np.unique(quarter):
-            here = quarter == k
-            means = np.average([off[here], abs(off[here])], axis=1, weights=held.weight[here])
-            span = f"{edges[k]:.1f}-{edges[k + 1]:.1f}"
-            table.append([span, f"{here.sum():,}", *(f"{mean:.2f}" for mean in means)])
-        return table
+    def _errors(self, bins: int) -> DataTable:
+        held, edges = self.held_out_, np.linspace(*self.b_range_, bins + 1)
+        step, off = np.searchsorted(edges[1:-1], held.b), held.estimate.clip(*self.limits_) - held.b
+        columns = []
+        for name, y in (("mean_absolute_error", np.abs(off)), ("mean_error", off)):
+            means = group_means(step, y, held.weight, bins)
+            columns.append(Quantity(name, means, name.replace("_", " "), unit="fm", digits=2))
+        axis = Quantity("b", edges, "true b", unit="fm")
+        return DataTable("errors", "The estimate less b, in the held-out events.", axis, columns)
 
     def _repr_mimebundle_(self, **_: Any) -> None:
         """A notebook would show scikit-learn's diagram in place of the `summary`."""

@@ -12,7 +12,6 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.names import listing
 from impaqmd.files.table import Table
-from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.path.marks import USUAL_MARKS, as_statements, find_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
@@ -38,16 +37,11 @@ class Features:
     def of(cls, table: Table, names: Sequence[str], steps: Steps | None = None) -> Self:
         """The columns of `table` that a user means by `names`."""
         columns = _find_columns(table, names, steps)
-        if not columns:
-            raise InputError(f"{table.label} has no column to learn from")
         stored = [name for name in columns if name in table.names]
         of_stored = dict(zip(stored, table.widths(stored) if stored else (), strict=True))
         widths = [of_stored.get(name, 1) for name in columns]
-        if sum(widths) > _MOST_VALUES:
-            raise InputError(
-                f"these features hold {sum(widths):,} numbers for each event, and a model takes up "
-                f"to {_MOST_VALUES:,} numbers: choose fewer --features"
-            )
+        if not 0 < (count := sum(widths)) <= _MOST_VALUES:
+            raise InputError(f"--features must hold 1 to {_MOST_VALUES:,} numbers, not {count:,}")
         return cls(columns, widths)
 
     def stream(self, table: Table, steps: Steps, **more: Any) -> EventStream:
@@ -65,11 +59,9 @@ class Features:
         """How many events are held in memory to calibrate or explain a model."""
         return min(_MOST_DRAWN_EVENTS, _MOST_DRAWN_VALUES // sum(self.widths))
 
-    def single_numbers(self) -> Iterator[tuple[str, int, int]]:
+    def single_numbers(self) -> list[tuple[str, int, int]]:
         """Each part that is one number: its name, its place among the parts, and in the matrix."""
-        for k, (name, places) in enumerate(self.parts.items()):
-            if len(places) == 1:
-                yield name, k, int(places[0])
+        return [(name, k, x[0]) for k, (name, x) in enumerate(self.parts.items()) if len(x) == 1]
 
     @cached_property
     def parts(self) -> dict[str, Array]:
@@ -107,9 +99,6 @@ def _find_columns(table: Table, names: Sequence[str], steps: Steps | None) -> li
 
 def _blocks(width: int) -> Iterator[tuple[str, Array]]:
     """Slices of a list, or of the square that it fills row by row."""
-    if width == 1:
-        yield "", np.arange(1)
-        return
     side = math.isqrt(width)
     shape = (side, side) if side**2 == width and side > _BLOCKS else (width,)
     count = min(_BLOCKS ** (3 - len(shape)), width)
@@ -117,7 +106,7 @@ def _blocks(width: int) -> Iterator[tuple[str, Array]]:
     for block in product(spans, repeat=len(shape)):
         label = ",".join(f"{first}:{stop}" for first, stop in block)
         places = np.arange(width).reshape(shape)[tuple(slice(*span) for span in block)]
-        yield f"[{label}]", places.ravel()
+        yield f"[{label}]" if width > 1 else "", places.ravel()
 
 
 class DrawnEvents(NamedTuple):
@@ -140,19 +129,15 @@ def draw_events(
     """At `most` this many of a stream's `wanted` events: always the same, and each only once."""
     random, repeats, held = np.random.default_rng(0), RepeatFinder(stream), list[DrawnEvents]()
     highest_lot = 1.0  # That can still be drawn.
-    with progress("Reading", stream.table.rows) as advance:
-        for batch in stream:
-            repeats.add(batch)
-            lot, row = random.random(len(batch.rows)), batch.start + np.arange(len(batch.rows))
-            columns = np.column_stack([np.empty((len(lot), 0)), *batch.columns.values()])
-            chosen = (lot < highest_lot) & (batch.weight > 0) & (wanted(batch) if wanted else True)
-            rows = DrawnEvents(lot, row, batch.observables, batch.weight, columns)
-            held.append(rows.only(chosen))
-            if sum(len(part.lot) for part in held) > 2 * most:
-                held = [lowest_lots(held, most)]
-                highest_lot = held[0].lot.max()
-            advance(len(lot))
-    stream.require_events()
+    for batch in stream.whole_pass():
+        repeats.add(batch)
+        lot, row = random.random(len(batch.rows)), batch.start + np.arange(len(batch.rows))
+        columns = np.column_stack([np.empty((len(lot), 0)), *batch.columns.values()])
+        chosen = (lot < highest_lot) & (batch.weight > 0) & (wanted(batch) if wanted else True)
+        held.append(DrawnEvents(lot, row, batch.observables, batch.weight, columns).only(chosen))
+        if sum(len(part.lot) for part in held) > 2 * most:
+            held = [lowest_lots(held, most)]
+            highest_lot = held[0].lot.max()
     events, repeated = lowest_lots(held, most), repeats.repeated()
     return events if repeated is None else events.only(~repeated[events.row])
 

@@ -15,6 +15,7 @@ from scipy.optimize import nnls
 from threadpoolctl import threadpool_limits
 
 from impaqmd.errors import ImpaqmdError, InputError
+from impaqmd.expressions import definitions_of
 from impaqmd.files.store import read_record
 from impaqmd.files.table import Table
 from impaqmd.options import whole
@@ -33,6 +34,7 @@ _CNN_PATIENCE = 4  # Epochs without a gain, after which training stops. By hand.
 _SMALLEST_SIDE = 10  # Cells of an image: two filters of 5 x 5 and an average of 2 x 2 leave one.
 _SCALING_EVENTS = 1024  # Events that set the scale of the images and of the output, to about 3%.
 _NETWORKS = 2  # Dense networks in the best model, which differ in their random starts. By hand.
+_UNMEASURABLE = ("event", "b", "reacted", "photon_energy", "reaction_plane", "weight")
 _NEEDS_OPENMP = "LightGBM needs OpenMP: install libgomp1 (libgomp) on Linux, or libomp on macOS"
 _NEEDS_JAX = "the CNN needs JAX and Optax: in impaqmd's folder, run pip install '.[cnn]'"
 
@@ -273,7 +275,11 @@ class BestRegressor(Regressor):
 
     kind = "best"
     _learned = "shares"
-    _usual_features = ()
+
+    def default_features(self, table: Table) -> Sequence[str]:
+        hidden = {*_UNMEASURABLE, *definitions_of(table.run.settings)}  # A definition may know b.
+        names = [name for name in table.names if name in table.run.units and name not in hidden]
+        return [name for name in names if not name.startswith(("fragment_", "seen_"))]
 
     def _members(self) -> list[Regressor]:
         network = ANNRegressor(rounds=-(-self.rounds // 20))

@@ -29,7 +29,7 @@ class TrainOptions(FolderOutput, StepOptions):
     Python, also one of our estimators, which is copied."""
     features: Sequence[str] | None = None
     """Columns to learn from. Only our own tables have a default: the seven features of the
-    machine-learning paper, the spectrum for cnn, and every observable for best."""
+    machine-learning paper, charge_spectrum for cnn, and every observable for best."""
     truth: str = "b"
     """The column of known b [fm]."""
     rounds: Annotated[int | None, Range(1, MOST_ROUNDS)] = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +9,13 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
+from impaqmd.files.roles import columns_for
 from impaqmd.progress import note
+from impaqmd.quantities import DataTable
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.options import ClassOptions
-from impaqmd.recon.base.statistics import group_means
+from impaqmd.recon.base.statistics import Ranks, group_means
 from impaqmd.recon.classes.classifier import kmeans
 from impaqmd.recon.classes.sorting import SAME_SHARE
 from impaqmd.recon.classes.table import CentralityClass, ClassTable, means_and_widths
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 
     from impaqmd.style import Ax
 
-_TOGETHER = 1000  # Events. For a batch of a few spectra, the steps cost more than the model.
 _FEWEST_EVENTS = 10  # Held-out events that a class's distribution is drawn from. By hand.
 _NOISE_ERROR = 1.3
 """The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
@@ -61,16 +61,21 @@ class Prediction:
             return
         if classes or percentiles:
             refuse_matched(table.run)
-        self._calibration = calibration = Calibration(model, rows, target_of(calibrate, model))
-        if percentiles:
-            self._borders = _borders_at_percentiles(calibration, percentiles)
-        elif classes:
-            self._borders = _borders_by_kmeans(calibration, classes)
-        if self._borders is not None:
-            self.classes = _model_classes(calibration, self._borders)
-        elif result := calibration.target.result:
-            ends = [item.percentiles[1] for item in result.classes]
-            self._borders = _borders_at_percentiles(calibration, ends)
+        target = target_of(calibrate, model)
+        self._calibration = calibration = Calibration(model, rows, target)
+        if classes:
+            ranks = _ranks_by_kmeans(calibration, classes)
+        elif percentiles:
+            ranks = _ranks_of_percentiles(target, percentiles)
+        elif target.result:
+            ranks = _ranks_of_percentiles(target, [x.percentiles[1] for x in target.result.classes])
+        else:
+            return
+        # Events with one estimate stay together, so a class ends at the nearest estimate.
+        last = np.abs(calibration.data_ranks.through - ranks[:, None]).argmin(axis=1)
+        self._borders = calibration.data_ranks.values[last]
+        if classes or percentiles:
+            self.classes = _model_classes(calibration, calibration.data_ranks.through[last])
 
     def batches(self) -> Stream:
         """Each event's b, with its interval, and its class. A row that is left out gets neither."""
@@ -80,21 +85,17 @@ class Prediction:
             selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
             both = all_of(Expression(x) for x in selections if x)
             steps = replace(calibration.steps, select=both)
-        steps = replace(steps.overridden(self._rows.said), weights=NONE)
-        first = calibration.first if calibration else []
-        stream = features.stream(table, steps, columns=first, keep=self._rows.kept)
+        # No b depends on a weight. A miss stays in the stream, since it has a b too.
+        steps = replace(steps.overridden(self._rows.said), weights=NONE, reactions_only=False)
+        of_result = calibration is not None and calibration.target.result is not None
+        reacted = columns_for("reacted", table.names)[:1] if of_result else []
+        further = [*reacted, *(calibration.first if calibration else ())]
+        stream = features.stream(table, steps, columns=further, keep=self._rows.kept)
         comparison, absurd = model.compatibility_test(), 0
         posterior = (calibration or model.held_out_).posterior(self._rows.level)
-        for _, batches in groupby(stream, lambda batch: batch.start // _TOGETHER):
-            group = list(batches)
-            x = np.concatenate([batch.observables for batch in group])
-            usable = np.concatenate([batch.kept for batch in group])
-            if calibration:
-                usable &= np.concatenate([calibration.within_trigger(batch) for batch in group])
-                measured = calibration.can_be_measured(features.totals(x))
-                absurd += int(np.sum(usable & ~measured))
-                usable &= measured
-            at = slice(None) if usable.all() else np.flatnonzero(usable)  # A slice copies nothing.
+        for batch in stream:
+            usable = batch.kept & (calibration.within_trigger(batch) if calibration else True)
+            x, at = batch.observables, batch._replace(kept=usable).at
             b, labels = np.full((3, len(x)), np.nan), np.full(len(x), -1)
             if calibration:
                 estimate = model.estimate(calibration.mapped_features(x[at]))
@@ -102,24 +103,22 @@ class Prediction:
                 b[:, at] = posterior.at(rank, b_range)
                 if self._borders is not None:
                     labels[at] = np.searchsorted(self._borders, estimate)
+                measured = calibration.can_be_measured(features.totals(x[at]))
             else:
                 estimate = model.estimate(x[at])
                 b[:, at], b[0, at] = posterior.at(estimate, b_range), estimate.clip(*model.limits_)
                 measured = comparison.add(features.totals(x[at]), estimate.clip(*b_range))
-                b[:, np.flatnonzero(usable)[~measured]] = np.nan
-            for batch in group:
-                start = batch.start - group[0].start
-                rows = slice(start, start + len(batch.rows))
-                yield batch.rows, b[:, rows], None if self._borders is None else labels[rows], {}
+            marked = np.flatnonzero(usable)[~measured]
+            b[:, marked], labels[marked], absurd = np.nan, -1, absurd + len(marked)
+            for name in reacted:  # A reconstruction's classes hold reactions only.
+                labels[batch.columns[name] == 0] = -1
+            yield batch.rows, b, None if self._borders is None else labels, {}
         if not calibration:
             self._rows.judge("the model", comparison, CURE)
+        elif absurd:
+            note(f"{absurd:,} event(s) get no b, since a value such as -999 is no measurement.")
         for line in stream.notes:
             note(line)
-        if absurd:
-            note(
-                f"No b is given to {absurd:,} event(s) with a value so far from all others that "
-                "it cannot be a measurement, such as -999."
-            )
 
 
 class Classes(ClassTable, Report):
@@ -128,11 +127,6 @@ class Classes(ClassTable, Report):
     def __init__(self, classes: Iterable[CentralityClass], b: Array, statement: str) -> None:
         super().__init__(classes, b)
         self.statement = statement  # What the classes rest on.
-
-    @property
-    def percentiles(self) -> Array:
-        """Where the classes start, and where the last ends, as achieved."""
-        return np.array([self[0].percentiles[0], *(item.percentiles[1] for item in self)])
 
     @property
     def distributions(self) -> list[Distribution]:
@@ -146,16 +140,14 @@ class Classes(ClassTable, Report):
 
     def spans(self) -> list[str]:
         """Each class's range of centrality [%], as text."""
-        return [item.span for item in self]
+        return ["{:.1f}-{:.1f}".format(*item.percentiles) for item in self]
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The distribution of b in each class. `ax` takes axes of your own."""
-        from impaqmd.style import PAGE, panels
+        from impaqmd.style import panels
 
         with panels(ax) as (figure, (axes,)):
-            self.draw(axes)
-            if ax is None:
-                figure.set_figwidth(PAGE)
+            self.draw(axes, self.label)
         return figure
 
     def rows(self) -> list[dict[str, Any]]:
@@ -170,6 +162,9 @@ class Classes(ClassTable, Report):
     def sections(self) -> Sequence[Section]:
         return [Section("Classes", (), self.moments_text(), Plot("classes", self.plot))]
 
+    def data_tables(self) -> list[DataTable]:
+        return [self.data_table()]
+
     def tables(self) -> dict[str, Rows]:
         return {"classes": self.rows()}
 
@@ -178,39 +173,30 @@ class Classes(ClassTable, Report):
         super().write(folder, sections=sections)
 
 
-def _borders_at_percentiles(calibration: Calibration, percentiles: Sequence[float]) -> Array:
-    """The estimates at which classes end, for these percentiles of the whole cross-section."""
-    start, end = calibration.target.percentiles
+def _ranks_of_percentiles(target: Target, percentiles: Sequence[float]) -> Array:
+    """The ranks in the data at which classes end, for percentiles of the whole cross-section."""
+    start, end = target.percentiles
     check_reach(percentiles[-1] / 100, end / 100)
     ranks = np.array([(x - start) / (end - start) for x in percentiles if x > start])
-    return _estimates_at(calibration, ranks[ranks < 1 - SAME_SHARE])
+    return ranks[ranks < 1 - SAME_SHARE]
 
 
-def _borders_by_kmeans(calibration: Calibration, count: int) -> Array:
-    """The estimates at which all but the last of `count` classes end, by K-means."""
-    reference, ranks = calibration.reference, calibration.reference_ranks
+def _ranks_by_kmeans(calibration: Calibration, count: int) -> Array:
+    """The ranks in the data at which all but the last of `count` classes end."""
+    reference = calibration.reference
+    ranks = Ranks.of(reference.estimate, reference.weight)
     if len(ranks.values) < count:
-        raise InputError(
-            f"the model gives only {len(ranks.values)} different estimates, too few "
-            f"for {count} classes: ask for fewer --classes"
-        )
+        raise InputError(f"the model gives {len(ranks.values)} estimates: ask for fewer --classes")
     bulk = ranks.value(np.array([0.005, 0.995]))
     starts = np.interp((np.arange(count) + 0.5) / count, [0, 1], bulk)[:, None]
     centres = np.sort(kmeans(reference.estimate[:, None], reference.weight, starts)[0][:, 0])
     in_reference = ranks.rank((centres[1:] + centres[:-1]) / 2)
-    return _estimates_at(calibration, np.interp(in_reference, [0, 1], calibration.target.covered))
+    return np.interp(in_reference, [0, 1], calibration.target.covered)
 
 
-def _estimates_at(calibration: Calibration, ranks: Array) -> Array:
-    """The data's estimates that end nearest to `ranks`. Events with one estimate stay together."""
-    data = calibration.data_ranks
-    return data.values[np.abs(data.through - ranks[:, None]).argmin(axis=1)]
-
-
-def _model_classes(calibration: Calibration, borders: Array) -> Classes:
-    """The classes with these `borders`, from the reference events of the same ranks."""
-    target, data, reference = calibration.target, calibration.data_ranks, calibration.reference
-    ranks = np.r_[0, data.through[np.searchsorted(data.values, borders)], 1]
+def _model_classes(calibration: Calibration, ends: Array) -> Classes:
+    """The classes that end at these ranks in the data, from the reference events of those ranks."""
+    target, reference, ranks = calibration.target, calibration.reference, np.r_[0, ends, 1]
     percentiles: Array = np.interp(np.asarray(ranks), [0, 1], target.percentiles)
     labels, distributions = _labels(calibration, reference, ranks), []
     b = np.linspace(*calibration.model.b_range_, POINTS)

@@ -11,6 +11,7 @@ from scipy.signal import correlate
 from sklearn.utils.estimator_checks import check_estimator
 
 import impaqmd
+from impaqmd.files.read import open_table
 from support import linear
 
 
@@ -105,8 +106,10 @@ def test_our_tables_never_show_what_a_detector_cannot_see(run):
     ):
         unused = {name for name in hidden if name not in model.features_.names}
         assert {name.partition("_")[0] for name in unused} - {"reacted"} == {
-            *("event", "b", "spectrum", "fragment", "photon", "collisions")
+            *("event", "b", "spectrum", "charge", "fragment", "photon", "collisions")
         }
+    for columns, default in (table, "charge_spectrum"), (table[["spectrum"]], "spectrum"):
+        assert impaqmd.CNNRegressor().default_features(open_table(columns)) == [default]
     with pytest.raises(impaqmd.InputError, match="true impact parameter"):
         impaqmd.train(table, features=["multiplicity", "b"])
     detected = impaqmd.simulate(**run, events=5, acceptance={"arrays": [{"efficiency": 0.9}]})

@@ -19,7 +19,7 @@ def explanation(model, fresh):
 
 
 def test_each_prints_a_short_table(model, classes, explanation):
-    for held, text in ((model, "2.0-4.0"), (classes, "95.0-100.0"), (explanation, "junk")):
+    for held, text in ((model, "2-4"), (classes, "95-100%"), (explanation, "junk")):
         assert text in repr(held) and len(repr(held)) < 2000
         assert f"<td>{text}</td>" in held._repr_html_() and len(held._repr_html_()) < 5000
     assert repr(impaqmd.ANNRegressor(rounds=3)) == "ANNRegressor(rounds=3)"

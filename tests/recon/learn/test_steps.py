@@ -110,6 +110,10 @@ def test_a_miss_gets_a_b_but_no_class_of_a_reconstruction():
     rows = impaqmd.predict(model, pd.concat([reactions, flat[~flat.reacted]]), calibrate=result)
     alone = impaqmd.predict(model, reactions, calibrate=result)
     assert rows["class"].tolist() == [*alone["class"], *[-1] * (~flat.reacted).sum()]
+    unmarked = pd.concat([reactions, flat[~flat.reacted][:5].assign(reacted=True)])
+    as_reactions = impaqmd.predict(model, unmarked, calibrate=result).b_mean[8000:]
+    np.testing.assert_allclose(rows.b_mean[8000:8005], as_reactions, atol=0.1)
+    assert rows.b_mean[8000:].mean() > 9.5
 
 
 def test_repeats_do_not_lower_the_number_of_explained_events(model, fresh):
