@@ -161,6 +161,8 @@ def particles(options: ParticlesOptions) -> "ak.Array":
         raise InputError("particles needs vector: pip install 'impaqmd[vector]'") from None
     source = open_particles(options.data, options, seen=options.seen)
     rapidity = source.incoming_nuclei()[1] if options.lab else 0.0
+    if rapidity and source.detected and source.beam:  # The laboratory in which they were seen.
+        rapidity = source.beam.cm_rapidity
     if source.beam is None:
         note(f"Without the beam, the momenta stay in the frame of {source.label}")
     counts, parts = [], []

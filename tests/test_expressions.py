@@ -1,10 +1,12 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression, all_of
+from impaqmd.expressions import Expression, all_of, parse_definitions
 
 
 def selected(text, columns):
@@ -114,3 +116,52 @@ def test_an_expression_also_gives_values_and_is_called_by_its_option():
     assert Expression("(N - Z) / 2").evaluate(columns.get).tolist() == [-0.5, 2]
     with pytest.raises(InputError, match="--define cannot use"):
         Expression("N @ Z", "--define")
+
+
+def test_functions_and_missing_values():
+    columns = {"x": np.array([-2, 0, np.nan]), "n": np.array([1, 2, 3], np.uint8)}
+    right = {
+        "where(x < 0, n, -1)": [1, -1, -1],
+        "fmax(sign(x), -0.5)": [-0.5, 0, -0.5],
+        "TMath::ATan2(x, 0) / TMath::Pi()": [-0.5, 0, np.nan],
+    }
+    for text, values in right.items():
+        np.testing.assert_array_equal(Expression(text).evaluate(columns.get), values)
+
+
+def nested(pattern, times):
+    return reduce(lambda text, _: pattern.format(text), range(times), "x")
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("count()", "NAME=EXPRESSION"),
+        ("x==1", "NAME=EXPRESSION"),
+        ("a b=x", "NAME=EXPRESSION"),
+        (3, "NAME=EXPRESSION"),
+        (["a=x", "a=y"], "twice"),
+        ("a=9 ** 9 ** 9", "names no column"),
+        ("a=__import__('os').system('true')", "cannot use"),
+        ("a=sum(lambda: 1)", "cannot use"),
+        ("a=leading(Z)", r"leading\(VALUE, BY, CONDITION\)"),
+        ("a=2 * histogram(Z, 0, 1, 2)", "whole definition"),
+        ("a=histogram(Z, 1, 0, 2)", "LOW < HIGH"),
+        ("a=histogram(Z, 0, z_max, 2)", "LOW < HIGH"),
+        ("a=histogram(Z, 0, 1, 1e9)", "BINS"),
+        ([f"a{k}=histogram(Z, 0, 1, 1500)" for k in range(2)], "2000 bins together"),
+        ([f"a{k}=x" for k in range(101)], "up to 100"),
+        ("a=" + "x+" * 10**6 + "x", "longer than 2000"),
+        ("a=" + "-" * 201 + "x", "nested too deeply"),
+        ("a=" + nested("(0 < {} < 1)", 60), "nested too deeply"),
+        ("a=" + nested("({} in [1, 2])", 60), "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_definitions_that_are_refused(given, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_definitions(given)
+
+
+def test_the_deepest_expression_has_a_value():
+    assert Expression(nested("abs({})", 199)).evaluate({"x": np.array([-2])}.get) == [2]

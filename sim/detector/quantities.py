@@ -21,6 +21,10 @@ from impaqmd.sim.setup.beam import Beam
 _DECIMALS = 11  # The boosts from the laboratory and back must not move 14 degrees across a cut.
 _FEW = 0.3  # A quantity that a smaller share of the particles needs is computed for those alone.
 
+# Once so large a block was freed, glibc stops handing a batch's arrays back to the system, from
+# which the next batch would have to fetch them again. That saves a third of the time.
+np.empty(30 << 20, np.uint8)
+
 _GIVEN: dict[str, Callable[[Particles], NDArray[Any]]] = {
     "Z": lambda x: x.z,
     "A": lambda x: x.a,
@@ -80,7 +84,8 @@ class Subset:
 
     def where(self, chosen: NDArray[np.bool_]) -> "Subset":
         """The chosen ones among them."""
-        places = np.flatnonzero(chosen)
+        if len(places := np.flatnonzero(chosen)) == len(chosen):
+            return self
         rows = places if self.rows is None else self.rows[places]
         return Subset(rows, np.searchsorted(places, self.offsets))
 
@@ -128,8 +133,13 @@ class ParticleTable:
     def subset(self, condition: Term) -> Subset:
         """The particles that meet a condition."""
         if condition not in self._subsets:
-            chosen = is_true(self.values_in(self._all, condition))
-            self._subsets[condition] = self._all.where(chosen)
+            is_joined = isinstance(condition, tuple) and condition[0] == "and"
+            parts, subset = condition[1:] if is_joined else [condition], self._all
+            # What is still to be computed waits until the other parts have left fewer particles.
+            costly = list(filter(self._is_costly, parts))
+            for stage in filter(None, ([x for x in parts if x not in costly], costly)):
+                subset = subset.where(is_true(self.values_in(subset, ("and", *stage))))
+            self._subsets[condition] = subset
         return self._subsets[condition]
 
     @np.errstate(all="ignore")
@@ -141,7 +151,7 @@ class ParticleTable:
 
     def count(self, subset: Subset) -> NDArray[Any]:
         """This and the next four methods are the functions of their names."""
-        return subset.counts
+        return subset.counts.astype(np.int32)
 
     def sum(self, subset: Subset, value: Term) -> NDArray[Any]:
         return subset.reduce(np.add, self.values_in(subset, value), 0)
@@ -175,6 +185,11 @@ class ParticleTable:
             function, *operands, condition = term
             self._reduced[term] = getattr(self, function)(self.subset(condition), *operands)
         return self._reduced[term]
+
+    def _is_costly(self, term: Term) -> bool:
+        if isinstance(term, tuple):
+            return any(map(self._is_costly, term[1:]))
+        return term in _DERIVED and term not in self._all.quantities
 
     def _column(self, name: str) -> NDArray[Any]:
         """One of the events' columns. A stored table's own columns are Arrow arrays."""

@@ -105,7 +105,18 @@ def corrections(events):
     return Case(table, events, {"correct_for": "run"})
 
 
-STEPS = [units, marks, repeats, misses, selection, weights, corrections]
+def definitions(events):
+    """No table has `et` itself, and the sum would hide the marks of a part."""
+    outside = intruders(events, len(events) // 8, vz=-9.0, part=0.0)
+    marked = intruders(events, len(events) // 100, vz=0.5, part=-999.0)
+    marked = marked.assign(event=marked.event + 10**5, et=marked.et / 2)
+    table = mixed(events.assign(vz=0.5, part=events.et / 4), outside, marked)
+    table = table.assign(rest=table.et - table.part).drop(columns="et")
+    define = ["offset=abs(vz)", "ET=where(sign(rest) > 0, part + rest, 0)"]
+    return Case(table, events, {"define": define, "select": "offset < 2"})
+
+
+STEPS = [units, definitions, marks, repeats, misses, selection, weights, corrections]
 every_step = pytest.mark.parametrize("step", STEPS, ids=lambda step: step.__name__)
 
 
@@ -179,7 +190,9 @@ def test_a_miss_gets_the_b_of_a_reaction_that_looks_the_same():
     np.testing.assert_array_equal(missed.b_mean, reacted.b_mean)
 
 
-@pytest.mark.parametrize("step", [units, marks, selection], ids=lambda step: step.__name__)
+@pytest.mark.parametrize(
+    "step", [units, definitions, marks, selection], ids=lambda step: step.__name__
+)
 def test_a_stored_result_repeats_its_steps(step, tmp_path):
     rows = impaqmd.predict(result(step).save(tmp_path / "result"), measured(step))
     assert_classes_are_right(step, rows["class"].to_numpy())
@@ -248,7 +261,7 @@ def model(step):
 
 
 steps_of_models = pytest.mark.parametrize(
-    "step", [units, marks, repeats, selection, weights], ids=lambda step: step.__name__
+    "step", [units, definitions, marks, repeats, selection, weights], ids=lambda step: step.__name__
 )
 
 
@@ -288,8 +301,13 @@ def test_flow(step):
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 @pytest.mark.parametrize(
     ("step", "columns"),
-    [(marks, ["et"]), (selection, ["et", "vz"]), (corrections, ["et", "run"])],
-    ids=["marks", "selection", "corrections"],
+    [
+        (marks, ["et"]),
+        (selection, ["et", "vz"]),
+        (corrections, ["et", "run"]),
+        (definitions, ["rest", "part", "vz"]),
+    ],
+    ids=["marks", "selection", "corrections", "definitions"],
 )
 def test_the_header(step, columns, tmp_path):
     impaqmd.export(result(step), tmp_path / "classes.h")

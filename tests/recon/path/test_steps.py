@@ -1,11 +1,13 @@
 """How stored steps are repeated, and what names and units mean."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from impaqmd.errors import InputError
 from impaqmd.files.roles import role_of
 from impaqmd.recon.base.options import StepOptions
+from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.steps import EventStream, Steps
 from impaqmd.recon.read.reader import open_events
 
@@ -90,3 +92,34 @@ def test_weights_in_only_a_later_file_are_not_passed_over(tmp_path):
 )
 def test_which_names_have_a_role(role, names):
     assert [role_of(name) for name in names] == [role] * len(names)
+
+
+def test_a_definition_serves_only_a_table_that_lacks_its_name():
+    steps = Steps(define=["Mtot=hits", "hits=2 * pairs"])
+    for table in ({"mtot": [4, 6], "hits": [0, 0]}, {"hits": [4, 6]}, {"pairs": [2, 3]}):
+        assert only_batch(table, steps, ["Mtot"]).observables.tolist() == [[4], [6]]
+    later = steps.overridden(StepOptions(define={"hits": "cells"}))
+    assert only_batch({"cells": [5], "pairs": [1]}, later, ["Mtot"]).observables == 5
+
+
+def test_a_definition_takes_its_inputs_in_the_datas_units():
+    steps = Steps(define="e [MeV]=e1 + e2", units={"e1": "MeV"})
+    assert only_batch({"e1 (GeV)": [1.0], "e2": [5.0]}, steps, ["e"]).observables == 1005
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"define": "x=n + m"}, "no column 'x'.* Its definition needs m"),
+        ({"define": ["x=y", "y=x"]}, "Its definition needs y"),
+        ({"define": "x=count()"}, "needs particles: give it to observe"),
+        ({"define": "x=n - b", "truth": "b"}, "true impact parameter"),
+        ({"define": ["x=n", "weight=1 / n"]}, "add --weights weight"),
+        ({"define": "x=n + zdc"}, r"10.0% of the events have no x: add --marks zdc=-999"),
+    ],
+)
+def test_definitions_that_are_refused(options, cause):
+    n = np.random.default_rng(0).uniform(1, 100, 3000)
+    table = pd.DataFrame({"n": n, "b": 10 / n, "zdc": np.where(np.arange(3000) % 10, n, -999)})
+    with pytest.raises(InputError, match=cause):
+        read(table, observables="x", **options)
