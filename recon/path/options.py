@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from impaqmd.options import CommandLine, FileOutput, OneTable, PathLike, Stored, Tables
+from impaqmd.options import CommandLine, Drawing, FileOutput, OneTable, PathLike, Stored, Tables
 from impaqmd.recon.base.options import StepOptions
 
 
@@ -36,7 +36,7 @@ class ClassifyOptions(CalibrationOptions):
 
 
 @dataclass(frozen=True)
-class PredictOptions(FileOutput, CalibrationOptions):
+class PredictOptions(FileOutput, Drawing, CalibrationOptions):
     r"""Give each event its b_mean, b_low, b_high and class: a row for each input row, in order.
 
     Class 0 is the most central. Events that fail the result's selection, or lie

@@ -107,7 +107,9 @@ def test_definitions_see_what_the_detector_saw_and_a_table_stores_them():
     events, stored = simulated(), simulated().attrs["impaqmd"]
     assert events["all"].tolist() == list(map(len, events.seen_z)) == events.Mtot.tolist()
     assert max(np.concatenate(events.seen_z)) < 15 <= max(np.concatenate(events.fragment_z))
-    assert 0 < events.nz.isna().sum() < len(events)
+    assert events.e_alpha.isna().tolist() == [
+        not any((x.seen_z == 2) & (x.seen_a == 4)) for x in events.itertuples()
+    ]
     assert stored["edges"] == {"charges": [0.5, 2.5, 4.5, 6.5, 8.5]}
     assert stored["units"]["e_alpha"] == "MeV" and "Mtot" in stored["falling"]
     bare = impaqmd.simulate(**RUN, define={"nucleons": "sum(A)"})
