@@ -114,6 +114,12 @@ class DataTable:
         between = " to " if any(name.startswith("-") for name in names) else between
         return [between.join(ends) for ends in pairwise(names)] if self.binned else names
 
+    def caption(self, labels: Labels) -> str:
+        """Its description as a label, in which the user's columns have their labels too."""
+        columns = {x.column for x in (self.axis, *self.columns)} - {""}
+        words = re.split(r"(\w+)", self.description)
+        return "".join(labels.name_and_unit(x)[0] if x in columns else literal(x) for x in words)
+
     def text(self) -> list[list[str]]:
         """A header and rows of text, for a `Section`."""
         shown = [column for column in self.columns if column.in_paper]
@@ -162,17 +168,15 @@ def with_errors(
     pairs[~np.isfinite(pairs)] = np.nan
     sizes = pairs.max(axis=1)
     if not (sizes := sizes[sizes > _ROUNDING * abs(value)]).size:
-        digits = max(digits, len(f"{abs(value):.0f}"))
-        if 0 < abs(value) < _TINY:
-            return f"{value:.{digits}g}"
-        return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-")
+        text = f"{value:z#.{max(digits, len(f'{abs(value):.0f}'))}g}".rstrip(".")
+        return f"{value:z.15g}" if float(text) == value else text
     if (largest := max(abs(value), sizes.max())) < _TINY:
         power = math.floor(math.log10(largest))
         scaled = with_errors(value / 10.0**power, *pairs / 10.0**power, uneven=uneven)
         return f"({scaled})e{power}"
     power = math.floor(math.log10(sizes.max()))
-    decimals = int(sizes.max() < _TWO_DIGITS_BELOW * 10.0**power) - power
-    decimals += bool(sizes.min() < 0.5 * 10.0**-decimals)  # A small error gets one more digit.
+    two_digits = sizes.max() < _TWO_DIGITS_BELOW * 10.0**power or sizes.min() < 0.5 * 10.0**power
+    decimals = int(two_digits) - power
 
     def written(number: float) -> str:
         return f"{round(float(number), decimals):z.{max(decimals, 0)}f}"

@@ -31,7 +31,7 @@ def write_submission(report: Report, path: Path, errors: str) -> None:
         index.append(
             {
                 "name": name.replace("_", " "),
-                "description": _text(literal(table.description)),
+                "description": _text(table.caption(report.label)),
                 "keywords": [{"name": key, "values": x} for key, x in keywords.items() if x],
                 "data_file": f"{name}.yaml",
             }

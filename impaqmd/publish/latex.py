@@ -12,12 +12,19 @@ from impaqmd.report import Report
 
 _COLUMN = 229  # The width of a column [pt] in LaTeX's article. Those of journals are wider.
 _PAGE = 469  # The width of both columns [pt].
-_GAP = 8  # Between the columns of a table [pt].
+_GAP = 6  # Between the columns of a table [pt]: twice the tabcolsep below.
 _ROWS = 30  # The most that fit a page's height.
-_WIDTHS = {r"\\pm": 11.3, r"[.,:;()/|il ]": 3.3, r"[A-Zmw%+<>=-]": 7.4, r"\\[a-zA-Z]+|.": 4.8}
+_WIDTHS = {r"[.,:;()/|il ]|\\[lr]angle": 3.5, r"[A-Zmw%+<>=-]|\\pm": 7.4, r"\\[a-zA-Z]+|.": 4.8}
 """Of a sign in small type [pt], by the first of these patterns that it matches."""
 _SCRIPT = 0.76  # The width of a subscript, over that of the same signs on the line.
 _SOURCES = {"stat": "statistical", "syst": "systematic"}
+_LOOK = r"\centering\small\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.3}"
+_SYMBOLS = {  # Of our own sentences, as they stand once they are escaped.
+    r"b\_max": r"$b_\mathrm{max}$",
+    r"sqrt(s\_NN)": r"$\sqrt{s_\mathrm{NN}}$",
+    r"sigma\_NN": r"$\sigma_\mathrm{NN}$",
+    "+-{}": r"$\pm$",
+}
 _ESCAPES = {x: f"\\{x}" for x in "#$%&_{}"} | {x: f"${x}$" for x in "<>|"} | {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     '"': "''", "`": "{`}", "[": "{[}", "]": "{]}", "-": "-{}",
@@ -38,45 +45,44 @@ def write_latex(report: Report, path: Path, errors: str) -> None:
 def _floats(table: DataTable, labels: Labels, errors: str) -> Iterator[str]:
     """One table, or several where it is too wide or too long for a page."""
     shown = [column for column in table.columns if column.in_paper]
-    names = map(_text if table.axis.is_text else _number, map(literal, table.row_names("--")))
-    first = [*map(_text, table.axis.heading(labels)), *names]
-    groups = [[first]]
+    kinds = {tuple(column.uncertainties(errors)) for column in shown} - {()}
+
+    def written(column: Quantity, cells: Sequence[str]) -> list[str]:
+        """Four lines of heading, of which the last may be empty, and then the cells."""
+        name, words, unit = column.heading(labels)
+        sources = ", ".join(column.uncertainties(errors)) if len(kinds) > 1 else ""
+        head = sorted([name, words, unit and f"({unit})", literal(sources)], key=lambda x: not x)
+        return [*map(_text, head), *map(_text if column.is_text else _number, map(literal, cells))]
+
+    groups = [[first := written(table.axis, table.row_names("--"))]]
     for column in shown:
-        cells = column.cells(errors, uneven="^{{+{up}}}_{{-{down}}}")
-        written = map(_text if column.is_text else _number, map(literal, cells))
-        groups[-1].append([*map(_text, column.heading(labels)), *written])
+        groups[-1].append(written(column, column.cells(errors, "^{{+{up}}}_{{-{down}}}")))
         if _table_width(groups[-1]) > _PAGE and len(groups[-1]) > 2:
             groups.append([first, groups[-1].pop()])
-    caption = _text(literal(f"{table.description} {_of_errors(shown, errors)}"))
+    caption = _text(f"{table.caption(labels)} {literal(_of_errors(shown, kinds))}")
     for columns in groups:
         kind = "table" if _table_width(columns) <= _COLUMN else "table*"
-        names, words, units, *rows = zip(*columns, strict=True)
-        head = filter(any, [names, words, [unit and f"({unit})" for unit in units]])
-        rule = [r"\hline", *map(_row, head), r"\hline"]
-        for top in range(0, len(rows), _ROWS):
-            yield from ("", rf"\begin{{{kind}}}[tp]", rf"\caption{{{caption}}}")
-            yield rf"\centering\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}"
-            yield rf"\renewcommand{{\arraystretch}}{{1.3}}\begin{{tabular}}{{{'c' * len(columns)}}}"
-            yield from (*rule, *map(_row, rows[top : top + _ROWS]), r"\hline")
+        rows = list(zip(*columns, strict=True))
+        head = [r"\hline", *map(_row, filter(any, rows[:4])), r"\hline"]
+        for top in range(4, len(rows), _ROWS):
+            yield from ("", rf"\begin{{{kind}}}[tp]", rf"\caption{{{caption}}}", _LOOK)
+            yield rf"\begin{{tabular}}{{{'c' * len(columns)}}}"
+            yield from (*head, *map(_row, rows[top : top + _ROWS]), r"\hline")
             yield from (r"\end{tabular}", rf"\end{{{kind}}}")
             caption = "The table before, continued."
 
 
-def _of_errors(columns: Sequence[Quantity], errors: str) -> str:
-    """The sentences of a caption that say what the uncertainties are."""
-    sentences = {}
-    for column in columns:
-        sources = [_SOURCES.get(source, source) for source in column.uncertainties(errors)]
-        if sources == [column.band_name]:
-            sentence = f"each uncertainty in the table is a {column.band_name}"
-        elif len(sources) > 1:
-            sentence = f"standard errors are {', and then '.join(sources)}"
-        elif sources:
-            sentence = f"a single uncertainty is the {sources[0]} standard error"
-        else:
-            continue
-        sentences[f"{sentence[0].upper()}{sentence[1:]}."] = None
-    return " ".join(sentences)
+def _of_errors(columns: Sequence[Quantity], kinds: set[tuple[str, ...]]) -> str:
+    """What the caption says of the uncertainties, given the `kinds` of them that columns have."""
+    bands = {(column.band_name,) for column in columns}
+    if len(kinds) != 1:
+        return "Statistical (stat) and systematic (syst) errors are standard errors." * bool(
+            kinds - bands
+        )
+    (sources,) = kinds
+    if sources in bands:
+        return f"Each uncertainty in the table is a {sources[0]}."
+    return f"Standard errors are {', and then '.join(_SOURCES.get(x, x) for x in sources)}."
 
 
 def _table_width(columns: Sequence[Sequence[str]]) -> float:
@@ -99,7 +105,7 @@ def _row(cells: Sequence[str]) -> str:
 
 def _number(cell: str) -> str:
     """A number with its errors, or a range. Each stacked pair of errors needs a base of its own."""
-    cell = cell.replace(" ± ", r"\pm").replace("^", "{}^").replace("inf", r"\infty")
+    cell = cell.replace(" ± ", r"{\pm}").replace("^", "{}^").replace("inf", r"\infty")
     cell = re.sub(r"e-0*(\d+)", r"\\times10^{-\1}", cell)
     return "--" if cell == "-" else "$" + re.sub("--| to ", r"$\g<0>$", cell) + "$"
 
@@ -115,7 +121,8 @@ def _text(label: str) -> str:
             )
             continue
         part = REACTION.sub(r"$^{\1}$\2+$^{\3}$\4", "".join(map(_character, part)))
-        part = part.replace(r"b\_max", r"$b_\mathrm{max}$").replace("+-{}", r"$\pm$")
+        for plain, typeset in _SYMBOLS.items():
+            part = part.replace(plain, typeset)
         parts.append(re.sub(r"-\{\}(?!-)", "-", part))
     return "".join(parts)
 

@@ -236,7 +236,7 @@ class ClassTable(Printable, list[CentralityClass]):
             _PREFIXES.get(prefix, ""),
             _SYMBOLS.get(rest, ""),
             "1/mb" if rest == "overlap_mean" else unit,
-            digits=10 if name == "cut" else 3,
+            digits={"cut": 10, "b_mean": 4}.get(rest, 3),
             in_paper=name in ("cut", "pile_up"),
         )
         if name not in self[0].band_terms:
@@ -244,7 +244,8 @@ class ClassTable(Printable, list[CentralityClass]):
         whole = np.transpose([item.band(name).errors for item in self])
         systematic = np.transpose([item.band(name).without("statistics").errors for item in self])
         statistical = np.sqrt((whole**2 - systematic**2).clip(0))
-        errors = {"stat": statistical / Z95, "syst": systematic / Z95}
+        parts = {"stat": statistical, "syst": systematic}
+        errors = {source: part / Z95 for source, part in parts.items() if part.any()}
         band = np.transpose([getattr(item, f"{name}_band") for item in self])
         return replace(plain, errors=errors, band=band, in_paper=True)
 
