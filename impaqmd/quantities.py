@@ -175,7 +175,7 @@ def with_errors(
         scaled = with_errors(value / 10.0**power, *pairs / 10.0**power, uneven=uneven)
         return f"({scaled})e{power}"
     power = math.floor(math.log10(sizes.max()))
-    two_digits = sizes.max() < _TWO_DIGITS_BELOW * 10.0**power or sizes.min() < 0.5 * 10.0**power
+    two_digits = sizes.max() < _TWO_DIGITS_BELOW * 10.0**power or sizes.min() < 10.0**power
     decimals = int(two_digits) - power
 
     def written(number: float) -> str:

@@ -12,13 +12,13 @@ from impaqmd.report import Report
 
 _COLUMN = 229  # The width of a column [pt] in LaTeX's article. Those of journals are wider.
 _PAGE = 469  # The width of both columns [pt].
-_GAP = 6  # Between the columns of a table [pt]: twice the tabcolsep below.
+_GAP = 10  # Between the columns of a table [pt]: twice the tabcolsep below.
 _ROWS = 30  # The most that fit a page's height.
 _WIDTHS = {r"[.,:;()/|il ]|\\[lr]angle": 3.5, r"[A-Zmw%+<>=-]|\\pm": 7.4, r"\\[a-zA-Z]+|.": 4.8}
 """Of a sign in small type [pt], by the first of these patterns that it matches."""
 _SCRIPT = 0.76  # The width of a subscript, over that of the same signs on the line.
 _SOURCES = {"stat": "statistical", "syst": "systematic"}
-_LOOK = r"\centering\small\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.3}"
+_LOOK = r"\centering\small\setlength{\tabcolsep}{5pt}\renewcommand{\arraystretch}{1.3}"
 _SYMBOLS = {  # Of our own sentences, as they stand once they are escaped.
     r"b\_max": r"$b_\mathrm{max}$",
     r"sqrt(s\_NN)": r"$\sqrt{s_\mathrm{NN}}$",
