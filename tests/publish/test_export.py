@@ -227,7 +227,9 @@ def test_hepdata_accepts_the_submission(name, tmp_path):
 def test_the_latex_table(tmp_path):
     result = case("cuts")[0]
     text, first = impaqmd.export(result, tmp_path / "cuts.tex").read_text(), result.classes[0]
-    row = next(line for line in text.splitlines() if f"--${first.percentiles[1]:.1f}$ &" in line)
+    row = next(
+        line for line in text.splitlines() if f"--${round(first.percentiles[1], 1):g}$ &" in line
+    )
     cut, b, _, n_part = (float(re.search(r"[\d.]+", x)[0]) for x in row.split("&")[1:5])
     assert (cut, b, n_part) == pytest.approx((first.cut, first.b_mean, first.n_part_mean), rel=0.01)
     assert re.search(r"caption.*standard error.*in the table is a 95\\% band", text)
