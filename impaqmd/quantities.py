@@ -32,6 +32,7 @@ class Quantity:
     symbol: str = ""  # In TeX's mathematics. All other text is shown as it is.
     unit: str = ""
     column: str = ""  # The user's column that these numbers are of, if any.
+    spelt: str = ""  # Its heading where no symbol can be shown. Default: its name.
     errors: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """Standard errors by their source, such as "stat". Two rows give them down, and then up."""
     band: NDArray[Any] | None = None  # The low and the high end of an interval, as two rows.
@@ -50,7 +51,7 @@ class Quantity:
     def title(self) -> str:
         """Its heading and its unit in plain text."""
         words = "" if self.symbol and not self.column else f"{self.column} {self.words}".strip()
-        return (words or self.name) + (f" [{self.unit}]" if self.unit else "")
+        return (words or self.spelt or self.name) + (f" [{self.unit}]" if self.unit else "")
 
     def heading(self, labels: Labels, plain: bool = False) -> tuple[str, str, str]:
         """Its name, its further words and its unit, as labels. A `plain` one has no symbol."""

@@ -22,36 +22,25 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-MOMENTS = ("b_mean", "b_std")  # What every class has.
-GEOMETRY = (
-    "n_part_mean",
-    "n_coll_mean",
-    "overlap_mean",
-    "eccentricity_2_mean",
-    "eccentricity_3_mean",
-)
-"""What a class also has if the nuclei are known."""
-_CHECKS = (
-    "c_b_mean",
-    "sharp_b_mean",
-    "sharp_b_std",
-    "true_b_mean",
-    "true_b_std",
-    "wasserstein",
-    "sharp_wasserstein",
-)
-_SYMBOLS = {
-    "fraction": r"\sigma/\sigma_{100\%}",
-    "b_mean": r"\langle b\rangle",
-    "b_std": r"\sigma_b",
-    "c_b_mean": r"\langle c_b\rangle",
-    "n_part_mean": r"\langle N_\mathrm{part}\rangle",
-    "n_coll_mean": r"\langle N_\mathrm{coll}\rangle",
-    "overlap_mean": r"\langle T_{AA}\rangle",
-    "eccentricity_2_mean": r"\langle\varepsilon_2\rangle",
-    "eccentricity_3_mean": r"\langle\varepsilon_3\rangle",
-    "wasserstein": "W_1",
+MOMENTS = {"b_mean": ("mean b", r"\langle b\rangle"), "b_std": ("width", r"\sigma_b")}
+"""What every class has, with its heading in plain text and its symbol."""
+GEOMETRY = {
+    "n_part_mean": ("Npart", r"\langle N_\mathrm{part}\rangle"),
+    "n_coll_mean": ("Ncoll", r"\langle N_\mathrm{coll}\rangle"),
+    "overlap_mean": ("T_AA", r"\langle T_{AA}\rangle"),
+    "eccentricity_2_mean": ("eccentricity 2", r"\langle\varepsilon_2\rangle"),
+    "eccentricity_3_mean": ("eccentricity 3", r"\langle\varepsilon_3\rangle"),
 }
+"""What a class also has if the nuclei are known."""
+_HEADINGS = {
+    **MOMENTS,
+    **GEOMETRY,
+    "fraction": ("share", r"\sigma/\sigma_{100\%}"),
+    "c_b_mean": ("mean c_b", r"\langle c_b\rangle"),
+    "wasserstein": ("Wasserstein distance", "W_1"),
+}
+_ESTIMATES = ("c_b_mean", "sharp_b_mean", "sharp_b_std")
+_SCORES = ("true_b_mean", "true_b_std", "wasserstein", "sharp_wasserstein")
 _PREFIXES = {"cross_check_": "Bayesian", "sharp_": "sharp cut", "true_": "true"}
 """The words for a column that starts with one of these, and has the symbol of its rest."""
 _SHOWN = ("cut", *MOMENTS, "true_b_mean", "true_b_std")  # The columns that are printed.
@@ -201,7 +190,7 @@ class ClassTable(Printable, list[CentralityClass]):
                 low, high = getattr(item, f"{name}_band") or (None, None)
                 row |= {name: getattr(item, name), f"{name}_low": low, f"{name}_high": high}
             row |= {"b_unit": self.unit, "pile_up": item.pile_up if self.has_pile_up else None}
-            row |= {name: getattr(item, name) for name in _CHECKS}
+            row |= {name: getattr(item, name) for name in (*_ESTIMATES, *_SCORES)}
             row |= {f"cross_check_{name}": x for name, x in (item.cross_check or {}).items()}
             centroid = zip(self.observables, item.centroid, strict=True)
             rows.append(row | {f"centroid_{name}": value for name, value in centroid})
@@ -225,17 +214,17 @@ class ClassTable(Printable, list[CentralityClass]):
 
     def quantity(self, name: str) -> Quantity:
         """A column of classes.csv, with its symbol, its unit and its errors."""
-        rows = self.rows()
-        values = np.array([row[name] for row in rows], float)
         prefix = next((start for start in _PREFIXES if name.startswith(start)), "")
-        rest = name.removeprefix(prefix)
-        unit = self.unit if rest in (*MOMENTS, "wasserstein") else ""
+        rest, words = name.removeprefix(prefix), _PREFIXES.get(prefix, "")
+        heading, symbol = _HEADINGS.get(rest, (name, ""))
+        lengths = dict.fromkeys((*MOMENTS, "wasserstein"), self.unit)
         plain = Quantity(
             name,
-            values,
-            _PREFIXES.get(prefix, ""),
-            _SYMBOLS.get(rest, ""),
-            "1/mb" if rest == "overlap_mean" else unit,
+            np.array([row[name] for row in self.rows()], float),
+            words,
+            symbol,
+            (lengths | {"overlap_mean": "1/mb"}).get(rest, ""),
+            spelt=f"{words} {heading}".strip(),
             digits={"cut": 10, "b_mean": 4}.get(rest, 3),
             in_paper=name in ("cut", "pile_up"),
         )
