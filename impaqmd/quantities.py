@@ -195,6 +195,8 @@ def class_name(low: float, high: float) -> str:
     >>> class_name(4.93, 10.2), class_name(0, 2.5)
     ('5-10%', '0-2.5%')
     """
-    near, decimals = min(0.35, 0.07 * (high - low)), 1 if high - low > 0.5 else 3
-    ends = (round(x, 0 if abs(x - round(x)) <= near else decimals) for x in (low, high))
-    return "{:zg}-{:zg}%".format(*ends)
+    width, ends = high - low, []
+    for end in low, high:
+        near = min(0.35 if end < 15 else 0.5, 0.07 * width)
+        ends.append(round(end, 0 if abs(end - round(end)) <= near else 1 if width > 0.5 else 3))
+    return f"{ends[0]:zg}-{ends[1]:zg}%"

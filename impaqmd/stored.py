@@ -51,10 +51,11 @@ def decoded(stored: Any, kind: type[Record]) -> Record:
                 return {key: untagged(item) for key, item in value.items()}
         return [untagged(item) for item in value] if isinstance(value, list) else value
 
+    arrays: tuple[Any, ...] = np.ndarray, NDArray
     converter = Converter(detailed_validation=False)
     converter.register_structure_hook_factory(cols.is_sequence, cols.list_structure_factory)
     converter.register_structure_hook_func(
-        lambda hint: (get_origin(hint) or hint) in (np.ndarray, NDArray), lambda x, _: np.asarray(x)
+        lambda hint: (get_origin(hint) or hint) in arrays, lambda x, _: np.asarray(x)
     )
     converter.register_structure_hook(pd.DataFrame, lambda frame, _: pd.DataFrame(frame))
     try:

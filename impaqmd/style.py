@@ -117,7 +117,7 @@ def save(figure: Figure, path: str | Path) -> None:
 def image(figure: Figure, suffix: str = "png") -> bytes:
     """A figure as the content of a file. PDF and SVG hold their fonts."""
     with mpl.rc_context(_SETTINGS):
-        quick = {"pil_kwargs": {"compress_level": 3}} if suffix == "png" else {}
+        quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if suffix == "png" else {}
         figure.savefig(content := BytesIO(), format=suffix, **quick)
     return content.getvalue()
 
@@ -134,7 +134,7 @@ def points(
     axes: Axes, x: ArrayLike, y: ArrayLike, error: Any = None, colour: str = "black", **look: Any
 ) -> ErrorbarContainer:
     """Data, as points with error bars, over any curves. `look` is passed on to `errorbar`."""
-    usual = {"fmt": "o", "color": colour, "elinewidth": 0.6, "zorder": 2.5}
+    usual: dict[str, Any] = {"fmt": "o", "color": colour, "elinewidth": 0.6, "zorder": 2.5}
     return axes.errorbar(x, y, error, **(usual | look))
 
 

@@ -40,6 +40,8 @@ class Config:
                 del options[key]
                 if not argument.has_tokens:
                     argument.append(Token(keyword=key, implicit_value=value))
+            elif argument.hint == list[str] | None:  # Such as labels, as words NAME=VALUE.
+                options[key] = [f"{name}={x}" for name, x in value.items()]
             else:
                 raise InputError(f"{self.path}: {key} takes a value, not a table")
         Dict(options, source=str(self.path), use_commands_as_keys=False)(app, chain, arguments)

@@ -1,6 +1,6 @@
 """The result of a reconstruction: what it found, and what can be asked of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -106,7 +106,7 @@ class Result(Reconstruction, Report):
     def _content(self) -> dict[str, Any]:
         return {"kind": "Result"}  # Its fields are in result.json.
 
-    def tables(self) -> dict[str, Rows]:
+    def tables(self) -> Mapping[str, Rows]:
         files = {"classes": self.class_table.rows(), "efficiency": tables.efficiency_rows(self)}
         if self.correction:
             from impaqmd.recon.correct.show import gain_rows

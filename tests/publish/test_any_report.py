@@ -163,9 +163,11 @@ def labelled(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("labelled"), np.random.default_rng(1)
     events = pd.DataFrame({"tracks": random.poisson(200 * np.exp(-4 * random.random(20_000)))})
     events.to_parquet(folder / "events.parquet")
-    words = "--complete --sigma 6800 --sigma-error 300 --percentiles 5 10 40 --figures pdf --label"
-    label = r"tracks=$N_\mathrm{ch}$ [hits]"
-    main(["reconstruct", folder / "events.parquet", *words.split(), label, "-o", folder / "result"])
+    words = "--complete --sigma 6800 --sigma-error 300 --percentiles 5 10 40 --figures pdf --config"
+    (config := folder / "c.toml").write_text("[label]\ntracks = '$N_\\mathrm{ch}$ [hits]'")
+    main(
+        ["reconstruct", folder / "events.parquet", *words.split(), config, "-o", folder / "result"]
+    )
     return folder / "result"
 
 
