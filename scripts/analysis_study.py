@@ -1,15 +1,17 @@
-"""`unfold` and `compare` against the truth, on generated events that stand in for data.
+"""`compare` and `unfold` against the truth, on generated events that stand in for data.
 
-Usage: python scripts/analysis_study.py
+Usage: python scripts/analysis_study.py [isospin] [reactions]
 
-The "data" are the runs of the closure study, through the example detector with its trigger. Each
-run with other physics than the default is also made with another seed, and with the default.
-The samples take about 6 minutes of one core, and are kept and reused. The rest takes a minute.
+isospin: the projectile's residue in 58Ni+58Ni and 58Ni+64Ni, with 100,000 events of each.
+reactions: 22 columns of four other reactions, each with a force of its own.
+
+The models have the data's physics with another seed, or the force `stiff`. The samples of each part
+take about 5 minutes of one core, and are kept and reused. The rest takes a minute.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -17,114 +19,169 @@ import pandas as pd
 import impaqmd
 from impaqmd import style
 from impaqmd.errors import FitError
-from impaqmd.progress import progress
 from impaqmd.recon.analysis.unfold import Unfolded
 from impaqmd.sim.detector.observables import COLUMNS
-from reconstruction_samples import CLOSURE_RUNS, Run, reconstruct, tables
 from samples import ROOT, sample
 
-DETECTOR = ROOT / "examples" / "detector.toml"
 FIGURES = ROOT / "figures" / "analysis"
-NAMES = [name for name in COLUMNS if name not in ("erat", "hits")]
+THRESHOLD = 3  # Of the multiplicity.
+BINS = 8  # Of b, in which a curve is set against the truth.
+RESIDUE = "y0 > 0 and Z >= 5 and resolved"
+NICKEL = {
+    "projectile": "58Ni",
+    "energy": 52,
+    "acceptance": "indra-fazia",
+    "define": [
+        f"nz=leading(N / Z, Z, {RESIDUE})",
+        f"residues=count({RESIDUE})",
+        "charge=histogram(Z, 0.5, 28.5, 28)",
+    ],
+    "workers": 1,
+}
+REACTIONS = (  # The nuclei, the energy, the force, its surface's spread and the cross-section.
+    ("70Zn", "70Zn", 35, "sly4", 1.3, "reduced"),
+    ("36Ar", "48Ti", 55, "jqmd", 1.6, "free"),
+    ("32S", "58Ni", 110, "jqmd", 1.7, "reduced"),
+    ("56Fe", "56Fe", 300, "siii", 1.4, "free"),
+)
+WEAK = {  # Columns that change little with b, compared with their scatter between events.
+    "nz": "leading(N / Z, Z, y0 > 0 and resolved)",
+    "nz_light": "mean(N / Z, resolved and Z < 3)",
+    "pt_hydrogen": "mean(pt, Z == 1)",
+    "n_carbon": "count(Z == 6)",
+}
+NAMES = [name for name in COLUMNS if name not in ("erat", "hits")] + list(WEAK)
 """`erat` has so long a tail that its true mean is not known to 5%."""
-DRAWN = ["et_light", "z_bound", "erat_charged", "flow_vector"]
-BINS = 8
 
 
-def other_seed(run: Run, seed: int) -> pd.DataFrame:
-    settings = run._asdict()
-    settings["force"] = replace(impaqmd.FORCES[run.force], spread=settings.pop("spread"))
-    path = sample(**settings, seed=seed, fragments=True, workers=1)
-    return impaqmd.observe(path, acceptance=DETECTOR)
+def write(name: str, table: pd.DataFrame) -> None:
+    table.to_csv(FIGURES / f"{name}.csv", float_format="%.4g")
+    print(name, table.round(4).to_string(), sep="\n", end="\n\n")
 
 
-def score(unfolded: Unfolded, events: pd.DataFrame, end: float) -> Iterator[dict]:
-    """Each curve beside the true mean of the same events, in even bins of b up to `end`."""
-    events = events[
-        (events.b < end) & (events.multiplicity >= unfolded.result.classifier.threshold)
-    ]
-    for k, part in events.groupby((events.b * BINS / end).astype(int)):
-        for name, curve in unfolded.curves.items():
+def isospin() -> None:
+    def events(target: str, force: str, count: int, seed: int) -> pd.DataFrame:
+        path = sample(**NICKEL, target=target, force=force, events=count, seed=seed)
+        return impaqmd.read_events(path)
+
+    data = {"58Ni": events("58Ni", "sly4", 100_000, 1), "64Ni": events("64Ni", "sly4", 100_000, 2)}
+    options = {"observables": "multiplicity", "threshold": THRESHOLD}
+    results = {
+        target: impaqmd.reconstruct(table, **options, percentiles=[10, 20, 35, 50])
+        for target, table in data.items()
+    }
+    models = {
+        "right": events("64Ni", "sly4", 60_000, 3),
+        "stiff": events("64Ni", "stiff", 60_000, 4),
+    }
+    result, truth = results["64Ni"], data["64Ni"]
+    blind, selected = truth.drop(columns="b"), truth.residues > 0
+
+    features = [name for name in NAMES if name not in WEAK] + ["residues"]
+    trained = impaqmd.train(models["stiff"], model="lightgbm", features=features, seed=1)
+    errors = {}
+    for source, fitted, simulations, calibrate in [
+        ("a simulation of other physics", result, {"stiff": models["stiff"]}, {}),
+        ("a simulation of the same physics", result, {"right": models["right"]}, {}),
+        ("a model trained on other physics", trained, {}, {"calibrate": result}),
+        ("neither", result, {}, {}),
+    ]:
+        label = impaqmd.predict(fitted, blind, **calibrate)["class"]
+        true = truth.b[selected & (label >= 0)].groupby(label).mean()
+        compared = impaqmd.compare(fitted, blind, simulations, columns="nz", **calibrate)
+        errors[source] = compared.b["nz"].value - true
+    errors["the whole class's b"] = result.table().b_mean - true
+    write("selected_b", pd.DataFrame(errors).T)
+
+    columns = ["nz", "charge", "et_light", "z_bound", "multiplicity"]
+    compared = impaqmd.compare(result, blind, models, columns=columns, select="residues > 0")
+    write("selected_ranking", compared.ranking().set_index("simulation"))
+    compared.set_style(label={"nz": "$N/Z$", "charge": "$Z$"})
+    style.save(compared.plot("nz"), FIGURES / "compared.png")
+
+    b, rows = np.array([4.0, 5, 6, 7, 8]), {}
+    for function in impaqmd.compare, impaqmd.unfold:
+        poor, rich = (
+            function(results[x], data[x].drop(columns="b"), columns="nz").means("nz", b)
+            for x in data
+        )
+        difference = rich - poor
+        rows |= {
+            function.__name__: difference.value,
+            f"its error ({function.__name__})": difference.error,
+        }
+    poor, rich = (x.nz[x.multiplicity >= THRESHOLD].groupby(x.b.round()) for x in data.values())
+    rows |= {"true": rich.mean() - poor.mean(), "its error": np.hypot(rich.sem(), poor.sem())}
+    write("isospin", pd.DataFrame(rows, pd.Index(b, name="b_fm")))
+
+
+def score(unfolded: Unfolded, events: pd.DataFrame) -> Iterator[dict]:
+    """Each curve beside the true mean of the same events, in even bins up to 70% centrality."""
+    end = events.b.quantile(0.7)
+    events = events[(events.b < end) & (events.multiplicity >= THRESHOLD)]
+    for name, curve in unfolded.curves.items():
+        for k, part in events.dropna(subset=name).groupby((events.b * BINS / end).astype(int)):
             mean, low, high = (
                 np.interp(part.b, curve.b, x).mean() for x in (curve.mean, curve.low, curve.high)
             )
             true, noise = part[name].mean(), 1.96 * part[name].sem()
             side = high - mean if true > mean else mean - low
-            yield {
-                "column": name,
-                "bin": k,
-                "error": 100 * abs(mean / true - 1),
-                "band": 50 * (high - low) / true,
-                "inside": abs(true - mean) <= np.hypot(side, noise),
-                "beyond_curve": (part.b > curve.b[-1] + 0.25).mean(),
-            }
+            if true:
+                row = {"column": name, "bin": k, "error": 100 * abs(mean / true - 1)}
+                row["band"] = 50 * (high - low) / true
+                yield row | {"inside": abs(true - mean) <= np.hypot(side, noise)}
 
 
 def summarise(points: pd.DataFrame) -> pd.Series:
-    return pd.Series(
-        {
-            "points": len(points),
-            "median_error": points.error.median(),
-            "error_90": points.error.quantile(0.9),
-            "within_5": 100 * (points.error < 5).mean(),
-            "median_band": points.band.median(),
-            "inside_band": 100 * points.inside.mean(),
-            "beyond_curve": 100 * points.beyond_curve.mean(),
-        }
-    )
+    errors = {"median_error": points.error.median(), "error_90": points.error.quantile(0.9)}
+    bands = {"median_band": points.band.median(), "inside_band": 100 * points.inside.mean()}
+    return pd.Series({"points": len(points)} | errors | bands)
 
 
-def study(run: Run, points: list[dict], verdicts: list[dict]) -> None:
-    (_, whole), (_, events) = islice(tables(run, workers=1), 2)
-    group, models = "default physics", {}
-    if run.force != "stiff":
-        group, default = "other physics", Run(*run[:4])
-        models = {"same physics": other_seed(run, 8000), "default": other_seed(default, 8001)}
-    for names in ("multiplicity",), ("multiplicity", "pt_total"):
-        try:
-            result = reconstruct(events, names)
-        except FitError as error:
-            print(f"{run}, on {names}: {error}")
-            continue
-        case = {"group": group, "run": str(run), "observables": len(names)}
-        for response in [None, models["default"]] if models else [None]:
-            unfolded = impaqmd.unfold(result, events, columns=NAMES, response=response)
-            more = case | {"response": response is not None}
-            points += [more | row for row in score(unfolded, events, whole.b.quantile(0.7))]
-        if models:
-            rows = impaqmd.compare(result, events, models, columns=NAMES).agreement()
-            for label, part in rows.groupby("simulation"):
-                differing = (part.verdict != "agrees").sum()
-                worst = {"differing": differing, "largest_deviation": part.deviation.abs().max()}
-                worst["least_p_value"] = part.p_value.min()
-                verdicts.append(case | {"simulation": label} | worst)
-        if run == CLOSURE_RUNS[-1] and len(names) == 1:
-            drawn = {"the truth": events, "default physics": models["default"]}
-            unfolded = impaqmd.unfold(result, events, columns=DRAWN, simulations=drawn)
-            style.save(unfolded.plot(), FIGURES / "unfolded.png")
-            compared = impaqmd.compare(result, events, models, columns="z_forward")
-            style.save(compared.plot(), FIGURES / "compared.png")
-
-
-def main() -> None:
-    FIGURES.mkdir(parents=True, exist_ok=True)
-    points, verdicts = [], []
-    with progress("Studying", len(CLOSURE_RUNS), unit="runs") as advance:
-        for run in CLOSURE_RUNS:
-            study(run, points, verdicts)
-            advance(1)
-    table = pd.DataFrame(points)
-    other = table[table.group == "other physics"]
-    written = {
-        "unfolding": table.groupby(["group", "response"]).apply(summarise),
-        "unfolding_by_b": other.groupby(["response", "bin"]).apply(summarise),
-        "unfolding_by_column": other.groupby(["response", "column"]).apply(summarise),
-        "comparing": pd.DataFrame(verdicts).set_index(["simulation", "run"]).sort_index(),
+def observed(reaction: tuple, seed: int, **other: object) -> pd.DataFrame:
+    projectile, target, energy, force, spread, cross_section = reaction
+    physics = {
+        "force": replace(impaqmd.FORCES[force], spread=spread),
+        "cross_section": cross_section,
     }
-    for name, rows in written.items():
-        rows.to_csv(FIGURES / f"{name}.csv", float_format="%.4g")
-        print(rows.round(1).to_string(), end="\n\n")
+    beam = {"projectile": projectile, "target": target, "energy": energy}
+    path = sample(**beam, **other or physics, events=20_000, seed=seed, fragments=True, workers=1)
+    return impaqmd.observe(path, acceptance="indra", define=WEAK)
+
+
+def reactions() -> None:
+    points, rankings = [], []
+    for reaction in REACTIONS:
+        events, name = observed(reaction, 7999), "{}+{} {}".format(*reaction)
+        models = {
+            "right": observed(reaction, 8000),
+            "stiff": observed(reaction, 8001, force="stiff"),
+        }
+        for observables in ["multiplicity"], ["multiplicity", "pt_total"]:
+            try:
+                result = impaqmd.reconstruct(events, observables=observables, threshold=THRESHOLD)
+            except FitError as error:
+                print(f"{name}, on {observables}: {error}")
+                continue
+            for response in None, models["stiff"]:
+                unfolded = impaqmd.unfold(result, events, columns=NAMES, response=response)
+                points += [{"response": response is not None} | x for x in score(unfolded, events)]
+            ranking = impaqmd.compare(result, events, models, columns=NAMES).ranking()
+            rankings.append(ranking.assign(reaction=name, observables=len(observables)))
+            if reaction == REACTIONS[2] and len(observables) == 1:
+                drawn = {"the truth": events, "another force": models["stiff"]}
+                columns = ["et_light", "z_forward", "erat_charged", "pt_hydrogen"]
+                unfolded = impaqmd.unfold(result, events, columns=columns, simulations=drawn)
+                style.save(unfolded.plot(), FIGURES / "unfolded.png")
+    table = pd.DataFrame(points)
+    write("unfolding", table.groupby("response").apply(summarise))
+    write("unfolding_by_b", table.groupby(["response", "bin"]).apply(summarise))
+    write("unfolding_by_column", table.groupby(["response", "column"]).apply(summarise))
+    write("comparing", pd.concat(rankings).set_index(["simulation", "reaction"]).sort_index())
 
 
 if __name__ == "__main__":
-    main()
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    for study in isospin, reactions:
+        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            study()

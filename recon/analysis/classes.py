@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, Self
 
@@ -56,33 +57,13 @@ class ClassMeans:
         shared = [x.name for x in fields(cls) if hasattr(profile, x.name)]
         return cls(**{name: getattr(profile, name) for name in shared} | more)
 
-    @property
-    def names(self) -> list[str]:
-        """Of each row."""
-        bins = ((x, k) for x in self.columns for k in range(x.rows))
-        return [f"{x.name}[{k}]" if x.is_histogram else x.name for x, k in bins]
-
     def column(self, name: str) -> Column:
         """The one that a user means by this `name`."""
         columns = {column.name: column for column in self.columns}
         return columns[find_column(name, columns, "this comparison")]
 
-    def rows(self, name: str) -> int | slice:
-        """A column's row, or a histogram's rows."""
-        column, start = self.column(name), self.first_row(name)
-        return slice(start, start + column.rows) if column.is_histogram else start
-
-    def first_row(self, name: str) -> int:
-        before = takewhile(lambda column: column is not self.column(name), self.columns)
-        return sum(column.rows for column in before)
-
-    def filled(self, name: str) -> Array:
-        """Which classes have a mean of a column."""
-        return self.weight[self.first_row(name)] > 0
-
-    def mean_b(self, name: str) -> Estimate:
-        """A simulation's b in a column, with the errors of the classes' b."""
-        return Estimate(self.b[self.first_row(name)], self.doubts[0].shifts)
+    def first_row(self, column: Column) -> int:
+        return sum(x.rows for x in takewhile(lambda x: x.name != column.name, self.columns))
 
     def judged_against(self, other: "ClassMeans") -> Array:
         """Which means have enough events in both to be compared."""
@@ -91,19 +72,26 @@ class ClassMeans:
         is_sparse = is_bin & (np.maximum(self.mean, other.mean) * fewer < _FEWEST_COUNTS)
         return (fewer >= FEWEST_EVENTS) & ~is_sparse
 
-    def estimate(self, column: str | None = None) -> Estimate:
+    def estimate(self, name: str | None = None) -> Estimate:
         """The means of a column, or of all. A simulation's systematic errors are those of b."""
-        at = slice(None) if column is None else self.rows(column)
-        (rows, classes), errors = self.mean.shape, np.sqrt(np.einsum("kjj->kj", self.covariance))
-        scale = np.where(errors > 0, errors, 1)[:, :, None]  # Columns may differ vastly in size.
-        variances, axes = np.linalg.eigh(self.covariance / scale / scale.mT)
-        roots = (scale * axes * np.sqrt(variances.clip(0))[:, None])[:, at]
-        scatter = block_diag(*roots).reshape(*roots.shape[:-1], classes * rows)
+        at: int | slice = slice(None)
+        if name is not None:
+            row = self.first_row(column := self.column(name))
+            at = slice(row, row + column.rows) if column.is_histogram else row
+        roots = self._roots[:, at]
+        scatter = block_diag(*roots).reshape(*roots.shape[:-1], self.mean.size)
         shifts = {own_name("statistics", self.mean): np.moveaxis(scatter, 0, -2)}
-        means = Estimate(self.mean[at], shifts)
-        for response, doubt in zip(self.response, self.doubts, strict=False):
-            means = means + response[at] * (doubt - doubt.value)
-        return means
+        for response, doubt in zip(self.response, self.doubts, strict=True):
+            shifts |= (response[at] * doubt).shifts
+        return Estimate(self.mean[at], shifts)
+
+    @cached_property
+    def _roots(self) -> Array:
+        """The square root of each class's covariance."""
+        variances = np.einsum("kjj->kj", self.covariance)[:, :, None]
+        scale = np.sqrt(np.where(variances > 0, variances, 1))  # Columns may differ vastly in size.
+        sizes, axes = np.linalg.eigh(self.covariance / scale / scale.mT)
+        return scale * axes * np.sqrt(sizes.clip(0))[:, None]
 
 
 class DataInClasses:
@@ -152,12 +140,10 @@ class DataInClasses:
 
         events = sort_simulation(simulation, self.classes, self.b_max, score)
         profile, response = class_profile(simulation, events, data.is_binned)
-        shortfall = events.shortfall
-        short = Estimate(
-            0 * shortfall, {own_name("impact_parameter", shortfall): np.diag(shortfall)}
-        )
-        doubts = [self.doubts[0] + short, *self.doubts[1:]]
-        b, notes = profile.b + shortfall, simulation.notes
+        short = events.shortfall
+        unreached = Estimate(0 * short, {own_name("impact_parameter", short): np.diag(short)})
+        doubts = [self.doubts[0] + unreached, *self.doubts[1:]]
+        b, notes = profile.b + short, simulation.notes
         return ClassMeans.of(profile, b=b, response=response, doubts=doubts, notes=notes)
 
 

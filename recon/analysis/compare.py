@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,11 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
-from impaqmd.options import check_spelling
+from impaqmd.errors import InputError
 from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.analysis.classes import ClassMeans, DataInClasses
 from impaqmd.recon.analysis.estimate import Estimate
-from impaqmd.recon.analysis.figures import LEGEND, draw_column
+from impaqmd.recon.analysis.figures import LEGEND, Sources, draw_column
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.analysis.selection import selected_b
 from impaqmd.recon.base.arrays import Array
@@ -25,6 +27,8 @@ from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.style import Ax
 
 _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Three tests share it.
+_OWN_SHARE = 0.3
+"""A wrong shape of P(b | class) moves each mean by itself, by this share of what b's errors do."""
 _ROUNDING = 1e-6  # The least relative error of a mean, so that equal constants agree.
 
 
@@ -92,16 +96,18 @@ class Compared(Report):
         A histogram has a row for each bin. Means at a given b lie on straight lines between the
         classes, and gain the error of the classes' b. They are NaN far beyond the outer classes.
         """
-        check_spelling(filter(None, [simulation]), [*self.simulations] or [""], "simulation")
-        source = self.simulations[simulation] if simulation else self.data
-        means, name = source.estimate(column), source.column(column).name
+        if simulation not in (None, *self.simulations):
+            raise InputError(f"no simulation has the label {simulation!r}: {[*self.simulations]}")
+        source = self.data if simulation is None else self.simulations[simulation]
+        means, meant = source.estimate(column), source.column(column)
         if b is None:
             return means
-        at = source.mean_b(name) if simulation else self.b[name]
-        order = np.argsort(np.where(source.filled(name), at.value, np.inf))
-        order, b = order[: max(source.filled(name).sum(), 1)], np.asarray(b, float)
+        row, at = source.first_row(meant), self.b[meant.name]
+        at = Estimate(source.b[row], source.doubts[0].shifts) if source.doubts else at
+        filled, b = source.weight[row] > 0, np.asarray(b, float)
+        order = np.argsort(np.where(filled, at.value, np.inf))[: max(filled.sum(), 1)]
         place = np.searchsorted(at.value[order[1:-1]], b)
-        left, right = order[place], order[(place + 1).clip(max=len(order) - 1)]
+        left, right = order[place], order.take(place + 1, mode="clip")
         widths = np.array([item.b_std for item in self.classes])
         near = (b > at.value[left] - widths[left]) & (b < at.value[right] + widths[right])
         with np.errstate(all="ignore"):
@@ -127,8 +133,7 @@ class Compared(Report):
         histogram has a panel for each class.
         """
         shown = self.data.column(column) if column else self.data.columns[0]
-        sources = [("data", self.data), *self.simulations.items()]
-        return draw_column(shown, sources, self.b[shown.name], self.classes, self.label, ax)
+        return draw_column(shown, self._sources, self.b[shown.name], self.classes, self.label, ax)
 
     def heading(self) -> Section:
         lines = []
@@ -156,58 +161,53 @@ class Compared(Report):
         return sections
 
     def data_tables(self) -> Iterator[DataTable]:
-        for name in self.units:
-            yield from self._data_tables(name)
+        return chain.from_iterable(map(self._data_tables, self.units))
 
     def tables(self) -> dict[str, Rows]:
         shares = [
-            {
-                "source": label,
-                "column": x.name,
-                "class": k,
-                "low": low,
-                "high": high,
-                "share": share,
-            }
-            for label, source in [("data", self.data), *self.simulations.items()]
-            for x, table in zip(source.columns, source.distributions, strict=True)
+            {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
+            for label, source in self._sources
+            for (name, _, edges, _), table in zip(source.columns, source.distributions, strict=True)
             for k, row in enumerate(table)
             if row.any()
-            for low, high, share in zip(x.edges, x.edges[1:], row[1:] / row.sum(), strict=False)
+            for low, high, share in zip(edges, edges[1:], row[1:] / row.sum(), strict=False)
         ]
         return self._rows | {"distributions": shares}
+
+    @property
+    def _sources(self) -> Sources:
+        return [("data", self.data), *self.simulations.items()]
 
     def _data_tables(self, name: str) -> Iterator[DataTable]:
         """A column's means against the classes, and then any histogram in each class."""
         column, b = self.data.column(name), self.b[name]
-        sources = [("data", self.data), *self.simulations.items()]
-        means = [(label, source.estimate(name)) for label, source in sources]
+        means = [(label, source.estimate(name)) for label, source in self._sources]
 
-        def quantities(k: int | slice, unit: str, of: str) -> Iterator[Quantity]:
+        def quantities(k: int | slice, **about: Any) -> Iterator[Quantity]:
             for label, mean in means:
                 errors = {"stat": mean.statistical[..., k], "syst": mean.systematic[..., k]}
                 errors = {source: x for source, x in errors.items() if np.any(x > 0)}
-                yield Quantity(
-                    label, mean.value[..., k], label, unit=unit, column=of, errors=errors
-                )
+                yield Quantity(label, mean.value[..., k], label, errors=errors, **about)
 
         ends = [self.classes[0].percentiles[0], *(x.percentiles[1] for x in self.classes)]
-        axis = Quantity("centrality", np.array(ends), unit="%")
         shown = [Quantity("b", b.value, "", r"\langle b\rangle", "fm", errors={"syst": b.error})]
-        shown += [] if column.is_histogram else quantities(slice(None), column.unit, name)
-        yield DataTable(name, f"{name}: means in each centrality class.", axis, shown)
+        text = f"The mean impact parameter of the events that count for {name}"
+        if not column.is_histogram:
+            shown += quantities(slice(None), unit=column.unit, column=name)
+            text += f", and their mean {name}"
+        yield DataTable(name, f"{text}.", Quantity("centrality", np.array(ends), unit="%"), shown)
         for k, item in enumerate(self.classes if column.is_histogram else ()):
             axis = Quantity(name, column.edges, unit=column.unit, column=name)
-            text = f"{name}: the mean count per event in each bin, at {item.name} centrality."
-            yield DataTable(f"{name}_class_{k}", text, axis, list(quantities(k, "", "")))
+            text = f"The mean count per event in each bin of {name}, at {item.name} centrality."
+            yield DataTable(f"{name}_class_{k}", text, axis, list(quantities(k)))
 
     def _numbers(self, name: str) -> Section:
         """A column's table of classes."""
-        remark = "Its bins are in compared.csv." if self.data.column(name).is_histogram else ""
-        return Section(name, [remark] if remark else [], next(self._data_tables(name)).text())
+        remarks = ["Its bins are in compared.csv."] if self.data.column(name).is_histogram else []
+        return Section(name, remarks, next(self._data_tables(name)).text())
 
     def _verdicts(self) -> list[Section]:
-        """The ranking, and each column's agreement. Without simulations there are neither."""
+        """Each column's agreement, and the ranking. Without simulations there are neither."""
         ranks = [["simulation", "chi2", "means", "p-value", "verdict"]]
         for row in self._rows["ranking"]:
             numbers = f"{row['chi2']:.1f}", str(row["means"]), f"{row['p_value']:.2g}"
@@ -224,77 +224,71 @@ class Compared(Report):
     @cached_property
     def _rows(self) -> dict[str, Rows]:
         """Those of `table`, `agreement` and `ranking`."""
-        data, measured, frames, verdicts, ranks = self.data, self._measured(), [], [], []
+        data, frames, verdicts, ranks = self.data, [], [], []
+        measured = pd.concat(map(self._measured, self.units), ignore_index=True)
         for label, model in self.simulations.items():
-            means = model.estimate()
-            difference, covariance = _difference(data, model)
+            means, (difference, covariance) = model.estimate(), _difference(data, model)
             cells = {"mean": model.mean, "error": means.statistical, "std": model.std}
             cells = {f"simulation_{name}": x for name, x in (cells | {"b_fm": model.b}).items()}
             cells["b_band"] = Z95 * means.systematic
             cells["ratio"] = model.mean / np.where(data.mean != 0, data.mean, np.nan)
+            cells["deviation"] = difference / np.sqrt(covariance.diagonal())
             frame = measured.assign(**{name: x.ravel() for name, x in cells.items()})
-            frame["deviation"] = difference / np.sqrt(covariance.diagonal())
             frame.insert(0, "simulation", label)
             frames.append(frame)
 
             for name, rows in frame.groupby("column", sort=False):
                 worst = rows.iloc[rows.deviation.abs().fillna(-1).argmax()]
-                test = _chi_square(difference, covariance, rows.index, self.least_p_value)
-                test |= {"verdict": "differs"} if abs(worst.deviation) > self.limit else {}
                 row = {"simulation": label, "column": name}
                 row["classes"] = rows.dropna(subset="deviation")["class"].nunique()
                 row |= {"worst_class": worst["class"], **worst[["ratio", "deviation"]]}
-                verdicts.append(row | test)
-            test = _chi_square(difference, covariance, frame.index, _FALSE_ALARM / 3)
+                row |= _chi_square(rows, covariance, self.least_p_value)
+                verdicts.append(
+                    row | {"verdict": "differs"} if abs(worst.deviation) > self.limit else row
+                )
+            test = _chi_square(frame, covariance, _FALSE_ALARM / 3)
             own = [test["verdict"], *(x["verdict"] for x in verdicts[-len(self.units) :])]
             verdict = next(x for x in ("differs", "too few events", "agrees") if x in own)
             ranks.append({"simulation": label} | test | {"verdict": verdict})
         ranks.sort(key=lambda row: row["chi2"] / row["means"] if row["means"] else np.inf)
-        rows = pd.concat(frames or [measured]).to_dict("records")
-        return {"compared": rows, "agreement": verdicts, "ranking": ranks}
+        compared = pd.concat(frames or [measured]).to_dict("records")
+        return {"compared": compared, "agreement": verdicts, "ranking": ranks}
 
-    def _measured(self) -> pd.DataFrame:
-        """The data's part of `table`."""
-        data, frames = self.data, []
-        for column in data.columns:
-            at, b = data.rows(column.name), self.b[column.name]
-            cells = {"class": np.arange(len(self.classes))}
-            if column.is_histogram:
-                cells |= {"low": column.edges[:-1, None], "high": column.edges[1:, None]}
-            cells |= {"b_mean_fm": b.value, "b_error_fm": b.error, "data_mean": data.mean[at]}
-            cells["data_error"] = data.estimate(column.name).error
-            cells["data_systematic"] = self.means(column.name, b.value).systematic
-            cells["data_std"] = data.std[at]
-            flat = dict(
-                zip(cells, map(np.ravel, np.broadcast_arrays(*cells.values())), strict=True)
-            )
-            frames.append(pd.DataFrame({"column": column.name} | flat))
-        return pd.concat(frames, ignore_index=True)
+    def _measured(self, name: str) -> pd.DataFrame:
+        """The data's part of `table`, for one column."""
+        column, b, mean = self.data.column(name), self.b[name], self.means(name)
+        cells = {"column": np.array(name), "class": np.arange(len(self.classes))}
+        if column.is_histogram:
+            cells |= {"low": column.edges[:-1, None], "high": column.edges[1:, None]}
+        cells |= {"b_mean_fm": b.value, "b_error_fm": b.error, "data_mean": mean.value}
+        cells |= {"data_error": mean.error, "data_systematic": self.means(name, b.value).systematic}
+        std = cells["data_std"] = self.data.std[self.data.first_row(column) :][: column.rows]
+        return pd.DataFrame(
+            {key: np.broadcast_to(x, std.shape).ravel() for key, x in cells.items()}
+        )
 
 
 def _difference(data: ClassMeans, model: ClassMeans) -> tuple[Array, Array]:
     """Each mean's `model` - `data`, or NaN where it cannot be judged, and their covariance."""
     difference = np.where(data.judged_against(model), model.mean - data.mean, np.nan)
+    measured, simulated = data.estimate(), model.estimate()
     with np.errstate(all="ignore"):
         # If both are alike, the larger sample also tells the scatter of the smaller one.
         pooled = (data.std**2 - model.std**2) * (1 / model.events - 1 / data.events)
         # Correlations that come from few events would be too close, and inflate a chi-square.
-        shrunk = (data.std**2 / data.events + model.std**2 / model.events) * len(difference)
-        shrunk /= data.events + model.events
-    more = np.nan_to_num(pooled.clip(0) + shrunk + (_ROUNDING * data.mean) ** 2) + 1e-300
-    covariance = data.estimate().covariance() + model.estimate().covariance()
-    return difference.ravel(), covariance + np.diag(more.ravel())
+        few = len(difference) / (data.events + model.events)
+    own = pooled.clip(0) + few * (measured.statistical**2 + simulated.statistical**2)
+    own += (_OWN_SHARE * simulated.systematic) ** 2 + (_ROUNDING * data.mean) ** 2
+    covariance = measured.covariance() + simulated.covariance()
+    return difference.ravel(), covariance + np.diag(np.nan_to_num(own).ravel() + 1e-300)
 
 
-def _chi_square(difference: Array, covariance: Array, among: pd.Index, least: float) -> dict:
-    """The test of those `among` the differences that can be judged, with its `least` p-value."""
-    at = among[np.isfinite(difference[among])]
-    errors = np.sqrt(covariance.diagonal()[at])
-    pulls, correlation = (
-        difference[at] / errors,
-        covariance[np.ix_(at, at)] / np.outer(errors, errors),
-    )
-    chi2 = float(pulls @ np.linalg.solve(correlation, pulls))
+def _chi_square(rows: pd.DataFrame, covariance: Array, least_p_value: float) -> dict[str, Any]:
+    """The test of those `rows` of the table that can be judged."""
+    pulls = rows.deviation.dropna()
+    at, errors = pulls.index, np.sqrt(covariance.diagonal()[pulls.index])
+    correlation = covariance[np.ix_(at, at)] / errors / errors[:, None]
+    chi2 = float(pulls.to_numpy() @ np.linalg.solve(correlation, pulls))
     p_value = float(chdtrc(len(at) or np.nan, chi2))
-    verdict = "too few events" if not len(at) else "differs" if p_value < least else "agrees"
+    verdict = "too few events" if at.empty else "differs" if p_value < least_p_value else "agrees"
     return {"verdict": verdict, "chi2": chi2, "p_value": p_value, "means": len(at)}

@@ -15,7 +15,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.path.units import bare_name
-from impaqmd.style import GREY, Ax, colour, panels, points
+from impaqmd.style import Ax, colour, panels, points
 
 LEGEND = (
     "On the left is a column's distribution in each class, with the data in grey. Then come the "
@@ -36,40 +36,36 @@ def draw_column(
     ax: Ax,
 ) -> Figure:
     """`b` is that of the data's events in each class."""
-    title, models = (
-        label(column.name, column.unit, literal(bare_name(column.name))),
-        len(sources) - 1,
-    )
+    title = label(column.name, column.unit, literal(bare_name(column.name)))
     means = [source.estimate(column.name) for _, source in sources]
     shown = np.linspace(0, len(classes) - 1, min(len(classes), _MOST_DRAWN)).round().astype(int)
     some = f"{len(shown)} of the {len(classes)} classes" if len(shown) < len(classes) else ""
-    count = len(shown) if column.is_histogram else 3 if models else 2
+    count = len(shown) if column.is_histogram else min(len(sources) + 1, 3)
     with panels(ax, count, columns=3) as (figure, every_axes):
         if column.is_histogram:
-            centres = (column.edges[1:] + column.edges[:-1]) / 2
+            centres, top = (
+                (column.edges[1:] + column.edges[:-1]) / 2,
+                np.nanmax(means[0].value) or 1,
+            )
+            bottom = max(means[0].value.min(initial=top, where=means[0].value > 0), 1e-5 * top)
             for axes, k in zip(every_axes, shown, strict=True):
-                handles = _overlay(axes, centres, [mean[:, k] for mean in means])
                 heading = f"{classes[k].name}, b = {b.value[k]:.1f} fm" + (some and f"\n{some}")
                 axes.set(title=heading, xlabel=title, ylabel="count per event", yscale="log")
-                axes.set_ylim(*_range_of_counts(means[0].value))
+                handles = _overlay(axes, centres, [mean[:, k] for mean in means])
+                axes.set_ylim(bottom / 2, 3 * top)
         else:
-            spectra, *rest = every_axes
+            spectra, axes, *ratios = every_axes
             _draw_distributions(spectra, column, sources, shown[::-1])
             spectra.set_yticks(np.arange(len(shown)) + 0.4, [classes[k].name for k in shown[::-1]])
             spectra.set(xlabel=title, ylabel=some)
-            axes, handles = rest[0], _overlay(rest[0], b.value, means, b.error)
+            handles = _overlay(axes, b.value, means, b.error)
             axes.set(xlabel=label("b", "fm", "mean b"), ylabel=f"mean {title}")
-            for ratios in rest[1:]:
-                measured = means[0] * np.where(means[0].value != 0, 1, np.nan)
-                _overlay(
-                    ratios,
-                    b.value,
-                    [measured / measured.value, *(x / measured.value for x in means[1:])],
-                )
-                ratios.axhline(1, color=GREY, linewidth=0.6)
-                ratios.set(xlabel=axes.get_xlabel(), ylabel="simulation / data")
+            for panel in ratios:
+                measured = np.where(means[0].value != 0, means[0].value, np.nan)
+                _overlay(panel, b.value, [mean / measured for mean in means])
+                panel.set(xlabel=axes.get_xlabel(), ylabel="simulation / data")
         names = [literal(name) for name, _ in sources]
-        if models > _MOST_DRAWN:  # Their colours run along a scale.
+        if len(names) > _MOST_DRAWN + 1:  # Their colours run along a scale.
             handles, names = [*handles[:2], handles[-1]], [*names[:2], f"to {names[-1]}"]
         axes.legend(handles, names)
     return figure
@@ -80,16 +76,11 @@ def _overlay(axes: Axes, x: Array, means: list[Estimate], x_error: Any = None) -
     data, *models = means
     handles = [points(axes, x, data.value, data.statistical, xerr=x_error)]
     for k, model in enumerate(models):
-        tint, band = colour(k, len(models)), Z95 * model.systematic
-        handles.append(axes.errorbar(x, model.value, model.statistical, color=tint, elinewidth=0.6))
-        axes.fill_between(x, model.value - band, model.value + band, color=tint, alpha=0.2, lw=0)
+        tint, mean, band = colour(k, len(models)), model.value, Z95 * model.systematic
+        handles.append(axes.errorbar(x, mean, model.statistical, color=tint, elinewidth=0.6))
+        low = mean**2 / (mean + band + 1e-300) if axes.get_yscale() == "log" else mean - band
+        axes.fill_between(x, low, mean + band, color=tint, alpha=0.2, linewidth=0)
     return handles
-
-
-def _range_of_counts(counts: Array) -> tuple[float, float]:
-    """One logarithmic range for the panels of all classes."""
-    filled = counts[counts > 0] if np.any(counts > 0) else np.ones(1)
-    return max(filled.min(), 1e-5 * filled.max()) / 2, 3 * filled.max()
 
 
 def _draw_distributions(axes: Axes, column: Column, sources: Sources, classes: Array) -> None:

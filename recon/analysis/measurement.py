@@ -1,5 +1,6 @@
 """Measured data in the classes of a result or a trained model: events, or a histogram."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import is_count
 from impaqmd.recon.load import result_or_model
 from impaqmd.recon.path.gather import survey
-from impaqmd.recon.path.steps import EventStream, Steps, column_of
+from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 from impaqmd.recon.read.bins import finite_edges
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats.tabulated import as_bins
@@ -168,8 +169,7 @@ class Measurement:
     def _events(self) -> Iterator[ClassifiedPart]:
         sorter, stream = self._sorter, self._stream
         if isinstance(sorter, Result):
-            classified = classify_events(sorter, stream, unchecked=self._options.unchecked)
-            labelled = ((x.batch, x.label) for x in classified)
+            labelled = self._classified(sorter)
         else:
             labelled = ((x, sorter.labels[x.start :][: len(x.rows)]) for x in stream)
         with progress("Sorting", stream.table.rows) as advance:
@@ -182,6 +182,17 @@ class Measurement:
                 )
                 advance(len(labels))
         self.notes += stream.notes
+
+    def _classified(self, result: Result) -> Iterator[tuple[Batch, Array]]:
+        """A selection may change the spectrum as a gain does, so the events before it may vouch."""
+        stream, unchecked = self._stream, self._options.unchecked
+        try:
+            yield from (x[:2] for x in classify_events(result, stream, unchecked=unchecked))
+        except InputError:
+            if not (names := [y for x in self._new for y in x.names if role_of(y) != "run"]):
+                raise
+            whole = EventStream(stream.table, stream.steps.without(*names), result.observables)
+            deque(classify_events(result, whole), maxlen=0)
 
     def _read_histogram(self, result: Result, steps: Steps, columns: list[str]) -> None:
         """Put each bin's contents at its centre."""

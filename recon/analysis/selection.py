@@ -17,10 +17,12 @@ from impaqmd.recon.analysis.classes import FEWEST_EVENTS, ClassMeans, DataInClas
 from impaqmd.recon.analysis.estimate import Estimate, along_b
 from impaqmd.recon.base.arrays import Array
 
-_TREND_SHARE = 0.45  # The part that is added. It and the next three were set at 35 to 55 MeV/u.
+_TREND_SHARE = 0.45  # The part that is added. It and the next four were set at 35 to 55 MeV/u.
 _TREND_DOUBT = 0.25  # Its standard error.
 _DOUBT = 0.25  # The relative standard error of the shown and the hidden shift.
 _UNSEEN = 0.1  # The standard error of a hidden shift that nothing tells, in widths of the class.
+_UNSEEN_IF_RARE = 0.25  # The same, for each factor of e by which fewer pass than in another class.
+_FEWEST_TO_TELL = 5  # Events of a simulation in a class. They give its shift to half a width.
 _OTHER_SHARE = 0.2  # Data that fill a class otherwise by more were selected beforehand. By hand.
 
 
@@ -28,38 +30,50 @@ def selected_b(
     data: DataInClasses, simulations: Mapping[str, ClassMeans]
 ) -> tuple[dict[str, Estimate], list[str]]:
     """For each column, the mean b [fm] of the data that count in each class. Also some notes."""
-    means, whole, width = data.means, data.doubts[0], np.sqrt(data.doubts[1].value)
+    b, shifts = {}, defaultdict[str, dict[str, Array]](dict)
     shares = np.array([item.fraction / (1 - item.pile_up) for item in data.classes])
-    b, shifts = {column.name: whole for column in data.columns}, defaultdict[str, dict](dict)
+    for column in data.columns:
+        name, row = column.name, data.means.first_row(column)
+        b[name] = data.doubts[0]
+        if name in data.measurement.selected or not _fill_alike(data.means, row, shares):
+            shift, source = _shift(data, simulations, row, shares)
+            b[name], shifts[source][name] = b[name] + shift, shift.value
+    return b, [_note(source, moved) for source, moved in shifts.items()]
 
-    def trend(source: ClassMeans, row: int, of_all: Array | float = 1.0) -> Array:
+
+def _shift(
+    data: DataInClasses, simulations: Mapping[str, ClassMeans], row: int, shares: Array
+) -> tuple[Estimate, str]:
+    """That of one row in each class, and what tells its hidden part, if anything does."""
+    whole, width = data.doubts[0].value, np.sqrt(data.doubts[1].value)
+
+    def trend(means: ClassMeans, of_all: Array | float = 1.0) -> Array:
         """width^2 d ln(p) / db, from a straight line through the neighbouring classes."""
-        at = source.events[row] >= FEWEST_EVENTS
-        distance = (whole.value[at] - whole.value[:, None]) / width[:, None]
-        root = (1 + distance**2) ** -2.0
+        at = means.weight[row] > 0
+        distance = (whole[at] - whole[:, None]) / width[:, None]
+        root = (1 + distance**2) ** -2.0 / np.sqrt(1 + FEWEST_EVENTS / means.events[row, at])
         line = np.linalg.pinv(np.stack([root, root * distance], axis=-1))[:, 1]
-        slope = line * root @ np.log((source.weight[row] / of_all)[at])
+        slope = line * root @ np.log((means.weight[row] / of_all)[at])
         return width * slope * at * (at.sum() > 1)
 
-    for name, row in ((name, means.first_row(name)) for name in b):
-        if name not in data.measurement.selected and _fill_alike(means, row, shares):
-            continue
-        shown, own = np.nan_to_num(means.b[row] - whole.value), trend(means, row, shares)
-        label = "the trained model" if data.trained else ""
-        hidden, unexplained, unseen = 0 * width, own - shown, _UNSEEN * width
-        if passing := [
-            key for key, x in simulations.items() if np.any(x.hidden_b[row] ** 2 > 1e-9)
-        ]:
-            label = min(passing, key=lambda key: np.abs(own - trend(simulations[key], row)).sum())
-            model = simulations[label]
-            enough, unexplained = model.events[row] >= FEWEST_EVENTS, own - trend(model, row)
-            scatter = width * np.sqrt(np.abs(1 - model.weight[row]) / model.events[row].clip(1))
-            hidden, unseen = np.where(enough, [model.hidden_b[row], scatter], [hidden, unseen])
-        doubts = [_TREND_DOUBT * unexplained, _DOUBT * shown, _DOUBT * hidden, unseen]
-        errors = np.hstack(along_b(np.array(doubts), whole.value / data.b_max))
-        shift = shown + hidden + (_TREND_SHARE * unexplained).clip(-width, width)
-        b[name], shifts[label][name] = whole + Estimate(shift, {"selection": errors}), shift
-    return b, [_note(label, moved) for label, moved in shifts.items()]
+    shown, of_data = np.nan_to_num(data.means.b[row] - whole), trend(data.means, shares)
+    source = "the trained model" if data.trained else ""
+    passing = (data.means.weight[row] / shares).clip(1e-300)
+    rarity = np.log(passing.max() / passing).clip(max=5)  # A rare event may be far from typical.
+    hidden, unexplained = 0 * width, of_data - shown
+    unseen = width * np.hypot(_UNSEEN, _UNSEEN_IF_RARE * rarity)
+    selected = {key: x for key, x in simulations.items() if np.any(x.hidden_b[row] ** 2 > 1e-9)}
+    if selected:  # The one that loses events most as the data do.
+        source = min(selected, key=lambda key: np.abs(of_data - trend(selected[key])).sum())
+        model, events = selected[source], selected[source].events[row]
+        scatter = width * np.sqrt(np.abs(1 - model.weight[row]) / events.clip(1))
+        told = model.hidden_b[row], of_data - trend(model), scatter
+        hidden, unexplained, unseen = np.where(
+            events >= _FEWEST_TO_TELL, told, (hidden, unexplained, unseen)
+        )
+    doubts = np.array([_TREND_DOUBT * unexplained, _DOUBT * shown, _DOUBT * hidden, unseen])
+    shift = shown + hidden + (_TREND_SHARE * unexplained).clip(-width, width)
+    return Estimate(shift, {"selection": np.hstack(along_b(doubts, whole / data.b_max))}), source
 
 
 def _note(source: str, shifts: Mapping[str, Array]) -> str:

@@ -152,3 +152,13 @@ def test_it_draws_on_the_axes_of_the_user(result, data):
 def test_what_cannot_be_unfolded_is_refused(result, data, change, options, message):
     with pytest.raises(InputError, match=message):
         impaqmd.unfold(result, change(data), **({"columns": "apart"} | options))
+
+
+@pytest.mark.parametrize("signal", [0, 0.02])
+def test_a_weak_signal_has_a_band_that_is_smaller_than_itself(result, data, signal):
+    random, b = np.random.default_rng(3), collisions(40_000, 1).b
+    weak = data.assign(nz=random.normal(1.1 + signal * b / 10, 0.08))
+    curve = impaqmd.unfold(result, weak, columns="nz").curves["nz"]
+    true, band = 1.1 + signal * curve.b / 10, (curve.high - curve.low) / 2
+    assert np.mean(np.abs(curve.mean - true) < band) > 0.85
+    assert np.all(band < max(0.75 * signal, 1.6 * curve.terms["statistics"].max()))
