@@ -21,11 +21,6 @@ def unit_in_name(name: str) -> str:
     return unit if _measure(unit) else ""
 
 
-def with_unit(name: str, unit: str) -> str:
-    """A column's name as the title of an axis."""
-    return f"{bare_name(name)} [{unit}]" if unit else name
-
-
 def bare_name(name: str) -> str:
     """A name less its unit. Other words in brackets stay, as in `pt (protons)`."""
     return without_unit(name) if unit_in_name(name) else name

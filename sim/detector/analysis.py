@@ -12,8 +12,9 @@ from impaqmd.sim.detector.observables import COLUMNS, SPECTRA
 from impaqmd.sim.detector.quantities import NEED_BEAM, QUANTITIES
 from impaqmd.sim.setup.beam import Beam
 
-TRUE_NAMES = ("fragment_", "nfragment")  # How the names begin that --fragments adds.
-SEEN_NAMES = ("seen_", "nseen", "reaction_plane")  # Likewise for --seen.
+TRUE_NAMES = ("fragment_",)  # How the names begin that `--fragments` adds.
+SEEN_NAMES = ("seen_", "reaction_plane")  # Likewise for `--seen`.
+_TAKEN = (*SPECTRA, "photon_energy", "nfragment", "nseen")  # The last two count lists in ROOT.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ class Analysis:
         """The conditions that an event must all meet."""
         return conditions_of(self.select)
 
+    @cached_property
+    def needs_observables(self) -> bool:
+        """Whether it names one of our own columns."""
+        expressions = [x for x, _ in self._in_order([])]
+        return any(
+            matches(name, COLUMNS) for x in expressions for name in x.names + x.particle_names
+        )
+
     def then(self, later: "Analysis") -> "Analysis":
         """With further conditions, and with definitions that join or replace these."""
         define = {x.name: x.text for x in (*self.definitions, *later.definitions)}
@@ -82,7 +91,7 @@ class Analysis:
             outer, inner = _names_of(expression)
             of_events += [name for name in outer if name not in made]
             of_particles += [name for name in inner if name not in (*made, *QUANTITIES)]
-        return of_events, of_particles
+        return of_events, list(dict.fromkeys(of_particles))
 
     def cuts_on(
         self, columns: Sequence[str], own: Sequence[str], beam: Beam | None
@@ -100,10 +109,8 @@ class Analysis:
 
         The source has the events' columns `given` and the particles' `own`. We add those `made`.
         """
-        for name in (definition.name for definition in self.definitions):
-            if name in (*given, *made, *SPECTRA, "photon_energy") or name.startswith(
-                TRUE_NAMES + SEEN_NAMES
-            ):
+        for name, _, _ in self.definitions:
+            if name in (*given, *made, *_TAKEN) or name.startswith(TRUE_NAMES + SEEN_NAMES):
                 raise InputError(f"--define {name} would clash with a column: choose another name")
         for expression, earlier in self._in_order(made):
             if cause := _why_unknown(expression, [*given, *earlier], own, beam):
@@ -130,7 +137,7 @@ def _why_unknown(
         if name in NEED_BEAM and beam is None:
             return f"needs the beam for {name}: add --projectile, --target, --energy and --frame"
         if name not in (*QUANTITIES, *own) and not matches(name, columns):
-            return f"knows no {name!r}: a particle has {listing([*QUANTITIES, *own])}"
+            return f"knows no {name!r}: a particle has {listing(QUANTITIES)} and a table's own"
     for name in outer:
         if name in QUANTITIES and not matches(name, columns):
             return f"needs one value for each event: put {name} within sum(), mean() or leading()"

@@ -18,13 +18,7 @@ from impaqmd.files.run import Run
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.analysis import SEEN_NAMES, TRUE_NAMES, Analysis
-from impaqmd.sim.detector.observables import (
-    COLUMNS,
-    SPECTRA,
-    add_observables,
-    compute_observables,
-    made_columns,
-)
+from impaqmd.sim.detector.observables import COLUMNS, SPECTRA, add_observables, made_columns
 from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
@@ -84,7 +78,7 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     table = ParticleTable(seen, beam, batch.columns)
     if analysis.particle_cuts:
         table = ParticleTable(seen.where(table.holds(*analysis.particle_cuts)), beam, batch.columns)
-    if observables := observables or bool(analysis.definitions or analysis.event_cuts):
+    if observables := observables or analysis.needs_observables:
         add_observables(table, apparatus.spectrum, dtype)
         table.columns |= hits
     for name, _, expression in analysis.definitions:
@@ -95,24 +89,24 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
         recorded = recorded & is_true(table.per_event(condition))
 
     if detector and detector.trigger:  # It fires before any particle is selected.
-        triggering, in_trigger = table.columns, [array.in_trigger for array in detector.arrays]
+        triggering, in_trigger = table, [array.in_trigger for array in detector.arrays]
         if analysis.particle_cuts or not (observables and all(in_trigger)):
             fired, hits = signals.of_arrays(in_trigger)
-            needed = detector.trigger.keys() - hits.keys()
-            triggering = hits | (compute_observables(fired, beam, dtype=dtype) if needed else {})
+            triggering = ParticleTable(fired, beam, hits)
+            if detector.trigger.keys() != {"hits"}:
+                add_observables(triggering, False, dtype)
         for name, least in detector.trigger.items():
-            recorded = recorded & (triggering[name] >= least)
+            recorded = recorded & (triggering.columns[name] >= least)
     return EventBatch(table.particles, batch.numbers, table.columns, plane, recorded)
 
 
 def table_rows(batch: EventBatch, apparatus: Apparatus) -> pa.RecordBatch:
     """A row for each recorded event."""
     observed = observe_batch(batch, apparatus)
-    columns: dict[str, Any] = dict(observed.columns)
-    photons = columns.pop("photon_energy", None)
+    columns = dict(observed.columns)
+    if (photons := columns.pop("photon_energy", None)) is not None and apparatus.fragments:
+        columns["photon_energy"] = photons
     if apparatus.fragments:
-        if photons is not None:
-            columns["photon_energy"] = photons
         columns |= _lists("fragment", batch.particles, apparatus.dtype)
     if apparatus.seen:
         columns |= _lists("seen", observed.particles, apparatus.dtype)
@@ -152,8 +146,10 @@ def with_units(run: Run) -> Run:
     falling = [name for name, column in COLUMNS.items() if column.trend == "falls"]
     edges = {}
     for name, definition in definitions_of(settings).items():
-        copied = definition.expression.term  # Another name for a column has that column's unit.
-        units[name] = definition.unit or units.get(copied, "")
+        # A column with a unit is ours, and so has no marks. A copy has its original's unit.
+        copied = definition.expression.term
+        if definition.unit or units.keys() >= set(definition.expression.names):
+            units[name] = definition.unit or units.get(copied, "")
         rising += [name] * (copied in rising)
         falling += [name] * (copied in falling)
         if definition.edges:

@@ -44,7 +44,7 @@ def _mass_number_and_charge(code: int) -> tuple[int, Any]:
 def pdg_codes(particles: Particles) -> NDArray[np.int64]:
     """Each particle's PDG code, or 0 where it is not known."""
     a, z = particles.a.astype(np.int64), particles.z.astype(np.int64)
-    codes = np.select([a == 1, a > 1], [np.where(z, 2212, 2112), nucleus_code(z, a)])
+    codes = np.where(a > 1, nucleus_code(z, a), a * np.where(z, 2212, 2112))
     return codes if particles.pdg is None else np.where(particles.pdg != 0, particles.pdg, codes)
 
 

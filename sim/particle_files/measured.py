@@ -28,11 +28,7 @@ from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.quantities import ParticleTable, numbers_or_words
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import (
-    MOST_PARTICLES,
-    FileBatches,
-    event_ranges,
-)
+from impaqmd.sim.particle_files.lines import MOST_PARTICLES, FileBatches, event_ranges
 from impaqmd.sim.particle_files.screening import check_scale
 from impaqmd.sim.settings import ParticleInput
 
@@ -105,26 +101,22 @@ class MeasuredTables:
         units = _energy_units(names, table.label, self.options.unit)
         if "theta" in names:
             units |= _angle_units(table, names)
-        outer, inner = (
-            [x for x in y if matches(x, table.names)] for y in self.analysis.needed_names()
-        )
-        kept = [x for x in self.keep if matches(x, table.names)] + outer
-        kept = list(dict.fromkeys(table.find(name) for name in kept if not matches(name, names)))
+        outer, inner = self.analysis.needed_names()
+        asked = [x for x in (*self.keep, *outer) if matches(x, table.names)]
+        kept = list(dict.fromkeys(table.find(name) for name in asked if not matches(name, names)))
         of_event = [role for role in names if role in _EVENT_TYPES] + kept
-        own = [name for name in dict.fromkeys(inner) if not matches(name, of_event)]
+        own = [x for x in inner if matches(x, table.names) and not matches(x, of_event)]
         names |= {name: name for name in kept} | {_OWN + name: table.find(name) for name in own}
 
         count, types = 0, self._types_of(kept)
         for offsets, values in _in_batches(_whole_events(table, names, of_event, types), of_event):
             columns = {name: values.pop(name) for name in of_event}
             if "reaction_plane" in columns:
-                size = _written_angle_unit(names["reaction_plane"]) or 1
-                columns["reaction_plane"] = size * columns["reaction_plane"]
-            record = (
-                np.rec.fromarrays([values.pop(_OWN + x) for x in own], names=own) if own else None
-            )
-            particles = Particles.of_columns(offsets, _converted(values, units, table.label))
-            particles = self._of_good_quality(particles._replace(own=record), columns, own)
+                columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
+            lists = [values.pop(_OWN + name) for name in own]
+            values = _converted(values, units, table.label)
+            values["own"] = np.rec.fromarrays(lists, names=own) if own else None
+            particles = self._of_good_quality(Particles.of_columns(offsets, values), columns, own)
             check_scale(particles, table.label)
             numbers = columns.get("event", np.arange(count, count + particles.events))
             yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
