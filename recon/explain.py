@@ -125,13 +125,13 @@ class Explanation(Report):
 
     def plot_correlations(self, ax: Ax = None) -> Figure:
         """The twelve most important features against b. `ax` takes your axes, one for each."""
-        names = self._leading
+        names, b_label = self._leading, self.label("b", "fm", "true $b$")
         with panels(ax, len(names), 4) as (figure, grid):
             if ax is None:
                 figure.set_figheight(1.7 * -(-len(names) // 4) + 0.2)
             for axes, name in zip(grid, names, strict=True):
                 draw_density(axes, self.b, self.values[name].to_numpy(), self.weight)
-                axes.set_xlabel("true b [fm]" if self.has_truth else "estimate [fm]")
+                axes.set_xlabel(b_label if self.has_truth else "estimate [fm]")
                 axes.set_ylabel(self.label(name, self.units.get(name, "")))
                 axes.set_title(f"r = {self.importance.pearson[name]:.2f}")
         return figure

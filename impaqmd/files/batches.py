@@ -38,7 +38,8 @@ def to_arrow(column: NDArray[Any] | tuple | pa.Array) -> pa.Array:
         column = np.arange(len(column) + 1) * column.shape[1], column.ravel()
     if isinstance(column, tuple):
         offsets, values = to_arrow(column[0].astype(np.int32)), to_arrow(column[1])
-        return pa.ListArray.from_arrays(offsets, values, type=list_of(values.type))
+        kind = pa.list_(pa.field("element", values.type, nullable=False))
+        return pa.ListArray.from_arrays(offsets, values, kind)
     stored = np.packbits(column, bitorder="little") if column.dtype == bool else column
     buffers = [None, pa.py_buffer(np.ascontiguousarray(stored))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
@@ -80,10 +81,6 @@ def to_numbers(
             f"{where}: column {name!r} {what} in row {row + 1}, where a finite number must be"
         )
     return values
-
-
-def list_of(kind: pa.DataType) -> pa.DataType:
-    return pa.list_(pa.field("element", kind, False))
 
 
 def rows_per_batch(table: pa.Table) -> int:

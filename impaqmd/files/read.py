@@ -20,7 +20,7 @@ from impaqmd.files import trees
 from impaqmd.files.memory import load_arrays, memory_table
 from impaqmd.files.names import Place, places_of
 from impaqmd.files.output import PathLike
-from impaqmd.files.run import KEY, Run, checked_run, from_footer
+from impaqmd.files.run import Run, from_footer
 from impaqmd.files.table import Table, join_tables
 from impaqmd.files.text import open_bytes, text_table
 from impaqmd.files.write import to_frame
@@ -53,7 +53,7 @@ def open_table(data: Any) -> Table:
             raise InputError(f"the DataFrame has two columns named {mode(data.columns)!r}")
         # `value_counts` and `groupby` keep the observables in the index.
         levels = [name for name in data.index.names if name is not None and name not in data]
-        run, data = checked_run(data.attrs.get(KEY), "the DataFrame"), data.copy(deep=False)
+        run, data = from_footer(data.attrs, "the DataFrame"), data.copy(deep=False)
         data.attrs = {}  # pandas would copy them for each column.
         columns = {name: data.index.get_level_values(name) for name in levels} | dict(data.items())
         return memory_table("the DataFrame", columns, run)
@@ -67,7 +67,7 @@ def file_table(place: Place) -> Table:
     """The table in one file of any kind."""
     path = place.path
     if place.kind == "root":
-        return trees.event_tree(path) if is_ours(place) else trees.root_table(path, place.inside)
+        return trees.root_table(path, place.inside)
     if place.kind == "parquet":
         return _parquet_table(path)
     if place.kind == "arrays":
@@ -112,9 +112,10 @@ def read_events(
     """
     table = open_run(paths)
     _refuse_particles(table.paths)
-    assert table.schema is not None
     pieces = [pa.table(batch) for batch in table.batches(columns)]
-    pieces = pieces or [table.schema.empty_table().select(columns or table.names)]
+    if not pieces:
+        empty = table.schema or pa.schema((name, pa.null()) for name in table.names)
+        pieces = [empty.empty_table().select(columns or table.names)]
     return to_frame(pa.concat_tables(pieces, promote_options="permissive"), table.run)
 
 
@@ -125,7 +126,8 @@ def read_run(path: PathLike) -> Run:
 def is_ours(place: Place) -> bool:
     """Whether a user's words name a file of events that we wrote, in any format."""
     if place.kind == "root":
-        return place.inside in (None, trees.TREE) and trees.has_run(place.path)
+        with trees.open_root(place.path) as file:
+            return place.inside in (None, trees.TREE) and trees.has_run(file)
     if place.kind == "parquet":
         return not place.inside and read_run(place.path).is_ours
     return place.kind == "text" and bool(text_header(place.path))
@@ -167,7 +169,7 @@ def _event_files(paths: PathLike | Iterable[PathLike]) -> list[Table]:
     tables = []
     for place in places:
         if place.kind == "root":
-            tables.append(trees.event_tree(place.path))
+            tables.append(trees.root_table(place.path, place.inside))
         elif place.kind == "text" and (header := text_header(place.path)):
             # Of particles there are only the run and the names of the events' columns.
             names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))

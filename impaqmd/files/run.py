@@ -5,7 +5,7 @@ It is stored as JSON under the key `impaqmd`. docs/reference/formats.md lists th
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -151,13 +151,13 @@ class Run:
 
     def differences(self, other: "Run", *, extent: bool = True) -> str:
         """In words, why two tables are not of one run or, with `extent`, of the same events."""
-        ours, theirs = _flattened(self.settings), _flattened(other.settings)
-        phrases = _unequal(ours, theirs, ignored=() if extent else _EXTENT)
+        ignored = dict.fromkeys(() if extent else _EXTENT)
+        phrases = list(_unequal({**self.settings, **ignored}, {**other.settings, **ignored}))
         # The version counts only where no fingerprint was stored.
         if (self.code or self.version) != (other.code or other.version):
             codes = (f"{run.code} ({run.version})" for run in (self, other))
             phrases.append(f"the code is {' against '.join(codes)}")
-        phrases = phrases or _unequal(self._common_items(), other._common_items(), _OWN_KEYS)
+        phrases = phrases or list(_unequal(self._common_items(), other._common_items()))
         return "; ".join(phrases[:_MOST_DIFFERENCES])
 
     def other_conditions(self, other: "Run", *, physics: bool = True) -> str:
@@ -172,8 +172,8 @@ class Run:
         return ""
 
     def _common_items(self) -> dict[str, Any]:
-        """The metadata, less the cross-section, which each part of a run measures anew."""
-        items = self._stored_items()
+        """The metadata, less what each part of a run has of its own, such as its cross-section."""
+        items = self._stored_items() | dict.fromkeys(_OWN_KEYS)
         if self.geometry and self.geometry.b_limit is not None:
             items["geometry"] = {"b_limit": self.geometry.b_limit}
         return items
@@ -197,12 +197,15 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
             raise InputError(f"{first_path} and {path} are not of one run: {differences}")
     if not first.is_ours:
         return FOREIGN
-    spans = ((start, stop, path) for path, run in runs.items() for start, stop in run.ranges)
-    return first.with_events(
-        _join_ranges(spans),
-        rows=sum(run.rows for run in runs.values()),
-        trials=sum(run.trials for run in runs.values()),
-    )
+    ranges, end, previous = list[list[int]](), -1, ""
+    for start, stop, path in sorted((*span, x) for x, run in runs.items() for span in run.ranges):
+        if start < end:
+            both = f"{previous} and {path} both hold events {start} to {min(stop, end) - 1}"
+            raise InputError(f"{both}: give each job its own --first-event")
+        ranges.append([ranges.pop()[0] if start == end else start, stop])  # Neighbours join.
+        end, previous = stop, path
+    rows, trials = sum(x.rows for x in runs.values()), sum(x.trials for x in runs.values())
+    return first.with_events(ranges, rows, trials)
 
 
 def to_footer(run: Run) -> dict[str, str]:
@@ -211,22 +214,17 @@ def to_footer(run: Run) -> dict[str, str]:
     return {KEY: json.dumps(metadata), _PANDAS_KEY: json.dumps({KEY: metadata})}
 
 
-def from_footer(keys: Mapping[bytes, bytes], where: object) -> Run:
-    """The run among the keys of a file."""
+def from_footer(keys: Mapping[Any, Any], where: object) -> Run:
+    """The run among the keys of a file, or in a DataFrame's `attrs`."""
     with refusing(f"{where} has damaged impaqmd metadata", with_cause=False):
+        metadata = keys.get(KEY)
         if KEY.encode() in keys:
-            return checked_run(json.loads(keys[KEY.encode()]), where)
-        return checked_run(json.loads(keys.get(_PANDAS_KEY.encode(), "{}")).get(KEY), where)
-
-
-def checked_run(metadata: Any, where: object) -> Run:
-    """`Run.from_metadata`, for a table that a user hands us."""
-    if metadata is None:
-        return FOREIGN
-    with refusing(f"{where} has damaged impaqmd metadata", with_cause=False):
-        refuse_newer(where, metadata["format"], FORMAT)
-        run = Run.from_metadata(metadata)
-        _check_types(run)
+            metadata = json.loads(keys[KEY.encode()])
+        elif _PANDAS_KEY.encode() in keys:
+            metadata = json.loads(keys[_PANDAS_KEY.encode()]).get(KEY)
+        if metadata is not None:
+            refuse_newer(where, metadata["format"], FORMAT)
+        _check_types(run := Run.from_metadata(metadata))
         return run
 
 
@@ -255,39 +253,11 @@ def _own_items(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: deepcopy(stored[name]) for name in names if stored.get(name) is not None}
 
 
-def _join_ranges(spans: Iterable[tuple[int, int, str]]) -> list[list[int]]:
-    """The files' ranges of events in rising order, with those that touch made one."""
-    ranges: list[list[int]] = []
-    end, previous = -math.inf, None
-    for first, stop, path in sorted(spans):
-        if first < end:
-            raise InputError(
-                f"{previous} and {path} both hold events {first} to {min(stop, end) - 1}: "
-                "give each job its own --first-event"
-            )
-        ranges.append([ranges.pop()[0] if first == end else first, stop])
-        end, previous = stop, path
-    return ranges
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names, such as `force.alpha`."""
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = value
-    return flat
-
-
-def _unequal(ours: dict[str, Any], theirs: dict[str, Any], ignored: Sequence[str]) -> list[str]:
-    """A phrase for each item in which two dictionaries differ."""
-    phrases = []
-    for name in ours | theirs:
-        pair = ours.get(name), theirs.get(name)
-        if name not in ignored and pair[0] != pair[1]:
-            values = " against ".join("unset" if value is None else str(value) for value in pair)
-            is_short = len(values) < _LONGEST_PHRASE
-            phrases.append(f"{name} is {values}" if is_short else f"{name} differs")
-    return phrases
+def _unequal(ours: Any, theirs: Any, *keys: str) -> Iterator[str]:
+    """A phrase for each item in which nested dictionaries differ, such as `force.alpha`."""
+    if ours != theirs and isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in ours | theirs:
+            yield from _unequal(ours.get(key), theirs.get(key), *keys, str(key))
+    elif ours != theirs:
+        values = " against ".join("unset" if x is None else str(x) for x in (ours, theirs))
+        yield ".".join(keys) + (f" is {values}" if len(values) < _LONGEST_PHRASE else " differs")

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError, refusing
-from impaqmd.files.batches import grouped, list_of, rows_per_batch
+from impaqmd.files.batches import grouped, rows_per_batch
 from impaqmd.files.names import choose_object
 from impaqmd.files.run import KEY, Run, from_footer, to_footer
 from impaqmd.files.table import Table
@@ -37,11 +38,16 @@ def open_root(path: Path) -> Iterator[Any]:
         yield file
 
 
+def has_run(file: Any) -> bool:
+    """Whether an open ROOT file is one of our event tables."""
+    return KEY in file and TREE in file
+
+
 def choose_in_root(
     file: Any, path: Path, inside: str | None, classes: tuple[str, ...]
 ) -> tuple[str, list[str]]:
     """The object that `inside` names, or the only one of these classes; and all that are."""
-    kinds = file.classnames(cycle=False)
+    kinds, inside = file.classnames(cycle=False), inside or (TREE if has_run(file) else None)
     names = [name for name, kind in kinds.items() if kind.startswith(classes)]
     if inside in kinds and inside not in names:
         raise InputError(f"{path}:{inside} is a {kinds[inside]}, not one of {', '.join(classes)}")
@@ -51,7 +57,7 @@ def choose_in_root(
 
 
 def root_table(path: Path, inside: str | None) -> Table:
-    """The tree that `inside` names, or the only one.
+    """The tree that `inside` names, or the only one. Ours has its run, and hides its counters.
 
     The file is opened anew to be read, so that a thousand of them are not all held.
     """
@@ -62,7 +68,15 @@ def root_table(path: Path, inside: str | None) -> Table:
 
     with open_root(path) as file:
         name, _ = choose_in_root(file, path, inside, TREES)
-        return replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
+        table = replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
+        if name != TREE or not has_run(file):
+            return table
+        branches, run = file[name].branches, from_footer({KEY.encode(): str(file[KEY])}, path)
+        counters = {x.count_branch.name for x in branches if x.count_branch is not None}
+        names = tuple(x for x in table.names if x not in counters)
+        if not table.rows:  # No batch would show the types.
+            table.schema = pa.table({x: _read_column(file[name][x], 0, 0) for x in names}).schema
+    return replace(table, names=names, run=run)
 
 
 def tree_table(tree: Any, label: str) -> Table:
@@ -80,33 +94,6 @@ def tree_table(tree: Any, label: str) -> Table:
     return Table(label, tuple(columns), read, rows=int(tree.num_entries), of_events=True)
 
 
-def event_tree(path: Path) -> Table:
-    """A file that `write_tree` wrote: its columns with their types, and without the counters."""
-    with open_root(path) as file:
-        trees = file.keys(cycle=False, filter_classname="TTree")
-        name = TREE if TREE in trees else choose_object(path, None, trees)
-        branches = file[name].branches
-        counters = {x.count_branch.name for x in branches if x.count_branch is not None}
-        fields = [_field_of(branch) for branch in branches if branch.name not in counters]
-        keys = {KEY.encode(): str(file[KEY]).encode()} if KEY in file else {}
-        run, rows = from_footer(keys, path), int(file[name].num_entries)
-    schema = pa.schema(filter(None, fields))
-
-    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        wanted = pa.schema(map(schema.field, names or schema.names))
-        with open_root(path) as file:
-            for batch in _read_branches(file[name], {x: x for x in wanted.names}, str(path)):
-                yield batch.cast(wanted)
-
-    return Table(str(path), tuple(schema.names), read, [path], rows, run, schema, of_events=True)
-
-
-def has_run(path: Path) -> bool:
-    """Whether a ROOT file is one of our event tables."""
-    with open_root(path) as file:
-        return KEY in file and TREE in file
-
-
 def write_tree(
     path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], final_run: Callable[[], Run]
 ) -> None:
@@ -114,9 +101,14 @@ def write_tree(
     import uproot
 
     types, rows = {field.name: _branch_type(field) for field in schema}, 0
+
+    def counter_of(column: str) -> str:
+        name = "n" + re.sub(r"^(fragment|seen)_.*", r"\1", column)
+        return next(name + "_" * k for k in count() if name + "_" * k not in types)
+
     # Given a name, uproot would take a colon in it for that of an object or an address.
     with path.open("w+b") as sink, uproot.recreate(sink) as file:
-        tree = file.mktree(TREE, types, title="Events of impaqmd", counter_name=_counter_name)
+        tree = file.mktree(TREE, types, title="Events of impaqmd", counter_name=counter_of)
         for group in grouped(batches, _BASKETS_BYTES):
             tree.extend({name: _to_awkward(name, group[name].combine_chunks()) for name in types})
             rows += len(group)
@@ -153,11 +145,8 @@ def _read_column(branch: Any, start: int, stop: int) -> pa.Array:
             return pa.array(np.asarray(values, values.dtype.newbyteorder("=")))
     import awkward as ak
 
-    return ak.to_arrow(branch.array(entry_start=start, entry_stop=stop), extensionarray=False)
-
-
-def _counter_name(name: str) -> str:
-    return "n" + re.sub(r"^(fragment|seen)_.*", r"\1", name)
+    values = branch.array(entry_start=start, entry_stop=stop)
+    return ak.to_arrow(values, list_to32=True, string_to32=True, extensionarray=False)
 
 
 def _branch_type(field: pa.Field) -> str:
@@ -186,18 +175,6 @@ def _to_awkward(name: str, column: pa.Array) -> Any:
         return ak.unflatten(values, column.value_lengths().to_numpy())
     values = column.to_numpy(zero_copy_only=False)
     return ak.Array(values.tolist()) if values.dtype == object else values
-
-
-def _field_of(branch: Any) -> pa.Field | None:
-    """None for a branch of a kind that we do not write."""
-    if branch.typename == "char*":
-        return pa.field(branch.name, pa.string(), False)
-    content = getattr(branch.interpretation, "content", branch.interpretation)
-    dtype = getattr(content, "to_dtype", None)
-    if dtype is None or dtype.kind not in "biuf":
-        return None
-    kind = pa.from_numpy_dtype(dtype)
-    return pa.field(branch.name, kind if content is branch.interpretation else list_of(kind), False)
 
 
 def _refusing_damage(label: object) -> AbstractContextManager[None]:

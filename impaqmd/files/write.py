@@ -52,8 +52,7 @@ def _write_parquet(
 ) -> None:
     # Dictionaries only cost time on measured numbers; splitting their bytes makes them compress.
     counts, reals = [], []
-    for field in schema:
-        name, kind = field.name, field.type
+    for name, kind in zip(schema.names, schema.types, strict=True):
         if hasattr(kind, "value_field"):
             name, kind = f"{name}.list.element", kind.value_type
         if pa.types.is_floating(kind):
@@ -79,8 +78,7 @@ def _write_parquet(
 
 def copy_table(table: Table, path: Path, label: str) -> None:
     """Stream the files that `open_run` has opened into one, showing progress under `label`."""
-    schema = table.schema
-    assert schema is not None
+    schema = table.schema or next(table.batches()).schema
 
     def batches() -> Iterator[pa.RecordBatch]:
         # Another program may have saved a file again, with other types.

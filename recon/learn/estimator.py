@@ -35,7 +35,7 @@ from impaqmd.recon.learn.held_out import (
     without_gaps,
 )
 from impaqmd.recon.learn.options import MOST_ROUNDS
-from impaqmd.recon.path.steps import Steps
+from impaqmd.recon.path.steps import Steps, column_of
 from impaqmd.recon.quality.compatibility import CompatibilityTest
 from impaqmd.recon.quality.reference import ReferenceSample, origin_of
 from impaqmd.recon.read.reader import open_events
@@ -113,7 +113,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             is_whole = table.run.is_ours and {"b", "event"} & set(columns)
             names = self.features or (self.default_features(table) if is_whole else columns)
             features = Features.of(table, listed(names or columns))
-            X = np.concatenate(list(features.matrices(table)))
+            X = np.concatenate(list(features.matrices(table, Steps())))
         x, b = validate_data(self, X, y, dtype=np.float32, y_numeric=True, ensure_min_samples=5)
         if table is None:
             features = Features([f"x{k}" for k in range(x.shape[1])], [1] * x.shape[1])
@@ -134,6 +134,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         within("learning_rate", getattr(self, "learning_rate", 1), 1e-12, 1e12)
         random = np.random.default_rng(whole("seed", self.seed, 0, SEED_LIMIT))
         start = time.process_time()
+        data = data if data.weight.all() else data.rows(data.weight > 0)
         if named:
             _refuse_copies_of_b(data, features)
         events = without_gaps(data, random, strict=named)
@@ -180,7 +181,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             table = open_events(X)
             if difference := self.run_.other_conditions(table.run, physics=False):
                 raise InputError(f"the model does not fit {table.label}: {difference}; {CURE}")
-            parts = [self.estimate(x) for x in self.features_.matrices(table, self.steps_.define)]
+            parts = list(map(self.estimate, self.features_.matrices(table, self.steps_for(table))))
         else:
             x = X.to_numpy() if hasattr(X, "iloc") else X
             parts = [self.estimate(validate_data(self, x, dtype=np.float32, reset=False))]
@@ -192,8 +193,9 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def steps_for(self, table: Table) -> Steps:
         """The training's steps, as a table repeats them. It need not have the same weights."""
-        weights = self.steps_.weights if self.steps_.weights in table.names else None
-        return replace(self.steps_, weights=weights, units=self.run_.units, reactions_only=False)
+        steps = replace(self.steps_, units=self.run_.units, reactions_only=False)
+        is_weighted = steps.weights and column_of(table, steps.weights, steps)
+        return steps if is_weighted else replace(steps, weights=None)
 
     def compatibility_test(self) -> CompatibilityTest:
         """A new test of other events against those that were held out."""
@@ -205,17 +207,17 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         from impaqmd.style import COLOURS, GREY, panels
 
         check_is_fitted(self)
-        held, curve = self.held_out_, self.curve_
+        held, curve, true_b = self.held_out_, self.curve_, self.label("b", "fm", "true $b$")
         with panels(ax, 3, 3) as (figure, (plane, errors, learning)):
             draw_density(plane, held.b, held.estimate, held.weight)
             plane.plot(self.b_range_, self.b_range_, color=COLOURS[1], linewidth=0.8)
-            plane.set(xlabel="true b [fm]", ylabel="estimate [fm]")
+            plane.set(xlabel=true_b, ylabel="estimate [fm]")
 
             table = self._errors(int(np.clip(len(held.b) // 100, 3, 20)))
             for column in table.columns:
                 errors.stairs(column.values, table.axis.values, baseline=None, label=column.words)
             errors.axhline(0, color=GREY, linewidth=0.5)
-            errors.set(xlabel="true b [fm]", ylabel="error [fm]")
+            errors.set(xlabel=true_b, ylabel="error [fm]")
             errors.legend()
 
             rounds = np.arange(len(curve)) + 1

@@ -49,9 +49,9 @@ class Features:
         _find_columns(table, self.names, steps)
         return EventStream(table, steps, self.names, widths=self.widths, **more)
 
-    def matrices(self, table: Table, define: Sequence[str] | None = None) -> Iterator[Array]:
-        """Every row of a table as it stands, in batches of shape (rows, all widths)."""
-        steps = Steps(define=define, weights=NONE, reactions_only=False)
+    def matrices(self, table: Table, steps: Steps) -> Iterator[Array]:
+        """Every row of a table, converted and defined as by the `steps`, in batches."""
+        steps = Steps(define=steps.define, units=steps.units, weights=NONE, reactions_only=False)
         return (batch.observables for batch in self.stream(table, steps))
 
     @property

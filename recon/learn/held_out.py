@@ -43,12 +43,12 @@ class Labelled(NamedTuple):
 
 def split(events: Labelled, share: float, random: Generator) -> tuple[Labelled, Labelled]:
     """Training and held-out events. The latter are spread evenly over b, so both have one P(b)."""
-    order = random.permutation(np.flatnonzero(events.weight > 0))
+    order = random.permutation(len(events.b))
     order = order[np.argsort(events.b[order], kind="stable")]
     count = min(max(round(share * len(order)), 1), _MOST_HELD_OUT)
     places = ((np.arange(count) + 0.5) * len(order) / count).astype(int)
     training, held = np.sort(np.delete(order, places)), random.permutation(order[places])
-    scaled = events._replace(weight=events.weight / events.weight[order].mean())
+    scaled = events._replace(weight=events.weight / events.weight.mean())
     return scaled.rows(training), scaled.rows(held)
 
 
@@ -144,7 +144,7 @@ def without_gaps(events: Labelled, random: Generator, *, strict: bool) -> Labell
     event gets a b from the cell around its own, and each feature keeps its rank in the distribution
     at that b, which is interpolated between those that were simulated. So correlations stay.
     """
-    b = events.b[events.weight > 0]
+    b = events.b
     grid, counts = np.unique(b.round(4), return_counts=True)
     if len(grid) >= _FEWEST_VALUES and counts.min() >= _FEWEST_EVENTS:
         return _fill_grid(events, grid, random) if np.diff(grid).max() > _FINE_STEP else events

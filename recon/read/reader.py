@@ -14,7 +14,7 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.memory import load_arrays
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import file_table, is_ours
+from impaqmd.files.read import file_table
 from impaqmd.files.table import Table, join_tables
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
@@ -79,7 +79,7 @@ def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | 
 
 def _file(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
     path, inside, kind = place
-    if kind == "root" and not is_ours(place):
+    if kind == "root":
         return read_root(path, inside, truth)
     if kind in ("hepdata", "yoda"):
         return read_yoda(path, inside) if kind == "yoda" else read_hepdata(path, inside)
@@ -87,7 +87,7 @@ def _file(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins
         table = from_memory(load_arrays(path), names, truth, str(path))
     else:
         table = file_table(place)
-    if isinstance(table, Bins) or kind == "root":
+    if isinstance(table, Bins):
         return table
     if inside and table.of_events:
         raise InputError(f"{path} lists events: name its columns with --observables, not a colon")

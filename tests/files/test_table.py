@@ -148,3 +148,9 @@ def test_observe_knows_our_table_under_any_name(carbon, tmp_path):
 def test_names_are_found_whatever_their_case_unit_or_further_dots():
     assert find_column("pt_total", ["M", "Pt Total (GeV/c)"]) == "Pt Total (GeV/c)"
     assert output_format("sn-1.5.hepmc3.gz") == "hepmc3"
+
+
+def test_a_lists_counter_gives_way_to_a_column_of_its_name(carbon, tmp_path):
+    run = carbon | {"events": 3, "define": ["z=histogram(Z, 0, 5, 5)", "nz=count()"]}
+    stored = impaqmd.read_events(impaqmd.simulate(**run, output=tmp_path / "a.root"))
+    pd.testing.assert_frame_equal(stored, impaqmd.simulate(**run))

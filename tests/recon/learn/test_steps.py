@@ -120,3 +120,30 @@ def test_repeats_do_not_lower_the_number_of_explained_events(model, fresh):
     numbered = fresh.assign(event=fresh.index)
     explained = impaqmd.explain(model, pd.concat([numbered] * 3), events=50)
     assert len(explained.values) == 50 and explained.values.index.max() < len(fresh)
+
+
+def test_a_defined_weight_counts_in_the_calibration_too():
+    flat = linear.events(12_000, 32).assign(prescale=lambda x: np.where(x.b < 4, 1, 4))
+    prescaled = flat[flat.index % flat.prescale == 0]
+    model = impaqmd.train(prescaled, **QUICK, define="w=1 * prescale", weights="w")
+    rows = impaqmd.predict(model, prescaled, calibrate="training")
+    assert linear.error(rows, prescaled) < 0.45
+
+
+def test_events_of_no_weight_are_no_part_of_a_models_range(fresh):
+    model = impaqmd.train(fresh.assign(w=1.0 * (fresh.b < 5)), **QUICK, weights="w")
+    assert model.b_range_ == pytest.approx((0, 5), abs=0.02)
+
+
+def test_a_models_units_hold_for_an_estimator_and_under_a_result():
+    def stating(table, unit):
+        table.attrs = {"impaqmd": {"format": 1, "units": {"et": unit}}}
+        return table
+
+    flat, data = toy.at(np.linspace(0, toy.B_MAX, 4000), 3), toy.minimum_bias(4000, 2)
+    model = impaqmd.train(stating(flat, "MeV"), **QUICK | {"features": toy.NAMES})
+    other = stating(data.assign(et=data.et / 1000), "GeV")
+    np.testing.assert_allclose(model.predict(other), model.predict(data), atol=0.02)
+    result = impaqmd.reconstruct(data, observables="n", complete=True, b_max=toy.B_MAX)
+    given, converted = (impaqmd.predict(model, x, calibrate=result).b_mean for x in (data, other))
+    np.testing.assert_allclose(converted, given, atol=0.02)
