@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from impaqmd.errors import MISSHAPEN
-from impaqmd.files.store import read_record, write_rows
+from impaqmd.files.store import write_rows
 from impaqmd.labels import Labels
 from impaqmd.options import Drawing, PathLike
 from impaqmd.progress import note, progress
@@ -134,14 +134,6 @@ class Report(Printable):
         vars(self)["figure_format"] = Drawing(figures=chosen).figures
         vars(self)["label"] = Labels(self.label | Labels.of(label))
         return self
-
-    def styled_as(self, folder: Path) -> Self:
-        """Take the format and the labels with which a report was saved in `folder`, if any was."""
-        if not (file := folder / "report.json").is_file():
-            return self
-        return read_record(
-            file, lambda x: self.set_style(**x["style"]), newest=FORMAT, what="a report"
-        )
 
     def save(
         self, folder: PathLike, *, overwrite: bool = False, sections: Sequence[Section] = ()

@@ -16,7 +16,6 @@ from matplotlib.rcsetup import cycler
 from numpy.typing import ArrayLike
 
 from impaqmd.errors import InputError
-from impaqmd.labels import literal as literal
 
 COLUMN = 3.4  # The width of a journal's column [inch].
 PAGE = 7.0  # The width of its page [inch].

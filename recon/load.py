@@ -22,5 +22,5 @@ def result_or_model(given: Any) -> "Result | Regressor":
     if model.name == "model.json" and model.is_file():
         from impaqmd.recon.learn.learners import read_model  # It loads scikit-learn.
 
-        return read_model(model).styled_as(model.parent)
+        return read_model(model)
     return load_result(given, commands="reconstruct or train")

@@ -7,6 +7,7 @@ from typing import Any
 from impaqmd.errors import InputError
 from impaqmd.files.store import read_record
 from impaqmd.options import PathLike
+from impaqmd.recon.load import result_or_model
 from impaqmd.report import FORMAT, KINDS, Report
 from impaqmd.stored import decoded
 
@@ -22,19 +23,23 @@ def load(path: PathLike) -> Any:
     'lightgbm'
     """
     path = Path(path).parent if Path(path).name == "report.json" else Path(path)
-    if path.is_file() or (path / "result.json").is_file() or (path / "model.json").is_file():
-        from impaqmd.recon.load import result_or_model
+    has_own_file = any(x.is_file() for x in (path, path / "result.json", path / "model.json"))
+    report = result_or_model(path) if has_own_file else None
 
-        return result_or_model(path)
+    def build(stored: dict[str, Any]) -> Report:
+        return (report or _report_in(stored)).set_style(**stored["style"])
+
     if (path / "report.json").is_file():
-        return read_record(path / "report.json", _build, newest=FORMAT, what="a report of impaqmd")
+        return read_record(path / "report.json", build, newest=FORMAT, what="a report of impaqmd")
+    if report is not None:
+        return report
     if (path / "report.html").is_file():
         raise InputError(f"{path} is from a release that stored only CSV files: make it again")
     raise InputError(f"{path} holds no result: give a folder that a command of impaqmd wrote")
 
 
-def _build(stored: dict[str, Any]) -> Report:
+def _report_in(stored: dict[str, Any]) -> Report:
     kind = getattr(import_module(f"impaqmd.{KINDS[stored['kind']]}"), stored["kind"])
-    report: Report = decoded(stored["fields"], kind).set_style(**stored["style"])
+    report: Report = decoded(stored["fields"], kind)
     report.statements(), [x.rows() for x in report.data_tables()]  # They fail if it is damaged.
     return report

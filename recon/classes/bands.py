@@ -1,6 +1,7 @@
 """From sorted events to the classes that a result lists, with 95% bands on mean b and width."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band, envelope
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import running_total
-from impaqmd.recon.classes.posterior import class_acceptances, moments, sharp_cut
+from impaqmd.recon.classes.posterior import class_acceptance, moments, sharp_cut, statistical_shifts
 from impaqmd.recon.classes.sorting import Sorting
 from impaqmd.recon.classes.table import CentralityClass, means_and_widths
 from impaqmd.recon.classes.truth import TrueB
@@ -22,6 +23,7 @@ from impaqmd.recon.spectrum.normalisation import Normalisation
 METHOD_ERROR = 0.07
 """On the mean and the width, as a share of a class's smearing: what the bands need beyond their
 other terms to hold 95% of generated means. scripts/measure_blur.py finds 0.05; raised by hand."""
+_PERIPHERY_FACTOR = 3.0  # The kernel may be this much wider where it is extrapolated. By hand.
 _DERIVATIVE_STEP = 1e-3  # Of the parameters' standard errors: small enough for a linear response.
 _CORRELATION_ERROR = 0.2
 """The 95% error of the correlation between b and the fluctuations across the spectrum's ridge,
@@ -47,33 +49,38 @@ def bayesian_classes(
     range over the fits.
     """
     geometry, variants = geometries(normalisation.b_max, blur, edge)
-    acceptances = class_acceptances(sorting, ensemble, balanced=not as_in_paper)
-    mean, centre = acceptances.mean, moments(geometry, acceptances.mean)
-    by_fit = [moments(geometry, table) for table in acceptances.fits]
+    preferred = ensemble.preferred
+    integrate = cache(partial(class_acceptance, sorting, preferred, balanced=not as_in_paper))
+    acceptances = [integrate(fit) for fit in ensemble.members]
+    centre = moments(geometry, mean := np.mean(acceptances, axis=0))
+    by_fit = [moments(geometry, table) for table in acceptances]
 
     # Each term has the shape (2: mean and width, classes), or a further axis for down and up.
     terms = {"models": envelope(by_fit, centre)}
     if not as_in_paper:
         terms["models"] = np.maximum(Z95 * np.std(by_fit, axis=0), terms["models"])
         if sorting.singles.window.sample.counted:
-            moved = moments(geometry, mean + _DERIVATIVE_STEP * acceptances.shifts)
+            moved = moments(
+                geometry, mean + _DERIVATIVE_STEP * statistical_shifts(sorting, preferred)
+            )
             slopes = (moved - centre[:, None]) / _DERIVATIVE_STEP
             terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
-        terms["periphery"] = moments(geometry, mean + acceptances.periphery) - centre
+        wider = integrate(preferred, widening=_PERIPHERY_FACTOR) - integrate(preferred)
+        terms["periphery"] = moments(geometry, mean + wider) - centre
         for name, ends in variants.items():
             terms[name] = envelope([moments(end, mean) for end in ends], centre)
         # What the model misses grows with how far the fluctuations smear a class beyond its ring.
         ring_widths = means_and_widths(sharp_cuts(sorting, geometry))[1]
         smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
         terms["method"] = METHOD_ERROR * smearing
-        doubt = np.linalg.norm(_doubts_across_ridge(sorting, ensemble.preferred), axis=1)
+        doubt = np.linalg.norm(_doubts_across_ridge(sorting, preferred), axis=1)
         if doubt.any():
             terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
         # Every b goes as the square root of the cross-section that the threshold keeps.
         errors = {"cross_section": normalisation.sigma_error, "anchor": normalisation.anchor_error}
         terms |= {name: Z95 * x / 2 * centre for name, x in errors.items() if x is not None}
 
-    cases = [(geometry, table) for table in acceptances.fits]
+    cases = [(geometry, table) for table in acceptances]
     cases += [(end, mean) for ends in variants.values() for end in ends]
     densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
     distributions = [geometry.distribution(row) for row in mean]

@@ -1,8 +1,7 @@
 """Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,13 +9,11 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.base.statistics import group_means, midranks
 from impaqmd.recon.classes.sorting import Singles, Sorting
-from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
 from impaqmd.recon.kernel.kernel import Kernel, from_regressions
 
-_PERIPHERY_FACTOR = 3.0  # The kernel may be this much wider where it is extrapolated. By hand.
 _ERROR_PER_PILE_UP = 10
 """The pairs are made of the same data, so the fit's errors are too small, by this factor on the
 share of pile-up. By hand, on known kernels with a weak knee."""
@@ -26,52 +23,29 @@ _RARE = 1e-5  # A probability below which the kernel is left as it is. By hand.
 _BALANCED = 1e-7  # The share by which balanced classes may be off: far below any statistics.
 
 
-@dataclass(frozen=True)
-class Acceptances:
-    """P(class | c_b), of shape (classes, nodes), under every assumption that the band covers."""
+def class_acceptance(
+    sorting: Sorting, preferred: KernelFit, fit: KernelFit, *, balanced: bool, widening: float = 1.0
+) -> Array:
+    """P(class | c_b), of shape (classes, nodes): a fit's kernel, integrated over the classes.
 
-    fits: list[Array]  # One for each acceptable fit.
-    shifts: Array
-    """Shape (parameters, classes, nodes): its change for one standard deviation of each
-    independent combination of the preferred fit's parameters."""
-    periphery: Array
-    """Its change if the pooled periphery resolves b much less well than its border does."""
-
-    @property
-    def mean(self) -> Array:
-        return np.mean(self.fits, axis=0)
-
-
-def class_acceptances(sorting: Sorting, ensemble: Ensemble, *, balanced: bool) -> Acceptances:
-    """Integrate each acceptable kernel over the classes.
-
-    If `balanced`, each class is scaled to hold its measured share of the events.
+    If `balanced`, each class is scaled to hold its measured share of the events. The kernel is
+    wider by the `widening` in the periphery that the `preferred` fit has pooled.
     """
-    singles, members, preferred = sorting.singles, sorting.members, ensemble.preferred
-    cells = singles.cells
+    singles, members, cells = sorting.singles, sorting.members, sorting.singles.cells
+    family, size = fit.likelihood.family, fit.likelihood.curves.size
+    by_cell = cells.probabilities(family, fit.regressions)
+    if not balanced:
+        return members[:-1] @ by_cell
     pooled = _bin_ranks(singles)[cells.bin] > preferred.likelihood.curves.reach
-
-    @cache
-    def integrate(fit: KernelFit, widening: float = 1.0) -> Array:
-        family, size = fit.likelihood.family, fit.likelihood.curves.size
-        by_cell = cells.probabilities(family, fit.regressions)
-        if not balanced:
-            return members[:-1] @ by_cell
-        if pooled.sum() > 1:
-            continued = _continue_into_periphery(singles, fit)
-            continued[size : 2 * size] += 2 * np.log(widening)
-            by_cell = _share_out_periphery(by_cell, cells.probabilities(family, continued), pooled)
-        return balance(members @ by_cell, members @ singles.share)[:-1]
-
-    return Acceptances(
-        fits=[integrate(fit) for fit in ensemble.members],
-        shifts=_statistical_shifts(sorting, preferred),
-        periphery=integrate(preferred, _PERIPHERY_FACTOR) - integrate(preferred),
-    )
+    if pooled.sum() > 1:
+        continued = _continue_into_periphery(singles, fit)
+        continued[size : 2 * size] += 2 * np.log(widening)
+        by_cell = _share_out_periphery(by_cell, cells.probabilities(family, continued), pooled)
+    return balance(members @ by_cell, members @ singles.share)[:-1]
 
 
-def _statistical_shifts(sorting: Sorting, fit: KernelFit) -> Array:
-    """`Acceptances.shifts`, by the chain rule from parameters over regressions to classes."""
+def statistical_shifts(sorting: Sorting, fit: KernelFit) -> Array:
+    """The change of P(class | c_b) for one standard error of each independent parameter."""
     by_cell, scores = sorting.singles.cells.with_scores(fit.likelihood.family, fit.regressions)
     scores *= by_cell[:, None]
     by_regression = np.tensordot(sorting.members[:-1], scores, 1)

@@ -115,11 +115,6 @@ class CentralityClass(Printable):
         return cls(**_band_fields(bands, {}), **fields)
 
     @property
-    def span(self) -> str:
-        """Its percentiles, as text."""
-        return "{:.1f}-{:.1f}".format(*self.percentiles)
-
-    @property
     def name(self) -> str:
         """Its centrality, such as "0-5%"."""
         return class_name(*self.percentiles)

@@ -26,8 +26,7 @@ def load_result(path: PathLike, *, commands: str = "reconstruct") -> Result:
     file = Path(path) / "result.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise InputError(f"{file} does not exist: give the folder that impaqmd {commands} wrote")
-    result = read_record(file, _build, newest=FORMAT, what="a result of impaqmd reconstruct")
-    return result.styled_as(file.parent)
+    return read_record(file, _build, newest=FORMAT, what="a result of impaqmd reconstruct")
 
 
 def _build(stored: dict[str, Any]) -> Result:
