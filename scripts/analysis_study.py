@@ -64,15 +64,18 @@ def isospin() -> None:
         path = sample(**NICKEL, target=target, force=force, events=count, seed=seed)
         return impaqmd.read_events(path)
 
-    data = {"58Ni": events("58Ni", "sly4", 100_000, 1), "64Ni": events("64Ni", "sly4", 100_000, 2)}
+    data = {
+        "58Ni": events("58Ni", "sly4", 100_000, 11),
+        "64Ni": events("64Ni", "sly4", 100_000, 12),
+    }
     options = {"observables": "multiplicity", "threshold": THRESHOLD}
     results = {
         target: impaqmd.reconstruct(table, **options, percentiles=[10, 20, 35, 50])
         for target, table in data.items()
     }
     models = {
-        "right": events("64Ni", "sly4", 60_000, 3),
-        "stiff": events("64Ni", "stiff", 60_000, 4),
+        "right": events("64Ni", "sly4", 60_000, 13),
+        "stiff": events("64Ni", "stiff", 60_000, 14),
     }
     result, truth = results["64Ni"], data["64Ni"]
     blind, selected = truth.drop(columns="b"), truth.residues > 0
