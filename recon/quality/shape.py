@@ -6,7 +6,7 @@ wrong b with a small chi-square. So the spectrum is scanned on its own.
 Around each bin edge we lay a row of stretches, whose length is a part of the observable's own
 fluctuation there. Anything finer, such as a comb from rounding or a peak for each particle, cannot
 change b: it is averaged out, or it counts as noise. The limits were set on the trial spectra that
-docs/reference/fit-rules.md describes.
+docs/guides/refused.md describes.
 """
 
 from dataclasses import replace

@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its examples run, and its reference is whole."""
 
+import ast
 import inspect
 import re
 import subprocess
@@ -40,7 +41,6 @@ def test_the_site_builds_without_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("page", "name"),
     [
-        ("docs/guides/centrality.md", "per_event"),
         ("docs/methods/transport.md", "history"),
         ("docs/reference/architecture.md", "events"),
     ],
@@ -48,6 +48,28 @@ def test_the_site_builds_without_a_warning(tmp_path):
 def test_the_examples_run(page, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert name in run_page(page, most_events=20)
+
+
+def test_the_guide_to_centrality_prints_and_corrects_as_it_says(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert "per_event" in run_page("docs/guides/centrality.md")
+    page = (ROOT / "docs/guides/centrality.md").read_text(encoding="utf-8")
+    shown = re.findall(r"(?s)```text\n(.*?)```", page)[0]
+    printed = "\n".join(capsys.readouterr().out.splitlines()[: shown.count("\n")])
+    numbers = ([float(x) for x in re.findall(r"[\d.]+", text)] for text in (printed, shown))
+    np.testing.assert_allclose(*numbers, atol=0.025)
+    steady, corrected = impaqmd.load("centrality"), impaqmd.load("corrected")
+    np.testing.assert_allclose(corrected.table().b_mean, steady.table().b_mean, atol=0.02)
+    assert [run.value for run in corrected.correction.factors[0].bad] == [107]
+
+
+def test_the_refusals_that_the_manual_quotes_are_in_the_source():
+    files = (ROOT / "recon").rglob("*.py")
+    nodes = (x for file in files for x in ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
+    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    page = (ROOT / "docs/guides/refused.md").read_text(encoding="utf-8")
+    quoted = re.findall(r'"(.*?)"', "".join(re.findall(r"(?m)^\|[^|]*", page)))
+    assert len(quoted) > 20 and not [words for words in quoted if words not in texts]
 
 
 def test_the_examples_in_the_readme_run(tmp_path, monkeypatch):

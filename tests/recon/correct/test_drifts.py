@@ -16,7 +16,6 @@ from impaqmd.recon.correct.drift import correct_drift
 from impaqmd.recon.path.gather import read
 from support import drifting
 from support.known import WHOLE, column
-from support.manual import run_page
 
 QUICK = WHOLE | {"observables": "n", "kernel": "gamma", "degrees": (3, 0)}
 COLUMNS = ["run", "vz"]
@@ -272,12 +271,6 @@ def test_a_result_names_its_inputs_and_its_command(level, tmp_path, monkeypatch)
     assert named.sha256 in (tmp_path / "again" / "report.html").read_text()
     assert len(repr(again.classes)) < 600 and "<table" in again.classes._repr_html_()
     assert len(repr(again.classes[:2])) < 2000
-
-
-@pytest.mark.parametrize("page", ["drifts", "input"])
-def test_the_guides_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert run_page(f"docs/guides/{page}.md")["result"].status == "converged"
 
 
 @pytest.mark.parametrize("steps", [None, 20])

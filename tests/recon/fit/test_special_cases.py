@@ -1,4 +1,4 @@
-"""Rules of the fit that ordinary spectra do not need. docs/reference/fit-rules.md lists them."""
+"""Rules of the fit that ordinary spectra do not need."""
 
 import numpy as np
 import pytest
