@@ -5,53 +5,37 @@ its groups of events in turn. Their scatter is the jackknife's error, in which t
 event go together, and which holds the error of the resolution too.
 """
 
+from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from impaqmd.event_plane import sums
-from impaqmd.event_plane.plane import Floats, chi_squared_of, resolution
+from impaqmd.event_plane.plane import SLICES, chi_of, resolution
 from impaqmd.event_plane.sums import (
     BINS,
     COUNT,
-    EVENT,
-    EVENTS,
-    OWN,
-    PLANES,
     REGIONS,
-    SHUFFLED,
-    TRUE,
     WEIGHT,
     Binning,
-    CellSums,
+    EventSums,
+    Stratum,
+    StratumKey,
 )
+from impaqmd.event_plane.tracks import Floats
 
-WEAKEST = 0.5
-"""The least resolution that is corrected for. Below it, correlations that are not flow can make or
-hide the whole of the plane."""
+_FLOOR = 0.3  # In a resolved class, the few particles whose plane is weaker get this resolution.
 FEWEST_PARTICLES = 20  # A bin with fewer has no row, since its error could not be trusted.
-_SIGNIFICANCE = 4  # The two halves' planes must go together by at least this many standard errors.
-_NEARLY_ALL = 0.9
-"""If this share of the particles has a resolved plane, the others are corrected as the weakest."""
-NONFLOW = 0.25
-"""The share of a particle's pull on the plane that its neighbours may take back. Generated events
-show about 0.2. It sets an error, and moves no value."""
+_SIGNIFICANCE = 4  # The standard errors by which a plane must be better than chance.
+_NEARLY_ALL = 0.9  # A sample is not cut down if this share of its nuclei has a resolved plane.
 
+PlaneKind = Literal["true", "event", "column", "definition"]
+"""The last two are the user's. A definition is made of the event's particles, and a column not."""
 Quantity = Callable[[Floats, Floats], Floats]
 """Any function of the cells' weights w, and of their sums c of cosines for n = 1 and 2."""
-
-
-class Estimate(NamedTuple):
-    """A value and its standard error."""
-
-    value: float
-    error: float
-
-    def __repr__(self) -> str:
-        return f"{self.value:.4g} +- {self.error:.2g}"
 
 
 class Values(NamedTuple):
@@ -59,7 +43,7 @@ class Values(NamedTuple):
 
     value: Floats
     statistical: Floats
-    nonflow: Floats | float = 0.0
+    nonflow: Floats
 
     @property
     def error(self) -> Floats:
@@ -67,106 +51,152 @@ class Values(NamedTuple):
 
 
 class MultiplicityRange:
-    """The events of some neighbouring slices, and how good their planes are."""
+    """The events of some neighbouring slices, and how good their default planes are.
 
-    def __init__(self, slices: Sequence[int], strata: Sequence[CellSums]) -> None:
-        self.low, self.high = int(sums.SLICES[slices[0]]), int(sums.SLICES[slices[-1] + 1]) - 1
-        self.strata, self.events = strata, sum(stratum.events for stratum in strata)
-        groups = sums.total(strata, sums.BINS)
-        events, planes = _replicas(groups[:, EVENTS]), _replicas(groups[:, PLANES])
-        self.particles, self.multiplicity = planes[0, WEIGHT], planes[:, WEIGHT] / events[:, WEIGHT]
-        self.true_resolution = planes[:, TRUE : TRUE + 2] / planes[:, [WEIGHT]]
-        halves = np.nan_to_num(planes[:, EVENT] / planes[:, WEIGHT])
-        if self.low == 0:  # These events have too few nuclei for a plane.
-            halves[:] = 0
-        self.chi_squared = np.nan_to_num(chi_squared_of(halves, self.multiplicity))
-        self.resolution = resolution(self.chi_squared)
+    What depends on the recoil on each side has two rows: with it, and as if there were none.
+    """
+
+    def __init__(self, strata: dict[StratumKey, Stratum], weakest: float) -> None:
+        self.strata, slices = strata, [index for _, index in strata]
+        self.low, self.high = int(SLICES[min(slices)]), int(SLICES[max(slices) + 1]) - 1
+        groups = np.sum([stratum.events for stratum in strata.values()], axis=0)
+        self.totals = totals = EventSums(*_replicas(groups).T)
+        self.events, self.nuclei = int(totals.events[0]), totals.multiplicity[0]
+
+        noise = totals.residual / totals.freedom * (totals.fitted - np.outer([1, 0], totals.recoil))
+        excess = np.nan_to_num(totals.power / noise - 1)  # The mean of chi^2.
+        self.chi_per_lever = np.sqrt(excess.clip(0) * totals.fitted / totals.information.clip(1e-9))
+        self.resolution = resolution(self.chi_per_lever * totals.lever / totals.weight)
         # A few events may agree by chance, which their scatter would not show.
-        chance = _SIGNIFICANCE * max(halves[1:].std() * sums.GROUPS**0.5, (2 * self.events) ** -0.5)
-        self.resolved = bool(self.resolution[0, 0] >= WEAKEST and halves[0] > chance)
+        chance = max(excess[1, 1:].std() * sums.GROUPS**0.5, self.events**-0.5)
+        self.resolved = (
+            excess[1, 0] > _SIGNIFICANCE * chance and self.resolution[0, 0, 0] >= weakest
+        )
+
+    def true_resolution(self, plane: str = "true") -> Floats:
+        """As the true plane shows it, for the default plane or for the "chosen" one."""
+        return np.transpose(
+            [getattr(self.totals, f"{plane}_{n}") / self.totals.weight for n in (1, 2)]
+        )
+
+    def corrected(self, cells: int) -> Floats:
+        """The sums of cosines over the resolution, of shape (2, replicas, cells, terms)."""
+        terms = _replicas(sums.total(self.strata.values(), cells))
+        chi = self.chi_per_lever[..., None] * terms[..., sums.LEVER] / terms[..., COUNT].clip(1)
+        return terms / np.tile(resolution(chi.clip(chi_of(_FLOOR))), terms.shape[-1] // 2)
 
 
 class Estimates:
     """The flow of one class, or of a whole sample.
 
     Args:
-        slices: The strata of each slice of multiplicity.
+        strata: Its sums.
         cells: How many of their cells are wanted.
-        event_plane: Whether the flow about the event plane is wanted.
-        is_class: A class has such a flow only if nearly all of it has a resolved plane. A whole
-            sample is cut down to the range of multiplicity that has.
+        plane: What the flow is wanted about.
+        weakest: The least resolution of the default plane that is corrected for.
+        is_class: A class is resolved as a whole, or not at all. A whole sample is cut down to the
+            range of multiplicity in which the default plane is resolved.
     """
 
     def __init__(
         self,
-        slices: Mapping[int, Sequence[CellSums]],
+        strata: dict[StratumKey, Stratum],
         cells: int,
-        *,
-        event_plane: bool,
+        plane: PlaneKind,
+        weakest: float,
         is_class: bool,
     ) -> None:
-        events = {k: sum(stratum.events for stratum in strata) for k, strata in slices.items()}
-        self.ranges = [
-            MultiplicityRange(run, [stratum for k in run for stratum in slices[k]])
+        events = Counter[int]()
+        for (_, index), stratum in strata.items():
+            events[index] += int(stratum.events[:, 0].sum())
+        self.ranges = used = [
+            MultiplicityRange({key: x for key, x in strata.items() if key[1] in run}, weakest)
             for run in sums.join_slices(events)
         ]
-        good, used = _longest_resolved(self.ranges), self.ranges
-        self.resolved = _particles(good) >= _NEARLY_ALL * _particles(used) > 0
-        if good and event_plane and not (is_class or self.resolved):
-            used, self.resolved = good, True
-        self.used, self.event_plane = used, event_plane
-        self.events = sum(part.events for part in used)
-        groups = sums.total([stratum for part in used for stratum in part.strata], cells)
-        self._filled = np.r_[True, groups[:, EVENTS, COUNT] > 0]
-        self._sums = _replicas(groups)
-        self.counts = self._sums[0, :, COUNT].astype(int)
-        self._corrected = np.full((4, *self._sums.shape[:2], 2), 0.0 if self.resolved else np.nan)
-        for part in used if event_plane and self.resolved else ():
-            self._corrected += _corrected_cosines(part, cells)
+        if plane != "true" and not is_class:
+            used = _resolved_part(used)
+        self.plane, self._parts = plane, used
+        self.used = MultiplicityRange(dict(ChainMap(*(x.strata for x in used))), weakest)
+        self.resolved = self.used.resolved
+        self._filled = self.used.totals.events[1:] < self.used.events
+        self._sums = terms = _replicas(sums.total(self.used.strata.values(), cells))
+        self.counts = terms[0, :, COUNT].astype(int)
+        self._cosines = {"true": _pair(terms, sums.TRUE)[None]}
+        if plane == "true":
+            return
+
+        # The result, and then the result without the recoil in the resolution, and in all.
+        corrected = sum(part.corrected(cells) for part in used)[[0, 1, 1]]
+        raw, event = _pair(corrected, sums.RAW), _pair(corrected, sums.EVENT).copy()
+        event[2] = raw[2]
+        self._resolution = self._mean([part.resolution for part in used])
+        shuffled, plain = _pair(corrected[:1], sums.SHUFFLED), _pair(terms, sums.RAW)
+        if plane != "event":
+            # A plane that is made of the particles feels the recoil on each side, as ours does.
+            recoil = event - raw if plane == "definition" else 0 * raw
+            own, signs = self._about_chosen(event - recoil)
+            event = own + signs * (recoil + _pair(corrected, sums.UNCHOSEN))
+            plain = _pair(terms, sums.CHOSEN) + signs * _pair(terms, sums.UNCHOSEN)
+            shuffled = _pair(terms, sums.SHUFFLED) / self._resolution[:1, :, None]
+        if not self.resolved:
+            event, shuffled = event * np.nan, shuffled * np.nan
+        self._cosines |= {"event": event, "shuffled": shuffled, "raw": plain[None]}
+
+    def _about_chosen(self, default: Floats) -> tuple[Floats, Floats]:
+        """The flow about the user's plane, and the signs that turn the `default` plane's into it.
+
+        About that plane, a particle's mean cosine is R v1 - k pt, where k is the plane's recoil
+        against it. Two sums of light particles, whose v1 the default plane gives, fix R and k.
+        """
+        cosines, pt = _pair(self._sums, sums.CHOSEN), self._sums[..., sums.PT]
+        (c0, c1), (pt0, pt1), (v0, v1) = (
+            np.moveaxis(_pair(x, sums.LIGHT), -1, 0) for x in (cosines[..., 0], pt, default[..., 0])
+        )
+        seen, expected = c1 * pt0 - c0 * pt1, v1 * pt0 - v0 * pt1
+        is_usable = self.resolved and expected[:, 0].min() > 0  # Else recoil outweighs their flow.
+        signed = seen / (expected if is_usable else np.nan * expected)
+        recoil = ((signed * v0 - c0) / pt0)[..., None] * pt
+        self._resolution = resolution(chi_of(np.abs(signed)))
+        self._resolution[..., 0] = np.abs(signed)
+        first = self.resolution()
+        least, most = _SIGNIFICANCE * first.statistical[0], 1 + _SIGNIFICANCE * first.error[0]
+        self.resolved = least < first.value[0] < most
+        flow = (cosines + recoil[..., None] * [1, 0]) / self._resolution[:, :, None]
+        return flow, np.array([np.copysign(1, seen[0]), 1])
+
+    def _mean(self, of_ranges: Sequence[Floats]) -> Floats:
+        """Over the nuclei of the ranges that are used."""
+        nuclei = [part.nuclei + 1e-30 for part in self._parts]
+        return np.average(np.nan_to_num(of_ranges), axis=0, weights=nuclei)
+
+    def values(self, replicas: Floats) -> Values:
+        """From replicas of a result, along the second axis. Along the first, nonflow may vary it.
+
+        Its effects on the cosines and on the resolution cancel in some bins, which cannot be relied
+        on. So the second is counted once more on its own.
+        """
+        others = replicas[0, 1:][self._filled]
+        statistical = others.std(axis=0) * np.sqrt(len(others) - 1 or np.nan)
+        return Values(replicas[0, 0], statistical, np.hypot.reduce(replicas[:, 0] - replicas[0, 0]))
 
     def about(self, plane: str, quantity: Quantity) -> Values:
         """The `plane` is true, event, shuffled, or raw for the event plane with no correction."""
-        weights, (event, shuffled, *varied) = self._sums[..., WEIGHT], self._corrected
-        true, raw = (self._sums[..., k : k + 2] for k in (TRUE, EVENT))
-        cosines = {"true": true, "raw": raw, "event": event, "shuffled": shuffled}[plane]
-        values = self.jackknife(quantity(weights, cosines))
-        if plane != "event":
-            return values
-        # The two effects of nonflow cancel in some bins, which cannot be relied on.
-        both, one = (quantity(weights[:1], x[:1])[0] - values.value for x in varied)
-        return values._replace(nonflow=np.hypot(both, one / 2))
-
-    def jackknife(self, replicas: Floats) -> Values:
-        """The value for the whole sample, and its error."""
-        others = replicas[self._filled][1:]
-        return Values(replicas[0], others.std(axis=0) * np.sqrt(len(others) - 1 or np.nan))
+        weights = self._sums[..., WEIGHT]
+        return self.values(np.array([quantity(weights, x) for x in self._cosines[plane]]))
 
     def resolution(self, *, true: bool = False) -> Values:
         """Of the events that are used, for n = 1 and 2: as estimated, or from the `true` plane."""
-        parts = [
-            part.particles * np.nan_to_num(part.true_resolution if true else part.resolution)
-            for part in self.used
-        ]
-        return self.jackknife(np.sum(parts, axis=0) / _particles(self.used))
+        if not true:
+            return self.values(self._resolution)
+        plane = "true" if self.plane == "event" else "chosen"
+        return self.values(self._mean([part.true_resolution(plane) for part in self._parts])[None])
 
     def numbers(self, plane: str) -> dict[str, Values]:
         """The single numbers that sum a sample up."""
-        return {name: self.about(plane, quantity) for name, quantity in NUMBERS.items()}
-
-
-def _corrected_cosines(part: MultiplicityRange, cells: int) -> Floats:
-    """The sums of cosines over the resolution, in four ways.
-
-    They are as measured, and about another event's plane; then with nonflow allowed for in both
-    the cosines and the resolution, and in the resolution alone.
-    """
-    terms = _replicas(sums.total(part.strata, cells))
-    rest, own, other = (terms[..., k : k + 2] for k in (EVENT, OWN, SHUFFLED))
-    chi_squared = np.maximum(part.chi_squared, 0 if part.resolved else _weakest_chi_squared())
-    measured = resolution(chi_squared)[:, None]
-    better = resolution((chi_squared + 1) / (1 - NONFLOW) - 1)[:, None]
-    mended = rest + NONFLOW * (own - rest)
-    return np.array([rest / measured, other / measured, mended / better, rest / better])
+        numbers = {name: self.about(plane, quantity) for name, quantity in NUMBERS.items()}
+        for name, cell in (("proton_yield", sums.PROTONS), ("multiplicity", sums.CHARGED)):
+            numbers[name] = self.values(self._sums[None, :, cell, WEIGHT] / self.used.totals.weight)
+        return numbers
 
 
 def _replicas(groups: Floats) -> Floats:
@@ -174,20 +204,19 @@ def _replicas(groups: Floats) -> Floats:
     return groups.sum(axis=0) - np.r_[0 * groups[:1], groups]
 
 
-def _particles(ranges: Sequence[MultiplicityRange]) -> float:
-    return sum(part.particles for part in ranges)
+def _pair(terms: Floats, first: int) -> Floats:
+    return terms[..., first : first + 2]
 
 
-def _longest_resolved(ranges: Sequence[MultiplicityRange]) -> list[MultiplicityRange]:
+def _resolved_part(ranges: list[MultiplicityRange]) -> list[MultiplicityRange]:
     """Neighbours only: across a range with no plane, the flow may have changed its sign."""
+
+    def nuclei(run: Sequence[MultiplicityRange]) -> float:
+        return sum(part.nuclei for part in run)
+
     runs = [list(run) for resolved, run in groupby(ranges, lambda x: x.resolved) if resolved]
-    return max(runs, key=_particles, default=[])
-
-
-def _weakest_chi_squared() -> float:
-    """The chi^2 that gives the resolution `WEAKEST`."""
-    squares = np.linspace(0, 2, 201)
-    return float(np.interp(WEAKEST, resolution(squares)[:, 0], squares))
+    longest = max(runs, key=nuclei, default=ranges)
+    return ranges if nuclei(longest) >= _NEARLY_ALL * nuclei(ranges) else longest
 
 
 def _slope(moments: Floats, sides: Floats, powers: list[int]) -> Floats:
@@ -204,29 +233,39 @@ def _variance(moments: Floats) -> Floats:
 NUMBERS: dict[str, Quantity] = {
     "v1_slope": lambda w, c: _slope(w[:, sums.V1_FIT :], c[:, sums.V1_FIT :, 0], [0, 1, 3]),
     "v2": lambda w, c: c[:, sums.MIDRAPIDITY, 1] / w[:, sums.MIDRAPIDITY],
-    "vartl": lambda w, _: _variance(w[:, sums.ALONG_X :]) / _variance(w[:, sums.ALONG_Z :]),
-    "proton_yield": lambda w, _: w[:, sums.PROTONS] / w[:, EVENTS],
-    "multiplicity": lambda w, _: w[:, sums.CHARGED] / w[:, EVENTS],
     "px_slope": lambda w, c: _slope(w[:, sums.PX_FIT :], c[:, sums.PX_FIT + 3 :, 0], [0, 1]),
+    "vartl": lambda w, _: _variance(w[:, sums.ALONG_X :]) / _variance(w[:, sums.ALONG_Z :]),
 }
 
 
 def class_tables(
-    estimates: Estimates, species: Sequence[str], binning: Binning, *, with_true: bool
+    estimates: Estimates, species: Sequence[str], binning: Binning, with_true: bool
 ) -> dict[str, pd.DataFrame]:
     """The tables by their names. `with_true` adds the true plane's columns to the event plane's."""
-    bins = pd.concat([_bin_edges(species, binning), _bin_flow(estimates, with_true)], axis=1)
+    planes = {"": "true"}  # By the suffix of their columns.
+    if estimates.plane != "true":
+        planes = {"": "event", "_raw": "raw", "_shuffled": "shuffled"}
+        planes |= {"_true": "true"} if with_true else {}
+    bins = _bin_edges(species, binning).assign(particles=estimates.counts[BINS:])
+    for suffix, plane in planes.items():
+        means = estimates.about(plane, lambda w, c: c[:, BINS:] / w[:, BINS:, None])
+        for n in (1, 2):
+            bins = bins.assign(
+                **_columns(f"v{n}{suffix}", means, ..., n - 1, apart=plane == "event")
+            )
     bins = bins[bins.particles >= FEWEST_PARTICLES]
     return {
-        "flow": _summary_row(estimates, with_true),
+        "by_class": pd.DataFrame([_summary_row(estimates, planes)]),
         "rapidity": bins[bins.pt_low.isna()].drop(columns=["region", "pt_low", "pt_high"]),
         "pt": bins[bins.pt_low.notna()].drop(columns=["y0_low", "y0_high"]),
-        "planes": _resolution_rows(estimates, with_true),
+        "planes": pd.DataFrame([_range_row(estimates, x, with_true) for x in estimates.ranges]),
     }
 
 
-def _with_error(name: str, values: Values, *index: Any) -> dict[str, Any]:
-    return {name: values.value[index], f"{name}_error": values.error[index]}
+def _columns(name: str, values: Values, *index: Any, apart: bool = False) -> dict[str, Any]:
+    """A value and its error, with the part of that from nonflow `apart`."""
+    columns = {name: values.value[index], f"{name}_error": values.error[index]}
+    return columns | {f"{name}_nonflow": values.nonflow[index]} if apart else columns
 
 
 def _bin_edges(species: Sequence[str], binning: Binning) -> pd.DataFrame:
@@ -234,62 +273,36 @@ def _bin_edges(species: Sequence[str], binning: Binning) -> pd.DataFrame:
     none = np.nan, np.nan
     cells = [("", *ends, *none) for ends in pairwise(binning.y_edges)]
     cells += [(region, *none, *ends) for region in REGIONS for ends in pairwise(binning.pt_edges)]
-    rows = [(name, *cell) for name in species for cell in cells]
-    return pd.DataFrame(
-        rows, columns=["species", "region", "y0_low", "y0_high", "pt_low", "pt_high"]
-    )
+    names = ["species", "region", "y0_low", "y0_high", "pt_low", "pt_high"]
+    return pd.DataFrame([(name, *cell) for name in species for cell in cells], columns=names)
 
 
-def _bin_flow(estimates: Estimates, with_true: bool) -> pd.DataFrame:
-    """v1 and v2 in the rows of `_bin_edges`."""
-    planes = {"": "true"}
-    if estimates.event_plane:
-        planes = {"": "event", "_raw": "raw", "_shuffled": "shuffled"}
-        if with_true:
-            planes["_true"] = "true"
-    columns: dict[str, Any] = {"particles": estimates.counts[BINS:]}
-    for suffix, plane in planes.items():
-        means = estimates.about(plane, lambda w, c: c[:, BINS:] / w[:, BINS:, None])
-        for n in (1, 2):
-            columns |= _with_error(f"v{n}{suffix}", means, ..., n - 1)
-            if plane == "event":
-                columns[f"v{n}_nonflow"] = np.asarray(means.nonflow)[:, n - 1]
-    return pd.DataFrame(columns)
-
-
-def _summary_row(estimates: Estimates, with_true: bool) -> pd.DataFrame:
-    row: dict[str, Any] = {"events": estimates.events}
-    if estimates.event_plane:
-        row["multiplicity_from"] = estimates.used[0].low
-        row["multiplicity_to"] = estimates.used[-1].high
+def _summary_row(estimates: Estimates, planes: Mapping[str, str]) -> dict[str, Any]:
+    whole, is_event = estimates.used, planes[""] == "event"
+    row: dict[str, Any] = {"events": whole.events}
+    if is_event:
+        row |= {"multiplicity_from": whole.low, "multiplicity_to": whole.high}
         row["resolved"] = estimates.resolved
-        for suffix in ("", "_true") if with_true else ("",):
-            resolution = estimates.resolution(true=bool(suffix))
-            for n in (1, 2):
-                row |= _with_error(f"resolution_{n}{suffix}", resolution, n - 1)
-    for name, values in estimates.numbers("event" if estimates.event_plane else "true").items():
-        row |= _with_error(name, values)
-    if estimates.event_plane and with_true:
-        true = estimates.numbers("true")
-        for name in ("v1_slope", "v2", "px_slope"):
-            row |= _with_error(f"{name}_true", true[name])
-    return pd.DataFrame([row])
+    for suffix in (x for x in ("", "_true") if x in planes):
+        for n in (1, 2) if is_event else ():
+            row |= _columns(
+                f"resolution_{n}{suffix}",
+                estimates.resolution(true=bool(suffix)),
+                n - 1,
+                apart=not suffix,
+            )
+        for name, values in estimates.numbers(planes[suffix]).items():
+            is_flow = name in ("v1_slope", "v2", "px_slope")
+            if is_flow or not suffix:
+                row |= _columns(name + suffix, values, apart=is_flow and planes[suffix] == "event")
+    return row
 
 
-def _resolution_rows(estimates: Estimates, with_true: bool) -> pd.DataFrame:
-    """A row for each range of multiplicity."""
-    rows = []
-    for part in estimates.ranges:
-        row: dict[str, Any] = {
-            "multiplicity_from": part.low,
-            "multiplicity_to": part.high,
-            "multiplicity": part.multiplicity[0],
-            "events": part.events,
-            "resolved": part.resolved,
-        }
-        for n in (1, 2):
-            row |= _with_error(f"resolution_{n}", estimates.jackknife(part.resolution), n - 1)
-            if with_true:
-                row[f"resolution_{n}_true"] = part.true_resolution[0, n - 1]
-        rows.append(row)
-    return pd.DataFrame(rows)
+def _range_row(estimates: Estimates, part: MultiplicityRange, with_true: bool) -> dict[str, Any]:
+    row = {"multiplicity_from": part.low, "multiplicity_to": part.high, "events": part.events}
+    row |= {"multiplicity": part.nuclei / part.totals.weight[0], "resolved": part.resolved}
+    for n in (1, 2):
+        row |= _columns(f"resolution_{n}", estimates.values(part.resolution), n - 1)
+        if with_true:
+            row[f"resolution_{n}_true"] = part.true_resolution()[0, n - 1]
+    return row

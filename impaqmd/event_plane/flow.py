@@ -1,24 +1,26 @@
 """The flow of particles in the classes of a reconstruction, which needs both halves."""
 
-from collections import defaultdict
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from impaqmd.command import command
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.event_plane.estimates import (
-    FEWEST_PARTICLES,
-    WEAKEST,
-    Estimate,
-    Estimates,
-    class_tables,
-)
+from impaqmd.event_plane.estimates import Estimates, PlaneKind, class_tables
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.result import Flow
+from impaqmd.event_plane.result import Flow, Measured
 from impaqmd.event_plane.sample import FlowSample
-from impaqmd.event_plane.sums import BINS, Binning, CellSums, sum_sample
-from impaqmd.event_plane.tracks import USUAL_SPECIES, selector
+from impaqmd.event_plane.sums import BINS, Binning
+from impaqmd.event_plane.tracks import target_y0
+from impaqmd.recon.analysis.options import by_label
+from impaqmd.sim.setup.beam import Beam
+
+if TYPE_CHECKING:
+    from impaqmd.recon.result.result import Result
 
 
 @command(FlowOptions)
@@ -34,78 +36,123 @@ def flow(options: FlowOptions) -> Flow:
         >>> value > 3 * error, sorted(set(result.rapidity.species))
         (True, ['d', 'p'])
     """
-    species = list(dict.fromkeys(options.species or USUAL_SPECIES))
-    sample = FlowSample(options, [selector(name) for name in (*species, "p")])
-    binning = Binning.of(options, len(species), sample.beam)
-    strata = sum_sample(sample, binning)
-    if (events := sum(stratum.events for stratum in strata.values())) < 2:
-        raise InputError(f"flow needs two events, but after trigger and classes has {events}")
+    result = _result_of(options.classes)
+    data = FlowSample(options, result, is_model=False)
+    # A model goes through the data's detector. What else is said of their file does not hold.
+    of_models: dict[str, Any] = dict.fromkeys(("columns", "unit", "frame", "seed"))
+    of_models["acceptance"] = data.events.table.run.settings.get("acceptance")
+    models = {
+        label: FlowSample(replace(options, events=events, **of_models), result, is_model=True)
+        for label, events in by_label(options.simulations).items()
+    }
+    binning, titles = (
+        _binning(options, data.events.beam),
+        [x.name for x in (result.classes if result else ())],
+    )
+    measured = _measure(data, options, binning, titles)
+    for label, model in models.items():
+        measured.models[label] = _measure(
+            model, replace(options, plane=measured.plane), binning, titles
+        )
+    return measured
 
-    with_true, has_classes = sample.true_plane.is_known, bool(sample.class_titles)
-    plane = options.plane or ("true" if with_true else "event")
-    event_plane = plane == "event"
-    by_class: dict[int, dict[int, list[CellSums]]] = defaultdict(dict)
-    pooled: dict[int, list[CellSums]] = defaultdict(list)
-    for (label, index), stratum in strata.items():
-        by_class[label][index] = [stratum]
-        pooled[index].append(stratum)
-    whole = Estimates(pooled, BINS, event_plane=event_plane, is_class=False)
 
-    of_classes = {}
-    for label, slices in by_class.items():
-        estimates = Estimates(slices, binning.cells, event_plane=event_plane, is_class=has_classes)
-        of_classes[label] = class_tables(estimates, species, binning, with_true=with_true)
+def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles: list[str]) -> Flow:
+    """The flow of the data, or of one model, in the classes with these `titles`."""
+    strata, notes, table = sample.sums(binning), sample.notes, sample.events.table
+    if (events := sum(int(stratum.events[:, 0].sum()) for stratum in strata.values())) < 2:
+        cause = f"flow needs two events, but {table.label} has {events} left"
+        raise InputError(" ".join([f"{cause}.", *notes]).rstrip("."))
+    with_true, weakest = sample.events.true_plane.is_known, sample.weighting.weakest
+    kind: PlaneKind = "true" if with_true and options.plane in (None, "true") else "event"
+    if sample.column:
+        kind = "definition" if sample.events.is_defined else "column"
+
+    of_classes, species = {}, options.names_of_species
+    for label in dict.fromkeys(label for label, _ in strata):
+        own = {key: stratum for key, stratum in strata.items() if key[0] == label}
+        estimates = Estimates(own, binning.cells, kind, weakest, is_class=bool(titles))
+        of_classes[label] = class_tables(estimates, species, binning, with_true)
     tables = {}
-    for name in ("flow", "rapidity", "pt", "planes"):
+    for name in ("by_class", "rapidity", "pt", "planes"):
         rows = pd.concat({label: x[name] for label, x in of_classes.items()}, names=["class"])
-        tables[name] = rows.reset_index("class", drop=not has_classes).reset_index(drop=True)
+        tables[name] = rows.reset_index("class", drop=not titles).reset_index(drop=True)
 
-    notes = sample.notes
-    if event_plane:
-        notes += _event_plane_notes(whole, tables["flow"])
+    whole = Estimates(strata, BINS, kind, weakest, is_class=False)
+    if not titles and (used := whole.used).events < events:
+        notes.append(
+            f"The results are of the events with {used.low} to {used.high} charged nuclei, where "
+            f"the event plane is resolved: these are {used.events:,} of the {events:,} events."
+        )
     occurring = {*tables["rapidity"].species, *tables["pt"].species}
     if absent := [name for name in options.species or () if name not in occurring]:
-        notes.append(f"No bin has {FEWEST_PARTICLES} particles of {', '.join(absent)}.")
+        notes.append(f"No bin has enough particles of {', '.join(absent)}.")
+    run, title = table.run, "Flow"
+    if run.projectile:
+        title += f" of {run.projectile} + {run.target} at {run.energy:g} MeV/u"
+    if detector := run.settings.get("acceptance"):
+        title += f", through {detector.get('name') or 'a detector'}"
+    numbers = whole.numbers("true" if kind == "true" else "event")
     return Flow(
-        **{k: Estimate(float(x.value), float(x.error)) for k, x in whole.numbers(plane).items()},
-        plane=plane,
-        by_class=tables["flow"],
-        rapidity=tables["rapidity"],
-        pt=tables["pt"],
-        planes=tables["planes"],
-        title=sample.title,
-        class_titles=sample.class_titles,
+        **{name: Measured(float(x.value), float(x.error)) for name, x in numbers.items()},
+        **tables,
+        plane=sample.column or kind,
+        title=title,
+        class_titles=titles,
         species=[name for name in species if name in set(tables["rapidity"].species)],
         v1_window=options.v1_window,
         v2_window=options.v2_window,
-        notes=notes,
+        notes=notes + (_plane_notes(tables["by_class"], titles) if kind != "true" else []),
     )
 
 
-def _event_plane_notes(whole: Estimates, classes: pd.DataFrame) -> list[str]:
-    """Which events have no event plane, and where it points against the true one."""
-    has_classes, notes = "class" in classes, []
+def _plane_notes(classes: pd.DataFrame, titles: list[str]) -> list[str]:
+    """Where there is no event plane, and where it points against the true one."""
+    too_good = ~classes.resolved & (classes.resolution_1 > 1 + classes.resolution_1_error)
+    against = classes.resolved & (classes.get("resolution_1_true", 0) < 0)
+    cases = {
+        "The event plane is not resolved{}: only v1_raw and v2_raw are given.": ~classes.resolved,
+        "The resolution comes out above 1{}. If the plane was made from these particles, give its "
+        "formula to --define, so that each can be left out of it.": too_good,
+        "The event plane points against the true one{}, so v1 has the opposite sign.": against,
+    }
 
     def place(rows: pd.Series) -> str:
-        return f" in class {', '.join(map(str, classes['class'][rows]))}" if has_classes else ""
+        return f" in class {', '.join(titles[k] for k in classes['class'][rows])}" if titles else ""
 
-    if not classes.resolved.all():
-        notes.append(
-            f"The event plane is not resolved{place(~classes.resolved)}: a correction needs a "
-            f"resolution of {WEAKEST} or more, and enough events to be sure of it. So v1 and v2 "
-            "are not given there, and the columns v1_raw and v2_raw hold the uncorrected means."
-        )
-    if whole.events < (total := sum(part.events for part in whole.ranges)):
-        which = "The six numbers of the whole sample" if has_classes else "All results"
-        advice = "" if has_classes else " Add --classes to choose the centrality yourself."
-        notes.append(
-            f"{which} are of the events with {whole.used[0].low} to {whole.used[-1].high} charged "
-            f"nuclei, where the event plane is resolved: these are {whole.events:,} of the "
-            f"{total:,} events.{advice}"
-        )
-    if (against := classes.resolved & (classes.get("resolution_1_true", 0) < 0)).any():
-        notes.append(
-            f"The nuclei attract each other{place(against)}, so the event plane points against the "
-            "true one, and v1 about it has the opposite sign. No experiment can tell this sign."
-        )
-    return notes
+    return [text.format(place(rows)) for text, rows in cases.items() if rows.any()]
+
+
+def _result_of(classes: Any) -> "Result | None":
+    if classes is None:
+        return None
+    from impaqmd.recon.load import result_or_model
+    from impaqmd.recon.result.result import Result
+
+    if not isinstance(result := result_or_model(classes), Result):
+        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
+    result.usable_classifier()
+    return result
+
+
+def _binning(options: FlowOptions, beam: Beam) -> Binning:
+    """Bins that the options leave open cover all that this beam can give, in round steps."""
+    target = -target_y0(beam)
+    step = _round_step((1 + target) / 10)
+    y_edges = step * (np.arange(-round(target / step) - 3, round(1 / step) + 3) + 0.5)
+    # Fermi motion, and a share of the beam's momentum that stops growing near 1 GeV/u.
+    reach = 300 + 1.5 * MASS * math.tanh((beam.projectile_rapidity + beam.cm_rapidity) / 2)
+    return Binning(
+        species=len(options.names_of_species),
+        y_edges=np.array(options.y_bins or y_edges.round(9)),
+        pt_edges=np.array(options.pt_bins or _round_step(reach / 12) * np.arange(13)),
+        v1_window=float(options.v1_window),
+        v2_window=float(options.v2_window),
+        px_window=float(options.px_window),
+    )
+
+
+def _round_step(step: float) -> float:
+    """The nearest of 1, 2 and 5 times a power of ten."""
+    steps = 10.0 ** math.floor(math.log10(step)) * np.array([1, 2, 5, 10])
+    return float(steps[np.abs(np.log(steps / step)).argmin()])

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from impaqmd.errors import InputError
 from impaqmd.options import CommandLine, FolderOutput, Range, Seed, Stored, Tables, flag
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.sim.settings import FileOrContent, ParticleInput
 
+USUAL_SPECIES = ("p", "d", "t", "3He", "4He", "Z3-20", "pi+", "pi-")
 MOST_SPECIES = 24  # Each takes one of the 32 bits that say which species a particle belongs to.
 MOST_BINS = 100  # Along y0, and along pt.
 
@@ -23,9 +24,10 @@ class FlowOptions(FolderOutput, ParticleInput, StepOptions):
     y0 is the rapidity in the centre-of-mass frame, over the projectile's.
 
     Example:
-      impaqmd flow urqmd/*.f14 --acceptance indra -o urqmd-flow
       impaqmd flow run.root:events --projectile 197Au --target 197Au --energy 400 \
         --frame lab --classes centrality -o flow
+      impaqmd flow ni.parquet --define "psi=leading(phi, Z, y0 > 0)" --plane psi \
+        --classes centrality --simulations soft.parquet stiff.parquet -o flow
     """
 
     main_file = "flow.csv"
@@ -36,9 +38,15 @@ class FlowOptions(FolderOutput, ParticleInput, StepOptions):
     beam: Annotated[Any, CommandLine(None)] = None
     """The Beam, for a Generator's particles alone."""
     _: KW_ONLY
-    plane: Literal["event", "true"] | None = None
-    """Measure about the plane that each event's particles give, or about the true reaction plane.
-    Default: the true plane where it is known."""
+    plane: str | None = None
+    """Measure about the plane that each event's particles give (event), about the true reaction
+    plane (true), or about a column that holds an azimuth [rad]: that of a detector of your own, or
+    one that --define makes. Default: the true plane where it is known, and else event."""
+    simulations: Tables = ()
+    """The particles of models, to be analysed alike and drawn over the data. In Python, a dict
+    gives them labels."""
+    select_particles: str | None = None
+    """A condition that particles must meet to count at all, such as "idcode < 4"."""
     classes: Stored = None
     """A result of reconstruct, or its folder, to sort the events into its classes. Its selection,
     weights and corrections then hold here too."""
@@ -66,6 +74,8 @@ class FlowOptions(FolderOutput, ParticleInput, StepOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if (self.plane or "").lower() in ("event", "true"):
+            object.__setattr__(self, "plane", str(self.plane).lower())
         if len(set(self.species or ())) > MOST_SPECIES:
             raise InputError(f"--species takes from 1 to {MOST_SPECIES} names")
         for name in ("y_bins", "pt_bins"):
@@ -75,3 +85,12 @@ class FlowOptions(FolderOutput, ParticleInput, StepOptions):
                 raise InputError(
                     f"{flag(name)} takes from 2 to {MOST_BINS + 1} rising edges of bins"
                 )
+
+    @property
+    def column(self) -> str:
+        """That of the user's plane, if there is one."""
+        return "" if self.plane in (None, "event", "true") else str(self.plane)
+
+    @property
+    def names_of_species(self) -> list[str]:
+        return list(dict.fromkeys(self.species or USUAL_SPECIES))

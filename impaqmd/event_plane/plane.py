@@ -1,184 +1,229 @@
-"""The event plane: where it points, how it is made flat, and how well it finds the true plane.
+"""The default event plane: where it points, how it is made flat, and how well it is resolved.
 
-The plane points along the gradient g of a least-squares fit of the rapidity w to the transverse
-velocity v = pt/A, over an event's charged nuclei of mass m:
+It points along the slope of a least-squares fit of the transverse velocity v = pt/A to the side x,
+over an event's charged nuclei of mass m:
 
-    g = C^-1 Q,    Q = sum m (w - <w>) v,    C = sum m v v^T.
+    Q = sum m x v,    W = sum m x^2.
 
-Q is the flow vector of Danielewicz and Odyniec (1985). Momentum conservation shifts the velocities
-of all the others against that of any one particle. Taking off the mean <w> of similar events makes
-Q blind to that shift (Borghini et al., nucl-th/0202013), whatever the system or the part of it that
-is seen. The others also make up for a particle's share of C, which would bias v2, and C^-1 makes g
-blind to that.
+Q is the flow vector of Danielewicz and Odyniec (1985). Q / sqrt(W) is the flow's slope times
+sqrt(W), plus a noise that the fit's residuals show. Their ratio is chi, which gives the resolution
+(Ollitrault, nucl-ex/9711003). A particle is measured about the plane of the others, and these
+remember it in three ways:
+
+- They all recoil against it. So x is counted from its mean in similar events, which makes Q blind
+  to that on average (Borghini et al., nucl-th/0202013).
+- Those on its own side recoil most. Q gets that share of its momentum back.
+- They make up for its share of C = sum m v v^T, which would bias v2. C^-1 Q is blind to that.
 
 Vectors in the transverse plane are complex numbers.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from impaqmd.event_plane.tracks import TrackBlock, Tracks
+from impaqmd.event_plane.tracks import HEAVIEST_LIGHT, Floats, Integers, TrackBlock, Tracks, Vectors
 from impaqmd.jit import entry, formula
+from impaqmd.sim.setup.beam import Beam
 
-FEWEST_NUCLEI = 8
-"""Charged nuclei that an event needs for a plane, so that each half has enough for the fit."""
-HEAVIEST = 4
-"""A fragment counts for at most this many nucleons, so that no single one decides the plane."""
-_REACH = 0.8  # w runs from -1 at the target to 1 at the projectile, and is clipped here.
-_SPENT = 1  # The particles that the fit costs, as found for independent particles.
-_FEWEST_FLATTENED = 50  # Fewer events than these would be flattened by their own noise.
+_FERMI_ENERGY = 100
+"""In MeV/u. Up to here the heavy fragments carry the flow. Above, they are mere spectators."""
+_HYDROGEN = 0.5  # At Fermi energies, its slope over that of heavier nuclei in generated events.
+_OWN_SIDE = 0.5
+"""How far a particle's recoil is taken up by its own side alone (1), and not by both alike (0).
+Generated events range from 0 in central collisions to 1 in peripheral ones."""
+_WEAKEST = 0.5  # Below this resolution, what is not flow can make or hide the whole of the plane.
+_WEAKEST_OF_FRAGMENTS = 0.6  # Their random kicks alone feign up to 0.52 in generated events.
+_SPENT = 3.3  # The nuclei that C^-1 costs, as found for independent particles.
+FEWEST_FLATTENED = 50  # Fewer events than these would be flattened by their own noise.
 _ROUNDS = 8  # Of flattening. Each takes off most of what is left.
-_STRONG = 1 / 3  # The correlation between the halves' vectors at a resolution of 0.75.
-_LEAST_TURNED = 0.04
-"""The halves' covariance across x that nonflow cannot give. Set on our generator's events."""
-_PREFERRING = 3
-"""Standard errors by which the true planes must prefer a direction, for that to be taken off."""
-_ONE_DIRECTION = 0.9
-"""Planes whose mean unit vector is longer all have one direction, which is no fault of holes."""
 
-Moments = tuple[float, float, complex, complex]
-"""The sums of m, of m times the squared length of v, of m (w - <w>) v, and of m v v."""
-Floats = NDArray[np.float64]
-Vectors = NDArray[np.complex128]
-Rows = NDArray[np.intp]
-NO_MOMENTS = (0.0, 0.0, 0j, 0j)
+SLICES = np.r_[0, np.unique(np.round(8 * 1.15 ** np.arange(-4, 90))).astype(int)]
+"""The least multiplicity of each slice, in steps of 15%. A class's events in one are similar."""
+
+Moments = tuple[int, float, float, float, float, complex, complex]
+"""The number of nuclei, and the sums of m times x, x^2, x side, |v|^2, x v and v v."""
+_NO_MOMENTS = (0, 0.0, 0.0, 0.0, 0.0, 0j, 0j)
 
 
-class Sides(NamedTuple):
-    """What turns a rapidity y0 into w - <w>."""
+class Weighting(NamedTuple):
+    """What the nuclei count for in the plane."""
 
-    target: float  # The y0 of the target nucleus.
-    mean: float  # <w> of similar events.
+    heaviest: int  # m is the mass number, but at most this.
+    hydrogen: float  # x is the side, times this for hydrogen.
+    inverts: bool  # Whether C^-1 is applied. Where a fragment's flow fills C, it only costs.
+    weakest: float  # The least resolution that is corrected for.
+    nucleons: int  # Those of both nuclei, which take up a recoil.
+
+    @classmethod
+    def of(cls, beam: Beam) -> Self:
+        nucleons = beam.projectile.a + beam.target.a
+        if beam.energy <= _FERMI_ENERGY:
+            return cls(nucleons, _HYDROGEN, False, _WEAKEST_OF_FRAGMENTS, nucleons)
+        return cls(HEAVIEST_LIGHT, 1.0, True, _WEAKEST, nucleons)
+
+
+class SlopeFit(NamedTuple):
+    """The fit to some of an event's nuclei."""
+
+    vector: complex  # Q / sqrt(W)
+    information: float  # W
+    stretch: complex  # The part of C that is not round, over its trace.
+    lever: float  # sqrt(W), less the nuclei that C^-1 costs. chi is in proportion to it.
+    shifted: float  # How the `vector` moves if all velocities do,
+    tilted: float  # and if each moves by its side.
+
+
+class EventFits(NamedTuple):
+    """The fits of many events."""
+
+    multiplicity: Integers  # Of the charged nuclei.
+    centre: Floats  # What x is counted from.
+    vector: Vectors
+    information: Floats
+    stretch: Vectors
+    recoil: Floats  # The share of the vector's noise that the recoil on each side takes away.
+    residual: Floats  # Over `freedom`, each summed over events, it is the noise of the vector.
+    freedom: Floats
+    rest: Vectors  # The direction from all nuclei but one, which is what a particle meets.
+    lever: Floats  # Likewise.
 
 
 @formula
-def _mass(tracks: Tracks, i: int) -> int:
-    """What particle i counts for in the plane."""
-    return min(int(tracks.a[i]), HEAVIEST) if tracks.z[i] > 0 else 0
+def _nucleus(tracks: Tracks, i: int, weighting: Weighting) -> tuple[int, float, complex]:
+    """m, x and v of particle i. m is 0 for any but a charged nucleus."""
+    m = min(int(tracks.a[i]), weighting.heaviest) if tracks.z[i] > 0 else 0
+    x = tracks.side[i] * (weighting.hydrogen if tracks.z[i] == 1 else 1.0)
+    return m, x, tracks.pt[i] * (1 / max(tracks.a[i], 1))
 
 
 @formula
-def _side(tracks: Tracks, i: int, target: float) -> float:
-    """w, if the target nucleus is at y0 = `target`."""
-    return min(max((2 * float(tracks.y0[i]) - 1 - target) * (1 / (1 - target)), -_REACH), _REACH)
-
-
-@formula
-def add_moments(sums: Moments, tracks: Tracks, i: int, sides: Sides, times: int) -> Moments:
-    """The sums with particle i added, if `times` is 1, or taken out, if it is -1."""
-    m = times * _mass(tracks, i)
-    if m == 0:
-        return sums
-    v, w = tracks.pt[i] * (1 / tracks.a[i]), _side(tracks, i, sides.target) - sides.mean
-    mass, trace, flow, stretch = sums
-    return mass + m, trace + m * (v.real**2 + v.imag**2), flow + m * w * v, stretch + m * v * v
-
-
-@formula
-def _gradient(sums: Moments) -> complex:
-    """g, times det C / tr C and over the mass, which keeps it finite."""
-    mass, trace, flow, stretch = sums
-    gradient = flow - stretch * flow.conjugate() * (1 / max(trace, 1e-9))
-    return gradient * (min(mass, 1) / max(mass, 1))
+def square(vector: complex) -> float:
+    return vector.real**2 + vector.imag**2
 
 
 @formula
 def unit(vector: complex) -> complex:
     """The vector with length 1, or 0 if it has none."""
-    return vector * (1 / np.sqrt(vector.real**2 + vector.imag**2 + 1e-30))
+    return vector * (1 / np.sqrt(square(vector) + 1e-30))
 
 
 @formula
-def direction(sums: Moments, flatten: Vectors) -> complex:
-    """The unit vector along the event plane, after the map that `flattening` gave."""
-    gradient = _gradient(sums)
-    return unit(flatten[0] * gradient + flatten[1] * gradient.conjugate() + flatten[2])
+def _add_moments(
+    sums: Moments, tracks: Tracks, i: int, weighting: Weighting, centre: float, times: int
+) -> Moments:
+    """The sums with particle i added, if `times` is 1, or taken out, if it is -1."""
+    m, x, v = _nucleus(tracks, i, weighting)
+    count, m, x = times * (m > 0), times * m, x - centre
+    of_x = sums[0] + count, sums[1] + m * x, sums[2] + m * x * x, sums[3] + m * x * tracks.side[i]
+    of_v = sums[4] + m * square(v), sums[5] + m * x * v, sums[6] + m * v * v
+    return of_x + of_v
+
+
+@formula
+def moments_of(
+    tracks: Tracks, start: int, stop: int, weighting: Weighting, centre: float
+) -> Moments:
+    sums = _NO_MOMENTS
+    for i in range(start, stop):
+        sums = _add_moments(sums, tracks, i, weighting, centre, 1)
+    return sums
+
+
+@formula
+def _fit_of(sums: Moments, weighting: Weighting) -> SlopeFit:
+    count, x, information, x_side, trace, flow, stretch = sums
+    if count < 2 or information < 1e-6:
+        return SlopeFit(0j, 0.0, 0j, 0.0, 0.0, 0.0)
+    lever = np.sqrt(information * max(1 - _SPENT * weighting.inverts / count, 0))
+    scale, stretch = 1 / np.sqrt(information), stretch * (1 / max(trace, 1e-9))
+    return SlopeFit(flow * scale, information, stretch, lever, x * scale, x_side * scale)
+
+
+@formula
+def _direction(vector: complex, fit: SlopeFit, weighting: Weighting) -> complex:
+    """Along the plane: the vector itself, or C^-1 times it."""
+    return vector - weighting.inverts * fit.stretch * vector.conjugate() if fit.lever else 0j
+
+
+@formula
+def plane_of_others(
+    sums: Moments, tracks: Tracks, i: int, weighting: Weighting, centre: float
+) -> tuple[complex, complex, float]:
+    """What particle i meets: a direction, the same with its recoil given back, and the lever.
+
+    The flow goes with x itself, so the others have less of it if a heavy one leaves them lopsided.
+    What a particle gives back holds its own flow too.
+    """
+    fit = _fit_of(_add_moments(sums, tracks, i, weighting, centre, -1), weighting)
+    m, x, _ = _nucleus(tracks, i, weighting)
+    recoil = (fit.shifted + _OWN_SIDE * tracks.side[i] * fit.tilted) / weighting.nucleons
+    mended = _direction(fit.vector + recoil * tracks.pt[i], fit, weighting)
+    lever = fit.lever + centre * fit.shifted + m * x * recoil if fit.lever else 0.0
+    return _direction(fit.vector, fit, weighting), mended, lever
 
 
 @entry
-def _count_nuclei(
-    tracks: Tracks, offsets: NDArray[np.int64], target: float
-) -> tuple[NDArray[np.int64], Floats, Floats]:
-    """Each event's number of charged nuclei, and their sums of m and of m w."""
-    events = len(offsets) - 1
-    counts, masses, sides = np.zeros(events, np.int64), np.zeros(events), np.zeros(events)
-    for event in range(events):
-        for i in range(offsets[event], offsets[event + 1]):
-            m = _mass(tracks, i)
-            if m > 0:
-                counts[event] += 1
-                masses[event] += m
-                sides[event] += m * _side(tracks, i, target)
-    return counts, masses, sides
+def _census(tracks: Tracks, counts: Integers, weighting: Weighting, sums: Floats) -> None:
+    """Each event's number of charged nuclei, and their sums of m and of m x."""
+    stop = 0
+    for k, count in enumerate(counts):
+        start, stop = stop, stop + count
+        for i in range(start, stop):
+            m, x, _ = _nucleus(tracks, i, weighting)
+            sums[0, k], sums[1, k], sums[2, k] = (
+                sums[0, k] + (m > 0),
+                sums[1, k] + m,
+                sums[2, k] + m * x,
+            )
 
 
 @entry
-def _gradients(
-    tracks: Tracks,
-    offsets: NDArray[np.int64],
-    counts: NDArray[np.int64],
-    draws: NDArray[np.float32],
-    rows: Rows,
-    sides: Sides,
-) -> Vectors:
-    """The halves are chosen by `draws`, which has a uniform number for each particle."""
-    gradients = np.zeros((3, len(rows)), np.complex128)
-    for k, event in enumerate(rows):
-        left, wanted = counts[event], counts[event] // 2
-        omitted = k % max(left, 1)
-        rest = first = second = NO_MOMENTS
-        for i in range(offsets[event], offsets[event + 1]):
-            if _mass(tracks, i) > 0:
-                chosen = int(draws[i] * left < wanted)
-                left, wanted = left - 1, wanted - chosen
-                rest = add_moments(rest, tracks, i, sides, int(left != omitted))
-                first = add_moments(first, tracks, i, sides, chosen)
-                second = add_moments(second, tracks, i, sides, 1 - chosen)
-        gradients[0, k] = _gradient(rest)
-        gradients[1, k], gradients[2, k] = _gradient(first), _gradient(second)
-    return gradients
+def _fit_events(tracks: Tracks, counts: Integers, weighting: Weighting, fits: EventFits) -> None:
+    """Fill the `fits`, which have their centres. A residual counts as its nucleus does in Q."""
+    stop = 0
+    for k, count in enumerate(counts):
+        start, stop, centre = stop, stop + count, fits.centre[k]
+        sums = moments_of(tracks, start, stop, weighting, centre)
+        fit = _fit_of(sums, weighting)
+        if not fit.information:
+            continue
+        fits.vector[k], fits.stretch[k] = fit.vector, fit.stretch
+        fits.information[k] = fit.information
+        fits.recoil[k] = _OWN_SIDE * fit.tilted**2 / weighting.nucleons
+        slope = fit.vector * fit.information**-0.5
+        for i in range(start, stop):
+            m, x, v = _nucleus(tracks, i, weighting)
+            share = m * (x - centre) ** 2 / fit.information
+            fits.residual[k] += share * m * square(v - slope * (x - centre))
+            fits.freedom[k] += share * (1 - share)
+        one = start + k % count
+        fits.rest[k], _, fits.lever[k] = plane_of_others(sums, tracks, one, weighting, centre)
 
 
-class PlaneFit:
-    """The gradients of a block's events, whose target nucleus is at y0 = `target`."""
-
-    def __init__(self, block: TrackBlock, target: float, random: np.random.Generator) -> None:
-        self._tracks, self._offsets, self._target = block.tracks, block.offsets, target
-        census = _count_nuclei(block.tracks, self._offsets, target)
-        self.multiplicity, self._masses, self._sides = census
-        self._draws = random.random(self._offsets[-1], np.float32)
-
-    def sides(self, rows: Rows) -> Sides:
-        """With the <w> of these events."""
-        return Sides(self._target, self._sides[rows].sum() / max(self._masses[rows].sum(), 1))
-
-    def vectors(self, rows: Rows) -> Vectors:
-        """Shape (3, rows): from all charged nuclei but one, and from each of two random halves."""
-        sides = self.sides(rows)
-        return _gradients(self._tracks, self._offsets, self.multiplicity, self._draws, rows, sides)
+def event_fits(block: TrackBlock, weighting: Weighting) -> EventFits:
+    """The fit of each event of a block."""
+    events, kinds = len(block.counts), dict.fromkeys(("vector", "stretch", "rest"), complex)
+    _census(block.tracks, block.counts, weighting, sums := np.zeros((3, events)))
+    similar = (block.label + 1) * len(SLICES) + slice_of(sums[0])
+    centres = np.bincount(similar, sums[2]) / np.bincount(similar, sums[1]).clip(1)
+    empty = (np.zeros(events, kinds.get(name, float)) for name in EventFits._fields[2:])
+    fits = EventFits(sums[0].astype(int), centres[similar], *empty)
+    _fit_events(block.tracks, block.counts, weighting, fits)
+    return fits
 
 
-def are_strong(vectors: Vectors) -> bool:
-    """Whether the halves of events go together so well that the resolution is above 0.75."""
-    first, second = (x - x.mean() for x in vectors[1:])
-    most = np.linalg.norm(first) * np.linalg.norm(second)
-    return bool(np.vdot(first, second).real > _STRONG * most)
+def slice_of(multiplicity: Integers | Floats) -> Integers:
+    return np.searchsorted(SLICES, multiplicity, "right") - 1
 
 
-def are_turned(vectors: Vectors) -> bool:
-    """Whether the halves of events go together across x nearly as much as along it."""
-    if not vectors.size:
-        return False
-    first, second = (x * _inverse_length(x) for x in vectors[1:])
-    across = np.mean(first.imag * second.imag) - first.imag.mean() * second.imag.mean()
-    along, chance = np.mean(first.real * second.real), 2 / len(first) ** 0.5
-    return bool(across > max(along / 2, _LEAST_TURNED, chance))
+def noise_of(fits: EventFits, events: Integers) -> float:
+    """The mean square that the vectors of these events would have with no flow."""
+    return float(fits.residual[events].sum() / fits.freedom[events].sum())
 
 
-def flattening(vectors: Vectors, *, needed: bool, strong: bool) -> tuple[Vectors, Vectors]:
+def flattening(vectors: Vectors, *, strong: bool) -> tuple[Vectors, Vectors]:
     """A map z -> a z + b z* + c after which the first two harmonics of the angle vanish.
 
     This is recentring, twist and rescaling, which undo a detector's holes and an offset beam.
@@ -187,65 +232,40 @@ def flattening(vectors: Vectors, *, needed: bool, strong: bool) -> tuple[Vectors
     Returns:
         (a, b, c), and the unit vectors that it gives.
     """
-    terms = np.array([1, 0, 0], complex)
-    if not needed or len(vectors) < _FEWEST_FLATTENED:
-        return terms, vectors * _inverse_length(vectors)
-    for _ in range(_ROUNDS):
-        inverse = _inverse_length(vectors)
-        units = vectors * inverse
+    terms, has_plane = np.array([1, 0, 0], complex), vectors != 0
+    moved = vectors[has_plane]
+    for _ in range(_ROUNDS if len(moved) >= FEWEST_FLATTENED else 0):
+        length = np.abs(moved) + 1e-30
+        units = moved / length
         # Newton's steps would be 2 and 1. These are damped.
-        shift, stretch = 1.5 * units.sum() / (inverse.sum() or 1), 0.8 * np.mean(units * units)
+        shift, stretch = 1.5 * units.sum() / np.sum(1 / length), 0.8 * np.mean(units * units)
         if strong:
-            length, mean = np.abs(vectors), units.mean()
-            shift = 1.5 * np.mean((length - length.mean()) * (units - mean))
+            shift = 1.5 * np.mean((length - length.mean()) * (units - units.mean()))
             stretch = 1.5 * np.mean((length / length.mean() - 1) * units * units)
-        vectors = vectors - stretch * vectors.conj() - shift
+        moved = moved - stretch * moved.conj() - shift
         terms = terms - stretch * terms[[1, 0, 2]].conj() - [0, 0, shift]
-    return terms, vectors * _inverse_length(vectors)
+    units = np.zeros_like(vectors)
+    units[has_plane] = np.sign(moved)
+    return terms, units
 
 
-def preferences(units: Vectors) -> Vectors:
-    """The means of each row's unit vectors, and of their squares.
-
-    Holes make a class of multiplicity prefer some directions of the plane, and then fake a flow.
-    The first row is the true plane, whose means count only where chance could not give them.
-    """
-    means = np.column_stack([units.mean(axis=1), (units * units).mean(axis=1)])
-    events = units.shape[1]
-    if events < _FEWEST_FLATTENED:
-        return np.zeros_like(means)
-    means[0, np.abs(means[0]) <= _PREFERRING / events**0.5] = 0
-    means[np.abs(means) >= _ONE_DIRECTION] = 0
-    return means
-
-
-def _inverse_length(vectors: Vectors) -> Floats:
-    length = np.sqrt(vectors.real**2 + vectors.imag**2)
-    return np.divide(1, length, out=np.zeros(len(length)), where=length > 0)
-
-
-def chi_squared_of(halves: Floats, multiplicity: Floats) -> Floats:
-    """chi^2 of the plane of all particles but one, from the mean cosine between two halves' planes.
-
-    chi is the mean vector over its fluctuation, and its square grows with the number of particles
-    (Ollitrault, nucl-ex/9711003).
-    """
-    squares, curves = _resolution_curves()
-    of_half = np.interp(halves, curves[0] ** 2, squares)
-    return of_half * (multiplicity - 1 - _SPENT) / np.maximum(multiplicity / 2 - _SPENT, 1)
-
-
-def resolution(chi_squared: Floats) -> Floats:
+def resolution(chi: Floats) -> Floats:
     """The means of cos n(event plane - true plane) for n = 1 and 2, along a new last axis."""
-    squares, curves = _resolution_curves()
-    return np.stack([np.interp(chi_squared, squares, curve) for curve in curves], axis=-1)
+    chis, curves = _resolution_curves()
+    return np.stack([np.interp(chi, chis, curve) for curve in curves], axis=-1)
+
+
+def chi_of(first: Floats | float) -> Floats:
+    """The chi that gives this resolution for n = 1."""
+    chis, curves = _resolution_curves()
+    return np.asarray(np.interp(first, curves[0], chis))
 
 
 @cache
 def _resolution_curves() -> tuple[Floats, list[Floats]]:
-    """A table of chi^2, and of the resolutions for n = 1 and 2 by Ollitrault's formula."""
+    """A table of chi, and of the resolutions for n = 1 and 2 by Ollitrault's formula."""
     from scipy.special import ive
 
-    squares = np.r_[0, np.geomspace(1e-4, 1e4, 2000)]
-    bessel = (ive((n - 1) / 2, squares / 2) + ive((n + 1) / 2, squares / 2) for n in (1, 2))
-    return squares, [np.sqrt(np.pi * squares) / 2 * x for x in bessel]
+    chi = np.r_[0, np.geomspace(0.01, 100, 400)]
+    bessel = (ive((n - 1) / 2, chi**2 / 2) + ive((n + 1) / 2, chi**2 / 2) for n in (1, 2))
+    return chi, [np.sqrt(np.pi) * chi / 2 * x for x in bessel]

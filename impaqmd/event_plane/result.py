@@ -1,15 +1,15 @@
 """What `impaqmd.flow` returns: its numbers and tables, as text, as figures and as a report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from impaqmd.errors import InputError
-from impaqmd.event_plane.estimates import WEAKEST, Estimate
+from impaqmd.quantities import DataTable, Quantity, with_errors
 from impaqmd.report import Plot, Report, Section
 
 if TYPE_CHECKING:
@@ -17,15 +17,24 @@ if TYPE_CHECKING:
 
     from impaqmd.style import Ax
 
-_SHOWN = {
-    "resolution_1": ("resolution", 2),
-    "v1_slope": ("v1 slope", 3),
-    "v1_slope_true": ("true plane", 3),
-    "v2": ("v2", 4),
-    "v2_true": ("true plane", 4),
-    "px_slope": ("px/A slope [MeV/c]", 1),
+_SYMBOLS = {  # The columns that are printed and exported, with their units.
+    "resolution_1": ("R_1", ""),
+    "v1_slope": ("dv_1/dy_0", ""),
+    "v1": ("v_1", ""),
+    "v2": ("v_2", ""),
+    "px_slope": ("d(p_x/A)/dy_0", "MeV/c"),
 }
-"""The columns that are printed, each with its heading and its decimals."""
+_Y0 = "y0 is the rapidity in the centre-of-mass frame, over the projectile's."
+
+
+class Measured(NamedTuple):
+    """A value and its standard error."""
+
+    value: float
+    error: float
+
+    def __repr__(self) -> str:
+        return with_errors(*self)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,22 +44,23 @@ class Flow(Report):
     The first five are those of Table 2 in "Application of machine learning in the determination of
     impact parameter in the 132Sn+124Sn system". A number that no particle fixes is NaN. The tables
     have a column `class` only if there are classes. docs/guides/flow.md explains the others.
+    About an event plane, the numbers are of the multiplicities at which that is resolved.
     """
 
-    v1_slope: Estimate
+    v1_slope: Measured
     """v11 of the least-squares fit of the free protons' px/pt to v10 + v11 y0 + v13 y0^3."""
-    v2: Estimate
+    v2: Measured
     """The free protons' <(px^2 - py^2)/pt^2> at midrapidity."""
-    vartl: Estimate
+    vartl: Measured
     """The variance of their y0 along x over that along the beam, each within -1 to 1."""
-    proton_yield: Estimate
+    proton_yield: Measured
     """Free protons in an event."""
-    multiplicity: Estimate
+    multiplicity: Measured
     """Charged particles in an event."""
-    px_slope: Estimate
+    px_slope: Measured
     """The slope of px/A in y0, over all nucleons, free or bound [MeV/c]."""
     plane: str
-    """The plane that the results are about: "event" or "true"."""
+    """The plane that the results are about: "event", "true" or the user's column."""
     by_class: pd.DataFrame
     """The six numbers and the resolution, with a row for each class, as in flow.csv."""
     rapidity: pd.DataFrame
@@ -58,11 +68,13 @@ class Flow(Report):
     pt: pd.DataFrame
     """v1 and v2, with a row for each class, species, region of y0 and bin in pt/A [MeV/c]."""
     planes: pd.DataFrame
-    """The event plane's resolution, with a row for each class and range of multiplicity."""
+    """The default plane's resolution, with a row for each class and range of multiplicity."""
     species: Sequence[str]
     """Those that have a row in `rapidity`."""
     notes: Sequence[str]
     """What a reader must know about these results."""
+    models: "dict[str, Flow]" = field(default_factory=dict)
+    """The same for each of the `simulations`, by its label."""
     title: str
     class_titles: Sequence[str]
     v1_window: float
@@ -78,7 +90,7 @@ class Flow(Report):
         """v1 and v2 against y0 and against pt, in four panels.
 
         With classes, it shows each class for one `species`, by default the first. Without, or for
-        one `class_`, it shows each species.
+        one `class_`, it shows each species. Lines are the models, or else about the true plane.
         """
         from impaqmd.event_plane.figures import draw_flow
 
@@ -96,41 +108,73 @@ class Flow(Report):
             curves = {label: {"species": title, "class": k} for k, label in enumerate(titles)}
         else:
             title, curves = "", {name: {"species": name} for name in shown}
-        rapidity, pt = map(self._with_true_lines, (self.rapidity, self.pt))
-        return draw_flow(rapidity, pt, curves, title=title, v2_window=self.v2_window, ax=ax)
+        lines = {label: model._bins for label, model in self.models.items()}
+        if not lines and "v1_true" in self.rapidity:
+            lines = {"true plane": self._about_true_plane(self._bins)}
+        return draw_flow(self._bins, lines, curves, title, self.v2_window, self.label, ax)
 
     def plot_resolution(self, *, ax: "Ax" = None) -> "Figure":
-        """The event plane's resolution against the multiplicity."""
+        """The default plane's resolution against the multiplicity."""
         from impaqmd.event_plane.figures import draw_resolution
 
-        return draw_resolution(self.planes, ax)
+        return draw_resolution(self.planes, self.label, ax)
+
+    def heading(self) -> Section:
+        plane = {"event": "the event plane", "true": "the true plane"}.get(self.plane, self.plane)
+        about = (
+            f"About {plane}. The v1 slope and v2 are of free protons with |y0| up to "
+            f"{self.v1_window:g} and {self.v2_window:g}."
+        )
+        of_models = [f"{name}: {note}" for name, x in self.models.items() for note in x.notes]
+        return Section(self.title, [about, *self.notes, *of_models])
 
     def summary(self) -> list[Section]:
         """The flow of each class."""
-        numbers = self._numbers_section()
-        return [replace(numbers, title=self.title, notes=[*numbers.notes, *self.notes])]
-
-    def heading(self) -> Section:
-        return Section(self.title, self.notes or [f"v1 and v2 about the {self.plane} plane."])
+        about, *notes = self.heading().text
+        return [Section(self.title, [about], self._summary_table().text(), notes=notes)]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"flow": self.by_class, "rapidity": self.rapidity, "pt": self.pt}
-        return tables | {"planes": self.planes} if self.plane == "event" else tables
+        tables |= {} if self.plane == "true" else {"planes": self.planes}
+        for name in ("flow", "rapidity", "pt") if self.models else ():
+            rows = pd.concat({k: x.tables()[name] for k, x in self.models.items()}, names=["model"])
+            tables[f"models_{name}"] = rows.reset_index("model")
+        return tables
+
+    def data_tables(self) -> Iterator[DataTable]:
+        """The classes' numbers, and a table for each species against y0 and in each region."""
+        yield self._summary_table()
+        for (species, region), rows in self._bins.groupby(["species", "region"], sort=False):
+            edges = np.union1d(rows.low, rows.high)
+            axis = Quantity("y0", edges, symbol="y_0")
+            if region:
+                axis = Quantity("pt", edges, symbol="p_t/A", unit="MeV/c")
+            columns = []
+            for label, flow in {"": self, **self.models}.items():
+                bins = flow._bins[(flow._bins.species == species) & (flow._bins.region == region)]
+                for k, part in bins.groupby(bins.get("class", 0 * bins.particles)):
+                    words = f"{label} {self.class_titles[k] if self.class_titles else ''}".strip()
+                    columns += _quantities(part.set_index("low").reindex(edges[:-1]), words)
+            name = f"{species}_pt_{region}" if region else f"{species}_rapidity"
+            where = f"pt/A in the {region} region of y0" if region else "y0"
+            text = f"Flow of {species} against {where}. {_Y0}"
+            yield DataTable(name, text, axis, columns, in_paper=False)
 
     def sections(self) -> list[Section]:
-        sections = [self._numbers_section()]
-        caption = "y0 is the rapidity in the centre-of-mass frame, over the projectile's."
-        if self.plane == "event":
+        others = (
+            f"vartl {self.vartl}, proton yield {self.proton_yield}, "
+            f"multiplicity {self.multiplicity}."
+        )
+        sections = [Section("Summary", table=self._summary_table().text(), notes=[others])]
+        caption = _Y0
+        if self.plane != "true":
             caption += " The errors hold the statistics and an allowance for nonflow."
             text = (
-                "The resolution says how well the event plane finds the true one. It is estimated "
-                f"from two halves of each event, and corrected for only above {WEAKEST} (dashed)."
+                "The resolution says how well the default event plane finds the true one. Open "
+                "points are too weak to be corrected for. Any lines are from the true plane."
             )
-            if "v1_true" in self.rapidity:
-                caption += " Points are about the event plane, and lines about the true one."
-                text += " Lines are from the true plane."
             figure = Plot("planes", self.plot_resolution)
-            sections.append(Section("The event plane", [text, *self._checks()], figure=figure))
+            sections.append(Section("The event plane", [text], self._checks(), figure))
         if self.rapidity.v1.isna().all():
             return sections
         plots = {"each species": Plot("flow", self.plot)}
@@ -140,62 +184,58 @@ class Flow(Report):
             Section(f"Flow of {name}", figure=plot, notes=[caption]) for name, plot in plots.items()
         ]
 
-    def _numbers_section(self) -> Section:
-        shown = {name: look for name, look in _SHOWN.items() if name in self.by_class}
-        table = [["class", "events", *(heading for heading, _ in shown.values())]]
-        for row in self.by_class.to_dict("records"):
-            label = f"{row['class']}: {self.class_titles[row['class']]}" if "class" in row else ""
-            table.append([label, f"{row['events']:,}"])
-            for name, (_, digits) in shown.items():
-                text = f"{row[name]:.{digits}f} ± {row[f'{name}_error']:.{digits}f}"
-                table[-1].append(text if np.isfinite(row[name]) else "-")
-        if not self.class_titles:
-            table = [row[1:] for row in table]
-        about = (
-            f"About the {self.plane} plane. The v1 slope and v2 are of free protons with |y0| "
-            f"up to {self.v1_window:g} and {self.v2_window:g}."
-        )
-        others = (
-            f"vartl {self.vartl}, proton yield {self.proton_yield}, "
-            f"multiplicity {self.multiplicity}."
-        )
-        return Section("Summary", [about], table, notes=[others])
+    @cached_property
+    def _bins(self) -> pd.DataFrame:
+        """The rows of `rapidity`, whose region is empty, and of `pt`, from `low` to `high`."""
+        tables = self.rapidity.assign(region=""), self.pt
+        edges = {f"{axis}_{end}": end for axis in ("y0", "pt") for end in ("low", "high")}
+        return pd.concat([x.rename(columns=edges) for x in tables], ignore_index=True)
 
-    def _with_true_lines(self, bins: pd.DataFrame) -> pd.DataFrame:
-        """With `v1_line` and `v2_line`: the true plane's flow, in the event plane's sense."""
-        if self.plane == "true":
-            return bins.assign(v1_line=bins.v1, v2_line=bins.v2)
-        if "v1_true" not in bins:
-            return bins
+    def _summary_table(self) -> DataTable:
+        """A row for each class, and then for each class of each model."""
+        flows = {"": self, **self.models}
+        rows = pd.concat({label: x.by_class for label, x in flows.items()}, names=["model"])
+        titles = [self.class_titles[k] for k in rows["class"]] if self.class_titles else []
+        pairs = zip(rows.index.get_level_values("model"), titles or [""] * len(rows), strict=True)
+        names = Quantity("class", np.array([" ".join(x).strip() or "all" for x in pairs]), "class")
+        columns = [Quantity("events", rows.events.to_numpy(), "events"), *_quantities(rows, "")]
+        return DataTable("flow", self.heading().text[0], names, columns)
+
+    def _about_true_plane(self, bins: pd.DataFrame) -> pd.DataFrame:
+        """The same bins with the true plane's flow, in the event plane's sense."""
         signs = np.sign(self.by_class.resolution_1_true.to_numpy())
         if self.class_titles:
             signs = signs[np.searchsorted(self.by_class["class"], bins["class"])]
-        return bins.assign(v1_line=bins.v1_true * signs, v2_line=bins.v2_true)
+        return bins.assign(v1=bins.v1_true * signs, v2=bins.v2_true)
 
-    def _checks(self) -> list[str]:
+    def _checks(self) -> list[list[str]]:
         """How far the bins in y0 are from what they should be, in units of their errors."""
-        bins, checks = self._with_true_lines(self.rapidity), []
-        if len(rows := bins[bins.v1.notna()]):
-            checks.append(
-                "About the plane of another event, v1 and v2 must vanish, unless the detector's "
-                f"holes fake a flow. They differ from zero {_pulls(rows, '_shuffled')}."
+        bins = self.rapidity
+        distances = {
+            "from 0, about the plane of another event": ("_shuffled", bins.assign(v1=0, v2=0))
+        }
+        if "v1_true" in bins:
+            distances["from the flow about the true plane"] = "", self._about_true_plane(bins)
+        table = [["distance over error, root mean square", "v1", "v2"]]
+        for words, (suffix, right) in distances.items():
+            pulls = (
+                (bins[v + suffix] - right[v]) / bins[f"{v}{suffix}_error"] for v in ("v1", "v2")
             )
-            if "v1_line" in rows:
-                pulls = _pulls(rows, "", (rows.v1_line, rows.v2_line))
-                checks.append(f"They differ from those about the true plane {pulls}.")
-        if len(rows := bins[bins.v1.isna()]):
-            checks.append(
-                "Where the plane is not resolved, the uncorrected v1 and v2 differ from zero "
-                f"{_pulls(rows, '_raw')}."
-            )
-        about = "These are root mean squares over the bins in y0, for which chance gives about 1."
-        return [*checks, about] if checks else []
+            table.append([words, *(with_errors((x**2).mean() ** 0.5, digits=2) for x in pulls)])
+        return table
 
 
-def _pulls(rows: pd.DataFrame, suffix: str, expected: Sequence[Any] = (0, 0)) -> str:
-    """The root mean squares of (value - expected) / error for v1 and v2, in words."""
-    v1, v2 = (
-        (((rows[name] - right) / rows[f"{name}_error"]) ** 2).mean() ** 0.5
-        for name, right in zip((f"v1{suffix}", f"v2{suffix}"), expected, strict=True)
-    )
-    return f"by {v1:.1f} and {v2:.1f} times their errors"
+def _quantities(rows: pd.DataFrame, words: str) -> list[Quantity]:
+    """The flow that these rows hold, with its statistical error and that from nonflow apart."""
+    quantities = []
+    for name, (symbol, unit) in _SYMBOLS.items():
+        if name in rows:
+            errors = {"stat": rows[f"{name}_error"].to_numpy()}
+            if f"{name}_nonflow" in rows:
+                nonflow = rows[f"{name}_nonflow"].to_numpy()
+                errors = {"stat": np.sqrt(errors["stat"] ** 2 - nonflow**2), "nonflow": nonflow}
+            named = f"{name} {words}".strip()
+            quantities.append(
+                Quantity(named, rows[name].to_numpy(), words, symbol, unit, errors=errors)
+            )
+    return quantities

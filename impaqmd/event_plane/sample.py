@@ -1,180 +1,169 @@
 """The events of a flow analysis, on the one path that every command takes.
 
-particles:  source > detector > columns
-events:     reactions > selection > marks > weights > corrections > classes
+particles:  source > detector > selection > columns
+events:     reactions > selection > marks > repeats > weights > corrections > classes
 """
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
+from impaqmd.event_plane.chosen import unit_vectors
+from impaqmd.event_plane.observed import MOMENTUM, ObservedEvents
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.tracks import Selector, TrackBlock, join_blocks
-from impaqmd.event_plane.true_plane import TruePlane
-from impaqmd.files.batches import to_batch
-from impaqmd.files.names import matches
-from impaqmd.files.table import Table
+from impaqmd.event_plane.plane import EventFits, Weighting, event_fits
+from impaqmd.event_plane.sums import Binning, Stratum, StratumKey, sum_blocks
+from impaqmd.event_plane.tracks import Floats, Integers, TrackBlock, join_blocks
+from impaqmd.expressions import NONE, all_of, conditions_of
+from impaqmd.files.names import listing
+from impaqmd.files.run import Run
 from impaqmd.progress import progress
-from impaqmd.recon.path.steps import EventStream, Steps, conditions_of
+from impaqmd.recon.path.repeats import RepeatFinder
+from impaqmd.recon.path.steps import Batch, EventStream, Steps
 from impaqmd.recon.path.units import bare_name
-from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.acceptance import Detector
-from impaqmd.sim.detector.apparatus import observe_batch
-from impaqmd.sim.detector.observables import COLUMNS
-from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
-from impaqmd.sim.particle_files.read import open_particles
-from impaqmd.sim.particle_files.source import InMemory, Source
+from impaqmd.sim.detector.analysis import Analysis
 
 if TYPE_CHECKING:
     from impaqmd.recon.result.result import Result
 
 BLOCK = 2_000_000  # Particles in a block, which is held while its planes are flattened.
-_EVENT_COST = 4  # An event's own numbers take as much memory as this many particles.
+_EVENT_COST = 6  # An event's own numbers take as much memory as this many particles.
+_ONE_DIRECTION = 0.9  # True planes whose mean unit vector is longer were not turned at random.
 
 
 class FlowSample:
-    """A source of particles, with its detector, its steps and its classes. It is read once."""
+    """The `options.events`, which are the data or a model, in the classes of any `result`."""
 
-    def __init__(self, options: FlowOptions, selectors: Sequence[Selector]) -> None:
-        self._selectors, self._unchecked = selectors, options.unchecked
-        self._result, steps = _stored_steps(options.classes)
-        self.class_titles = [
-            "{:.1f}-{:.1f}%".format(*item.percentiles)
-            for item in (self._result.classes if self._result else ())
-        ]
-        observables = self._result.observables if self._result else ()
-        steps = steps.overridden(options)
-        self._source = source = _open_source(options, _needed_columns(steps, observables))
-        if source.beam is None:
-            raise InputError(f"flow needs the beam, which {source.label} lacks: add {BEAM_OPTIONS}")
-        self.beam = source.beam
-        self._apparatus = source.apparatus(options.acceptance, options.seed)
-        self.detector = self._apparatus.detector
-        self.true_plane = TruePlane(source, self.beam, required=options.plane == "true")
+    def __init__(self, options: FlowOptions, result: "Result | None", is_model: bool) -> None:
+        self._options, self._result, self._is_model = options, result, is_model
+        steps, earlier, observables = Steps(), Analysis(), result.observables if result else ()
+        if result and result.seen:
+            from impaqmd.recon.result.prediction import steps_of
 
-        if steps.weights is None and "weight" in source.names:
+            steps = steps_of(result)
+            earlier = Analysis.of(Run.from_metadata(result.seen.origin).settings)
+        self._conditions = [x for x in conditions_of(options.select) if not x.needs_particles]
+        select = all_of(self._conditions) if conditions_of(options.select) else options.select
+        self._steps = steps = steps.overridden(replace(options, select=select))
+        keep = _needed_columns(steps, [*observables, options.column])
+        self.events = ObservedEvents(options, earlier, keep, is_model)
+        self.weighting, table = Weighting.of(self.events.beam), self.events.table
+
+        self._notes, self.column, self._without_plane = list[str](), options.column, 0
+        if self.column and steps.lacking(table, [self.column]):
+            if not is_model:
+                cause = f"{table.label} has no {self.column!r}: it has {listing(table.names[:-1])}"
+                raise InputError(f"--plane takes event, true or a column, and {cause}")
+            self._notes.append(f"It has no {self.column}, so its default plane is used.")
+            self.column = ""
+        if is_model:
+            select = all_of(conditions_of(steps.select) + conditions_of(steps.select_if_present))
+            steps = replace(steps, select=None, select_if_present=select, correction=None)
+            if result or steps.lacking(table, filter(None, [steps.weights])):
+                steps = replace(steps, weights=NONE if result else None)
+        if steps.weights is None and "weight" in table.names:
             steps = replace(steps, weights="weight")
-        self._made = self._made_columns()
-        self._blocks = deque[TrackBlock]()
-        self._stream = EventStream(self._event_table(), steps, observables)
-
-    @property
-    def title(self) -> str:
-        """The reaction and the detector, in words."""
-        run, title = self._stream.table.run, "Flow"
-        if run.projectile:
-            title += f" of {run.projectile} + {run.target} at {run.energy:g} MeV/u"
-        if detector := run.settings.get("acceptance"):
-            title += f", through {detector.get('name') or 'a detector'}"
-        return title
+        angles = dict.fromkeys(filter(None, [self.column]), "rad")
+        steps = replace(steps, units={**steps.units, **angles})
+        self._stream = EventStream(
+            table, steps, () if is_model else observables, [MOMENTUM, *angles]
+        )
 
     @property
     def notes(self) -> list[str]:
         """What reading has left out, or could not do."""
-        notes = [*self._stream.notes, *self.true_plane.notes]
-        if self._stream.steps.repeats == "drop":
-            notes.append("Repeated events are not left out, since flow reads each event only once.")
+        notes = [*self._notes, *self._stream.notes, *self.events.true_plane.notes]
+        if count := self._without_plane:
+            notes.append(f"{count:,} events are left out, since {self.column} has no value.")
         return notes
 
-    def blocks(self) -> Iterator[TrackBlock]:
-        """All events, with their weights and classes. Without classes, those kept are in 0."""
-        labelled = ((batch, np.where(batch.kept, 0, -1)) for batch in self._stream)
-        if self._result:
-            from impaqmd.recon.result.prediction import classify_events
+    def sums(self, binning: Binning) -> dict[StratumKey, Stratum]:
+        """Read the events. Repeats show only at the end, and if there are any it reads again."""
+        repeats = RepeatFinder(self._stream)
+        strata = sum_blocks(self._blocks(repeats.add), binning, self.weighting)
+        self._stream.repeated = repeats.repeated()
+        if self._stream.repeated is not None:
+            strata = sum_blocks(self._blocks(lambda _: None), binning, self.weighting)
+        return strata
 
-            classified = classify_events(self._result, self._stream, unchecked=self._unchecked)
-            labelled = ((x.batch, x.label) for x in classified)
-        for batch, label in labelled:
-            block = self._blocks.popleft()
-            recorded = block.label >= 0
-            block.weight[recorded], block.label[recorded] = batch.weight, label
-            yield block
+    def _blocks(self, record: Callable[[Batch], None]) -> Iterator[tuple[TrackBlock, EventFits]]:
+        """All events, with their planes, weights and classes. With no classes, they are in 0."""
+        blocks, size, self._without_plane = list[TrackBlock](), 0, 0
+        with progress("Measuring flow", self.events.table.rows) as advance:
+            for batch, label, weight in self._classified():
+                record(batch)
+                block = self.events.tracks._replace(label=label, weight=weight)
+                blocks.append(self._with_planes(block, batch) if self.column else block)
+                if (size := size + len(block.tracks.a) + _EVENT_COST * len(label)) >= BLOCK:
+                    size = 0
+                    yield self._fitted(join_blocks(blocks))
+                advance(len(label))
+            if blocks:
+                yield self._fitted(join_blocks(blocks))
         if self._stream.count["rows"]:
             self._stream.require_events()
 
-    def _made_columns(self) -> list[str]:
-        """The observables that come from the particles. Stored ones belong to their detector."""
-        own = self._source.run.settings.get("acceptance")
-        is_new_detector = self.detector not in (None, own and Detector.load(own))
-        return [
-            name
-            for name in COLUMNS
-            if (is_new_detector or not matches(name, self._source.names))
-            and (name != "hits" or self.detector)
-        ]
+    def _classified(self) -> Iterator[tuple[Batch, Integers, Floats]]:
+        """Each batch, with its events' classes and weights."""
+        stream, result = self._stream, self._result
+        if result is None:
+            return ((batch, np.where(batch.kept, 0, -1), batch.weight) for batch in stream)
+        if self._is_model:
+            label, weight = self._classes_of_model(result)
+            places = ((x, slice(x.start, x.start + len(x.rows))) for x in stream)
+            return ((x, np.where(x.kept, label[at], -1), weight[at]) for x, at in places)
+        from impaqmd.recon.result.prediction import classify_events
 
-    def _event_table(self) -> Table:
-        """The recorded events as a table, as `observe` would write it. A block is one batch."""
-        source, run = self._source, self._source.run
-        run = replace(run, units={**run.units, **{x: COLUMNS[x].unit for x in self._made}})
-        if self.detector:
-            run = replace(run, settings={**run.settings, "acceptance": self.detector.as_dict()})
-        names = tuple(dict.fromkeys([*source.names, *self._made]))
-        return Table(label=source.label, names=names, read=self._read, rows=source.rows, run=run)
+        classified = classify_events(result, stream, unchecked=self._options.unchecked)
+        return ((x.batch, x.label.astype(int), x.batch.weight) for x in classified)
 
-    def _read(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The columns of each block's recorded events. Its particles wait in `_blocks`."""
-        names = list(dict.fromkeys(["event", *names]))
-        stored = [name for name in names if name not in self._made]
-        blocks: list[TrackBlock] = []
-        rows: list[pa.Table] = []
+    def _classes_of_model(self, result: "Result") -> tuple[Integers, Floats]:
+        """Each event's class and weight, as `compare` gives them: by its rank at its own b."""
+        from impaqmd.recon.analysis.folding import position, sort_simulation
+        from impaqmd.recon.analysis.simulation import Simulation
 
-        def finish_block() -> pa.RecordBatch:
-            self._blocks.append(join_blocks(blocks))
-            joined = pa.concat_tables(rows, promote_options="permissive").combine_chunks()
-            rows.clear()
-            return joined.to_batches()[0]
+        table = self.events.table
+        whole = pa.Table.from_batches(table.batches([x for x in table.names if x != MOMENTUM]))
+        whole = whole.combine_chunks()
+        table = replace(table, read=lambda names: iter(whole.select(names).to_batches()))
+        model = Simulation(result, table, table.label, self._steps, "b", subset=self._conditions)
+        model.require(result.observables)
+        classes, b_max = result.class_table, result.geometry.b_max
+        events = sort_simulation(model, classes, b_max, lambda x: position(result, x.observables))
+        rows = np.concatenate([part.rows for part in model.parts()])
+        label, weight = np.full(len(whole), -1), np.zeros(len(whole))
+        label[rows], weight[rows] = np.where(events.weight > 0, events.label, -1), events.weight
+        self._notes += model.remarks
+        return label, weight
 
-        size = 0
-        with progress("Measuring flow", self._source.rows) as advance:
-            for batch in self.true_plane.batches(stored):
-                seen = observe_batch(batch, self._apparatus, observables=stored != names)
-                if seen.recorded.any():
-                    columns = seen.columns | batch.columns
-                    blocks.append(TrackBlock.of(seen, self.beam, self._selectors))
-                    rows.append(pa.table(to_batch({x: columns[x] for x in names}, seen.recorded)))
-                    size += len(seen.particles.a) + _EVENT_COST * seen.size
-                if size >= BLOCK:
-                    yield finish_block()
-                    size = 0
-                advance(batch.size)
-        if blocks:
-            yield finish_block()
+    def _with_planes(self, block: TrackBlock, batch: Batch) -> TrackBlock:
+        """With the user's plane of each event. One that has none is left out."""
+        angles = np.where(batch.kept, batch.columns[self.column], np.nan)
+        block.chosen[:] *= unit_vectors(angles, self.column)
+        lacking = (block.chosen == 0) & (block.label >= 0)
+        self._without_plane += int(lacking.sum())
+        block.label[lacking] = -1
+        if not self.events.is_defined:
+            block.tracks.chosen[:] = np.repeat(block.chosen, block.counts)
+        return block
 
-
-def _stored_steps(classes: Any) -> tuple["Result | None", Steps]:
-    """The result that `--classes` names, if any, and the steps that its own data took."""
-    if classes is None:
-        return None, Steps()
-    from impaqmd.recon.load import result_or_model
-    from impaqmd.recon.result.prediction import steps_of
-    from impaqmd.recon.result.result import Result
-
-    if not isinstance(result := result_or_model(classes), Result):
-        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
-    result.usable_classifier()
-    return result, steps_of(result)
+    def _fitted(self, block: TrackBlock) -> tuple[TrackBlock, EventFits]:
+        """If all true planes point one way, flattening would take the flow itself away."""
+        true_plane = self.events.true_plane
+        true_plane.judge(block, self.weighting)
+        if true_plane.is_known and abs(block.true.mean()) > _ONE_DIRECTION:
+            block.turn(np.exp(2j * np.pi * np.random.default_rng(0).random(len(block.label))))
+        return block, event_fits(block, self.weighting)
 
 
-def _needed_columns(steps: Steps, observables: Sequence[str]) -> list[str]:
+def _needed_columns(steps: Steps, names: Sequence[str]) -> list[str]:
     """The columns of the events that a table of particles is to pass on, if it has them."""
-    conditions = conditions_of(steps.select) + conditions_of(steps.select_if_present)
-    names = [*observables, *(name for condition in conditions for name in condition.names)]
-    if steps.weights:
-        names.append(steps.weights)
-    if steps.correction:
-        names += steps.correction.columns
-    return [*names, *map(bare_name, names)]
-
-
-def _open_source(options: FlowOptions, keep: Sequence[str]) -> Source:
-    if not isinstance(options.events, Particles):
-        return open_particles(options.events, options, keep=keep)
-    if options.beam is None:
-        raise InputError("the flow of a Generator's particles needs their beam")
-    return InMemory(options.events, options.beam)
+    expressions = conditions_of(steps.select) + conditions_of(steps.select_if_present)
+    expressions += [definition.expression for definition in steps.definitions.values()]
+    names = [*names, steps.weights or "", *(name for x in expressions for name in x.names)]
+    names += steps.correction.columns if steps.correction else ()
+    return [spelling for name in names if name for spelling in (name, bare_name(name))]

@@ -1,57 +1,51 @@
 """The sums over particles from which every result follows, so that a sample of any size streams.
 
-A stratum is the events of one class in a narrow range of multiplicity, whose planes are about
-equally good. It has a sum for each group, cell and term. Events are dealt to the groups in
-turn, for the jackknife. A cell is a bin, or one of the sums that the single numbers need. Its terms
-are a count, a weight, and that weight times cos n(phi - plane) for several planes.
+A stratum is the events of one class in a narrow range of multiplicity, whose flow is much alike.
+It has a sum for each cell, group and term. A cell is a bin, or one of the sums that the single
+numbers need. Events are dealt to the groups in turn, for the jackknife.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from impaqmd.constants import MASS
 from impaqmd.event_plane import plane
-from impaqmd.event_plane.plane import Floats, PlaneFit, Rows, Sides, Vectors
-from impaqmd.event_plane.tracks import TrackBlock, Tracks, target_y0
+from impaqmd.event_plane.plane import EventFits, Weighting
+from impaqmd.event_plane.tracks import HEAVIEST_LIGHT, Floats, Integers, TrackBlock, Tracks, Vectors
 from impaqmd.jit import entry, formula
-from impaqmd.sim.setup.beam import Beam
-
-if TYPE_CHECKING:  # So that a change to these does not compile the sums anew.
-    from impaqmd.event_plane.options import FlowOptions
-    from impaqmd.event_plane.sample import FlowSample
 
 GROUPS = 50  # Of events, for the jackknife. They fix an error to a tenth of itself.
-SLICES = np.r_[0, np.unique(np.round(plane.FEWEST_NUCLEI * 1.15 ** np.arange(90))).astype(int)]
-"""The least multiplicity of each slice, in steps of 15%. The first slice has no plane."""
 _FEWEST_EVENTS = 200  # Neighbouring slices are joined until they have at least this many events.
+_STRONG = 1.1  # chi^2 at a resolution of 0.75.
+_PREFERRING = 3
+"""Standard errors by which the true planes must prefer a direction, for that to be taken off."""
 REGIONS = ("backward", "mid", "forward")
 
-# Terms. Each plane has two, for n = 1 and 2.
+# Terms. All but the first two are weighted. A plane has two: cos n(phi - plane) for n = 1 and 2.
 COUNT = 0
-WEIGHT = 1
-TRUE = 2
-EVENT = 4  # The event plane of the other particles.
-OWN = 6  # The event plane of all, with the particle itself.
-SHUFFLED = 8  # The event plane of another event.
-_TERMS = 10
+LEVER = 1  # Of the default plane of the other particles.
+WEIGHT = 2
+PT = 3  # Of the particles that have a plane of the user's.
+TRUE = 4
+RAW = 6  # The default plane of the other particles.
+EVENT = 8  # The same, with the particle's recoil given back.
+CHOSEN = 10  # The user's plane of the other particles.
+UNCHOSEN = 12  # As RAW, for the particles that have no such plane.
+SHUFFLED = 14  # The plane of another event: the user's, or else the default one.
+_TERMS = 16
 
 # Cells, with the weight that each gives a particle.
-EVENTS = 0
-PLANES = 1
-"""Events, by their multiplicity. The cosines are from the plane to the true one (TRUE), and from
-the plane of one half to that of the other (EVENT)."""
-CHARGED = 2
-PROTONS = 3
-MIDRAPIDITY = 4  # Protons there.
-V1_FIT = 5  # Seven cells of protons: y0^0 to y0^6.
-PX_FIT = 12  # Five cells: A, A y0, A y0^2, pt and pt y0.
-ALONG_X = 17  # Three cells of protons: x0^0 to x0^2.
-ALONG_Z = 20  # Likewise for y0.
+CHARGED = 0
+PROTONS = 1
+MIDRAPIDITY = 2  # Protons there.
+V1_FIT = 3  # Seven cells of protons: y0^0 to y0^6.
+PX_FIT = 10  # Five cells: A, A y0, A y0^2, pt and pt y0.
+ALONG_X = 15  # Three cells of protons: x0^0 to x0^2.
+ALONG_Z = 18  # Likewise for y0.
+LIGHT = 21  # Two cells of light charged particles: A, and A times the side.
 BINS = 23  # From here on, each species has its bins in y0, and then those in pt of each region.
 
 StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
@@ -67,204 +61,251 @@ class Binning(NamedTuple):
     v2_window: float
     px_window: float
 
-    @classmethod
-    def of(cls, options: "FlowOptions", species: int, beam: Beam) -> Self:
-        """Bins that the options leave open cover all that this beam can give, in round steps."""
-        target = -target_y0(beam)
-        step = _round_step((1 + target) / 10)
-        y_edges = step * (np.arange(-round(target / step) - 3, round(1 / step) + 3) + 0.5)
-        # Fermi motion, and a share of the beam's momentum that stops growing near 1 GeV/u.
-        reach = 300 + 1.5 * MASS * math.tanh((beam.projectile_rapidity + beam.cm_rapidity) / 2)
-        return cls(
-            species=species,
-            y_edges=np.array(options.y_bins or y_edges.round(9)),
-            pt_edges=np.array(options.pt_bins or _round_step(reach / 12) * np.arange(13)),
-            v1_window=float(options.v1_window),
-            v2_window=float(options.v2_window),
-            px_window=float(options.px_window),
-        )
-
     @property
     def cells(self) -> int:
         bins = len(self.y_edges) - 1 + len(REGIONS) * (len(self.pt_edges) - 1)
         return BINS + self.species * bins
 
 
-class CellSums(NamedTuple):
-    """The sums of one stratum.
+class EventSums(NamedTuple):
+    """What is summed over events. All but `events` are weighted, and most are of `EventFits`."""
 
-    With fine bins most cells stay empty. So a cell gets its row only when its first particle
-    comes, and the system gives no memory to the rows that are never touched.
-    """
+    events: Floats
+    weight: Floats
+    fitted: Floats  # The events that have a fit.
+    multiplicity: Floats
+    power: Floats  # The square of the vector about its mean.
+    information: Floats
+    recoil: Floats
+    residual: Floats
+    freedom: Floats
+    lever: Floats
+    true_1: Floats  # The cosines from the true plane to the default one,
+    true_2: Floats
+    chosen_1: Floats  # and to the user's.
+    chosen_2: Floats
 
-    values: Floats
-    """Shape (rows, groups, terms). The cells below BINS have the rows of their own numbers."""
-    rows: NDArray[np.int32]
-    """The row of each cell, or -1. One more element at the end counts the rows in use."""
+
+class Stratum(NamedTuple):
+    """With fine bins most cells stay empty. So a cell gets its row only when its first particle
+    comes, and the system gives no memory to the rows that are never touched."""
+
+    events: Floats  # Shape (groups, fields of `EventSums`).
+    values: Floats  # Shape (rows, groups, terms). A cell below BINS has the row of its own number.
+    rows: Integers  # The row of each cell, or -1. One more element counts the rows in use.
 
     @classmethod
     def empty(cls, cells: int) -> Self:
         rows = np.r_[:BINS, [-1] * (cells - BINS), BINS].astype(np.int32)
-        return cls(np.zeros((cells, GROUPS, _TERMS)), rows)
-
-    @property
-    def events(self) -> int:
-        return int(self.values[EVENTS, :, COUNT].sum())
+        events = np.zeros((GROUPS, len(EventSums._fields)))
+        return cls(events, np.zeros((cells, GROUPS, _TERMS)), rows)
 
 
-def total(strata: Sequence[CellSums], cells: int) -> Floats:
+def total(strata: Iterable[Stratum], cells: int) -> Floats:
     """The first `cells` of several strata added up, with the shape (groups, cells, terms)."""
     added = np.zeros((cells, GROUPS, _TERMS))
-    for values, rows in strata:
+    for _, values, rows in strata:
         filled = np.flatnonzero(rows[:cells] >= 0)
         added[filled] += values[rows[filled]]
     return added.transpose(1, 0, 2)
 
 
-class _Planes(NamedTuple):
-    """The planes of some events."""
-
-    units: Vectors
-    """Shape (5, events): unit vectors along the true plane, the event plane, the planes of the two
-    halves, and the plane of another event."""
-    means: Vectors  # Their `preferences`.
-    sides: Sides
-    flatten: Vectors  # The map that `flattening` gave for the event plane.
-
-
-def sum_sample(sample: "FlowSample", binning: Binning) -> dict[StratumKey, CellSums]:
-    """Read the sample, once."""
-    strata: dict[StratumKey, CellSums] = defaultdict(lambda: CellSums.empty(binning.cells))
-    random, done = np.random.default_rng(0), 0
-    for block in sample.blocks():
-        fit, used = PlaneFit(block, target_y0(sample.beam), random), block.label >= 0
+def sum_blocks(
+    blocks: Iterable[tuple[TrackBlock, EventFits]], binning: Binning, weighting: Weighting
+) -> dict[StratumKey, Stratum]:
+    """The sums of the events that have a class."""
+    strata: dict[StratumKey, Stratum] = defaultdict(lambda: Stratum.empty(binning.cells))
+    done = 0
+    for block, fits in blocks:
+        used, stops = block.label >= 0, np.cumsum(block.counts)
         group = (done + np.cumsum(used)) % GROUPS
         done += int(np.count_nonzero(used))
-        # If all planes truly point one way, flattening would take the flow itself away.
-        is_fixed = sample.true_plane.is_along_x and sample.detector is None
-        for similar, vectors in _similar_events(block.label, fit):
+        for similar, strong in _similar_events(block.label, fits):
             alike = np.concatenate(list(similar.values()))
-            sides, strong = fit.sides(alike), plane.are_strong(vectors)
-            (flatten, whole), (_, first), (_, second) = (
-                plane.flattening(x, needed=not is_fixed, strong=strong) for x in vectors
-            )
-            other = np.roll(whole, 1)
-            if is_fixed:
-                other *= np.exp(2j * np.pi * random.random(len(alike)))
-            units = np.array([block.plane[alike], whole, first, second, other])
-            ends = np.cumsum([len(rows) for rows in similar.values()])
-            parts = np.split(units, ends[:-1], axis=1)
-            for (key, rows), part in zip(similar.items(), parts, strict=True):
-                means = np.zeros((len(part), 2), complex) if is_fixed else plane.preferences(part)
-                planes = _Planes(np.ascontiguousarray(part), means, sides, flatten)
-                _add_events(strata[key], binning, block, group, fit.multiplicity, rows, planes)
+            flatten, default = plane.flattening(fits.rest[alike], strong=strong)
+            chosen = block.chosen[alike]
+            other = np.roll(chosen if chosen.any() else default, 1)
+            ends = np.cumsum([len(rows) for rows in similar.values()])[:-1]
+            parts = np.split(np.array([block.true[alike], default, chosen, other]), ends, axis=1)
+            for (key, rows), units in zip(similar.items(), parts, strict=True):
+                means = _preferences(units)
+                terms = _event_terms(fits, rows, block.weight[rows], units, means[1, 0])
+                np.add.at(strata[key].events, group[rows], np.transpose(terms))
+                planes = _Planes(
+                    np.ascontiguousarray(units), means, flatten, weighting, fits.centre[rows]
+                )
+                _add_events(strata[key], binning, block, stops, group, rows, planes)
     return dict(sorted(strata.items()))
 
 
-def join_slices(events: Mapping[int, int]) -> list[list[int]]:
-    """Neighbouring slices in runs of enough events, given those of each. Slice 0 stays alone."""
+def join_slices(events: Mapping[int, float]) -> list[list[int]]:
+    """Neighbouring slices in runs of enough events, given those of each."""
     runs: list[list[int]] = []
-    for index in sorted(events.keys() - {0}, reverse=True):
+    for index in sorted(events, reverse=True):
         if not runs or sum(events[k] for k in runs[-1]) >= _FEWEST_EVENTS:
             runs.append([])
         runs[-1].insert(0, index)
     if len(runs) > 1 and sum(events[k] for k in runs[-1]) < _FEWEST_EVENTS:
         runs[-2:] = [runs[-1] + runs[-2]]
-    if 0 in events:
-        runs.append([0])
     return runs[::-1]
 
 
-def _round_step(step: float) -> float:
-    """The nearest of 1, 2 and 5 times a power of ten."""
-    steps = 10.0 ** math.floor(math.log10(step)) * np.array([1, 2, 5, 10])
-    return float(steps[np.abs(np.log(steps / step)).argmin()])
-
-
-def _similar_events(label: Rows, fit: PlaneFit) -> Iterator[tuple[dict[StratumKey, Rows], Vectors]]:
-    """Events whose planes are flattened together, as the rows of each stratum, and their vectors.
+def _similar_events(
+    label: Integers, fits: EventFits
+) -> Iterator[tuple[dict[StratumKey, Integers], bool]]:
+    """Events whose planes are flattened together, by stratum, and whether their flow is strong.
 
     What holes do to the planes changes with the centrality, so narrow ranges are taken. But with a
     strong flow, holes also make the multiplicity depend on where the plane points, and the planes
     of a narrow range are truly not flat. So all strong planes go together.
     """
-    place = np.searchsorted(SLICES, fit.multiplicity, "right") - 1
-    strong: dict[StratumKey, Rows] = {}
+    place = plane.slice_of(fits.multiplicity)
+    strong: dict[StratumKey, Integers] = {}
     for k in np.unique(label[label >= 0]).tolist():
         rows = np.flatnonzero(label == k)
         slices = {index: rows[place[rows] == index] for index in np.unique(place[rows]).tolist()}
         for run in join_slices({index: len(x) for index, x in slices.items()}):
             some = {(k, index): slices[index] for index in run}
-            vectors = fit.vectors(np.concatenate(list(some.values())))
-            if run != [0] and plane.are_strong(vectors):
+            events = np.concatenate(list(some.values()))
+            if fits.vector[events].var() > (1 + _STRONG) * plane.noise_of(fits, events):
                 strong |= some
             else:
-                yield some, vectors
+                yield some, False
     if strong:
-        yield strong, fit.vectors(np.concatenate(list(strong.values())))
+        yield strong, True
+
+
+def _preferences(units: Vectors) -> Vectors:
+    """The means of each row's unit vectors, and of their squares.
+
+    Holes make a class of multiplicity prefer some directions of the plane, and then fake a flow.
+    The first row is the true plane, whose means count only where chance could not give them.
+    """
+    means, events = np.column_stack([units.mean(axis=1), (units**2).mean(axis=1)]), units.shape[1]
+    means[0, np.abs(means[0]) <= _PREFERRING / math.sqrt(events)] = 0
+    return means * (events >= plane.FEWEST_FLATTENED)
+
+
+def _event_terms(
+    fits: EventFits, rows: Integers, weight: Floats, units: Vectors, preference: complex
+) -> EventSums:
+    """Holes add an offset to every vector, which is no flow, but hides that of a true `preference`.
+
+    They also make C oval. The vectors then show the better axis most, and the planes the worse.
+    """
+    fits, (default, chosen) = EventFits(*(x[rows] for x in fits)), units[1:3] * units[0].conj()
+    is_enough = len(rows) >= plane.FEWEST_FLATTENED
+    offset, oval = fits.vector.mean() * is_enough, abs(fits.stretch.mean() * is_enough) ** 2
+    terms = EventSums(
+        events=np.ones(len(rows)),
+        weight=np.ones(len(rows)),
+        fitted=(fitted := np.sign(fits.information)),
+        power=fitted * np.abs(fits.vector - offset) ** 2,
+        information=fits.information * (1 - abs(preference) ** 2) * (1 + oval) / (1 - oval),
+        **{x: getattr(fits, x) for x in ("multiplicity", "recoil", "residual", "freedom", "lever")},
+        **{f"true_{n}": (default**n).real for n in (1, 2)},
+        **{f"chosen_{n}": (chosen**n).real for n in (1, 2)},
+    )
+    return EventSums(terms.events, *(weight * term for term in terms[1:]))
+
+
+class _Planes(NamedTuple):
+    """The planes of some events."""
+
+    units: (
+        Vectors  # Shape (4, events): the true plane, the default, the user's and another event's.
+    )
+    means: Vectors  # Their `_preferences`.
+    flatten: Vectors  # The map that `flattening` gave for the default plane.
+    weighting: Weighting
+    centres: Floats
 
 
 @entry
 def _add_events(
-    stratum: CellSums,
+    stratum: Stratum,
     binning: Binning,
     block: TrackBlock,
-    group: NDArray[np.int64],
-    multiplicity: NDArray[np.int64],
-    chosen: Rows,
+    stops: Integers,
+    group: Integers,
+    events: Integers,
     planes: _Planes,
 ) -> None:
-    """Add the `chosen` events of a block, whose `planes` are in that order."""
-    tracks, (units, means, sides, flatten) = block.tracks, planes
-    of_true, of_event = (means[0, 0], means[0, 1]), (means[1, 0], means[1, 1])
-    for k, event in enumerate(chosen):
+    """Add some `events` of a block, whose `planes` are in that order and whose tracks `stop`."""
+    tracks, (units, means, flatten, weighting, _) = block.tracks, planes
+    for k, event in enumerate(events):
         sums, weight = stratum.values[:, group[event]], block.weight[event]
-        start, stop = block.offsets[event], block.offsets[event + 1]
-        true, other = units[0, k], units[4, k]
-        halves = _cosines((units[2, k] - means[2, 0]).conjugate(), units[3, k], of_event)
-        cosines = _cosines(true.conjugate(), units[1, k], (0j, 0j)) + halves
-        _add(sums, EVENTS, weight, cosines)
-        _add(sums, PLANES, weight * multiplicity[event], cosines)
-        moments = plane.NO_MOMENTS
-        for i in range(start, stop):
-            moments = plane.add_moments(moments, tracks, i, sides, 1)
-        own = plane.direction(moments, flatten)
-        for i in range(start, stop):
-            rest = plane.direction(plane.add_moments(moments, tracks, i, sides, -1), flatten)
+        start, centre = stops[event] - block.counts[event], planes.centres[k]
+        moments = plane.moments_of(tracks, start, stops[event], weighting, centre)
+        for i in range(start, stops[event]):
+            plain, mended, lever = plane.plane_of_others(moments, tracks, i, weighting, centre)
+            pt, chosen = float(np.sqrt(plane.square(tracks.pt[i]))), tracks.chosen[i]
             back = plane.unit(tracks.pt[i].conjugate())
-            about = _cosines(back, true, of_true) + _cosines(back, rest, of_event)
-            checks = _cosines(back, own, of_event) + _cosines(back, other, of_event)
-            _add_particle(sums, stratum.rows, binning, tracks, i, weight, about + checks)
+            raw = _cosines(back, _flat(plain, flatten), means, 1)
+            terms = (
+                (1.0, 0.0 if chosen == 0 else pt)
+                + _cosines(back, units[0, k], means, 0)
+                + raw
+                + _cosines(back, _flat(mended, flatten), means, 1)
+                + _cosines(back, chosen, means, 2)
+                + (raw if chosen == 0 else (0.0, 0.0))
+                + _cosines(back, units[3, k], means, 3)
+            )
+            _add_particle(sums, stratum.rows, binning, tracks, i, pt, weight, (lever, terms))
+
+
+@formula
+def _flat(along: complex, flatten: Vectors) -> complex:
+    """The unit vector along the default plane, after the map that `flattening` gave."""
+    flat = plane.unit(flatten[0] * along + flatten[1] * along.conjugate() + flatten[2])
+    return 0j if along == 0 else flat
+
+
+@formula
+def _cosines(back: complex, along: complex, means: Vectors, row: int) -> tuple[float, float]:
+    """cos n(phi - plane) for `back` = exp(-i phi), less what the planes' `means` add to it."""
+    if along == 0:
+        return 0.0, 0.0
+    first, second = means[row, 0], means[row, 1]
+    return (
+        (back * (along - first)).real / (1 - first.real**2 - first.imag**2),
+        (back * back * (along * along - second)).real / (1 - second.real**2 - second.imag**2),
+    )
+
+
+Terms = tuple[float, tuple[float, ...]]  # A particle's lever, and its terms from WEIGHT on.
 
 
 @formula
 def _add_particle(
     sums: Floats,
-    rows: NDArray[np.int32],
+    rows: Integers,
     binning: Binning,
     tracks: Tracks,
     i: int,
+    pt: float,
     weight: float,
-    cosines: Sequence[float],
+    terms: Terms,
 ) -> None:
     """Add particle i to the cells that it belongs to. Protons have the bit above all species."""
     y, x, a, species = float(tracks.y0[i]), float(tracks.x0[i]), tracks.a[i], tracks.species[i]
-    pt = np.sqrt(tracks.pt[i].real ** 2 + tracks.pt[i].imag ** 2)
     if tracks.z[i] != 0:
-        _add(sums, CHARGED, weight, cosines)
+        _add(sums, CHARGED, weight, terms)
+    if tracks.z[i] > 0 and 0 < a <= HEAVIEST_LIGHT and tracks.chosen[i] != 0:
+        _add_powers(sums, LIGHT, 2, tracks.side[i], weight * a, terms)
     if a > 0 and abs(y) <= binning.px_window:
-        _add_powers(sums, PX_FIT, 3, y, weight * a, cosines)
-        _add_powers(sums, PX_FIT + 3, 2, y, weight * pt, cosines)
+        _add_powers(sums, PX_FIT, 3, y, weight * a, terms)
+        _add_powers(sums, PX_FIT + 3, 2, y, weight * pt, terms)
     if species >> binning.species:
-        _add(sums, PROTONS, weight, cosines)
+        _add(sums, PROTONS, weight, terms)
         if pt > 0 and abs(y) <= binning.v2_window:
-            _add(sums, MIDRAPIDITY, weight, cosines)
+            _add(sums, MIDRAPIDITY, weight, terms)
         if pt > 0 and abs(y) <= binning.v1_window:
-            _add_powers(sums, V1_FIT, 7, y, weight, cosines)
+            _add_powers(sums, V1_FIT, 7, y, weight, terms)
         if abs(x) <= 1:
-            _add_powers(sums, ALONG_X, 3, x, weight, cosines)
+            _add_powers(sums, ALONG_X, 3, x, weight, terms)
         if abs(y) <= 1:
-            _add_powers(sums, ALONG_Z, 3, y, weight, cosines)
+            _add_powers(sums, ALONG_Z, 3, y, weight, terms)
     if species and pt > 0:
         y_bins, pt_bins = len(binning.y_edges) - 1, len(binning.pt_edges) - 1
         y_bin, pt_bin = _bin_of(binning.y_edges, y), _bin_of(binning.pt_edges, pt / max(a, 1))
@@ -273,14 +314,14 @@ def _add_particle(
             if species >> k & 1:
                 first = BINS + k * (y_bins + 3 * pt_bins)
                 if 0 <= y_bin < y_bins:
-                    _add(sums, _row_of(rows, first + y_bin), weight, cosines)
+                    _add(sums, _row_of(rows, first + y_bin), weight, terms)
                 if 0 <= pt_bin < pt_bins:
                     cell = first + y_bins + region * pt_bins + pt_bin
-                    _add(sums, _row_of(rows, cell), weight, cosines)
+                    _add(sums, _row_of(rows, cell), weight, terms)
 
 
 @formula
-def _row_of(rows: NDArray[np.int32], cell: int) -> int:
+def _row_of(rows: Integers, cell: int) -> int:
     """A cell that has no row yet gets the next one."""
     if rows[cell] < 0:
         rows[cell] = rows[-1]
@@ -289,30 +330,19 @@ def _row_of(rows: NDArray[np.int32], cell: int) -> int:
 
 
 @formula
-def _cosines(back: complex, plane: complex, means: tuple[complex, complex]) -> tuple[float, float]:
-    """cos n(phi - plane) for `back` = exp(-i phi), less what the planes' `means` add to it."""
-    first, second = back * (plane - means[0]), back * back * (plane * plane - means[1])
-    return (
-        first.real / (1 - means[0].real ** 2 - means[0].imag ** 2),
-        second.real / (1 - means[1].real ** 2 - means[1].imag ** 2),
-    )
-
-
-@formula
-def _add(sums: Floats, row: int, weight: float, cosines: Sequence[float]) -> None:
+def _add(sums: Floats, row: int, weight: float, terms: Terms) -> None:
+    lever, weighted = terms
     sums[row, COUNT] += 1
-    sums[row, WEIGHT] += weight
-    for k in range(len(cosines)):
-        sums[row, TRUE + k] += weight * cosines[k]
+    sums[row, LEVER] += lever
+    for k in range(len(weighted)):
+        sums[row, WEIGHT + k] += weight * weighted[k]
 
 
 @formula
-def _add_powers(
-    sums: Floats, cell: int, count: int, x: float, weight: float, cosines: Sequence[float]
-) -> None:
+def _add_powers(sums: Floats, cell: int, count: int, x: float, weight: float, terms: Terms) -> None:
     """Add to `count` cells from `cell` on, weighted by the powers of x from 0."""
     for k in range(count):
-        _add(sums, cell + k, weight, cosines)
+        _add(sums, cell + k, weight, terms)
         weight *= x
 
 

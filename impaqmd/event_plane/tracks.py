@@ -5,7 +5,7 @@ Vectors in the transverse plane are complex numbers.
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,64 +15,76 @@ from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector import acceptance
 from impaqmd.sim.setup.beam import Beam
 
+Floats = NDArray[np.floating[Any]]
+Vectors = NDArray[np.complexfloating[Any, Any]]
+Integers = NDArray[np.integer[Any]]
 Selector = Callable[[Particles], NDArray[np.bool_]]  # Which particles are of a species.
 
-USUAL_SPECIES = ("p", "d", "t", "3He", "4He", "Z3-20", "pi+", "pi-")
+HEAVIEST_LIGHT = 4  # A nucleus of more nucleons is a fragment, and not a light particle.
 _LIGHT = {"n": (0, 1), "p": (1, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}  # Z and A.
 _MESON_MASSES = {"pi": 139.6, "k": 493.7}  # In MeV.
 _MASS_TOLERANCE = 20
 """In MeV. Codes differ in a meson's mass by less, and a muon is 34 MeV lighter than a pion."""
+_REACH = 0.8  # The share of the way to the projectile or the target at which `side` reaches 1.
 
 
 class Tracks(NamedTuple):
     """The particles of many events, one after another."""
 
-    pt: NDArray[np.complex64]  # px + i py [MeV/c].
-    y0: NDArray[np.float32]
-    x0: NDArray[np.float32]  # As y0, for the rapidity along the true plane, or else along x.
-    a: NDArray[np.int16]
-    z: NDArray[np.int16]
-    species: NDArray[np.uint32]  # Bit k is set for a particle of the k-th species.
+    pt: Vectors  # px + i py [MeV/c].
+    y0: Floats
+    x0: Floats  # As y0, for the rapidity along the true plane, or else along x.
+    side: Floats  # The rapidity, from -1 near the target and beyond to 1 near the projectile.
+    a: Integers
+    z: Integers
+    species: Integers  # Bit k is set for a particle of the k-th species.
+    chosen: Vectors  # The unit vector along the user's plane of the other particles, or 0.
 
 
 class TrackBlock(NamedTuple):
-    """Whole events. Event k has the tracks from `offsets[k]` up to `offsets[k + 1]`."""
+    """Whole events."""
 
     tracks: Tracks
-    offsets: NDArray[np.int64]
-    plane: NDArray[np.complex128]
-    """The unit vector along the true plane; or along x, if that is not known."""
-    weight: NDArray[np.float64]
-    label: NDArray[np.int64]  # The class, or -1 for an event that is left out.
+    counts: Integers  # How many tracks each event has.
+    true: Vectors  # The unit vector along the true plane; or along x, if that is not known.
+    chosen: Vectors  # Likewise along the user's plane, or 0.
+    weight: Floats
+    label: Integers  # The class, or -1 for an event that is left out.
 
     @classmethod
-    def of(cls, batch: EventBatch, beam: Beam, selectors: Sequence[Selector] = ()) -> Self:
-        """The recorded events are of class 0, and count once. Selector k gives species k."""
+    def of(cls, batch: EventBatch, beam: Beam, selectors: Sequence[Selector]) -> Self:
+        """The events are of class 0, and count once. Selector k gives species k."""
         particles, counts = batch.particles, batch.particles.counts
-        plane, energy = np.exp(1j * batch.plane), particles.energy
+        true, energy, target = np.exp(1j * batch.plane), particles.energy, target_y0(beam)
         pt = particles.momentum[:, :2].astype(np.float32, "C").view(np.complex64)[:, 0]
-        in_plane = (pt * np.repeat(plane.conj(), counts)).real
-        with np.errstate(all="ignore"):  # A photon may go straight along the beam.
-            y0, x0 = (
-                (np.arctanh(momentum / energy) / beam.projectile_rapidity).astype(np.float32)
-                for momentum in (particles.momentum[:, 2], in_plane)
-            )
+        in_plane = (pt * np.repeat(true.conj(), counts)).real
+        y0, x0 = (
+            (np.arctanh(momentum / energy) / beam.projectile_rapidity).astype(np.float32)
+            for momentum in (particles.momentum[:, 2], in_plane)
+        )
+        side = np.clip((2 * y0 - (1 + target)) / ((1 - target) * _REACH), -1, 1, dtype=np.float32)
         species = np.zeros(len(pt), np.uint32)
         for k, selects in enumerate(selectors):
             species |= selects(particles).astype(np.uint32) << k
         a, z = particles.a.astype(np.int16), particles.z.astype(np.int16)
-        label = np.where(batch.recorded, 0, -1)
-        tracks = Tracks(pt, y0, x0, a, z, species)
-        return cls(tracks, particles.offsets, plane, np.ones(len(counts)), label)
+        tracks = Tracks(pt, y0, x0, side, a, z, species, np.zeros_like(pt))
+        label = np.zeros(batch.size, int)
+        return cls(tracks, counts, true, np.zeros_like(true), np.ones(batch.size), label)
+
+    def turn(self, by: Vectors) -> None:
+        """Turn each event about the beam, by multiplying its vectors."""
+        for vectors in (self.true, self.chosen):
+            vectors *= by
+        for vectors in (self.tracks.pt, self.tracks.chosen):
+            vectors *= np.repeat(by.astype(vectors.dtype), self.counts)
 
 
 def join_blocks(blocks: list[TrackBlock]) -> TrackBlock:
     """One block of several. It empties the list, so that no particle is held twice."""
-    tracks, offsets, *of_events = zip(*blocks, strict=True)
+    tracks, *of_events = zip(*blocks, strict=True)
     blocks.clear()
     whole = Tracks(*map(np.concatenate, zip(*tracks, strict=True)))
-    counts = np.concatenate([np.diff(x) for x in offsets])
-    return TrackBlock(whole, np.r_[0, np.cumsum(counts)], *map(np.concatenate, of_events))
+    return TrackBlock(whole, *map(np.concatenate, of_events))
 
 
 def target_y0(beam: Beam) -> float:

@@ -16,7 +16,10 @@ from impaqmd import InputError, flow
 from impaqmd.cli import main
 from impaqmd.constants import MASS
 from impaqmd.event_plane import sample
+from impaqmd.event_plane.chosen import angles_of_others
+from impaqmd.expressions import parse_definitions
 from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.quantities import ParticleTable
 from support import known
 from support.manual import run_page
 
@@ -68,31 +71,31 @@ def niobium(tmp_path_factory):
 @pytest.mark.parametrize("plane", ["true", "event"])
 def test_known_coefficients_come_back(plane):
     events = flowing(6000, 3)
-    found = flow(events, BEAM, plane=plane)
+    result = flow(events, BEAM, plane=plane)
     # A straight line through 0.3 y - 0.1 y^3 over |y| < w has the slope 0.3 - 0.06 w^2.
     right = {"v1_slope": 0.3, "v2": -0.06, "px_slope": 300 * (0.3 - 0.06 * 0.38**2)}
     for name, value in right.items():
-        estimate = getattr(found, name)
+        estimate = getattr(result, name)
         assert abs(estimate.value - value) < 3 * estimate.error < abs(value), name
-    bins = found.rapidity.query("y0_low > -1 and y0_high < 1")
+    bins = result.rapidity.query("y0_low > -1 and y0_high < 1")
     y0 = (bins.y0_low + bins.y0_high) / 2
     assert (abs(bins.v1 - 0.3 * y0 + 0.1 * y0**3) < 3.5 * bins.v1_error).all() and len(bins) == 9
-    assert set(found.pt.pt_low) <= {200, 300} and set(found.pt.species) == {"p"}
+    assert set(result.pt.pt_low) <= {200, 300} and set(result.pt.species) == {"p"}
     x0 = np.arctanh(events.momentum[:, 0] / np.hypot(MASS, np.linalg.norm(events.momentum, axis=1)))
-    assert found.vartl.value == pytest.approx(3 * np.var(x0 / BEAM.projectile_rapidity), rel=0.01)
-    assert found.proton_yield == pytest.approx((40, 0), abs=1e-9)
+    assert result.vartl.value == pytest.approx(3 * np.var(x0 / BEAM.projectile_rapidity), rel=0.01)
+    assert result.proton_yield == pytest.approx((40, 0), abs=1e-9)
 
 
 def test_the_tables_are_plain_weighted_means():
     table = as_table(flowing(300, 1)).assign(b=3.0, weight=lambda x: 1 + x.event % 3)
     table["A"], table["mass"] = 1 + table.index % 2, MASS * (1 + table.index % 2)
-    found = flow(table, **GIVEN, species=["d", "Z1"], y_bins=[0, 0.2], pt_bins=[100, 200])
+    result = flow(table, **GIVEN, species=["d", "Z1"], y_bins=[0, 0.2], pt_bins=[100, 200])
     energy = np.sqrt(table.mass**2 + 300**2 + table.pz**2)
     y0, phi = (
         np.arctanh(table.pz / energy) / BEAM.projectile_rapidity,
         np.arctan2(table.py, table.px),
     )
-    rows = (*found.rapidity.itertuples(), *found.pt.query("region == 'mid'").itertuples())
+    rows = (*result.rapidity.itertuples(), *result.pt.query("region == 'mid'").itertuples())
     slab, heavy = y0.between(0, 0.2), table.A == 2
     chosen = (slab & heavy, slab, (abs(y0) <= 0.5) & heavy, (abs(y0) <= 0.5) & heavy)
     for row, where in zip(rows, chosen, strict=True):
@@ -101,8 +104,8 @@ def test_the_tables_are_plain_weighted_means():
 
 
 def test_errors_are_the_scatter_of_repeated_samples():
-    found = [flow(flowing(250, seed), BEAM, plane="event", species="p") for seed in range(30)]
-    bins = pd.concat([x.rapidity.query("particles > 300") for x in found]).groupby("y0_low")
+    result = [flow(flowing(250, seed), BEAM, plane="event", species="p") for seed in range(30)]
+    bins = pd.concat([x.rapidity.query("particles > 300") for x in result]).groupby("y0_low")
     for name in ("v1", "v2", "v1_true", "v1_raw"):
         nonflow = (bins[f"{name}_nonflow"].mean() if len(name) == 2 else 0) ** 2
         ratio = bins[name].var() / (bins[f"{name}_error"].mean() ** 2 - nonflow)
@@ -119,31 +122,31 @@ def test_copies_of_a_particle_in_its_event_do_not_shrink_the_errors():
 @pytest.mark.parametrize(("count", "slope", "low"), [(12, 260, -1), (24, 330, 0)])
 def test_momentum_conservation_leaves_no_bias(count, slope, low):
     """Where the particles lie to one side, unbalanced weights would lose the plane altogether."""
-    found = flow(conserving(15_000, count, slope, low), BEAM, plane="event")
-    bins, row = found.rapidity.query("particles > 5000"), found.table().iloc[0]
+    result = flow(conserving(15_000, count, slope, low), BEAM, plane="event")
+    bins, row = result.rapidity.query("particles > 5000"), result.table().iloc[0]
     np.testing.assert_allclose(bins.v1, bins.v1_true, atol=0.015)
     assert row.resolution_1 == pytest.approx(row.resolution_1_true, abs=0.015)
 
 
 def test_no_plane_comes_from_momentum_conservation_or_from_holes():
-    found = flow(conserving(8000, 30, 0, -0.2), BEAM, plane="event", acceptance=HOLES, seed=1)
-    assert not found.planes.resolved.any() and "not resolved" in repr(found)
-    assert found.rapidity.v1.isna().all() and math.isnan(found.v1_slope.value)
-    assert max(pulls(found, "_raw").values()) < 1.6
+    result = flow(conserving(8000, 30, 0, -0.2), BEAM, plane="event", acceptance=HOLES, seed=1)
+    assert not result.planes.resolved.any() and "not resolved" in repr(result)
+    assert result.rapidity.v1.isna().all() and math.isnan(result.v1_slope.value)
+    assert max(pulls(result, "_raw").values()) < 1.6
 
 
 @pytest.mark.parametrize("phi", [[0, 360], [0, 270], [0, 180]])
 def test_generated_events_through_holes(niobium, phi):
     detector = {"arrays": [{"theta": [3, 160], "phi": phi}]}
-    found = flow(niobium, plane="event", acceptance=detector)
-    assert found.table().resolution_1[0] > 0.7 and found.rapidity.v1.max() > 0.3
-    assert max((pulls(found, "") | pulls(found, "_shuffled")).values()) < 1.35
+    result = flow(niobium, plane="event", acceptance=detector)
+    assert result.table().resolution_1[0] > 0.7 and result.rapidity.v1.max() > 0.3
+    assert max((pulls(result, "") | pulls(result, "_shuffled")).values()) < 1.35
 
 
 def test_shuffled_events_have_no_flow(niobium):
     given = GIVEN | {"projectile": "93Nb", "target": "93Nb", "frame": "lab"}
-    found = flow(shuffled(niobium, HOLES), **given)
-    assert not found.planes.resolved.any() and max(pulls(found, "_raw").values()) < 1.3
+    result = flow(shuffled(niobium, HOLES), **given)
+    assert not result.planes.resolved.any() and max(pulls(result, "_raw").values()) < 1.3
 
 
 def test_a_class_that_a_hole_makes_prefer_a_direction():
@@ -152,8 +155,8 @@ def test_a_class_that_a_hole_makes_prefer_a_direction():
     events = as_table(conserving(8000, 60, 250), np.random.default_rng(1).uniform(0, 7, 8000))
     seen = events[(events.pz < 0) | (events.px < 2 * abs(events.py))]
     many = seen[seen.groupby("event").Z.transform("size") > 57]
-    found, right = (flow(x, **GIVEN, y_bins=[-1, -0.3, 0.3, 1]).rapidity for x in (many, events))
-    np.testing.assert_allclose(found.v1, right.v1, atol=0.04)
+    result, right = (flow(x, **GIVEN, y_bins=[-1, -0.3, 0.3, 1]).rapidity for x in (many, events))
+    np.testing.assert_allclose(result.v1, right.v1, atol=0.04)
 
 
 def test_measured_particles_get_the_event_plane(tmp_path, refusal, capsys):
@@ -178,16 +181,16 @@ def test_measured_particles_get_the_event_plane(tmp_path, refusal, capsys):
 def test_classes_from_a_column_of_the_measured_table():
     """Another array's count `n` makes the classes, and the flow is in the central one alone."""
     events = known.events(20_000)[["n"]]
-    result = impaqmd.reconstruct(events, observables="n", complete=True, cuts=[100])
+    classes = impaqmd.reconstruct(events, observables="n", complete=True, cuts=[100])
     central = np.repeat(events.n[:3000].to_numpy() >= 100, 30)
     strong, none = (as_table(conserving(3000, 30, slope)) for slope in (200, 0))
     table = strong.where(pd.Series(central), none).assign(
         n=np.repeat(events.n[:3000].to_numpy(), 30)
     )
-    found = flow(table.assign(b=1.0), **GIVEN, classes=result, plane="event").table()
-    assert list(found.resolved) == [True, False] and found.events[0] == central.sum() / 30
+    result = flow(table.assign(b=1.0), **GIVEN, classes=classes, plane="event").table()
+    assert list(result.resolved) == [True, False] and result.events[0] == central.sum() / 30
     with pytest.raises(InputError, match="no column 'n'"):
-        flow(strong, **GIVEN, classes=result)
+        flow(strong, **GIVEN, classes=classes)
 
 
 @pytest.mark.parametrize("acceptance", [None, {"arrays": [{"theta": [0, 180]}]}])
@@ -240,18 +243,18 @@ def test_its_own_selection_and_weights():
 
 
 def test_attraction_is_seen_with_the_opposite_sign():
-    found = flow(conserving(1000, 30, -200), BEAM, plane="event")
-    row = found.table().iloc[0]
+    result = flow(conserving(1000, 30, -200), BEAM, plane="event")
+    row = result.table().iloc[0]
     assert row.px_slope == pytest.approx(-row.px_slope_true, rel=0.1) and row.px_slope > 0
-    assert "opposite sign" in repr(found)
+    assert "opposite sign" in repr(result)
 
 
 def test_only_the_multiplicities_with_a_plane_are_used():
     strong, none = as_table(conserving(600, 40, 200)), as_table(conserving(3000, 15, 0))
     table = pd.concat([strong, none.assign(event=none.event + 600)]).assign(b=1.0)
-    found = flow(table, **GIVEN, plane="event")
-    assert "these are 600 of the 3,600 events" in repr(found)
-    assert found.px_slope.value == pytest.approx(195, abs=3 * found.px_slope.error)
+    result = flow(table, **GIVEN, plane="event")
+    assert "these are 600 of the 3,600 events" in repr(result)
+    assert result.px_slope.value == pytest.approx(195, abs=3 * result.px_slope.error)
     assert flow(table, **GIVEN).table().events[0] == 3600
 
 
@@ -266,21 +269,21 @@ def test_blocks_do_not_matter(niobium, monkeypatch):
 def test_a_run_is_seen_through_its_own_detector():
     run = {"projectile": "40Ca", "target": "40Ca", "energy": 100, "events": 200, "seed": 2}
     events = impaqmd.simulate(**run, acceptance="indra", fragments=True, seen=True)
-    found = flow(events)
-    assert found.multiplicity.value == pytest.approx(events.multiplicity.mean())
+    result = flow(events)
+    assert result.multiplicity.value == pytest.approx(events.multiplicity.mean())
     stored = flow(events.drop(columns=[x for x in events if x.startswith("fragment_")]))
-    np.testing.assert_allclose(stored.table(), found.table(), rtol=1e-3)
+    np.testing.assert_allclose(stored.table(), result.table(), rtol=1e-3)
 
 
 def test_the_result_is_pickled_shown_and_drawn(niobium):
     events = pd.read_parquet(niobium)
-    found = flow(events[events.b < 3], v1_window=0.6)
-    value, error = found.v1_slope
+    result = flow(events[events.b < 3], v1_window=0.6)
+    value, error = result.v1_slope
     assert value > 2 * error
-    assert pickle.loads(pickle.dumps(found)).rapidity.equals(found.rapidity)
-    assert "<table>" in found._repr_html_()
+    assert pickle.loads(pickle.dumps(result)).rapidity.equals(result.rapidity)
+    assert "<table>" in result._repr_html_()
     axes = Figure().subplots(2, 2)
-    assert found.plot("d", ax=axes) is axes[0, 0].figure and axes[1, 1].containers
+    assert result.plot("d", ax=axes) is axes[0, 0].figure and axes[1, 1].containers
 
 
 def test_events_without_protons():
@@ -299,7 +302,7 @@ def test_events_without_protons():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"plane": "reaction"}, "event, true"),
+        ({"plane": "reaction"}, "event, true or a column"),
         ({"species": ["proton"]}, "unknown species 'proton'"),
         ({"species": ["../p"]}, "unknown species"),
         ({"y_bins": [1, 0]}, "rising edges"),
@@ -324,3 +327,146 @@ def test_the_guide_runs_and_its_classes_are_those_of_predict(tmp_path, monkeypat
     given = ["flow", "sn.parquet", "--classes", "centrality"]
     assert "another detector" in refusal(*given, "--acceptance", "microball", "-o", "other")
     assert "would be lost" in refusal(*given, "-o", "centrality", "--overwrite")
+
+
+LEADER = "psi=leading(phi, Z, y0 > 0)"
+WEIGHTED = ["qx=sum(Z * sign(y0) * cos(phi))", "psi=atan2(sum(Z * sign(y0) * sin(phi)), qx)"]
+
+
+def turned_table(events, seed=1):
+    """A table of events at random azimuths, which it states."""
+    angles = np.random.default_rng(seed).uniform(-np.pi, np.pi, events.events)
+    return as_table(events, angles).assign(reaction_plane=lambda x: angles[x.event])
+
+
+@pytest.mark.parametrize("acceptance", [None, HOLES])
+def test_a_detector_of_ones_own(acceptance):
+    """Its angle scatters by 0.7 rad, so R = exp(-0.7^2 / 2). Every tenth event misses it."""
+    table, noise = (
+        turned_table(conserving(5000, 40, 150)),
+        np.random.default_rng(2).normal(0, 0.7, 5000),
+    )
+    angle = (table.reaction_plane + noise[table.event]).where(table.event % 10 > 0)
+    given = GIVEN | {"acceptance": acceptance, "seed": 1, "y_bins": [-1, -0.4, 0.4, 1]}
+    result = flow(table.assign(**{"wall (deg)": np.degrees(angle)}), **given, plane="wall (deg)")
+    row = result.table().iloc[0]
+    assert row.resolution_1_true == pytest.approx(np.exp(-0.245), abs=0.02)
+    assert row.resolution_1 == pytest.approx(np.exp(-0.245), abs=0.06) and row.events == 4500
+    np.testing.assert_allclose(result.rapidity.v1, result.rapidity.v1_true, atol=0.015)
+    assert "500 events are left out" in repr(result)
+    backward = flow(table.assign(wall=angle + np.pi), **given, plane="wall")
+    np.testing.assert_allclose(backward.rapidity.v1, -result.rapidity.v1, atol=1e-3)
+    with pytest.raises(InputError, match="radians"):
+        flow(table.assign(wall=np.degrees(angle)), **given, plane="wall")
+
+
+@pytest.mark.parametrize(
+    "define", ["psi=atan2(sum(py, y0 > 0), sum(px, y0 > 0))", "psi=leading(phi, y0)", WEIGHTED]
+)
+def test_a_defined_plane_has_no_autocorrelation_and_no_recoil(define):
+    """The first sees one side of events that conserve momentum, so its recoil is large."""
+    table = turned_table(conserving(6000, 16, 230))
+    result = flow(table, **GIVEN, define=define, plane="psi", y_bins=[-1, -0.5, 0, 0.5, 1])
+    row = result.table().iloc[0]
+    np.testing.assert_allclose(result.rapidity.v1, result.rapidity.v1_true, atol=0.025)
+    assert row.resolution_1 == pytest.approx(row.resolution_1_true, abs=0.06)
+
+
+def test_a_plane_that_was_made_elsewhere_from_the_same_particles_is_not_believed():
+    table = turned_table(conserving(4000, 16, 170))
+    vector = ((table.px + 1j * table.py) * table.pz).groupby(table.event).transform("sum")
+    result = flow(table.assign(psi=np.angle(vector)), **GIVEN, plane="psi")
+    assert result.rapidity.v1.isna().all() and "give its formula to --define" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "leading(phi, Z, y0 > 0)",
+        "leading(px, -pt) / 100",
+        "atan2(mean(py, Z == 1), sum(px) / count(pz > 0))",
+    ],
+)
+def test_a_definition_without_a_particle_is_that_of_the_event_without_it(text):
+    random = np.random.default_rng(len(text))
+    offsets = np.r_[0, np.cumsum(random.integers(0, 6, 25))]
+    z = random.integers(1, 4, offsets[-1])
+    events = Particles.of_nuclei(offsets, 2 * z, z, random.normal(0, 100, (len(z), 3)))
+    (definition,) = parse_definitions([f"psi={text}"])
+    with np.errstate(all="ignore"):
+        angles = angles_of_others(ParticleTable(events, BEAM), "psi", [definition])
+    for i, event in enumerate(events.event):
+        others = ParticleTable(events.where(np.arange(len(z)) != i), BEAM)
+        right = others.per_event(definition.expression)[event] if z[i] < 3 else np.nan
+        assert angles[i] == pytest.approx(right, nan_ok=True)
+
+
+@pytest.fixture(scope="module")
+def nickel():
+    run = {"projectile": "58Ni", "target": "64Ni", "energy": 52, "force": "sly4", "seed": 7}
+    return impaqmd.simulate(**run, b_range=(5, 7.5), events=3000, fragments=True, workers=1)
+
+
+@pytest.mark.parametrize("define", [None, LEADER, WEIGHTED])
+def test_at_fermi_energies(nickel, define):
+    plane, bins = "psi" if define else "event", [-1.2, -0.3, 0.3, 1.2]
+    result = flow(nickel, acceptance="indra-fazia", define=define, plane=plane, y_bins=bins)
+    assert result.table().events[0] > 2000 and pulls(result, "")["v1_pull"] < 1.3
+    alphas = result.rapidity.query("species == '4He' and y0_low > 0").iloc[0]
+    assert alphas.v1 > 4 * alphas.v1_error
+    assert alphas.v1 == pytest.approx(abs(alphas.v1_true), abs=2 * alphas.v1_error)
+
+
+def test_repeated_events_count_once(tmp_path):
+    table = as_table(conserving(1200, 8, 100)).assign(b=2.0)
+    table.to_csv(tmp_path / "run.csv", index=False)
+    table[table.event < 500].to_csv(tmp_path / "again.csv", index=False)
+    files = [tmp_path / "run.csv", tmp_path / "again.csv"]
+    once, twice = flow(files[0], **GIVEN), flow(files, **GIVEN)
+    np.testing.assert_allclose(twice.table(), once.table(), rtol=1e-4)
+    assert "500 rows repeat" in repr(twice)
+    assert flow(files, **GIVEN, repeats="keep").table().events[0] == 1700
+
+
+def test_conditions_on_particles():
+    table = as_table(conserving(300, 10, 100)).assign(b=2.0, code=lambda x: x.index % 3)
+    chosen = table[(table.code < 2) & (table.px > -100)]
+    forward = (chosen.pz > 0).groupby(chosen.event).agg(["sum", "size"])
+    given = {"select_particles": "code < 2 and px > -100", "select": "count(y0 > 0) > 2 and b > 1"}
+    result = flow(table, **GIVEN, **given, plane="true")
+    assert result.multiplicity.value == pytest.approx(forward["size"][forward["sum"] > 2].mean())
+
+
+def test_models_lie_over_the_data_and_the_folder_is_exported(tmp_path):
+    """The model has twice the data's count n, and lacks their vz and their wall."""
+    events = known.events(20_000)
+    classes = impaqmd.reconstruct(
+        events[["n"]], observables="n", complete=True, b_max=known.B_MAX, cuts=[100]
+    )
+
+    def particles(rows, slope):
+        table = turned_table(conserving(len(rows), 20, slope))
+        return table.assign(n=rows.n.to_numpy()[table.event], b=rows.b.to_numpy()[table.event])
+
+    data = particles(events[:3000], 200).assign(vz=0, wall=lambda x: x.reaction_plane)
+    model = particles(events[3000:6000], 150).assign(n=lambda x: 2 * x.n)
+    listed = {"fragments": True, "keep": ["n"], "output": tmp_path / "weak.parquet"}
+    model = impaqmd.observe(
+        as_table(conserving(3000, 20, 150)).assign(n=model.n, b=model.b), **GIVEN, **listed
+    )
+    given = {"classes": classes, "plane": "wall", "select": "vz < 1", "simulations": [model]}
+    result = flow(data.drop(columns="b"), **GIVEN, **given, species="p", output=tmp_path / "out")
+    table, weak = result.table(), result.models["weak"].table()
+    np.testing.assert_allclose(table.px_slope, 190, rtol=0.15)
+    np.testing.assert_allclose(weak.px_slope, 142, rtol=0.15)
+    np.testing.assert_allclose(weak.events, table.events, rtol=0.15)
+    assert "weak: It has no wall" in repr(result)
+    assert set(pd.read_csv(tmp_path / "out" / "models_rapidity.csv").model) == {"weak"}
+
+    loaded = impaqmd.load(tmp_path / "out")
+    assert repr(loaded) == repr(result) and loaded.models["weak"].pt.equals(
+        result.models["weak"].pt
+    )
+    assert [x.get_text() for x in loaded.plot().axes[2].get_legend().texts] == ["weak"]
+    impaqmd.export(tmp_path / "out", tmp_path / "flow.tex")
+    assert "weak" in (tmp_path / "flow.tex").read_text()
