@@ -91,7 +91,7 @@ class Afterburning(Checked):
     decay: Literal["statistical", "none"] | None = None
     """Whether the hot fragments then decay, as they do by default."""
     force: Annotated[str | Force | None, CommandLine(str)] = None
-    """The force that gives the fragments their excitation. Default: that of simulate."""
+    """The force that gives the fragments their excitation. Default: stiff."""
     excitation_offset: Annotated[float | None, Range(-30, 30, "MeV/u")] = None
     """What that force gives the code's cold nuclei, to be taken from every fragment [MeV/u].
     Default: measured on the nuclei that stay whole."""
@@ -153,7 +153,8 @@ class MergeOptions(EventOutput, _MergedFiles):
 class InfoOptions(Checked):
     """Print an event table's settings as a config that reproduces it.
 
-    Given the name of a preset detector, it prints that detector's file, to copy and edit.
+    Given the name of a preset detector, it prints that detector's file, to copy and edit. Given
+    that of a force, it prints its parameters and the properties of its nuclear matter.
 
     Example:
       impaqmd info sn.parquet > sn.toml
@@ -162,7 +163,7 @@ class InfoOptions(Checked):
     """
 
     path: Annotated[PathLike, CommandLine(Path, alias="--file")]
-    """An event table, or a preset: microball, indra or indra-fazia."""
+    """An event table, a force, or a preset: microball, indra or indra-fazia."""
 
 
 @dataclass(frozen=True, kw_only=True)

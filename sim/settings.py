@@ -5,7 +5,7 @@ heavy library, so that `--help` is instant.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,12 +18,10 @@ from impaqmd.options import (
     Range,
     Seed,
     Threaded,
-    build,
     flag,
     seed_or_new,
 )
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
 
 EVENT_LIMIT = 10**12  # Of a run. Each event has 2^20 random streams, all numbered in 64 bits.
@@ -127,10 +125,7 @@ class Settings(Recording, Model, Collision):
         from impaqmd.sim.detector.apparatus import Apparatus
 
         beam = Beam.named(self.projectile, self.target, self.energy)
-        physics = {field.name: getattr(self, field.name) for field in fields(Model)}
-        if isinstance(self.force, Mapping):
-            physics["force"] = build(Force, self.force, "force parameter")
-        model = Model(**physics).resolved(beam)
+        model = Model.from_settings(vars(self)).resolved(beam)
         if self.first_event + self.events > EVENT_LIMIT:
             raise InputError(f"events are numbered up to {EVENT_LIMIT:,}: lower --first-event")
         if self.first_event and self.seed is None:

@@ -1,5 +1,7 @@
 """The box cascade: collisions per fm/c of 1280 nucleons in a 20 fm cube, at an isotropic 40 mb."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -16,7 +18,7 @@ DENSITY = NUCLEONS / SIDE**3
 
 def measure(size: float) -> pd.DataFrame:
     rng, rows = np.random.default_rng(2), []
-    for temperature, blocking in ((0, False), (5, False), (0, True), (5, True)):
+    for blocking, temperature in itertools.product((None, "wigner", "averaged"), (0, 5)):
         for dt in (0.5, 1.0, 2.0):
             firsts = [run(rng, temperature, blocking, dt, dt) for _ in range(scaled(1000, size))]
             first = np.array([cascade.collisions[0] for cascade in firsts])
@@ -24,7 +26,7 @@ def measure(size: float) -> pd.DataFrame:
             rows.append(
                 {
                     "temperature": temperature,
-                    "blocking": blocking,
+                    "blocking": blocking or "none",
                     "dt": dt,
                     "first_step": first.mean(),
                     "first_step_error": first.std() / len(first) ** 0.5,
@@ -37,11 +39,16 @@ def measure(size: float) -> pd.DataFrame:
 
 
 def run(
-    rng: np.random.Generator, temperature: float, blocking: bool, dt: float, time: float
+    rng: np.random.Generator, temperature: float, blocking: str | None, dt: float, time: float
 ) -> Cascade:
+    """`blocking` names the scheme. Each has the packets of the forces that use it."""
     r, p = SIDE * rng.random((NUCLEONS, 3)), momenta(rng, temperature, NUCLEONS)
     steps = round(time / dt)
-    settings = {"side": SIDE, "cross_section": SIGMA, "dt": dt, "blocking": blocking}
+    settings = {"side": SIDE, "cross_section": SIGMA, "dt": dt, "blocking": bool(blocking)}
+    settings["force"] = impaqmd.FORCES["stiff"]
+    if blocking == "averaged":
+        force = impaqmd.FORCES["optical"]
+        settings |= {"force": force, "variance": force.variance(112)}
     return impaqmd.box_cascade(
         r, p, NUCLEONS // 2, steps=steps, seed=rng.integers(2**31), **settings
     )

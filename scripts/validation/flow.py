@@ -10,9 +10,8 @@ from validation import scaled
 
 TMEP = {100: (51, 11), 400: (143, 19)}
 """Mean and spread of 18 codes: Xu et al., Phys. Rev. C 93, 044609."""
-FORCE = impaqmd.Force(
-    alpha=-209.2, beta=156.4, gamma=1.35, c_s=36, width=2**0.5, width_slope=0, spread=0, step=0
-)
+FORCE = replace(impaqmd.FORCES["jqmd"], alpha=-209.2, beta=156.4, gamma=1.35, c_s=36, rho0=0.16)
+"""With the wide packets and the Pauli blocking of the usual QMD codes."""
 INPUTS = {
     "TMEP, L = 2 fm^2": PAPERS | {"force": FORCE, "cross_section": 40},
     "TMEP, L = 1.08 fm^2": PAPERS | {"force": replace(FORCE, width=1.04), "cross_section": 40},

@@ -21,7 +21,7 @@ def measure(size: float) -> pd.DataFrame:
     spheres = np.concatenate([p for _, p in draws])
     rows = []
     for name, force in impaqmd.FORCES.items():
-        kernel, formula = [], []
+        kernel, formula = [], force.energy_per_nucleon(DENSITIES)
         for density in DENSITIES:
             side, fermi = (NUCLEONS / density) ** (1 / 3), fermi_momentum(density)
             motion = kinetic(fermi * spheres).mean()
@@ -30,20 +30,12 @@ def measure(size: float) -> pd.DataFrame:
                 for r, p in draws
             ]
             kernel.append(motion + np.mean(potentials) / NUCLEONS)
-            formula.append(motion + uniform_potential(force, density, fermi * spheres))
         row = {"force": name}
         for source, energies in (("kernel", kernel), ("formula", formula)):
             keys = (f"density_{source}", f"energy_{source}", f"k_{source}")
             row |= dict(zip(keys, saturation(energies), strict=True))
         rows.append(row)
     return pd.DataFrame(rows)
-
-
-def uniform_potential(force: impaqmd.Force, density: float, p: np.ndarray) -> float:
-    """U/A of perfectly uniform matter whose momenta are sampled by `p`."""
-    u, logs = density / force.rho0, np.log1p(force.a_md * (np.diff(p, axis=0) ** 2).sum(axis=1))
-    pairs = (force.alpha + force.t_md * (logs**2).mean()) * u / 2
-    return pairs + force.beta * u**force.gamma / (force.gamma + 1) + force.g_tau * u**force.eta
 
 
 def saturation(energies: list[float]) -> tuple[float, float, float]:

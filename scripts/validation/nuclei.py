@@ -28,7 +28,7 @@ def measure(size: float) -> pd.DataFrame:
 def follow(force: str, name: str, size: float) -> dict:
     beam, parameters = impaqmd.Beam.named(name, name, 120), impaqmd.FORCES[force]
     nuclide = beam.projectile
-    events = scaled(100 if parameters.t_md else 400, size)
+    events = scaled(100 if parameters.is_momentum_dependent else 400, size)
     generator = impaqmd.Generator(beam, impaqmd.Model(**PAPERS | {"force": force}), seed=40)
     history = generator.history(range(events), 40, TIMES)
     variance = parameters.variance(nuclide.a)

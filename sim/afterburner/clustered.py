@@ -58,6 +58,7 @@ class Clustered(Source):
         if beam.energy > HIGHEST_ENERGY:
             raise InputError(f"--clusters works up to {HIGHEST_ENERGY} MeV/u, not {beam.energy:g}")
         given = {name: getattr(options, name) for name in _SETTINGS}
+        given["force"] = options.force or "stiff"  # Its clusters, too, all form at the hand-over.
         model = Model(**{name: x for name, x in given.items() if x is not None}).resolved(beam)
         force, rules = model.parameters, final_state.rules(beam, model)
         unscaled = np.array([rules])[0]
@@ -68,7 +69,7 @@ class Clustered(Source):
             field=skyrme.coefficients(force, force.variance(beam.projectile.a, beam.target.a)),
             rules=rules,
             unscaled=unscaled,
-            tables=decay.tables(),
+            tables=decay.tables(force.pairing),
             systems=system.allocate(False, 2),
             groups=primaries.allocate(False),
             decay=decay.workspace(),

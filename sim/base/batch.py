@@ -16,6 +16,8 @@ from impaqmd.sim.base.system import FIELD_SLOTS, NEUTRON, PROTON, SLOTS, STOP, S
 
 Batch: TypeAlias = Any
 
+_TILE = 48  # The most slots in the range of a span: what a sweep needs of them fits the L1 cache.
+
 
 def allocate(double: bool) -> Batch:
     """An empty batch."""
@@ -30,19 +32,22 @@ def allocate(double: bool) -> Batch:
         u=scalar,
         middle=vector,
         flight=vector,
-        d=scalar,
+        d=(real, (2, SLOTS * WIDTH)),
         # What the mean field makes of them.
         force=vector,  # dp/dt
         drift=vector,  # dU/dp, the velocity that momentum dependence adds to p/E
-        old_force=vector,
-        old_drift=vector,
+        last_force=vector,  # Those of the step before, and what was predicted for this one.
+        last_drift=vector,
+        predicted_force=vector,
+        predicted_drift=vector,
+        momentum_terms=(real, 2 * _TILE * WIDTH),  # M_ij of one span
         gaussian=(real, FIELD_SLOTS * (FIELD_SLOTS + 2) // 2 * WIDTH),  # g_ij of every pair
         # The clocks: this step, the next, and the time at the end of this one [fm/c].
         dt=(real, WIDTH),
         next_dt=(real, WIDTH),
         now=(real, WIDTH),
         # The pairs, as `arrange` lists them, and where the slots in use stop.
-        spans=(np.int32, (SLOTS, 4)),
+        spans=(np.int32, (16 * SLOTS, 4)),
         span_count=(np.int64, ()),
         proton_spans=(np.int64, ()),
         stop=(np.int64, ()),
@@ -54,18 +59,23 @@ def arrange(batch: Batch, system: System) -> None:
     """Fill every lane with `system`, stopped, and list the spans that cover each pair once.
 
     A span is two slots i and i + 1 against a range of slots. Among like nucleons the range starts
-    at i + 1, which so meets itself. The spans of two protons come first.
+    no earlier than at i + 1, which then meets itself. The spans of two protons come first.
     """
     spans, n = batch.spans, 0
     for q, other in ((PROTON, PROTON), (PROTON, NEUTRON), (NEUTRON, NEUTRON)):
-        for i in range(system.start[q], system.end[q], 2):
-            first = i + 1 if q == other else system.start[other]
-            put(spans[n], 0, i * WIDTH)
-            put(spans[n], 1, first * WIDTH)
-            put(spans[n], 2, system.end[other] * WIDTH)
-            put(spans[n], 3, q == other)
-            n += 1
-    batch.span_count, batch.proton_spans = n, (system.end[PROTON] + 1) // 2
+        start, size = system.start[other], system.end[other] - system.start[other]
+        tiles = -(-size // _TILE)
+        for tile in range(tiles):
+            low, high = start + size * tile // tiles, start + size * (tile + 1) // tiles
+            for i in range(system.start[q], high - 1 if q == other else system.end[q], 2):
+                put(spans[n], 0, i * WIDTH)
+                put(spans[n], 1, (max(i + 1, low) if q == other else low) * WIDTH)
+                put(spans[n], 2, high * WIDTH)
+                put(spans[n], 3, q == other)
+                n += 1
+        if other == PROTON:
+            batch.proton_spans = n
+    batch.span_count = n
     batch.stop = system.start[STOP] * WIDTH
     for lane in range(WIDTH):
         seat(batch, lane, system)

@@ -41,11 +41,15 @@ def allocate(double: bool, count: int) -> NDArray[Any]:
         tag=scalar,  # equal for two nucleons that may not collide
         u=scalar,  # interaction density over rho0
         freed=scalar,  # the time at which a nucleon last scattered
+        # The light clusters of `formation.py`.
+        mate=(np.int32, SLOTS),
+        frozen=scalar,
+        last_u=scalar,  # u one step ago
         # A nucleon's course in the search for collisions: see `collisions.py`.
         middle=vector,
         flight=vector,
         # Scratch space.
-        d=scalar,  # derivative by u of a nucleon's density-dependent energy
+        d=(real, (2, SLOTS)),  # D_i of `skyrme.py`, for unlike and like partners
         well=scalar,  # the potential energy that a nucleon adds to the system
         itself=(real, 2 * SLOTS),  # huge at `SLOTS` alone, to keep a nucleon from meeting itself
         hits=(np.int64, SLOTS * (SLOTS // WIDTH)),  # a nucleon, and the lanes of a block it meets
@@ -93,11 +97,12 @@ def clear(system: System, protons: int, neutrons: int) -> None:
     start[STOP] = -(-end[NEUTRON] // WIDTH) * WIDTH
     for i in range(start[STOP]):
         put(system.r, i, triple(0.0, 0.0, FAR * (1 + i % WIDTH + WIDTH * species_of(system, i))))
+        put(system.mate, i, i)
     for i in blocks(0, start[STOP]):
         store(system.p, i, 0.0)
         store(system.offset, i, 0.0)
-        store(system.tag, i, 0.0)
-        store(system.freed, i, 0.0)
+        for values in (system.tag, system.freed, system.frozen, system.last_u):
+            store(values, i, 0.0)
     system.attempts = system.collisions = 0
 
 

@@ -6,15 +6,16 @@ With a spanning tree alone and no decay, the groups leave as they are. Otherwise
    nucleons far faster than a real one, can sink below its own ground state, and now and then drops
    a piece of itself. A fragment therefore takes back its slowest neighbour, again and again,
    - while its excitation is negative;
-   - while it is under `HOT` times its mixing, which is 1 where the two nuclei have fused in equal
-     parts and 0 for a spectator, since such matter has been boiling ever since they met; and
-   - while it is under `COOL`, but then only unscattered nucleons, and pieces of a spectator.
-   Their energy, momentum and spin come back with them, and the decay does the evaporating.
+   - while it is under `fused_heat` times its mixing, which is 1 where the nuclei have fused in
+     equal parts and 0 for a spectator, since such matter has been boiling since they met; and
+   - while it is under `spectator_heat`, but then only unscattered nucleons and spectators' pieces.
+   Light clusters count as their nucleons do. Their energy, momentum and spin come back with them,
+   and the decay does the evaporating.
 2. **Coalescence.** Fast clusters form where their nucleons last scatter. So two lone nucleons are
    traced back on straight lines, to no earlier than the last collision of either. For a cluster of
    A nucleons they are linked if they came within `RADIUS`, and differ in their own frame by under
-   `MOMENTUM`, both times (A / 2)^(1/4). A cluster's nucleons are all linked, with at most two of
-   each species. No random number is drawn.
+   `coalescence_momentum`, both times (A / 2)^(1/4). A cluster's nucleons are all linked, with at
+   most two of each species. No random number is drawn.
 3. A light cluster has no excited state, and gives the energy that its forming sets free to its
    nearest neighbour: as heat to a heavier fragment, and otherwise as their relative motion. A
    fragment that lies below its ground state takes what it lacks from the same motion.
@@ -44,13 +45,10 @@ from impaqmd.sim.clusters.primaries import LIGHT, Primaries, add, excitation
 from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
-COOL = 2.0  # The excitation [MeV/u] up to which unscattered nucleons are taken back.
-HOT = 6.0  # The excitation [MeV/u] up to which a fused source takes back any slow nucleon.
 SLOW = 30.0  # The most kinetic energy [MeV] that a lost nucleon has from the Fermi motion.
 DRIFT = 3.0  # The most kinetic energy [MeV/u] that a lost piece has from the Coulomb force.
 _SPECTATOR = 0.5  # The mixing under which a piece comes from one nucleus.
-RADIUS = 4.6  # fm: a deuteron's longest link. It and the next were set on Au+Au and Ne+Al.
-MOMENTUM = 195.0  # The largest difference in momentum of its two nucleons [MeV/c].
+RADIUS = 4.6  # fm: a deuteron's longest link. It was set on Au+Au and Ne+Al.
 _STRIDE = 487  # A prime above the number of rows: stepping by it mixes the species and nuclei.
 _FLIGHT = (10.0, 20.0, 40.0, 80.0, 160.0, 320.0, 640.0, 1280.0)  # The Coulomb steps [fm/c].
 _NEAREST = 3.0  # Within this distance [fm] two fragments overlap, and their force falls to zero.
@@ -96,12 +94,12 @@ def close_gaps(primaries: Primaries) -> None:
 
 
 @kernel
-def _lost_neighbour(primaries: Primaries, i: int, heat: float, fused: float) -> int:
+def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, fused: float) -> int:
     """The neighbour that fragment i takes back, or -1. Both energies are in MeV/u."""
     best, least, a = -1, math.inf, get(primaries.a, i)
     for k in range(primaries.count):
         size = get(primaries.a, k)
-        if size == 1:
+        if size < max(rules.smallest, 2):
             lost, limit = heat < fused or get(primaries.tag, k) < 0, SLOW
         else:
             lost, limit = heat < 0 or get(primaries.mixing, k) < _SPECTATOR, DRIFT
@@ -116,12 +114,12 @@ def _lost_neighbour(primaries: Primaries, i: int, heat: float, fused: float) -> 
 def give_back(primaries: Primaries, rules: Record, binding: Any) -> None:
     """Join what they have lost to the fragments that are heavier than the light clusters."""
     for i in range(primaries.count):
-        fused = HOT * get(primaries.mixing, i)
+        fused = rules.fused_heat * get(primaries.mixing, i)
         while get(primaries.a, i) > LIGHT:
             heat = excitation(primaries, i, binding) / get(primaries.a, i)
-            if not heat < max(COOL, fused):
+            if not heat < max(rules.spectator_heat, fused):
                 break
-            k = _lost_neighbour(primaries, i, heat, fused)
+            k = _lost_neighbour(primaries, rules, i, heat, fused)
             if k < 0:
                 break
             dr = get(primaries.r, i) - get(primaries.r, k)
@@ -279,7 +277,7 @@ def energy_scale(primaries: Primaries, binding: Any, wanted: float) -> float:
 def rules(beam: Beam, model: Model) -> Record:
     """What the steps below need, for a resolved model."""
     radii = np.array(ISO_RADII if model.cluster_radius is None else [model.cluster_radius] * 3)
-    clustered = model.clusters == "coalescence"
+    force, clustered = model.parameters, model.clusters == "coalescence"
     projectile, target = atomic_mass(beam.projectile), atomic_mass(beam.target)
     kinetic = beam.energy * beam.projectile.a
     growth = np.sqrt(np.arange(LIGHT + 1) / 2)  # by a cluster's A
@@ -293,7 +291,12 @@ def rules(beam: Beam, model: Model) -> Record:
         radii=[sharp_radius(a) for a in range(FIELD_SLOTS)],
         projectile=[beam.projectile.z, beam.projectile.a - beam.projectile.z],
         cluster_radius2=RADIUS**2 * growth,
-        cluster_momentum2=MOMENTUM**2 * growth,
+        cluster_momentum2=force.coalescence_momentum**2 * growth,
+        spectator_heat=force.spectator_heat,
+        fused_heat=force.fused_heat,
+        formation_density=force.formation_density if clustered else 0.0,
+        formation_radius=force.formation_radius,
+        formation_momentum=force.formation_momentum,
     )
 
 

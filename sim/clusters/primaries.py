@@ -16,6 +16,7 @@ from impaqmd.sim.base import lanes
 from impaqmd.sim.base.kinematics import total_energy
 from impaqmd.sim.base.lanes import WIDTH, Triple, blocks, dot, get, load, put, triple
 from impaqmd.sim.base.system import FIELD_SLOTS, NEUTRON, PROTON, STOP, System, clear, species_of
+from impaqmd.sim.transport.formation import cluster_mean, cluster_of
 from impaqmd.sim.transport.skyrme import potential_energy
 
 Primaries: TypeAlias = Any
@@ -71,9 +72,10 @@ def add(primaries: Primaries, a: int, z: int, r: Triple, p: Triple, internal: fl
 def add_group(
     primaries: Primaries, system: System, size: int, part: System, field: Record, rules: Record
 ) -> None:
-    """Add the first `size` nucleons of `system.order` as one fragment, or singly if they are few.
+    """Add the first `size` nucleons of `system.order` as one fragment.
 
-    Their potential energy is found in `part`, with no other nucleon near.
+    If they are few, add the lone nucleons and the light clusters among them. Their potential energy
+    is found in `part`, with no other nucleon near.
     """
     members, protons, share, potential = system.order, 0, 0.0, 0.0
     r, p, free = triple(0.0, 0.0, 0.0), triple(0.0, 0.0, 0.0), 0.0
@@ -84,6 +86,7 @@ def add_group(
         share += (i - get(system.start, q) < get(rules.projectile, q)) / size
         r, p = r + get(system.r, i) * (1 / size), p + get(system.p, i)
         free += total_energy(MASS, get(system.p, i))
+        potential += get(system.frozen, i)
     spin = triple(0.0, 0.0, 0.0)
     if size > 1:
         clear(part, protons, size - protons)
@@ -95,7 +98,7 @@ def add_group(
             put(part.r, slot, get(system.r, i))
             put(part.p, slot, get(system.p, i))
             spin += lanes.cross(get(system.r, i) - r, get(system.p, i))
-        potential = potential_energy(part, field, None)
+        potential += potential_energy(part, field, None)
     if size >= max(rules.smallest, 2):
         kinetic = math.sqrt(free * free - dot(p, p)) - size * MASS
         row = add(primaries, size, protons, r, p, kinetic + potential)
@@ -104,18 +107,20 @@ def add_group(
         return
     for k in range(size):
         i = get(members, k)
-        charge = int(species_of(system, i) == PROTON)
-        row = add(primaries, 1, charge, get(system.r, i), get(system.p, i), potential / size)
-        put(primaries.tag, row, get(system.tag, i))
-        put(primaries.freed, row, get(system.freed, i))
+        lowest, z, a = cluster_of(system, i)
+        if i == lowest:
+            centre = cluster_mean(system, i, system.r)
+            row = add(primaries, a, z, centre, a * get(system.p, i), potential * a / size)
+            put(primaries.tag, row, get(system.tag, i))
+            put(primaries.freed, row, get(system.freed, i))
 
 
 @kernel
 def find_groups(
     system: System, part: System, field: Record, rules: Record, primaries: Primaries
 ) -> None:
-    """Fill `primaries` with the groups. Those under `rules.smallest` are added as lone nucleons."""
-    r, p, free, members = system.r, system.p, system.d, system.order
+    """Fill `primaries` with the groups. Those under `rules.smallest` are taken apart."""
+    r, p, free, members = system.r, system.p, system.well, system.order
     primaries.count = 0
     for i in range(system.start[STOP]):
         put(free, i, i < get(system.end, species_of(system, i)))
@@ -127,6 +132,11 @@ def find_groups(
         size, done = 1, 0
         while done < size:
             i, done = get(members, done), done + 1
+            mate = get(system.mate, i)
+            if get(free, mate) != 0:  # A light cluster stays together.
+                put(free, mate, 0.0)
+                put(members, size, mate)
+                size += 1
             for j in blocks(0, system.start[STOP]):
                 dr, dp = get(r, i) - load(r, j), get(p, i) - load(p, j)
                 neutrons = species_of(system, i) + species_of(system, j)

@@ -1,7 +1,7 @@
 """The compiled loop over events: nuclei, approach, transport, clusters and decay.
 
 Each lane of the batch runs one event. A lane whose event has ended takes the next, or in minimum
-bias tries the same event again, with new nuclei and a new b, until a nucleus has changed.
+bias tries the same event again, with its nuclei turned over and a new b, until one has changed.
 
 Nuclei that have passed each other and are as they were have missed: see `approach.has_missed`.
 Their transport ends there, and they leave whole and cold.
@@ -22,8 +22,9 @@ from impaqmd.sim.base.system import System, clear, size_of, slot_of, write_state
 from impaqmd.sim.clusters.final_state import FinalFragments, release, settle
 from impaqmd.sim.clusters.primaries import Primaries, add, find_groups
 from impaqmd.sim.initial.approach import has_missed, initial_motion, launch, outgoing_momentum
-from impaqmd.sim.initial.nucleus import ground_state
+from impaqmd.sim.initial.nucleus import ground_state, turn_over
 from impaqmd.sim.transport.collisions import collide, set_courses
+from impaqmd.sim.transport.formation import form_clusters, share_forces
 from impaqmd.sim.transport.meanfield import begin_step, end_step, evaluate
 from impaqmd.sim.transport.skyrme import kinetic_energy, potential_energy
 
@@ -67,7 +68,8 @@ class Workspace(NamedTuple):
     """The memory of one thread."""
 
     batch: Batch
-    systems: NDArray[Any]  # One for each lane, and a last one for a nucleus or a fragment.
+    systems: NDArray[Any]  # One for each lane, and a last one for a fragment.
+    nuclei: NDArray[Any]  # The projectile and the target of each lane, at rest.
     primaries: Primaries
     decay: Record
     lanes: NDArray[Any]
@@ -111,7 +113,7 @@ def _make_room(system: System, setup: EventSetup) -> None:
 @kernel
 def _begin(work: Workspace, setup: EventSetup, lane: int, event: int, out: EventArrays) -> int:
     """Start the next trial of an event in a lane, and return a `RunStatus`."""
-    system, nucleus, state = work.systems[lane], work.systems[WIDTH], work.lanes[lane]
+    system, state = work.systems[lane], work.lanes[lane]
     seed, k, perturbative = setup.seed, state.row, setup.nudges[0] > 0
     trial = PURPOSES * out.trials[k]
     out.trials[k] += 1
@@ -122,11 +124,15 @@ def _begin(work: Workspace, setup: EventSetup, lane: int, event: int, out: Event
     state.step, state.missed = 0, False
 
     _make_room(system, setup)
-    nuclei_event, nuclei_trial = (0, 0) if perturbative else (event, trial)
-    start(nucleus.stream, seed, nuclei_event, Purpose.NUCLEI.value + nuclei_trial)
     for side in range(2):
-        if not ground_state(nucleus, setup.field, setup.nuclei[side]):
-            return RunStatus.UNBOUND_PROJECTILE.value + side
+        nucleus = work.nuclei[2 * lane + side]
+        if trial == 0:
+            purpose = Purpose.NUCLEI.value + PURPOSES * side
+            start(nucleus.stream, seed, 0 if perturbative else event, purpose)
+            if not ground_state(nucleus, setup.field, setup.nuclei[side]):
+                return RunStatus.UNBOUND_PROJECTILE.value + side
+        elif not perturbative:
+            turn_over(nucleus, setup.nuclei[side])
         launch(nucleus, side, distance, momentum, system)
     if perturbative:
         start(system.stream, seed, event, Purpose.PERTURBATION.value + trial)
@@ -146,11 +152,17 @@ def _advance(work: Workspace, setup: EventSetup) -> None:
         put(batch.next_dt, lane, setup.steps[state.step + 1] if state.row >= 0 else 0.0)
     begin_step(batch, field)
     evaluate(batch, field)
+    forms_clusters = setup.rules.formation_density > 0
+    for lane in range(WIDTH):
+        if forms_clusters and get(batch.dt, lane) > 0 and work.systems[lane].collisions > 0:
+            share_forces(batch, lane, work.systems[lane])
     end_step(batch, field)
     set_courses(batch, work.systems)
     for lane in range(WIDTH):
         if setup.collisions and get(batch.dt, lane) > 0:
             collide(batch, lane, work.systems[lane], field, setup.scattering, None)
+            if forms_clusters:
+                form_clusters(batch, lane, work.systems[lane], field, setup.rules)
 
 
 @kernel

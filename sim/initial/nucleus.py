@@ -27,14 +27,14 @@ from impaqmd.constants import MASS
 from impaqmd.jit import Record, formula, kernel, record
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base import lanes
-from impaqmd.sim.base.kinematics import normal_pair
+from impaqmd.sim.base.kinematics import isotropic, normal_pair
 from impaqmd.sim.base.lanes import Triple, blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import STOP, System, clear, size_of, slot_of
 from impaqmd.sim.transport.skyrme import add_rearrangement, kinetic_energy, potential_energy
 
 _CORE = 1.45  # The hard core between n like nucleons, over their sphere's radius and times n^(1/3).
-_TOLERANCE = 1e-3  # On the binding energy, in MeV per nucleon.
+_LAST_CORRECTION = 0.04  # Of the energy, in MeV per nucleon. It leaves an error under 0.001.
 _SLOWEST = 1.0  # The least kinetic energy of a nucleus that is kept, in MeV per nucleon.
 _DRAWS = 400  # How often a nucleus is drawn before the force is taken to be unable to bind it.
 _ITERATIONS = 20  # The most corrections of the kinetic energy, before the next draw.
@@ -100,7 +100,7 @@ def _place(system: System, species: int, rms: float) -> None:
                 put(r, i, get(tried, block + lanes.lowest_bit(free)))
                 free &= lanes.bits(core2 < dot(points - get(r, i), points - get(r, i)))
                 i += 1
-        core2 *= 1 - 1e-5 * _PLACES  # so that a rare jam ends
+        core2 *= 1 - 5e-5 * _PLACES  # so that the last places, which are jammed, are soon found
     size = rms / math.sqrt(_centre(r, start, end))
     for i in range(start, end):
         put(r, i, size * get(r, i))
@@ -156,6 +156,17 @@ def _draw_offsets(system: System, nucleus: Record) -> None:
 
 
 @kernel
+def turn_over(system: System, nucleus: Record) -> None:
+    """Give a nucleus another orientation, by two mirrorings in random planes, and new offsets."""
+    for _ in range(2):
+        normal = isotropic(system.stream)
+        for values in (system.r, system.p):
+            for j in blocks(0, system.start[STOP]):
+                store(values, j, load(values, j) - normal * (2.0 * dot(load(values, j), normal)))
+    _draw_offsets(system, nucleus)
+
+
+@kernel
 def ground_state(system: System, field: Record, nucleus: Record) -> bool:
     """Make a new nucleus in `system`. False if the force cannot bind it as strongly as nature.
 
@@ -164,7 +175,7 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
     """
     nucleons = nucleus.counts[0] + nucleus.counts[1]
     # With momentum dependence the potentials follow the momenta, so the spheres are refilled.
-    fillings = 1 if field.t_md == 0 else 3
+    fillings = 2 if field.momentum_dependent else 1
     for draw in range(_DRAWS):
         clear(system, nucleus.counts[0], nucleus.counts[1])
         for q in range(2):
@@ -172,14 +183,14 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
         for q in range(2):
             _fill_unit_sphere(system.stream, system.flight, system.start[q], system.end[q])
         potential = last_kinetic = last_excess = 0.0
-        slope = 1.0 if field.t_md == 0 else 1.6  # of H in the kinetic energy: an effective mass
+        slope = 1.3 if field.momentum_dependent else 1.0  # of H in the kinetic energy: m / m*
         for iteration in range(_ITERATIONS):
-            if iteration == 0 or field.t_md != 0:
+            if iteration == 0 or field.momentum_dependent:
                 potential = potential_energy(system, field, None)
             kinetic = kinetic_energy(system)
             excess = kinetic + potential + nucleus.binding
             if iteration > fillings:
-                slope = min(max((excess - last_excess) / (kinetic - last_kinetic), 1.0), 3.0)
+                slope = min(max((excess - last_excess) / (kinetic - last_kinetic + 1e-9), 1.0), 3.0)
             wanted, last_kinetic, last_excess = kinetic - excess / slope, kinetic, excess
             if not wanted > _SLOWEST * nucleons:
                 break
@@ -187,10 +198,10 @@ def ground_state(system: System, field: Record, nucleus: Record) -> bool:
                 add_rearrangement(system, field)
                 _fill_fermi_spheres(system, wanted)
                 _stop_turning(system)
-            elif abs(excess) < _TOLERANCE * nucleons:
+                continue
+            for j in blocks(0, system.start[STOP]):
+                store(system.p, j, load(system.p, j) * math.sqrt(wanted / kinetic))
+            if iteration > fillings and abs(excess) < _LAST_CORRECTION * nucleons:
                 _draw_offsets(system, nucleus)
                 return True
-            else:
-                for j in blocks(0, system.start[STOP]):
-                    store(system.p, j, load(system.p, j) * math.sqrt(wanted / kinetic))
     return False

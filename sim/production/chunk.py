@@ -24,7 +24,6 @@ from impaqmd.sim.detector.apparatus import Apparatus, table_rows, with_units
 from impaqmd.sim.events.generator import Generator
 from impaqmd.sim.initial import geometry
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
@@ -66,7 +65,7 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
 def describe_run(settings: dict[str, Any]) -> Run:
     """The whole run with these resolved settings, before its trials are known."""
     first, events = settings["first_event"], settings["events"]
-    widest_b = _model(settings).widest_b(_beam(settings))
+    widest_b = Model.from_settings(settings).widest_b(_beam(settings))
     sampling = BSampling(**geometry.summary(settings, widest_b))
     ranges = [[first, first + events]]
     run = Run(code=CODE, settings=settings, geometry=sampling, ranges=ranges, rows=events)
@@ -76,14 +75,7 @@ def describe_run(settings: dict[str, Any]) -> Run:
 def generator_for(settings: Mapping[str, Any]) -> Generator:
     """The generator of a run with these resolved settings, shared by its threads."""
     with _preparing:
-        return _generator(_beam(settings), _model(settings), settings["seed"])
-
-
-def _model(settings: Mapping[str, Any]) -> Model:
-    values = {field.name: settings[field.name] for field in fields(Model)}
-    if isinstance(values["force"], Mapping):
-        values["force"] = Force(**values["force"])
-    return Model(**values)
+        return _generator(_beam(settings), Model.from_settings(settings), settings["seed"])
 
 
 def _beam(settings: Mapping[str, Any]) -> Beam:

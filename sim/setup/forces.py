@@ -1,60 +1,81 @@
-"""Parameter sets of the Skyrme force. `skyrme.py` states the equations that use them."""
+"""Skyrme forces, each with all that was fitted together with it."""
 
-import math
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from statistics import fmean
+from typing import Any
 
-from impaqmd.constants import HBAR, MASS
 from impaqmd.errors import InputError
-from impaqmd.options import real, within
+from impaqmd.options import choice, real, within
+from impaqmd.sim.setup.matter import EnergyTerms
 
-MATTER_BINDING = 16.0  # The binding energy of nuclear matter [MeV/u].
-MATTER_DENSITIES = (0.12, 0.20)
-"""Where a force must saturate [fm^-3]: within a quarter of nature's 0.16. Nuclei start at their
-measured radii, and would otherwise swell or collapse."""
-FERMI_SHARES = (0.25, 1.4)
-"""The shares of a Fermi gas's kinetic energy with which a force may bind matter as nature does.
-ImQMD's forces need 0.44, and the others 1. At 1.4, a true Fermi gas would be bound by 25 MeV/u."""
+_DEFAULT_TERMS = {"alpha": -157.05, "beta": 79.32, "gamma": 1.6362}
+_DEFAULT_TERMS |= {"c_s": 55.03, "b_s": -16.93, "c_md": 62.54, "md_iso": 22.88}
+_PLAIN_TERMS = {"alpha": -134.2, "beta": 81.6, "gamma": 1.8}
+_PLAIN_TERMS |= {"c_s": 32.0, "b_s": 0.0, "c_md": 0.0, "md_iso": 0.0}
+_UNSET: Any = None  # Stands for one of those terms until `Force` knows which of the two it is.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Force:
+class Force(EnergyTerms):
     """A Skyrme force with surface, symmetry and momentum-dependent terms, in MeV and fm.
 
-    Whatever is not given is as in the default force, `stiff`. The packet width is
-    `width + width_slope * A**(1/3)`, averaged over the two nuclei. The last three fields are what
-    was fitted together with the force.
+    Whatever is not given is as in the default force, `optical`. But its alpha, beta and gamma bind
+    matter only together with its momentum dependence. So if you give one of these three, or t_md,
+    the terms that you leave out are those of `stiff`, which has no momentum dependence.
+
+    `force.matter` has the properties of its nuclear matter, and `force.with_matter` changes them.
+    The fields from `cross_section` on are the defaults of the settings with the same names.
     """
 
-    alpha: float = -134.2
-    beta: float = 81.6
-    gamma: float = 1.8
-    rho0: float = 0.16
-    c_s: float = 32.0
-    g_sur: float = 0.0
-    g_tau: float = 0.0
-    eta: float = 1.0
-    kappa_s: float = 0.0
-    t_md: float = 0.0
-    a_md: float = 5e-4
+    alpha: float = _UNSET
+    beta: float = _UNSET
+    gamma: float = _UNSET
+    c_s: float = _UNSET
+    b_s: float = _UNSET
+    c_md: float = _UNSET
+    md_iso: float = _UNSET
     width: float = 0.9
     width_slope: float = 0.045
+    """The packets' width is `width + width_slope * A**(1/3)`, averaged over the two nuclei."""
     spread: float = 1.95
     """How far into the tail of its packet a nucleon at the surface collides: see `nucleus.py`."""
     step: float = 4.0
-    """The longest time step [fm/c] that suits it. With 0, or with `t_md`, a general rule holds."""
-    cross_section: str = "fu3fp1"
-    """The nucleon-nucleon cross-section, unless the settings name another."""
+    """The longest time step [fm/c] that suits it. With 0, a general rule holds."""
+    blocking: str = "averaged"
+    """The scheme of Pauli blocking, averaged or wigner: see `pauli.py`."""
+    medium_floor: float = 0.2
+    """The share of the free cross-section that `fitted` leaves to slow pairs in dense matter."""
+    medium_momentum: float = 550.0
+    """The relative momentum [MeV/c] at which half of that reduction has faded."""
+    breakup_momentum: float = 550.0
+    """The least laboratory momentum [MeV/c] that scatters a member of a light cluster."""
+    cross_section: str = "fitted"
+    formation_density: float = 0.43
+    formation_radius: float = 3.1
+    formation_momentum: float = 215.0
+    coalescence_momentum: float = 195.0
+    cluster_radius: float = 3.0
+    spectator_heat: float = 2.0
+    fused_heat: float = 6.0
+    hand_over: float = 3.0
+    pairing: float = 20.0
 
     def __post_init__(self) -> None:
+        is_plain = self.t_md or (self.alpha, self.beta, self.gamma) != (_UNSET,) * 3
+        terms = _PLAIN_TERMS if is_plain else _DEFAULT_TERMS
         for name, value in vars(self).items():
-            if name != "cross_section":
+            if name not in ("blocking", "cross_section"):
+                value = terms[name] if value is _UNSET else value
                 object.__setattr__(self, name, real(f"a force's {name}", value))
-        if min(self.gamma, self.eta, self.rho0, self.width) <= 0:
-            raise InputError("a force's gamma, eta, rho0 and width must be positive")
+        choice("a force's blocking", self.blocking, ("averaged", "wigner"))
+        if min(self.gamma, self.eta, self.width, self.p_md, self.medium_momentum) <= 0:
+            raise InputError("a force's gamma, eta, width and momenta must be positive")
         if min(self.a_md, self.width_slope, self.spread, self.step) < 0:
             raise InputError("a force's a_md, width_slope, spread and step must not be negative")
+        if self.t_md and self.c_md:
+            raise InputError("a force has one form of momentum dependence: set t_md or c_md to 0")
+        within("a force's medium_floor", self.medium_floor, 0, 1)
         within("a force's rho0", self.rho0, 0.01, 10, " fm^-3")
         within("the larger of a force's gamma and eta", max(self.gamma, self.eta), 0, 10)
 
@@ -63,51 +84,18 @@ class Force:
         return fmean(self.width + self.width_slope * a ** (1 / 3) for a in mass_numbers) ** 2
 
 
-@cache
-def saturation(force: Force) -> tuple[float, float]:
-    """The density [fm^-3] at which matter with `MATTER_BINDING` has the most kinetic energy.
-
-    That energy comes second, as a share of a Fermi gas's. The initial state binds nuclei likewise.
-    """
-    states = []
-    for density in (0.002 * k for k in range(1, 251)):
-        u, fermi = density / force.rho0, HBAR * (1.5 * math.pi**2 * density) ** (1 / 3)
-        potential = (force.alpha + force.t_md * _mean_square_logarithm(force.a_md, fermi)) * u / 2
-        potential += force.beta * u**force.gamma / (force.gamma + 1) + force.g_tau * u**force.eta
-        states.append((density, (-MATTER_BINDING - potential) / (0.3 * fermi**2 / MASS)))
-    return max(states, key=lambda state: state[1])
-
-
-def _mean_square_logarithm(a_md: float, fermi: float) -> float:
-    """The mean of l_ij^2 over the pairs in a Fermi sphere, in which x = |p_i - p_j| / 2 p_F."""
-    return fmean(
-        12 * x**2 * (2 - 3 * x + x**3) * math.log1p(a_md * (2 * fermi * x) ** 2) ** 2
-        for x in (0.05 + 0.1 * k for k in range(10))
-    )
-
-
-def check_saturation(force: Force) -> None:
-    """Refuse a force in which nuclei of the measured sizes and energies are far from stable."""
-    density, share = saturation(force)
-    if share < FERMI_SHARES[0]:
-        raise InputError("this force cannot bind nuclear matter: check alpha, beta and gamma")
-    if not MATTER_DENSITIES[0] <= density <= MATTER_DENSITIES[1]:
-        raise InputError(
-            f"this force does not saturate matter near 0.16 fm^-3, but draws it to {density:.2f}: "
-            "check alpha, beta, gamma and rho0"
-        )
-    if share > FERMI_SHARES[1]:
-        raise InputError(
-            "this force binds matter by far more than 16 MeV/u: check alpha, beta and gamma"
-        )
-
-
-_published = partial(Force, width=2**0.5, width_slope=0, spread=0, step=0, cross_section="reduced")
-"""A force from the literature, which has none of what was fitted together with ours."""
-
 # fmt: off
+_stiff = partial(
+    Force, **_PLAIN_TERMS, width=0.9, width_slope=0.045, spread=1.95, step=4, blocking="wigner",
+    cross_section="fu3fp1", formation_density=0, coalescence_momentum=195, cluster_radius=3,
+    spectator_heat=2, fused_heat=6, hand_over=3, pairing=12,
+)
+_published = partial(_stiff, width=2**0.5, width_slope=0, spread=0, step=0, cross_section="reduced")
+"""A force from the literature, as usual QMD codes run it. Its fragments form as `stiff`'s do."""
+
 FORCES = {
-    "stiff": Force(),
+    "optical": Force(),
+    "stiff": _stiff(),
     "iq1": _published(alpha=-310, beta=258, gamma=7 / 6, g_sur=19.8, g_tau=9.5, eta=2 / 3, c_s=32,
                       kappa_s=0.08, rho0=0.165, width=0.49, width_slope=0.16),
     "iq2": _published(alpha=-356, beta=303, gamma=7 / 6, g_sur=7.0, g_tau=12.5, eta=2 / 3, c_s=32,

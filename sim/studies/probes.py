@@ -71,16 +71,17 @@ def mean_field(
 
 
 def matter_potential(
-    r: ArrayLike, p: ArrayLike, side: float, force: Force, variance: float
+    r: ArrayLike, p: ArrayLike, side: float, force: Force, variance: float, protons: int = 0
 ) -> float:
-    """U [MeV] of symmetric matter in a periodic cube of `side` fm, without Coulomb.
+    """U [MeV] of matter in a periodic cube of `side` fm, without Coulomb.
 
-    The other arguments are as in `mean_field`.
+    The other arguments are as in `mean_field`. Without `protons`, the matter is symmetric.
     """
-    state = _state(r, p, 0, FIELD_SLOTS - 2 * _PADDING, periodic=True)
-    # One uncharged species with no symmetry term stands for equal numbers of both.
-    field = coefficients(replace(force, c_s=0.0), variance)
-    return _matter(allocate(False, 1)[0], field, state, float(side))
+    if not protons:  # One species with no isospin terms stands for equal numbers of both.
+        force = replace(force, c_s=0.0, b_s=0.0, md_iso=0.0)
+    state = _state(r, p, protons, FIELD_SLOTS - 2 * _PADDING, periodic=True)
+    system = allocate(False, 1)[0]
+    return _matter(system, coefficients(force, variance), protons, state, float(side))
 
 
 def box_cascade(
@@ -93,16 +94,18 @@ def box_cascade(
     steps: int,
     dt: float = 1.0,
     blocking: bool = False,
+    force: Force = FORCES["optical"],
     variance: float = 2.0,
     seed: int = 0,
 ) -> Cascade:
     """Collisions with no mean field, in a periodic cube of `side` fm.
 
-    The `cross_section` [mb] is constant. The other arguments are as in `mean_field`.
+    The `cross_section` [mb] is constant, and the `force` gives only its scheme of blocking. The
+    other arguments are as in `mean_field`.
     """
     state = _state(r, p, protons, SLOTS, periodic=True)
-    field = coefficients(FORCES["jqmd"], variance)  # only its t_md = 0 is read
-    scattering = crosssections.tables(cross_section, variance, blocking=blocking)
+    field = coefficients(FORCES["jqmd"], variance)  # any with no momentum dependence
+    scattering = crosssections.tables(cross_section, force, variance, 1.0, blocking)
     counts = np.zeros((2, steps + 1))
     batch, systems = batches.allocate(False), allocate(False, WIDTH)
     side, dt = float(side), float(dt)
@@ -134,8 +137,8 @@ def _evaluate(batch: Batch, system: System, field: Record, protons: int, state: 
 
 
 @entry
-def _matter(system: System, field: Record, state: Array, side: float) -> float:
-    read_state(system, 0, state)
+def _matter(system: System, field: Record, protons: int, state: Array, side: float) -> float:
+    read_state(system, protons, state)
     return potential_energy(system, field, side)
 
 

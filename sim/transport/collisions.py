@@ -10,13 +10,9 @@ scatters again, and the nucleons of one nucleus until one of them first scatters
 starts only from nucleons that have scattered, and from the projectile's that are near the target.
 
 **A queued pair collides** if pi d^2 < sigma in its own frame, a test that is never weaker. The new
-direction follows dsigma/dt ~ exp(B t). With a momentum-dependent force, the relative momentum q is
-then rescaled so that H is as before. A successful collision gives both nucleons a new tag.
-
-**Pauli blocking** has the probability 1 - (1 - f_i)(1 - f_j). f is the Wigner function of the other
-nucleons of the same isospin, averaged over spin, at the final momentum, and capped at 1:
-
-    f_i = 4 sum_k exp(-|r_i - r_k|^2 / 2L - 2L |p_i - p_k|^2 / hbar^2)
+direction follows dsigma/dt ~ exp(B t), and then comes Pauli blocking. With a momentum-dependent
+force, the relative momentum q is at last rescaled so that H is as before. A successful collision
+gives both nucleons a new tag.
 """
 
 import math
@@ -24,11 +20,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from impaqmd.constants import HBAR, MASS
+from impaqmd.constants import MASS
 from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base import lanes
 from impaqmd.sim.base.batch import Batch, unpack
-from impaqmd.sim.base.elementary import LOG2_E, exp2
 from impaqmd.sim.base.kinematics import energy, nearest_image
 from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
@@ -44,12 +39,12 @@ from impaqmd.sim.base.system import (
 )
 from impaqmd.sim.transport import crosssections
 from impaqmd.sim.transport.crosssections import MOMENTUM_STEP, look_up, touching_distance2
-from impaqmd.sim.transport.skyrme import find_overlaps, momentum_energy
+from impaqmd.sim.transport.formation import dissolve
+from impaqmd.sim.transport.pauli import blocking_chance
+from impaqmd.sim.transport.skyrme import momentum_change
 
 _ALL = (1 << lanes.WIDTH) - 1  # The bits of all lanes.
 _CROWDED = 1.25  # The u at which a nucleon's offset has faded to nothing.
-_ENERGY_TOLERANCE = 0.05  # MeV for one collision, with a momentum-dependent force.
-_ITERATIONS = 8  # The most tries to restore the energy, after which the collision is undone.
 
 
 @formula
@@ -187,18 +182,6 @@ def next_encounter(system: System, bucket: int) -> tuple[int, int]:
 
 
 @formula
-def occupation(system: System, i: int, variance: float, box: float | None) -> float:
-    """f_i, not capped."""
-    r, p, overlaps = system.r, system.p, zeros(system.u)
-    in_r, in_p = -LOG2_E / (2 * variance), -LOG2_E * 2 * variance / HBAR**2
-    species = species_of(system, i)
-    for j in blocks(get(system.start, species), get(system.end, species)):
-        dr, dp = nearest_image(get(r, i) - load(r, j), box), get(p, i) - load(p, j)
-        overlaps += exp2(in_r * dot(dr, dr) + in_p * dot(dp, dp))
-    return 4 * (lanes.total(overlaps) - 1)  # less the nucleon's own packet
-
-
-@formula
 def _point_of(system: System, i: int) -> Triple:
     return collision_point(get(system.r, i), get(system.offset, i), get(system.u, i))
 
@@ -210,14 +193,13 @@ def _stretch(a: Triple, total: Triple, mass: float, energy: float) -> Triple:
 
 
 @formula
-def _set_momenta(system: System, i: int, j: int, total: Triple, q: Triple) -> float:
-    """Give the pair the momentum `q` in its own frame, and return its energy."""
+def _set_momenta(system: System, i: int, j: int, total: Triple, q: Triple) -> None:
+    """Give the pair the momentum `q` in its own frame."""
     s = 4 * (MASS**2 + dot(q, q))
     energy = math.sqrt(s + dot(total, total))
     half = _stretch(q, total, math.sqrt(s), energy)
     put(system.p, i, 0.5 * total + half)
     put(system.p, j, 0.5 * total - half)
-    return energy
 
 
 @formula
@@ -247,24 +229,23 @@ def deflect(stream: Stream, q: Triple, cosine: float) -> Triple:
 
 
 @formula
-def _restore_energy(
-    system: System, field: Record, i: int, j: int, total: Triple, q: Triple, wanted: float
-) -> bool:
-    """Scale q^2, by the secant method, until the pair's share of H is `wanted`."""
-    scale, last_scale, last_excess = 1.0, 0.0, 0.0
-    for iteration in range(_ITERATIONS):
-        energy = _set_momenta(system, i, j, total, q * math.sqrt(scale))
-        excess = energy + momentum_energy(system, field, i, j) - wanted
-        if abs(excess) < _ENERGY_TOLERANCE:
-            return True
-        slope = (excess - last_excess) / (scale - last_scale)
-        if iteration == 0:
-            slope = 1.3 * 2 * dot(q, q) / energy  # the kinetic slope, with an effective mass
-        last_scale, last_excess = scale, excess
-        scale -= excess / slope
-        if not 0 < scale < 100:
-            return False
-    return False
+def _restore_energy(system: System, field: Record, i: int, j: int, old: Triple, q: Triple) -> bool:
+    """Scale the pair's new q until H is as it was when nucleon i had the momentum `old`.
+
+    The kinetic energy is nearly linear in q^2, and so is U: one step of Newton's method is enough.
+    """
+    new_j, total = get(system.p, j), get(system.p, i) + get(system.p, j)
+    put(system.p, j, total - old)  # One moves after the other, so that their own term counts once.
+    gain_i, velocity_i = momentum_change(system, field, i, old)
+    put(system.p, j, new_j)
+    gain_j, velocity_j = momentum_change(system, field, j, total - old)
+    energy = math.sqrt(4 * (MASS**2 + dot(q, q)) + dot(total, total))
+    by_scale = 2 * dot(q, q) / energy + 0.5 * dot(velocity_i - velocity_j, q)
+    scale = 1 - (gain_i + gain_j) / by_scale
+    if not (by_scale > 0 and scale > 0):
+        return False
+    _set_momenta(system, i, j, total, q * math.sqrt(scale))
+    return True
 
 
 @formula
@@ -279,6 +260,8 @@ def _attempt(
     q = half - total * (dot(total, half) / (energy * (energy + mass)))
     q2 = dot(q, q)
     p_lab = mass * math.sqrt(q2) / MASS
+    if p_lab < scattering.breakup and (get(system.mate, i) != i or get(system.mate, j) != j):
+        return False
 
     like = int(species_of(system, i) == species_of(system, j))
     dr = nearest_image(_point_of(system, i) - _point_of(system, j), box)
@@ -291,16 +274,13 @@ def _attempt(
     slope = look_up(scattering.slope[like], p_lab / MOMENTUM_STEP)
     backward = look_up(scattering.backward[like], p_lab / MOMENTUM_STEP)
     q = deflect(stream, q, scattering_cosine(stream, 4 * q2 * slope, backward))
+    _set_momenta(system, i, j, total, q)
     allowed = True
-    if field.t_md == 0:
-        _set_momenta(system, i, j, total, q)
-    else:
-        find_overlaps(system, field, i, j)
-        wanted = energy + momentum_energy(system, field, i, j)
-        allowed = _restore_energy(system, field, i, j, total, q, wanted)
     for one in (i, j):
         if allowed and scattering.blocking:
-            allowed = uniform(stream) > occupation(system, one, scattering.variance, box)
+            allowed = uniform(stream) > blocking_chance(system, scattering, one, box)
+    if allowed and field.momentum_dependent:
+        allowed = _restore_energy(system, field, i, j, p_i, q)
     if not allowed:
         put(system.p, i, p_i)
         put(system.p, j, p_j)
@@ -325,6 +305,7 @@ def collide(
                 continue
             system.collisions += 1
             for one in (i, j):
+                dissolve(system, one)
                 middle, flight = course(_point_of(system, one), get(system.p, one), dt, next_dt)
                 put(system.middle, one, middle)
                 put(system.flight, one, flight)

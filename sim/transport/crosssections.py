@@ -9,6 +9,7 @@ with u the mean of the two nucleons' densities over rho0. Kernels read all of th
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from numpy.typing import NDArray
 from impaqmd.constants import MASS, MB
 from impaqmd.jit import Record, formula, record
 from impaqmd.sim.base.lanes import get
+from impaqmd.sim.setup.forces import Force
+from impaqmd.sim.transport import pauli
 
 Array = NDArray[np.float64]
 
@@ -54,42 +57,54 @@ def unlike_slope(p: Array) -> Array:
     return np.select([p < 0.225, p < 0.6, p < 1.6], fits, like_slope(p))
 
 
-def _fu3(u: Array) -> Array:
+def _fu3(u: Array, floor: float = 1 / 6) -> Array:
     """F_rho of the set FU3 (Phys. Rev. C 83, 044617)."""
-    return 1 / 6 + 5 / 6 * np.exp(-3 * u)
+    return floor + (1 - floor) * np.exp(-3 * u)
+
+
+def _relative_momentum(p: Array) -> Array:
+    """|p_1 - p_2| in the pair's frame [GeV/c]."""
+    m = MASS / 1000
+    return np.sqrt(2 * m * (np.hypot(m, p) - m))
 
 
 def _fp1(p: Array, share: float = 1.0) -> Array:
     """The fade of the set FP1. Its p_NN [GeV/c] is `share` of |p_1 - p_2| in the pair's frame."""
-    m = MASS / 1000
-    p_nn = share * np.sqrt(2 * m * (np.hypot(m, p) - m))
+    p_nn = share * _relative_momentum(p)
     return np.where(p_nn < 1, 1 / (1 + (p_nn / 0.425) ** 5), 0.0)
 
 
-_MEDIUM: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
-    "free": (np.ones_like, np.ones_like),
-    "reduced": (lambda u: np.maximum(1 - 0.2 * u, 0), np.ones_like),
-    "fu3fp1": (_fu3, _fp1),
-    "fu3fp1-q": (_fu3, lambda p: _fp1(p, 0.5)),
-}
-"""F_rho and fade, by name."""
+def _medium(name: str, force: Force) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+    """F_rho and fade. Those of `fitted` have the form of FU3FP1, with the force's constants."""
+    return {
+        "free": (np.ones_like, np.ones_like),
+        "reduced": (lambda u: np.maximum(1 - 0.2 * u, 0), np.ones_like),
+        "fu3fp1": (_fu3, _fp1),
+        "fu3fp1-q": (_fu3, partial(_fp1, share=0.5)),
+        "fitted": (
+            partial(_fu3, floor=force.medium_floor),
+            lambda p: 1 / (1 + (1000 * _relative_momentum(p) / force.medium_momentum) ** 6),
+        ),
+    }[name]
 
 
-def tables(cross_section: str | float, variance: float, *, blocking: bool = True) -> Record:
+def tables(
+    cross_section: str | float, force: Force, variance: float, factor: float, blocking: bool = True
+) -> Record:
     """All that the collision term needs. A number is a constant, isotropic cross-section in mb.
 
-    Tables with two rows are for unlike and like pairs.
+    `factor` multiplies it. Tables with two rows are for unlike and like pairs.
     """
     p = np.arange(POINTS) * MOMENTUM_STEP / 1000
     weight = np.array([0.64 / np.maximum(p**2, 0.64), np.ones(POINTS)])  # of the backward peak
     if isinstance(cross_section, str):
         sigma = np.array([unlike_cross_section(p), like_cross_section(p)])
         slope = np.array([unlike_slope(p), like_slope(p)])
-        by_density, fade = _MEDIUM[cross_section]
+        by_density, fade = _medium(cross_section, force)
     else:
         sigma, slope = np.full((2, POINTS), float(cross_section)), np.zeros((2, POINTS))
-        by_density, fade = _MEDIUM["free"]
-    distance2 = sigma * MB / np.pi
+        by_density, fade = _medium("free", force)
+    distance2 = factor * sigma * MB / np.pi
     # A pair's u is at least half of either nucleon's, and F falls with u.
     least = by_density(np.arange(_BOUNDS) * _BOUND_STEP / 2)[:, None] - 1
     return record(
@@ -99,8 +114,8 @@ def tables(cross_section: str | float, variance: float, *, blocking: bool = True
         backward=weight / (1 + weight),
         by_density=by_density(np.arange(POINTS, dtype=float) * DENSITY_STEP),
         fade=fade(p),
-        variance=float(variance),
-        blocking=blocking,
+        breakup=force.breakup_momentum,
+        **pauli.constants(force.blocking if blocking else None, variance),
     )
 
 

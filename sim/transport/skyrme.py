@@ -1,19 +1,26 @@
 """The energy of Gaussian packets of variance L: in an event, a new nucleus or a fragment.
 
-With r = |r_i - r_j|, tau = +1 for a proton and -1 for a neutron, and sums over j != i:
+With r = |r_i - r_j|, q = |p_i - p_j|, tau = +1 for a proton and -1 for a neutron, and sums over
+j != i:
 
-    G_ij = (4 pi L)^(-3/2) exp(-r^2 / 4L)       u_i = sum_j G_ij / rho0
-    s_ij = 3 / 2L - r^2 / 4L^2                  l_ij = ln(1 + a_md |p_i - p_j|^2)
-    W_ij = alpha + g_sur s_ij + C_s tau_i tau_j (1 - kappa_s s_ij) + t_md l_ij^2
-    U = sum_{i<j} W_ij G_ij / rho0 + sum_i [beta u_i^gamma / (gamma + 1) + g_tau u_i^eta] + Coulomb
+    G_ij = (4 pi L)^(-3/2) exp(-r^2 / 4L)       s_ij = 3 / 2L - r^2 / 4L^2
+    u_i = sum_j G_ij / rho0                     v_i = sum_j tau_i tau_j G_ij / rho0
+    W_ij = alpha + g_sur s_ij + C_s tau_i tau_j (1 - kappa_s s_ij) + M_ij
+    e_i = beta u_i^gamma / (gamma + 1) + g_tau u_i^eta + b_s v_i u_i^(1/3)
+    U = sum_{i<j} W_ij G_ij / rho0 + sum_i e_i + Coulomb
+
+The momentum dependence M has one of two forms. The first levels off, as the optical potential does:
+
+    M_ij = (c_md + md_iso tau_i tau_j) q^2 / (q^2 + p_md^2)
+    M_ij = (t_md + md_iso tau_i tau_j) ln^2(1 + a_md q^2)
 
 Two protons add e2 erf(r / a) / r, where a = 2 sqrt(L). With s = (r / a)^2, that energy and its
-force are those of point charges with a softening that fades with distance:
+force are those of point charges, with a softening that fades as g = exp(-s):
 
-    erf(sqrt s) / sqrt s = (s + c_1(s))^(-1/2)
-    [erf(sqrt s) / sqrt s - 2 exp(-s) / sqrt pi] / s = (s + c_3(s))^(-3/2)
+    erf(sqrt s) / sqrt s = (s + g P_1(s))^(-1/2)
+    [erf(sqrt s) / sqrt s - 2 exp(-s) / sqrt pi] / s = (s + g P_3(s))^(-3/2)
 
-Each c is fitted as the eighth power of a polynomial, to a relative error of 5e-5 in the result.
+Each P is fitted as a polynomial, to a relative error of 5e-5 in the result.
 """
 
 import math
@@ -29,46 +36,38 @@ from impaqmd.jit import Record, formula, kernel, record
 from impaqmd.sim.base import lanes
 from impaqmd.sim.base.elementary import LOG2_E, exp2, log2
 from impaqmd.sim.base.kinematics import energy, nearest_image
-from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, get, load, store, zeros
+from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, fma, get, load, store, total, zeros
 from impaqmd.sim.base.system import FAR, NEUTRON, PROTON, SLOTS, STOP, System, species_of
 from impaqmd.sim.setup.forces import Force
+from impaqmd.sim.setup.matter import SYMMETRY_POWER
 
-_POINT_LIKE = 16.0  # The value of s beyond which the softening no longer changes.
-_SMALLEST_DENSITY = 1e-12  # Floor of u, or a lone nucleon's D is infinite when eta < 1.
+_POINT_LIKE = 16.0  # The value of s beyond which nothing is left of the softening.
+_TINY = 1e-12  # The floor of s and of u, so that forces are finite at no distance and no density.
 
 
 def _softening_terms(power: int, _double: bool) -> NDArray[Any]:
     s = np.linspace(1e-3, _POINT_LIKE, 600)
-    exact = np.array([math.erf(x) / x for x in np.sqrt(s)])
+    g, exact = np.exp(-s), np.array([math.erf(x) / x for x in np.sqrt(s)])
     if power == 3:
-        exact = (exact - 2 * np.exp(-s) / math.sqrt(math.pi)) / s
+        exact = (exact - 2 * g / math.sqrt(math.pi)) / s
     softened = exact ** (-2 / power)
-    root = (softened - s) ** (1 / 8)
-    return Polynomial.fit(s, root, 5, w=root**7 / softened).convert().coef
+    return Polynomial.fit(s, (softened - s) / g, 5, w=g / softened).convert().coef
 
 
-_energy_root = lanes.polynomial(partial(_softening_terms, 1))
-_force_root = lanes.polynomial(partial(_softening_terms, 3))
-
-
-@formula
-def _softened_inverse(s: Lanes, root: Lanes) -> Lanes:
-    """(s + root^8)^(-1/2)."""
-    root *= root
-    root *= root
-    return 1.0 / lanes.sqrt(s + root * root)
+_energy_softening = lanes.polynomial(partial(_softening_terms, 1))
+_force_softening = lanes.polynomial(partial(_softening_terms, 3))
 
 
 @formula
-def screened_inverse(s: Lanes) -> Lanes:
+def screened_inverse(s: Lanes, g: Lanes) -> Lanes:
     """The energy of a pair, in units of e2 / a."""
-    return _softened_inverse(s, _energy_root(lanes.minimum(s, _POINT_LIKE)))
+    return 1.0 / lanes.sqrt(fma(g, _energy_softening(lanes.minimum(s, _POINT_LIKE)), s))
 
 
 @formula
-def repulsion(s: Lanes) -> Lanes:
+def repulsion(s: Lanes, g: Lanes) -> Lanes:
     """The force over the distance, in units of e2 / a^3."""
-    inverse = _softened_inverse(s, _force_root(lanes.minimum(s, _POINT_LIKE)))
+    inverse = 1.0 / lanes.sqrt(fma(g, _force_softening(lanes.minimum(s, _POINT_LIKE)), s + _TINY))
     return inverse * inverse * inverse
 
 
@@ -84,74 +83,101 @@ def coefficients(force: Force, variance: float) -> Record:
         slope=-surface / (4 * variance**2),  # dW_ij / dr^2
         powers=np.array([force.gamma, force.eta], float),
         strengths=np.array([force.beta / (force.gamma + 1), force.g_tau], float),
-        t_md=force.t_md / LOG2_E**2,  # for binary logarithms
-        a_md=float(force.a_md),
+        b_s=force.b_s,
+        coulomb=E2 / (2 * math.sqrt(variance)),  # e2 / a
+        momentum_dependent=force.is_momentum_dependent,
+        logarithmic=force.t_md != 0,
+        momentum_strength=force.t_md + force.c_md + force.md_iso * isospin,
+        a_md=force.a_md,
+        p_md2=force.p_md**2,
     )
 
 
 @formula
 def gaussian(decay: float, dr: Triple, itself: Lanes) -> Lanes:
     """g_ij = exp(-r^2 / 4L). `itself` is zero, or huge where a nucleon would meet itself."""
-    return exp2(lanes.fma(decay, dot(dr, dr), 0.0 - itself))
+    return exp2(fma(decay, dot(dr, dr), 0.0 - itself))
 
 
 @formula
-def density_terms(field: Record, gaussians: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """From a nucleon's sum of g_ij: u, its density-dependent energy, and its derivative D."""
+def density_terms(field: Record, unlike: Lanes, like: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """From a nucleon's sums of g_ij over each species: u_i, e_i and two values of D_i.
+
+    D_i is the derivative of e_i by G_ij / rho0, for an unlike and for a like nucleon j.
+    """
     powers, strengths = field.powers, field.strengths
-    u = lanes.maximum(field.overlap * gaussians, _SMALLEST_DENSITY)
+    u = lanes.maximum(field.overlap * (like + unlike), _TINY)
     log = log2(u)
     bulk = get(strengths, 0) * exp2(get(powers, 0) * log)
     tau = get(strengths, 1) * exp2(get(powers, 1) * log)
-    return u, bulk + tau, (get(powers, 0) * bulk + get(powers, 1) * tau) / u
+    by_v = field.b_s * exp2(SYMMETRY_POWER * log)
+    symmetry = by_v * field.overlap * (like - unlike)
+    by_u = (get(powers, 0) * bulk + get(powers, 1) * tau + SYMMETRY_POWER * symmetry) / u
+    return u, bulk + tau + symmetry, by_u - by_v, by_u + by_v
 
 
 @formula
-def logarithm(a_md: float, dp: Triple) -> tuple[Lanes, Lanes]:
-    """l_ij to base 2, and its argument."""
-    argument = 1.0 + a_md * dot(dp, dp)
-    return log2(argument), argument
+def momentum_term(
+    field: Record, strength: float, q: Triple, logarithmic: bool
+) -> tuple[Lanes, Lanes]:
+    """M_ij, and its derivative by q^2."""
+    x, y, z = lanes.components(q)
+    if logarithmic:
+        argument = fma(field.a_md, dot(q, q), 1.0)
+        log = log2(argument)
+        scaled = (strength / LOG2_E**2) * log
+        return scaled * log, scaled * (2 * field.a_md * LOG2_E) / argument
+    inverse = 1.0 / fma(z, z, fma(y, y, fma(x, x, field.p_md2)))
+    missing = (strength * field.p_md2) * inverse
+    return strength - missing, missing * inverse
 
 
 @kernel
 def kinetic_energy(system: System) -> float:
-    """The sum of E - m [MeV]."""
+    """The sum of E - m [MeV], with what is frozen in light clusters."""
     kinetic = zeros(system.u)
     for j in blocks(0, system.start[STOP]):
         p = load(system.p, j)
-        kinetic += dot(p, p) / (energy(p) + MASS)
-    return lanes.total(kinetic)
+        kinetic += dot(p, p) / (energy(p) + MASS) + load(system.frozen, j)
+    return total(kinetic)
 
 
 @kernel
 def potential_energy(system: System, field: Record, box: float | None) -> float:
-    """U [MeV]. It leaves u_i, D_i, and in `system.well` the terms of U that hold nucleon i."""
+    """U [MeV]. It leaves u_i, D_i, and in `system.well` the terms of U that hold nucleon i.
+
+    Matter in a `box` has no Coulomb energy.
+    """
     r, p, decay, scale = system.r, system.p, field.decay, 1 / (4 * field.variance)
     potential = zeros(system.u)
     for i in blocks(0, system.start[STOP]):
-        gaussians = pairs = inverses = zeros(system.u)
+        unlike_sum = like_sum = pairs = inverses = zeros(system.u)
         for q in range(2):
-            like = q == species_of(system, i)
+            like, gaussians = q == species_of(system, i), zeros(system.u)
             contact, slope = get(field.contact, like), get(field.slope, like)
+            strength = get(field.momentum_strength, like)
             for j in range(system.start[q], system.end[q]):
                 dr = nearest_image(load(r, i) - get(r, j), box)
                 itself = load(system.itself, SLOTS + i - j)
-                g, w = gaussian(decay, dr, itself), lanes.fma(slope, dot(dr, dr), contact)
-                if field.t_md != 0:
-                    log = logarithm(field.a_md, load(p, i) - get(p, j))[0]
-                    w += field.t_md * log * log
-                gaussians, pairs = gaussians + g, lanes.fma(g, w, pairs)
-                if like and q == PROTON:
-                    inverse = screened_inverse(scale * dot(dr, dr))
-                    inverses += lanes.where(itself < 1.0, inverse, 0.0)
-        u, bulk, derivative = density_terms(field, gaussians)
+                g, w = gaussian(decay, dr, itself), fma(slope, dot(dr, dr), contact)
+                if field.momentum_dependent:
+                    dp = load(p, i) - get(p, j)
+                    w += momentum_term(field, strength, dp, field.logarithmic)[0]
+                gaussians, pairs = gaussians + g, fma(g, w, pairs)
+                if like and q == PROTON and box is None:
+                    inverses += lanes.where(
+                        itself < 1.0, screened_inverse(scale * dot(dr, dr), g), 0.0
+                    )
+            unlike_sum, like_sum = (unlike_sum, gaussians) if like else (gaussians, like_sum)
+        u, bulk, d_unlike, d_like = density_terms(field, unlike_sum, like_sum)
         inverses = lanes.where(load(r[2], i) < FAR / 2, inverses, 0.0)  # The padding has no charge.
-        pairs = field.overlap * pairs + E2 * math.sqrt(scale) * inverses
+        pairs = field.overlap * pairs + field.coulomb * inverses
         store(system.u, i, u)
-        store(system.d, i, derivative)
+        store(system.d[0], i, d_unlike)
+        store(system.d[1], i, d_like)
         store(system.well, i, bulk + pairs)
         potential += bulk + 0.5 * pairs
-    return lanes.total(potential)
+    return total(potential)
 
 
 @kernel
@@ -160,29 +186,25 @@ def add_rearrangement(system: System, field: Record) -> None:
     for i in blocks(0, system.start[STOP]):
         cost = zeros(system.u)
         for q in (PROTON, NEUTRON):
+            d = system.d[int(q == species_of(system, i))]
             for j in range(system.start[q], system.end[q]):
                 dr = load(system.r, i) - get(system.r, j)
                 itself = load(system.itself, SLOTS + i - j)
-                cost += get(system.d, j) * gaussian(field.decay, dr, itself)
+                cost += get(d, j) * gaussian(field.decay, dr, itself)
         store(system.well, i, load(system.well, i) + field.overlap * cost)
 
 
 @kernel
-def find_overlaps(system: System, field: Record, i: int, k: int) -> None:
-    """Leave g of nucleons i and k with all others in `system.d` and `system.well`."""
-    for one, overlaps in ((i, system.d), (k, system.well)):
-        for j in blocks(0, system.start[STOP]):
-            counted = load(system.itself, SLOTS + j - i)  # so that the pair itself counts once
-            dr = get(system.r, one) - load(system.r, j)
-            store(overlaps, j, gaussian(field.decay, dr, counted))
-
-
-@kernel
-def momentum_energy(system: System, field: Record, i: int, k: int) -> float:
-    """The part of U [MeV] that depends on the momenta of i and k, after `find_overlaps`."""
-    p, potential = system.p, zeros(system.u)
-    for j in blocks(0, system.start[STOP]):
-        one = logarithm(field.a_md, get(p, i) - load(p, j))[0]
-        other = logarithm(field.a_md, get(p, k) - load(p, j))[0]
-        potential += load(system.d, j) * one * one + load(system.well, j) * other * other
-    return field.t_md * field.overlap * lanes.total(potential)
+def momentum_change(system: System, field: Record, i: int, old: Triple) -> tuple[float, Triple]:
+    """What U [MeV] has gained since nucleon i had the momentum `old`, and dU/dp_i now."""
+    r, p, logarithmic = system.r, system.p, field.logarithmic
+    gain, gradient = zeros(system.u), zeros(p)
+    for q in range(2):
+        strength = get(field.momentum_strength, q == species_of(system, i))
+        for j in blocks(system.start[q], system.end[q]):
+            itself, dp = load(system.itself, SLOTS + j - i), get(p, i) - load(p, j)
+            g = gaussian(field.decay, get(r, i) - load(r, j), itself)
+            after, rise = momentum_term(field, strength, dp, logarithmic)
+            before, _ = momentum_term(field, strength, old - load(p, j), logarithmic)
+            gain, gradient = gain + g * (after - before), gradient + g * rise * dp
+    return field.overlap * total(gain), 2 * field.overlap * total(gradient)

@@ -8,6 +8,7 @@ ours from as few events as it has.
 import pandas as pd
 from matplotlib.figure import Figure
 
+from impaqmd import Model
 from validation.measured import figure
 from validation.measured.data import POINTS
 from validation.measured.models import with_geant4, with_ours
@@ -16,7 +17,7 @@ from validation.measured.scoring import score
 
 def measure(size: float) -> pd.DataFrame:
     """A row for each set. The single points, which `draw` needs, are in its `attrs`."""
-    points = with_ours(with_geant4(POINTS), size)
+    points = with_ours(with_geant4(POINTS), size, Model())
     rows = []
     for (name, role), part in points.groupby(["set", "role"], sort=False):
         events = part.drop_duplicates("run")[["events", "geant4_events"]].sum().astype(int)

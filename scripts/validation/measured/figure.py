@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from impaqmd import style
-from validation.measured.data import RUNS
 
 _MODEL = {"markerfacecolor": "white", "markersize": 2.2, "linewidth": 1.0}
 LOOKS = {
@@ -90,7 +89,6 @@ PANELS = (
 def draw(points: pd.DataFrame) -> Figure:
     """From the points, with a column for each model."""
     x, e = (points["x_lo"] + points["x_hi"]) / 2, (points["e_lo"] + points["e_hi"]) / 2
-    points = points.join(RUNS[["projectile", "target", "energy"]], on="run")
     points = points.assign(theta=x, y0=x, e=e, ut0=e)
     with style.styled(style.PAGE, 8.2) as figure:
         for axis, panel in zip(figure.subplots(4, 3).flat, PANELS, strict=True):

@@ -10,7 +10,7 @@ import peer
 from impaqmd.constants import MB
 from samples import ROOT
 from validation import scaled
-from validation.measured.data import POINTS, RUNS
+from validation.measured.data import POINTS
 from validation.measured.scoring import Sample, in_laboratory, predict
 
 GEANT4 = ROOT / "figures" / "validation" / "measured_geant4.csv"
@@ -20,29 +20,34 @@ COMPARED = ("production", "angles", "spectrum")
 """What Geant4 is scored on. It cannot select b, and its total cross-section is a formula."""
 
 
-def our_sample(run: Any, events: int) -> Sample:
-    """Events with the default settings, for a row of the runs."""
-    collision = {"projectile": run.projectile, "target": run.target, "energy": run.energy}
-    b_range = None if np.isnan(run.b_hi) else (run.b_lo, run.b_hi)
-    table = impaqmd.simulate(**collision, b_range=b_range, events=events, seed=1, fragments=True)
-    geometry = table.attrs["impaqmd"]["geometry"]
-    sigma = np.pi * (geometry["b_max"] ** 2 - geometry["b_min"] ** 2) / MB
-    lists = {name: table[f"fragment_{name}"].tolist() for name in ("z", "a", "px", "py", "pz")}
-    fragments = pd.DataFrame({name: np.concatenate(rows) for name, rows in lists.items()})
-    fragments["event"] = np.repeat(np.arange(events), [len(row) for row in lists["z"]])
-    beam = impaqmd.Beam.named(**collision)
-    return Sample(beam, in_laboratory(fragments, beam.cm_rapidity), events, sigma)
+def our_sample(run: Any, events: int, model: impaqmd.Model, seed: int = 1) -> Sample:
+    """Our events for the run of a measured point."""
+    beam = impaqmd.Beam.named(run.projectile, run.target, run.energy)
+    generator = impaqmd.Generator(beam, model, seed)
+    if np.isnan(run.b_hi):
+        history = generator.history(range(events))
+        area = np.pi * generator.model.widest_b(beam) ** 2 / history.trials.mean()
+    else:
+        b2 = np.linspace(run.b_lo**2, run.b_hi**2, 2 * events + 1)[1::2]
+        history = generator.history(range(events), np.sqrt(b2))
+        area = np.pi * (run.b_hi**2 - run.b_lo**2)
+    made = history.fragments
+    momenta = dict(zip(("px", "py", "pz"), made.momentum.T, strict=True))
+    fragments = pd.DataFrame({"event": made.event, "z": made.z, "a": made.a} | momenta)
+    return Sample(beam, in_laboratory(fragments, beam.cm_rapidity), events, area / MB)
 
 
-def with_ours(points: pd.DataFrame, size: float) -> pd.DataFrame:
+def with_ours(
+    points: pd.DataFrame, size: float, model: impaqmd.Model, seed: int = 1
+) -> pd.DataFrame:
     """Add our value, and the one from no more events than Geant4 had, which is as noisy as its."""
     parts = []
-    for name, rows in points.groupby("run", sort=False):
-        run = RUNS.loc[name]
-        sample = our_sample(run, scaled(run.events, size))
+    for _, rows in points.groupby("run", sort=False):
+        run = rows.iloc[0]
+        sample = our_sample(run, scaled(run.events, size), model, seed)
         rows = rows.assign(events=sample.events, impaqmd=_values(sample, rows))
-        if run.geant4_events:
-            rows["impaqmd_few"] = _values(sample.first(run.geant4_events), rows)
+        if "geant4" in rows and len(both := rows.dropna(subset="geant4")):
+            rows.loc[both.index, "impaqmd_few"] = _values(sample.first(run.geant4_events), both)
         parts.append(rows)
     return pd.concat(parts).sort_index()
 
@@ -52,14 +57,15 @@ def with_geant4(points: pd.DataFrame) -> pd.DataFrame:
     if not GEANT4.exists():
         store_geant4()
     stored = pd.read_csv(GEANT4, dtype=points.dtypes[KEY].to_dict())
+    points = points.drop(columns="geant4_events")
     return points.merge(stored, how="left", on=KEY, validate="one_to_one")
 
 
 def store_geant4() -> None:
     """Run Geant4, and keep its value for each point that it is scored on."""
     parts = []
-    for name, rows in POINTS[POINTS["observable"].isin(COMPARED)].groupby("run", sort=False):
-        run = RUNS.loc[name]
+    for _, rows in POINTS[POINTS["observable"].isin(COMPARED)].groupby("run", sort=False):
+        run = rows.iloc[0]
         beam = impaqmd.Beam.named(run.projectile, run.target, run.energy)
         made = peer.reactions(beam, run.geant4_events)
         sample = Sample(beam, in_laboratory(made.fragments), run.geant4_events, made.sigma)

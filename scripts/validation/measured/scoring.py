@@ -101,7 +101,9 @@ def _removal(sample: Sample, any_isotope: bool) -> float:
 
 def _yield(sample: Sample, point: Any) -> float:
     f = sample.species(point.z, point.a)
-    inside = f.theta.between(point.x_lo, point.x_hi) & f.energy.between(point.e_lo, point.e_hi)
+    theta, energy = f["theta"].to_numpy(), f["energy"].to_numpy()
+    inside = (point.x_lo <= theta) & (theta <= point.x_hi)
+    inside &= (point.e_lo <= energy) & (energy <= point.e_hi)
     solid_angle = 2 * np.pi * (np.cos(np.radians(point.x_lo)) - np.cos(np.radians(point.x_hi)))
     unit = {
         "multiplicity": 1,

@@ -12,8 +12,8 @@ Every split conserves energy and momentum relativistically. Photons take energy 
 """
 
 import math
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +27,7 @@ from impaqmd.sim.clusters.decay import breakup, evaporation, fission, flight, nu
 from impaqmd.sim.clusters.decay import multifragmentation as shattering
 from impaqmd.sim.clusters.decay.nuclides import NO_SPLIT, Nucleus, Split, mass_of
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
+from impaqmd.sim.setup.forces import Force
 
 
 class Products(NamedTuple):
@@ -49,10 +50,15 @@ class Decays(NamedTuple):
 
 
 @cache
-def tables() -> Record:
-    """All that the decay looks up. The field `binding` is `masses.binding_energies()`."""
+def _tabulated() -> dict[str, Any]:
     stages = (nuclides, evaporation, fission, breakup, shattering)
-    return record(**{name: x for stage in stages for name, x in stage.tabulate().items()})
+    return {name: x for stage in stages for name, x in stage.tabulate().items()}
+
+
+@lru_cache(maxsize=2)
+def tables(pairing: float) -> Record:
+    """All that the decay looks up. The field `binding` is `masses.binding_energies()`."""
+    return record(pairing=float(pairing), **_tabulated())
 
 
 def workspace() -> Record:
@@ -180,11 +186,12 @@ def decay_all(
     spin: ArrayLike = 0.0,
     momentum: ArrayLike = (0.0, 0.0, 0.0),
     seed: int = 1,
+    pairing: float = Force.pairing,
 ) -> Decays:
     """Decay many nuclei, with `excitation` [MeV], `spin` [hbar] and `momentum` [MeV/c].
 
     The arguments broadcast to one row for each nucleus, and `momentum` to the shape (3, rows).
-    Nucleus k draws the random numbers of event k.
+    Nucleus k draws the random numbers of event k. `pairing` [MeV] is the setting of `simulate`.
 
     Example:
         decays = decay_all(50, 112, np.full(1000, 112.0))
@@ -201,6 +208,6 @@ def decay_all(
     if (heats < 0).any() or (spins < 0).any():
         raise InputError("excitation and spin cannot be negative")
     out = empty_products(int(masses.sum()))
-    ends, photons = _decay_each(tables(), workspace(), seed, given, out)
+    ends, photons = _decay_each(tables(pairing), workspace(), seed, given, out)
     parent = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
     return Decays(Products._make(x[..., : len(parent)].copy() for x in out), parent, photons)

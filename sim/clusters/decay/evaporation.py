@@ -122,7 +122,7 @@ def tabulate() -> dict[str, Any]:
         "part_binding": binding[PART_Z, PART_A - PART_Z],
         "orbit_inertia": orbit,
         "turning": 0.5 / (nuclides.inertia(rest) + orbit),
-        "daughter_gap": nuclides.PAIRING / np.sqrt(rest),
+        "daughter_gap": 1 / np.sqrt(rest),
         "daughter_evens": np.array(
             [2 - (z - PART_Z) % 2 - (n - PART_A + PART_Z) % 2 for z in (0, 1) for n in (0, 1)]
         ),
@@ -165,7 +165,7 @@ def widths(tables: Record, work: Record, parent: Nucleus, entropy: float) -> flo
         heat -= barrier + load(tables.turning[a], j) * parent.spin**2
         store(work.heat, j, heat)
         heat = maximum(heat, 1e-4)
-        delta = load(tables.daughter_gap[a], j) * load(evens, j)
+        delta = tables.pairing * load(tables.daughter_gap[a], j) * load(evens, j)
         a_d = load(tables.daughter_a[a], j) * maximum(nuclides.back_shift(heat, delta) / heat, 1e-4)
         store(work.density, j, a_d)
         s = 2.0 * sqrt(a_d * heat)

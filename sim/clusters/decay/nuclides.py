@@ -4,9 +4,9 @@ The level density is that of a Fermi gas that rotates as a rigid sphere:
 
     rho ~ exp(2 sqrt(a U)),    U = E - delta E / sqrt(E^2 + delta^2),    E = E* - J^2 / (2 I),
 
-with I = (2/5) m A R^2 and R = 1.2 A^(1/3) fm. The pairing energy delta is 12 MeV / sqrt(A) for each
-of Z and N that is even. In a hot nucleus U is the usual E - delta. In a cool one it leaves room for
-the low levels.
+with I = (2/5) m A R^2 and R = 1.2 A^(1/3) fm. The pairing energy delta is `pairing` / sqrt(A) for
+each of Z and N that is even. In a hot nucleus U is the usual E - delta. In a cool one it leaves
+room for the low levels.
 """
 
 import math
@@ -23,7 +23,6 @@ from impaqmd.sim.clusters.masses import MAX_N, MAX_Z, binding_energies
 
 MAX_A = MAX_Z + MAX_N
 LEVEL_DENSITY = 1 / 11  # The level density parameter a for each nucleon [1/MeV].
-PAIRING = 12.0  # The pairing gap times sqrt(A) [MeV].
 CLOSED = 1e6  # An energy that no nucleus has [MeV]: the threshold of a channel that does not exist.
 
 _LAST_ACTINIDE = 103  # Above this Z, a nucleus outside the mass table fissions even when cold.
@@ -101,7 +100,8 @@ def back_shift(energy: Lanes, delta: Lanes) -> Lanes:
 def entropy_at(tables: Record, nucleus: Nucleus, energy: float) -> float:
     """2 sqrt(a U) of this nuclide, where E is `energy`."""
     evens = 2 - nucleus.z % 2 - (nucleus.a - nucleus.z) % 2
-    heat = back_shift(energy, evens * tables.gap[nucleus.a]) if energy > 0 else 0.0
+    delta = evens * tables.pairing * tables.gap[nucleus.a]
+    heat = back_shift(energy, delta) if energy > 0 else 0.0
     return 2 * math.sqrt(LEVEL_DENSITY * nucleus.a * heat)
 
 
@@ -142,7 +142,7 @@ def tabulate() -> dict[str, Any]:
         "fate": fate,
         # A nucleus with no more excitation than this can only emit photons.
         "threshold": np.where(fate == STAYS, threshold.clip(0), -CLOSED).astype(np.float32),
-        "gap": PAIRING / np.sqrt(a.clip(1)),
+        "gap": 1 / np.sqrt(a.clip(1)),  # delta over `pairing`
         "inertia": inertia(a.clip(1)),
         "cube_root": np.cbrt(a),
     }

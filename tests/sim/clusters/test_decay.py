@@ -162,7 +162,7 @@ def test_widths_and_spectra_are_those_of_weisskopfs_integral(channel, z, a, exci
     rate *= np.exp(s_d * np.sqrt(1 - x / heat) - s)
 
     work, kinetic = workspace(), np.empty(40_000)
-    _emissions(tables(), work, Nucleus(52, 116, excitation, 0.0), s, channel, kinetic)
+    _emissions(tables(12.0), work, Nucleus(52, 116, excitation, 0.0), s, channel, kinetic)
     assert work["width"][channel] == pytest.approx(integrate.trapezoid(rate, x), rel=1e-3)
     mean = np.average(x, weights=rate)  # about twice the temperature
     assert kinetic.mean() - barrier == pytest.approx(mean, rel=0.015)  # four standard errors
@@ -174,7 +174,7 @@ def test_widths_and_spectra_are_those_of_weisskopfs_integral(channel, z, a, exci
 )
 def test_hot_fission_has_violas_energy_and_bohr_and_wheelers_width(z, a, viola, barrier):
     mass, kinetic, s = np.empty(4000), np.empty(4000), entropy(z, a, 150)
-    width = _fissions(tables(), Nucleus(z, a, 150.0, 0.0), s, mass, kinetic)
+    width = _fissions(tables(12.0), Nucleus(z, a, 150.0, 0.0), s, mass, kinetic)
     assert mass.mean() == pytest.approx(a / 2, abs=1)
     assert kinetic.mean() == pytest.approx(viola, rel=0.035)  # unequal parts repel a little less
     heat, c = 150 - barrier, math.sqrt(fission.SADDLE_DENSITY) * entropy(z, a, 150 - barrier)
@@ -269,7 +269,7 @@ def test_multifragmentation_gives_each_partition_its_entropy():
             weight /= math.prod(map(math.factorial, Counter(parts).values()))
             weights[n + 1] += weight * (cell * math.exp(1.5)) ** n
     drawn = np.empty(20_000, np.int64)
-    _multiplicities(tables(), workspace(), Nucleus(z_0, a_0, excitation, 0.0), drawn)
+    _multiplicities(tables(12.0), workspace(), Nucleus(z_0, a_0, excitation, 0.0), drawn)
     shares = [weights[m] / weights.total() for m in range(a_0 + 1)]
     assert np.bincount(drawn, minlength=a_0 + 1) / len(drawn) == pytest.approx(shares, abs=0.012)
 

@@ -37,13 +37,14 @@ def total_energy(beam):
     energy=st.sampled_from([20, 35]) | st.floats(20, 500),
     b=st.none() | st.floats(0, 16),
     clusters=st.sampled_from(["coalescence", "coalescence", "mst"]),
+    force=st.sampled_from(["stiff", "optical"]),
     seed=st.integers(0, 2**63 - 1),
 )
 def test_every_event_balances_and_holds_only_bound_nuclei(
-    projectile, target, energy, b, clusters, seed
+    projectile, target, energy, b, clusters, force, seed
 ):
     beam = Beam.named(projectile, target, energy)
-    made = Generator(beam, Model(clusters=clusters), seed).history(range(16), b)
+    made = Generator(beam, Model(force=force, clusters=clusters), seed).history(range(16), b)
     found = made.fragments
     assert (sums(found, found.a) == beam.projectile.a + beam.target.a).all()
     assert (sums(found, found.z) == beam.projectile.z + beam.target.z).all()
@@ -62,7 +63,7 @@ def test_the_transport_leaves_little_for_the_balance_to_close(name, energy):
 
 
 @pytest.mark.parametrize("name", ["12C", "40Ar", "136Xe", "238U"])
-@pytest.mark.parametrize("force", ["stiff", "sm"])
+@pytest.mark.parametrize("force", ["stiff", "optical"])
 def test_nuclei_that_miss_leave_whole_on_rutherfords_orbit(name, force):
     beam = Beam.named(name, "27Al", 30)
     made = Generator(beam, Model(force=force), 1).history(range(32), 40)
@@ -117,9 +118,11 @@ def test_a_new_nucleus_has_neither_excitation_nor_spin(force):
     assert made.excitation[whole].mean() / 112 < 0.03 and made.spin[whole].max() < 1
 
 
-def test_central_xenon_on_tin_breaks_into_many_fragments():
+@pytest.mark.parametrize("force", ["stiff", "optical"])
+def test_central_xenon_on_tin_breaks_into_many_fragments(force):
     """INDRA sees six or seven with Z >= 3, and no evaporation residue."""
-    found = Generator(Beam.named("129Xe", "119Sn", 50), Model(), 6).fragments(range(64), 1.5)
+    generator = Generator(Beam.named("129Xe", "119Sn", 50), Model(force=force), 6)
+    found = generator.fragments(range(64), 1.5)
     assert 5 < sums(found, (found.z >= 3) & (found.z <= 20)).mean() < 9
     assert np.maximum.reduceat(found.z, found.offsets[:-1]).mean() < 25
 
@@ -199,7 +202,7 @@ def test_grazing_collisions_at_low_energy_seldom_break_a_heavy_nucleus():
     assert sums(found, found.z >= 3).mean() < 2.25
 
 
-def test_only_the_default_force_brings_its_own_cross_section():
+def test_only_our_own_forces_bring_their_own_cross_sections():
     beam = Beam.named("12C", "12C", 100)
     found = {name: Model(force=name).resolved(beam).cross_section for name in FORCES}
-    assert found == dict.fromkeys(FORCES, "reduced") | {"stiff": "fu3fp1"}
+    assert found == dict.fromkeys(FORCES, "reduced") | {"stiff": "fu3fp1", "optical": "fitted"}

@@ -105,7 +105,9 @@ def test_any_event_conserves_what_it_must(
         plain_qmd.hamiltonian(r, p, protons, FORCES[force], variance) / generator.nucleons
         for r, p in zip(history.r[0], history.p[0], strict=True)
     )
-    assert end == pytest.approx(start, abs=0.6 if force in ("stiff", "sm", "hm") else 0.2)
+    assert end == pytest.approx(
+        start, abs=0.6 if force in ("stiff", "optical", "sm", "hm") else 0.2
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import impaqmd
 from impaqmd import FORCES, Beam, Force, Model
-from impaqmd.sim.setup.forces import saturation
 
 TIN = Beam.named("112Sn", "112Sn", 120)
 
@@ -64,12 +63,15 @@ def test_a_constant_cross_section_is_kept_however_often_it_is_resolved(given, mi
 @given(density=st.floats(0.13, 0.19), incompressibility=st.floats(180, 450))
 def test_any_textbook_force_is_taken_and_saturates_where_it_was_made_to(density, incompressibility):
     force = skyrme(density, incompressibility)
-    assert saturation(force) == pytest.approx((density, 1), abs=0.002)
+    assert force.binding_state == pytest.approx((density, 1), abs=0.002)
     assert Model(force=force).resolved(TIN).force == force
 
 
-def test_the_default_force_typed_again_is_the_default_force():
-    assert Force(alpha=-134.2, beta=81.6, gamma=1.8, rho0=0.16, c_s=32) == FORCES["stiff"]
+def test_a_force_starts_from_the_default_but_own_bulk_terms_have_no_momentum_dependence():
+    assert Force(g_sur=3) == replace(FORCES[Model.force], g_sur=3)
+    own = Force(alpha=-209.2, beta=156.4, gamma=1.35, c_s=36)
+    assert not own.is_momentum_dependent and own.width == Force().width
+    assert own.matter.incompressibility == pytest.approx(240, abs=3)  # as the TMEP states it
 
 
 @pytest.mark.parametrize("name", FORCES)
@@ -81,14 +83,25 @@ def test_a_hair_of_a_change_in_a_force_leaves_its_steps(name, parameter):
     assert (other.dt, other.dt_growth) == (usual.dt, usual.dt_growth)
 
 
-def test_momentum_dependence_gets_its_short_steps_in_a_force_of_ones_own():
-    own = Force(alpha=-354.46, beta=277.98, gamma=1.1538, t_md=1.57)
-    model = Model(force=own).resolved(TIN)
-    assert model.dt * model.dt_growth < 2.2
+def test_a_force_brings_its_fitted_constants_and_a_setting_overrides_one():
+    model = Model(force="optical", fused_heat=1, hand_over=4).resolved(TIN)
+    assert model.parameters == replace(FORCES["optical"], fused_heat=1, hand_over=4)
+    assert model.pairing == FORCES["optical"].pairing != Model(force="stiff").resolved(TIN).pairing
+    assert model.time == round(10 + 4 * TIN.overlap_time)
+    assert model.resolved(TIN) == model
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"gamma": 0}, {"spread": -1}, {"gamma": 1e3}, {"rho0": 1e-300}, {"beta": "81"}]
+    "parameters",
+    [
+        {"gamma": 0},
+        {"spread": -1},
+        {"gamma": 1e3},
+        {"rho0": 1e-300},
+        {"beta": "81"},
+        {"blocking": "husimi"},
+        {"medium_floor": 1.2},
+    ],
 )
 def test_a_parameter_without_a_meaning_is_refused_by_its_name(parameters):
     with pytest.raises(impaqmd.InputError, match=next(iter(parameters))):

@@ -13,6 +13,10 @@ from impaqmd.sim.transport.collisions import deflect, scattering_cosine
 from validation import box
 
 
+def tables_of(name, factor=1.0):
+    return crosssections.tables(name, impaqmd.FORCES["optical"], 2.0, factor)
+
+
 @entry
 def _cross_section(tables, like, p_lab, u):
     return crosssections.touching_distance2(tables, like, p_lab, u) * np.pi * 10
@@ -30,7 +34,7 @@ def _scatter(q, steepness, backward, out):
     [(100, 60, 180), (300, 62.3, 183.7), (600, 23.6, 47.2), (762, 23.5, 36.0), (9000, 13.8, 13.8)],
 )
 def test_free_cross_sections_are_cugnons(p_lab, like, unlike):
-    tables = crosssections.tables("free", 2.0)
+    tables = tables_of("free")
     found = [_cross_section(tables, kind, float(p_lab), 1.0) for kind in (1, 0)]
     assert found == pytest.approx([like, unlike], abs=0.06)
 
@@ -46,10 +50,19 @@ def test_free_cross_sections_are_cugnons(p_lab, like, unlike):
     ],
 )
 def test_medium_factor_of_a_first_collision_at_270_mev(name, u, factor):
-    medium, free = (
-        _cross_section(crosssections.tables(n, 2.0), 0, 762.0, u) for n in (name, "free")
-    )
+    medium, free = (_cross_section(tables_of(n), 0, 762.0, u) for n in (name, "free"))
     assert medium / free == pytest.approx(factor, abs=0.006)
+
+
+@pytest.mark.parametrize("like", [0, 1])
+@pytest.mark.parametrize("p_lab", [50.0, 400.0, 700.0, 1500.0])
+def test_the_fitted_cross_section_is_free_in_vacuum_and_falls_with_density(like, p_lab):
+    free = _cross_section(tables_of("free"), like, p_lab, 0.0)
+    fitted = [_cross_section(tables_of("fitted"), like, p_lab, u) for u in (0.0, 0.5, 1.0, 3.0)]
+    assert fitted[0] == pytest.approx(free) and (np.diff(fitted) < 0).all()
+    assert _cross_section(tables_of("fitted", 0.7), like, p_lab, 1.0) == pytest.approx(
+        0.7 * fitted[2]
+    )
 
 
 @pytest.mark.parametrize("direction", [(0, 0, 1), (0, 0, -1), (0.6, -0.64, 0.48)])
@@ -77,7 +90,7 @@ def test_the_box_starts_at_the_exact_rate(temperature, published):
         published, rel=0.005
     )
     # 600 steps hold 34,000 collisions, so the rate has an error of 0.55%.
-    rates = [box.run(rng, temperature, False, 0.5, 0.5).collisions[0] for _ in range(600)]
+    rates = [box.run(rng, temperature, None, 0.5, 0.5).collisions[0] for _ in range(600)]
     assert np.mean(rates) == pytest.approx(published, rel=0.02)
 
 
@@ -112,10 +125,21 @@ def test_blocking_lets_through_what_the_wigner_rule_says():
                 free *= 1 - min(4 * (terms.sum() - 1), 1)
             passed.append(free)
             weights.append(np.linalg.norm(q) / MASS)
-    runs = [box.run(rng, 5, True, 0.5, 0.5) for _ in range(200)]
+    runs = [box.run(rng, 5, "wigner", 0.5, 0.5) for _ in range(200)]
     leak = sum(run.collisions[0] for run in runs) / sum(run.attempts[0] for run in runs)
     # Both have a statistical error near 0.005.
     assert leak == pytest.approx(np.average(passed, weights=weights), abs=0.025)
+
+
+def test_averaged_blocking_is_near_that_of_a_fermi_gas():
+    rng = np.random.default_rng(4)
+
+    def passed(temperature):
+        runs = [box.run(rng, temperature, "averaged", 0.5, 0.5) for _ in range(150)]
+        return sum(run.collisions[0] for run in runs) / sum(run.attempts[0] for run in runs)
+
+    assert passed(0) < 0.08  # The statistical error is 0.003, and perfect blocking gives 0.
+    assert passed(20) == pytest.approx(0.40, abs=0.05)  # The Fermi-Dirac distribution gives 0.40.
 
 
 def test_a_box_with_more_encounters_in_a_step_than_can_be_queued_is_refused():

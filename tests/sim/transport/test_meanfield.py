@@ -11,6 +11,11 @@ import impaqmd
 from impaqmd import FORCES
 from support import plain_qmd
 
+EVERY_TERM = {
+    "logarithmic": replace(FORCES["iq2"], t_md=1.57, md_iso=0.3, b_s=-20),
+    "rational": replace(FORCES["iq2"], c_md=70, md_iso=-15, b_s=12),
+}
+
 
 def assert_matches(r, p, protons, force, variance, tolerance=1e-3, **options):
     fast = impaqmd.mean_field(r, p, protons, force, variance, **options)
@@ -31,9 +36,10 @@ def test_three_nucleons_give_the_independently_computed_values():
     assert field.dr_dt[0] == pytest.approx([-0.00330575, 0, 0], rel=1e-4, abs=1e-9)
 
 
-def test_the_plain_equations_of_motion_are_the_gradient_of_the_plain_energy():
+@pytest.mark.parametrize("force", EVERY_TERM.values(), ids=EVERY_TERM)
+def test_the_plain_equations_of_motion_are_the_gradient_of_the_plain_energy(force):
     rng = np.random.default_rng(1)
-    force, state = replace(FORCES["iq2"], t_md=1.57), rng.normal(0, [[[2]], [[120]]], (2, 9, 3))
+    state = rng.normal(0, [[[2]], [[120]]], (2, 9, 3))
     gradient = np.zeros_like(state)
     for index in np.ndindex(state.shape):
         step = np.zeros_like(state)
@@ -58,15 +64,15 @@ def test_forces_match_throughout_a_collision(name):
     protons=st.integers(0, 40),
     neutrons=st.integers(1, 40),
     spread=st.floats(1, 30),
-    name=st.sampled_from(list(FORCES)),
+    force=st.sampled_from([*FORCES.values(), *EVERY_TERM.values()]),
     variance=st.floats(0.8, 2.5),
     seed=st.integers(0, 2**32),
 )
-def test_forces_match_for_any_cloud(protons, neutrons, spread, name, variance, seed):
+def test_forces_match_for_any_cloud(protons, neutrons, spread, force, variance, seed):
     rng = np.random.default_rng(seed)
     r, p = rng.normal(0, [[[spread]], [[150]]], (2, protons + neutrons, 3))
     # Far from the others, a dropped pair is not small beside the little force that is left.
-    assert_matches(r, p, protons, FORCES[name], variance, tolerance=1e-3 if spread < 3 else 2e-2)
+    assert_matches(r, p, protons, force, variance, tolerance=1e-3 if spread < 3 else 2e-2)
 
 
 def test_nucleons_at_equal_z_or_on_one_spot_are_all_counted():
