@@ -31,8 +31,16 @@ UNITS = {
 }
 """Of every setting that can be varied."""
 NUISANCE = {
+    "width_factor": 0.1,
+    "formation_density": 0.2,
+    "formation_radius": 0.1,
+    "formation_momentum": 0.1,
     "cluster_radius": 0.1,
-    "time": 0.2,
+    "coalescence_momentum": 0.1,
+    "spectator_heat": 0.25,
+    "fused_heat": 0.2,
+    "hand_over": 0.15,
+    "pairing": 0.2,
 }
 """The model's own constants, each with the share of its default by which it is free either way."""
 Named = Annotated[Any, CommandLine(list[str])]  # Words NAME=VALUE, or in Python also a mapping.
@@ -83,7 +91,7 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
     """The data's relative systematic standard error, such as 3%, which cancels in ratios.
     COLUMN=5% gives a column or a ratio its own. Default: none."""
     correlation: Annotated[float, Range(0, 1)] = 0.5
-    """That of one column's systematic errors between any two classes, bins or reactions."""
+    """The correlation of a column's systematic errors between any two classes, bins or reactions."""
     contents: Annotated[Any, CommandLine(str)] = None
     """What the data's rows or bins hold, as for compare."""
     design: Annotated[PathLike | None, CommandLine(Path)] = None
@@ -98,6 +106,7 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_spelling(map(_name_of, self.fix), [*NUISANCE, "all"], "constant to --fix")
+        self.systematic_errors()
         if not self.ranges():
             raise InputError("name a setting to fit, as in --vary medium_factor=0.5:1.5")
         if len(self.also or ()) % 2 or not isinstance(self.also, list | tuple | None):
@@ -111,8 +120,8 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
         """Those of `vary`, checked against the limits of the settings."""
         ranges = {}
         for word, ends in _pairs("--vary", self.vary):
-            with refusing(f"--vary takes NAME=LOW:HIGH, not {word}={ends}", with_cause=False):
-                name = _name_of(word or ends)
+            with refusing(f"--vary takes NAME=LOW:HIGH, and cannot read {ends}", with_cause=False):
+                name = _name_of(word)
                 low, high = map(float, ends.split(":") if isinstance(ends, str) else ends)
             check_spelling([name], UNITS, "numeric setting to --vary")
             if not low < high:

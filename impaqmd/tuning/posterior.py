@@ -32,17 +32,20 @@ class Likelihood:
         self.emulator = fit = Emulator(ranges, design, outputs)
         # A left-out point is missed by its own noise, and by the emulator's error. That is at
         # least the noise which the fit has taken in.
-        error = np.sqrt(np.maximum(fit.error**2 - np.diag(noise), fit.leverage * fit.error**2))
+        variance = np.maximum(fit.error**2 - noise.diagonal(), fit.leverage * fit.error**2)
         alike = (_correlation(fit.misses.T @ fit.misses) + _correlation(noise)) / 2
-        alike = (1 - _UNCORRELATED) * alike + _UNCORRELATED * np.eye(len(error))
-        self.covariance = np.outer(error, error) * alike
+        alike = (1 - _UNCORRELATED) * alike + _UNCORRELATED * np.eye(len(alike))
+        self.covariance = np.sqrt(np.outer(variance, variance)) * alike
         """That of the emulator's error."""
+        widened = variance + fit.error**2 * len(variance) / len(design)
+        self.cautious = np.sqrt(np.outer(widened, widened)) * alike
+        """The same, widened so that the noise in many means' slopes does not pass for knowledge."""
 
     def posterior(
         self, measured: Array, covariance: Array, draws: int, random: np.random.Generator
     ) -> Array:
         """Shape (draws, parameters). The `covariance` holds all errors but the emulator's."""
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + self.covariance)).T
+        whitening = whitening_of(covariance + self.cautious)
 
         def chi2(x: Array) -> Array:
             return np.square((self.emulator.predict(x) - measured) @ whitening).sum(axis=1)
@@ -108,6 +111,11 @@ def sample(
             if mixed > _MIXING:
                 break
     return ndtr(z)
+
+
+def whitening_of(covariance: Array) -> Array:
+    """The matrix that turns rows with this covariance into independent ones of unit variance."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T
 
 
 def _correlation(covariance: Array) -> Array:

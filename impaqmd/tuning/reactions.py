@@ -42,7 +42,7 @@ class MeasuredReaction:
         for name in ("projectile", "target", "energy"):
             values = getattr(options, name) or [stated.get(name)]
             if len(values) not in (1, len(given) // 2) or None in values:
-                raise InputError(f"give --{name} once, or once for each reaction")
+                raise InputError(f"give --{name}, once for all reactions or once for each")
             self.beam[name] = values[k % len(values)]
         self.name = "{projectile}+{target} at {energy:g} MeV/u".format(**self.beam)
         self.recording = {"acceptance": options.acceptance or stated.get("acceptance")}
@@ -60,6 +60,8 @@ class MeasuredReaction:
             names = [field.name for field in fields(CalibrationOptions)] + ["columns", "contents"]
             shared = {name: getattr(self._options, name) for name in names}
             self.data = DataInClasses(CompareOptions(self._result, self._data, [events], **shared))
+            for name in filter(None, [*self._options.ratios, *self._options.systematic_errors()]):
+                self.data.means.column(name)  # A misspelt one is refused before the long work.
             if self.data.means.mean.size > _MOST_MEANS:
                 raise InputError(f"a fit takes {_MOST_MEANS} class means: name fewer --columns")
         self.simulated.append(self.data.fold(events, "the model"))

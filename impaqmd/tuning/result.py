@@ -16,7 +16,7 @@ from impaqmd.style import Ax
 from impaqmd.tuning import figures
 from impaqmd.tuning.options import UNITS
 
-_LEAST_P_VALUE = 0.01  # The mean of a p-value over a posterior is under this more rarely still.
+_LEAST_P_VALUE = 0.01  # A right model is refused more rarely still, since it has been fitted.
 _LIKE_PRIOR = 0.8  # A posterior with this share of its prior's width has learned little.
 _RIM = 0.02  # The density at an edge is taken over this share of the range.
 _AT_EDGE = 0.4  # With this share of a Gaussian's peak there, a tenth of the Gaussian is cut off.
@@ -41,7 +41,7 @@ class Tuned(Report):
     means: pd.DataFrame
     """Each fitted mean in the data and in the tuned model, with its standard errors by source."""
     agreement: pd.DataFrame
-    """The chi-square of each column and, last, of all. It is a mean over the posterior."""
+    """The chi-square of each column and, last, of all. It is that of the best draw."""
     narrowing: pd.DataFrame
     """The share of each prior's width that each column would take away by itself."""
     ranks: pd.DataFrame

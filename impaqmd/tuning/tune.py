@@ -20,7 +20,7 @@ from impaqmd.sim.setup.forces import Force
 from impaqmd.tuning.design import Design
 from impaqmd.tuning.emulator import Array
 from impaqmd.tuning.options import TuneOptions
-from impaqmd.tuning.posterior import Likelihood
+from impaqmd.tuning.posterior import Likelihood, whitening_of
 from impaqmd.tuning.reactions import FittedMeans, MeasuredReaction
 from impaqmd.tuning.result import Tuned
 
@@ -71,11 +71,11 @@ def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions
     scaled = (design.points.to_numpy()[means.filled] - low) / (high - low)
     noise, of_b = means.covariances()
     likelihood = Likelihood(scaled, means.outputs, noise)
-    of_data = means.measured.covariance() + means.systematic
-    draws = likelihood.posterior(means.measured.value, of_data + of_b, _DRAWS, random)
+    others = means.measured.covariance() + means.systematic + of_b  # Than the emulator's errors.
+    draws = likelihood.posterior(means.measured.value, others, _DRAWS, random)
     posterior = pd.DataFrame(low + draws * (high - low), columns=list(design.ranges))
 
-    emulated, total = likelihood.emulator.predict(draws), of_data + of_b + likelihood.covariance
+    emulated = likelihood.emulator.predict(draws)
     table = means.table.assign(
         data=means.measured.value,
         data_statistical=means.measured.error,
@@ -87,39 +87,46 @@ def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions
         design_low=means.outputs.min(axis=0),
         design_high=means.outputs.max(axis=0),
     )
-    slopes = np.linalg.lstsq(draws - draws.mean(axis=0), emulated - emulated.mean(axis=0))[0]
-    groups = {name: rows.index for name, rows in table.groupby("column", sort=False)}
-    agreement, narrowing = [], []
-    for name, at in [*groups.items(), ("all together", table.index)]:
-        whitening = np.linalg.inv(np.linalg.cholesky(total[np.ix_(at, at)])).T
-        chi2 = np.square((emulated - means.measured.value)[:, at] @ whitening).sum(axis=1)
-        agreement.append((name, len(at), chi2.mean(), chdtrc(len(at), chi2).mean()))
-        narrowing.append(_narrowing(slopes[:, at] @ whitening))
-    by_column = pd.DataFrame(agreement, columns=["column", "means", "chi2", "p_value"])
+    columns = {name: rows.index for name, rows in table.groupby("column", sort=False)}
+    columns["all together"] = table.index
+    agreement = _agreement(emulated - means.measured.value, others + likelihood.covariance, columns)
+    narrowing = _narrowing(draws, emulated, others + likelihood.cautious, columns)
+    ranks = likelihood.held_out_ranks(others, random)
 
     notes = [x for one in reactions for x in (*one.data.notes, *one.simulated[0].notes)]
     if len(means.left_out):
-        columns = ", ".join(means.left_out.column.unique())
-        notes.append(f"{len(means.left_out)} means are constant or have too few events: {columns}.")
+        names = ", ".join(means.left_out.column.unique())
+        notes.append(f"Means that have too few events or never vary are left out, in {names}.")
     return Tuned(
         draws=posterior,
         ranges=design.ranges,
         varied=list(options.ranges()),
         means=table,
-        agreement=by_column,
-        narrowing=pd.DataFrame(narrowing, by_column.column, posterior.columns),
-        ranks=pd.DataFrame(
-            likelihood.held_out_ranks(of_data + of_b, random), None, posterior.columns
-        ),
+        agreement=agreement,
+        narrowing=pd.DataFrame(narrowing, agreement.column, posterior.columns),
+        ranks=pd.DataFrame(ranks, columns=posterior.columns),
         config=_config(reactions[0], options.physics() | posterior.mean().round(4).to_dict()),
         notes=list(dict.fromkeys(notes)),
     )
 
 
-def _narrowing(slopes: Array) -> Array:
-    """The share of each prior's width that means with these whitened `slopes` take away."""
-    precision = np.eye(len(slopes)) + _PRIOR_VARIANCE * slopes @ slopes.T
-    return 1 - np.sqrt(np.linalg.inv(precision).diagonal())
+def _agreement(misses: Array, covariance: Array, columns: dict[str, Any]) -> pd.DataFrame:
+    """The chi-square of each of the `columns` of means, at the draw that misses the data least."""
+    best, rows = misses[np.square(misses @ whitening_of(covariance)).sum(axis=1).argmin()], []
+    for name, at in columns.items():
+        chi2 = np.square(best[at] @ whitening_of(covariance[np.ix_(at, at)])).sum()
+        rows.append(
+            {"column": name, "means": len(at), "chi2": chi2, "p_value": chdtrc(len(at), chi2)}
+        )
+    return pd.DataFrame(rows)
+
+
+def _narrowing(draws: Array, emulated: Array, covariance: Array, columns: dict[str, Any]) -> Array:
+    """`Tuned.narrowing`, for means that are linear in the parameters and a Gaussian prior."""
+    slopes = np.linalg.lstsq(draws - draws.mean(axis=0), emulated - emulated.mean(axis=0))[0]
+    white = [slopes[:, at] @ whitening_of(covariance[np.ix_(at, at)]) for at in columns.values()]
+    precisions = [np.eye(len(x)) + _PRIOR_VARIANCE * x @ x.T for x in white]
+    return 1 - np.sqrt(np.linalg.inv(precisions).diagonal(axis1=1, axis2=2))
 
 
 def _config(reaction: MeasuredReaction, physics: dict[str, Any]) -> str:
