@@ -19,6 +19,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 from impaqmd.errors import InputError
 
 PathLike = str | os.PathLike[str]
+UNIONS = Union, UnionType
 SEED_LIMIT = 2**63 - 1  # The largest seed, which a signed 64-bit integer holds.
 
 
@@ -166,7 +167,7 @@ def bare_type(annotation: Any) -> Any:
 def _checked(name: str, value: Any, annotation: Any) -> Any:
     """`value` in the form that its annotation asks for."""
     kind, limits = bare_type(annotation), marker(annotation, Range)
-    kinds = set(get_args(kind)) if get_origin(kind) in (Union, UnionType) else {kind}
+    kinds = set(get_args(kind)) if get_origin(kind) in UNIONS else {kind}
     optional = NoneType in kinds
     kinds -= {NoneType}
     if value is None and optional:
@@ -213,12 +214,14 @@ def _checked_value(name: str, value: Any, kind: Any, limits: Range | None) -> An
     return real(name, value)
 
 
-def check_spelling(names: Iterable[Any], allowed: Collection[str], what: str) -> None:
+def check_spelling(
+    names: Iterable[Any], allowed: Collection[str], what: str, error: type[InputError] = InputError
+) -> None:
     """Refuse a name that is not `allowed`, and suggest the nearest that is."""
     for name in names:
         if name not in allowed:
             nearest = get_close_matches(str(name).lower(), allowed, 1, 0)[0]
-            raise InputError(f"unknown {what} {name!r}; did you mean {nearest!r}?")
+            raise error(f"unknown {what} {name!r}; did you mean {nearest!r}?")
 
 
 def build(kind: Any, options: Mapping[str, Any], what: str) -> Any:

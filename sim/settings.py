@@ -25,7 +25,7 @@ from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
 EVENT_LIMIT = 10**12  # Of a run. Each event has 2^20 random streams, all numbered in 64 bits.
-FileOrContent = Annotated[Any, CommandLine(Path | Mapping[str, Any], is_input=True)]
+FileOrContent = Annotated[Any, CommandLine(Path | Mapping, is_input=True)]
 FrameName = Literal["lab", "cm", "nn", "projectile"]
 
 

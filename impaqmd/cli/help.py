@@ -7,14 +7,13 @@ import textwrap
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
-from impaqmd.cli.adapter import COMMANDS, command_parameters, options_of
+from impaqmd.cli.commands import COMMANDS, Option, command_options, options_of
 from impaqmd.command import meanings
-from impaqmd.options import bare_type, flag
 
 PURPOSES = {
-    "Main options": "",  # They also hold the arguments, and any option that is in no other group.
+    "Main options": "*",  # The arguments, and any option that is in no other group.
     "The classes": "calibrate classes percentiles cuts rising falling",
     "What 100% is": """sigma b_max sigma_error complete threshold anchor anchor_error recorded
         recorded_error sigma_above sigma_above_error upper""",
@@ -58,49 +57,42 @@ def overview() -> str:
 
 def command_help(command: str) -> str:
     """What a command does, its examples, and its options with the expert ones last."""
-    kind = options_of(command)
-    taken, meaning = {x.name: x for x in command_parameters(kind)}, meanings(kind)
-    arguments = {
-        name: name.upper().strip("_") + "..." * _value(bare_type(x.annotation)).endswith("...")
-        for name, x in taken.items()
-        if x.kind is not x.KEYWORD_ONLY
-    }
-    listed = {name: title for title, names in PURPOSES.items() for name in names.split()}
-    groups: dict[str, list[tuple[str, str]]] = {title: [] for title in PURPOSES}
-    keys = {f"{command}.{x}" if f"{command}.{x}" in listed else x: x for x in taken}
-    for key in [*(x for x in keys if x not in listed), *(x for x in listed if x in keys)]:
-        name, option = keys[key], taken[keys[key]]
-        text = re.sub(r" In Python\b.*?\.(?= Default|$)", "", meaning[name])
-        if option.default is option.empty:
-            text += " Required."
-        elif option.default is not False and option.default not in (None, ()):
-            text += f" Default: {option.default}."
-        typed = f"{'-o, ' * (name == 'output')}{flag(name)} {_value(bare_type(option.annotation))}"
-        is_main = name in arguments or key not in listed
-        groups["Main options" if is_main else listed[key]].append(
-            (arguments.get(name, typed), text)
-        )
-    usage = " ".join(["Usage: impaqmd", command, *arguments.values(), "[OPTIONS]"])
-    lists = [_list(title, entries) for title, entries in groups.items() if entries]
-    return "\n\n".join([usage, _description(kind), *lists, _SHARED])
-
-
-def _description(kind: type) -> str:
-    """The docstring of a command's options, with its prose fitted to the terminal."""
+    kind, options = options_of(command), command_options(command)
+    # Prose is fitted to the terminal, and examples stand as they are.
     paragraphs = (inspect.getdoc(kind) or "").split("\n\n")
-    return "\n\n".join(x if "\n " in x else textwrap.fill(x, _width()) for x in paragraphs)
+    about = [x if "\n " in x else textwrap.fill(x, _width()) for x in paragraphs]
+    usage = ["Usage: impaqmd", command, *(_typed(x) for x in options if x.is_argument), "[OPTIONS]"]
+    meaning, order = meanings(kind), " ".join(PURPOSES.values()).split()
+
+    def place(option: Option) -> int:
+        keys = [x for x in (f"{command}.{option.name}", option.name) if x in order]
+        return order.index(keys[0]) if keys and not option.is_argument else 0
+
+    titles = [title for title, names in PURPOSES.items() for _ in names.split()]
+    groups = groupby(sorted(options, key=place), lambda x: titles[place(x)])
+    lists = [
+        _list(title, ((_typed(x), _explained(x, meaning)) for x in xs)) for title, xs in groups
+    ]
+    return "\n\n".join([" ".join(usage), *about, *lists, _SHARED])
 
 
-def _value(kind: Any) -> str:
-    """What is typed after an option of this type."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is Literal:
-        return "|".join(parts)
-    if origin is tuple:
-        return " ".join(map(_value, parts))
-    if parts:  # Of several types the first is named. A sequence has only one.
-        return _value(parts[0]) + "..." * (len(parts) == 1)
-    return _VALUES.get(kind, "TEXT")
+def _typed(option: Option) -> str:
+    """How an option is typed, as in --cuts X..."""
+    if option.is_argument:
+        return option.name.upper().strip("_") + "..." * option.is_list
+    values = ["|".join(get_args(kind)) or _VALUES.get(kind, "TEXT") for kind in option.items]
+    return (
+        " ".join(["-o, " * ("-o" in option.flags) + option.flags[0], *values])
+        + "..." * option.is_list
+    )
+
+
+def _explained(option: Option, meaning: dict[str, str]) -> str:
+    text = re.sub(r" In Python\b.*?\.(?= Default|$)", "", meaning[option.name])
+    if option.is_required:
+        return text if option.is_argument else f"{text} Required."
+    is_unset = option.default is False or option.default in (None, ())
+    return text if is_unset else f"{text} Default: {option.default}."
 
 
 def _list(title: str, entries: Iterable[tuple[str, str]]) -> str:

@@ -38,7 +38,7 @@ class Design:
         self.ranges = varied | {
             name: (round(value * (1 - NUISANCE[name]), 6), round(value * (1 + NUISANCE[name]), 6))
             for name in options.free_constants()
-            if (value := defaults[0][name])  # A model has no use for some.
+            if (value := defaults[0].get(name))  # A model has no use for some.
         }
         in_order = dict(sorted(self.ranges.items()))
         self.points = draw_design(in_order, options.points, options.seed)[list(self.ranges)]

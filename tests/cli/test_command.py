@@ -3,12 +3,14 @@
 import json
 import re
 import tomllib
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import impaqmd
 from impaqmd.cli import COMMANDS, main
+from impaqmd.cli.parsing import parse
 from impaqmd.files.read import read_run
 
 
@@ -68,7 +70,7 @@ def test_command_line_overrides_the_commands_table_which_overrides_the_top(carbo
         (b"energy = [1, 2]", "energy"),
         (b"energy = {a = 1}", "energy"),
         (b"energy = 50\nb_range = [1]", "b.range"),
-        (b"energy = 50\n[force]\nalhpa = 1", "did you mean 'force.alpha'"),
+        (b"energy = 50\n[force]\nalhpa = 1", "did you mean 'alpha'"),
         (b"energy = 50\n[acceptance]\ntriger = 1", "did you mean 'trigger'"),
         (b"energy = 50\n[overwrite]\na = 1", "overwrite"),
         (b"energy = 50\n[scheduler]\na = 1", "scheduler"),
@@ -87,6 +89,12 @@ def test_bad_config(content, cause, refusal, words, tmp_path):
         (["merge", "a", "-o", "b", "--overwirte"], "--overwrite"),
         (["merge", "a.parquet"], "--output"),
         (["info", "--config"], "--config"),
+        (["merge", "-o", "b"], "needs FILES"),
+        (["merge", "a", "-o", "b", "-o", "c"], "--output takes one value"),
+        (["info", "a", "b"], "the word 'b'"),
+        (["--overwrite", "merge", "a", "-o", "b"], "first word"),
+        (["demo", "--events", "2.5"], "--events must be a whole number"),
+        (["demo", "--seed", "-1"], "--seed must be"),
         (["info", "--config", "absent.toml"], "absent.toml: No such file"),
         (["info", "absent.parquet"], "does not exist"),
     ],
@@ -120,6 +128,17 @@ def test_info_prints_a_config_that_reproduces_the_file(options, carbon, tmp_path
     main(["simulate", "--config", config, "-o", again])
     assert read_run(again) == read_run(first)
     pd.testing.assert_frame_equal(pd.read_parquet(again), pd.read_parquet(first), check_exact=True)
+
+
+def test_words_may_stand_in_any_order_and_an_argument_may_have_its_flag(tmp_path):
+    (config := tmp_path / "c.toml").write_text("data = 'x'\ncomplete = true\ncuts = [3, '4']")
+    words = ["--config", str(config), "reconstruct", "a", "--sigma=1e3", "b", "--degrees", "2", "3"]
+    given = parse([*words, "c", "-o", "d", "--rising", "x", "--rising", "y", "--upper", "-2"])[1]
+    assert given == {"data": ["a", "b", "c"], "output": Path("d"), "complete": True} | {
+        "cuts": [3, 4], "sigma": 1000, "degrees": [2, 3], "rising": ["x", "y"], "upper": -2
+    }  # fmt: skip
+    given = parse(["reweight", "--class", "0", "007", "result", "-o", "d"])[1]
+    assert (given["simulation"], given["class_"]) == ("007", 0)
 
 
 def test_a_named_force_overrides_a_configs_own(words, tmp_path):

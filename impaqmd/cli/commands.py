@@ -1,17 +1,12 @@
-"""Every command is its Python function, called with the fields of its class of options."""
+"""Every command is its Python function, and takes the fields of its class of options."""
 
-import inspect
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_origin
 
-from cyclopts import Parameter
-
-import impaqmd
-from impaqmd.command import parameters
-from impaqmd.options import CommandLine, bare_type, marker
+from impaqmd.command import Parameter, parameters
+from impaqmd.options import UNIONS, CommandLine, bare_type, flag, marker
 
 
 class Command(NamedTuple):
@@ -54,33 +49,27 @@ def options_of(name: str) -> Any:
     return getattr(import_module(f"impaqmd.{COMMANDS[name].module}"), f"{name.title()}Options")
 
 
-def command_parameters(kind: type) -> list[inspect.Parameter]:
-    """The options that the command line has, with the arguments first."""
-    return sorted(filter(None, map(_on_command_line, parameters(kind))), key=lambda x: x.kind)
+class Option:
+    """A field of a class of options, as the command line has it."""
+
+    def __init__(self, field: Parameter, use: CommandLine) -> None:
+        self.name, self.default, is_output = field.name, field.default, field.name == "output"
+        self.flags = [flag(field.name), *filter(None, [use.alias])]
+        self.is_argument = field.kind is not field.KEYWORD_ONLY and not is_output
+        """Whether its place may stand for its flag."""
+        self.is_required = field.default is field.empty or (is_output and field.default is None)
+        self.kinds = get_args(use.kind) if get_origin(use.kind) in UNIONS else (use.kind,)
+        """The types that it takes. Words are read as the first, and tables as any other."""
+        origin, parts = get_origin(self.kinds[0]), get_args(self.kinds[0])
+        self.is_list = origin in (list, Sequence)
+        self.items = parts if self.is_list or origin is tuple else self.kinds[:1]
+        """The type of each of its words, or in a list that of all."""
 
 
-def command_function(name: str) -> Callable[..., None]:
-    """A function whose signature gives cyclopts the command's options."""
-    kind = options_of(name)
-    signature = inspect.Signature(taken := command_parameters(kind))
-
-    def run(*values: Any, **named: Any) -> None:
-        given, start = signature.bind(*values, **named).arguments, time.monotonic()
-        returned = getattr(impaqmd, COMMANDS[name].function or name)(**given)
-        print(kind(**given).message(returned, time.monotonic() - start).rstrip("\n"))
-
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in taken}
-    run.__signature__ = signature  # type: ignore[attr-defined]
-    return run
-
-
-def _on_command_line(parameter: inspect.Parameter) -> inspect.Parameter | None:
-    """A parameter with the type that its words are read as, or None if only Python has it."""
-    use = marker(parameter.annotation, CommandLine) or CommandLine(bare_type(parameter.annotation))
-    if use.kind is None:
-        return None
-    if parameter.name == "output":
-        default = parameter.empty if parameter.default is None else parameter.default
-        parameter = parameter.replace(kind=parameter.KEYWORD_ONLY, default=default)
-    kind = use.kind | None if parameter.default is None else use.kind
-    return parameter.replace(annotation=Annotated[kind, Parameter(alias=use.alias)])
+def command_options(command: str) -> list[Option]:
+    """All that do not belong to Python alone, with the arguments first."""
+    uses = [
+        (x, marker(x.annotation, CommandLine) or CommandLine(bare_type(x.annotation)))
+        for x in parameters(options_of(command))
+    ]
+    return [Option(field, use) for field, use in uses if use.kind is not None]
