@@ -91,7 +91,7 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
     """The data's relative systematic standard error, such as 3%, which cancels in ratios.
     COLUMN=5% gives a column or a ratio its own. Default: none."""
     correlation: Annotated[float, Range(0, 1)] = 0.5
-    """The correlation of a column's systematic errors between any two classes, bins or reactions."""
+    """Between a column's systematic errors in any two classes, bins or reactions."""
     contents: Annotated[Any, CommandLine(str)] = None
     """What the data's rows or bins hold, as for compare."""
     design: Annotated[PathLike | None, CommandLine(Path)] = None
