@@ -24,8 +24,7 @@ class StepOptions(Checked):
     weights: str | None = None
     """The column of event weights, or none to count every event once. Default: a result's own."""
     marks: Sequence[str] | None = None
-    """Values that stand for no measurement, as COLUMN=VALUE. COLUMN=none says that all values of a
-    column are real. Default: those that the data plainly show."""
+    """Values that stand for no measurement, as COLUMN=VALUE or =none. Default: the plain ones."""
     repeats: Literal["drop", "keep"] | None = None
     """What to do with rows that repeat an event. Default: drop them, or ask if that is in doubt."""
 
@@ -60,20 +59,14 @@ MOST_CLASSES = 100
 MOST_OBSERVABLES = 4
 _LOWEST_ENERGY = 15  # [MeV/u]. Slower nuclei hardly break up: a lower number was meant in GeV/u.
 _NUCLEAR_SIZES = {"b_max": (2, 50, "fm"), "sigma": (125, 8e4, "mb"), "sigma_above": (30, 8e4, "mb")}
-_ALTERNATIVES = (
-    ("b_max", "sigma"),
-    ("complete", "threshold"),
-    ("anchor", "sigma_above", "recorded"),
-    ("energy", "sqrt_s"),
-)
+_ANCHORS = ("anchor", "sigma_above", "recorded")
+_ALTERNATIVES = (("b_max", "sigma"), ("complete", "threshold"), _ANCHORS, ("energy", "sqrt_s"))
 _NEEDS = {  # Options that mean nothing without one of some others.
-    **dict.fromkeys(("anchor", "sigma_above", "recorded"), ("threshold",)),
+    **dict.fromkeys(_ANCHORS, ("threshold",)),
     **{field.name: ("projectile",) for field in fields(NuclearShapes)},
     "projectile": ("target",),
     "target": ("projectile",),
-    "anchor_error": ("anchor",),
-    "recorded_error": ("recorded",),
-    "sigma_above_error": ("sigma_above",),
+    **{f"{name}_error": (name,) for name in _ANCHORS},
     "sigma_error": ("sigma", "sigma_above", "b_max"),
 }
 
@@ -108,8 +101,6 @@ class ClassOptions(Checked):
             raise InputError(f"there can be at most {MOST_CLASSES} classes")
         if any(low >= high for low, high in pairwise(self.percentiles or ())):
             raise InputError("--percentiles must rise, as in 5 10 20")
-        if len(self.observables or ()) > MOST_OBSERVABLES:
-            raise InputError(f"--observables takes at most {MOST_OBSERVABLES} names")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,8 +122,7 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
     anchor_error: NotNegative = None
     """The standard error of the anchor."""
     recorded: Share = None
-    """In place of an anchor: the share of all reactions that the data hold, on both sides of the
-    threshold. It is the trigger's overall efficiency."""
+    """In place of an anchor: the trigger's overall efficiency, on both sides of the threshold."""
     recorded_error: NotNegative = None
     """The standard error of that share."""
     sigma_above: Positive = None
@@ -151,8 +141,7 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
     blur: NotNegative = None
     """The width by which nucleon positions blur b [fm]. Default: measured with our generator."""
     edge: NotNegative = None
-    """The width over which reactions fade out [fm]. Default: measured with our generator; or 0, a
-    sharp disc, with b-max or a blur of 0."""
+    """The width over which reactions fade out [fm]. Default: likewise, or 0 with b-max."""
     energy: Positive = None
     """Beam kinetic energy on a target at rest [MeV/u]. It narrows the bands."""
     sqrt_s: Positive = None
@@ -169,8 +158,7 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
     events: float | None = None
     """The number of events behind a histogram of shares or densities."""
     correct_for: Sequence[str] | None = None
-    """Columns on which the detector's gain depends, such as run and vz. The observables are
-    corrected before the fit, and bad runs are left out."""
+    """Columns to correct the detector's gain for, such as run and vz. Bad runs are left out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -184,10 +172,8 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
         has_default_blur = self.blur is None and self.method != "paper"
         for name, (low, high, unit) in _NUCLEAR_SIZES.items():
             if has_default_blur and name in given and not low <= given[name] <= high:
-                raise InputError(
-                    f"{flag(name)} {given[name]:g} is no size of a nuclear collision: give it in "
-                    f"{unit}, from {low:g} to {high:g}"
-                )
+                wrong = f"{flag(name)} {given[name]:g} is no size of a nuclear collision"
+                raise InputError(f"{wrong}: give it in {unit}, from {low:g} to {high:g}")
         for names in _ALTERNATIVES:
             _check_alternatives(self, names)
         for name, needed in _NEEDS.items():
@@ -198,8 +184,7 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
 
     def given(self) -> dict[str, Any]:
         """The options that have a value, as a result stores them."""
-        values = {field.name: getattr(self, field.name) for field in fields(Options)}
-        return {name: x for name, x in values.items() if _is_given(x)}
+        return _given(self, [field.name for field in fields(Options)])
 
     @property
     def has_anchor(self) -> bool:
@@ -231,10 +216,11 @@ class ReconstructOptions(Options, FolderOutput):
     DataFrame, arrays or a histogram."""
 
 
-def _is_given(value: object) -> bool:
-    return value is not None and value is not False
+def _given(options: Checked, names: Sequence[str]) -> dict[str, Any]:
+    values = {name: getattr(options, name) for name in names}
+    return {name: x for name, x in values.items() if x is not None and x is not False}
 
 
 def _check_alternatives(options: Checked, names: Sequence[str]) -> None:
-    if len(given := [flag(name) for name in names if _is_given(getattr(options, name))]) > 1:
+    if len(given := list(map(flag, _given(options, names)))) > 1:
         raise InputError(f"give {given[0]} or {given[1]}, not both")

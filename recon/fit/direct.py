@@ -168,7 +168,7 @@ def _gaussian_fit(events: Events, mean: Array, covariance: Array) -> tuple[Array
     start = _regressions(mean[None], covariance[None])
     fit = polish(descend(Likelihood(spectrum, "gaussian", curves), start))
     sliced = all(np.bincount(level.parent).max() >= 3 for level in spectrum.cells.levels)
-    if not (sliced and fit.converged) or len(bounds) < 4 or fit.ndf < 1:
+    if not (sliced and fit.converged) or len(bounds) < 4 or fit.goodness.ndf < 1:
         return mean, covariance, np.nan
     means, covariances = from_regressions(fit.regressions, size)
     return means[0], covariances[0], fit.goodness.chi2_reduced

@@ -86,7 +86,7 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
         starts = [fit for fit in starts if fit.likelihood.family == starts[0].likelihood.family]
     for start, degrees in product(starts, _DEGREES if options.degrees is None else ()):
         fit = refit(start, curves=replace(start.likelihood.curves, degrees=degrees))
-        if fit.ndf >= 2:
+        if fit.goodness.ndf >= 2:
             fits.append(fit)
         advance(1)
 

@@ -37,12 +37,15 @@ class Goodness:
     as when even charges are commoner than odd ones, moves no class."""
 
     @property
+    def ndf(self) -> int:
+        return int(np.count_nonzero(self.expected)) - 1 - self.parameters
+
+    @property
     def chi2_reduced(self) -> float:
         """The Poisson chi-square for each degree of freedom."""
         fitted = self.expected != 0
         deviances = deviance(np.maximum(self.contents[fitted], 0), self.expected[fitted])
-        ndf = max(fitted.sum() - 1 - self.parameters, 1)
-        return float(self.precision[fitted] @ deviances / ndf)
+        return float(self.precision[fitted] @ deviances / max(self.ndf, 1))
 
     @property
     def residual(self) -> float:

@@ -54,34 +54,34 @@ class Likelihood:
     def split(self, parameters: Array) -> tuple[Array, float]:
         return (parameters[:-1], parameters[-1]) if self.has_pile_up else (parameters, 0.0)
 
-    def expected(self, parameters: Array) -> Array:
-        """Eq. 9: the content of each fitted cell."""
-        shape, pile_up = self.split(parameters)
-        p = self.spectrum.cells.probabilities(self.family, self.curves.regressions(shape))
-        return self._normalised(p @ node_weights(self.curves.count), pile_up)[0]
+    def expected(self, parameters: Array) -> tuple[Array, Array]:
+        """Eq. 9: the content of each fitted cell, and its derivatives by the parameters."""
+        spectrum, (shape, pile_up) = self.spectrum, self.split(parameters)
+        p, score = spectrum.cells.with_scores(self.family, self.curves.regressions(shape))
+        p *= node_weights(self.curves.count)
+        score *= p[:, None]
+        by_regressions = self.curves.derivatives(shape).reshape(len(shape), -1)
+        share, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_regressions.T
+        if (pairs := spectrum.pile_up) is not None:
+            slopes = np.column_stack([(1 - pile_up) * slopes, pairs - share])
+            share += pile_up * (pairs - share)
+        # The fitted cells are scaled to hold as many events as they do in the data.
+        share, slopes = share[spectrum.fitted], slopes[spectrum.fitted]
+        slopes -= np.outer(share / share.sum(), slopes.sum(axis=0))
+        factor = spectrum.contents[spectrum.fitted].sum() / share.sum()
+        return factor * share + _STRAYS / spectrum.precision[spectrum.fitted], factor * slopes
 
-    def cost(self, parameters: Array, expected: Array | None = None) -> float:
+    def cost(self, parameters: Array, expected: Array) -> float:
         """The weighted Poisson chi-square, and that of the priors."""
-        expected = self.expected(parameters) if expected is None else expected
         contents, weights = self._weighted_contents
         cost = weights @ deviance(contents, self._rows(expected)) + self.prior @ parameters**2
         return float(cost) if np.isfinite(cost) else np.inf
 
     def expand(self, parameters: Array) -> tuple[float, Array, Array]:
         """The cost, half its gradient, and the Fisher matrix, which stands for half its Hessian."""
-        spectrum, (shape, pile_up) = self.spectrum, self.split(parameters)
-        p, score = spectrum.cells.with_scores(self.family, self.curves.regressions(shape))
-        p *= node_weights(self.curves.count)
-        score *= p[:, None]
-        by_regressions = self.curves.derivatives(shape).reshape(len(shape), -1)
-        single, slopes = p.sum(axis=1), score.reshape(len(p), -1) @ by_regressions.T
-        if spectrum.pile_up is not None:
-            slopes = np.column_stack([(1 - pile_up) * slopes, spectrum.pile_up - single])
-        expected, factor = self._normalised(single, pile_up)
-        slopes = slopes[spectrum.fitted]
-        slopes -= np.outer(expected / expected.sum(), slopes.sum(axis=0))
+        expected, slopes = self.expected(parameters)
         contents, weights = self._weighted_contents
-        rows, slopes = self._rows(expected), self._rows(factor * slopes)
+        rows, slopes = self._rows(expected), self._rows(slopes)
         weighted = slopes.T * (weights / rows)
         gradient = weighted @ (rows - contents) + self.prior * parameters
         return self.cost(parameters, expected), gradient, weighted @ slopes + np.diag(self.prior)
@@ -107,13 +107,6 @@ class Likelihood:
         padded = contents + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
         return self._rows(contents), self.chi2_scale * self.row_weights * precision
-
-    def _normalised(self, single: Array, pile_up: float) -> tuple[Array, float]:
-        """The expected contents, from each cell's share of single collisions; and their total."""
-        spectrum = self.spectrum
-        share = single + pile_up * ((spectrum.pile_up if self.has_pile_up else 0) - single)
-        factor = spectrum.contents[spectrum.fitted].sum() / share[spectrum.fitted].sum()
-        return (factor * share + _STRAYS / spectrum.precision)[spectrum.fitted], factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +144,6 @@ class KernelFit:
         return np.exp(self.regressions[self.likelihood.curves.size] / 2)
 
     @property
-    def ndf(self) -> int:
-        spectrum = self.likelihood.spectrum
-        return len(spectrum.contents[spectrum.fitted]) - 1 - len(self.parameters)
-
-    @property
     def freedom(self) -> float:
         """The degrees of freedom of the cost, in which the later observables may count less."""
         likelihood, curves = self.likelihood, self.likelihood.curves
@@ -176,7 +164,7 @@ class KernelFit:
         beyond_limit = (int(spectrum.limited), 0)
         return Goodness(
             contents=np.pad(spectrum.contents[spectrum.fitted], beyond_limit),
-            expected=np.pad(self.likelihood.expected(self.parameters), beyond_limit),
+            expected=np.pad(self.likelihood.expected(self.parameters)[0], beyond_limit),
             precision=spectrum.precision,
             parameters=len(self.parameters),
             pooled=spectrum.pooled,

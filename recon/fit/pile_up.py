@@ -32,6 +32,8 @@ def fit_with_pile_up(window: Window, plain: KernelFit, start: Array) -> KernelFi
     later_scale = likelihood.later_scale / (1 if likelihood.curves.size == 1 else 100)
     first_alone = replace(likelihood, later_scale=later_scale)
     for share, purity in _heavy_shares(window):
+        if not purity[: window.stop].any():  # No single collision would be left to fit.
+            continue
         singles, purity = _fit_without_pairs(window, first_alone, start, share, purity)
         rival = _fit_with_pairs(window, first_alone, singles, share, purity)
         if rival.pile_up > _LIGHT_PILE_UP:

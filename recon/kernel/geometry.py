@@ -76,12 +76,9 @@ class Geometry:
 
     b_max: float
     blur: float = 0.0
-    edge: float = 0.0
-    """The width over which reactions fade out. 0 is a sharp disc."""
-    core: float = 0.0
-    """The radius within which the observables barely change with b."""
-    end: float | None = None
-    """Where the table of b ends. Default: where reactions have died out."""
+    edge: float = 0.0  # The width over which reactions fade out. 0 is a sharp disc.
+    core: float = 0.0  # The radius within which the observables barely change with b.
+    end: float | None = None  # Of the table of b. Default: where reactions have died out.
 
     @cached_property
     def b(self) -> Array:

@@ -161,21 +161,18 @@ class Kernel(Printable):
 
     @cached_property
     def posterior_tables(self) -> PosteriorTables:
-        (levels, table), size = self._level_table, len(self.names)
-        possible, residuals = table > 1e-13, []
+        levels, table = self._level_table
+        possible, factor = table > 1e-13, np.linalg.cholesky(self.covariance)
         log_table = np.where(possible, np.log(np.maximum(table, 1e-13)), -1e4)
-        for k in range(1, size):
-            rows = np.zeros((size + 1, len(self.mean)))
-            rows[:k], rows[k] = -self.regressions[slope_columns(size, k)], 1
-            rows[size] = -(rows[:size] * (self.mean - self.mean[0]).T).sum(axis=0)
-            residuals.append(rows / np.sqrt(2 * np.exp(self.regressions[size + k])))
+        whitening = np.linalg.inv(factor)[:, 1:] / np.sqrt(2)
+        offsets = whitening @ (self.mean[0] - self.mean)[..., None]
         return PosteriorTables(
             *self._support,
             borders=(levels[1:] + levels[:-1]) / 2,
             possible=possible,
             log_first=log_table + np.log(node_weights(len(self.mean))),
-            log_widths=self.regressions[size + 1 : 2 * size].sum(axis=0) / 2,
-            residuals=residuals,
+            log_widths=np.log(np.linalg.diagonal(factor)[:, 1:]).sum(axis=1),
+            residuals=list(np.dstack([whitening, offsets]).transpose(1, 2, 0)),
         )
 
     @property

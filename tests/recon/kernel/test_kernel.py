@@ -85,7 +85,7 @@ def test_gradient_is_the_slope_of_the_cost(family, names, paper):
     likelihood = Likelihood(spectrum, family, curves, 0.8, 1.0 if paper else 0.3)
     at = np.append(curves.nearest(regressions), 0.01)
     steps = 1e-6 * np.eye(len(at))
-    slope = [(likelihood.cost(at + step) - likelihood.cost(at - step)) / 2e-6 for step in steps]
+    slope = [(likelihood.expand(at + x)[0] - likelihood.expand(at - x)[0]) / 2e-6 for x in steps]
     np.testing.assert_allclose(
         2 * likelihood.expand(at)[1], slope, rtol=2e-3, atol=1e-4 * max(slope)
     )
