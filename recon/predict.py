@@ -9,9 +9,8 @@ from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.output import check_folder, new_folder
 from impaqmd.files.write import new_table
-from impaqmd.options import flag
 from impaqmd.recon.base.options import DEFAULT_CLASSES
-from impaqmd.recon.load import result_or_model
+from impaqmd.recon.load import refuse_options_of_models, result_or_model
 from impaqmd.recon.path.options import ClassifyOptions, PredictOptions
 from impaqmd.recon.result.prediction import PredictionTable
 from impaqmd.recon.result.result import Result
@@ -46,9 +45,7 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
     fitted = result_or_model(options.folder)
     output, overwrite, tables = options.output, options.overwrite, options.tables_folder
     if isinstance(fitted, Result):
-        for name in ("calibrate", "weights", "classes", "percentiles", "tables"):
-            if getattr(options, name) is not None:
-                raise InputError(f"{flag(name)} is for trained models, not for a reconstruction")
+        refuse_options_of_models(options, "weights", "tables")
     elif tables and options.classes is None and options.percentiles is None:
         raise InputError("--tables needs --classes or --percentiles")
     names = fitted.observables if isinstance(fitted, Result) else fitted.features_.names

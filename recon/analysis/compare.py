@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,11 @@ from scipy.special import chdtrc, ndtri
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.quantities import DataTable, Quantity
-from impaqmd.recon.analysis.classes import ClassMeans, DataInClasses
 from impaqmd.recon.analysis.estimate import Estimate
 from impaqmd.recon.analysis.figures import LEGEND, Sources, draw_column
+from impaqmd.recon.analysis.folding import fold
+from impaqmd.recon.analysis.means import Means
+from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.analysis.selection import selected_b
 from impaqmd.recon.base.arrays import Array
@@ -30,6 +31,11 @@ _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Thr
 _OWN_SHARE = 0.3
 """A wrong shape of P(b | class) moves each mean by itself, by this share of what b's errors do."""
 _ROUNDING = 1e-6  # The least relative error of a mean, so that equal constants agree.
+_VERDICTS = {  # The worst comes first.
+    "differs": "differs from the data",
+    "too few events": "has too few events to judge every column",
+    "agrees": "agrees with the data",
+}
 
 
 @command(CompareOptions)
@@ -48,20 +54,20 @@ def compare(options: CompareOptions) -> "Compared":
     >>> impaqmd.compare(result, data, {"right": events(200), "wrong": events(220)}).agrees
     {'right': True, 'wrong': False}
     """
-    data = DataInClasses(options)
-    tables = data.measurement.simulations
-    folded = {label: data.fold(table, label) for label, table in tables.items()}
+    data = Measurement(options)
+    means = data.means
+    folded = {label: fold(data, table, label) for label, table in data.simulations.items()}
     b, about_b = selected_b(data, folded)
-    notes = [*data.notes, *(note for means in folded.values() for note in means.notes), *about_b]
-    return Compared(data=data.means, simulations=folded, classes=data.classes, b=b, notes=notes)
+    notes = [*(note for x in (means, *folded.values()) for note in x.notes), *about_b]
+    return Compared(data=means, simulations=folded, classes=data.classes, b=b, notes=notes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Compared(Report):
     """Data, and any simulations, in each centrality class."""
 
-    data: ClassMeans
-    simulations: dict[str, ClassMeans]
+    data: Means
+    simulations: dict[str, Means]
     classes: list[CentralityClass]
     b: dict[str, Estimate]
     """For each column, the mean b [fm] of the events of each class that count in its mean."""
@@ -78,15 +84,9 @@ class Compared(Report):
         return float(-ndtri(_FALSE_ALARM / 6 / self.data.mean.size))
 
     @property
-    def least_p_value(self) -> float:
-        """A column whose chi-square is less likely than this differs too."""
-        return _FALSE_ALARM / 3 / len(self.units)
-
-    @property
     def agrees(self) -> dict[str, bool]:
         """For each simulation, whether it agrees with the data in every column and class."""
-        verdicts = {row["simulation"]: row["verdict"] for row in self._rows["ranking"]}
-        return {label: verdicts[label] == "agrees" for label in self.simulations}
+        return {row["simulation"]: row["verdict"] == "agrees" for row in self._rows["ranking"]}
 
     def means(
         self, column: str, b: ArrayLike | None = None, *, simulation: str | None = None
@@ -103,7 +103,7 @@ class Compared(Report):
         if b is None:
             return means
         row, at = source.first_row(meant), self.b[meant.name]
-        at = Estimate(source.b[row], source.doubts[0].shifts) if source.doubts else at
+        at = at if simulation is None else Estimate(source.b[row], source.doubts[0].shifts)
         filled, b = source.weight[row] > 0, np.asarray(b, float)
         order = np.argsort(np.where(filled, at.value, np.inf))[: max(filled.sum(), 1)]
         place = np.searchsorted(at.value[order[1:-1]], b)
@@ -136,32 +136,27 @@ class Compared(Report):
         return draw_column(shown, self._sources, self.b[shown.name], self.classes, self.label, ax)
 
     def heading(self) -> Section:
-        lines = []
-        for row in self._rows["ranking"]:
-            own = [x for x in self._rows["agreement"] if x["simulation"] == row["simulation"]]
-            judged = sum(x["classes"] > 0 for x in own)
-            differing = sum(x["verdict"] == "differs" for x in own) or "the combination"
-            verdict = {
-                "agrees": f"agrees with the data in all of {judged}",
-                "differs": f"differs from the data in {differing} of {judged}",
-            }.get(row["verdict"], f"is judged in only {judged}")
-            classes = f"{max(x['classes'] for x in own)} of {len(self.classes)} classes"
-            lines.append(f"{row['simulation']} {verdict} column(s), over {classes}.")
+        lines = [
+            f"{x['simulation']} {_VERDICTS[x['verdict']]}: chi2 is {x['chi2']:.1f} for {x['means']} "
+            f"means, over {x['classes']} of {len(self.classes)} classes (p = {x['p_value']:.2g})."
+            for x in self._rows["ranking"]
+        ]
         return Section("Means by centrality class", [*lines, *self.notes])
 
     def summary(self) -> list[Section]:
-        tables = self._verdicts() or [self._numbers(name) for name in self.units]
+        tables = [self._verdicts()] if self.simulations else map(self._numbers, self.units)
         return [*tables, Section("", self.heading().text)]
 
     def sections(self) -> list[Section]:
-        sections = [*self._verdicts(), Section("How to read the figures", [LEGEND])]
+        sections = [self._verdicts()] if self.simulations else []
+        sections.append(Section("How to read the figures", [LEGEND]))
         for k, name in enumerate(self.units):
             figure = Plot(f"column_{k}", partial(self.plot, name))
             sections.append(Section(name, table=self._numbers(name).table, figure=figure))
         return sections
 
-    def data_tables(self) -> Iterator[DataTable]:
-        return chain.from_iterable(map(self._data_tables, self.units))
+    def data_tables(self) -> list[DataTable]:
+        return [table for name in self.units for table in self._data_tables(name)]
 
     def tables(self) -> dict[str, Rows]:
         shares = [
@@ -206,20 +201,14 @@ class Compared(Report):
         remarks = ["Its bins are in compared.csv."] if self.data.column(name).is_histogram else []
         return Section(name, remarks, next(self._data_tables(name)).text())
 
-    def _verdicts(self) -> list[Section]:
-        """Each column's agreement, and the ranking. Without simulations there are neither."""
-        ranks = [["simulation", "chi2", "means", "p-value", "verdict"]]
-        for row in self._rows["ranking"]:
-            numbers = f"{row['chi2']:.1f}", str(row["means"]), f"{row['p_value']:.2g}"
-            ranks.append([row["simulation"], *numbers, row["verdict"]])
+    def _verdicts(self) -> Section:
         cells = {name: [name] for name in self.units}
         for row in self._rows["agreement"]:
             worst = f"{row['ratio']:.3f} at {self.classes[row['worst_class']].name}"
             cell = f"{row['verdict']}: chi2 {row['chi2']:.1f} / {row['means']}; {worst}"
             cells[row["column"]].append(cell if row["means"] else row["verdict"])
         title = "By column: chi2 / means; simulation / data where they differ most"
-        columns = Section(title, table=[["column", *self.simulations], *cells.values()])
-        return [columns, Section("All columns together", table=ranks)] if self.simulations else []
+        return Section(title, table=[["column", *self.simulations], *cells.values()])
 
     @cached_property
     def _rows(self) -> dict[str, Rows]:
@@ -228,31 +217,39 @@ class Compared(Report):
         measured = pd.concat(map(self._measured, self.units), ignore_index=True)
         for label, model in self.simulations.items():
             means, (difference, covariance) = model.estimate(), _difference(data, model)
-            cells = {"mean": model.mean, "error": means.statistical, "std": model.std}
-            cells = {f"simulation_{name}": x for name, x in (cells | {"b_fm": model.b}).items()}
+            cells = {"mean": model.mean, "error": model.error, "std": model.std, "b_fm": model.b}
+            cells = {f"simulation_{name}": x for name, x in cells.items()}
             cells["b_band"] = Z95 * means.systematic
             cells["ratio"] = model.mean / np.where(data.mean != 0, data.mean, np.nan)
             cells["deviation"] = difference / np.sqrt(covariance.diagonal())
-            frame = measured.assign(**{name: x.ravel() for name, x in cells.items()})
+            frames.append(frame := measured.assign(**{x: y.ravel() for x, y in cells.items()}))
             frame.insert(0, "simulation", label)
-            frames.append(frame)
 
-            for name, rows in frame.groupby("column", sort=False):
-                worst = rows.iloc[rows.deviation.abs().fillna(-1).argmax()]
-                row = {"simulation": label, "column": name}
-                row["classes"] = rows.dropna(subset="deviation")["class"].nunique()
-                row |= {"worst_class": worst["class"], **worst[["ratio", "deviation"]]}
-                row |= _chi_square(rows, covariance, self.least_p_value)
-                verdicts.append(
-                    row | {"verdict": "differs"} if abs(worst.deviation) > self.limit else row
-                )
-            test = _chi_square(frame, covariance, _FALSE_ALARM / 3)
-            own = [test["verdict"], *(x["verdict"] for x in verdicts[-len(self.units) :])]
-            verdict = next(x for x in ("differs", "too few events", "agrees") if x in own)
-            ranks.append({"simulation": label} | test | {"verdict": verdict})
+            own = [
+                {"simulation": label, "column": name} | self._test(x, covariance, len(self.units))
+                for name, x in frame.groupby("column", sort=False)
+            ]
+            whole = {"simulation": label} | self._test(frame, covariance, 1)
+            whole["verdict"] = min((x["verdict"] for x in (whole, *own)), key=[*_VERDICTS].index)
+            verdicts += own
+            ranks.append(whole)
         ranks.sort(key=lambda row: row["chi2"] / row["means"] if row["means"] else np.inf)
         compared = pd.concat(frames or [measured]).to_dict("records")
         return {"compared": compared, "agreement": verdicts, "ranking": ranks}
+
+    def _test(self, rows: pd.DataFrame, covariance: Array, tests: int) -> dict[str, Any]:
+        """The verdict on some `rows` of the table, which is one of so many `tests`."""
+        worst = rows.iloc[rows.deviation.abs().fillna(-1).argmax()]
+        judged = rows.dropna(subset="deviation")
+        at, pulls = judged.index, judged.deviation.to_numpy()
+        errors = np.sqrt(covariance.diagonal()[at])
+        chi2 = pulls @ np.linalg.solve(covariance[np.ix_(at, at)] / errors / errors[:, None], pulls)
+        p_value = chdtrc(len(at) or np.nan, chi2)
+        differs = p_value < _FALSE_ALARM / 3 / tests or abs(worst.deviation) > self.limit
+        row = {"verdict": "too few events" if at.empty else "differs" if differs else "agrees"}
+        row |= {"chi2": chi2, "means": len(at), "p_value": p_value}
+        row |= {"classes": judged["class"].nunique(), "worst_class": worst["class"]}
+        return row | {"ratio": worst.ratio, "deviation": worst.deviation}
 
     def _measured(self, name: str) -> pd.DataFrame:
         """The data's part of `table`, for one column."""
@@ -262,13 +259,12 @@ class Compared(Report):
             cells |= {"low": column.edges[:-1, None], "high": column.edges[1:, None]}
         cells |= {"b_mean_fm": b.value, "b_error_fm": b.error, "data_mean": mean.value}
         cells |= {"data_error": mean.error, "data_systematic": self.means(name, b.value).systematic}
-        std = cells["data_std"] = self.data.std[self.data.first_row(column) :][: column.rows]
-        return pd.DataFrame(
-            {key: np.broadcast_to(x, std.shape).ravel() for key, x in cells.items()}
-        )
+        cells["data_std"] = self.data.std[self.data.first_row(column) :][: column.rows]
+        shape = column.rows, len(self.classes)
+        return pd.DataFrame({key: np.broadcast_to(x, shape).ravel() for key, x in cells.items()})
 
 
-def _difference(data: ClassMeans, model: ClassMeans) -> tuple[Array, Array]:
+def _difference(data: Means, model: Means) -> tuple[Array, Array]:
     """Each mean's `model` - `data`, or NaN where it cannot be judged, and their covariance."""
     difference = np.where(data.judged_against(model), model.mean - data.mean, np.nan)
     measured, simulated = data.estimate(), model.estimate()
@@ -277,18 +273,7 @@ def _difference(data: ClassMeans, model: ClassMeans) -> tuple[Array, Array]:
         pooled = (data.std**2 - model.std**2) * (1 / model.events - 1 / data.events)
         # Correlations that come from few events would be too close, and inflate a chi-square.
         few = len(difference) / (data.events + model.events)
-    own = pooled.clip(0) + few * (measured.statistical**2 + simulated.statistical**2)
+    own = pooled.clip(0) + few * (data.error**2 + model.error**2)
     own += (_OWN_SHARE * simulated.systematic) ** 2 + (_ROUNDING * data.mean) ** 2
     covariance = measured.covariance() + simulated.covariance()
     return difference.ravel(), covariance + np.diag(np.nan_to_num(own).ravel() + 1e-300)
-
-
-def _chi_square(rows: pd.DataFrame, covariance: Array, least_p_value: float) -> dict[str, Any]:
-    """The test of those `rows` of the table that can be judged."""
-    pulls = rows.deviation.dropna()
-    at, errors = pulls.index, np.sqrt(covariance.diagonal()[pulls.index])
-    correlation = covariance[np.ix_(at, at)] / errors / errors[:, None]
-    chi2 = float(pulls.to_numpy() @ np.linalg.solve(correlation, pulls))
-    p_value = float(chdtrc(len(at) or np.nan, chi2))
-    verdict = "too few events" if at.empty else "differs" if p_value < least_p_value else "agrees"
-    return {"verdict": verdict, "chi2": chi2, "p_value": p_value, "means": len(at)}

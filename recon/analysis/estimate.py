@@ -17,6 +17,7 @@ from impaqmd.report import Printable, Section
 _STEP = 1e-3  # Derivatives are taken over this share of a standard error.
 _KNOTS = np.linspace(0, 1.2, 21)  # Where an error that varies along b is set, in units of b_max.
 _REACH = 0.12  # Of each knot. Errors are then much alike over a quarter of b_max. By hand.
+_BIAS_DOUBT = 0.1  # The relative standard error of a class's selection bias. From the blur's runs.
 _SCALE_TERMS = ("cross_section", "anchor")  # These terms of a band stretch every b alike.
 _FIT_TERMS = ("statistics", "models")  # These too are one result's own. All results share the rest.
 
@@ -41,8 +42,9 @@ class Estimate(NDArrayOperatorsMixin, Printable):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "value", np.asarray(self.value, float))
-        for name, shift in self.shifts.items():
-            self.shifts[name] = np.broadcast_to(shift, (*self.value.shape, np.shape(shift)[-1]))
+        shape, given = self.value.shape, self.shifts.items()
+        shifts = {name: np.broadcast_to(x, (*shape, np.shape(x)[-1])) for name, x in given}
+        object.__setattr__(self, "shifts", shifts)
 
     @property
     def error(self) -> Array:
@@ -141,3 +143,13 @@ def errors_of_b(
     of_fit, shared = (along_b(np.interp(b, means, part), b / b_max) for part in parts[1:])
     own = np.c_[scale, of_fit]
     return {own_name("impact_parameter", means): own, "impact_parameter: method": shared}
+
+
+def class_doubts(classes: Sequence[CentralityClass], b_max: float) -> list[Estimate]:
+    """Each class's mean b, its variance of b, and the share of its bias that a simulation gets."""
+    b, width = np.transpose([[item.b_mean, item.b_std] for item in classes])
+    widening = [np.abs(np.square(x.b_std_band) - x.b_std**2).max() / Z95 for x in classes]
+    of_width, of_bias = along_b(np.array([widening, [_BIAS_DOUBT] * len(b)]), b / b_max)
+    mean = Estimate(b, errors_of_b(classes, b_max, b))
+    variance = Estimate(width**2, {"impact_parameter: width": of_width})
+    return [mean, variance, Estimate(np.ones(len(b)), {"impact_parameter: bias": of_bias})]

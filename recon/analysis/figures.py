@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from impaqmd.labels import Labels, literal
-from impaqmd.recon.analysis.classes import ClassMeans
 from impaqmd.recon.analysis.estimate import Estimate
-from impaqmd.recon.analysis.profile import Column
+from impaqmd.recon.analysis.means import Column, Means
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.classes.table import CentralityClass
@@ -24,7 +23,7 @@ LEGEND = (
     "the simulation, at 95%."
 )
 _MOST_DRAWN = 12  # A figure has room for this many classes' distributions, and models' names.
-Sources = Sequence[tuple[str, ClassMeans]]  # With their labels. The data come first.
+Sources = Sequence[tuple[str, Means]]  # With their labels. The data come first.
 
 
 def draw_column(

@@ -8,19 +8,20 @@ counts, so the simulation need not have the scale of the data. Each class is the
 A selection that the fit's own data did not have comes last, since it gives a class another b.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.recon.analysis.profile import Profile
-from impaqmd.recon.analysis.simulation import SimulatedPart, Simulation, shuffled_order
+from impaqmd.recon.analysis.estimate import Estimate, own_name
+from impaqmd.recon.analysis.means import Means, Profile
+from impaqmd.recon.analysis.measurement import Measurement
+from impaqmd.recon.analysis.simulation import shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, midranks
 from impaqmd.recon.classes.table import ClassTable
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
-from impaqmd.recon.result.prediction import posteriors
 from impaqmd.recon.result.result import Result
 
 _LEAST_IN_CELL = 100  # Events are ranked in cells of b that hold at least this many. By hand.
@@ -29,81 +30,81 @@ _LEVELS = np.linspace(0, 1, 50)  # Events between two of these ranks look alike.
 _NEAR_EDGE = 0.95  # A simulation that reaches this share of b_max has all reactions. By hand.
 
 
-class SortedEvents(NamedTuple):
-    """The events of a simulation that are used, in the order of its `parts`."""
+def fold(data: Measurement, events: Any, label: str = "the simulation") -> Means:
+    """The means of a simulation in the classes of the `data`, given any table of its `events`."""
+    simulation, result = data.simulation(events, label, select_last=True), data.result
+    if data.trained:
+        estimates = data.trained.estimates(simulation.table, simulation.stream.steps)
+        b, weights, scores = simulation.scored(lambda part: estimates[part.rows])
+    elif result:
+        simulation.require(result.observables)
+        b, weights, scores = simulation.scored(lambda part: _position(result, part.observables))
+    events = _SortedEvents(data.classes, data.b_max, b, weights, scores)
+    if len(events.unfilled) == len(data.classes):
+        raise simulation.refusal(events.unfilled[0])
+    simulation.remarks += [f"{cause}." for cause in events.unfilled]
 
-    label: Array
-    weight: Array  # It gives each class its b, and sums to 1 in each. An unfilled class has 0.
-    hidden_b: Array  # The part of b that neither the score nor the class shows [fm].
-    cell: Array  # Of b.
-    factors: Array  # What each class weights all events of each cell by, to have its b.
-    shortfall: Array  # How far each class's mean b falls short [fm].
+    columns, (classes, cells) = data.columns, events.factors.shape
+    by_class, by_cell = Profile(columns, classes), Profile(columns, cells, brief=True)
+    for at, part in simulation.parts(columns):
+        for x, (_, _, edges, _) in zip(part.columns, columns, strict=True):
+            if data.is_binned:  # Its values go to the centres of their bins, as the data's did.
+                inside = (x >= edges[0]) & (x < edges[-1])
+                x[inside] = (edges[:-1] + np.diff(edges) / 2)[np.digitize(x[inside], edges) - 1]
+        by_class.add(events.label[at], part._replace(weights=events.weight[at]), events.hidden[at])
+        by_cell.add(events.cell[at], part)
 
-
-def sort_simulation(
-    simulation: Simulation,
-    classes: ClassTable,
-    b_max: float,
-    score: Callable[[SimulatedPart], Array],
-) -> SortedEvents:
-    """Give each event its class, by a `score` that grows toward the periphery."""
-    b, weights, scores = simulation.scored(score)
-    step = step_of(b, classes.b)
-    counts, totals = (np.bincount(step, x, STEPS + 1).astype(float) for x in (None, weights))
-    in_cell = max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
-    cell_of_step = np.unique(midranks(counts) // in_cell, return_inverse=True)[1]
-    cell, cells = cell_of_step.astype(np.int16)[step], cell_of_step[-1] + 1
-
-    # Each class's share of each cell: as its b asks, and as the simulation's events provide.
-    wanted, shortfall, unfilled = np.zeros((len(classes), cells)), np.zeros(len(classes)), []
-    for k in range(len(classes)):
-        try:
-            factors, shortfall[k] = class_weights(classes, k, b_max, counts, totals)
-            wanted[k] = np.bincount(cell_of_step, factors * totals)
-        except InputError as error:
-            unfilled.append(str(error))
-    if len(unfilled) == len(classes):
-        raise simulation.refusal(unfilled[0])
-    simulation.remarks += [f"{cause}." for cause in unfilled]
-    middles = (np.arange(STEPS + 1) + 0.5) * classes.b[-1] / STEPS
-    joint = np.array([np.interp(middles, classes.b, x.fraction * x.density) for x in classes])
-    joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
-    provided = np.array([np.bincount(cell_of_step, x) for x in joint / joint.sum(axis=0) * totals])
-    label = _labels_by_rank(provided, cell, scores, weights)
-    weights = weights * (wanted / provided.clip(1e-300))[label, cell]
-
-    as_in_data = weights * np.array([item.fraction for item in classes])[label]
-    for group in np.searchsorted(np.quantile(scores, _LEVELS), scores), label:
-        b -= np.nan_to_num(group_means(group, b, as_in_data))[group]
-    factors = wanted / provided.sum(axis=0).clip(1e-300)
-    return SortedEvents(label, weights, b, cell, factors, shortfall)
+    means, short, (of_b, *others) = by_class.means(), events.shortfall, data.means.doubts
+    of_b = of_b + Estimate(0 * short, {own_name("impact_parameter", short): np.diag(short)})
+    means = replace(means, response=_response(means, by_cell.means(), events.factors))
+    return replace(means, b=means.b + short, doubts=[of_b, *others], notes=simulation.notes)
 
 
-def class_profile(
-    simulation: Simulation, events: SortedEvents, binned: bool
-) -> tuple[Profile, Array]:
-    """Its columns in each class, and their response to a class's mean b, variance of b and bias.
+class _SortedEvents:
+    """Events with these `b` and `weights`, in classes by `scores` that grow with b."""
 
-    For data that are `binned`, its values go to the centres of their bins.
-    """
-    columns, (classes, cells) = simulation.columns, events.factors.shape
-    profile, by_cell = Profile(columns, classes), Profile(columns, cells, brief=True)
-    for at, _, _, values, weights, b in simulation.parts(columns):
-        for x, (_, _, edges, _) in zip(values, columns if binned else (), strict=False):
-            inside = (x >= edges[0]) & (x < edges[-1])
-            after = np.searchsorted(edges, x[inside], "right")
-            x[inside] = (edges[after - 1] + edges[after]) / 2
-        profile.add(events.label[at], values, events.weight[at], b, hidden_b=events.hidden_b[at])
-        by_cell.add(events.cell[at], values, weights, b)
+    def __init__(
+        self, classes: ClassTable, b_max: float, b: Array, weights: Array, scores: Array
+    ) -> None:
+        step = step_of(b, classes.b)
+        counts, totals = (np.bincount(step, x, STEPS + 1).astype(float) for x in (None, weights))
+        in_cell = max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
+        cell_of_step = np.unique(midranks(counts) // in_cell, return_inverse=True)[1]
+        self.cell = cell_of_step.astype(np.int16)[step]  # Each event's, of b.
 
-    # A parabola goes through each row's means in the cells. Shapes are (rows, classes, cells).
-    root = np.sqrt(by_cell.weight[:, None] * events.factors)
-    x = np.nan_to_num(by_cell.b[:, None] - profile.b[:, :, None])
-    y = np.nan_to_num(by_cell.mean[:, None] - profile.mean[:, :, None])
+        # Each class's share of each cell: as its b asks, and as the events provide.
+        wanted = np.zeros((len(classes), cell_of_step[-1] + 1))
+        self.shortfall, self.unfilled = np.zeros(len(classes)), list[str]()
+        for k in range(len(classes)):
+            try:
+                factors, self.shortfall[k] = class_weights(classes, k, b_max, counts, totals)
+                wanted[k] = np.bincount(cell_of_step, factors * totals)
+            except InputError as error:
+                self.unfilled.append(str(error))
+        middles = (np.arange(STEPS + 1) + 0.5) * classes.b[-1] / STEPS
+        joint = np.array([np.interp(middles, classes.b, x.fraction * x.density) for x in classes])
+        joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
+        provided = np.array([np.bincount(cell_of_step, x * totals) for x in joint / joint.sum(0)])
+        self.label = _labels_by_rank(provided, self.cell, scores, weights)
+        self.weight = weights * (wanted / provided.clip(1e-300))[self.label, self.cell]
+        """It gives each class its b, and sums to 1 in each. An unfilled class has 0."""
+        self.factors = wanted / provided.sum(axis=0).clip(1e-300)
+        """What each class weights all events of each cell by, to have its b without its bias."""
+
+        self.hidden = b  # What is left of b is the part that neither the score nor the class shows.
+        as_in_data = self.weight * np.array([item.fraction for item in classes])[self.label]
+        for group in np.searchsorted(np.quantile(scores, _LEVELS), scores), self.label:
+            self.hidden -= np.nan_to_num(group_means(group, self.hidden, as_in_data))[group]
+
+
+def _response(classes: Means, cells: Means, factors: Array) -> list[Array]:
+    """`Means.response`, from a parabola through each row's means in the `cells` of b."""
+    root = np.sqrt(cells.weight[:, None] * factors)  # Shapes are (rows, classes, cells).
+    x = np.nan_to_num(cells.b[:, None] - classes.b[:, :, None])
+    y = np.nan_to_num(cells.mean[:, None] - classes.mean[:, :, None])
     powers = np.stack([root, root * x, root * x**2], axis=-1)
     _, slope, bend = np.einsum("jkpc,jkc->pjk", np.linalg.pinv(powers), root * y)
-    bias = -(root**2 * y).sum(axis=-1) / (root**2).sum(axis=-1).clip(1e-300)
-    return profile, np.array([slope, bend, bias])
+    return [slope, bend, -(root**2 * y).sum(axis=-1) / (root**2).sum(axis=-1).clip(1e-300)]
 
 
 def class_weights(
@@ -127,14 +128,7 @@ def class_weights(
     return matching_weights(b, shortened, counts, what, weights), float(shortfall)
 
 
-def estimated_b(result: Result, observables: Array) -> Array:
-    """The mean b [fm] of events with these observables."""
-    geometry = result.geometry
-    at_nodes = np.trapezoid(1 - geometry.node_cumulatives(len(result.kernel.mean)), geometry.b)
-    return np.hstack([[], *(x @ at_nodes for x in posteriors(result, observables))])
-
-
-def position(result: Result, values: Array) -> Array:
+def _position(result: Result, values: Array) -> Array:
     """A number that grows toward the periphery, and puts events in the order of their classes."""
     rule = result.usable_classifier()
     if rule.rule == "centrality":

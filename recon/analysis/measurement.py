@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,74 +17,58 @@ from impaqmd.files.roles import role_of
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 from impaqmd.progress import progress
+from impaqmd.recon.analysis.estimate import class_doubts
+from impaqmd.recon.analysis.means import Column, Means, Part, Profile
 from impaqmd.recon.analysis.options import CompareOptions, UnfoldOptions, by_label
-from impaqmd.recon.analysis.profile import Column
-from impaqmd.recon.analysis.simulation import Simulation, missing_value_notes, values_of
+from impaqmd.recon.analysis.simulation import Simulation, missing_value_notes, part_of
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import is_count
-from impaqmd.recon.load import result_or_model
+from impaqmd.recon.load import refuse_options_of_models, result_or_model, usable_result
 from impaqmd.recon.path.gather import survey
 from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 from impaqmd.recon.read.bins import finite_edges
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats.tabulated import as_bins
 from impaqmd.recon.read.reader import open_data, open_events
-from impaqmd.recon.result.prediction import classify_events, steps_of
+from impaqmd.recon.result.prediction import classify_events, estimated_b, steps_of
 from impaqmd.recon.result.result import Result
 
-if TYPE_CHECKING:
-    from impaqmd.recon.analysis.trained import TrainedClasses
-
 _MOST_COLUMNS = 60
+_MOST_MEANS = 3000  # Columns and bins, times classes. Their covariance then takes 72 MB.
 _LARGEST = 1e100  # The squares of larger values, summed over events, would overflow.
 _BINS = 40  # In the distribution of a column.
 _DRAWN = 4000  # Events that are drawn from a histogram, to compare it with the data of the fit.
 
 
-class ClassifiedPart(NamedTuple):
-    """Some events, or bins, that have a class."""
-
-    labels: Array
-    columns: list[Array]  # A missing value is NaN.
-    weights: Array
-    b: Array | float  # A trained model's estimate, or NaN.
-    variances: Array
-    observables: Array  # Shape (events, observables), corrected as the result asks.
-
-
-def usable_result(given: Any) -> Result:
-    """A reconstruction that has classes in fm, given itself or its folder."""
-    if not isinstance(result := result_or_model(given), Result):
-        raise InputError("give the result of reconstruct, or its folder")
-    if not result.is_usable():
-        raise InputError(f"the reconstruction cannot be used: {result.status}")
-    if result.b_unit != "fm":
-        raise InputError("the classes are not in fm: reconstruct with --sigma or --b-max")
-    return result
-
-
 class Measurement:
-    """Some columns of the data, which take the stored steps, and the simulations' tables."""
+    """Some `columns` of the data in their `classes`, and the tables of any `simulations`."""
 
-    def __init__(
-        self, options: CompareOptions | UnfoldOptions, sorter: "Result | TrainedClasses"
-    ) -> None:
-        self._options, self._sorter, self.notes = options, sorter, list[str]()
+    def __init__(self, options: CompareOptions | UnfoldOptions) -> None:
+        self._options, self.notes, self.trained = options, list[str](), None
         labelled = by_label(options.simulations, options.truth)
         self.simulations = {label: open_events(table) for label, table in labelled.items()}
-        self.result = result = sorter if isinstance(sorter, Result) else sorter.result
-        stored = steps_of(sorter) if isinstance(sorter, Result) else sorter.steps
-        steps, observables = stored.overridden(options), result.observables if result else ()
-        table = self._open_table(sorter) if isinstance(sorter, Result) else sorter.table
+        fitted, self.result = result_or_model(options.result), None
+        if isinstance(fitted, Result) or isinstance(options, UnfoldOptions):
+            refuse_options_of_models(options)
+            self.result = result = usable_result(fitted)
+            self.classes, stored, table = result.class_table, steps_of(result), self._table(result)
+        else:
+            from impaqmd.recon.analysis.trained import TrainedClasses  # It loads scikit-learn.
+
+            self.trained = trained = TrainedClasses(fitted, options)
+            self.result, self.classes = trained.result, trained.classes
+            stored, table = trained.steps, trained.table
+        self.b_max = self.result.geometry.b_max if self.result else float(self.classes.b[-1])
         self.is_binned, self._run = table is None, table.run if table else FOREIGN
-        if result:
-            self.notes += [f"The band of b lacks {item}." for item in result.band["not_given"]]
-        if result and result.pile_up > 0:
-            self.notes.append(f"The data keep their {result.pile_up:.2%} of pile-up.")
+        if self.result:
+            self.notes += [f"The band of b lacks {x}." for x in self.result.band["not_given"]]
+        if self.result and self.result.pile_up > 0:
+            self.notes.append(f"The data keep their {self.result.pile_up:.2%} of pile-up.")
 
         pairs = [word.partition("=") for word in options.columns or ()]
         in_simulations = {name.strip(): (other or name).strip() for name, _, other in pairs}
-        names = list(in_simulations)
+        steps, names = stored.overridden(options), list(in_simulations)
+        observables = self.result.observables if self.result else ()
         if not names and isinstance(options, CompareOptions):
             names = (table and self._shared_columns(table, steps)) or [*observables]
         if not 0 < len(names) <= _MOST_COLUMNS:
@@ -94,20 +79,18 @@ class Measurement:
 
         applied, samples, of_the_fit = [], {}, conditions_of(stored.select)
         if table:
-            bins = table.run.edges
+            bins = {name: np.array(edges) for name, edges in table.run.edges.items()}
             numbers = [name for name in names if name not in bins]
             self._stream = stream = EventStream(table, steps, observables, numbers, also=names)
             samples = survey(stream)
-            edges = {
-                x: np.array(bins[x]) if x in bins else _even_edges(x, samples[x]) for x in names
-            }
+            edges = bins | {name: _even_edges(name, values) for name, values in samples.items()}
             self.columns = [Column(x, stream.units[x], edges[x], x in bins) for x in names]
             self.notes += missing_value_notes(stream.steps, samples, "the events")
             steps = replace(stream.steps, units=stream.units)
             applied = stream.selection.conditions() if stream.selection else []
-            applied += [x for x in made_with(table.run, result) if not x.needs_particles]
-        elif result:
-            self._read_histogram(result, steps, names)
+            applied += [x for x in _made_with(table.run, self.result) if not x.needs_particles]
+        else:
+            self.columns, self._bins = self._read_histogram(usable_result(fitted), steps, names)
 
         # Data that lack the columns of a stored condition must have been selected beforehand.
         before = [x for x in of_the_fit if not table or steps.lacking(table, x.names)]
@@ -117,9 +100,26 @@ class Measurement:
         missing = [name for name, values in samples.items() if np.isnan(values).any()]
         self.selected = names if self._new else missing  # Their means are of part of a class.
 
-    def simulation(self, table: Table, label: str, *, select_last: bool = False) -> Simulation:
-        """One that repeats these steps. Conditions that the fit did not have may come last."""
-        if select_last and (dropped := all_of(made_with(table.run, self.result))):
+    @cached_property
+    def means(self) -> Means:
+        """Those in each class. Their b is what the observables show, if any events are selected."""
+        rows, most = sum(x.rows for x in self.columns), _MOST_MEANS // max(len(self.classes), 5)
+        if rows > most:
+            raise InputError(f"{rows} columns and bins are too many: name {most} with --columns")
+        profile = Profile(self.columns, len(self.classes))
+        for labels, part in self.parts():
+            if self.trained:
+                part = part._replace(b=self.trained.b[part.rows])
+            elif self.result and self.selected:
+                part = part._replace(b=estimated_b(self.result, part.observables))
+            profile.add(labels, part)
+        doubts = class_doubts(self.classes, self.b_max)
+        return replace(profile.means(), doubts=doubts, notes=self.notes)
+
+    def simulation(self, events: Any, label: str, *, select_last: bool = False) -> Simulation:
+        """Events that repeat these steps. Conditions that the fit did not have may come last."""
+        table = events if isinstance(events, Table) else open_events(events)
+        if select_last and (dropped := all_of(_made_with(table.run, self.result))):
             raise InputError(
                 f"{label} lacks the events that fail {dropped}, which are needed to sort it into "
                 "classes: make it without --select, and give that to compare"
@@ -132,16 +132,16 @@ class Measurement:
                 simulation.remarks.append(f"It has {theirs[name].text}, unlike the data.")
         return simulation
 
-    def parts(self) -> Iterator[ClassifiedPart]:
-        """All data that have a class. Those of another gain or beam are refused at the end."""
+    def parts(self) -> Iterator[tuple[Array, Part]]:
+        """All data that have a class, with it. Another gain or beam is refused at the end."""
         total = 0.0
-        for part in [self._bins] if self.is_binned else self._events():
+        for labels, part in [self._bins] if self.is_binned else self._events():
             total += part.weights.sum()
-            yield part
+            yield labels, part
         if not total:
             raise InputError("none of the data lies in a class: they are beyond the threshold")
 
-    def _open_table(self, result: Result) -> Table | None:
+    def _table(self, result: Result) -> Table | None:
         """None if the data are a histogram."""
         options, names = self._options, result.observables
         stored = "events" if result.options.get("contents") == "events" else None
@@ -166,36 +166,33 @@ class Measurement:
         tables = self.simulations.values()
         return [x for x in numeric if all(column_of(table, x, steps) for table in tables)]
 
-    def _events(self) -> Iterator[ClassifiedPart]:
-        sorter, stream = self._sorter, self._stream
-        if isinstance(sorter, Result):
-            labelled = self._classified(sorter)
-        else:
-            labelled = ((x, sorter.labels[x.start :][: len(x.rows)]) for x in stream)
-        with progress("Sorting", stream.table.rows) as advance:
-            for batch, labels in labelled:
-                at = np.flatnonzero((labels >= 0) & (batch.weight > 0))
-                values, weights = values_of(self.columns, stream, batch, at), batch.weight[at]
-                b = np.nan if isinstance(sorter, Result) else sorter.b[batch.start + at]
-                yield ClassifiedPart(
-                    labels[at], values, weights, b, weights**2, batch.observables[at]
-                )
+    def _events(self) -> Iterator[tuple[Array, Part]]:
+        with progress("Sorting", self._stream.table.rows) as advance:
+            for batch, labels in self._labelled(self._stream):
+                rows = np.flatnonzero((labels >= 0) & (batch.weight > 0))
+                yield labels[rows], part_of(self.columns, self._stream, batch, rows)
                 advance(len(labels))
-        self.notes += stream.notes
+        self.notes += self._stream.notes
 
-    def _classified(self, result: Result) -> Iterator[tuple[Batch, Array]]:
-        """A selection may change the spectrum as a gain does, so the events before it may vouch."""
-        stream, unchecked = self._stream, self._options.unchecked
+    def _labelled(self, stream: EventStream) -> Iterator[tuple[Batch, Array]]:
+        """Each batch, with the class of each of its rows."""
+        if self.trained:
+            yield from ((x, self.trained.labels[x.start :][: len(x.rows)]) for x in stream)
+            return
+        result, unchecked = usable_result(self.result), self._options.unchecked
         try:
             yield from (x[:2] for x in classify_events(result, stream, unchecked=unchecked))
         except InputError:
+            # A selection may change the spectrum as a gain does, so the events before it may vouch.
             if not (names := [y for x in self._new for y in x.names if role_of(y) != "run"]):
                 raise
             whole = EventStream(stream.table, stream.steps.without(*names), result.observables)
             deque(classify_events(result, whole), maxlen=0)
 
-    def _read_histogram(self, result: Result, steps: Steps, columns: list[str]) -> None:
-        """Put each bin's contents at its centre."""
+    def _read_histogram(
+        self, result: Result, steps: Steps, columns: list[str]
+    ) -> tuple[list[Column], tuple[Array, Part]]:
+        """Its columns, and its one part, in which each bin's contents lie at its centre."""
         options, stored = self._options, result.options.get("contents")
         contents = options.contents or (None if stored == "events" else stored)
         names = [*result.observables, *(x for x in columns if not matches(x, result.observables))]
@@ -207,8 +204,7 @@ class Measurement:
         replace(steps, weights=options.weights).refuse_for_histogram()  # It has the stored weights.
 
         cells, edges = np.nonzero(data.contents > 0), list(map(finite_edges, data.edges))
-        low = np.array([x[k] for x, k in zip(edges, cells, strict=True)])
-        high = np.array([x[k + 1] for x, k in zip(edges, cells, strict=True)])
+        low, high = np.stack([[x[k], x[k + 1]] for x, k in zip(edges, cells, strict=True)], axis=1)
         centres, weights = (low + high) / 2, data.contents[cells]
         for name, row in zip(result.observables, centres, strict=False):
             weights[np.isin(row, steps.marks_of(name))] = 0
@@ -228,13 +224,11 @@ class Measurement:
         observables, axes = centres[: len(result.observables)].T, [*map(data.index, columns)]
         labels = result.usable_classifier().label(observables, result.kernel)
         at = np.flatnonzero((labels >= 0) & (weights > 0))
-        self._bins = ClassifiedPart(
-            labels[at], [*centres[axes][:, at]], weights[at], np.nan, variances[at], observables[at]
-        )
-        self.columns = [Column(name, "", edges[k]) for name, k in zip(columns, axes, strict=True)]
+        part = Part(at, [*centres[axes][:, at]], weights[at], observables[at], np.nan, variances[at])
+        return [Column(x, "", edges[data.index(x)]) for x in columns], (labels[at], part)
 
 
-def made_with(run: Run, result: Result | None) -> list[Expression]:
+def _made_with(run: Run, result: Result | None) -> list[Expression]:
     """The conditions by which a table of ours has dropped events, beyond those of a result."""
     of_fit = Run.from_metadata(result.seen.origin).settings if result and result.seen else {}
     texts = of_fit.get("select"), result and result.options.get("select")

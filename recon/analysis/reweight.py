@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from impaqmd.command import command
@@ -16,19 +16,16 @@ from impaqmd.files.run import Run
 from impaqmd.files.write import new_table, to_frame, write_table
 from impaqmd.progress import note
 from impaqmd.recon.analysis.folding import class_weights
-from impaqmd.recon.analysis.measurement import usable_result
 from impaqmd.recon.analysis.options import ReweightOptions
 from impaqmd.recon.analysis.simulation import Simulation
 from impaqmd.recon.kernel.matching import STEPS, step_of
+from impaqmd.recon.load import usable_result
 from impaqmd.recon.read.reader import open_events
 from impaqmd.recon.result.prediction import steps_of
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @command(ReweightOptions)
-def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
+def reweight(options: ReweightOptions) -> pd.DataFrame | Path:
     """Give a simulation a column `weight`, which sums to 1, so that b is distributed as in a class.
 
     Its own weights are part of the new ones, and an event that a step leaves out gets 0. The events
@@ -61,14 +58,11 @@ def reweight(options: ReweightOptions) -> "pd.DataFrame | Path":
         weights, rows = batch.weight[batch.at], rows + len(batch.rows)
         step = np.where((b < simulation.reach) & (weights > 0), step_of(b, points), STEPS)
         sums += [np.bincount(step, x, STEPS + 1) for x in (None, weights, weights**2)]
-    counts, totals, squares = sums
     try:
-        factors, shortfall = class_weights(
-            result.class_table, k, result.geometry.b_max, counts, totals
-        )
+        factors, shortfall = class_weights(result.class_table, k, result.geometry.b_max, *sums[:2])
     except InputError as error:
         raise simulation.refusal(error) from None
-    effective = float(1 / (squares @ factors**2))
+    effective = float(1 / (sums[2] @ factors**2))
     for line in simulation.notes:
         note(line)
     if shortfall:

@@ -13,8 +13,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from impaqmd.files.names import listing
-from impaqmd.recon.analysis.classes import FEWEST_EVENTS, ClassMeans, DataInClasses
 from impaqmd.recon.analysis.estimate import Estimate, along_b
+from impaqmd.recon.analysis.means import FEWEST_EVENTS, Means
+from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.base.arrays import Array
 
 _TREND_SHARE = 0.45  # The part that is added. It and the next four were set at 35 to 55 MeV/u.
@@ -27,27 +28,27 @@ _OTHER_SHARE = 0.2  # Data that fill a class otherwise by more were selected bef
 
 
 def selected_b(
-    data: DataInClasses, simulations: Mapping[str, ClassMeans]
+    data: Measurement, simulations: Mapping[str, Means]
 ) -> tuple[dict[str, Estimate], list[str]]:
     """For each column, the mean b [fm] of the data that count in each class. Also some notes."""
     b, shifts = {}, defaultdict[str, dict[str, Array]](dict)
     shares = np.array([item.fraction / (1 - item.pile_up) for item in data.classes])
     for column in data.columns:
         name, row = column.name, data.means.first_row(column)
-        b[name] = data.doubts[0]
-        if name in data.measurement.selected or not _fill_alike(data.means, row, shares):
+        b[name] = data.means.doubts[0]
+        if name in data.selected or not _fill_alike(data.means, row, shares):
             shift, source = _shift(data, simulations, row, shares)
             b[name], shifts[source][name] = b[name] + shift, shift.value
     return b, [_note(source, moved) for source, moved in shifts.items()]
 
 
 def _shift(
-    data: DataInClasses, simulations: Mapping[str, ClassMeans], row: int, shares: Array
+    data: Measurement, simulations: Mapping[str, Means], row: int, shares: Array
 ) -> tuple[Estimate, str]:
     """That of one row in each class, and what tells its hidden part, if anything does."""
-    whole, width = data.doubts[0].value, np.sqrt(data.doubts[1].value)
+    whole, width = data.means.doubts[0].value, np.sqrt(data.means.doubts[1].value)
 
-    def trend(means: ClassMeans, of_all: Array | float = 1.0) -> Array:
+    def trend(means: Means, of_all: Array | float = 1.0) -> Array:
         """width^2 d ln(p) / db, from a straight line through the neighbouring classes."""
         at = means.weight[row] > 0
         distance = (whole[at] - whole[:, None]) / width[:, None]
@@ -86,7 +87,7 @@ def _note(source: str, shifts: Mapping[str, Array]) -> str:
     return f"{text} That is rough, since no simulation or trained model passes the same selection."
 
 
-def _fill_alike(means: ClassMeans, row: int, shares: Array) -> bool:
+def _fill_alike(means: Means, row: int, shares: Array) -> bool:
     """Whether the data fill the classes as those of the result did."""
     weights, shares = means.weight[row] / means.weight[row].sum(), shares / shares.sum()
     chance = 4 / np.sqrt(shares * means.events[row].sum())

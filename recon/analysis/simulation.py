@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +11,13 @@ from impaqmd.files.names import listing
 from impaqmd.files.roles import columns_for
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
-from impaqmd.recon.analysis.profile import Column
+from impaqmd.recon.analysis.means import Column, Part
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.path.gather import survey, true_b
 from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
 from impaqmd.recon.result.result import Result
 
 _NEGLIGIBLE = 0.02  # The share of the events at one b that may be lost, or be misses. By hand.
-
-
-class SimulatedPart(NamedTuple):
-    """Some of the events that are used. They always come in one order."""
-
-    at: slice  # Their place in that order.
-    rows: Array  # Their place in the table.
-    observables: Array
-    columns: list[Array]
-    weights: Array
-    b: Array
 
 
 @dataclass(eq=False)
@@ -116,28 +104,26 @@ class Simulation:
         for batch in self.stream.whole_pass(f"Reading {self.label}"):
             yield batch, true_b(self.table, batch, self.truth)
 
-    def parts(self, columns: Sequence[Column] = ()) -> Iterator[SimulatedPart]:
-        """The events that are used, with their values in these `columns`."""
+    def parts(self, columns: Sequence[Column] = ()) -> Iterator[tuple[slice, Part]]:
+        """The events that are used, in these `columns`. Each part comes with its place in all."""
         stop, numbers = 0, [column.name for column in columns if not column.is_histogram]
         also = [x.name for x in columns] + [name for x in self.subset for name in x.names]
         for batch, b in self.batches(numbers, also):
             used = self._inside(batch) & (b < self.reach) & (batch.weight[batch.at] > 0)
             rows = np.flatnonzero(batch.kept)[used]
-            values = values_of(columns, self.stream, batch, rows)
+            part = part_of(columns, self.stream, batch, rows)._replace(b=b[used])
             for condition in self.subset if columns else ():
                 fails = ~self.stream.meets(condition, batch.rows)[rows]
-                for column in values:
+                for column in part.columns:
                     column[fails] = np.nan
-            at = slice(stop, stop := stop + len(rows))
             if len(rows):
-                observables, weights = batch.observables[rows], batch.weight[rows]
-                yield SimulatedPart(at, batch.start + rows, observables, values, weights, b[used])
+                yield slice(stop, stop := stop + len(rows)), part
         if not stop:
             raise self.refusal("it has no events within the range of the classes")
 
-    def scored(self, score: Callable[[SimulatedPart], Array]) -> Array:
+    def scored(self, score: Callable[[Part], Array]) -> Array:
         """The b, the weight and the `score` of every event that is used."""
-        return np.hstack([np.array([x.b, x.weights, score(x)], "f4") for x in self.parts()])
+        return np.hstack([np.array([x.b, x.weights, score(x)], "f4") for _, x in self.parts()])
 
     def _inside(self, batch: Batch) -> Array:
         """Which of the kept rows lie between the result's threshold and its upper limit."""
@@ -182,16 +168,15 @@ class Simulation:
                 yield start, f"its trigger {name} >= {least:g} loses events that the classes hold"
 
 
-def values_of(
-    columns: Sequence[Column], stream: EventStream, batch: Batch, rows: Array
-) -> list[Array]:
-    """Each column in these `rows` of a batch: a number for each, or a histogram's counts."""
-    return [
+def part_of(columns: Sequence[Column], stream: EventStream, batch: Batch, rows: Array) -> Part:
+    """These `rows` of a batch. A column has a number for each, or a histogram's counts."""
+    values = [
         stream.table.matrix(batch.rows, {stream.sources[x.name]: x.rows}, rows)
         if x.is_histogram
         else batch.columns[x.name][rows].astype(float)
         for x in columns
     ]
+    return Part(batch.start + rows, values, batch.weight[rows], batch.observables[rows])
 
 
 def shuffled_order(*keys: Array) -> Array:

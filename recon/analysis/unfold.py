@@ -16,15 +16,15 @@ from impaqmd.files.names import find_column, listed
 from impaqmd.labels import literal
 from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.analysis.estimate import Estimate
-from impaqmd.recon.analysis.measurement import Measurement, usable_result
+from impaqmd.recon.analysis.means import Profile
+from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import UnfoldOptions
-from impaqmd.recon.analysis.profile import Profile
 from impaqmd.recon.analysis.simulation import Simulation
 from impaqmd.recon.analysis.unfolding import Curve, unfolded_curves
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
+from impaqmd.recon.load import usable_result
 from impaqmd.recon.path.units import bare_name
-from impaqmd.recon.read.reader import open_events
 from impaqmd.report import Plot, Report, Rows, Section
 from impaqmd.style import MARKERS, Ax, colour, panels
 
@@ -48,19 +48,17 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
     >>> round(np.interp(6, curve.b, curve.mean))
     30
     """
-    data = Measurement(options, result := usable_result(options.result))
+    data = Measurement(options)
+    result = usable_result(data.result)
     if histograms := [column.name for column in data.columns if column.is_histogram]:
         raise InputError(f"{histograms[0]} is a histogram: impaqmd compare gives it in each class")
     simulations = [data.simulation(table, label) for label, table in data.simulations.items()]
     simulated = {x.label: _simulated_curves(x, result.b[-1]) for x in simulations}
     response, notes = None, ["A simulation given as --response narrows the band."]
     if options.response is not None:
-        simulations.append(
-            response := data.simulation(open_events(options.response), "The response")
-        )
-        notes = [
-            f"The correlations with b at fixed observables are those of {response.table.label}."
-        ]
+        response = data.simulation(options.response, "The response")
+        notes = [f"The correlations with b are those of {response.table.label}."]
+        simulations.append(response)
     if (threshold := result.normalisation.threshold) is not None:
         cut = f"{result.observables[0]} = {threshold:g}"
         notes.append(f"Every mean is over the events that pass the threshold {cut}.")
@@ -82,16 +80,15 @@ class SimulatedCurve(NamedTuple):
 
 
 def _simulated_curves(simulation: Simulation, end: float) -> dict[str, SimulatedCurve]:
-    profile, curves = Profile(simulation.columns, int(end / _BIN) + 1), {}
-    for part in simulation.parts(simulation.columns):
-        group = (part.b.clip(max=end) / _BIN).astype(int)
-        profile.add(group, part.columns, np.where(part.b <= end, part.weights, 0), part.b)
-    for k, column in enumerate(simulation.columns):
-        at = profile.events[k] >= _FEWEST_IN_BIN
-        curves[column.name] = SimulatedCurve(
-            profile.b[k, at], profile.mean[k, at], profile.error[k, at]
-        )
-    return curves
+    profile = Profile(simulation.columns, int(end / _BIN) + 2)  # The last bin has all beyond.
+    for _, part in simulation.parts(simulation.columns):
+        profile.add(np.minimum(part.b // _BIN, int(end / _BIN) + 1), part)
+    means = profile.means()
+    points = np.stack([means.b, means.mean, means.error, means.events], axis=1)[..., :-1]
+    return {
+        column.name: SimulatedCurve(*x[:3, x[3] >= _FEWEST_IN_BIN])
+        for column, x in zip(simulation.columns, points, strict=True)
+    }
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -138,12 +135,8 @@ class Unfolded(Report):
 
     def data_tables(self) -> Iterator[DataTable]:
         for name, curve in self.curves.items():
-            unit, estimate, band = (
-                self.units[name],
-                curve.estimate,
-                np.array([curve.low, curve.high]),
-            )
-            errors = {"stat": estimate.statistical, "syst": estimate.systematic}
+            unit, band = self.units[name], np.array([curve.low, curve.high])
+            errors = {"stat": curve.estimate.statistical, "syst": curve.estimate.systematic}
             mean = Quantity(name, curve.mean, unit=unit, column=name, errors=errors, band=band)
             text = f"The mean of {name} at each true impact parameter."
             yield DataTable(name, text, Quantity("b", curve.b, symbol="b", unit="fm"), [mean])

@@ -11,15 +11,13 @@ small for a column that changes little with the observables, compared with its w
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.analysis.estimate import Estimate, along_b, errors_of_b, own_name
-from impaqmd.recon.analysis.folding import estimated_b
+from impaqmd.recon.analysis.means import Profile
 from impaqmd.recon.analysis.measurement import Measurement
-from impaqmd.recon.analysis.profile import Profile
 from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
@@ -27,7 +25,7 @@ from impaqmd.recon.base.statistics import group_means, weighted_quantile
 from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.kernel.geometry import Geometry, node_weights, nodes
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
-from impaqmd.recon.result.prediction import posteriors
+from impaqmd.recon.result.prediction import estimated_b, posteriors
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Printable
 
@@ -71,30 +69,48 @@ class Curve(Printable):
         return {term: Z95 * self.estimate.error_from(term) for term in _TERMS}
 
 
-class CentralitySlices(NamedTuple):
+class _Slices:
     """The data in the slices that have events, most central first."""
 
-    posterior: Array  # P(node | slice), of shape (slices, nodes).
-    weight: Array
-    valued: Array  # The weight with a value. It has the shape (columns, slices), as all below.
-    mean: Array
-    std: Array
-    error: Array
-    extremes: Array  # Each column's least and greatest value, between which any mean lies.
+    def __init__(self, result: Result, data: Measurement) -> None:
+        radius, extremes = nodes(len(result.kernel.mean)), []
+        profile, sums = Profile(data.columns, _SLICES), np.zeros((_SLICES, len(radius)))
+        for _, part in data.parts():
+            group, stop = np.empty(len(part.rows), int), 0
+            scale = part.weights.max(initial=0)  # Weights may lie outside single precision's range.
+            for posterior in posteriors(result, part.observables):
+                at = slice(stop, stop := stop + len(posterior))
+                group[at] = _SLICES * (posterior @ radius)
+                weights = np.zeros((_SLICES, len(posterior)), posterior.dtype)
+                weights[group[at], np.arange(len(posterior))] = part.weights[at] / scale
+                sums += scale * (weights @ posterior).astype(float)
+            profile.add(group, part)
+            finite = [x[np.isfinite(x)] for x in part.columns]
+            extremes.append([[x.min(initial=np.inf), -x.max(initial=-np.inf)] for x in finite])
+        means = profile.means()
+        for (name, *_), events in zip(data.columns, means.events.sum(axis=1), strict=True):
+            if events < _FEWEST_EVENTS:
+                usable = f"{events:.0f} have a class and a value of {name}"
+                raise InputError(f"too few events: {usable}, and {_FEWEST_EVENTS} are needed")
+        self.extremes = np.min(extremes, axis=0) * [1, -1]  # Any mean of a column lies within.
+        self.weight = sums.sum(axis=1)[filled := sums.any(axis=1)]
+        self.posterior = sums[filled] / self.weight[:, None]  # P(node | slice).
+        moments = np.nan_to_num([means.weight, means.mean, means.std, means.error])
+        self.valued, self.mean, self.std, self.error = moments[..., filled]  # (columns, slices).
 
 
 def unfolded_curves(
     result: Result, data: Measurement, response: Simulation | None
 ) -> dict[str, Curve]:
     """Each column's curve, with rho from any `response`, or else by the rule."""
-    slices, curves = _slice_data(result, data), {}
+    slices, curves = _Slices(result, data), {}
     rho = _correlations(result, slices, response) if response else [None] * len(data.columns)
     geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
     model, b = _SliceModel(slices, geometry), geometry.b
     varied = {term: [_SliceModel(slices, x) for x in ends] for term, ends in variants.items()}
     grid = np.arange(0, geometry.b_max, _STEP)
     for k, (column, valued) in enumerate(zip(data.columns, slices.valued, strict=True)):
-        mean, shares = model.mean(k, rho[k]), model.shares(k)
+        mean, shares, extremes = model.mean(k, rho[k]), model.shares(k), slices.extremes[k]
         shifts = {own_name("statistics", mean): shares.T * slices.error[k]}
         for term, shift in model.doubts(k, rho[k]).items():
             shifts[f"{term}: of {column.name}"] = _COMMON * shift
@@ -108,40 +124,14 @@ def unfolded_curves(
 
         # A column that lacks a value in most events at every b still has a curve.
         at = grid[np.interp(grid, b, model.recorded(valued, among=valued)) >= _LEAST_KEPT]
-        estimate = Estimate(mean.clip(*slices.extremes[k]), shifts).interpolated(b, at)
-        low, high = (estimate.value + np.outer([-Z95, Z95], estimate.error)).clip(
-            *slices.extremes[k]
-        )
+        estimate = Estimate(mean.clip(*extremes), shifts).interpolated(b, at)
+        low, high = (estimate.value + np.outer([-Z95, Z95], estimate.error)).clip(*extremes)
         kept = np.interp(at, b, model.recorded(valued, among=slices.weight))
         curves[column.name] = Curve(b=at, estimate=estimate, low=low, high=high, kept=kept)
     return curves
 
 
-def _slice_data(result: Result, data: Measurement) -> CentralitySlices:
-    radius = nodes(len(result.kernel.mean))
-    profile, sums = Profile(data.columns, _SLICES), np.zeros((_SLICES, len(radius)))
-    for part in data.parts():
-        group, stop = np.empty(len(part.labels), int), 0
-        scale = part.weights.max(initial=0)  # Weights may lie outside single precision's range.
-        for posterior in posteriors(result, part.observables):
-            at = slice(stop, stop := stop + len(posterior))
-            group[at] = _SLICES * (posterior @ radius)
-            weights = np.zeros((_SLICES, len(posterior)), posterior.dtype)
-            weights[group[at], np.arange(len(posterior))] = part.weights[at] / scale
-            sums += scale * (weights @ posterior).astype(float)
-        profile.add(group, part.columns, part.weights, variances=part.variances)
-    for (name, *_), events in zip(data.columns, profile.events.sum(axis=1), strict=True):
-        if events < _FEWEST_EVENTS:
-            usable = f"{events:.0f} have a class and a value of {name}"
-            raise InputError(f"too few events: {usable}, and {_FEWEST_EVENTS} are needed")
-    filled = (weight := sums.sum(axis=1)) > 0
-    moments = np.array([profile.weight, profile.mean, profile.std, profile.error])[..., filled]
-    valued, mean, std, error = np.nan_to_num(moments)
-    posterior = sums[filled] / weight[filled, None]
-    return CentralitySlices(posterior, weight[filled], valued, mean, std, error, profile.extremes)
-
-
-def _correlations(result: Result, slices: CentralitySlices, simulation: Simulation) -> Array:
+def _correlations(result: Result, slices: _Slices, simulation: Simulation) -> Array:
     """rho_j of a simulation, of shape (columns, 2, slices).
 
     Its events are given the data's distribution of b, and are sliced at the data's percentiles of
@@ -161,22 +151,22 @@ def _correlations(result: Result, slices: CentralitySlices, simulation: Simulati
     borders, group = np.cumsum(slices.weight)[:-1] / slices.weight.sum(), np.empty(len(b), int)
     group[order] = np.searchsorted(borders, np.cumsum(weights[order]))
     shapes = _shapes(b, group, weights)
-    plain, products = Profile(columns, size, brief=True), Profile([*columns] * 2, size, brief=True)
-    for part in simulation.parts(columns):
-        plain.add(group[part.at], part.columns, weights[part.at])
-    for part in simulation.parts(columns):
-        values = part.columns - plain.mean[:, group[part.at]]
-        products.add(
-            group[part.at], [*np.vstack([z * values for z in shapes[:, part.at]])], weights[part.at]
-        )
-    std = np.where(plain.std > 0, plain.std, np.inf)
-    return np.nan_to_num(products.mean.reshape(2, *std.shape) / std).clip(-1, 1).swapaxes(0, 1)
+    # The means of Y, Y z_1 and Y z_2, and those of z_1 and z_2 where Y has a value.
+    profile = Profile([*columns] * 5, size, brief=True)
+    for at, part in simulation.parts(columns):
+        y, z = np.array(part.columns), shapes[:, None, at]
+        values = [*y, *np.vstack(z * y), *np.vstack(z + 0 * y)]
+        profile.add(group[at], part._replace(columns=values, weights=weights[at]))
+    means = profile.means()
+    y, yz, z = np.split(means.mean.reshape(5, len(columns), size), [1, 3])
+    std = np.where(means.std > 0, means.std, np.inf)[: len(columns)]
+    return np.nan_to_num((yz - y * z) / std).clip(-1, 1).swapaxes(0, 1)
 
 
 class _SliceModel:
     """The slices under one geometry. Its tables have the shape (slices, points of b)."""
 
-    def __init__(self, slices: CentralitySlices, geometry: Geometry) -> None:
+    def __init__(self, slices: _Slices, geometry: Geometry) -> None:
         self._slices, self._geometry, count = slices, geometry, slices.posterior.shape[1]
         transfer = geometry.transfer(count).T
         self.likelihood = (slices.posterior / node_weights(count) @ transfer).clip(1e-30)
@@ -221,9 +211,7 @@ class _SliceModel:
         doubts = doubts if rho is None else np.hypot(doubts, _RESPONSE_DOUBT * rho)
         of_rho = np.hstack((self.shapes * shares).mT @ along_b(doubts * std, self.posterior @ b))
         scatter = np.sqrt((shares * (slices.mean[k, :, None] - plain) ** 2).sum(axis=0))
-        sign = np.copysign(
-            1, np.cov(b, plain)[0, 1]
-        )  # A rising and a falling curve err oppositely.
+        sign = np.copysign(1, np.cov(b, plain)[0, 1])  # Rising and falling curves err oppositely.
         return {"correlation": sign * of_rho, "method": sign * along_b(_METHOD * scatter, b)}
 
 

@@ -165,6 +165,13 @@ def posteriors(result: Reconstruction, values: Array) -> Iterator[Array]:
     return result.kernel.posteriors(values, later_power=later_power)
 
 
+def estimated_b(result: Reconstruction, values: Array) -> Array:
+    """The mean b of events with these observables."""
+    geometry = result.geometry
+    at_nodes = np.trapezoid(1 - geometry.node_cumulatives(len(result.kernel.mean)), geometry.b)
+    return np.hstack([[], *(x @ at_nodes for x in posteriors(result, values))])
+
+
 class LikenessCheck:
     """Refuses events that are unlike those seen before, or notes that if they are `unchecked`."""
 

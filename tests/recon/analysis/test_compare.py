@@ -201,7 +201,7 @@ def test_the_command_writes_one_report(files, capsys, refusal):
     pd.read_csv("data.csv")[["n", "apart"]].assign(event=1).to_csv("two.csv", index=False)
     words = ["compare", "result", "two.csv", "model.parquet", "<b>.csv", "-o", "out"]
     main(words)
-    assert "model agrees with the data in all of 2 column(s)" in capsys.readouterr().out
+    assert "model agrees with the data: chi2 is" in capsys.readouterr().out
     assert list(pd.read_csv("out/agreement.csv").verdict) == ["agrees"] * 2 + ["differs"] * 2
     assert len(pd.read_csv("out/compared.csv")) == 2 * 2 * 5
     shares = pd.read_csv("out/distributions.csv").query("source == 'data'")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from impaqmd import Estimate
-from impaqmd.recon.analysis.profile import Column, Profile
+from impaqmd.recon.analysis.means import Column, Part, Profile
 
 FORMULAE = {
     "transport ratio": lambda x, y, z: (2 * x - y - z) / (y - z),
@@ -53,16 +53,17 @@ def test_batches_give_what_numpy_gives_for_all_events(seed):
     edges, b = offset + np.linspace(-2, 2, 9), random.random(9000)
     profile = Profile([Column("y", "", edges)], size + 1)
     for at in np.split(np.arange(9000), np.sort(random.integers(9000, size=4))):
-        profile.add(group[at], [values[at]], weights[at], b[at])
-    mean, std, mean_b = profile.mean[0], profile.std[0], profile.b[0]
+        profile.add(group[at], Part(at, [values[at]], weights[at], at, b[at]))
+    means = profile.means()
+    mean, std, mean_b = means.mean[0], means.std[0], means.b[0]
     for k in range(size):
         y, w, x = (x[(group == k) & np.isfinite(values)] for x in (values - offset, weights, b))
         assert mean[k] - offset == pytest.approx(np.average(y, weights=w), abs=1e-6)
         assert std[k] ** 2 == pytest.approx(np.cov(y, aweights=w))
         assert mean_b[k] == pytest.approx(np.average(x, weights=w))
         expected = np.histogram(y, edges - offset, weights=w)[0]
-        np.testing.assert_allclose(profile.distributions[0][k, 1:-1], expected, atol=1e-9)
-    assert np.isnan(mean[size]) and profile.events[0, size] == 0
+        np.testing.assert_allclose(means.distributions[0][k, 1:-1], expected, atol=1e-9)
+    assert np.isnan(mean[size]) and means.events[0, size] == 0
 
 
 def test_the_covariance_is_that_of_weighted_means_with_missing_values():
@@ -71,7 +72,9 @@ def test_the_covariance_is_that_of_weighted_means_with_missing_values():
     energy = np.where(random.random(count) < 0.3, np.nan, random.normal(counts.sum(axis=1)))
     edges = np.arange(3.0)
     profile = Profile([Column("h", "", edges, True), Column("energy", "", edges)], 2000)
-    profile.add(np.arange(count) // 100, [counts, energy], random.random(count))
-    scatter = np.cov(profile.mean)
-    np.testing.assert_allclose(profile.covariance.mean(axis=0), scatter, atol=0.05 * scatter.max())
+    rows = np.arange(count)
+    profile.add(rows // 100, Part(rows, [counts, energy], random.random(count), rows))
+    means = profile.means()
+    scatter = np.cov(means.mean)
+    np.testing.assert_allclose(means.covariance.mean(axis=0), scatter, atol=0.05 * scatter.max())
     assert scatter[0, 2] > 0.3 * scatter.max()
