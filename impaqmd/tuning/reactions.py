@@ -13,8 +13,10 @@ import pandas as pd
 from impaqmd.errors import InputError
 from impaqmd.expressions import all_of, parse_definitions
 from impaqmd.files.run import FOREIGN
-from impaqmd.recon.analysis.classes import ClassMeans, DataInClasses
 from impaqmd.recon.analysis.estimate import Estimate
+from impaqmd.recon.analysis.folding import fold
+from impaqmd.recon.analysis.means import Means
+from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.path.options import CalibrationOptions
 from impaqmd.recon.read.reader import open_events
@@ -49,8 +51,8 @@ class MeasuredReaction:
         self.recording |= _analysis(
             Analysis.of(stated), options, Beam.named(**self.beam)
         ).settings()
-        self.data: DataInClasses
-        self.simulated: list[ClassMeans] = []
+        self.data: Measurement
+        self.simulated: list[Means] = []
 
     def add(self, simulation: Path) -> None:
         """Take in a point of the design. The first one also settles which columns there are."""
@@ -59,12 +61,12 @@ class MeasuredReaction:
         if not self.simulated:
             names = [field.name for field in fields(CalibrationOptions)] + ["columns", "contents"]
             shared = {name: getattr(self._options, name) for name in names}
-            self.data = DataInClasses(CompareOptions(self._result, self._data, [events], **shared))
+            self.data = Measurement(CompareOptions(self._result, self._data, [events], **shared))
             for name in filter(None, [*self._options.ratios, *self._options.systematic_errors()]):
                 self.data.means.column(name)  # A misspelt one is refused before the long work.
             if self.data.means.mean.size > _MOST_MEANS:
                 raise InputError(f"a fit takes {_MOST_MEANS} class means: name fewer --columns")
-        self.simulated.append(self.data.fold(events, "the model"))
+        self.simulated.append(fold(self.data, events, "the model"))
 
     def rows(self) -> pd.DataFrame:
         """What each of its flattened means is of. A histogram's `bin` is given by its centre."""
@@ -120,7 +122,7 @@ class FittedMeans:
     def _values(self, means: Sequence[Array]) -> Array:
         return self._divided(np.concatenate([*map(np.ravel, means), [1]]))
 
-    def _estimate(self, means: Sequence[ClassMeans]) -> Estimate:
+    def _estimate(self, means: Sequence[Means]) -> Estimate:
         return self._divided(Estimate.joined([*(x.estimate() for x in means), Estimate([1], {})]))
 
     def _divided(self, flat: Any) -> Any:

@@ -137,8 +137,9 @@ class Compared(Report):
 
     def heading(self) -> Section:
         lines = [
-            f"{x['simulation']} {_VERDICTS[x['verdict']]}: chi2 is {x['chi2']:.1f} for {x['means']} "
-            f"means, over {x['classes']} of {len(self.classes)} classes (p = {x['p_value']:.2g})."
+            f"{x['simulation']} {_VERDICTS[x['verdict']]}: chi2 is {x['chi2']:.1f} for "
+            f"{x['means']} means, over {x['classes']} of {len(self.classes)} classes, and its "
+            f"p-value is {x['p_value']:.2g}."
             for x in self._rows["ranking"]
         ]
         return Section("Means by centrality class", [*lines, *self.notes])

@@ -221,10 +221,11 @@ class Measurement:
         stream = EventStream(sample, Steps(), result.observables)
         list(classify_events(result, stream, unchecked=options.unchecked))  # It checks the gain.
 
-        observables, axes = centres[: len(result.observables)].T, [*map(data.index, columns)]
+        observables = centres[: len(result.observables)].T
+        values = centres[[data.index(name) for name in columns]]
         labels = result.usable_classifier().label(observables, result.kernel)
         at = np.flatnonzero((labels >= 0) & (weights > 0))
-        part = Part(at, [*centres[axes][:, at]], weights[at], observables[at], np.nan, variances[at])
+        part = Part(at, [*values[:, at]], weights[at], observables[at], variances=variances[at])
         return [Column(x, "", edges[data.index(x)]) for x in columns], (labels[at], part)
 
 
