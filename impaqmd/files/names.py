@@ -22,7 +22,6 @@ _WRITTEN = {
     "oscar": (".oscar", ".oscar.gz"),
 }
 """The formats in which events are written, and how an output's name may end for each."""
-EVENT_FORMATS = tuple(_WRITTEN)
 TABLE_FORMATS = ("parquet", "root")
 
 
@@ -115,6 +114,8 @@ def places_of(data: Any) -> list[Place]:
 
     If one alone names its object, that holds for all.
     """
+    if isinstance(data, list | tuple) and not data:
+        raise InputError("no data were given")
     is_collection = isinstance(data, list | tuple | Set | Iterator) and not isinstance(data, Place)
     items = list(data) if is_collection else [data]
     if all(isinstance(item, Place) for item in items):
@@ -131,7 +132,7 @@ def places_of(data: Any) -> list[Place]:
     return [Place(path, inside, _kind_of(path)) for path, inside in places]
 
 
-def output_format(output: str | os.PathLike[str], allowed: Sequence[str] = EVENT_FORMATS) -> str:
+def output_format(output: str | os.PathLike[str], allowed: Iterable[str] = _WRITTEN) -> str:
     """The format that an output's name asks for. A name with no suffix stands for Parquet."""
     suffixes = Path(Path(output).name.lower()).suffixes
     suffix = "".join(suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:])

@@ -5,11 +5,10 @@ but hold particles in place of columns.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -36,55 +35,27 @@ _HEADER_LINES = 16  # Our own headers have fewer.
 _LONGEST_HEADER_LINE = 1 << 22  # Bytes. The run is one line, with any detector and b table.
 
 
-def open_table(data: Any) -> Table:
-    """The table in one or several files, or in memory.
+def open_table(data: Any, names: Sequence[str] = ()) -> Table:
+    """The table in one or several files, or in memory. A bare array's columns take the `names`.
 
-    `data` is a path, a pattern, `FILE:TREE`, a `Place`, or a list of those; or else a DataFrame,
-    an Arrow table, or a mapping of columns.
+    `data` is a path, a pattern, `FILE:TREE`, a `Place`, or a list of those; or else anything that
+    `memory_table` takes.
     """
     if isinstance(data, Table):
         return data
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return memory_table("the table", dict(zip(data.column_names, data.columns, strict=True)))
-    if isinstance(data, Mapping):
-        return memory_table("the mapping", data)
-    if hasattr(data, "attrs") and hasattr(data, "columns"):
-        if not data.columns.is_unique:
-            raise InputError(f"the DataFrame has two columns named {mode(data.columns)!r}")
-        # `value_counts` and `groupby` keep the observables in the index.
-        levels = [name for name in data.index.names if name is not None and name not in data]
-        run, data = from_footer(data.attrs, "the DataFrame"), data.copy(deep=False)
-        data.attrs = {}  # pandas would copy them for each column.
-        columns = {name: data.index.get_level_values(name) for name in levels} | dict(data.items())
-        return memory_table("the DataFrame", columns, run)
-    places = places_of(data)
-    if not places:
-        raise InputError(f"cannot read this {type(data).__name__}: give a path or a DataFrame")
-    return join_tables([file_table(place) for place in places])
-
-
-def file_table(place: Place) -> Table:
-    """The table in one file of any kind."""
-    path = place.path
-    if place.kind == "root":
-        return trees.root_table(path, place.inside)
-    if place.kind == "parquet":
-        return _parquet_table(path)
-    if place.kind == "arrays":
-        return replace(memory_table(str(path), load_arrays(path)), paths=[path])
-    _refuse_particles([path])
-    return text_table(path)
+    if places := places_of(data):
+        return join_tables([_file_table(place, names) for place in places])
+    return memory_table("the DataFrame" if hasattr(data, "iloc") else "the input", data, names)
 
 
 def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
-    """One or many files, in the formats that we write, as one table."""
-    return join_tables(_event_files(paths))
+    """`open_table` for files, among which may be our own files of particles."""
+    return join_tables([_file_table(place, particles=True) for place in places_of(paths)])
 
 
-def open_unedited_run(paths: Sequence[Path]) -> Table:
-    """`open_run`, in the order of the events, for files that are ours and have all their rows."""
-    _refuse_particles(paths)
-    for part in (parts := _event_files(paths)):
+def open_unedited_run(paths: PathLike | Iterable[PathLike]) -> Table:
+    """`open_table`, in the order of the events, for files that are ours and have all their rows."""
+    for part in (parts := list(map(_file_table, places_of(paths)))):
         if not part.run.is_ours:
             raise InputError(f"{part.label} is not an event table of impaqmd: it has no settings")
         if part.rows != (written := part.run.rows):
@@ -110,8 +81,7 @@ def read_events(
         >>> read_events(path, ["b", "multiplicity"]).shape
         (3, 2)
     """
-    table = open_run(paths)
-    _refuse_particles(table.paths)
+    table = open_table(paths)
     pieces = [pa.table(batch) for batch in table.batches(columns)]
     if not pieces:
         empty = table.schema or pa.schema((name, pa.null()) for name in table.names)
@@ -133,15 +103,6 @@ def is_ours(place: Place) -> bool:
     return place.kind == "text" and bool(text_header(place.path))
 
 
-def _refuse_particles(paths: Iterable[Path]) -> None:
-    """Refuse our HepMC3 and OSCAR2013 files, where columns are needed."""
-    if path := next(filter(text_header, paths), None):
-        raise InputError(
-            f"{path} holds particles, and is no event table: make one of it with "
-            f"'impaqmd observe {path} -o events.parquet'"
-        )
-
-
 def text_header(path: Path) -> dict[bytes, bytes]:
     """The pairs of words `impaqmd... VALUE` at the top of our HepMC3 and OSCAR2013 files."""
     pairs: dict[bytes, bytes] = {}
@@ -157,27 +118,22 @@ def text_header(path: Path) -> dict[bytes, bytes]:
     return pairs if {b"impaqmd", b"impaqmd_columns", b"impaqmd_frame"} <= pairs.keys() else {}
 
 
-def table_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    """The files of one or many names or patterns."""
-    return [place.path for place in places_of(paths)]
-
-
-def _event_files(paths: PathLike | Iterable[PathLike]) -> list[Table]:
-    """Files in any of the formats that we write."""
-    if not (places := places_of(paths)):
-        raise InputError("no event table was given")
-    tables = []
-    for place in places:
-        if place.kind == "root":
-            tables.append(trees.root_table(place.path, place.inside))
-        elif place.kind == "text" and (header := text_header(place.path)):
-            # Of particles there are only the run and the names of the events' columns.
-            names = tuple(header[b"impaqmd_columns"].decode(errors="replace").split(","))
-            run = from_footer(header, place.path)
-            tables.append(Table(str(place.path), names, None, [place.path], run.rows, run))
-        else:
-            tables.append(_parquet_table(place.path))
-    return tables
+def _file_table(place: Place, names: Sequence[str] = (), *, particles: bool = False) -> Table:
+    """The table in a file of any kind. Of `particles` there are only the run and the names."""
+    path, inside, kind = place
+    if kind == "root":
+        return trees.root_table(path, inside)
+    if kind == "parquet":
+        return _parquet_table(path)
+    if kind == "arrays":
+        return replace(memory_table(str(path), load_arrays(path), names), paths=[path])
+    if not (header := text_header(path)):
+        return text_table(path)
+    if not particles:
+        cure = f"make one of it with 'impaqmd observe {path} -o events.parquet'"
+        raise InputError(f"{path} holds particles, and is no event table: {cure}")
+    run, columns = from_footer(header, path), header[b"impaqmd_columns"].decode(errors="replace")
+    return Table(str(path), tuple(columns.split(",")), None, [path], run.rows, run)
 
 
 def _parquet_table(path: Path) -> Table:

@@ -93,22 +93,18 @@ class Table:
         self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: Rows = None
     ) -> NDArray[np.float32]:
         """As `numbers`, for several columns of known `widths`, side by side."""
-        columns = [self._block(batch, name, width, rows) for name, width in widths.items()]
+        blocks = []
+        for name, width in widths.items():
+            lists = batch[name] if rows is None else batch[name].take(rows)
+            cells, lengths = _flatten_lists(lists)
+            if len(cells) != width * len(lists) or any(len(np.unique(x)) > 1 for x in lengths):
+                where = f"{self._file}: column {name!r}"
+                raise InputError(f"{where} must hold {width} number(s) in every row")
+            values = to_numbers(cells, name, self._file, self._places(rows), width=width)
+            blocks.append(values.reshape(-1, width))
         with np.errstate(over="ignore"):
-            values = np.concatenate(columns, axis=1, dtype=np.float32)
+            values = np.concatenate(blocks, axis=1, dtype=np.float32)
         return values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
-
-    def _block(self, batch: pa.RecordBatch, name: str, width: int, rows: Rows) -> NDArray[Any]:
-        """One column as an array of shape (rows, width)."""
-        if width == 1 and not pa.types.is_nested(batch[name].type):
-            return self.numbers(batch, name, rows)[:, None]
-        chosen = batch[name] if rows is None else batch[name].take(rows)
-        cells, lengths = _flatten_lists(chosen)
-        if len(cells) != width * len(chosen) or any(len(np.unique(x)) > 1 for x in lengths):
-            where = f"{self._file}: column {name!r}"
-            raise InputError(f"{where} must hold {width} number(s) in every row")
-        values = to_numbers(cells, name, self._file, self._places(rows), width=width)
-        return values.reshape(-1, width)
 
     def _places(self, rows: Rows) -> int | NDArray[Any]:
         """Where the latest batch, or each of its chosen `rows`, lies in its file."""
@@ -139,10 +135,11 @@ class Table:
 
 def join_tables(tables: Sequence[Table]) -> Table:
     """The rows of several tables, one after another. Ours must be of one run."""
-    first = tables[0]
+    if not tables:
+        raise InputError("no file of events was given")
     if len(tables) == 1:
-        return first
-    run = join_runs({table.label: table.run for table in tables})
+        return tables[0]
+    first, run = tables[0], join_runs({table.label: table.run for table in tables})
     for table in tables if run.is_ours else ():
         if odd := min(set(first.names) ^ set(table.names), default=None):
             raise InputError(f"only one of {first.label} and {table.label} has the column {odd!r}")

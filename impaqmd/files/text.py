@@ -136,15 +136,13 @@ class TextTable:
         if len(worded) > 1 and all(map(_UNIT.fullmatch, lines[worded[-1]])):
             worded.pop()
 
-        # The lowest line of words is the header, unless it is a remark below one that fits better.
-        header = worded[-1]
-        prose = [k for k in worded if ", " in head[k] and ", " not in head[first_row]]
-        fitting = [k for k in worded if len(lines[k]) == self._width and k not in prose]
-        if fitting and (not self._separator or " " in "".join(lines[header])):
-            has_plain_names = " " not in "".join(map(without_unit, lines[fitting[-1]]))
-            if has_plain_names or len(lines[header]) <= max(self._numeric):
-                header = fitting[-1]
+        def could_be_names(k: int) -> bool:
+            """Words between spaces are a remark, unless they are laid out as the rows are."""
+            if self._separator and " " not in "".join(map(without_unit, lines[k])):
+                return len(lines[k]) > max(self._numeric)
+            return len(lines[k]) == self._width and (", " in head[k]) <= (", " in head[first_row])
 
+        header = next(filter(could_be_names, reversed(worded)), worded[-1])
         names = lines[header]
         if len(names) <= max(self._numeric) or (len(names) > self._width and not self._separator):
             comma = ", or decimal points for decimal commas" if self._separator == "," else ""
@@ -287,22 +285,6 @@ class TextTable:
                 cells = cells.str.replace(with_comma, r"\1.\2", regex=True)
         array = pa.array(cells)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-    def _first_bad_line(self) -> str | None:
-        """The first line that has a stray quote, is too long or, between spaces, too short."""
-        width = len(self.names)
-        with open_text(self.path) as file:
-            for k, text in islice(enumerate(file, 1), self._start, None):
-                line = _COMMENT.sub("", text)
-                cells, with_empty = self._cells(line), self._split(line)
-                if self._is_remark(cells):
-                    continue
-                if line.count('"') % 2:
-                    return f"line {k} has a stray quote, or a line break in a cell"
-                count = len(with_empty if cells and len(with_empty) > self._read_width else cells)
-                if count > width or (0 < count < width and not self._separator):
-                    return f"line {k} has {count} cells, and the table {width}"
-        return None
 
     def _split(self, line: str) -> list[str]:
         line = line.strip(" ") if self._separator else " ".join(line.split())

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.memory import load_arrays
+from impaqmd.files.memory import load_arrays, memory_table
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import file_table
+from impaqmd.files.read import open_table
 from impaqmd.files.table import Table, join_tables
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
-from impaqmd.recon.read.formats.memory import from_memory
+from impaqmd.recon.read.formats.memory import from_library
 from impaqmd.recon.read.formats.root import read_root
 from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
@@ -72,23 +72,23 @@ def open_events(data: Any, names: Sequence[str] = ()) -> Table:
 def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | Bins]:
     """Open each table or histogram in `data`. A bare array's columns take `names`, then `truth`."""
     data = list(data) if isinstance(data, Iterator) else data
-    if isinstance(data, list | tuple) and not data:
-        raise InputError("no data were given")
-    return [_file(x, names, truth) for x in places_of(data)] or [from_memory(data, names, truth)]
+    columns = [*names, truth] if names and truth else names
+    files = [_file(place, columns, truth) for place in places_of(data)]
+    return files or [from_library(data) or open_table(data, columns)]
 
 
-def _file(place: Place, names: Sequence[str], truth: str | None) -> Table | Bins:
+def _file(place: Place, columns: Sequence[str], truth: str | None) -> Table | Bins:
     path, inside, kind = place
     if kind == "root":
         return read_root(path, inside, truth)
     if kind in ("hepdata", "yoda"):
         return read_yoda(path, inside) if kind == "yoda" else read_hepdata(path, inside)
-    if kind == "arrays":
-        table = from_memory(load_arrays(path), names, truth, str(path))
+    if kind != "arrays":
+        table = open_table(place)
+    elif bins := from_library(arrays := load_arrays(path), str(path)):
+        return bins
     else:
-        table = file_table(place)
-    if isinstance(table, Bins):
-        return table
+        table = memory_table(str(path), arrays, columns)
     if inside and table.of_events:
         raise InputError(f"{path} lists events: name its columns with --observables, not a colon")
     return replace(table, paths=[path], column=inside and table.find(inside))

@@ -21,7 +21,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.batches import to_arrow
 from impaqmd.files.names import output_format
 from impaqmd.files.output import new_file
-from impaqmd.files.read import open_unedited_run, table_paths
+from impaqmd.files.read import open_unedited_run
 from impaqmd.files.run import KEY, Run, counting_error
 from impaqmd.files.table import Table
 from impaqmd.files.write import copy_table
@@ -66,9 +66,9 @@ def merge(options: MergeOptions) -> Path:
     """
     if options.output is None:
         raise InputError("merge needs an output")
-    paths = table_paths(options.files)
-    with new_file(options.output, overwrite=options.overwrite, inputs=paths) as draft:
-        write_events(open_unedited_run(paths), draft, "Merging", lab=options.lab)
+    table = open_unedited_run(options.files)
+    with new_file(options.output, overwrite=options.overwrite, inputs=table.paths) as draft:
+        write_events(table, draft, "Merging", lab=options.lab)
     return Path(options.output)
 
 

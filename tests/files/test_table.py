@@ -105,7 +105,7 @@ def test_a_table_in_format_1_opens():
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.floats(0, 0.9999))
 def test_a_truncated_file_is_refused(tmp_path_factory, share):
-    path, content = tmp_path_factory.getbasetemp() / "truncated", STORED.read_bytes()
+    path, content = tmp_path_factory.getbasetemp() / "cut.parquet", STORED.read_bytes()
     path.write_bytes(content[: int(share * len(content))])
     with pytest.raises(InputError, match=r"not a whole Parquet file|is empty"):
         impaqmd.read_events(path)

@@ -1,42 +1,24 @@
-"""Data in memory: tables, arrays, and the histograms of other libraries."""
+"""The objects of other libraries that are no plain tables: their histograms, and uproot's trees."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from impaqmd.errors import InputError, refusing
-from impaqmd.files.memory import memory_table
-from impaqmd.files.read import open_table
+from impaqmd.errors import InputError
 from impaqmd.files.table import Table
 from impaqmd.files.trees import tree_table
 from impaqmd.recon.read.bins import Bins, are_counts
 from impaqmd.recon.read.formats.root import root_histogram
 
 
-def from_memory(
-    data: Any, names: Sequence[str], truth: str | None, label: str = "the input"
-) -> Table | Bins:
-    """A bare array's columns take `names`, then `truth`."""
-    library = type(data).__module__.partition(".")[0]
-    if library == "uproot":
+def from_library(data: Any, label: str = "the input") -> Table | Bins | None:
+    """None if the `data` are no such object."""
+    if type(data).__module__.startswith("uproot"):
         label = getattr(data, "name", None) or "the ROOT object"
         return tree_table(data, label) if hasattr(data, "iterate") else root_histogram(data, label)
     if hasattr(data, "axes") and hasattr(data, "variances"):
         return _from_uhi(data)
-    if isinstance(data, tuple | dict) and (bins := _from_numpy_histogram(data, label)):
-        return bins
-    if library == "awkward" and data.fields:
-        data = {name: data[name] for name in data.fields}
-    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-        return memory_table(label, data)
-    if hasattr(data, "to_frame"):  # A Series.
-        data = data.to_frame(data.name if data.name is not None else names[0] if names else "x")
-    if isinstance(data, Table | pa.Table | pa.RecordBatch) or hasattr(data, "iloc"):
-        return open_table(data)
-    return _from_array(data, [*names, *filter(None, [truth])] if names else [], label)
+    return _from_numpy_histogram(data, label) if isinstance(data, tuple | dict) else None
 
 
 def _from_uhi(histogram: Any) -> Bins:
@@ -83,19 +65,3 @@ def _from_numpy_histogram(data: Any, label: str) -> Bins | None:
         return None
     real_edges = tuple(axis.astype(float) for axis in edges)
     return Bins(label, ("",) * values.ndim, real_edges, values.astype(float))
-
-
-def _from_array(data: Any, names: Sequence[str], label: str) -> Table:
-    """An array with a row for each event."""
-    needed = "a path, a DataFrame, a histogram, or an array of shape (events, observables)"
-    with refusing(f"cannot read {label}: give {needed}", (ValueError,), with_cause=False):
-        array = np.asanyarray(data)
-        if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":
-            raise ValueError
-    by_column = isinstance(data, list | tuple) and len(array) < array.shape[-1]  # [x, y]
-    columns = np.atleast_2d(array if by_column else array.T)
-    names = names or "xyzw"[: len(columns)]
-    if len(names) != len(columns):
-        raise InputError(f"{label} has the shape {array.shape}, and not (events, {len(names)})")
-    table = memory_table(label, dict(zip(names, columns, strict=True)))
-    return replace(table, of_events=len(columns) == 1, all_observables=True)
