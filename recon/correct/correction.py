@@ -10,7 +10,7 @@ from numpy.random import Generator
 from impaqmd.recon.base.arrays import Array
 from impaqmd.report import Printable, Section
 
-_GOLDEN = 0x9E3779B97F4A7C15  # The increment of SplitMix64.
+GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: the increment of SplitMix64.
 _MOST_LISTED = 20  # Bad runs in a summary.
 
 
@@ -108,12 +108,13 @@ def uniforms(values: Array, conditions: Array) -> Array:
     with np.errstate(over="ignore"):
         for column in (*values.T, *conditions.T):
             bits = (column.astype(np.float32) + np.float32(0)).view(np.uint32)  # -0 becomes 0.
-            state = _mixed(state + bits + np.uint64(_GOLDEN))
-    draws = [_mixed(state + np.uint64((k + 1) * _GOLDEN % 2**64)) for k in range(values.shape[1])]
+            state = mixed(state + bits + GOLDEN)
+    draws = [mixed(state + (k + 1) * GOLDEN % 2**64) for k in range(values.shape[1])]
     return (np.array(draws).T >> 11) * 2.0**-53
 
 
-def _mixed(z: Array) -> Array:
-    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> 31)
+def mixed(bits: Array) -> Array:
+    """The last step of SplitMix64, after which each of the 64 bits depends on all."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)

@@ -11,14 +11,13 @@ from impaqmd.recon.base.arrays import Array, blocks
 from impaqmd.recon.base.statistics import subsample, weighted_quantile
 from impaqmd.recon.correct.correction import BadRun, Correction, Factor, uniforms
 from impaqmd.recon.correct.gains import GainCurve, find_gains
-from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, spacing_of, spread
+from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, share_sorted, spacing_of, spread
 from impaqmd.recon.correct.smoothing import Grid
 from impaqmd.recon.read.data import Events
 
 _MOST_OF_A_RUN = 50_000  # Events, or ten times that in all. By hand: they give a gain to 0.2%.
 _MOST_BAD = 1 / 3  # Of the events. By hand: with more, the good runs are no clear majority.
-_MOST_EXPLAINED = 0.6  # Of the variance of the events' ranks, by a column of gains. By hand.
-_NARROW = 0.35  # The relative width of the spectrum that is left if it is centrality. By hand.
+_MOST_SORTED = 0.2  # Of the events. By hand: a few central runs among the others are only bad.
 _MOST_TWINS = 0.2  # Of the events. By hand: if more equal another, their `uniforms` make spikes.
 
 
@@ -95,25 +94,13 @@ def _measure_factors(
     grids = [grid.only(rows) for grid in grids]
     del rows, lot
     for column, grid in zip(columns, grids, strict=True):
-        _check_independent(column, data.names[0], grid, away[0])
+        # A range of b could pass for a gain. It shows best at the large values, rising or not.
+        values, group, weight = (subsample(x, MOST_ROWS) for x in (away[0], grid.index, weights))
+        if share_sorted(-np.abs(values), group, weight) > _MOST_SORTED:
+            cure = "correcting for it would erase that: leave it out of --correct-for"
+            raise InputError(f"{column} goes with centrality, as {data.names[0]} does, and {cure}")
     curves = find_gains(data.names, away, weights, limit, grids)
     return [_as_factor(*parts) for parts in zip(columns, curves, counts, strict=True)]
-
-
-def _check_independent(column: str, name: str, grid: Grid, values: Array) -> None:
-    """Refuse a column that follows centrality so closely that it could pass for a gain.
-
-    The `values` are in order. A real gain leaves each point of the column a broad spectrum.
-    """
-    ranks, counts = np.linspace(-1, 1, len(values)), grid.sums(None).clip(1)
-    explained = (grid.sums(ranks) ** 2 / counts).sum() / (ranks @ ranks)
-    squares = grid.sums(np.square(values, out=ranks, dtype=float))
-    widths = np.sqrt((squares * counts / (grid.sums(values) ** 2).clip(1e-300) - 1).clip(0))
-    if explained > _MOST_EXPLAINED and np.average(widths, weights=counts) < _NARROW:
-        raise InputError(
-            f"{column} goes with centrality, since it explains {explained:.0%} of the order of "
-            f"{name}, and correcting for it would erase that: leave it out of --correct-for"
-        )
 
 
 def _as_factor(column: str, curve: GainCurve, counts: Array) -> Factor:

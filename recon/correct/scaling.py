@@ -3,13 +3,15 @@
 import numpy as np
 
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.base.statistics import even_numbers, subsample
+from impaqmd.recon.base.statistics import even_numbers, group_means, subsample, weighted_quantile
 
 SEED = 7_041_923  # Not a common one, or simulated data might go with our own random numbers.
 MOST_ROWS = 200_000  # Events that show a spectrum. By hand: they give its gain to 0.1%.
 _BIN_ENDS = 0.6 * np.linspace(0, 1, 15)[1:] ** 2
 """The shares at which the bins end, evenly in b. One bin holds all the periphery, whose shape is
 set by pedestals and small counts as much as by the gain. By hand."""
+APART = 0.9  # Of a selection, on one side of the others' median. By hand: a gain would exceed 3.
+_NARROW = 0.7  # The relative width of a range of b over the other events'. Set on known kernels.
 
 
 def spacing_of(values: Array) -> float:
@@ -24,6 +26,27 @@ def spacing_of(values: Array) -> float:
 def spread(values: Array, step: float) -> Array:
     """Values that are spread evenly over their `step`, so that any gain can stretch them."""
     return values + step * (even_numbers(len(values)) - 0.5) if step else values
+
+
+def share_sorted(away: Array, group: Array, weights: Array) -> float:
+    """The share of events whose group is a range of b, which lacks the far half of the spectrum.
+
+    It is 0 unless those groups are narrow too, since a gain keeps a spectrum broad.
+    """
+    median = weighted_quantile(away, [0.5], weights)
+    enough = np.bincount(group) >= min(30, len(group) // 100)
+    central = np.flatnonzero(enough & (group_means(group, away <= median, None) > APART))
+    others = away[~np.isin(group, central)]
+    if not (len(central) and len(others)):
+        return 0
+
+    def relative_width(x: Array) -> float:
+        low, middle, high = np.quantile(x, [0.1, 0.5, 0.9])
+        return float((high - low) / (abs(middle) + 1e-9))
+
+    most_central = central[np.argsort(group_means(group, away, None)[central])[:9]]
+    usual = np.median([relative_width(away[group == k]) for k in most_central])
+    return 1 - len(others) / len(away) if usual < _NARROW * relative_width(others) else 0
 
 
 class ScaledSpectrum:

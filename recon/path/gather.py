@@ -3,8 +3,9 @@
 `read` and `gather` hold the events in memory, for a fit. `survey` prepares a stream, for sums.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.path.marks import MOST_MARKED, as_statements, extremes, plain_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
-from impaqmd.recon.path.steps import LEFT_OUT, Batch, EventStream, Steps
+from impaqmd.recon.path.steps import LEFT_OUT, Batch, EventStream, Steps, column_of
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import open_data
 
@@ -56,24 +57,17 @@ def gather(
     widths: Sequence[int] | None = None,
 ) -> Events:
     """The events that the steps keep, each once, with their `truth` and their `conditions`."""
-    stream = EventStream(table, steps, also=[*conditions, *filter(None, [truth])])
-    others = [stream.sources[x] for x in (*conditions, truth, stream.weights) if x]
-    if not observables and table.run.is_ours and set(OWN_OBSERVABLES) <= set(table.names):
-        observables = OWN_OBSERVABLES
-    elif not observables:
-        observables = [name for name in table.names if name not in others]
-        if len(observables) != 1 and not table.all_observables:
-            choice = listing(observables)
-            raise InputError(f"{table.label} has the columns {choice}: choose with --observables")
-    columns = [steps.find(table, name) for name in observables]
+    others = [steps.find(table, name) for name in (*conditions, truth) if name]
+    weights = steps.weights and column_of(table, steps.weights, steps)
+    observables = observables or _default_observables(table, besides=[*others, weights])
     stream = EventStream(table, steps, observables, also=others, widths=widths)
-    inputs = stream.inputs(observables)
+    columns, inputs = [stream.sources[x] for x in observables], stream.inputs(observables)
     if table.run.is_ours and "b" in inputs:
         raise InputError("b is the true impact parameter, not an observable: give it as --truth")
-    if truth and others[len(conditions)] in set(inputs) - set(columns):
+    if len(set(named := [*columns, *others, weights])) < len(named):
+        raise InputError(f"column {mode(named)!r} is named twice: give each column one role")
+    if truth and others[-1] in inputs:
         raise InputError(f"{truth} is the true impact parameter: define no observable by it")
-    if twice := [name for name in columns + others if (columns + others).count(name) > 1]:
-        raise InputError(f"column {twice[0]!r} is named twice: give each column one role")
 
     unstated = _find_marks_of_inputs(stream)
     repeats, held, stop = RepeatFinder(stream), dict[str, Any](), 0
@@ -84,7 +78,7 @@ def gather(
         if stream.weights:
             pieces["weights"] = batch.weight[batch.at]
         if truth:
-            pieces["truth"] = true_b(table, batch, others[len(conditions)])
+            pieces["truth"] = true_b(table, batch, others[-1])
         if conditions:
             by_column = [_kept_numbers(table, batch, x) for x in others[: len(conditions)]]
             pieces["conditions"] = np.array(by_column, float).T
@@ -116,6 +110,14 @@ def gather(
     if (rows := repeats.distinct()) is None:
         return events
     return events.only(rows, LEFT_OUT["repeated"].format(stop - len(rows)))
+
+
+def _default_observables(table: Table, besides: Collection[str | None]) -> Sequence[str]:
+    if table.run.is_ours and set(OWN_OBSERVABLES) <= set(table.names):
+        return OWN_OBSERVABLES
+    if len(names := [x for x in table.names if x not in besides]) == 1 or table.all_observables:
+        return names
+    raise InputError(f"{table.label} has the columns {listing(names)}: choose with --observables")
 
 
 def survey(stream: EventStream) -> dict[str, Array]:

@@ -8,9 +8,9 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.roles import Role, columns_for
 from impaqmd.recon.base.arrays import Array, blocks
+from impaqmd.recon.correct.correction import GOLDEN, mixed
 from impaqmd.recon.path.steps import Batch, EventStream
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which spreads every bit.
 _FEWEST_ROWS = 1000  # A smaller table is taken as it is.
 _MOST_COMPARED = 8  # Rows are compared by this many observables, and by the sum of the others.
 _FEWEST_NUMBERS = 100  # A column with fewer different values does not number events. By hand.
@@ -40,12 +40,12 @@ class RepeatFinder:
         self._first = np.empty(0)  # The start of the first column shows if the table is sorted.
         self._weights: set[float] = set()
         self.identifiers: dict[Role, str] = {}  # The columns that number the events and the runs.
+        taken = [stream.sources[name] for name in stream.observables]
         for role in ("event", "run"):
             for name in columns_for(role, table.names):
                 with suppress(InputError, StopIteration):
                     table.numbers(next(table.batches([name])), name)
-                    is_used = name in map(stream.sources.get, stream.observables)
-                    if not is_used and all(part.find(name) for part in table.parts):
+                    if name not in taken and all(part.find(name) for part in table.parts):
                         self.identifiers.setdefault(role, name)
         self._numbers: dict[Role, list[Array]] = {role: [] for role in self.identifiers}
         stream.require(self.identifiers.values())
@@ -65,8 +65,7 @@ class RepeatFinder:
             columns.append(batch.observables.sum(axis=1))
         keys = np.ones(len(batch.kept), np.uint64)
         for column in columns:
-            keys += column.astype(float, copy=False).view(np.uint64)
-            keys = _mixed(keys)
+            keys = mixed(keys + column.astype(float, copy=False).view(np.uint64))
         self._keys.append(keys[at])
         self._kept.append(batch.kept)
         if len(self._first) < _ECHO_ROWS:
@@ -114,7 +113,7 @@ class RepeatFinder:
     def _same_number(self, keys: Array, numbers: Array) -> Array:
         """The rows that have an earlier row's run, event number and values."""
         if (runs := self.numbers("run")) is not None:
-            numbers = _mixed(numbers) + runs.view(np.uint64)
+            numbers = mixed(numbers) + runs.view(np.uint64)
         events = np.count_nonzero(~_came_before(numbers))
         if events < _FEWEST_NUMBERS or events == len(keys):
             return np.zeros(len(keys), bool)
@@ -161,7 +160,7 @@ def _same_passage(rows: Array) -> Array:
             keys = rows[block.start : block.stop + _PASSAGE - 1]
             changes = np.cumsum(np.append(False, keys[1:] != keys[:-1]), dtype=np.int32)
             for length in 2 ** np.arange(_PASSAGE.bit_length() - 1):
-                keys = keys[:-length] * (_MIX + np.uint64(2 * length)) + keys[length:]
+                keys = keys[:-length] * (GOLDEN + 2 * int(length)) + keys[length:]
             # Sorted tables, and histograms written out as events, repeat by their nature.
             yield keys, changes[_PASSAGE - 1 :] - changes[: len(keys)] > _PASSAGE / 2
 
@@ -184,13 +183,6 @@ def _refuse_echoes(keys: Array, first: Array) -> None:
             f"{1 - changes.mean():.0%} of the rows repeat the one before, as with a row for each "
             f"particle: give a row for each event, or add a column event that numbers them, {_KEEP}"
         )
-
-
-def _mixed(bits: Array) -> Array:
-    bits = bits ^ (bits >> 32)
-    bits *= _MIX
-    bits ^= bits >> 29
-    return bits
 
 
 def _came_before(keys: Array) -> Array:

@@ -93,14 +93,13 @@ class Steps(StepOptions):
 
     def defined_in(self, table: Table) -> dict[str, Definition]:
         """The definitions of the columns that a table lacks and can give, each after its inputs."""
-        usable: dict[str, Definition] = {}
+        usable, own = dict[str, Definition](), Steps(names=self.names)
 
         def is_ready(definition: Definition) -> bool:
-            names = definition.expression.names
-            return all(matches(x, usable) or _own_column(table, x, self) for x in names)
+            return all(matches(x, usable) for x in own.lacking(table, definition.expression.names))
 
         waiting = [x for x in self.definitions.values() if not x.expression.needs_particles]
-        waiting = [x for x in waiting if not _own_column(table, x.name, self)]
+        waiting = [x for x in waiting if own.lacking(table, [x.name])]
         while ready := next(filter(is_ready, waiting), None):
             usable[ready.name] = ready
             waiting.remove(ready)
@@ -298,9 +297,8 @@ class EventStream:
         columns = [self.sources[name] for name in self.observables]
         factors = np.repeat([self.factors[name] for name in self.observables], self.widths or 1)
         if self.widths:
-            values: Array = self.table.matrix(
-                rows, dict(zip(columns, self.widths, strict=True)), at
-            )
+            widths = dict(zip(columns, self.widths, strict=True))
+            values: Array = self.table.matrix(rows, widths, at)
         else:
             values = np.empty((len(rows) if at is None else len(at), len(columns)), order="F")
             for k, column in enumerate(columns):
@@ -354,8 +352,8 @@ class EventStream:
             offered = count["rows"] - count["missed"]
             passed = f"{offered - count['unselected']:,} of {offered:,}"
             notes.append(f"The selection {self.selection.text} kept {passed} events.")
-        for name in self.steps.definitions.keys() & self.sources.keys() - self.defined.keys():
-            if name not in self.table.run.units:
+        for name in self.steps.definitions:
+            if name in self.sources.keys() - self.defined.keys() - self.table.run.units.keys():
                 notes.append(f"The table has its own {name}, so the definition of it is not used.")
         for condition in self._skipped:
             names = listing(self.steps.lacking(self.table, condition.names))
@@ -368,14 +366,9 @@ def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None
 
     If it has none, it is the name of a definition that the `steps` can give it.
     """
-    if (column := _own_column(table, name, steps)) or steps is None or not steps.define:
-        return column
-    name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
-    return next(iter(matches(bare_name(name), steps.defined_in(table))), None)
-
-
-def _own_column(table: Table, name: str, steps: Steps | None) -> str | None:
-    if steps is not None:
-        name = next((other for x, other in steps.names.items() if same_name(x, name)), name)
-    spellings = [x for x in (name, bare_name(name)) if matches(x, table.names)]
-    return table.find(spellings[0]) if spellings else None
+    renamed = steps.names.items() if steps else ()
+    name = next((own for other, own in renamed if same_name(other, name)), name)
+    if spellings := [x for x in (name, bare_name(name)) if matches(x, table.names)]:
+        return table.find(spellings[0])
+    defined = steps.defined_in(table) if steps and steps.define else ()
+    return next(iter(matches(bare_name(name), defined)), None)

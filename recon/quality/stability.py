@@ -7,8 +7,15 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.files.names import matches
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import Ranks, group_means, histogram, weighted_quantile
-from impaqmd.recon.correct.scaling import SEED, ScaledSpectrum, spacing_of, spread
+from impaqmd.recon.base.statistics import Ranks, histogram, weighted_quantile
+from impaqmd.recon.correct.scaling import (
+    APART,
+    SEED,
+    ScaledSpectrum,
+    share_sorted,
+    spacing_of,
+    spread,
+)
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.window import Window
 
@@ -18,8 +25,6 @@ _SIGMAS = 3.5  # Standard errors allowed to each stretch. Set on known kernels.
 _MOST_DRIFT = 0.05
 """What is allowed to the whole table's gain besides, in units of one event's error on it. A short
 stretch matters less, and gets more. Set on known kernels."""
-_NARROW = 0.7  # The relative width of a range of b over the other events'. Set on known kernels.
-_APART = 0.9  # Of a selection, on one side of the others' median. By hand: a gain would exceed 3.
 
 
 def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None:
@@ -47,7 +52,7 @@ def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None
         runs = data.runs[rows]
         divisions = {"run": (np.unique(runs, return_inverse=True)[1], runs), **divisions}
     for unit, (period, labels) in divisions.items():
-        if any(_is_sorted_by_centrality(x, period, weights) for x in away):
+        if any(share_sorted(x, period, weights) for x in away):
             return
         for name, x, limit in zip(sample.names, away, limits, strict=True):
             stretches = _unlike_stretches(ScaledSpectrum(x, weights, limit), x, period, weights)
@@ -101,26 +106,8 @@ def _unlike_stretches(
     return [(period >= start[k]) & (period < stop[k]) for k in (lowest.argmax(), highest.argmin())]
 
 
-def _is_sorted_by_centrality(away: Array, period: Array, weights: Array) -> bool:
-    """Whether some periods lack the periphery, and are narrow. A gain keeps a spectrum broad."""
-    median = weighted_quantile(away, [0.5], weights)
-    enough = np.bincount(period) >= min(30, len(period) // _PARTS)
-    central = np.flatnonzero(enough & (group_means(period, away <= median, None) > _APART))
-    others = away[~np.isin(period, central)]
-    if not (len(central) and len(others)):
-        return False
-
-    def relative_width(x: Array) -> float:
-        low, middle, high = np.quantile(x, [0.1, 0.5, 0.9])
-        return float((high - low) / (abs(middle) + 1e-9))
-
-    most_central = central[np.argsort(group_means(period, away, None)[central])[:9]]
-    usual = np.median([relative_width(away[period == k]) for k in most_central])
-    return bool(usual < _NARROW * relative_width(others))
-
-
 def _are_trigger_streams(away: Array, weights: Array, one: Array, other: Array) -> bool:
     """Whether two stretches hold different parts of the spectrum, each with its own prescale."""
     rank = Ranks.of(away[one], weights[one]).rank(np.median(away[other]))
-    alike = np.isclose(weights[one].mean(), weights[other].mean(), rtol=1 - _APART)
-    return not (alike or 1 - _APART < rank < _APART)
+    alike = np.isclose(weights[one].mean(), weights[other].mean(), rtol=1 - APART)
+    return not (alike or 1 - APART < rank < APART)

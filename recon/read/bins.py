@@ -86,30 +86,29 @@ def statistical_errors(labels: Sequence[str]) -> list[int]:
     return named or [k for k in rest if "tot" not in labels[k].lower()] or rest
 
 
-def span_of(text: str) -> tuple[float, float] | None:
-    """The bin that words such as `>=24`, `24+` or `5-9` stand for."""
+def span_of(text: str) -> tuple[float, float]:
+    """The bin that a number, or words such as `>=24`, `24+` or `5-9`, stand for."""
     if match := _OPEN.fullmatch(text):
         return float(match[2] or match[3]) + bool(match[1]), np.inf  # >23 starts at 24
-    if match := _RANGE.fullmatch(text):
-        return float(match[1]), float(match[2])
-    return None
+    low, high = match.groups() if (match := _RANGE.fullmatch(text)) else (text, text)
+    return float(low), float(high)
 
 
 def from_rows(
-    label: str,
-    names: Sequence[str],
-    spans: Iterable[Any],
-    values: Floats,
-    variances: Floats | None,
-    **facts: Any,
+    label: str, names: Sequence[str], spans: Floats, values: Floats, variances: Any, **facts: Any
 ) -> Bins:
-    """From a row for each bin, in any order, with its (low, high) on each axis.
+    """From a row for each bin, in any order. The `spans` have the shape (axes, 2, rows).
 
     A bin that is given by one point has low equal to high, or an infinite high for "and above".
+    One whose value is NaN is no bin at all, and not one that holds 0.
     """
-    if not np.isfinite(values).all():
+    given = ~np.isnan(values)
+    if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
+        note = f"{lacking} bin(s) are masked or have no value, and are left out."
+        facts["notes"] = [*facts.get("notes", ()), note]
+    if np.isinf(values).any():
         raise InputError(f"{label} has a bin whose content is not a finite number")
-    axes = [_axis_of_rows(label, low, high, values) for low, high in spans]
+    axes = [_axis_of_rows(label, low, high, values[given]) for low, high in spans[..., given]]
     edges, places, doubts = zip(*axes, strict=True)
     shape = tuple(len(axis) - 1 for axis in edges)
     if np.prod(shape, dtype=float) > _MOST_BINS:
@@ -119,7 +118,7 @@ def from_rows(
         raise InputError(f"{label} lists a bin twice: give one histogram, with a row for each bin")
 
     def on_grid(column: Floats) -> Floats:
-        return np.bincount(cells, column, int(np.prod(shape))).reshape(shape).astype(float)
+        return np.bincount(cells, column[given], np.prod(shape)).reshape(shape).astype(float)
 
     variances = None if variances is None else on_grid(variances)
     return Bins(label, tuple(names), edges, on_grid(values), variances, doubt=max(doubts), **facts)

@@ -90,32 +90,28 @@ def _bins(label: str, table: dict[str, Any], variable: dict[str, Any]) -> Bins:
     axes, cells = table["independent_variables"], variable["values"]
     if not axes or any(len(axis["values"]) != len(cells) for axis in axes):
         raise InputError(f"{label} does not have one bin for each of its {len(cells)} values")
-    given = [k for k, cell in enumerate(cells) if _text(cell["value"]).lower() not in _NO_VALUE]
-    lacking = len(cells) - len(given)
-    notes = [f"{lacking} bin(s) have no value, and are left out."] if lacking else []
-    spans = [np.reshape([_span(axis["values"][k]) for k in given], (-1, 2)).T for axis in axes]
-    values = np.array([float(cells[k]["value"]) for k in given])
-    variances = np.array([_variance(cells[k]) for k in given])
+    spans = np.reshape([list(map(_span, axis["values"])) for axis in axes], (len(axes), -1, 2)).mT
+    words = [_text(cell["value"]).lower() for cell in cells]
+    values = np.array([np.nan if word in _NO_VALUE else float(word) for word in words])
+    variances = np.array(list(map(_variance, cells, values)))
     headers = [(x["header"]["name"], x["header"].get("units")) for x in (*axes, variable)]
     *names, title = (_text(name) + (f" [{_text(unit)}]" if unit else "") for name, unit in headers)
-    return from_rows(label, names, spans, values, variances, title=title, notes=notes)
+    return from_rows(label, names, spans, values, variances, title=title)
 
 
 def _span(cell: dict[str, Any]) -> tuple[float, float]:
     if "low" in cell and "high" in cell:
         low, high = (_text(cell[key]).lower().replace(".inf", "inf") for key in ("low", "high"))
         return float(low), float(high)
-    text = _text(cell["value"])
-    return span_of(text) or (float(text), float(text))
+    return span_of(_text(cell["value"]))
 
 
-def _variance(cell: dict[str, Any]) -> float:
+def _variance(cell: dict[str, Any], value: float) -> float:
     def size(error: Any) -> float:
         text = _text(error) or "0"
-        share = float(cell["value"]) / 100 if text.endswith("%") else 1
-        return abs(float(text.removesuffix("%")) * share)
+        return abs(float(text.removesuffix("%")) * (value / 100 if text.endswith("%") else 1))
 
-    errors = cell.get("errors") or []
+    errors = [] if np.isnan(value) else cell.get("errors") or []
     chosen = [errors[k] for k in statistical_errors([_text(x.get("label", "")) for x in errors])]
     sides = [[x["symerror"]] if "symerror" in x else x["asymerror"].values() for x in chosen]
     return sum(fmean(map(size, pair)) ** 2 for pair in sides)

@@ -219,11 +219,14 @@ def _spans(table: Table, rows: pa.RecordBatch, column: str) -> Floats:
         if values.dtype.kind != "f" or np.isnan(values).any():  # An edge may be infinite.
             values = to_numbers(cells, column, table.label)
         return np.array([values, values], float)
-    words = cells.to_pylist()
-    spans = [span_of(word or "") for word in words]
-    numerals = ["0" if span else word for span, word in zip(spans, words, strict=True)]
-    values = to_numbers(pa.array(numerals, pa.string()), column, table.label)
-    return np.array([span or (x, x) for span, x in zip(spans, values, strict=True)]).T
+    spans = []
+    try:
+        for word in cells.fill_null("").to_pylist():
+            spans.append(span_of(word))
+    except ValueError:
+        fault = f"holds {word[:40]!r} in row {len(spans) + 1}, where a number or a range must be"
+        raise InputError(f"{table.label}: column {column!r} {fault}") from None
+    return np.transpose(spans)
 
 
 def _bin_ends(table: Table, rows: pa.RecordBatch, axis: _Axis) -> tuple[Floats, Floats]:
@@ -252,7 +255,7 @@ def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
     if not batches:
         raise InputError(f"{table.label} has no rows")
     rows = pa.Table.from_batches(batches).combine_chunks().to_batches()[0]
-    spans = [_bin_ends(table, rows, axis) for axis in axes]
+    spans = np.array([_bin_ends(table, rows, axis) for axis in axes])
     values, variances = to_numbers(rows[contents], contents, table.label).astype(float), None
     if errors:
         variances = to_numbers(rows[errors], errors, table.label).astype(float)

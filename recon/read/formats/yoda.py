@@ -109,7 +109,7 @@ class _Object:
         words = re.findall(r'[^\s,"\[\]][^,"\]]*', self.annotations[f"Edges(A{k + 1})"])
         if self.axes[k] == "D":
             return np.array(list(pairwise([-np.inf, *map(float, words), np.inf])))
-        return np.array([(np.nan, np.nan), *(span_of(x) or (float(x), float(x)) for x in words)])
+        return np.array([(np.nan, np.nan), *map(span_of, words)])
 
     def _estimates(self) -> Floats:
         """Values and variances. A row is a value, and then the errors down and up by source."""
@@ -136,11 +136,6 @@ class _Object:
         return total
 
     def _bins(self, spans: Floats, values: Floats, variances: Floats, **facts: Any) -> Bins:
-        """A masked bin, or one whose value is nan, is no bin at all, and not one that holds 0."""
-        given = ~np.isnan(values)
-        if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
-            self.notes.append(f"{lacking} bin(s) are masked or have no value, and are left out.")
-        spans, values, variances = spans[..., given], values[given], variances[given]
         labels = [self.annotations.get(f"{letter}Label", "") for letter in "XYZT"]
         facts |= {"title": labels[len(spans)], "object_name": self.name.rpartition("/")[2]}
         names = labels[: len(spans)]

@@ -281,6 +281,15 @@ def test_a_column_that_follows_centrality_closely_is_no_gain(level, steps):
         steady_of(table, ["other"])
 
 
+def test_nor_is_one_that_follows_it_loosely_or_through_a_rising_observable(level):
+    few, random = level[::30], np.random.default_rng(4)
+    loose = few.assign(other=(few.n + 1) * random.lognormal(0, 0.4, len(few)))
+    with pytest.raises(InputError, match="other goes with centrality"):
+        steady_of(loose, ["other"], threshold=30)
+    with pytest.raises(InputError, match="other goes with centrality"):
+        steady_of(few.assign(other=random.normal(few.b, 0.5)), ["other"], None, "forward", True)
+
+
 def test_periods_in_very_different_units_are_still_a_gain(level):
     table = with_gain(level, np.where(level.run < level.run.median(), 1, 30))
     assert gain_error(steady_of(table, ["run"]).correction, table) < 0.02
