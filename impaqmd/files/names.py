@@ -43,12 +43,17 @@ def without_unit(name: str) -> str:
     return re.sub(r"(\[[^\[]*\]|\([^(]*\)|, [^,]*)$", "", name.strip()).strip() or name
 
 
+def word_of(name: str) -> str:
+    """`Pt Total (GeV/c)` becomes `pttotal`."""
+    return plain(without_unit(name))
+
+
 def matches(name: str, names: Collection[str]) -> list[str]:
     """Those of `names` that `name` means: as written, or else in any case, or else less a unit."""
     return (
         [other for other in names if other == name]
         or [other for other in names if plain(other) == plain(name)]
-        or [other for other in names if plain(without_unit(other)) == plain(name)]
+        or [other for other in names if word_of(other) == plain(name)]
     )
 
 

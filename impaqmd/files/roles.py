@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from impaqmd.files.names import plain, without_unit
+from impaqmd.files.names import word_of
 
 Role = Literal["weight", "run", "event", "reaction_plane", "reacted", "row"]
 
@@ -26,7 +26,7 @@ A "row" only counts the rows, as does the unnamed index that pandas writes."""
 
 def role_of(name: str) -> Role | None:
     """What a column of this name says about an event, or None if it may be a measurement."""
-    word = plain(without_unit(name))
+    word = word_of(name)
     return next((role for role, names in _PATTERNS.items() if re.fullmatch(names, word)), None)
 
 

@@ -199,7 +199,8 @@ def join_runs(runs: Mapping[str, Run]) -> Run:
     if not first.is_ours:
         return FOREIGN
     ranges, end, previous = list[list[int]](), -1, ""
-    for start, stop, path in sorted((*span, x) for x, run in runs.items() for span in run.ranges):
+    spans = sorted((start, stop, x) for x, run in runs.items() for start, stop in run.ranges)
+    for start, stop, path in spans:
         if start < end:
             both = f"{previous} and {path} both hold events {start} to {min(stop, end) - 1}"
             raise InputError(f"{both}: give each job its own --first-event")

@@ -57,7 +57,7 @@ def correct_drift(
     random = np.random.default_rng(SEED)
     for at in blocks(len(values)):
         values[at] = correction.apply(data.values[at], conditions[at], random)
-    if weights is not data.weights:
+    if weights is not None and weights is not data.weights:
         # The weights stand in for all events that the trigger may have lost, and so for these too.
         weights[sign * data.values[:, 0] > limit] = 0
         beyond = sign * values[:, 0] > limit

@@ -124,7 +124,7 @@ class CompatibilityTest:
         borders, size = list[int](), max(least, len(rows) // 24)  # Equal estimates stay together.
         for border in np.flatnonzero(np.diff(along[: len(along) - size + 1])) + 1:
             if border - (borders[-1] if borders else 0) >= size:
-                borders.append(border)
+                borders.append(int(border))
         groups, place = np.split(rows, borders), np.searchsorted(along[borders], estimate, "right")
         # An observable that hardly varies within a slice must not count as infinitely precise.
         floor = 0.05 * np.ptp(np.quantile(seen, [0.16, 0.84], axis=0), axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.names import plain, without_unit
+from impaqmd.files.names import plain, word_of
 
 Floats = NDArray[np.float64]
 _MOST_BINS = 20_000_000  # 160 MB for each copy of the contents
@@ -91,6 +91,8 @@ def span_of(text: str) -> tuple[float, float]:
     if match := _OPEN.fullmatch(text):
         return float(match[2] or match[3]) + bool(match[1]), np.inf  # >23 starts at 24
     low, high = match.groups() if (match := _RANGE.fullmatch(text)) else (text, text)
+    if not float(low) <= float(high):
+        raise ValueError(f"{text!r} is no bin")
     return float(low), float(high)
 
 
@@ -209,15 +211,11 @@ def _is_normalised(values: Floats) -> bool:
     return bool(np.isclose(values.sum(), [1, 100], rtol=2e-3).any())
 
 
-def bare_name(title: str) -> str:
-    return plain(without_unit(title))
-
-
 def named_as(title: str) -> str | None:
     """Whether the title says "counts" or "density", if it says either."""
     if _DENSITY.search(plain(title)):
         return "density"
-    return "counts" if _COUNTS.fullmatch(bare_name(title)) else None
+    return "counts" if _COUNTS.fullmatch(word_of(title)) else None
 
 
 def as_counts(bins: Bins, events: float | None) -> Bins:

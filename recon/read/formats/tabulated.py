@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from impaqmd.errors import InputError
 from impaqmd.files.batches import to_numbers
-from impaqmd.files.names import listing, matches, without_unit
+from impaqmd.files.names import listing, matches, without_unit, word_of
 from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table
-from impaqmd.recon.read.bins import Bins, Floats, bare_name, from_rows, is_whole, named_as, span_of
+from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, named_as, span_of
 
 _GRID_ROWS = 100_000  # Rows that are looked at to tell bins from events,
 _FIRST_ROWS = 1000  # of which these are searched for repeated positions.
@@ -25,7 +25,7 @@ _MOST_AXES = 4
 _SPARSEST = 50  # A grid has at most this many points for each that is listed.
 _LONGEST_SPECTRUM = 5000  # Rows. A longer column of uneven, sorted values is one of events.
 _TAIL = 0.02  # A last bin with less than this share of the events lies in the tail.
-# Names of columns, as `bare_name` gives them. In an edge's name, the group is the axis's name.
+# Names of columns, as `word_of` gives them. In an edge's name, the group is the axis's name.
 _LOW = re.compile(r"(.*?)(?:lower|low|lo|min|left|from|start)(?:edge)?|(?:low|min|left)(.+)")
 _HIGH = re.compile(
     r"(.*?)(?:upper|high|hi|up|max|right|to|end|stop)(?:edge)?|(?:high|max|right)(.+)"
@@ -77,7 +77,7 @@ def as_bins(
     if not is_declared and not _has_bins(table, axes, observables, weights):
         return None
     free = _free_columns(table, axes)
-    unexplained = [name for name in free if not _ABOUT_THE_BIN.fullmatch(bare_name(name))]
+    unexplained = [name for name in free if not _ABOUT_THE_BIN.fullmatch(word_of(name))]
     candidates = _content_columns(table, axes) or unexplained or free
     if len(candidates) != 1 or not axes:
         raise InputError(
@@ -119,18 +119,18 @@ def _content_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
 
 
 def _is_contents(name: str) -> bool:
-    return bool(named_as(name) or _CONTENTS.fullmatch(bare_name(name)))
+    return bool(named_as(name) or _CONTENTS.fullmatch(word_of(name)))
 
 
 def _is_error(name: str) -> bool:
-    return bool(_ERROR.fullmatch(bare_name(name)) or _VARIANCE.fullmatch(bare_name(name)))
+    return bool(_ERROR.fullmatch(word_of(name)) or _VARIANCE.fullmatch(word_of(name)))
 
 
 def _axes_with_edges(table: Table) -> list[_Axis]:
     """Pairs of columns such as `et_low` and `et_high`, or the first two if there is no header."""
 
     def stem(edge: re.Pattern[str], name: str) -> str | None:
-        match = edge.fullmatch(bare_name(name))
+        match = edge.fullmatch(word_of(name))
         return match and (match[1] or match[2] or "")
 
     highs, axes = {stem(_HIGH, name): name for name in table.names}, []
@@ -153,7 +153,7 @@ def _likeliest_axes(table: Table) -> list[_Axis]:
     columns = [name for name in table.names if name not in contents and not _is_error(name)]
     leading = table.names[: table.names.index(contents[0])] if contents and not table.column else ()
     columns = [name for name in leading if name in columns] or columns[:1]
-    measured = [name for name in columns if bare_name(name) not in ("bin", "index", "1")]
+    measured = [name for name in columns if word_of(name) not in ("bin", "index", "1")]
     return [_Axis(name, name) for name in (measured or columns)[:_MOST_AXES]]
 
 
@@ -245,10 +245,10 @@ def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
     # The errors are the statistical ones. Each of several columns of contents has its own after it.
     free, following = _free_columns(table, axes), table.names[table.names.index(contents) + 1 :]
     offered = [x for x in table.names if x != contents and _is_error(x)]
-    offered = [name for name in offered if not _OTHER_ERROR.search(bare_name(name))]
+    offered = [name for name in offered if not _OTHER_ERROR.search(word_of(name))]
     own = [name for name in takewhile(lambda x: x not in free, following) if name in offered]
     offered = own if own and len(free) > 1 else offered
-    errors = min(offered, key=lambda name: "stat" not in bare_name(name), default=None)
+    errors = min(offered, key=lambda name: "stat" not in word_of(name), default=None)
     positions = [column for axis in axes for column in (axis.low, axis.high)]
     used = list(filter(None, [*positions, contents, errors]))
     batches = list(filter(len, table.batches(used, keep=used)))
@@ -259,7 +259,7 @@ def _read_bins(table: Table, axes: Sequence[_Axis], contents: str) -> Bins:
     values, variances = to_numbers(rows[contents], contents, table.label).astype(float), None
     if errors:
         variances = to_numbers(rows[errors], errors, table.label).astype(float)
-        variances = variances if _VARIANCE.fullmatch(bare_name(errors)) else variances**2
+        variances = variances if _VARIANCE.fullmatch(word_of(errors)) else variances**2
     names, notes = ["" if x.name.isdecimal() else x.name for x in axes], list(table.notes)
     if unused := [name for name in table.names if name not in used]:
         notes.append(f"The contents are in column {contents}; {listing(unused)} is not used.")
