@@ -91,7 +91,7 @@ class PartialRun:
         ((following, stop),) = self.run.ranges
         gaps = []
         for part in self._parts():
-            run = run_like(part, self.run, extent=False)
+            run = _run_like(part, self.run, extent=False)
             if run and following <= run.ranges[0][0] and run.ranges[0][1] <= stop:
                 gaps.append((following, run.ranges[0][0]))
                 following = run.ranges[0][1]
@@ -117,10 +117,10 @@ def write_chunks(work: Path, path: Path, whole: Run, chunks: list[Chunk]) -> Non
 def is_finished(work: Path, output: Path, run: Run) -> bool:
     """Whether this run had become `output` already, and was stopped while tidying `work`."""
     stored = stored_run(work)
-    return bool(stored and not stored.differences(run) and run_like(output, run, extent=True))
+    return bool(stored and not stored.differences(run) and _run_like(output, run, extent=True))
 
 
-def run_like(path: Path, run: Run, *, extent: bool) -> Run | None:
+def _run_like(path: Path, run: Run, *, extent: bool) -> Run | None:
     """The run of a file, if it is whole and does not differ from `run`."""
     with suppress(InputError):
         if not (stated := read_run(path)).differences(run, extent=extent):
