@@ -13,7 +13,7 @@ from impaqmd.cli.commands import COMMANDS, Option, command_options, options_of
 from impaqmd.command import meanings
 
 PURPOSES = {
-    "Main options": "*",  # The arguments, and any option that is in no other group.
+    "Main options": "* train.truth output overwrite",  # The star is any that is in no group.
     "The classes": "calibrate classes percentiles cuts rising falling",
     "What 100% is": """sigma b_max sigma_error complete threshold anchor anchor_error recorded
         recorded_error sigma_above sigma_above_error upper""",
@@ -23,15 +23,16 @@ PURPOSES = {
     "Reading a table of particles": "frame unit observe.columns flow.columns",
     "The design of simulations": "design points tune.events tune.seed",
     "Bins and windows": "species y_bins pt_bins v1_window v2_window px_window",
-    "What is written": "output overwrite fragments seen spectrum lab keep tables figures label",
+    "What is written": "fragments seen spectrum lab keep tables figures label",
     "Nuclear matter": """force cross_section incompressibility symmetry_energy symmetry_slope
         effective_mass mass_splitting medium_factor""",
     "The run": "seed workers scheduler first_event",
     "For experts: the data": "truth contents reconstruct.events marks repeats unchecked",
-    "For experts: the fit": "kernel degrees blur edge rounds validation correlation",
+    "For experts: the fit": "kernel degrees blur edge rounds validation correlation train.seed",
     "For experts: the Glauber model": "sigma_nn radius diffuseness beta2 beta4 hard_core",
-    "For experts: the generator": """width_factor clusters cluster_radius decay excitation_offset
-        time dt dt_growth init mode precision""",
+    "For experts: the generator": """width_factor clusters cluster_radius formation_density
+        formation_radius formation_momentum coalescence_momentum spectator_heat fused_heat decay
+        pairing observe.force excitation_offset hand_over time dt dt_growth init mode precision""",
 }
 """The options of each group, in order. COMMAND.NAME places an option for that command alone."""
 _COLUMN = 28  # Where the meaning of an option starts [characters].
@@ -79,7 +80,8 @@ def command_help(command: str) -> str:
 def _typed(option: Option) -> str:
     """How an option is typed, as in --cuts X..."""
     if option.is_argument:
-        return option.name.upper().strip("_") + "..." * option.is_list
+        name = option.name.upper().strip("_") + "..." * option.is_list
+        return name if option.is_required else f"[{name}]"
     values = ["|".join(get_args(kind)) or _VALUES.get(kind, "TEXT") for kind in option.items]
     return (
         " ".join(["-o, " * ("-o" in option.flags) + option.flags[0], *values])

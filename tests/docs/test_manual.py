@@ -119,8 +119,9 @@ def test_the_reference_has_every_option(capsys):
     for name in COMMANDS:
         main([name, "--help"])
         section = page.partition(f"## {name}\n")[2].partition("\n## ")[0]
-        options = (re.findall(r"(?m)^  (--[\w-]+)", x) for x in (section, capsys.readouterr().out))
-        assert next(options) == next(options), name
+        listed = re.findall(r"(?m)(?:^  |[:,] `)(--[\w-]+)", section)
+        offered = re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out)
+        assert sorted(listed) == sorted(offered), name
 
 
 def test_the_files_that_the_architecture_names_exist():
