@@ -107,7 +107,7 @@ class Expression:
     def __init__(self, text: str, option: str = "--select") -> None:
         self.text, self.option = text, option
         self.names: list[str] = []  # The columns that it needs, as they are written,
-        self.particle_names: list[str] = []  # and those within a function `OVER_PARTICLES`.
+        self.particle_names: list[str] = []  # and those that stand for a value of each particle.
         self.word_names: set[str] = set()  # Those of either kind that are compared with text.
         self.needs_particles = False  # Whether it has such a function.
         if len(text) > _LONGEST:
@@ -121,7 +121,12 @@ class Expression:
                 f"cannot understand {option} {text[:200]!r}: write it like "
                 '"trigger == 1 and abs(vz) < 2", with odd names in `backquotes`'
             ) from None
-        self.term: Term = self._term(self._tree, 0, self.names)
+        is_of_particles = option == "--select-particles"
+        self.term = self._term(
+            self._tree, 0, self.particle_names if is_of_particles else self.names
+        )
+        if not (self.names or self.particle_names or self.needs_particles):
+            raise InputError(f"{option} {text[:200]!r} names no column")
 
     @np.errstate(all="ignore")  # What has no value becomes NaN.
     def evaluate(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[Any]:
@@ -130,8 +135,6 @@ class Expression:
 
     def holds(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[np.bool_]:
         """Which rows meet it as a condition. A missing value is NaN, which meets no comparison."""
-        if not (self.names or self.needs_particles):
-            raise InputError(f"{self.option} {self.text!r} names no column")
         return is_true(self.evaluate(numbers, words))
 
     def holds_in(self, columns: Mapping[str, Any]) -> NDArray[np.bool_]:
@@ -297,8 +300,6 @@ def parse_definitions(given: Mapping[str, str] | Iterable[str] | None) -> list[D
         name, expression = match[1], Expression(match[3].strip(), f"--define {match[1]}")
         if name in definitions:
             raise InputError(f"--define gives {name} twice")
-        if not (expression.names or expression.needs_particles):
-            raise InputError(f"--define {name} names no column")
         definitions[name] = Definition(name, (match[2] or "").strip(), expression)
     if sum(len(x.edges[1:]) for x in definitions.values() if x.edges) > _MOST_BINS:
         raise InputError(f"the histograms of --define may have {_MOST_BINS} bins together")

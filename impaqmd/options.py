@@ -73,7 +73,7 @@ class Checked:
             value = getattr(self, field.name)
             if value is None and field.default == ():
                 value = ()
-            object.__setattr__(self, field.name, _checked(flag(field.name), value, field.type))
+            object.__setattr__(self, field.name, checked(flag(field.name), value, field.type))
 
     def inputs(self) -> list[PathLike]:
         """The files and folders that these options read."""
@@ -164,7 +164,7 @@ def bare_type(annotation: Any) -> Any:
     return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
 
 
-def _checked(name: str, value: Any, annotation: Any) -> Any:
+def checked(name: str, value: Any, annotation: Any) -> Any:
     """`value` in the form that its annotation asks for."""
     kind, limits = bare_type(annotation), marker(annotation, Range)
     kinds = set(get_args(kind)) if get_origin(kind) in UNIONS else {kind}

@@ -15,7 +15,8 @@ from benchmarks import Row, cpu_seconds, python_cost
 from impaqmd.nuclide import Nuclide
 from impaqmd.recon.path.gather import read
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.observables import compute_observables
+from impaqmd.sim.detector.observables import COLUMNS, our_columns
+from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
 EVENTS = 10_000_000
@@ -105,5 +106,7 @@ def _observables() -> tuple:
     beam = Beam(tin, tin, 120)
     a, z = rng.integers([1, 0], [5, 3], (6400, 2), dtype=np.int16).T
     chunk = Particles.of_nuclei(np.arange(65) * 100, a, z, rng.normal(0, 200, (6400, 3)))
-    seconds = cpu_seconds(lambda: [compute_observables(chunk, beam) for _ in range(100)])
+    seconds = cpu_seconds(
+        lambda: [our_columns(ParticleTable(x, beam), COLUMNS, float) for x in [chunk] * 100]
+    )
     return "observables of one event", seconds / 6400 * 1e6, "us", "< 20"

@@ -74,6 +74,12 @@ class Particles(NamedTuple):
         px, py, pz = self.momentum.T
         return np.sqrt(self.mass**2 + px * px + py * py + pz * pz)
 
+    @property
+    def kinetic_energy(self) -> NDArray[np.float64]:
+        """In MeV, and exact however slow a particle is."""
+        px, py, pz = self.momentum.T
+        return (px * px + py * py + pz * pz) / (self.mass + self.energy)
+
     def rapidity(self, axis: int = 2) -> NDArray[np.float64]:
         """Rapidity along the beam, or along x for `axis` = 0."""
         return np.arctanh(self.momentum[:, axis] / self.energy)

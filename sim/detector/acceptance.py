@@ -5,17 +5,20 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide, mass_number
-from impaqmd.options import check_spelling, real, switch, whole, within
+from impaqmd.options import Range, check_spelling, checked, real, whole, within
 from impaqmd.report import Printable, Section
 from impaqmd.sim.detector.observables import COLUMNS
 
-Range = tuple[float, float]
+Span = tuple[float, float]
 BySpecies = Mapping[Any, float] | float
 """One number for all particles, or a table whose keys are charges and isotopes, such as
 ``{1: 2.0, "2H": 1.5, 3: 4.5}``. A charge holds up to the next one listed."""
@@ -36,17 +39,9 @@ USUAL_A = (1, 1, 4, 7, 9, 11, *(int(2.072 * z + 2.32e-3 * z * z) for z in range(
 evaporation attractor line of Charity, Phys. Rev. C 58, 1073 (1998)."""
 
 _ALWAYS_STORED = ("theta", "phi", "charge", "thresholds", "efficiency")  # Even at their defaults.
-_RANGES = {
-    "theta": (0, 180),
-    "phi": (-360, 720),
-    "horizontal": (-180, 180),
-    "vertical": (-90, 90),
-    "charge": (1, LARGEST_Z),
-}
 _NICKNAMES = {"p": "1H", "d": "2H", "t": "3H", "alpha": "4He"}
 _ROUNDING = 1e-6  # deg: what rounding may add to an angle in a file.
 PRESETS = dict(sorted((x.stem, x) for x in Path(__file__).with_name("presets").glob("*.toml")))
-_SHOWN_ARRAYS = 24  # More would not fit a screen.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,98 +56,105 @@ class Array:
         9
     """
 
-    name: str = ""
-    theta: Range = (0.0, 180.0)
-    phi: Range = (0.0, 360.0)  # It may pass through 0, as (-30, 30) does.
-    horizontal: Range | None = None  # For a wall: angles from the beam towards azimuth 0,
-    vertical: Range | None = None  # and above the horizontal plane, towards azimuth 90.
-    cells: int | Sequence[int] | None = None  # Along `phi`, or along each of the `bounds`.
-    cell_width: float | Sequence[float] | None = None  # The sensitive part. Default: no gaps.
-    absent: Sequence[int] = ()  # Dead cells, numbered from 1 along `phi`, and then row by row.
-    charge: Range = (1, LARGEST_Z)  # The absolute charges that it registers.
-    thresholds: BySpecies = field(default_factory=dict)  # The least energy that fires it.
-    efficiency: float = 1.0  # The chance that such a particle fires it.
-    charge_thresholds: BySpecies = field(default_factory=dict)  # A slower particle is only a hit.
-    charge_limit: int | None = None  # A fragment of higher Z is only a hit.
-    mass_thresholds: BySpecies = field(default_factory=dict)  # Below them, A is assumed from Z.
-    mass_limit: int | None = None  # Above this Z, likewise.
-    punch_through: BySpecies = field(default_factory=dict)  # A faster particle is only a hit.
-    energy_resolution: BySpecies = field(default_factory=dict)  # As a share of the kinetic energy.
+    name: Any = ""
+    theta: Annotated[Span, Range(0, 180)] = (0.0, 180.0)
+    phi: Annotated[Span, Range(-360, 720)] = (0.0, 360.0)
+    horizontal: Annotated[Span | None, Range(-180, 180)] = None
+    vertical: Annotated[Span | None, Range(-90, 90)] = None
+    cells: Any = None  # It becomes a pair, along each of the `bounds`,
+    cell_width: Any = None  # and so does this.
+    absent: Annotated[Sequence[int], Range(1, _MOST_CELLS)] = ()
+    charge: Annotated[Span, Range(1, LARGEST_Z)] = (1, LARGEST_Z)
+    thresholds: BySpecies = field(default_factory=dict)
+    efficiency: Annotated[float, Range(0, 1)] = 1.0
+    charge_thresholds: BySpecies = field(default_factory=dict)
+    charge_limit: Annotated[int | None, Range(0, LARGEST_Z)] = None
+    mass_thresholds: BySpecies = field(default_factory=dict)
+    mass_limit: Annotated[int | None, Range(0, LARGEST_Z)] = None
+    punch_through: BySpecies = field(default_factory=dict)
+    energy_resolution: BySpecies = field(default_factory=dict)
     charge_resolution: BySpecies = field(default_factory=dict)
-    angular_resolution: float | None = None  # Default: evenly over the cell, or exact without one.
-    in_trigger: bool = True  # Whether what it sees counts towards the detector's trigger.
+    angular_resolution: Annotated[float | None, Range(0, 30, "degrees")] = None
+    in_trigger: bool = True
 
     def __post_init__(self) -> None:
-        vars(self).update({name: _checked(name, value) for name, value in vars(self).items()})
+        keys = vars(self)
+        keys |= {x.name: checked(x.name, keys[x.name], x.type) for x in fields(self)}
+        keys |= {name: _by_species(name, keys[name]) for name in TABLES} | {"name": str(self.name)}
+        for name in ("theta", "phi", "horizontal", "vertical", "charge"):
+            if (span := keys[name]) is not None and not (span and span[0] <= span[1]):
+                raise InputError(f"{name} must be a range, its lower end first, not {list(span)}")
         if (self.horizontal is None) != (self.vertical is None):
             raise InputError("a wall needs both horizontal and vertical")
-        if self.horizontal and (self.theta, self.phi) != (Array.theta, Array.phi):
+        if self.is_wall and (self.theta, self.phi) != (Array.theta, Array.phi):
             raise InputError("give either theta and phi, or horizontal and vertical")
-        vars(self).update(self._checked_cells())
+        if self.cells is not None:
+            self._check_cells(keys)
+        elif self.cell_width is not None or self.absent:
+            raise InputError("cell_width and absent need cells: add them, as in cells = 12")
 
-    def _checked_cells(self) -> dict[str, Any]:
-        if not isinstance(self.absent, Sequence) or isinstance(self.absent, str):
-            raise InputError(f"absent must be a list of cells such as [3, 4], not {self.absent!r}")
-        if self.cells is None:
-            if self.cell_width is not None or self.absent:
-                raise InputError("cell_width and absent need cells: add them, as in cells = 12")
-            return {"absent": ()}
-        spans = [high - low for low, high in self.bounds]
-        if min(spans) <= 0 or spans[1] > 360 + _ROUNDING:
+    def _check_cells(self, keys: dict[str, Any]) -> None:
+        (top, bottom), (left, right) = self.bounds
+        if top == bottom or not 0 < right - left <= 360 + _ROUNDING:
             raise InputError("cells must divide a range that is not empty, and at most one turn")
-        rows, columns = (whole("cells", n, 1, _MOST_CELLS) for n in self._pair("cells", 1))
-        absent = {whole("each absent cell", k, 1, rows * columns) for k in self.absent}
-        checked: dict[str, Any] = {"cells": (rows, columns), "absent": tuple(sorted(absent))}
+        keys["cells"] = tuple(whole("cells", n, 1, _MOST_CELLS) for n in self._pair("cells", 1))
+        absent = {whole("each absent cell", k, 1, math.prod(self.cells)) for k in self.absent}
+        keys["absent"] = tuple(sorted(absent))
         if self.cell_width is not None:
-            pitches = spans[0] / rows, spans[1] / columns
-            checked["cell_width"] = tuple(
-                within("cell_width", width, _ROUNDING, pitch + _ROUNDING, " degrees")
-                for width, pitch in zip(self._pair("cell_width", pitches[0]), pitches, strict=True)
+            widths = zip(self._pair("cell_width", self.pitches[0]), self.pitches, strict=True)
+            keys["cell_width"] = tuple(
+                within("cell_width", x, _ROUNDING, most + _ROUNDING, " degrees")
+                for x, most in widths
             )
-        return checked
 
     def _pair(self, name: str, along_theta: float) -> Sequence[Any]:
         value = getattr(self, name)
         if isinstance(value, list | tuple) and len(value) == 2:
             return value
-        if self.horizontal:
+        if self.is_wall:
             raise InputError(f"a wall's {name} must be a pair, vertical first, not {value!r}")
         return along_theta, value
 
     @property
-    def bounds(self) -> tuple[Range, Range]:
+    def is_wall(self) -> bool:
+        return self.horizontal is not None
+
+    @property
+    def bounds(self) -> tuple[Span, Span]:
         """Its polar angles and azimuths: about the beam, or for a wall about the vertical."""
         if self.horizontal and self.vertical:
             return (90 - self.vertical[1], 90 - self.vertical[0]), self.horizontal
         return self.theta, self.phi
 
     @property
-    def grid(self) -> tuple[int, int]:
-        """How many cells divide each of the `bounds`. (0, 0) if it has none."""
-        return (self.cells[0], self.cells[1]) if isinstance(self.cells, tuple) else (0, 0)
+    def pitches(self) -> Span:
+        """The size of a cell with its gaps along each of the `bounds`, or of all if it has none."""
+        ((top, bottom), (left, right)), (rows, columns) = self.bounds, self.cells or (1, 1)
+        return (bottom - top) / rows, (right - left) / columns
 
     @property
-    def widths(self) -> tuple[float, float]:
-        """The sensitive size of a cell along each of the `bounds`, or of all if it has none."""
-        if isinstance(self.cell_width, tuple):
-            return self.cell_width[0], self.cell_width[1]
-        (top, bottom), (left, right) = self.bounds
-        return (bottom - top) / max(self.grid[0], 1), (right - left) / max(self.grid[1], 1)
+    def widths(self) -> Span:
+        """Likewise, without the gaps."""
+        return self.cell_width or self.pitches
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """Whether each cell works, by row and column."""
+        live = np.ones(self.cells or (1, 1), bool)
+        live.flat[[cell - 1 for cell in self.absent]] = False
+        return live
 
     @property
     def live_cells(self) -> int:
         """How many cells work."""
-        return math.prod(self.grid) - len(self.absent)
+        return math.prod(self.cells or [0]) - len(self.absent)
 
     @property
     def solid_angle(self) -> float:
         """What its working cells cover [sr]."""
-        (top, bottom), (height, width) = self.bounds[0], self.widths
-        rows, columns = (max(n, 1) for n in self.grid)
-        centres = [top + (row + 0.5) * (bottom - top) / rows for row in range(rows)]
-        sines = [math.sin(math.radians(centre)) for centre in centres]
-        live = columns * sum(sines) - sum(sines[(cell - 1) // columns] for cell in self.absent)
-        return 2 * math.sin(math.radians(height / 2)) * math.radians(min(width, 360)) * live
+        centres = self.bounds[0][0] + (np.arange(len(self.live)) + 0.5) * self.pitches[0]
+        height, width = np.radians(np.minimum(self.widths, 360))
+        return 2 * np.sin(height / 2) * width * (np.sin(np.radians(centres)) @ self.live).sum()
 
     def as_dict(self) -> dict[str, Any]:
         """Its description as plain JSON values, without the optional keys that it does not use."""
@@ -182,25 +184,6 @@ def _checked_table(given: Any, keys: Collection[str]) -> dict[Any, Any]:
     return dict(given)
 
 
-def _checked(name: str, value: Any) -> Any:
-    """One key of an array, in the form that is stored. The cells are checked together, later."""
-    if name in TABLES:
-        return _by_species(name, value)
-    if value is None and getattr(Array, name) is None:
-        return None
-    if name in _RANGES:
-        return _range(name, value, *_RANGES[name])
-    if name in ("charge_limit", "mass_limit"):
-        return whole(name, value, 0, LARGEST_Z)
-    if name == "angular_resolution":
-        return within(name, value, 0, 30, " degrees")
-    if name == "efficiency":
-        return within(name, value, 0, 1)
-    if name == "in_trigger":
-        return switch(name, value)
-    return str(value) if name == "name" else value
-
-
 def _by_species(name: str, given: Any) -> dict[str, float]:
     """In the order of Z and A, under the keys that `species` reads."""
     values = {}
@@ -210,21 +193,8 @@ def _by_species(name: str, given: Any) -> dict[str, float]:
             raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
         if (z, a) in values:
             raise InputError(f"{name} names {key} twice")
-        values[z, a] = _amount(f"{name} of {key}", value, TABLES[name])
+        values[z, a] = within(f"{name} of {key}", real(name, value), 0, TABLES[name])
     return {str(Nuclide(z, a) if a else z): values[z, a] for z, a in sorted(values)}
-
-
-def _range(name: str, pair: Any, low: float, high: float) -> Range:
-    if not isinstance(pair, list | tuple) or len(pair) != 2:
-        raise InputError(f"{name} must be a range such as [{low}, {high}], not {pair!r}")
-    first, last = (within(f"each end of {name}", end, low, high) for end in pair)
-    if first > last:
-        raise InputError(f"{name} must name its lower end first, not {list(pair)}")
-    return first, last
-
-
-def _amount(name: str, value: Any, most: float) -> float:
-    return within(name, real(name, value), 0, most)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -260,9 +230,9 @@ class Detector(Printable):
             except InputError as error:
                 raise InputError(f"array {number}: {error}") from None
         least = sorted(_checked_table(self.trigger, COLUMNS).items())
-        trigger = {name: _amount(f"the trigger on {name}", x, math.inf) for name, x in least}
+        trigger = {name: within(f"the trigger on {name}", x, 0, math.inf) for name, x in least}
         vars(self).update(name=str(self.name), arrays=tuple(arrays), trigger=trigger)
-        if sum(math.prod(array.grid) for array in arrays) > _MOST_CELLS:
+        if sum(math.prod(array.cells or [0]) for array in arrays) > _MOST_CELLS:
             raise InputError(f"a detector may have at most {_MOST_CELLS:,} cells")
         triggering = [array for array in arrays if array.in_trigger]
         if trigger and not triggering:
@@ -299,8 +269,7 @@ class Detector(Printable):
 
     def summary(self) -> list[Section]:
         """A row for each array, and the trigger."""
-        shown = enumerate(self.arrays[:_SHOWN_ARRAYS], 1)
-        rows = [(array.name or str(number), *_summary_row(array)) for number, array in shown]
+        rows = [(x.name or str(k), *_summary_row(x)) for k, x in enumerate(self.arrays, 1)]
         head = ("array", "angles [deg]", "cells", "of 4 pi", "efficiency", "resolves A", "triggers")
         covered = sum(array.solid_angle for array in self.arrays) / (4 * math.pi)
         trigger = " and ".join(f"{name} >= {least:g}" for name, least in self.trigger.items())
@@ -308,8 +277,7 @@ class Detector(Printable):
             f"{len(self.arrays)} array(s) with {self.cells or 'no'} cells, whose solid angles add "
             f"up to {covered:.0%} of 4 pi. Trigger: {trigger or 'none'}."
         )
-        more = [f"and {len(self.arrays) - len(rows)} more"] if len(self.arrays) > len(rows) else []
-        return [Section(f"Detector {self.name}".strip(), [text], [head, *rows], notes=more)]
+        return [Section(f"Detector {self.name}".strip(), [text], [head, *rows])]
 
 
 def preset(name: str | PathLike[str]) -> Path | None:
@@ -330,7 +298,7 @@ def _read_array(given: Any, earlier: Sequence[Array]) -> Array:
 
 
 def _summary_row(array: Array) -> tuple[str, ...]:
-    names = ("horizontal", "vertical") if array.horizontal else ("theta", "phi")
+    names = ("horizontal", "vertical") if array.is_wall else ("theta", "phi")
     spans = {name: getattr(array, name) for name in names}
     return (
         ", ".join(f"{name} {a:g} to {b:g}" for name, (a, b) in spans.items() if b - a < 359.9),

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Self
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Definition, Expression, all_of, conditions_of, parse_definitions
+from impaqmd.expressions import Expression, all_of, conditions_of, parse_definitions
 from impaqmd.files.names import listing, matches
 from impaqmd.sim.detector.observables import COLUMNS, SPECTRA
 from impaqmd.sim.detector.quantities import NEED_BEAM, QUANTITIES
@@ -17,13 +16,20 @@ SEEN_NAMES = ("seen_", "reaction_plane")  # Likewise for `--seen`.
 _TAKEN = (*SPECTRA, "photon_energy", "nfragment", "nseen")  # The last two count lists in ROOT.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Analysis:
     """The options `--define`, `--select-particles` and `--select`."""
 
     define: Mapping[str, str] | Sequence[str] | None = None
     select_particles: str | None = None
     select: str | None = None
+
+    def __post_init__(self) -> None:
+        self.definitions = parse_definitions(self.define)  # Each may use those before it.
+        self.particle_cuts = conditions_of(self.select_particles, "--select-particles")
+        self.event_cuts = conditions_of(self.select)
+        names = [name for x, _ in self._in_order([]) for name in x.names + x.particle_names]
+        self.ours = [column for name in names for column in matches(name, COLUMNS)]  # Those named.
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -37,29 +43,6 @@ class Analysis:
             "select_particles": self.select_particles if self.particle_cuts else None,
             "select": self.select if self.event_cuts else None,
         }
-
-    @cached_property
-    def definitions(self) -> list[Definition]:
-        """Each may use those before it."""
-        return parse_definitions(self.define)
-
-    @cached_property
-    def particle_cuts(self) -> list[Expression]:
-        """The conditions that a particle must all meet."""
-        return conditions_of(self.select_particles, "--select-particles")
-
-    @cached_property
-    def event_cuts(self) -> list[Expression]:
-        """The conditions that an event must all meet."""
-        return conditions_of(self.select)
-
-    @cached_property
-    def needs_observables(self) -> bool:
-        """Whether it names one of our own columns."""
-        expressions = [x for x, _ in self._in_order([])]
-        return any(
-            matches(name, COLUMNS) for x in expressions for name in x.names + x.particle_names
-        )
 
     def then(self, later: "Analysis") -> "Analysis":
         """With further conditions, and with definitions that join or replace these."""
@@ -88,16 +71,15 @@ class Analysis:
         """Those that a table itself must give: for each event, and for each particle."""
         of_events, of_particles = list[str](), list[str]()
         for expression, made in self._in_order([x for x in COLUMNS if x != "hits"]):
-            outer, inner = _names_of(expression)
-            of_events += [name for name in outer if name not in made]
-            of_particles += [name for name in inner if name not in (*made, *QUANTITIES)]
+            of_events += [x for x in expression.names if x not in made]
+            of_particles += [x for x in expression.particle_names if x not in (*made, *QUANTITIES)]
         return of_events, list(dict.fromkeys(of_particles))
 
     def cuts_on(
         self, columns: Sequence[str], own: Sequence[str], beam: Beam | None
     ) -> list[Expression]:
         """Its conditions on the particles' `own` columns, and on the events' `columns` alone."""
-        cuts = [x for x in self.particle_cuts if set(own) & {*x.names, *x.particle_names}]
+        cuts = [x for x in self.particle_cuts if set(own) & {*x.particle_names}]
         hidden = {*QUANTITIES, *COLUMNS, *(x.name for x in self.definitions)}
         cuts += [x for x in self.event_cuts if not (x.needs_particles or hidden & {*x.names})]
         return [x for x in cuts if not _why_unknown(x, columns, own, beam)]
@@ -130,15 +112,12 @@ def _why_unknown(
     expression: Expression, columns: Sequence[str], own: Collection[str], beam: Beam | None
 ) -> str | None:
     """Why it has no value in events with these `columns`, whose particles have their `own`."""
-    outer, inner = _names_of(expression)
-    if not (outer or inner or expression.needs_particles):
-        return f"{expression.text!r} names no column"
-    for name in inner:
+    for name in expression.particle_names:
         if name in NEED_BEAM and beam is None:
             return f"needs the beam for {name}: add --projectile, --target, --energy and --frame"
         if name not in (*QUANTITIES, *own) and not matches(name, columns):
             return f"knows no {name!r}: a particle has {listing(QUANTITIES)} and a table's own"
-    for name in outer:
+    for name in expression.names:
         if name in QUANTITIES and not matches(name, columns):
             return f"needs one value for each event: put {name} within sum(), mean() or leading()"
         if not matches(name, columns):
@@ -148,10 +127,3 @@ def _why_unknown(
 
 def _both(old: str | None, new: str | None) -> str | None:
     return f"({old}) and ({new})" if old and new and old != new else old or new
-
-
-def _names_of(expression: Expression) -> tuple[list[str], list[str]]:
-    """Those that stand for a value of each event, and those that stand for one of each particle."""
-    if expression.option == "--select-particles":
-        return [], expression.names + expression.particle_names
-    return expression.names, expression.particle_names

@@ -18,9 +18,15 @@ from impaqmd.files.run import Run
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.analysis import SEEN_NAMES, TRUE_NAMES, Analysis
-from impaqmd.sim.detector.observables import COLUMNS, SPECTRA, add_observables, made_columns
+from impaqmd.sim.detector.observables import COLUMNS, SPECTRA, made_columns, our_columns, spectra
 from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
+
+_UNITS = {"event": "", "b": "fm", "reaction_plane": "rad", "fragment_spin": "hbar"}
+_UNITS |= dict.fromkeys(
+    ("fragment_mass", "fragment_excitation", "seen_mass", "photon_energy"), "MeV"
+)
+_UNITS |= {f"{kind}_p{axis}": "MeV/c" for kind in ("fragment", "seen") for axis in "xyz"}
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,10 @@ class Apparatus:
 
     @cached_property
     def response(self) -> Any:
-        """The detector's arrays, laid out for the compiled code."""
+        """That of its detector."""
         from impaqmd.sim.detector.response import Response  # Numba is slow to import.
 
-        return self.detector and Response.of(self.detector.arrays)
+        return self.detector and Response(self.detector.arrays)
 
 
 def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = True) -> EventBatch:
@@ -62,7 +68,7 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
 
     A detector turns each event to a random azimuth, and gives the particles that it identifies,
     as it measures them. Their momenta are still in the centre-of-mass frame. The defined columns
-    join the batch's own. So do our `observables`, which take time, unless none is wanted.
+    join the batch's own. So do our `observables`, or else only those that are named.
     """
     beam, detector, dtype = apparatus.beam, apparatus.detector, apparatus.dtype
     analysis, recorded, plane = apparatus.analysis, batch.recorded, batch.plane
@@ -72,31 +78,24 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     if detector:
         assert beam is not None  # `Source.apparatus` refuses a detector without it.
         signals = apparatus.response.to(seen, beam.cm_rapidity, apparatus.seed or 0, batch.numbers)
-        seen, hits = signals.of_arrays([True] * len(detector.arrays))
-        plane = plane + signals.plane
+        (seen, hits), plane = signals.seen(), plane + signals.plane
+        if detector.trigger:  # It fires before any particle is selected.
+            fired, counted = signals.seen(among=signals.in_trigger)
+            counted |= our_columns(ParticleTable(fired, beam), detector.trigger, dtype)
+            for name, least in detector.trigger.items():
+                recorded = recorded & (counted[name] >= least)
 
     table = ParticleTable(seen, beam, batch.columns)
     if analysis.particle_cuts:
         table = ParticleTable(seen.where(table.holds(*analysis.particle_cuts)), beam, batch.columns)
-    if observables := observables or analysis.needs_observables:
-        add_observables(table, apparatus.spectrum, dtype)
-        table.columns |= hits
+    table.columns |= our_columns(table, COLUMNS if observables else analysis.ours, dtype)
+    table.columns |= (spectra(table) if apparatus.spectrum else {}) | hits
     for name, _, expression in analysis.definitions:
         values = table.per_event(expression)
         with np.errstate(over="ignore"):
             table.columns[name] = values.astype(dtype) if values.dtype.kind == "f" else values
     for condition in analysis.event_cuts:
         recorded = recorded & is_true(table.per_event(condition))
-
-    if detector and detector.trigger:  # It fires before any particle is selected.
-        triggering, in_trigger = table, [array.in_trigger for array in detector.arrays]
-        if analysis.particle_cuts or not (observables and all(in_trigger)):
-            fired, hits = signals.of_arrays(in_trigger)
-            triggering = ParticleTable(fired, beam, hits)
-            if detector.trigger.keys() != {"hits"}:
-                add_observables(triggering, False, dtype)
-        for name, least in detector.trigger.items():
-            recorded = recorded & (triggering.columns[name] >= least)
     return EventBatch(table.particles, batch.numbers, table.columns, plane, recorded)
 
 
@@ -128,20 +127,8 @@ def _lists(prefix: str, particles: Particles, dtype: DTypeLike) -> dict[str, tup
 
 def with_units(run: Run) -> Run:
     """The run, with the units, trends and edges of the columns that its settings ask for."""
-    settings, made = run.settings, (*TRUE_NAMES, *SEEN_NAMES, "photon_energy")
-    units = {name: unit for name, unit in run.units.items() if not name.startswith(made)}
-    units |= {"event": "", "b": "fm"} | {name: column.unit for name, column in COLUMNS.items()}
-    if settings["fragments"]:
-        units |= {f"fragment_p{axis}": "MeV/c" for axis in "xyz"}
-        if not run.geometry:
-            units["fragment_mass"] = "MeV"
-        if settings.get("decay") == "none":
-            units |= {"fragment_excitation": "MeV", "fragment_spin": "hbar"}
-        elif settings.get("decay"):
-            units["photon_energy"] = "MeV"
-    if settings["seen"]:
-        units |= {"seen_a": "", "seen_z": ""} | {f"seen_p{axis}": "MeV/c" for axis in "xyz"}
-        units |= {"seen_mass": "MeV", "seen_resolved": "", "reaction_plane": "rad"}
+    settings, units = run.settings, {**run.units, **_UNITS}
+    units |= {name: column.unit for name, column in COLUMNS.items()}
     rising = [name for name, column in COLUMNS.items() if column.trend == "rises"]
     falling = [name for name, column in COLUMNS.items() if column.trend == "falls"]
     edges = {}

@@ -9,13 +9,14 @@ Only charged particles count, and no column knows the reaction plane, so a detec
 them all. A sum, mean or ratio over no particles is 0.
 """
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from impaqmd.expressions import Expression
-from impaqmd.sim.base.particles import GEV, Columns, Particles
+from impaqmd.sim.base.particles import GEV, Columns
 from impaqmd.sim.detector.quantities import NEED_BEAM, ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
@@ -34,7 +35,9 @@ _NUCLEI = "A > 0 and Z > 0"
 _PROTONS = "A == 1 and Z == 1"
 _MID_PROTONS = f"{_PROTONS} and -0.5 <= y0 <= 0.5"
 _DTHE = "(Z == 1 and 2 <= A <= 3) or (Z == 2 and A >= 3)"  # An unbound pp is no helium.
-_SECOND = f"fmax(leading(Z, Z, {_NUCLEI} and Z < z_max), 0)"
+_LARGEST = f"leading(Z, Z, {_NUCLEI})"
+_NEXT = f"fmax(leading(Z, Z, {_NUCLEI} and Z < {_LARGEST}), 0)"
+_SECOND = f"where(count({_NUCLEI} and Z == {_LARGEST}) > 1, {_LARGEST}, {_NEXT})"
 # The flow vector of Danielewicz and Odyniec (1985).
 _FLOW_X, _FLOW_Y = (f"sum(sign(pz) * {p}, {_NUCLEI})" for p in ("px", "py"))
 
@@ -49,10 +52,8 @@ COLUMNS = {
     "multiplicity": Observable("", "falls", f"count({_CHARGED})"),
     "pt_total": Observable("GeV/c", "falls", f"sum(pt, {_LIGHT}) / 1000"),
     "et_light": Observable("MeV", "falls", f"sum(pt**2 / mass, {_LIGHT}) / 2"),  # Eq. 4
-    "z_max": Observable("", "rises", f"fmax(leading(Z, Z, {_NUCLEI}), 0)"),
-    "z_second": Observable(
-        "", "rises", f"where(count(A > 0 and Z == z_max) > 1, z_max, {_SECOND})"
-    ),
+    "z_max": Observable("", "rises", f"fmax({_LARGEST}, 0)"),
+    "z_second": Observable("", "rises", _SECOND),
     "z_bound": Observable("", "rises", "sum(Z, A > 0 and Z >= 2)"),
     "z_total": Observable("", None, f"sum(Z, {_NUCLEI})"),
     "n_imf": Observable("", None, "count(3 <= Z <= 20)"),
@@ -86,29 +87,13 @@ def made_columns(beam: Beam | None) -> list[str]:
     return [name for name, x in _EXPRESSIONS.items() if NEED_BEAM.isdisjoint(x.particle_names)]
 
 
-def compute_observables(
-    particles: Particles, beam: Beam | None, spectrum: bool = False, dtype: DTypeLike = np.float64
-) -> Columns:
-    """The `made_columns` of each event: counts as int32, and the rest as `dtype`.
-
-    `spectrum` adds the `SPECTRA`. An event's values do not depend on the other events.
-
-    >>> offsets, a, z, momentum = map(np.array, ([0, 1], [4], [2], [[300.0, 0, 0]]))
-    >>> compute_observables(Particles.of_nuclei(offsets, a, z, momentum), None)["pt_total"]
-    array([0.3])
-    """
-    add_observables(table := ParticleTable(particles, beam), spectrum, dtype)
-    return table.columns
-
-
-def add_observables(table: ParticleTable, spectrum: bool, dtype: DTypeLike) -> None:
-    """As `compute_observables`, into the columns of a table."""
-    shape = _shape(table) if table.beam else {}
-    for name in made_columns(table.beam):
-        values = shape[name] if name in shape else table.per_event(_EXPRESSIONS[name])
-        table.columns[name] = values.astype(np.int32 if name.startswith(_COUNTS) else dtype)
-    if spectrum and table.beam:
-        table.columns |= _spectra(table)
+def our_columns(table: ParticleTable, names: Collection[str], dtype: DTypeLike) -> Columns:
+    """The `made_columns` that are among the `names`: counts as int32, and the rest as `dtype`."""
+    wanted = [name for name in made_columns(table.beam) if name in names]
+    values = {x: table.per_event(_EXPRESSIONS[x]) for x in wanted if x in _EXPRESSIONS}
+    if len(values) < len(wanted):
+        values |= _shape(table)
+    return {x: values[x].astype(np.int32 if x.startswith(_COUNTS) else dtype) for x in wanted}
 
 
 def _of_charged(table: ParticleTable, *names: str) -> list[NDArray[np.float64]]:
@@ -140,7 +125,7 @@ def _shape(table: ParticleTable) -> Columns:
     }
 
 
-def _spectra(table: ParticleTable) -> Columns:
+def spectra(table: ParticleTable) -> Columns:
     """Charged particles against pt and y0, which runs fastest; and charge against pt / A and y0."""
     events, bins = table.particles.events, _SPECTRUM_BINS
     pt, y0, a, z = _of_charged(table, "pt", "y0", "A", "Z")

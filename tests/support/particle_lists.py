@@ -5,11 +5,18 @@ import numpy as np
 from impaqmd.constants import MASS
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Particles
+from impaqmd.sim.detector.observables import COLUMNS, our_columns, spectra
+from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
 BEAM = Beam(Nuclide(20, 48), Nuclide(50, 124), 400)
 NAMED = {"projectile": "48Ca", "target": "124Sn", "energy": 400}
 M = MASS / 1000
+
+
+def compute_observables(particles, beam, spectrum=False):
+    table = ParticleTable(particles, beam)
+    return our_columns(table, COLUMNS, float) | (spectra(table) if spectrum else {})
 
 
 def nucleons(sizes, seed=0):

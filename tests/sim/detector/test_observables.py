@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from impaqmd.constants import MASS
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Particles
-from impaqmd.sim.detector.observables import COLUMNS, compute_observables
+from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.setup.beam import Beam
+from support.particle_lists import compute_observables
 
 BEAM = Beam(Nuclide(20, 48), Nuclide(50, 124), 270)
 KINDS = [(1, 0), (2, 0), (1, 1), (2, 1), (3, 1), (4, 1), (2, 2), (3, 2), (4, 2), (7, 3), (50, 21)]

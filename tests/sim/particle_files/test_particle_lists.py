@@ -13,8 +13,15 @@ from hypothesis import strategies as st
 import impaqmd
 from impaqmd.errors import InputError
 from impaqmd.nuclide import Nuclide
-from impaqmd.sim.detector.observables import compute_observables
-from support.particle_lists import BEAM, NAMED, WRITERS, nucleons, oscar2013, urqmd
+from support.particle_lists import (
+    BEAM,
+    NAMED,
+    WRITERS,
+    compute_observables,
+    nucleons,
+    oscar2013,
+    urqmd,
+)
 from support.reference import published
 
 
