@@ -77,9 +77,17 @@ class Clustered(Source):
             offset=0.0,
             seed=seed,
         )
-        self._batches = source.batches(source.names)
-        sample, offset = self._first_batches(), options.excitation_offset
-        if offset is None:
+        batches = map(self._checked, source.batches(source.names))
+        sample = [next(batches)]
+        if (latest := np.asarray(sample[0].particles.track)[:, 0].max(initial=0)) < self._passage:
+            raise InputError(
+                f"{self.label} ends at {latest:g} fm/c, before its nuclei have passed each "
+                f"other: --clusters needs a list at {5 * self._passage:.0f} fm/c or so"
+            )
+        while sum(batch.size for batch in sample) < _SAMPLE and (batch := next(batches, None)):
+            sample.append(batch)
+        self._batches = chain(sample, batches)
+        if (offset := options.excitation_offset) is None:
             offset = self._ground_state_offset(sample, (beam.target.a, beam.projectile.a))
         self._setup = self._setup._replace(offset=offset)
 
@@ -104,22 +112,6 @@ class Clustered(Source):
             columns = {name: columns[name] for name in names}
             yield batch._replace(particles=made.followed_by(others), columns=columns)
 
-    def _first_batches(self) -> list[EventBatch]:
-        """They are checked here, and left to be read again."""
-        sample = list[EventBatch]()
-        for batch in self._batches:
-            latest = self._checked_track(batch)[:, 0].max(initial=0)
-            if not sample and latest < self._passage:
-                raise InputError(
-                    f"{self.label} ends at {latest:g} fm/c, before its nuclei have passed each "
-                    f"other: --clusters needs a list at {5 * self._passage:.0f} fm/c or so"
-                )
-            sample.append(batch)
-            if sum(batch.size for batch in sample) >= _SAMPLE:
-                break
-        self._batches = chain(sample, self._batches)
-        return sample
-
     def _ground_state_offset(self, sample: list[EventBatch], sizes: tuple[int, int]) -> float:
         """The excitation [MeV/u] of the whole nuclei, unless they are as cold as ours would be."""
         if not self._setup.rules["balanced"]:
@@ -142,23 +134,18 @@ class Clustered(Source):
         )
         return round(float(offset), 1)
 
-    def _checked_track(self, batch: EventBatch) -> NDArray[np.float64]:
+    def _checked(self, batch: EventBatch) -> EventBatch:
         """A file has zeros where it knows no position, as UrQMD's has for its spectators."""
-        track, missing = batch.particles.track, ""
-        if track is not None:
-            is_unplaced = (batch.particles.a == 1) & ~track[:, 1:4].any(axis=1)
-            counts = np.bincount(batch.particles.event, is_unplaced, batch.size)
-            k = counts.argmax()
-            if counts[k] <= 1:
-                return track
-            missing = f": event {batch.numbers[k]} has {counts[k]:.0f} nucleons at the origin"
-        raise InputError(
-            f"{self.label} does not give each particle's time and position (t x y z), which "
-            f"--clusters needs{missing}; write the events in a format that has them"
-        )
+        lack = f"{self.label} does not give each particle's time and position (t x y z)"
+        if (track := batch.particles.track) is None:
+            raise InputError(f"{lack}, which --clusters needs: write the events with them")
+        is_unplaced = (batch.particles.a == 1) & ~track[:, 1:4].any(axis=1)
+        if (counts := np.bincount(batch.particles.event, is_unplaced, batch.size)).max() > 1:
+            event = f"event {batch.numbers[counts.argmax()]} has {counts.max():.0f} nucleons"
+            raise InputError(f"{lack}, which --clusters needs: {event} at the origin")
+        return batch
 
     def _make_fragments(self, batch: EventBatch) -> afterburner.AfterburnerOutput:
-        self._checked_track(batch)
         nucleons = self._nucleons(batch.particles.where(batch.particles.a == 1), batch.numbers)
         out = afterburner.AfterburnerOutput(
             final_state.allocate(nucleons.offsets[-1]),

@@ -22,11 +22,10 @@ from impaqmd.sim.detector.observables import COLUMNS, SPECTRA, made_columns, our
 from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
-_UNITS = {"event": "", "b": "fm", "reaction_plane": "rad", "fragment_spin": "hbar"}
-_UNITS |= dict.fromkeys(
-    ("fragment_mass", "fragment_excitation", "seen_mass", "photon_energy"), "MeV"
-)
-_UNITS |= {f"{kind}_p{axis}": "MeV/c" for kind in ("fragment", "seen") for axis in "xyz"}
+_UNITS = {"event": "", "b": "fm", "reaction_plane": "rad", "photon_energy": "MeV"}
+_UNITS |= {"fragment_excitation": "MeV", "fragment_spin": "hbar"}
+for _kind in ("fragment", "seen"):
+    _UNITS |= {f"{_kind}_p{axis}": "MeV/c" for axis in "xyz"} | {f"{_kind}_mass": "MeV"}
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from impaqmd.expressions import Expression
-from impaqmd.sim.base.particles import GEV, Columns
+from impaqmd.sim.base.particles import Columns
 from impaqmd.sim.detector.quantities import NEED_BEAM, ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
@@ -74,10 +74,10 @@ COLUMNS = {
 _EXPRESSIONS = {name: Expression(x.definition) for name, x in COLUMNS.items() if x.definition}
 _COUNTS = ("multiplicity", "n_", "z_")  # How the names begin that are stored as integers.
 
-SPECTRA = ("spectrum", "charge_spectrum")
-_SPECTRUM_BINS = 30
-_SPECTRUM_PT = (0.0, GEV)  # MeV/c
-_SPECTRUM_Y0 = (-2.0, 2.0)
+_PIXEL = "30 * floor({} * (30 / 1000)) + floor((y0 + 2) * (30 / 4))"
+SPECTRA = {"spectrum": ("pt", "Z != 0"), "charge_spectrum": ("pt / max(A, 1)", "abs(Z)")}
+"""Each has 30 bins up to 1 GeV/c in its first quantity, and weighs a particle by its second. Within
+each of them are 30 bins of y0, from -2 to 2."""
 
 
 def made_columns(beam: Beam | None) -> list[str]:
@@ -96,8 +96,13 @@ def our_columns(table: ParticleTable, names: Collection[str], dtype: DTypeLike) 
     return {x: values[x].astype(np.int32 if x.startswith(_COUNTS) else dtype) for x in wanted}
 
 
-def _of_charged(table: ParticleTable, *names: str) -> list[NDArray[np.float64]]:
-    return [table.values_in(table.subset(("!=", "Z", 0)), name) for name in names]
+def spectra(table: ParticleTable) -> Columns:
+    """The `SPECTRA`, of 900 numbers for each event."""
+    inside, images = table.subset(Expression("Z != 0 and -2 <= y0 < 2").term), {}
+    for name, (across, counted) in SPECTRA.items():
+        pixel, weight = Expression(_PIXEL.format(across)).term, Expression(counted).term
+        images[name] = table.histogram(inside, pixel, 0, 900, 900, weight=weight).astype(np.uint16)
+    return images
 
 
 @np.errstate(all="ignore")
@@ -107,8 +112,9 @@ def _shape(table: ParticleTable) -> Columns:
     Its largest eigenvalue is the cubic's trigonometric root, which is ten times as fast as LAPACK.
     The cofactors of the tensor less that value are as the squares of its axis's components.
     """
-    px, py, pz, mass, kinetic = _of_charged(table, "px", "py", "pz", "mass", "ekin")
-    charged, weight = table.subset(("!=", "Z", 0)), 1 / (2 * mass + kinetic)
+    charged = table.subset(("!=", "Z", 0))
+    px, py, pz = (table.values_in(charged, name) for name in ("px", "py", "pz"))
+    weight = 1 / (2 * table.values_in(charged, "mass") + table.values_in(charged, "ekin"))
     wx, wy, wz = weight * px, weight * py, weight * pz
     pairs = (wx, px), (wy, py), (wz, pz), (wx, py), (wx, pz), (wy, pz)
     xx, yy, zz, xy, xz, yz = (charged.reduce(np.add, w * p, 0) for w, p in pairs)
@@ -123,22 +129,3 @@ def _shape(table: ParticleTable) -> Columns:
         "sphericity": np.fmax(1 - excess / (2 * mean), 0),
         "flow_angle": np.degrees(np.arctan2(across, along)),
     }
-
-
-def spectra(table: ParticleTable) -> Columns:
-    """Charged particles against pt and y0, which runs fastest; and charge against pt / A and y0."""
-    events, bins = table.particles.events, _SPECTRUM_BINS
-    pt, y0, a, z = _of_charged(table, "pt", "y0", "A", "Z")
-    event = table.subset(("!=", "Z", 0)).spread(np.arange(events))
-
-    def bin_of(x: NDArray[np.float64], low: float, high: float) -> NDArray[np.intp]:
-        return np.floor((x - low) * (bins / (high - low))).astype(np.intp)
-
-    def image(pt: NDArray[np.float64], weight: NDArray[np.float64]) -> NDArray[np.uint16]:
-        i, j = bin_of(pt, *_SPECTRUM_PT), bin_of(y0, *_SPECTRUM_Y0)
-        inside = (i < bins) & (j >= 0) & (j < bins)
-        counts = np.zeros(events * bins**2, np.uint16)
-        np.add.at(counts, ((event * bins + i) * bins + j)[inside], weight[inside].astype(np.uint16))
-        return counts.reshape(events, bins**2)
-
-    return {"spectrum": image(pt, z != 0), "charge_spectrum": image(pt / a.clip(1), np.abs(z))}

@@ -170,15 +170,16 @@ class ParticleTable:
         result[is_filled] = self.values_in(leaders, value)[leaders.offsets[:-1][is_filled]]
         return result
 
-    def histogram(self, subset: Subset, value: Term, low: float, high: float, bins: int) -> Any:
+    def histogram(self, subset: Subset, value: Term, *axis: Any, weight: Term = 1) -> NDArray[Any]:
         """Of shape (events, bins). A bin holds its lower edge, and not its upper one."""
-        bins, events = int(bins), self.particles.events
+        (low, high), bins, events = axis[:2], int(axis[2]), self.particles.events
         place = (np.asarray(self.values_in(subset, value), float) - low) * bins / (high - low)
         # Each event has one more bin at either end, for what is outside. `fmax` puts NaN there too.
         cells = (np.fmin(np.fmax(place, -1), bins) + 1).astype(np.intp)
         cells += subset.spread(np.arange(events) * (bins + 2))
-        counts = np.bincount(cells, minlength=events * (bins + 2)).reshape(events, bins + 2)
-        return counts[:, 1:-1].astype(np.int32)
+        counts = np.zeros((events, bins + 2), np.int32)
+        np.add.at(counts.ravel(), cells, self.values_in(subset, weight).astype(np.int32))
+        return counts[:, 1:-1].copy()
 
     def _over_particles(self, term: Term) -> NDArray[Any]:
         if term not in self._reduced:

@@ -102,13 +102,6 @@ class Lines:
         return InputError(f"{self.label}, event {self.event}, line {self.number}: {cause}")
 
 
-def event_ranges(events: int, particles: int) -> Iterator[slice]:
-    """Events in even batches, whose arrays stay in the processor's cache."""
-    count = max(particles // BATCH_PARTICLES, events // BATCH_EVENTS) + 1
-    step = max(math.ceil(events / count), 1)
-    return (slice(first, first + step) for first in range(0, events, step))
-
-
 def read_batches(events: Iterable[ListedEvent], lines: Lines) -> FileBatches:
     """The events, parsed in groups of one kind. An empty miss joins any group."""
     group, size, kind = list[ListedEvent](), 0, None

@@ -6,7 +6,7 @@ place, and the screen leaves it out.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, MASS
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import listed, listing, matches
 from impaqmd.files.read import open_table
 from impaqmd.files.roles import columns_for
@@ -25,16 +24,14 @@ from impaqmd.progress import note
 from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles
 from impaqmd.sim.detector.acceptance import USUAL_A
 from impaqmd.sim.detector.analysis import Analysis
-from impaqmd.sim.detector.quantities import ParticleTable, numbers_or_words
+from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import MOST_PARTICLES, FileBatches, event_ranges
+from impaqmd.sim.particle_files.lines import FileBatches
 from impaqmd.sim.particle_files.screening import check_scale
+from impaqmd.sim.particle_files.tables import OWN, Events, Names, joined_rows, rows_as_events
 from impaqmd.sim.settings import ParticleInput
 
-_Names = Mapping[str, str]  # A table's own name for each role.
-_Events = tuple[NDArray[np.int64], dict[str, Any]]  # Their offsets, and their columns by role.
-_OWN = "own "  # It makes a role of a name that expressions use for a column of the particles.
 _EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
 _EVENT_TYPES |= dict.fromkeys(("b", "weight", "reaction_plane"), float)  # Of a whole event.
 _NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} | {
@@ -98,37 +95,41 @@ class MeasuredTables:
     def read(self, table: Table) -> FileBatches:
         """The events of one of them."""
         names = _find_columns(table, _pairs(self.options.columns), self.tracked)
-        units = _energy_units(names, table.label, self.options.unit)
+        energies = [role for role in _ENERGIES if role in names]
+        units = {x: _energy_unit(x, names[x], table.label, self.options.unit) for x in energies}
+        numbers = {role: name for role, name in names.items() if role in _EVENT_TYPES}
+        lists = {role: name for role, name in names.items() if role not in numbers}
         if "theta" in names:
-            units |= _angle_units(table, names)
+            units |= _angle_units(names, rows_as_events(table, lists, numbers, {}), table.label)
         outer, inner = self.analysis.needed_names()
         asked = [x for x in (*self.keep, *outer) if matches(x, table.names)]
         kept = list(dict.fromkeys(table.find(name) for name in asked if not matches(name, names)))
-        of_event = [role for role in names if role in _EVENT_TYPES] + kept
-        own = [x for x in inner if matches(x, table.names) and not matches(x, of_event)]
-        names |= {name: name for name in kept} | {_OWN + name: table.find(name) for name in own}
+        own = [x for x in inner if matches(x, table.names) and not matches(x, [*numbers, *kept])]
+        lists |= {OWN + name: table.find(name) for name in own}
 
-        count, types = 0, self._types_of(kept)
-        for offsets, values in _in_batches(_whole_events(table, names, of_event, types), of_event):
-            columns = {name: values.pop(name) for name in of_event}
+        parts = rows_as_events(table, lists, numbers, self._types_of(kept))
+        if not pa.types.is_nested(*_types(table, [names.get("px") or names["ekin"]])):
+            if "event" not in names:
+                raise InputError(f"{table.label} has no column event: add --columns event=NAME")
+            parts = joined_rows(parts, table.label)
+        for offsets, values, columns in parts:
+            columns |= {role: columns[role].astype(_EVENT_TYPES[role]) for role in numbers}
             if "reaction_plane" in columns:
                 columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
-            lists = [values.pop(_OWN + name) for name in own]
+            lists_of_own = [values.pop(OWN + name) for name in own]
             values = _converted(values, units, table.label)
-            values["own"] = np.rec.fromarrays(lists, names=own) if own else None
+            values["own"] = np.rec.fromarrays(lists_of_own, names=own) if own else None
             particles = self._of_good_quality(Particles.of_columns(offsets, values), columns, own)
             check_scale(particles, table.label)
-            numbers = columns.get("event", np.arange(count, count + particles.events))
-            yield Stated(is_aligned=False), EventBatch.of(particles, numbers, columns)
-            count += particles.events
+            events = columns["event"] if "event" in names else columns.pop("event")
+            yield Stated(is_aligned=False), EventBatch.of(particles, events, columns)
         for text in table.notes:
             note(text)
 
     def _types_of(self, kept: Sequence[str]) -> dict[str, pa.DataType]:
         """One type for each column, which holds its values in all files."""
         if kept and not self._kept_types:
-            rows = next(join_tables(list(map(open_table, self.files))).batches([], kept), None)
-            self._kept_types = [rows[name].type for name in kept] if rows else []
+            self._kept_types = _types(join_tables(list(map(open_table, self.files))), [], kept)
         return dict(zip(kept, self._kept_types, strict=False))
 
     @np.errstate(all="ignore")
@@ -147,9 +148,9 @@ class MeasuredTables:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The screen deals with what is not finite.
-def _converted(written: Columns, units: Mapping[str, _Unit], label: str) -> Columns:
+def _converted(written: Columns, units: Mapping[str, _Unit], label: str) -> dict[str, Any]:
     """The columns that `Particles` are made of, from those that were written in these units."""
-    values = {role: x.astype(float) for role, x in written.items()}
+    values: dict[str, Any] = {role: x.astype(float) for role, x in written.items()}
     for role, unit in units.items():
         values[role] *= unit.size
     per_nucleon = [role for role, unit in units.items() if unit.per_nucleon]
@@ -212,7 +213,7 @@ def _pairs(columns: Mapping[str, str] | Sequence[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _find_columns(table: Table, given: _Names, tracked: bool) -> dict[str, str]:
+def _find_columns(table: Table, given: Names, tracked: bool) -> dict[str, str]:
     """The column of each role that is to be read: the one `given`, or else by its usual names."""
     roles = [role for role in _EVENT_TYPES | _NAMES if tracked or role not in TRACK]
     every = {x: table.find(given[x]) if x in given else _usual_column(table, x) for x in roles}
@@ -238,7 +239,7 @@ def _usual_column(table: Table, role: Any) -> str | None:
     """The column that has one of this role's names, perhaps with a unit after it."""
     if role not in _NAMES:
         candidates = matches(role, table.names) or columns_for(role, table.names)
-        candidates = [name for name in candidates if _can_have_role(table, name, role)]
+        candidates = [name for name in candidates if _can_have_role(*_types(table, [name]), role)]
         if role == "weight" and len(candidates) > 1:
             raise InputError(f"{table.label} has {listing(candidates)}: add --columns weight=NAME")
         return candidates[0] if candidates else None
@@ -248,111 +249,16 @@ def _usual_column(table: Table, role: Any) -> str | None:
     return suffixed[0] if len(suffixed) == 1 and role in (*_ENERGIES, "theta", "phi") else None
 
 
-def _can_have_role(table: Table, name: str, role: str) -> bool:
+def _types(table: Table, names: list[str], kept: Sequence[str] = ()) -> list[pa.DataType]:
+    """Those of the first rows. A `kept` column has one that holds all its values."""
+    rows = next(table.batches(names, kept), None)
+    return [pa.null() if rows is None else rows[name].type for name in (*names, *kept)]
+
+
+def _can_have_role(kind: pa.DataType, role: str) -> bool:
     """A list, or a period in words, only shares the name of an event's column."""
-    rows = next(table.batches([name]), None)
-    kind = pa.null() if rows is None else rows[name].type
-    is_words = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    is_words = kind in (pa.string(), pa.large_string())
     return not (pa.types.is_nested(kind) or (role == "run" and is_words))
-
-
-def _whole_events(
-    table: Table, names: _Names, of_event: Collection[str], kept: Mapping[str, pa.DataType]
-) -> Iterator[_Events]:
-    """From a table of either shape. An event may straddle two batches of rows."""
-    held: dict[str, Any] = {}
-    identifiers, row = [], 0  # The runs and numbers of the events so far, and the rows.
-    keys = [role for role in ("run", "event") if role in names]
-    lists = {role: name for role, name in names.items() if role not in of_event}
-
-    def event_column(rows: pa.RecordBatch, role: str) -> Any:
-        """One that is kept stays with Arrow, which can have text, and gaps among integers."""
-        if role in kept and not pa.types.is_nested(kept[role]):
-            return rows[role].cast(kept[role], safe=False)
-        return table.numbers(rows, names[role]).astype(_EVENT_TYPES[role])
-
-    def take_events(offsets: NDArray[np.int64]) -> _Events:
-        values = {role: column[: offsets[-1]] for role, column in held.items()}
-        for role in of_event:
-            cells = np.asarray(values[role])
-            first = np.repeat(cells[offsets[:-1]], np.diff(offsets))
-            if (varies := (first != cells) & ((first == first) | (cells == cells))).any():
-                event = f"event {held['event'][varies.argmax()]} of {table.label}"
-                raise InputError(f"{role} belongs to an event, but varies within one: {event}")
-            values[role] = values[role].take(offsets[:-1])
-        identifiers.append(np.column_stack([values[key] for key in keys]))
-        return offsets, values
-
-    for rows in filter(len, table.batches(list(names.values()))):
-        new = {role: event_column(rows, role) for role in of_event}
-        if any(pa.types.is_nested(column.type) for column in rows.columns):
-            numbers = new.get("event", row + np.arange(len(rows)))
-            offsets, values = unpack_lists(table, lists, rows, row, numbers)
-            yield offsets, values | new
-        elif "event" not in names:
-            raise InputError(f"{table.label} has no column event: name it by --columns event=NAME")
-        else:
-            new |= {role: _cells(rows[x], role, x, table.label, row) for role, x in lists.items()}
-            for role, old in held.items():
-                join = pa.concat_arrays if role in kept else np.concatenate
-                new[role] = join([old, new[role]])
-            held = new
-            changes = np.any([held[key][1:] != held[key][:-1] for key in keys], axis=0)
-            offsets = np.r_[0, np.flatnonzero(changes) + 1]
-            if len(held["event"]) - offsets[-1] > MOST_PARTICLES:
-                event = f"event {held['event'][-1]} of {table.label}"
-                raise InputError(f"{event} has over {MOST_PARTICLES:,} particles")
-            yield take_events(offsets)
-            held = {role: column[offsets[-1] :] for role, column in held.items()}
-        row += len(rows)
-    if held:
-        last = take_events(np.array([0, len(held["event"])]))
-        ordered = np.concatenate(identifiers)
-        ordered = ordered[np.lexsort(ordered.T)]
-        if (twice := (ordered[1:] == ordered[:-1]).all(axis=1)).any():
-            raise InputError(
-                f"{table.label} has event {ordered[1:][twice][0, -1]} in two places: sort the "
-                "rows by event, or add a column run if the numbers start again"
-            )
-        yield last
-
-
-def unpack_lists(
-    table: Table, names: _Names, rows: pa.RecordBatch, first: int, numbers: NDArray[np.int64]
-) -> _Events:
-    """From a row for each event. They begin at the row `first`, and have these `numbers`."""
-    values, counts = {}, []
-    for role, name in names.items():
-        if hasattr(column := rows[name], "value_lengths"):
-            counts.append(column.value_lengths().fill_null(0).to_numpy())
-            places = np.repeat(first + np.arange(len(column)), counts[-1])
-            values[role] = _cells(column.flatten(), role, name, table.label, places)
-        elif role.startswith(_OWN):  # An event's value holds for each of its particles.
-            values[role] = np.repeat(_cells(column, role, name, table.label, first), counts[0])
-        else:
-            raise InputError(f"{table.label}: {name} needs a list for every event")
-    if (uneven := np.ptp(counts, axis=0) > 0).any():
-        event = f"event {numbers[uneven.argmax()]} of {table.label}"
-        raise InputError(f"{event} has lists of different lengths")
-    return np.r_[0, np.cumsum(counts[0])], values
-
-
-def _cells(cells: pa.Array, role: str, name: str, label: str, rows: Any) -> NDArray[Any]:
-    """A column of the particles. Only a table's own may hold words."""
-    if not role.startswith(_OWN):
-        return to_numbers(cells, name, label, rows, finite=False)
-    values = numbers_or_words(cells, name, label)
-    return values if values.dtype.kind == "U" else values.astype(float)  # One type in every batch.
-
-
-def _in_batches(parts: Iterator[_Events], of_event: Collection[str]) -> Iterator[_Events]:
-    """The same events, few enough at a time to stay in the processor's cache."""
-    for offsets, values in parts:
-        for events in event_ranges(len(offsets) - 1, offsets[-1]):
-            ends = offsets[events.start : events.stop + 1]
-            particles = slice(ends[0], ends[-1])
-            part = {k: x[events if k in of_event else particles] for k, x in values.items()}
-            yield ends - ends[0], part
 
 
 def _stem(name: str) -> str:
@@ -360,26 +266,21 @@ def _stem(name: str) -> str:
     return _SUFFIX.sub("", re.split(r"[(\[,]", name)[0].strip())
 
 
-def _energy_units(names: _Names, label: str, default: str | None) -> dict[str, _Unit]:
-    """Those of masses, momenta and energies, by role. `default` is `--unit`, for bare names."""
+def _energy_unit(role: str, name: str, label: str, default: str | None) -> _Unit:
+    """That of a mass, a momentum or an energy. The `default` is `--unit`, for a bare name."""
     if default is not None and (not _ENERGY.search(default) or _SUFFIX.sub("", f" {default}")):
         raise InputError(f"--unit is MeV, GeV, or such as MeV/u for each nucleon, not {default!r}")
-    of_mass = default and _ENERGY.findall(default)[0]  # Its "per nucleon" is not meant for masses.
-    defaults = dict.fromkeys(_ENERGIES, default) | {"mass": of_mass}
-    return {x: _energy_unit(names[x], label, defaults[x]) for x in _ENERGIES if x in names}
-
-
-def _energy_unit(name: str, label: str, default: str | None) -> _Unit:
     if re.search(r"(?i)[(\[_]\s*(u|amu|da)\s*[)\]]?$", name) and _stem(name).lower() == "mass":
         return _Unit(AMU)
     written = _ENERGY.search(name)
     if _FOREIGN.search(name) or (not written and re.search(r"[(\[].*(/|fm)", name)):
         raise InputError(f"{label}: give {name} in MeV or GeV, whole or per nucleon, and say so")
-    if not written and default is None:
-        raise InputError(f"{label} does not give the unit of {name}: add --unit MeV or GeV")
-    text = name if written else f"{name} ({default})"
-    size = _PREFIXES[_ENERGY.findall(text)[0][:-2].lower()]
-    return _Unit(size, bool(_PER_NUCLEON.search(text)))
+    if not written:
+        if default is None:
+            raise InputError(f"{label} does not give the unit of {name}: add --unit MeV or GeV")
+        # Its "per nucleon" is not meant for masses.
+        name += f" ({_ENERGY.findall(default)[0] if role == 'mass' else default})"
+    return _Unit(_PREFIXES[_ENERGY.findall(name)[0][:-2].lower()], bool(_PER_NUCLEON.search(name)))
 
 
 def _written_angle_unit(name: str) -> float | None:
@@ -388,19 +289,16 @@ def _written_angle_unit(name: str) -> float | None:
     return _ANGLES[match[0].lower()] if match else None
 
 
-def _angle_units(table: Table, names: _Names) -> dict[str, _Unit]:
+def _angle_units(names: Names, parts: Iterator[Events], label: str) -> dict[str, _Unit]:
     """Where an angle's unit is not written, values beyond the range of radians prove degrees.
 
     Many within it stand for radians, but not beside degrees, since a forward detector has such too.
     """
     sizes = {role: size for role in _LARGEST if (size := _written_angle_unit(names[role]))}
-    count, batches = 0, table.batches([names[role] for role in ("ekin", *_LARGEST)])
-    while len(sizes) < 2 and (rows := next(batches, None)) is not None:
-        kinetic = _all_values(rows, names["ekin"], table.label)
+    count = 0
+    while len(sizes) < 2 and (part := next(parts, None)):
         for role, limit in _LARGEST.items():
-            angles = _all_values(rows, names[role], table.label)
-            if len(angles) == len(kinetic):  # A particle with no energy may have marks for angles.
-                angles = angles[kinetic >= 0]
+            angles = part.values[role][part.values["ekin"] >= 0]  # The others may be marks.
             if np.sum(np.abs(angles) > limit) > _STRAY * len(angles):
                 sizes.setdefault(role, _ANGLES["deg"])
         count += int(np.count_nonzero(angles))
@@ -408,10 +306,5 @@ def _angle_units(table: Table, names: _Names) -> dict[str, _Unit]:
             sizes = dict.fromkeys(_LARGEST, _ANGLES["rad"])
     if unknown := [role for role in _LARGEST if role not in sizes]:
         example = f"'{unknown[0]} (deg)' or '{unknown[0]} (rad)'"
-        raise InputError(f"{table.label}: write the angles' units in the header, as in {example}")
+        raise InputError(f"{label}: write the angles' units in the header, as in {example}")
     return {role: _Unit(size) for role, size in sizes.items()}
-
-
-def _all_values(rows: pa.RecordBatch, name: str, label: str) -> NDArray[Any]:
-    cells = rows[name].flatten() if pa.types.is_nested(rows[name].type) else rows[name]
-    return to_numbers(cells, name, label, finite=False)

@@ -1,27 +1,29 @@
 """One way to open the particles of any file that `observe` reads."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import is_ours, open_table
+from impaqmd.files.read import is_ours, open_run, open_table, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.detector.analysis import Analysis
-from impaqmd.sim.detector.species import pdg_codes
+from impaqmd.sim.detector.species import pdg_codes, with_masses
 from impaqmd.sim.particle_files.codes import hepmc, mcini, oscar, transport_codes
 from impaqmd.sim.particle_files.collision import AnyBeam, Stated
 from impaqmd.sim.particle_files.lines import FileBatches, Lines, read_batches
 from impaqmd.sim.particle_files.measured import MeasuredTables
 from impaqmd.sim.particle_files.screening import Screen, check_scale, lacks_energy
-from impaqmd.sim.particle_files.source import Listed, Source, Stored, has_stored_particles
+from impaqmd.sim.particle_files.source import Ours, Source, Stored, has_stored_particles
 from impaqmd.sim.settings import ParticleInput
 
 _READERS = {  # By the pattern of a file's first line.
@@ -85,18 +87,66 @@ def open_particles(
 def _read(file: Any, measured: MeasuredTables) -> FileBatches:
     """The events of one `Place` or DataFrame, by the reader of its format."""
     kind = file.kind if isinstance(file, Place) else None
-    if kind == "text":
-        with open_text(file.path) as text:
-            lines = Lines(text, file.path, measured.tracked)
-            for pattern, events in _READERS.items():
-                if re.match(pattern, lines.first[:200], re.IGNORECASE):
-                    yield from read_batches(events(lines), lines)
-                    return
+    if kind == "text" and (yield from _read_text(file.path, measured.tracked)):
+        return
     table = open_table(file)
     if kind == "root" and not measured.options.columns and mcini.branches(table):
         yield from mcini.read_mcini(table, measured.tracked)
     else:
         yield from measured.read(table)
+
+
+def _read_text(path: Path, tracked: bool = False) -> Generator[Any, None, bool]:
+    """The `FileBatches` of a code's text file. At their end, it returns whether it was one."""
+    with open_text(path) as text:
+        lines = Lines(text, path, tracked)
+        for pattern, events in _READERS.items():
+            if re.match(pattern, lines.first[:200], re.IGNORECASE):
+                yield from read_batches(events(lines), lines)
+                return True
+    return False
+
+
+class Listed(Ours):
+    """Our own HepMC3 or OSCAR2013 files, which state their whole run."""
+
+    def __init__(self, paths: Sequence[Path], options: ParticleInput) -> None:
+        self._in_lab = {path: text_header(path).get(b"impaqmd_frame") == b"lab" for path in paths}
+        super().__init__(open_run(paths), options, "GeV", "lab" if self._in_lab[paths[0]] else "cm")
+        self.names = self._table.names
+
+    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
+        screen = Screen()
+        for path, in_lab in self._in_lab.items():
+            count, written = 0, read_run(path).rows
+            for _, batch in _read_text(path):
+                batch = batch._replace(particles=screen.sound_particles(batch, str(path)))
+                yield self._as_made(batch, names, in_lab)
+                count += batch.size
+            if count != written:
+                raise InputError(
+                    f"{path} has {count:,} events, and was written with {written:,}: "
+                    "it was cut short or edited; if on purpose, delete its line with impaqmd_frame"
+                )
+        screen.report()
+
+    def _as_made(self, batch: EventBatch, names: Sequence[str], in_lab: bool) -> EventBatch:
+        """Undo what writing did to the events."""
+        columns = batch.columns | {"event": batch.numbers, "reacted": batch.recorded}
+        if {*names} - {*columns}:
+            raise InputError(f"{self.label} is damaged: event {batch.numbers[0]} lacks b or weight")
+        if "b" in columns:
+            columns["b"] = columns["b"].astype(self.dtype)
+        particles = batch.particles
+        if in_lab:
+            particles = particles.rotated(-batch.plane).boosted(-self.incoming_nuclei()[1])
+        if self.is_clustered:
+            particles = with_masses(particles, MASS * particles.a)
+        particles = particles._replace(
+            momentum=particles.momentum.astype(self.dtype).astype(float),
+            pdg=None if self.run.geometry else particles.pdg,  # Our generator makes only nuclei.
+        )
+        return EventBatch.of(particles, batch.numbers, {name: columns[name] for name in names})
 
 
 class External(Source):

@@ -107,7 +107,7 @@ class Screen:
         def describe(k: int) -> str:
             what = max(loads, key=lambda name: loads[name][k])
             return (
-                f"event {batch.numbers[k]} of {label} has {load[k]:.3g} times the {what} that "
+                f"event {batch.numbers[k]} of {label} has {load[k]:.4g} times the {what} that "
                 f"A = {beam.projectile.a} on A = {beam.target.a} at {beam.energy:g} MeV/u can give"
             )
 
@@ -177,12 +177,11 @@ def _loads(particles: Particles, beam: Beam) -> dict[str, NDArray[np.float64]]:
 def check_scale(particles: Particles, label: str) -> None:
     """Refuse momenta that are MeV for GeV, or the reverse. It needs no beam."""
     light = np.flatnonzero((particles.z != 0) & (np.abs(particles.z) <= 2))[:_PLENTY]
-    light = light[(np.abs(particles.momentum[light]) < 1e100).all(axis=1)]  # It can be squared.
-    if len(light) < _ENOUGH:
+    sample = particles.take(light[(np.abs(particles.momentum[light]) < _LARGEST).all(axis=1)])
+    if len(sample.z) < _ENOUGH:
         return
-    mass, (px, py, pz) = particles.mass[light], particles.momentum[light].T
-    kinetic = np.median(np.sqrt(mass**2 + px**2 + py**2 + pz**2) - mass)
-    if kinetic < _SLOWEST or np.median(np.hypot(px, py)) > _HARDEST:
+    kinetic = np.median(sample.kinetic_energy)
+    if kinetic < _SLOWEST or np.median(np.hypot(*sample.momentum.T[:2])) > _HARDEST:
         raise InputError(
             f"{label} gives its light particles a typical kinetic energy of {kinetic:.3g} MeV, "
             "which no nuclear collision does: are MeV and GeV mixed up?"

@@ -1,9 +1,8 @@
-"""What every source of particles gives, and the sources that we wrote ourselves."""
+"""What every source of particles gives, and the particles that our own tables store."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,8 @@ from numpy.typing import DTypeLike
 
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.files.batches import grouped
-from impaqmd.files.read import open_run, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.table import Table
-from impaqmd.files.text import open_text
 from impaqmd.options import seed_or_new
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch, Particles
@@ -25,11 +21,8 @@ from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.detector.species import tabulated_masses, with_masses
-from impaqmd.sim.particle_files.codes.hepmc import hepmc_events
-from impaqmd.sim.particle_files.codes.oscar import events_2013
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
-from impaqmd.sim.particle_files.lines import Lines, event_ranges, read_batches
-from impaqmd.sim.particle_files.screening import Screen
+from impaqmd.sim.particle_files.tables import rows_as_events
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
 
@@ -37,7 +30,6 @@ _NEEDED = ("a", "z", "px", "py", "pz")  # The lists that every stored particle h
 _OPTIONAL = ("mass", "pdg", "resolved", "excitation", "spin")
 _NUMBERS = {"event", "b", "weight", "reacted", "photon_energy", "reaction_plane", *COLUMNS}
 """A user's other columns may hold text or gaps, and travel as Arrow arrays."""
-_GROUP_BYTES = 4 << 20  # What is read before it is cut into batches.
 
 
 class Source:
@@ -151,7 +143,7 @@ def has_stored_particles(table: Table, prefix: str) -> bool:
     return all(f"{prefix}_{name}" in table.names for name in _NEEDED)
 
 
-class _Ours(Source):
+class Ours(Source):
     """A file of ours, with momenta in `unit` and `frame`. Options may only repeat what it says."""
 
     def __init__(self, table: Table, options: ParticleInput, unit: str, frame: FrameName) -> None:
@@ -170,7 +162,7 @@ class _Ours(Source):
         self.states_plane = is_aligned or table.run.geometry is not None
 
 
-class Stored(_Ours):
+class Stored(Ours):
     """An event table's true particles; or, if they are asked for or alone, those that were `seen`.
 
     A table that another program has copied may have lost its run. Its beam is then the user's.
@@ -201,77 +193,11 @@ class Stored(_Ours):
             self.run = Run(settings=self._stated.settings() | settings, rows=table.rows or 0)
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
-        needed = ["event", *names, *(["reaction_plane"] if self.detected else [])]
-        stored = [name for name in dict.fromkeys(needed) if name in self._table.names]
-        count = 0
-        for group in grouped(self._table.batches([*stored, *self._lists.values()]), _GROUP_BYTES):
-            (whole,) = group.combine_chunks().to_batches()
-            for part in event_ranges(len(whole), len(whole[self._lists["a"]].flatten())):
-                rows = whole[part]
-                columns: dict[str, Any] = {"event": np.arange(count, count + len(rows))}
-                columns |= {name: rows[name] for name in stored}
-                for name in _NUMBERS.intersection(stored):
-                    columns[name] = rows[name].to_numpy(zero_copy_only=False)
-                count += len(rows)
-                wanted = {name: columns[name] for name in names}
-                batch = EventBatch.of(self._particles(rows), columns["event"], wanted)
-                if "reaction_plane" in columns:
-                    batch = batch._replace(plane=columns["reaction_plane"].astype(float))
-                yield batch
-
-    def _particles(self, rows: pa.RecordBatch) -> Particles:
-        lists = {key: rows[name] for key, name in self._lists.items()}
-        values = {key: x.flatten().to_numpy(zero_copy_only=False) for key, x in lists.items()}
-        if len({len(x) for x in values.values()}) > 1:
-            raise InputError(f"{self.label} has lists of particles that differ in length")
-        offsets = lists["a"].offsets.to_numpy().astype(np.int64)
-        mass = values.get("mass", MASS * values["a"].astype(float)).astype(float, copy=False)
-        return Particles.of_columns(offsets - offsets[0], values | {"mass": mass})
-
-
-class Listed(_Ours):
-    """Our own HepMC3 or OSCAR2013 files, which state their whole run."""
-
-    def __init__(self, paths: Sequence[Path], options: ParticleInput) -> None:
-        super().__init__(open_run(paths), options, "GeV", "lab" if _is_in_lab(paths[0]) else "cm")
-        self._paths, self.names = paths, self._table.names
-
-    def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
-        screen = Screen()
-        for path in self._paths:
-            count, written, in_lab = 0, read_run(path).rows, _is_in_lab(path)
-            with open_text(path) as file:
-                lines = Lines(file, path)
-                events = hepmc_events if lines.first.startswith("HepMC") else events_2013
-                for _, batch in read_batches(events(lines), lines):
-                    batch = batch._replace(particles=screen.sound_particles(batch, str(path)))
-                    yield self._as_made(batch, names, in_lab)
-                    count += batch.size
-            if count != written:
-                raise InputError(
-                    f"{path} has {count:,} events, and was written with {written:,}: "
-                    "it was cut short or edited; if on purpose, delete its line with impaqmd_frame"
-                )
-        screen.report()
-
-    def _as_made(self, batch: EventBatch, names: Sequence[str], in_lab: bool) -> EventBatch:
-        """Undo what writing did to the events."""
-        columns = batch.columns | {"event": batch.numbers, "reacted": batch.recorded}
-        if {*names} - {*columns}:
-            raise InputError(f"{self.label} is damaged: event {batch.numbers[0]} lacks b or weight")
-        if "b" in columns:
-            columns["b"] = columns["b"].astype(self.dtype)
-        particles = batch.particles
-        if in_lab:
-            particles = particles.rotated(-batch.plane).boosted(-self.incoming_nuclei()[1])
-        if self.is_clustered:
-            particles = with_masses(particles, MASS * particles.a)
-        particles = particles._replace(
-            momentum=particles.momentum.astype(self.dtype).astype(float),
-            pdg=None if self.run.geometry else particles.pdg,  # Our generator makes only nuclei.
-        )
-        return EventBatch.of(particles, batch.numbers, {name: columns[name] for name in names})
-
-
-def _is_in_lab(path: Path) -> bool:
-    return text_header(path)[b"impaqmd_frame"] == b"lab"
+        stored = [x for x in ("event", *names, "reaction_plane") if x in self.names]
+        numbers = {name: name for name in stored if name in _NUMBERS and name in self._table.names}
+        kept = dict.fromkeys(name for name in stored if name not in _NUMBERS)
+        for offsets, values, columns in rows_as_events(self._table, self._lists, numbers, kept):
+            values["mass"] = values.get("mass", MASS * values["a"].astype(float)).astype(float)
+            particles = Particles.of_columns(offsets, values)
+            batch = EventBatch.of(particles, columns["event"], {x: columns[x] for x in names})
+            yield batch._replace(plane=columns.get("reaction_plane", batch.plane).astype(float))

@@ -16,7 +16,7 @@ from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
-from impaqmd.sim.particle_files.measured import unpack_lists
+from impaqmd.sim.particle_files.tables import rows_as_events
 
 _ROLES = ("b", "pdg", "px", "py", "pz", "e")
 _LAYOUTS = (
@@ -41,14 +41,13 @@ def branches(table: Table) -> dict[str, str]:
 
 def read_mcini(table: Table, tracked: bool) -> FileBatches:
     """Each event's last time step, less the particles that have decayed. The units are GeV."""
-    names, stated, is_final, row = branches(table), _stated(table), _last_steps(table), 0
+    names, stated, is_final = branches(table), _stated(table), _last_steps(table)
     places = {role: _branch(table, f"fParticles.f{role[-1].upper()}") for role in TRACK[:4]}
     if tracked and all(places.values()):
         names |= places
-    lists = {role: name for role, name in names.items() if role not in ("b", "plane")}
-    for rows in table.batches(list(names.values())):
-        b, numbers = table.numbers(rows, names["b"]).astype(float), np.arange(row, row + len(rows))
-        offsets, values = unpack_lists(table, lists, rows, row, numbers)
+    of_event = {role: names.pop(role) for role in ("b", "plane") if role in names}
+    for offsets, values, columns in rows_as_events(table, names, of_event, {}):
+        b, numbers = columns["b"].astype(float), columns["event"]
         if b.min(initial=0) < 0:
             raise InputError(f"event {numbers[b.argmin()]} of {table.label} has a b below 0")
         values |= identify(values["pdg"])
@@ -60,10 +59,9 @@ def read_mcini(table: Table, tracked: bool) -> FileBatches:
         particles = Particles.of_columns(offsets, values)
         if "decay" in values:
             particles = particles.where(values["decay"] <= 0)
-        plane = table.numbers(rows, names["plane"]).astype(float) if "plane" in names else 0 * b
+        plane = columns.get("plane", 0 * b).astype(float)
         batch = EventBatch.of(particles, numbers, {"b": b})._replace(plane=plane)
         yield stated, batch if is_final is None else batch.where(is_final[numbers])
-        row += len(rows)
 
 
 def _branch(table: Table, name: str) -> str:
