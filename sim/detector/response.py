@@ -116,10 +116,11 @@ class Response:
         struck, cells = np.full((2, len(z)), -1)
         centres, first_cell = np.full((2, len(z)), np.nan), 0
         px, py, pz = momentum.T
-        about = {x: _angles(pz, px, py) if x else _angles(px, py, pz) for x in self._key("is_wall")}
+        about_beam = _angles(px, py, pz)
+        about_vertical = _angles(pz, px, py) if self._key("is_wall").any() else about_beam
         for k, array in sorted(enumerate(self.arrays), key=lambda pair: -pair[1].efficiency):
             (top, bottom), (left, right) = array.bounds
-            polar, azimuth = about[array.is_wall]
+            polar, azimuth = about_vertical if array.is_wall else about_beam
             rows = np.flatnonzero((top <= polar) & (polar <= bottom))
             along = azimuth[rows] - left
             along -= 360 * np.floor(along / 360)
@@ -128,7 +129,7 @@ class Response:
             fires &= energy[rows] >= self._tables["thresholds"][k, kind[rows]]
             if array.cells:
                 angles, pitches = np.array([polar[rows] - top, along]), np.c_[list(array.pitches)]
-                place = np.minimum(angles // pitches, np.c_[list(array.cells)] - 1)
+                place = np.minimum(np.floor(angles / pitches), np.c_[list(array.cells)] - 1)
                 centre = (place + 0.5) * pitches
                 fires &= (np.abs(angles - centre) <= np.c_[list(array.widths)] / 2 + 1e-9).all(0)
                 cell = (place[0] * array.cells[1] + place[1]).astype(np.intp)
