@@ -57,6 +57,8 @@ def to_numbers(
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     if numeric and not cells.null_count and isinstance(cells, pa.Array):
         values = np.from_dlpack(cells)  # `to_numpy` would import pandas.
+    elif pa.types.is_boolean(kind) and not cells.null_count:
+        values = to_numbers(cells.cast(pa.uint8()), name, where) > 0
     elif numeric or pa.types.is_boolean(kind):
         values = cells.to_numpy(zero_copy_only=False)
         values = values.astype(float) if values.dtype == object else values

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError, refusing
-from impaqmd.files.batches import grouped, rows_per_batch
+from impaqmd.files.batches import grouped, rows_per_batch, to_arrow
 from impaqmd.files.names import choose_object
 from impaqmd.files.run import KEY, Run, from_footer, to_footer
 from impaqmd.files.table import Table
@@ -142,7 +142,7 @@ def _read_column(branch: Any, start: int, stop: int) -> pa.Array:
     if hasattr(getattr(branch, "interpretation", None), "from_dtype"):
         values = branch.array(entry_start=start, entry_stop=stop, library="np")
         if values.ndim == 1 and not values.dtype.names:
-            return pa.array(np.asarray(values, values.dtype.newbyteorder("=")))
+            return to_arrow(np.asarray(values, values.dtype.newbyteorder("=")))
     import awkward as ak
 
     values = branch.array(entry_start=start, entry_stop=stop)
