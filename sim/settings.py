@@ -36,11 +36,11 @@ class ParticleInput(Checked):
     projectile: str | None = None
     """The beam nucleus, where the file does not state it."""
     target: str | None = None
-    """The target nucleus, likewise."""
+    """The target nucleus, where the file does not state it."""
     energy: float | None = None
-    """Kinetic energy of the beam [MeV/u], likewise."""
+    """Kinetic energy of the beam [MeV/u], where the file does not state it."""
     frame: FrameName | None = None
-    """Frame of the momenta, likewise. cm is that of the nuclei, and nn that of two nucleons."""
+    """Frame of the file's momenta. cm is that of the nuclei, and nn that of two nucleons."""
     columns: Annotated[Mapping[str, str] | Sequence[str] | None, CommandLine(list[str])] = None
     """A table's own names for our columns, as in z=Zpart a=Apart."""
     unit: str | None = None
@@ -88,7 +88,7 @@ class Recording(Checked):
 
     acceptance: FileOrContent = None
     """A detector: microball, indra, indra-fazia, or a TOML file, which may add a trigger.
-    Default: every charged particle is seen, and stored events keep their own detector."""
+    Default: all charged particles are seen, unless an input has a detector of its own."""
     fragments: bool = False
     """Also store each particle's true A, Z and momentum; without decay, its excitation and spin."""
     seen: bool = False

@@ -11,6 +11,7 @@ We find that frame from the list itself, so that the fragments do not depend on 
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.clusters.primaries import LIGHT
+from impaqmd.sim.detector.quantities import Subset
 
 _LINK = 3.0  # fm: nucleons so close to each other belong to one nucleus.
 _MOMENT = 0.01  # fm/c: times that differ by less are the same.
@@ -39,18 +41,19 @@ def at_one_time(
     assert nucleons.track is not None
     t, x, y, z, _, last = nucleons.track.T
     event, energy = nucleons.event, nucleons.energy
+    latest = partial(Subset(None, nucleons.offsets).reduce, np.maximum, empty=-np.inf)
     time, along = _boost(t, z, to_cm)
     code_time, code_z = t, z
-    if np.any(t < _latest(nucleons, t)[event] - _MOMENT):
+    if np.any(t < latest(t)[event] - _MOMENT):
         code_frame = _frame_of_code(nucleons, time, along, [*frames, -to_cm])
         code_time, code_z = _boost(time, along, code_frame[event])
-    end = _latest(nucleons, code_time)[event]
+    end = latest(code_time)[event]
     frozen_out = code_time < end - _LAST_STEP
 
     flown = np.where(np.isnan(last) & frozen_out, 0.0, t - last)
     listed_energy = math.cosh(to_cm) * energy - math.sinh(to_cm) * nucleons.momentum[:, 2]
     flown *= energy / listed_energy  # The same proper time.
-    now, r = _latest(nucleons, time), np.column_stack([x, y, along])
+    now, r = latest(time), np.column_stack([x, y, along])
     if np.any((wait := now[event] - time) > _MOMENT):
         moment = np.where(frozen_out, code_time, end)
         places = np.column_stack([x, y, code_z, moment * (_LINK / _MOMENT), event * 2 * _LINK])
@@ -72,13 +75,6 @@ def _frame_of_code(nucleons: Particles, t: Floats, z: Floats, frames: Sequence[f
         is_shared = (steps < _MOMENT) & (np.diff(event) == 0)
         shared.append(np.bincount(event[1:], is_shared, nucleons.events))
     return np.take(frames, np.argmax(shared, axis=0))
-
-
-def _latest(nucleons: Particles, times: Floats) -> Floats:
-    """Of each event."""
-    latest = np.full(nucleons.events, -np.inf)
-    np.maximum.at(latest, nucleons.event, times)
-    return latest
 
 
 def _velocities(places: Floats, momentum: Floats, energy: Floats) -> Floats:

@@ -28,8 +28,8 @@ class Analysis:
         self.definitions = parse_definitions(self.define)  # Each may use those before it.
         self.particle_cuts = conditions_of(self.select_particles, "--select-particles")
         self.event_cuts = conditions_of(self.select)
-        names = [name for x, _ in self._in_order([]) for name in x.names + x.particle_names]
-        self.ours = [column for name in names for column in matches(name, COLUMNS)]  # Those named.
+        self.names = {name for x, _ in self._in_order([]) for name in x.names + x.particle_names}
+        self.ours = [x for name in self.names for x in matches(name, COLUMNS)]  # Those named.
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -59,8 +59,9 @@ class Analysis:
 
         The conditions on those columns were met before storing, and so were those on the events.
         """
+        defined = {definition.name for definition in self.definitions}
+        define, columns = [], [name for name in columns if name not in defined]
         cuts = [x for x in self.particle_cuts if not _why_unknown(x, columns, (), beam)]
-        define, columns = [], list(columns)
         for definition in self.definitions:
             if not _why_unknown(definition.expression, columns, (), beam):
                 define.append(definition.text)
@@ -115,7 +116,7 @@ def _why_unknown(
     for name in expression.particle_names:
         if name in NEED_BEAM and beam is None:
             return f"needs the beam for {name}: add --projectile, --target, --energy and --frame"
-        if name not in (*QUANTITIES, *own) and not matches(name, columns):
+        if name not in (*QUANTITIES, *own, *columns):  # Exactly, as E and e may be two things.
             return f"knows no {name!r}: a particle has {listing(QUANTITIES)} and a table's own"
     for name in expression.names:
         if name in QUANTITIES and not matches(name, columns):

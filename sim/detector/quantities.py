@@ -121,10 +121,6 @@ class ParticleTable:
         """The value of an expression in each event."""
         return np.asarray(Scope(self._column, None, self._over_particles).value(expression.term))
 
-    def values(self, expression: Expression) -> NDArray[Any]:
-        """The value of an expression for each particle."""
-        return self.values_in(self._all, expression.term)
-
     def holds(self, *conditions: Expression) -> NDArray[np.bool_]:
         """Which particles meet all these conditions."""
         return self.values_in(self._all, ("and", *(condition.term for condition in conditions)))
@@ -184,11 +180,11 @@ class ParticleTable:
     def _column(self, name: str) -> NDArray[Any]:
         """One of the events' columns. A stored table's own columns are Arrow arrays."""
         values = self.columns[find_column(name, self.columns, "an event")]
-        if isinstance(values, pa.Array):
-            return numbers_or_words(values, name, "the table")
-        if values.ndim > 1:
-            raise InputError(f"{name} holds lists, not one number for each event")
-        return values
+        is_arrow = isinstance(values, pa.Array)
+        if pa.types.is_nested(values.type) if is_arrow else values.ndim > 1:
+            cure = "a particle's value goes within sum() and the like, or in --select-particles"
+            raise InputError(f"{name} holds lists, not one number for each event: {cure}")
+        return numbers_or_words(values, name, "the table") if is_arrow else values
 
     def _quantity(self, subset: Subset, name: str) -> NDArray[Any]:
         if name not in subset.quantities:

@@ -122,9 +122,7 @@ def read_batches(events: Iterable[ListedEvent], lines: Lines) -> FileBatches:
 
 
 def _batch_of(group: Sequence[ListedEvent], lines: Lines) -> tuple[Stated, EventBatch]:
-    def column(name: str, dtype: type) -> NDArray[Any]:
-        return np.array([getattr(event, name) for event in group], dtype)
-
+    fields = dict(zip(ListedEvent._fields, zip(*group, strict=True), strict=True))
     typical = next((event for event in group if event.collided or event.particles), group[0])
     layout = typical.layout
     values = _parse_particles(group, layout.columns.split(), lines)
@@ -136,15 +134,11 @@ def _batch_of(group: Sequence[ListedEvent], lines: Lines) -> tuple[Stated, Event
         if "charge" in values:  # It stands in where the PDG lacks a code.
             values["pdg"][np.isnan(values["z"])] = 0
             values["z"] = values["charge"]
-    offsets = np.cumsum([0, *(len(event.particles) for event in group)])
+    particles = Particles.of_columns(np.cumsum([0, *map(len, fields["particles"])]), values)
     given = [name for name in ("b", "weight") if getattr(typical, name) is not None]
-    batch = EventBatch(
-        Particles.of_columns(offsets, values),
-        numbers=column("number", int),
-        columns={name: column(name, float) for name in given},
-        plane=column("plane", float),
-        recorded=column("collided", bool),
-    )
+    columns = {name: np.array(fields[name], float) for name in given}
+    numbers, plane, collided = (np.array(fields[x]) for x in ("number", "plane", "collided"))
+    batch = EventBatch(particles, numbers, columns, plane.astype(float), collided)
     return layout.amend(batch, values, lines) if layout.amend else (typical.stated, batch)
 
 

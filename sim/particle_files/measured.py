@@ -104,7 +104,7 @@ class MeasuredTables:
         outer, inner = self.analysis.needed_names()
         asked = [x for x in (*self.keep, *outer) if matches(x, table.names)]
         kept = list(dict.fromkeys(table.find(name) for name in asked if not matches(name, names)))
-        own = [x for x in inner if matches(x, table.names) and not matches(x, [*numbers, *kept])]
+        own = [x for x in inner if matches(x, table.names) and x not in (*numbers, *kept)]
         lists |= {OWN + name: table.find(name) for name in own}
 
         parts = rows_as_events(table, lists, numbers, self._types_of(kept))

@@ -58,7 +58,7 @@ def open_particles(
         >>> sum(int(batch.particles.a.sum()) for batch in source.batches())
         480
     """
-    options, places = options or ParticleInput(), places_of(data)
+    options, analysis, places = options or ParticleInput(), analysis or Analysis(), places_of(data)
     if not places and not hasattr(data, "attrs"):
         raise InputError("give one or more files of particles, or a DataFrame")
     is_text = bool(places) and places[0].kind == "text"
@@ -75,9 +75,9 @@ def open_particles(
         source = Stored(open_table(places or data), options, seen)
     else:
         files = [(str(place.path), place) for place in places] or [("the DataFrame", data)]
-        measured = MeasuredTables(
-            [x for _, x in files], options, keep, analysis or Analysis(), tracked
-        )
+        measured = MeasuredTables([x for _, x in files], options, keep, analysis, tracked)
+        if options.frame == "lab" and (name := min(analysis.names & {"theta", "ekin"}, default="")):
+            note(f"In an expression, {name} is in the centre of mass: the file's is {name}_lab")
         source = External([(name, _read(file, measured)) for name, file in files], options)
     if seen and not source.detected:
         raise InputError(f"{source.label} does not hold what a detector saw: make it with --seen")

@@ -64,8 +64,9 @@ def events_2013(lines: Lines) -> Iterator[ListedEvent]:
         b = None
         if "impact" in words:
             b = lines.numbers(words[words.index("impact") + 1 :], 1, "an impact parameter")[0]
-        event = ListedEvent(*latest.pop(key, ([], lines.number)), layout, b, collided=collided)
-        yield event._replace(number=int(ours[1]), plane=float(ours[2])) if ours else event
+        plane, number = (float(ours[2]), int(ours[1])) if ours else (0.0, lines.event)
+        listed = latest.pop(key, ([], lines.number))
+        yield ListedEvent(*listed, layout, b, collided=collided, plane=plane, number=number)
     if latest:
         raise lines.error(lines.CUT_SHORT)
 

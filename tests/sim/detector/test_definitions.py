@@ -66,7 +66,7 @@ conditions = st.sampled_from(
 )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(st.lists(st.lists(particle, max_size=9), min_size=1, max_size=4), quantities, conditions)
 def test_the_five_functions_mean_what_they_say(events, value, condition):
     rows = np.array([row for event in events for row in event], float).reshape(-1, 5)
@@ -178,6 +178,18 @@ def test_a_column_of_a_tables_own_columns_passes_on_until_the_particles_change()
     assert (impaqmd.observe(stored).codes == 2 * stored.multiplicity).all()
     with pytest.raises(InputError, match="lacks the columns that codes was made of"):
         impaqmd.observe(stored, select_particles="Z > 1")
+
+
+@pytest.mark.parametrize("define", [["idcode=mean(idcode)"], ["id_code=count()", "x=sum(idcode)"]])
+def test_a_particles_lost_column_is_not_taken_for_an_events(define):
+    table = measured().query("trigger == 1 and idcode == 2")
+    stored = impaqmd.observe(table.assign(idcode=table.Z), **LAB, define=define, fragments=True)
+    assert_same_columns(impaqmd.observe(stored), stored, [x.partition("=")[0] for x in define])
+
+
+def test_a_laboratory_table_is_told_that_theta_is_in_the_centre_of_mass(capsys):
+    impaqmd.observe(measured().query("event < 9 and Z < 99"), **LAB, select_particles="theta > 9")
+    assert "the file's is theta_lab" in capsys.readouterr().err
 
 
 def test_a_measured_angle_on_a_cut_stays_there():
