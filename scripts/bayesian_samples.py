@@ -7,28 +7,25 @@ from pathlib import Path
 from samples import PAPERS, TIN, TIN_DISC, sample
 
 ENERGIES = (120, 50)
-FIXED_B = range(12)
-PARTS = 5
+EVENTS = 100_000
+"""Of minimum bias. The paper's million would leave none of its fits under its limit."""
+FIXED_EVENTS = 5000
+FIXED_B = {"iq2": range(12), "sly4": (1, 3, 5, 7, 9, 10, 11)}
+"""The values [fm] for each force. The second only shows how the kernel's shape depends on it."""
 
 
-def minimum_bias(energy: int, events: int = 1_000_000, parts: int = PARTS) -> list[Path]:
-    """The first `parts` fifths of a minimum-bias sample, as ranges of one run."""
-    size, run = events // PARTS, TIN | TIN_DISC | PAPERS
-    return [
-        sample(**run, energy=energy, events=size, first_event=k * size, seed=2024_000 + energy)
-        for k in range(parts)
-    ]
+def minimum_bias(energy: int, events: int = EVENTS) -> Path:
+    return sample(**TIN | TIN_DISC | PAPERS, energy=energy, events=events, seed=2024_000 + energy)
 
 
-def fixed_b(energy: int, b: int, events: int = 60_000) -> Path:
-    """Events at one impact parameter [fm]."""
-    return sample(**TIN | PAPERS, energy=energy, events=events, b=b, seed=100 * energy + b)
+def fixed_b(energy: int, force: str, events: int = FIXED_EVENTS) -> list[Path]:
+    run = TIN | PAPERS | {"force": force, "energy": energy, "events": events}
+    return [sample(**run, b=b, seed=100 * energy + b) for b in FIXED_B[force]]
 
 
 if __name__ == "__main__":
-    for parts in (1, PARTS):
-        for energy in ENERGIES:
-            minimum_bias(energy, parts=parts)
     for energy in ENERGIES:
-        for b in FIXED_B:
-            fixed_b(energy, b)
+        minimum_bias(energy)
+    for energy in ENERGIES:
+        for force in FIXED_B:
+            fixed_b(energy, force)

@@ -30,13 +30,11 @@ GEOMETRIC_B = 9.0
 class Samples:
     """The number of events in each sample. No two of one physics share an event's number."""
 
-    training_events: int = 50_000
-    test_events: int = 10_000
-    fixed_events: int = 5_000
-    geometric_events: int = 12_000
-    minimum_bias_events: int = 30_000
-    mst_events: int = 20_000
-    """Not in the paper: they train the models of the MST set's own physics."""
+    training_events: int = 20_000
+    test_events: int = 4000
+    fixed_events: int = 1000
+    geometric_events: int = 6000
+    minimum_bias_events: int = 15_000
     modes: tuple[str, ...] = tuple(MODES)
     changes: dict[str, Any] = field(default_factory=dict)
     """To every sample's settings."""
@@ -46,7 +44,7 @@ class Samples:
         return sample(**REACTION | PAPERS | STORED | PHYSICS[mode] | settings | self.changes)
 
     def training(self, mode: str) -> Path:
-        return self._made(mode, 0, self.mst_events if mode == MST else self.training_events, **FLAT)
+        return self._made(mode, 0, self.training_events, **FLAT)
 
     def test(self, mode: str) -> Path:
         """The MST set holds the events of the SM-I one, clustered otherwise."""
@@ -69,7 +67,7 @@ class Samples:
             settings |= {
                 "force": "skm*",
                 "cross_section": "free",
-                "events": settings["events"] // 3,
+                "events": settings["events"] // 2,
             }
         run = TIN | PAPERS | STORED | settings | self.changes
         edge = impaqmd.Beam.named(run["projectile"], run["target"], run["energy"]).b_max
@@ -81,15 +79,14 @@ QUICK = Samples(
     test_events=250,
     fixed_events=40,
     geometric_events=2600,
-    minimum_bias_events=3000,
-    mst_events=400,
+    minimum_bias_events=2000,
     modes=("SM-I", "HM-F"),
     changes={"projectile": "58Ni", "target": "58Ni", "time": 70},
 )
 
 if __name__ == "__main__":
     samples = Samples()
-    for mode in PHYSICS:
+    for mode in MODES:
         samples.training(mode)
     for mode in PHYSICS:
         samples.test(mode)

@@ -1,8 +1,7 @@
 """Make every table and figure of "Application of machine learning in the determination of impact
 parameter in the 132Sn+124Sn system" again, from our own events, and go past it.
 
-At full size the samples take about 25 minutes of one core, and the rest 15. The samples and the
-models are kept and reused.
+The samples and the models take most of the time. They are kept and reused.
 """
 
 import reproduction

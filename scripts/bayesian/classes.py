@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 import impaqmd
-from bayesian.study import Study
+from bayesian.study import FORCE, Study
 from impaqmd.recon.result.result import Result
 from impaqmd.style import GREY, PAGE, colour, styled
 
@@ -37,7 +37,7 @@ def _curves(study: Study, result: Result) -> pd.DataFrame:
     tables = []
     for k, item in enumerate(result.classes):
         b0 = (np.arange(len(item.true_density)) + 0.5) / len(item.true_density)
-        direct = study.fitted.distribution(result.selection(k), study.b_max).density
+        direct = study.fitted[FORCE].distribution(result.selection(k), study.b_max).density
         curves = zip(
             ("reconstructed", "low", "high", "direct_fit"),
             (item.density, *item.density_range, direct),

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
-from bayesian.study import LABELS, NAMES, Study
+import impaqmd
+from bayesian.study import FORCE, LABELS, NAMES, Study
 from impaqmd.recon.result.result import Result
 from impaqmd.style import COLOURS, GREY, PAGE, styled
 
@@ -44,9 +45,15 @@ def make(studies: list[Study]) -> Iterator[tuple]:
 
 
 def _chi_squares(study: Study) -> pd.DataFrame:
-    fit = study.fitted
-    columns = {"b": fit.b, "events": fit.events, "chi2_reduced": fit.chi2_reduced}
-    return pd.DataFrame({"energy": study.energy} | columns)
+    """Table 3 for each force, with two measures of the shape that no number of events changes."""
+    tables = []
+    for force, fit in study.fitted.items():
+        at_b = study.known[force].groupby("b")
+        columns = {"b": fit.b, "events": fit.events, "chi2_reduced": fit.chi2_reduced}
+        columns["mean_M"] = at_b.multiplicity.mean().to_numpy()
+        columns["skewness_pt"] = at_b.pt_total.skew().to_numpy()
+        tables.append(pd.DataFrame({"energy": study.energy, "force": force} | columns))
+    return pd.concat(tables)
 
 
 def _degrees(study: Study) -> pd.DataFrame:
@@ -78,7 +85,8 @@ def _preferred(study: Study) -> Result:
 
 
 def _parameters(study: Study) -> pd.DataFrame:
-    direct = {"direct statistical": study.statistical, "direct fit": study.fitted}
+    moments = impaqmd.direct_statistics(study.known[FORCE], NAMES)
+    direct = {"direct statistical": moments, "direct fit": study.fitted[FORCE]}
     tables = [_scaled(study, name, k.b, k.mean, k.covariance) for name, k in direct.items()]
     results = zip(CURVES, map(study.paper, (PAPER_DEGREES[study.energy], (5, 5))), strict=True)
     tables += [_reconstructed(study, name, result) for name, result in results]
@@ -160,25 +168,19 @@ def _ellipses(axes: Axes, mean: np.ndarray, sigma: np.ndarray, **look: object) -
         axes.add_patch(Ellipse(mean, *sides, angle=angle, fill=False, linewidth=0.9, **look))
 
 
-def _at_b(axes: Axes, study: Study, b: float) -> float:
-    """The events near one b under their direct fit. Gives that b."""
-    row, events = study.at(b)
-    m, pt = events[NAMES].to_numpy().T
-    edges = np.arange(m.min() - 0.5, m.max() + 1) / study.maxima[0]
-    axes.hist2d(
-        m / study.maxima[0],
-        pt / study.maxima[1],
-        [edges, 30],
-        cmin=1,
-        cmap="Blues",
-        rasterized=True,
-    )
-    fit, units = study.fitted, np.outer(study.maxima, study.maxima)
+def _at_b(axes: Axes, study: Study, b: float, force: str = FORCE) -> None:
+    """The events at one b under their direct fit."""
+    fit, events = study.fitted[force], study.known[force]
+    m, pt = (events[NAMES][events.b == b] / study.maxima).to_numpy().T
+    step = 1 / study.maxima[0]
+    edges = np.arange(m.min() - step / 2, m.max() + step, step)
+    axes.hist2d(m, pt, [edges, 25], cmin=1, cmap="Blues", rasterized=True)
+    row, units = fit.b.tolist().index(b), np.outer(study.maxima, study.maxima)
     _ellipses(
         axes, fit.mean[row] / study.maxima, fit.covariance[row] / units, color="black", ls="--"
     )
-    axes.set(title=f"$b$ = {fit.b[row]:.3g} fm", xlabel=LABELS[0], ylabel=LABELS[1])
-    return fit.b[row]
+    title = rf"{force}, $b$ = {b} fm, $\chi^2_r$ = {fit.chi2_reduced[row]:.1f}"
+    axes.set(title=title, xlabel=LABELS[0], ylabel=LABELS[1])
 
 
 def _legend(figure: Figure, study: Study, entries: int) -> None:
@@ -191,9 +193,10 @@ def _legend(figure: Figure, study: Study, entries: int) -> None:
 
 
 def _fixed_b(study: Study) -> Figure:
-    with styled(PAGE, 2.3) as figure:
-        for axes, b in zip(figure.subplots(1, 4), (1, 5, 7, 10), strict=True):
-            _at_b(axes, study, b)
+    with styled(PAGE, 4.0) as figure:
+        for row, force in zip(figure.subplots(2, 4), study.fitted, strict=True):
+            for axes, b in zip(row, (1, 5, 7, 10), strict=True):
+                _at_b(axes, study, b, force)
         _legend(figure, study, 1)
     return figure
 
@@ -210,8 +213,8 @@ def _inclusive(study: Study) -> Figure:
         middles = (x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2
         whole.contour(*middles, found.plane_expected.T, levels, colors=COLOURS[1], linewidths=0.6)
         whole.set(title="all $b$", xlabel=LABELS[0], ylabel=LABELS[1])
-        for axes, near in zip(parts, (1, 7), strict=True):
-            b = _at_b(axes, study, near)
+        for axes, b in zip(parts, (1, 7), strict=True):
+            _at_b(axes, study, b)
             m, pt, s11, s12, s22 = (np.interp(b, curves.b, curves[n]) for n in list(PARAMETERS)[1:])
             _ellipses(axes, np.array([m, pt]), np.array([[s11, s12], [s12, s22]]), color=COLOURS[1])
         _legend(figure, study, 2)

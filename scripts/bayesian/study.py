@@ -8,25 +8,26 @@ import numpy as np
 import pandas as pd
 
 import impaqmd
-from bayesian_samples import FIXED_B, PARTS, fixed_b, minimum_bias
+from bayesian_samples import EVENTS, FIXED_B, FIXED_EVENTS, fixed_b, minimum_bias
 from impaqmd.recon.fit.direct import DirectKernel
 from impaqmd.recon.result.result import RejectedFit, Result
+from samples import PAPERS
 
+FORCE = PAPERS["force"]
 NAMES = ["multiplicity", "pt_total"]
 LABELS = ["$M_0$", r"$p_{t0}^\mathrm{tot}$"]
 
 
 @dataclass(frozen=True)
 class Size:
-    events: int = 1_000_000
-    parts: int = PARTS
-    fixed_events: int = 60_000
+    events: int = EVENTS
+    fixed_events: int = FIXED_EVENTS
     fluctuation_events: int = 2000
     highest_degree: int = 5
     """Of the paper's method. Below 5, that one pair of degrees is fitted instead of all."""
 
 
-QUICK = Size(10_000, 1, 0, 4, 2)
+QUICK = Size(4000, 60, 4, 2)
 
 
 @dataclass
@@ -39,16 +40,13 @@ class Study:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        paths = minimum_bias(self.energy, self.size.events, self.size.parts)
-        return impaqmd.read_events(paths, ["b", *NAMES])
+        return impaqmd.read_events(minimum_bias(self.energy, self.size.events), ["b", *NAMES])
 
     @cached_property
-    def known(self) -> pd.DataFrame:
-        """The events that the direct kernels come from."""
-        if not self.size.fixed_events:
-            return self.events
-        paths = [fixed_b(self.energy, b, self.size.fixed_events) for b in FIXED_B]
-        return pd.concat(pd.read_parquet(path, columns=["b", *NAMES]) for path in paths)
+    def known(self) -> dict[str, pd.DataFrame]:
+        """For each force, the events at fixed values of b."""
+        paths = {force: fixed_b(self.energy, force, self.size.fixed_events) for force in FIXED_B}
+        return {force: pd.read_parquet(x, columns=["b", *NAMES]) for force, x in paths.items()}
 
     @cached_property
     def maxima(self) -> np.ndarray:
@@ -60,17 +58,9 @@ class Study:
         return self.events.attrs["impaqmd"]["geometry"]["b_max"]
 
     @cached_property
-    def statistical(self) -> DirectKernel:
-        return impaqmd.direct_statistics(self.known, NAMES)
-
-    @cached_property
-    def fitted(self) -> DirectKernel:
-        return impaqmd.direct_fit(self.known, NAMES)
-
-    def at(self, b: float) -> tuple[int, pd.DataFrame]:
-        """The row of the direct kernels nearest to `b`, and its events."""
-        row = int(np.abs(self.fitted.b - b).argmin())
-        return row, self.known[(self.known.b - self.fitted.b[row]).abs() < self.b_max / 48]
+    def fitted(self) -> dict[str, DirectKernel]:
+        """For each force, the direct fit."""
+        return {force: impaqmd.direct_fit(events, NAMES) for force, events in self.known.items()}
 
     def paper(self, degrees: tuple[int, int] | None = None, classes: int = 5) -> Result:
         """The paper's method. Where it accepts no fit, this is its best one."""

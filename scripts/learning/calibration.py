@@ -19,20 +19,17 @@ _PERCENTILES = (2, 5, 10, 15)
 
 
 def make(study: Study) -> Iterator[tuple]:
-    rows, classes = [], []
+    rows, classes, errors = [], [], {}
     for test in study.tests:
         triggered = _triggered(study, test)
         cases = {"flat": (events(study.samples.test(test)), "training"), "triggered": triggered}
         for case, (data, target) in cases.items():
             for name in MODELS:
-                if (
-                    test == MST and name == "CNNa"
-                ):  # It has no model of its own: SM-I's error holds.
-                    same = (case, name, "SM-I", "SM-I")
-                    own = next(row["own"] for row in rows if tuple(row.values())[:4] == same)
-                else:
-                    own = scores(study.model(name, test), data, target if case != "flat" else None)
-                    own = own["error"]
+                # The MST set has no models of its own: it is held to SM-I, whose events it shares.
+                if test != MST:
+                    prior = None if case == "flat" else target
+                    errors[case, name, test] = scores(study.model(name, test), data, prior)["error"]
+                own = errors[case, name, "SM-I" if test == MST else test]
                 for mode in study.samples.modes:
                     found = scores(study.model(name, mode), data, target)
                     labels = {"data": case, "model": name, "training": mode, "test": test}

@@ -31,6 +31,7 @@ def make(study: Study) -> Iterator[tuple]:
     ):
         yield figure, _matrices(table, names)
     yield "ablation", pd.DataFrame(_ablation(study))
+    yield "spectra", pd.DataFrame(_spectra(study))
     trained = [(name, mode, study.model(name, mode)) for name in MODELS for mode in modes]
     times = [(name, mode, len(model.curve_), model.seconds_) for name, mode, model in trained]
     yield "training", pd.DataFrame(times, columns=["model", "training", "rounds", "cpu_seconds"])
@@ -87,8 +88,21 @@ def _ablation(study: Study) -> Iterator[dict]:
             "LightGBMb", mode, features=choices["all"], select=half
         )
         for features, model in models.items():
-            error = np.abs(model.predict(data) - data.b).mean()
-            yield {"mode": mode, "features": features, "error": error}
+            yield {"mode": mode, "features": features} | _error(model, data)
+
+
+def _spectra(study: Study) -> Iterator[dict]:
+    """Both learners on both spectra of SM-I."""
+    data = events(study.samples.test("SM-I"))
+    for name in ("CNNa", "LightGBMa"):
+        for spectrum, change in (("charge_spectrum", {}), ("spectrum", {"features": ["spectrum"]})):
+            model = study.model(name, "SM-I", **change)
+            yield {"model": name, "features": spectrum} | _error(model, data)
+
+
+def _error(model: Any, data: pd.DataFrame) -> dict[str, float]:
+    error = np.abs(model.predict(data) - data.b)
+    return {"error": error.mean(), "statistical": error.sem()}
 
 
 def _curve(mode: str, model: Any) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pandas as pd
 
 import impaqmd
 from learning.study import Study
+from learning_samples import MST
 
 QUANTITIES = ("v1_slope", "v2", "proton_yield", "vartl", "multiplicity")
 PAPER = {
@@ -21,9 +22,8 @@ _COLUMNS = ["event", *(f"fragment_{name}" for name in ("a", "z", "px", "py", "pz
 def make(study: Study) -> Iterator[tuple]:
     rows = []
     for mode in study.tests:
-        central = pd.read_parquet(
-            study.samples.training(mode), columns=_COLUMNS, filters=[("b", "<=", 2)]
-        )
+        sample = study.samples.test(mode) if mode == MST else study.samples.training(mode)
+        central = pd.read_parquet(sample, columns=_COLUMNS, filters=[("b", "<=", 2)])
         flow = impaqmd.flow(central)
         for name, paper in zip(QUANTITIES, PAPER[mode], strict=True):
             value, error = getattr(flow, name)

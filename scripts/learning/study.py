@@ -17,12 +17,12 @@ from samples import FOLDER
 
 MODELS = {
     "CNNa": {"model": "cnn"},
-    "LightGBMa": {"model": "lightgbm", "features": ["spectrum"]},
+    "LightGBMa": {"model": "lightgbm", "features": ["charge_spectrum"]},
     "ANNb": {"model": "ann"},
     "LightGBMb": {"model": "lightgbm"},
     "best": {"model": "best"},
 }
-EPOCHS = 1
+EPOCHS = impaqmd.CNNRegressor.rounds
 LEVELS = (68, 90)
 
 
@@ -80,7 +80,7 @@ def scores(model: Any, data: pd.DataFrame, calibrate: Any = None) -> dict[str, f
 
 
 def _remembered(estimate: Callable, file: Path) -> Callable:
-    """The CNN takes milliseconds an event, and the tables ask about each event several times."""
+    """The CNN is the slowest model, and the tables ask about each event several times."""
     known = dict(zip(*np.load(file).values(), strict=True)) if file.exists() else {}
 
     def remembering(x: np.ndarray) -> np.ndarray:
