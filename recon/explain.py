@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.random import Generator
@@ -106,10 +103,9 @@ class Explanation(Report):
         ]
 
     def write(self, folder: Path, *, sections: Sequence[Section] = ()) -> None:
-        columns = {"row": self.contributions.index, "base": np.full(len(self.b), self.base)}
-        columns |= {f"shap_{name}": shap for name, shap in self.contributions.items()}
-        columns["estimate"] = self.estimate
-        pq.write_table(pa.table(columns), folder / "contributions.parquet")
+        table = self.contributions.add_prefix("shap_").assign(estimate=self.estimate)
+        table.insert(0, "base", self.base)
+        table.reset_index().to_parquet(folder / "contributions.parquet")
         super().write(folder, sections=sections)
 
     def plot(self, ax: Ax = None) -> Figure:
@@ -210,14 +206,11 @@ def explain(options: ExplainOptions) -> Explanation:
 
     steps = model.steps_for(table).overridden(options)
     stream = features.stream(table, steps, columns=[truth] if truth else [])
-    drawn = draw_events(stream, most if truth else count)  # Correlations with b take more events.
-    if len(drawn.lot) < min(count, stream.count["kept"]):  # Some were repeats.
-        drawn = draw_events(stream, most)
+    drawn = draw_events(stream, most)  # Correlations with b take more events than SHAP values.
     if not np.isfinite(drawn.columns).all():
         raise InputError(f"{table.label}: column {truth!r} lacks a value in some events")
     events = lowest_lots([drawn], count)
-    trees = model.booster() if isinstance(model, LightGBMRegressor) else None
-    shap, base = _shap_values(model, events.x, trees)
+    shap, base = _shap_values(model, events.x)
     totals, estimate = features.totals(events.x), base + shap.sum(axis=1)
     comparison = model.compatibility_test()
     comparison.add(totals, estimate)
@@ -239,8 +232,8 @@ def explain(options: ExplainOptions) -> Explanation:
     importance = pd.DataFrame(index=pd.Index(names, name="feature"))
     importance["mean_abs_shap"] = np.average(np.abs(shap), axis=0, weights=events.weight)
     importance["pearson"] = pearson[0, 1:]
-    if trees:
-        by_place = np.array([trees.feature_importance(kind) for kind in ("gain", "split")])
+    if isinstance(model, LightGBMRegressor):
+        by_place = np.array([model.booster().feature_importance(x) for x in ("gain", "split")])
         gain, splits = features.totals(by_place)
         importance["gain"], importance["splits"] = gain / (gain.sum() or 1), splits.astype(int)
     rows, labels = pd.Index(events.row, name="row"), ["b" if truth else "estimate", *names]
@@ -257,8 +250,9 @@ def explain(options: ExplainOptions) -> Explanation:
     )
 
 
-def _shap_values(model: Regressor, x: Array, trees: Any) -> tuple[Array, float]:
+def _shap_values(model: Regressor, x: Array) -> tuple[Array, float]:
     """Each part's contribution [fm], of shape (events, parts), and the base that they add to."""
+    trees = model.booster() if isinstance(model, LightGBMRegressor) else None
     paths = 1 if trees else len(model.background_) * len(model.features_.parts)
     size = int(np.clip(_BLOCK_VALUES // (paths * x.shape[1]), 1, 512))
     blocks, random = [], np.random.default_rng(0)

@@ -172,14 +172,11 @@ def _fill_grid(events: Labelled, grid: Array, random: Generator) -> Labelled:
 
 def _move_feature(column: Array, cell: Array, b: Array, grid: Array, random: Generator) -> Array:
     """One feature of events that go from `grid[cell]` to `b`, each keeping its rank."""
+    rank, quantiles = np.empty(len(b), int), np.empty((len(grid), _QUANTILES))
     order = np.lexsort((random.random(len(b)), column, cell))
-    counts = np.bincount(cell)
-    starts = np.cumsum(counts) - counts
-    place_in_cell = np.empty(len(b))
-    place_in_cell[order] = np.arange(len(b)) - np.repeat(starts, counts)
-    rank = (place_in_cell / counts[cell] * _QUANTILES).astype(int)
-    places = starts[:, None] + np.outer(counts, np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    quantiles = column[order[places.astype(int)]].astype(float)
+    for k, rows in enumerate(np.split(order, np.cumsum(np.bincount(cell))[:-1])):
+        rank[rows] = np.arange(len(rows)) * _QUANTILES // len(rows)
+        quantiles[k] = column[rows[len(rows) * np.arange(1, 2 * _QUANTILES, 2) // (2 * _QUANTILES)]]
     fine_b = np.linspace(grid[0], grid[-1], _POINTS)
     curves = PchipInterpolator(grid, quantiles)(fine_b)
     nearest = np.rint(np.interp(b, fine_b, np.arange(_POINTS))).astype(int)

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ _BATCH = 256  # Events in one step of the dense network's Adam. By hand.
 _BLOCK = 4096  # Events that are estimated at once, so that their units stay in the cache.
 _FEWEST_IN_ROUND = 20_000  # A round is an epoch, but a smaller sample is repeated. By hand.
 _MOST_IN_ROUND = 200_000  # A larger one is taken in parts. By hand.
-_CNN_PATIENCE = 4  # Epochs without a gain, after which training stops. By hand.
 _SMALLEST_SIDE = 10  # Cells of an image: two filters of 5 x 5 and an average of 2 x 2 leave one.
 _SCALING_EVENTS = 1024  # Events that set the scale of the images and of the output, to about 3%.
 _NETWORKS = 2  # Dense networks in the best model, which differ in their random starts. By hand.
@@ -183,7 +181,7 @@ class ANNRegressor(Regressor):
                 yield dict(state)
 
     def _estimate(self, state: State, x: Array) -> Array:
-        layers = list(takewhile(lambda k: f"matrix{k}" in state, count()))
+        layers = range(sum(name.startswith("matrix") for name in state))
         output = np.empty(len(x))
         for start in range(0, len(x), _BLOCK):
             units = _standardise(state, x[start : start + _BLOCK])
@@ -207,7 +205,7 @@ class CNNRegressor(Regressor):
         features: Columns that together fill a square image, row by row, of at least 10 x 10.
             Default: `charge_spectrum`, or `spectrum` in a table that lacks it.
         filters: In each convolution. The paper's 64 take six times as long.
-        rounds: The most epochs. The learning rate falls to zero over them.
+        rounds: The epochs. All are run, since the learning rate falls over them; the best is kept.
         learning_rate: Of Adam, at the start.
 
     >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
@@ -229,7 +227,7 @@ class CNNRegressor(Regressor):
                 f"the CNN needs a square image of at least {_SMALLEST_SIDE} x {_SMALLEST_SIDE}, "
                 f"such as --features charge_spectrum, and not {width} number(s)"
             )
-        return _stop_early(self, self._epochs(training, random), held, _CNN_PATIENCE)
+        return _stop_early(self, self._epochs(training, random), held, self.rounds)
 
     def _epochs(self, training: Labelled, random: Generator) -> Iterator[State]:
         some = training.rows(random.permutation(len(training.b))[:_SCALING_EVENTS])

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 from impaqmd.options import CommandLine, FolderOutput, Range, Seed, Stored, Tables
 from impaqmd.recon.base.options import StepOptions
 
-MOST_ROUNDS = 100_000
-"""Trees or epochs: far more than any training needs before it stops by itself."""
+MOST_ROUNDS = 100_000  # Trees or epochs: far more than any training needs.
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class TrainOptions(FolderOutput, StepOptions):
     """The share of events that is held out, to stop early and to find the intervals. Default:
     0.15."""
     seed: Seed = None
-    """Of that choice, and of the learner. Default: 0."""
+    """Of the learner, and of the choice of held-out events. Default: 0."""
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-import impaqmd
 from bayesian.study import FORCE, Study
 from impaqmd.recon.result.result import Result
 from impaqmd.style import GREY, PAGE, colour, styled
 
 _AXES = {"xlabel": "$M$", "ylabel": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}
-_SLICES, _DEMO_EVENTS = 5, 20_000
 
 
 def make(studies: list[Study]) -> Iterator[tuple]:
@@ -27,8 +25,6 @@ def make(studies: list[Study]) -> Iterator[tuple]:
     classes = pd.concat(row for study in studies for k in (5, 10) for row in _classes(study, k))
     yield "classes", classes
     yield "comparison", _worst(classes)
-    if len(studies[0].events) >= _SLICES * _DEMO_EVENTS:
-        yield "demo_size", pd.DataFrame(row for study in studies for row in _slices(study))
     yield "default_method", _default(studies)
 
 
@@ -123,18 +119,9 @@ def _classes(study: Study, count: int) -> Iterator[pd.DataFrame]:
     ]
     tables = {"default": ours, "paper": study.paper(classes=count).table(), "sharp cut": sharp}
     for method, table in tables.items():
-        yield pd.DataFrame(
-            {"energy": study.energy, "classes": count, "method": method} | dict(table[columns])
-        )
-
-
-def _slices(study: Study) -> Iterator[dict]:
-    """The default method's worst errors on the first few samples of the demo's size."""
-    for first in range(0, _SLICES * _DEMO_EVENTS, _DEMO_EVENTS):
-        events = study.events[first : first + _DEMO_EVENTS]
-        table = impaqmd.reconstruct(events, complete=True, truth="b").table()
-        worst = _worst(table.assign(energy=study.energy, classes=len(table), method="default"))
-        yield {"first_event": first} | worst.iloc[0].to_dict()
+        case = {"energy": study.energy, "classes": count, "method": method}
+        error = table.true_b_std / np.sqrt(table.fraction * len(study.events))
+        yield pd.DataFrame(case | dict(table[columns]) | {"true_b_mean_error": error})
 
 
 def _worst(classes: pd.DataFrame) -> pd.DataFrame:

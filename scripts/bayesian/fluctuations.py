@@ -6,7 +6,7 @@ import pandas as pd
 
 import impaqmd
 from bayesian.study import Study
-from impaqmd.sim.studies.fluctuations import draw_distances, draw_distributions
+from impaqmd.style import PAGE, styled
 from samples import PAPERS, TIN
 
 
@@ -21,5 +21,12 @@ def make(studies: list[Study]) -> Iterator[tuple]:
     for name, table in {"table1": "widths", "fig1": "distributions", "fig2": "distances"}.items():
         parts = {energy: one.tables()[table] for energy, one in by_energy.items()}
         yield name, pd.concat(parts, names=["energy"]).reset_index(level=0)
-    yield "fig1", draw_distributions(*by_energy.values())
-    yield "fig2", draw_distances(*by_energy.values())
+    with styled(PAGE, 4.4) as figure:
+        grid = figure.subplots(2, 2)
+        for one in by_energy.values():
+            one.plot(grid)
+    yield "fig1", figure
+    with styled(PAGE, 2.7) as figure:
+        for axes, one in zip(figure.subplots(1, 2, sharey=True), by_energy.values(), strict=True):
+            one.plot_distances(axes)
+    yield "fig2", figure

@@ -5,10 +5,9 @@ observables for intermediate energy heavy ion collisions". It runs the four case
 perturbative} initialisation and {full, Vlasov} mode.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from impaqmd import style
 from impaqmd.command import command
+from impaqmd.files.store import write_json
 from impaqmd.options import seed_or_new
 from impaqmd.report import Plot, Report, Section
 from impaqmd.sim.options import FluctuationsOptions
@@ -31,18 +31,17 @@ FORMAT = 1  # The version of study.json.
 FOLLOWED = 101  # The most events whose distance in phase space is followed.
 SNAPSHOTS = 41  # How often it is found: about once in each step of the transport.
 OBSERVABLES = {"multiplicity": "$M$", "pt_total": r"$p_t^\mathrm{tot}$ [GeV/$c$]"}  # Axis labels.
-_DASHES = {"standard": "-", "perturbative": "--"}
+_DASHES = {"standard": "-", "perturbative": "--"}  # By the kind of initialisation.
+_MODES = {"full": "full", "vlasov": "Vlasov"}  # As they are written.
+_TITLE = "{projectile} + {target} at {energy:g} MeV/u, b = {b:g} fm"
 
 
 class Case(NamedTuple):
     init: str
     mode: str
 
-    def __str__(self) -> str:
-        return f"{self.init}, {'Vlasov' if self.mode == 'vlasov' else self.mode}"
 
-
-CASES = [Case(init, mode) for init in ("standard", "perturbative") for mode in ("full", "vlasov")]
+CASES = [Case(init, mode) for init in _DASHES for mode in _MODES]
 
 
 class Distances(NamedTuple):
@@ -112,34 +111,54 @@ class Fluctuations(Report):
         return pd.concat(tables, ignore_index=True)
 
     def plot(self, ax: style.Ax = None) -> Figure:
-        """The distributions of M and pt_total in four panels, as in the paper's Fig. 1."""
-        return draw_distributions(self, ax=ax)
+        """The paper's Fig. 1, in four panels. A further study in the same `ax` is drawn over it."""
+        with style.panels(ax, 4) as (figure, panels):
+            places = dict(zip(product(_MODES, OBSERVABLES), panels, strict=True))
+            colour = style.colour(len(panels[0].patches) // len(_DASHES))
+            groups = self.histograms().groupby(["mode", "observable", "init"], sort=False)
+            for (mode, name, init), bins in groups:
+                axes, edges = places[mode, name], [*bins.low, bins.high.max()]
+                label = f"{self.settings['energy']:g} MeV/u, {init}"
+                axes.stairs(bins.height, edges, color=colour, ls=_DASHES[init], lw=1.1, label=label)
+                axes.set_title(f"{_MODES[mode]} mode", loc="left")
+                axes.set(xlabel=OBSERVABLES[name], ylabel=r"$P / P_\mathrm{max}$")
+            panels[-1].legend()
+        return figure
+
+    def plot_distances(self, ax: style.Ax = None) -> Figure:
+        """The growth of D_1k with time. `ax` takes axes of your own."""
+        with style.panels(ax) as (figure, (axes,)):
+            for (init, mode), d in self.growth().groupby(["init", "mode"], sort=False):
+                colour, label = style.colour(int(mode == "vlasov")), f"{init}, {_MODES[mode]}"
+                axes.fill_between(d.time, d.d_low, d.d_high, color=colour, alpha=0.2, lw=0)
+                axes.plot(d.time, d.d_median, _DASHES[init], color=colour, label=label)
+            axes.set(xlabel="time [fm/$c$]", ylabel="phase-space distance $D_{1k}$", yscale="log")
+            axes.set_title(_TITLE.format(**self.settings))
+            axes.legend(loc="center right")
+        return figure
 
     def heading(self) -> Section:
         return Section("Fluctuations")
 
     def summary(self) -> list[Section]:
-        text = f"{_title(self)}, seed {self.settings['seed']}"
+        text = (_TITLE + ", seed {seed}").format(**self.settings)
         return [Section("", [text], self._table(), notes=self._conclusions())]
 
     def sections(self) -> list[Section]:
         setup = (
-            f"{_title(self)}: {self.settings['events']:,} events of each case, with seed "
-            f"{self.settings['seed']}. Standard events start from new nuclei, and perturbative "
-            "ones from the same nuclei moved by less than 1e-7. Vlasov mode has no collisions."
-        )
+            _TITLE + ": {events:,} events of each case, with seed {seed}. Standard events start "
+            "from new nuclei, and perturbative ones from the same nuclei moved by less than 1e-7. "
+            "Vlasov mode has no collisions."
+        ).format(**self.settings)
         caveat = (
             "The shares need not add up to 100%: each source alone already scatters events over "
             "the states that they can reach, and Vlasov events have other means. The perturbative "
             "cases rest on one pair of nuclei, so their means change with the seed."
         )
-        distance = (
-            "The distance in phase space between the first event and each of the next ones: the "
-            "median and the central 68%."
-        )
+        distance = "The median and the central 68% of the events' distances from the first one."
         title = "Where the fluctuations come from"
         text, figure = [setup, *self._conclusions()], Plot("distributions", self.plot)
-        growth = Plot("distances", partial(draw_distances, self))
+        growth = Plot("distances", self.plot_distances)
         return [
             Section(title, text, self._table(), figure, notes=[caveat]),
             Section("How events drift apart", [distance], figure=growth),
@@ -153,13 +172,12 @@ class Fluctuations(Report):
         """Write the report into a folder, with the settings as study.json."""
         super().write(folder, sections=sections)
         stored = {"format": FORMAT, "kind": "fluctuations", "version": __version__}
-        text = json.dumps(stored | {"settings": self.settings}, indent=1)
-        (folder / FluctuationsOptions.main_file).write_text(text + "\n", encoding="utf-8")
+        write_json(folder / FluctuationsOptions.main_file, stored | {"settings": self.settings})
 
     def _table(self) -> list[list[str]]:
         rows = [["case", "mean M", "width", "mean pt [GeV/c]", "width", "D at start", "at end"]]
-        for case, row in zip(CASES, self.widths().to_dict("records"), strict=True):
-            cells = [str(case)]
+        for row in self.widths().to_dict("records"):
+            cells = [f"{row['init']}, {_MODES[row['mode']]}"]
             for name in OBSERVABLES:
                 width, error = row[f"{name}_width"], row[f"{name}_error"]
                 spread = f"{width:.2f} ± {error:.2f}" if width > 0.01 else f"{width:.1g}"
@@ -208,48 +226,6 @@ def fluctuations(options: FluctuationsOptions) -> Fluctuations:
         history = generator.history(followed, options.b, times)
         distances[case] = Distances(history.times, generator.distances(history))
     return Fluctuations(settings, events, distances)
-
-
-def draw_distributions(*studies: Fluctuations, ax: style.Ax = None) -> Figure:
-    """The paper's Fig. 1, with a colour for each study."""
-    with style.panels(ax, 4) as (figure, panels):
-        axes = np.reshape(np.array(panels, object), (2, 2))
-        for k, study in enumerate(studies):
-            histograms = study.histograms().groupby(["observable", "init", "mode"], sort=False)
-            for (name, init, mode), bins in histograms:
-                axis = axes[int(mode == "vlasov"), list(OBSERVABLES).index(str(name))]
-                label = f"{study.settings['energy']:g} MeV/u, {init}"
-                edges = np.r_[bins["low"], bins["high"].iloc[-1]]
-                look = {"color": style.colour(k), "linestyle": _DASHES[str(init)], "linewidth": 1.1}
-                axis.stairs(bins["height"], edges, label=label, **look)
-        for row, mode in zip(axes, ("full mode", "Vlasov mode"), strict=True):
-            row[0].set_ylabel(r"$P / P_\mathrm{max}$")
-            for axis in row:
-                axis.set_title(mode, loc="left")
-        for axis, label in zip(axes[1], OBSERVABLES.values(), strict=True):
-            axis.set_xlabel(label)
-        axes[1, 1].legend()
-    return figure
-
-
-def draw_distances(*studies: Fluctuations) -> Figure:
-    """The growth of D_1k with time, with a panel for each study."""
-    with style.styled(style.PAGE, 2.7) as figure:
-        axes = figure.subplots(1, len(studies), sharey=True, squeeze=False)[0]
-        for axis, study in zip(axes, studies, strict=True):
-            for (init, mode), d in study.growth().groupby(["init", "mode"], sort=False):
-                case, colour = Case(str(init), str(mode)), style.colour(int(mode == "vlasov"))
-                time, dashes = d["time"], _DASHES[case.init]
-                axis.fill_between(time, d["d_low"], d["d_high"], color=colour, alpha=0.2, lw=0)
-                axis.plot(time, d["d_median"], dashes, color=colour, label=str(case))
-            axis.set(yscale="log", xlabel="time [fm/$c$]", title=_title(study))
-        axes[0].set_ylabel("phase-space distance $D_{1k}$")
-        axes[0].legend(loc="center right")
-    return figure
-
-
-def _title(study: Fluctuations) -> str:
-    return "{projectile} + {target} at {energy:g} MeV/u, b = {b:g} fm".format(**study.settings)
 
 
 def _width(column: pd.Series) -> tuple[float, float]:
