@@ -29,6 +29,7 @@ _WHAT_SHAP_IS = (
     "A SHAP value is a feature's share of one event's estimate, in fm. Correlated features share "
     "the credit, so a small value does not show that a feature tells nothing."
 )
+_HEADINGS = {"mean_abs_shap": "mean |SHAP| [fm]", "pearson": "correlation with b"}
 _MOST_ROWS = 26  # Of a printed table: its header, and the blocks of one spectrum.
 _MOST_DRAWN = 12  # Features in a figure, which then still fits a page.
 _MOST_DOTS = 5000  # Events in a row of SHAP values. More would only hide each other.
@@ -93,7 +94,9 @@ class Explanation(Report):
 
     def data_tables(self) -> list[DataTable]:
         def table(name: str, frame: pd.DataFrame, description: str) -> DataTable:
-            columns = [Quantity(x, frame[x].to_numpy(), x, digits=3) for x in frame]
+            columns = [
+                Quantity(x, frame[x].to_numpy(), _HEADINGS.get(x, x), digits=3) for x in frame
+            ]
             features = Quantity("feature", frame.index.to_numpy(str), "feature")
             return DataTable(name, description, features, columns, in_paper=name == "importance")
 
@@ -171,7 +174,8 @@ class Explanation(Report):
         table, base = self.contributions.iloc[chosen], self.base
         bars = [(self._name(x), colour(k), table[x].to_numpy()) for k, x in enumerate(names)]
         if len(others := table.columns.difference(names)):
-            bars.append(("the others", GREY, table[others].sum(axis=1).to_numpy()))
+            label = "the others" if len(others) > 1 else self._name(others[0])
+            bars.append((label, GREY, table[others].sum(axis=1).to_numpy()))
         y, down, up = -np.arange(len(table)), *np.full((2, len(table)), base)
         for label, shade, shap in bars:
             axes.barh(y, shap, 0.6, np.where(shap < 0, down, up), color=shade, label=label)

@@ -253,9 +253,10 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     def sections(self) -> Sequence[Section]:
         text = "An estimate is the mean b of events that look alike, so the ends are drawn inwards."
+        settings = [f"{name} = {x!r}" for name, x in self.get_params().items() if x is not None]
         return [
             Section("Held-out events", [text], self._errors(4).text(), Plot("training", self.plot)),
-            Section("Settings", code=[f"{name} = {x!r}" for name, x in self.get_params().items()]),
+            Section("Settings", code=settings),
         ]
 
     def data_tables(self) -> list[DataTable]:

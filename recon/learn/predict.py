@@ -140,7 +140,7 @@ class Classes(ClassTable, Report):
 
     def spans(self) -> list[str]:
         """Each class's range of centrality [%], as text."""
-        return [item.span for item in self]
+        return ["{:.1f}-{:.1f}".format(*item.percentiles) for item in self]
 
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The distribution of b in each class. `ax` takes axes of your own."""

@@ -90,6 +90,19 @@ def test_the_fast_convolution_is_the_plain_one(side, inputs):
     assert np.allclose(jax.jit(convolve)(x, filters)[..., 0], plain, atol=1e-4)
 
 
+def test_a_stored_network_of_64_filters_gives_the_answers_of_release_0_4():
+    from impaqmd.recon.learn.convolution import outputs
+
+    random = np.random.default_rng(6)
+    weights = {"dense": random.normal(size=(2, 2, 64)), "bias": np.array(0.5)}
+    for k, inputs in enumerate((1, 64)):
+        weights[f"filters{k}"] = random.normal(0, 0.1, (5, 5, inputs, 64))
+        for name in ("scale", "shift", "leak", "mean", "variance"):
+            weights[f"{name}{k}"] = random.uniform(0.2, 1, 64)
+    found = outputs(weights, random.random((3, 12, 12)))
+    np.testing.assert_allclose(found, [0.02728191, 0.5559262, 0.2865792], atol=1e-4)
+
+
 def test_without_jax_one_line_says_how_to_get_it(monkeypatch):
     monkeypatch.delitem(sys.modules, "impaqmd.recon.learn.convolution", raising=False)
     monkeypatch.setitem(sys.modules, "jax", None)
