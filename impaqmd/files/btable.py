@@ -20,10 +20,11 @@ def write_b_table(file: Path, b: Any, density: Any, name: str = "b_fm") -> None:
 
 def read_b_table(source: Any) -> dict[str, list[float]]:
     """The points of a b table, from a file or from anything with named columns."""
-    from impaqmd.files.read import open_table  # It is slow to load, and most runs do without it.
+    from impaqmd.files.memory import memory_table  # These are slow to load.
+    from impaqmd.files.read import open_table
 
-    table = open_table(source)
-    where, names = table.label if table.paths else "b_table", table.names
+    table = memory_table("b_table", source) if hasattr(source, "keys") else open_table(str(source))
+    where, names = table.label, table.names
     if names not in (("1", "2"), ("x", "y")):  # Columns that have no names are in this order.
         column = matches("b", names) or [find_column("b_fm", names, where)]
         names = column[0], find_column("density", names, where)

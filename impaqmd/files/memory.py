@@ -86,8 +86,8 @@ def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
     """A column of mixed types becomes text, so that a refusal can quote its first odd cell."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
-    if not getattr(getattr(column, "dtype", None), "isnative", True):
-        column = column.astype(column.dtype.newbyteorder())
+    if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and not dtype.isnative:
+        column = column.astype(dtype.newbyteorder())
     with suppress(pa.ArrowException, OverflowError):
         array = pa.array(column)
         kind = getattr(array.type, "value_type", array.type)

@@ -119,10 +119,9 @@ def places_of(data: Any) -> list[Place]:
 
     If one alone names its object, that holds for all.
     """
-    if isinstance(data, list | tuple) and not data:
-        raise InputError("no data were given")
     is_collection = isinstance(data, list | tuple | Set | Iterator) and not isinstance(data, Place)
-    items = list(data) if is_collection else [data]
+    if not (items := list(data) if is_collection and not hasattr(data, "read") else [data]):
+        raise InputError("no data were given")
     if all(isinstance(item, Place) for item in items):
         return items
     if not all(isinstance(item, str | os.PathLike) for item in items):

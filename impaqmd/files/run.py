@@ -22,8 +22,8 @@ _EXTENT = ("events", "first_event")  # The settings in which the files of one ru
 _OWN_KEYS = ("version", "settings", "ranges", "rows")  # Each file of a run may have its own.
 _ALWAYS_STORED = (*_OWN_KEYS, "geometry")  # The other keys are left out if they are empty.
 _BEAM = ("projectile", "target", "energy")
-_PHYSICS = ("force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay")
-_PHYSICS += ("incompressibility", "effective_mass", "medium_factor", "width_factor", "fused_heat")
+_PHYSICS = ["force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay"]
+_PHYSICS += ["incompressibility", "effective_mass", "medium_factor", "width_factor", "fused_heat"]
 """The settings of our generator that move the observables at a given b."""
 _FULL_SPHERE = {"theta": [0, 180], "phi": [0, 360]}
 _IDEAL_ARRAY = _FULL_SPHERE | {"charge": [1, 200], "thresholds": {}, "efficiency": 1}

@@ -13,8 +13,8 @@ from impaqmd.files.names import plain
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import subsample
 from impaqmd.recon.path.units import same_name
+from impaqmd.recon.read.bins import centres_of, finite_edges
 from impaqmd.recon.read.data import Events, Histogram, summed
-from impaqmd.recon.spectrum.measured import finite_edges
 
 # What programs write for no value: -1, runs of nines, and the ends of integers and of ADCs.
 _NINES = 10.0 ** np.arange(1, 10) - 1
@@ -128,7 +128,7 @@ def without_marks(
             weights, columns = data.weights, list(data.values.T)
             marks = find_marks(columns[k])
         else:
-            centres = [(edges[1:] + edges[:-1]) / 2 for edges in map(finite_edges, data.edges)]
+            centres = [centres_of(finite_edges(edges)) for edges in data.edges]
             weights, columns = data.contents, [*np.meshgrid(*centres, indexing="ij", copy=False)]
             marks = _marks_of_bins(centres[k], summed(weights, [k]), data.integer[k])
         marked = np.isin(columns[k], [*marks, *(stated or ())])

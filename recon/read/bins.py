@@ -108,8 +108,6 @@ def from_rows(
     if lacking := np.count_nonzero(~given & np.isfinite(spans).all(axis=(0, 1))):
         note = f"{lacking} bin(s) are masked or have no value, and are left out."
         facts["notes"] = [*facts.get("notes", ()), note]
-    if np.isinf(values).any():
-        raise InputError(f"{label} has a bin whose content is not a finite number")
     axes = [_axis_of_rows(label, low, high, values[given]) for low, high in spans[..., given]]
     edges, places, doubts = zip(*axes, strict=True)
     shape = tuple(len(axis) - 1 for axis in edges)

@@ -5,7 +5,7 @@ data > a table (impaqmd.files) > its events, which take the path of recon/path
      > the other formats/ ---------------------------^
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -71,7 +71,6 @@ def open_events(data: Any, names: Sequence[str] = ()) -> Table:
 
 def _locate(data: Any, names: Sequence[str], truth: str | None) -> list[Table | Bins]:
     """Open each table or histogram in `data`. A bare array's columns take `names`, then `truth`."""
-    data = list(data) if isinstance(data, Iterator) else data
     columns = [*names, truth] if names and truth else names
     files = [_file(place, columns, truth) for place in places_of(data)]
     return files or [from_library(data) or open_table(data, columns)]

@@ -74,6 +74,12 @@ def test_data_in_memory(data):
     np.testing.assert_array_equal(events.values, TABLE[["ntracks", "et"]])
 
 
+def test_columns_of_categories_are_their_values():
+    frame = TABLE.assign(kind=np.where(TABLE.vz > 0, "mb", "other")).astype("category")
+    events = read(frame, observables="et", select='kind == "mb"')
+    np.testing.assert_array_equal(events.values[:, 0], TABLE.et[TABLE.vz > 0])
+
+
 def test_a_single_column_needs_no_name():
     for data in (ARRAYS["et"], list(ARRAYS["et"]), TABLE.et, np.sort(ARRAYS["et"])):
         assert read(data).values.sum() == TABLE.et.sum()
