@@ -5,7 +5,7 @@ Usage: python scripts/tuning_study.py [coverage] [symmetry] [foreign] [hira=FOLD
 `coverage` fits mock data of settings that are drawn from the prior, `symmetry` those of two
 reactions, and `foreign` data of another force. `hira` fits measured spectra: FOLDER has them as
 hira-48Ca64Ni-140.csv and hira-48Ca124Sn-140.csv, made as docs/guides/hira.md shows. Events and
-designs are kept in `samples/`. All parts together take about 40 minutes on one core.
+designs are kept in `samples/`. All parts together take about 20 minutes on one core.
 """
 
 import sys
@@ -25,30 +25,34 @@ from samples import FOLDER, ROOT, sample
 RICH = {"projectile": "48Ca", "target": "64Ni", "energy": 140}
 POOR = {"projectile": "40Ca", "target": "58Ni", "energy": 140}
 VARY = {"incompressibility": (200, 380), "medium_factor": (0.5, 1.5), "symmetry_slope": (20, 120)}
-COLUMNS = ["multiplicity", "et_light", "z_max", "n_imf", "n_dthe", "pt_protons_mid", "erat_charged"]
+SHARED = {"force": "optical", "vary": VARY, "design": FOLDER / "design"}
+COLUMNS = ["multiplicity", "et_light", "z_max", "n_imf", "n_dthe", "erat_charged", "sphericity"]
 ISOSPIN = {
-    "fast_t": "count(Z == 1 and A == 3 and ekin > 60)",
-    "fast_p": "count(Z == 1 and A == 1 and ekin > 20)",
+    "excess": "sum(Z - N, resolved)",
+    "protons": "count(Z == 1 and A == 1)",
+    "tritons": "count(Z == 1 and A == 3)",
+    "helions": "count(Z == 2 and A == 3 and resolved)",
 }
-SHARED = {"vary": VARY, "design": FOLDER / "design"}
 SYSTEMATIC, CORRELATION = 0.03, 0.5
-MOCKS, EVENTS = 24, 30_000
-HIRA = [("64Ni", 1528), ("124Sn", 2037)]  # The cross-sections [mb] for five hits or more.
+MOCKS, EVENTS = 24, 15_000
+HIRA = {"64Ni": 1528, "124Sn": 2037}  # The cross-sections [mb] for five hits or more.
 FIGURES = ROOT / "figures" / "tuning"
 
 
 def drawn_settings(count: int, seed: int) -> pd.DataFrame:
     """Truths from the prior, with the model's own constants among them."""
-    ranges = Design(TuneOptions("result", "data", vary=VARY), [RICH]).ranges
-    draws = np.random.default_rng(seed).uniform(
-        *np.transpose([*ranges.values()]), (count, len(ranges))
-    )
+    ranges = Design(TuneOptions("result", "data", **SHARED), [RICH]).ranges
+    low, high = np.transpose([*ranges.values()])
+    draws = np.random.default_rng(seed).uniform(low, high, (count, len(ranges)))
     return pd.DataFrame(draws.round(4), columns=list(ranges))
 
 
 def experiment(beam: dict[str, Any], seed: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
-    """Events through INDRA without their b, and their reconstruction above a threshold."""
-    path = sample(**beam, **settings, seed=seed, acceptance="indra", define=ISOSPIN)
+    """Events through INDRA without their b, and their reconstruction above a threshold.
+
+    The cross-section above that threshold is mismeasured by 2%.
+    """
+    path = sample(**beam, **{"force": "optical"} | settings, seed=seed, acceptance="indra")
     events = impaqmd.read_events(path).drop(columns="b")
     sigma = events.attrs["impaqmd"]["geometry"]["sigma"] * (events.multiplicity >= 5).mean()
     sigma *= np.random.default_rng(seed).normal(1, 0.02)
@@ -75,7 +79,7 @@ def outcome(tuned: Any, truth: pd.Series) -> pd.DataFrame:
 def fitted(*inputs: Any, **options: Any) -> Any:
     """The result of `tune`, even if that refuses it."""
     try:
-        return impaqmd.tune(*inputs, **SHARED, **options)
+        return impaqmd.tune(*inputs, **SHARED | options)
     except RejectedFit as error:
         return error.result
 
@@ -121,19 +125,20 @@ def foreign() -> None:
 
 
 def hira(folder: str) -> None:
+    design = {"vary": {"incompressibility": (200, 380), "medium_factor": (0.3, 1.7)}, "points": 48}
+    errors = {"systematic": 0.05, "correlation": 0.8}
     with style.panels(None, 4) as (figure, every):
-        for (target, sigma), posterior, means in zip(HIRA, every[::2], every[1::2], strict=True):
+        for (target, sigma), axes in zip(HIRA.items(), np.reshape(every, (2, 2)), strict=True):
             spectrum = pd.read_csv(Path(folder, f"hira-48Ca{target}-140.csv"))
             spectrum = spectrum.set_axis(["hits", "share"], axis=1)
             scale = {"threshold": 5, "sigma_above": sigma, "sigma_above_error": 0.04 * sigma}
             result = impaqmd.reconstruct(spectrum, energy=140, cuts=[14, 11, 8], **scale)
-            beam = RICH | {"target": target, "acceptance": "microball"}
-            size = {"points": 64, "events": 2000} if target == "124Sn" else {}
-            tuned = fitted(result, spectrum, **beam, **size, systematic=0.05)
+            beam = RICH | {"target": target, "acceptance": "microball", "events": 1200}
+            tuned = fitted(result, spectrum, **beam, **design, **errors)
             print(tuned, tuned.table().round(2).to_string(), sep="\n")
             tuned.set_style(label={"medium_factor": "factor on the cross-section"})
-            tuned.plot("medium_factor", ax=posterior)
-            tuned.plot_means(ax=means)
+            tuned.plot_means(ax=axes[0])
+            tuned.plot("medium_factor", ax=axes[1])
     style.save(figure, FIGURES / "hira.png")
 
 

@@ -23,8 +23,6 @@ from impaqmd.sim.simulate import open_pool
 from impaqmd.tuning.emulator import draw_design
 from impaqmd.tuning.options import NUISANCE, TuneOptions
 
-_SEED_DIGITS = 12  # Hexadecimal ones, of the hash that is a simulation's seed.
-
 
 class Design:
     """The `points` within the `ranges`, for each of some `beams`."""
@@ -32,14 +30,12 @@ class Design:
     def __init__(self, options: TuneOptions, beams: Sequence[Mapping[str, Any]]) -> None:
         self._options, varied = options, options.ranges()
         shared = {name: x for name, x in options.physics().items() if name not in varied}
-        recipes = [
-            {**beam, **shared, "events": options.events, "fragments": True} for beam in beams
-        ]
+        recipes = [dict(beam, **shared, events=options.events, fragments=True) for beam in beams]
         defaults = [Settings(**recipe, seed=options.seed).stored() for recipe in recipes]
         self.ranges = varied | {
             name: (round(value * (1 - NUISANCE[name]), 6), round(value * (1 + NUISANCE[name]), 6))
             for name in options.free_constants()
-            if (value := defaults[0].get(name))  # A model has no use for some.
+            if (value := defaults[0][name])  # A model has no use for some.
         }
         in_order = dict(sorted(self.ranges.items()))
         self.points = draw_design(in_order, options.points, options.seed)[list(self.ranges)]
@@ -49,10 +45,8 @@ class Design:
             for recipe, stored in zip(recipes, defaults, strict=True):
                 key = _hash(CODE, stored, in_order)
                 name = "{projectile}+{target}-{energy:g}-".format(**stored) + key
-                seed = int(_hash(key, k), 16)
-                self._settings[Path(name, f"point-{k:04d}.parquet")] = (
-                    recipe | point | {"seed": seed}
-                )
+                settings = recipe | point | {"seed": int(_hash(key, k), 16)}
+                self._settings[Path(name, f"point-{k:04d}.parquet")] = settings
 
     def files(self, folder: Path) -> Iterator[Path]:
         """Each simulation in turn, while the workers make the missing ones that follow."""
@@ -82,4 +76,5 @@ def _run_of(settings: dict[str, Any]) -> Run:
 
 
 def _hash(*items: object) -> str:
-    return sha256(json.dumps(items, sort_keys=True).encode()).hexdigest()[:_SEED_DIGITS]
+    """Twelve hexadecimal digits, which can also be a seed."""
+    return sha256(json.dumps(items, sort_keys=True).encode()).hexdigest()[:12]

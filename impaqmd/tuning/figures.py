@@ -12,7 +12,7 @@ from impaqmd.style import COLOURS, Ax, colour, panels, points
 from impaqmd.tuning.emulator import Ranges
 from impaqmd.tuning.options import UNITS
 
-POSTERIOR = "Each axis spans its prior. The contours hold 68% and 95% of the posterior."
+POSTERIOR = "Each axis spans its prior. The contours of a pair hold 68% and 95% of the posterior."
 MEANS = (
     "Points are the data, with their statistical and systematic errors. The line is the emulator "
     "of the tuned model, and its band holds the posterior's spread and the errors of the emulator "
@@ -23,11 +23,6 @@ NARROWING = (
     "parameters free. Columns that do little alone can do much together."
 )
 _GRID = 50  # Points along each axis of a pair's density.
-
-
-def model_error(means: pd.DataFrame) -> pd.Series:
-    """The standard error of the tuned model's means."""
-    return np.sqrt(means.model_posterior**2 + means.model_emulator**2 + means.model_b**2)
 
 
 def draw_posterior(draws: pd.DataFrame, ranges: Ranges, label: Labels, ax: Ax) -> Figure:
@@ -63,7 +58,7 @@ def draw_means(means: pd.DataFrame, label: Labels, ax: Ax) -> Figure:
             for k, curve in enumerate(curves):
                 x, tint = curve.bin if is_histogram else curve.b_mean_fm, colour(k, len(curves))
                 error = np.hypot(curve.data_statistical, curve.data_systematic)
-                ends = curve.model - model_error(curve), curve.model + model_error(curve)
+                ends = curve.model - curve.model_error, curve.model + curve.model_error
                 axes.fill_between(x, *ends, color=tint, alpha=0.35, linewidth=0)
                 name = curve.centrality.iloc[0] if is_histogram else "tuned model"
                 axes.plot(x, curve.model, color=tint, label=name)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal
 
 from impaqmd.errors import InputError, refusing
 from impaqmd.options import (
@@ -15,7 +15,6 @@ from impaqmd.options import (
     Range,
     Stored,
     Tables,
-    bare_type,
     check_spelling,
     marker,
     within,
@@ -24,11 +23,8 @@ from impaqmd.recon.path.options import CalibrationOptions
 from impaqmd.sim.settings import Distributed, FileOrContent
 from impaqmd.sim.setup.model import Physics
 
-UNITS = {
-    field.name: (marker(field.type, Range) or Range(0, 0)).unit
-    for field in fields(Physics)
-    if float in (bare_type(field.type), *get_args(bare_type(field.type)))
-}
+UNITS = {x.name: limits.unit for x in fields(Physics) if (limits := marker(x.type, Range))}
+UNITS["cross_section"] = "mb"
 """Of every setting that can be varied."""
 NUISANCE = {
     "width_factor": 0.1,
@@ -67,10 +63,10 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
     """Events with the result's observables, or a histogram."""
     _: KW_ONLY
     vary: Named
-    """The numeric settings to fit, as NAME=LOW:HIGH. The prior is flat between the two."""
+    """The settings of simulate to fit, as NAME=LOW:HIGH. The prior is flat between the two."""
     fix: Sequence[str] = ()
-    """The model's own constants to hold at their defaults, or all. Default: every one that is not
-    given a value is free, and is integrated out."""
+    """Those of the model's own constants, such as width_factor, to hold at their defaults, or all.
+    Default: each is free and is integrated out, unless it is given another value."""
     also: Tables = ()
     """Further reactions in the same fit, each as its RESULT and its DATA."""
     projectile: Sequence[str] = ()
@@ -92,8 +88,8 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
     COLUMN=5% gives a column or a ratio its own. Default: none."""
     correlation: Annotated[float, Range(0, 1)] = 0.5
     """Between a column's systematic errors in any two classes, bins or reactions."""
-    contents: Annotated[Any, CommandLine(str)] = None
-    """What the data's rows or bins hold, as for compare."""
+    contents: Literal["events", "counts", "density"] | None = None
+    """What the data's rows or bins hold, where the file does not settle it."""
     design: Annotated[PathLike | None, CommandLine(Path)] = None
     """The folder that keeps the simulations. Default: tune-design, beside the output."""
     points: Annotated[int, Range(24, 2000)] = 128
@@ -109,12 +105,16 @@ class TuneOptions(FolderOutput, Distributed, Physics, CalibrationOptions):
         self.systematic_errors()
         if not self.ranges():
             raise InputError("name a setting to fit, as in --vary medium_factor=0.5:1.5")
-        if len(self.also or ()) % 2 or not isinstance(self.also, list | tuple | None):
+        if not isinstance(self.also, list | tuple) or len(self.also) % 2:
             raise InputError("--also takes the RESULT and the DATA of each further reaction")
         if self.also and self.calibrate is not None:
             raise InputError("--calibrate is for one reaction: with --also, give reconstructions")
         if self.ratios and not self.also:
             raise InputError("--ratios needs a second reaction: add --also RESULT DATA")
+
+    def reactions(self) -> list[tuple[Any, Any]]:
+        """The result and the data of each."""
+        return [(self.result, self.data), *zip(self.also[::2], self.also[1::2], strict=True)]
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         """Those of `vary`, checked against the limits of the settings."""

@@ -61,8 +61,8 @@ class Likelihood:
         points, ranks = len(self.design), []
         order = random.permutation(points)[: _FOLDS * min(_HELD_OUT, points // 8)]
         for held in np.split(order, _FOLDS):
-            others = (np.delete(x, held, axis=0) for x in (self.design, self.outputs))
-            blind = Likelihood(next(others), next(others), self.noise)
+            others = np.delete(np.arange(points), held)
+            blind = Likelihood(self.design[others], self.outputs[others], self.noise)
             for truth, means in zip(self.design[held], self.outputs[held], strict=True):
                 mock = random.multivariate_normal(means, covariance, check_valid="ignore")
                 draws = blind.posterior(mock, covariance + self.noise, _CHECK_DRAWS, random)
@@ -101,11 +101,8 @@ def sample(
             cost = power * (new_misfit - misfit)
             cost += np.sum(new_z**2 - z**2 - new_white**2 + white**2, axis=1)
             moves = cost / 2 < random.exponential(size=draws)
-            z[moves], white[moves], misfit[moves] = (
-                new_z[moves],
-                new_white[moves],
-                new_misfit[moves],
-            )
+            for old, new in (z, new_z), (white, new_white), (misfit, new_misfit):
+                old[moves] = new[moves]
             mixed += moves.mean() * step**2
             step = min(step * np.exp(moves.mean() - _ACCEPTANCE), 1)
             if mixed > _MIXING:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import all_of, parse_definitions
-from impaqmd.files.run import FOREIGN
+from impaqmd.files.run import FOREIGN, Run
 from impaqmd.recon.analysis.estimate import Estimate
 from impaqmd.recon.analysis.folding import fold
 from impaqmd.recon.analysis.means import Means
@@ -20,6 +20,7 @@ from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.path.options import CalibrationOptions
 from impaqmd.recon.read.reader import open_events
+from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.analysis import Analysis
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.observe import observe
@@ -35,38 +36,29 @@ class MeasuredReaction:
     """The data of the `k`-th reaction of a fit, and how its simulations are made like them."""
 
     def __init__(self, options: TuneOptions, k: int) -> None:
-        given = [options.result, options.data, *(options.also or ())]
-        self._options, (self._result, self._data) = options, given[2 * k : 2 * k + 2]
-        stated = FOREIGN.settings
+        self._options, self._inputs, stated = options, options.reactions()[k], FOREIGN.settings
         with suppress(InputError):  # It may be a histogram. Any fault is named when it is read.
-            stated = open_events(self._data).run.settings
+            stated = open_events(self._inputs[1]).run.settings
         self.beam = {}
         for name in ("projectile", "target", "energy"):
             values = getattr(options, name) or [stated.get(name)]
-            if len(values) not in (1, len(given) // 2) or None in values:
+            if len(values) not in (1, len(options.reactions())) or None in values:
                 raise InputError(f"give --{name}, once for all reactions or once for each")
             self.beam[name] = values[k % len(values)]
         self.name = "{projectile}+{target} at {energy:g} MeV/u".format(**self.beam)
-        self.recording = {"acceptance": options.acceptance or stated.get("acceptance")}
-        self.recording |= _analysis(
-            Analysis.of(stated), options, Beam.named(**self.beam)
-        ).settings()
-        self.data: Measurement
+        acceptance = options.acceptance or stated.get("acceptance")
+        self.detector = Detector.load(acceptance) if acceptance else None
+        # As much of the data's analysis as a simulation has the columns for, and then the user's.
+        define = [x.text for x in parse_definitions(options.define) if x.expression.needs_particles]
+        repeated = Analysis.of(stated).repeatable(list(COLUMNS), Beam.named(**self.beam))
+        self.analysis = repeated.then(Analysis(define, options.select_particles)).settings()
         self.simulated: list[Means] = []
 
     def add(self, simulation: Path) -> None:
         """Take in a point of the design. The first one also settles which columns there are."""
-        with redirect_stderr(io.StringIO()):  # Its notes would come again for every point.
-            events = observe(simulation, **self.recording)
         if not self.simulated:
-            names = [field.name for field in fields(CalibrationOptions)] + ["columns", "contents"]
-            shared = {name: getattr(self._options, name) for name in names}
-            self.data = Measurement(CompareOptions(self._result, self._data, [events], **shared))
-            for name in filter(None, [*self._options.ratios, *self._options.systematic_errors()]):
-                self.data.means.column(name)  # A misspelt one is refused before the long work.
-            if self.data.means.mean.size > _MOST_MEANS:
-                raise InputError(f"a fit takes {_MOST_MEANS} class means: name fewer --columns")
-        self.simulated.append(fold(self.data, events, "the model"))
+            self._read_data(self._observed(simulation))
+        self.simulated.append(fold(self.data, self._observed(simulation), "the model"))
 
     def rows(self) -> pd.DataFrame:
         """What each of its flattened means is of. A histogram's `bin` is given by its centre."""
@@ -79,71 +71,72 @@ class MeasuredReaction:
         names = ["reaction", "column", "unit", "bin", "class", "centrality", "b_mean_fm"]
         return pd.DataFrame(rows, columns=names).assign(denominator=-1)
 
+    def _observed(self, simulation: Path) -> Any:
+        with redirect_stderr(io.StringIO()):  # Its notes would come again for every point.
+            return observe(simulation, acceptance=self.detector, **self.analysis)
+
+    def _read_data(self, events: pd.DataFrame) -> None:
+        names = [field.name for field in fields(CalibrationOptions)] + ["columns", "contents"]
+        shared = {name: getattr(self._options, name) for name in names}
+        self.data = data = Measurement(CompareOptions(*self._inputs, [events], **shared))
+        for name in filter(None, [*self._options.ratios, *self._options.systematic_errors()]):
+            data.means.column(name)  # A misspelt one is refused before the long work.
+        if data.means.mean.size > _MOST_MEANS:
+            raise InputError(f"a fit takes {_MOST_MEANS} class means: name fewer --columns")
+        if data.result and data.result.seen:  # Its events may have been selected as they were made.
+            cuts = Analysis.of(Run.from_metadata(data.result.seen.origin).settings).event_cuts
+            self.analysis["select"] = all_of(x for x in cuts if {*x.names} <= {*events.columns})
+
 
 class FittedMeans:
     """Every mean or ratio that enters the fit: a row of the `table`, in the data and the design."""
 
     def __init__(self, reactions: Sequence[MeasuredReaction], options: TuneOptions) -> None:
-        self._reactions = reactions
         table = _with_ratios(reactions, options.ratios)
-        self._places = table.index.to_numpy(), table.pop("denominator").to_numpy()
-        points = range(len(reactions[0].simulated))
-        outputs = np.array([self._values([_judged(x, k) for x in reactions]) for k in points])
-        kept = np.isfinite(outputs).mean(axis=0) >= _USABLE
-        kept[kept] = np.nanmax(outputs[:, kept], axis=0) > np.nanmin(outputs[:, kept], axis=0)
-        self._places = self._places[0][kept], self._places[1][kept]
-        self.table, self.left_out = table[kept].reset_index(drop=True), table[~kept]
-        self.measured = self._estimate([x.data.means for x in reactions])
-        outputs = np.array([self._values([x.simulated[k].mean for x in reactions]) for k in points])
-        self.filled = np.isfinite(outputs).all(axis=1)  # Which points have all of them.
-        self.outputs = outputs[self.filled]
-        if not kept.any() or self.filled.mean() < _USABLE:
+        data = [x.data.means for x in reactions]
+        points = list(zip(*(x.simulated for x in reactions), strict=True))
+        judged = np.array([_fitted(table, [*map(_judged, data, point)]) for point in points])
+        kept = np.isfinite(judged).mean(axis=0) >= _USABLE
+        kept[kept] = np.nanmax(judged[:, kept], axis=0) > np.nanmin(judged[:, kept], axis=0)
+        table, self.left_out = table[kept], table[~kept]
+        outputs = np.array([_fitted(table, [x.mean for x in point]) for point in points])
+        self.filled = np.flatnonzero(np.isfinite(outputs).all(axis=1))  # The points that have all.
+        if table.empty or len(self.filled) < _USABLE * len(points):
             raise InputError("the design does not fill the classes: raise --events")
+        self.table = table.drop(columns="denominator").reset_index(drop=True)
+        self.measured = _fitted(table, [x.estimate() for x in data])
+        self.outputs = outputs = outputs[self.filled]
 
-        named, columns = reactions[0].data.means.column, self.table.column
-        shares = {x and named(x).name: share for x, share in options.systematic_errors().items()}
-        usual = pd.Series(shares.get("", 0) * (self._places[1] < 0))
-        sizes = columns.map(shares).astype(float).fillna(usual).to_numpy() * self.measured.value
-        same = columns.to_numpy()[:, None] == columns.to_numpy()
+        distance = np.square((outputs - self.measured.value) / outputs.std(axis=0)).sum(axis=1)
+        nearest = self.filled[np.argsort(distance)[: len(distance) // 4]]
+        near = [_fitted(table, [x.estimate() for x in points[k]]) for k in nearest]
+        self.noise = sum(x.covariance("statistical") for x in near) / len(near)
+        """The covariance of one point's statistics, near the data."""
+        self.of_b = sum(x.covariance("systematic") for x in near) / len(near)
+        """That from the classes' b."""
+
+        shares = {x and data[0].column(x).name: y for x, y in options.systematic_errors().items()}
+        usual = shares.get("", 0) * (table.denominator < 0)
+        sizes = table.column.map(shares).astype(float).fillna(usual) * self.measured.value
+        same = np.equal.outer(*[table.column.to_numpy()] * 2)
         alike = options.correlation * same + (1 - options.correlation) * np.eye(len(same))
         self.systematic = np.outer(sizes, sizes) * alike
-        """The covariance that the user has stated."""
-
-    def covariances(self) -> tuple[Array, Array]:
-        """That of one point's statistics, and that from the classes' b, near the data."""
-        distance = np.square((self.outputs - self.measured.value) / self.outputs.std(axis=0))
-        nearest = np.flatnonzero(self.filled)[np.argsort(distance.sum(axis=1))][
-            : len(distance) // 4
-        ]
-        near = [self._estimate([x.simulated[k] for x in self._reactions]) for k in nearest]
-        noise = sum(x.covariance("statistical") for x in near) / len(near)
-        return noise, sum(x.covariance("systematic") for x in near) / len(near)
-
-    def _values(self, means: Sequence[Array]) -> Array:
-        return self._divided(np.concatenate([*map(np.ravel, means), [1]]))
-
-    def _estimate(self, means: Sequence[Means]) -> Estimate:
-        return self._divided(Estimate.joined([*(x.estimate() for x in means), Estimate([1], {})]))
-
-    def _divided(self, flat: Any) -> Any:
-        """From all reactions' means and a final 1, which divides all that is no ratio."""
-        with np.errstate(all="ignore"):
-            return flat[self._places[0]] / flat[self._places[1]]
+        """That which the user has stated."""
 
 
-def _analysis(stated: Analysis, options: TuneOptions, beam: Beam) -> Analysis:
-    """As much of the data's as a simulation has the columns for, and then the user's own."""
-    repeated = stated.repeatable(list(COLUMNS), beam)
-    columns = {*COLUMNS, *(x.name for x in repeated.definitions)}
-    select = all_of(x for x in stated.event_cuts if columns.issuperset(x.names))
-    define = [x.text for x in parse_definitions(options.define) if x.expression.needs_particles]
-    return repeated.then(Analysis(define, options.select_particles, select))
+def _fitted(table: pd.DataFrame, means: list[Any]) -> Any:
+    """The rows of a `table`, from each reaction's `means` as an array or an `Estimate`."""
+    if isinstance(means[0], Estimate):  # A final 1 divides all that is no ratio.
+        flat = Estimate.joined([*means, Estimate([1], {})])
+    else:
+        flat = np.concatenate([*map(np.ravel, means), [1]])
+    with np.errstate(all="ignore"):
+        return flat[table.index.to_numpy()] / flat[table.denominator.to_numpy()]
 
 
-def _judged(reaction: MeasuredReaction, point: int) -> Array:
+def _judged(data: Means, model: Means) -> Array:
     """A point's means, with NaN in place of those that `compare` would not judge."""
-    model = reaction.simulated[point]
-    return np.where(reaction.data.means.judged_against(model), model.mean, np.nan)
+    return np.where(data.judged_against(model), model.mean, np.nan)
 
 
 def _with_ratios(reactions: Sequence[MeasuredReaction], names: Sequence[str]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A posterior, the reasons not to trust it, and its report."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,10 +72,7 @@ class Tuned(Report):
         """A row for each parameter, as in parameters.csv."""
         draws, (low, high) = self.draws, np.transpose(list(self.ranges.values()))
         scaled = (draws - low) / (high - low)
-        table = pd.DataFrame(
-            {"unit": UNITS, "mean": draws.mean(), "std": draws.std()}, draws.columns
-        )
-        table["median"] = draws.median()
+        table = draws.agg(["mean", "std", "median"]).T.assign(unit=UNITS)
         for level in _LEVELS:
             table[f"low_{100 * level:.0f}"] = draws.quantile((1 - level) / 2)
             table[f"high_{100 * level:.0f}"] = draws.quantile((1 + level) / 2)
@@ -93,25 +90,19 @@ class Tuned(Report):
 
     def warnings(self) -> list[str]:
         """The reasons not to trust the posterior of a model that describes the data."""
-        lines, table = [], self.table()
-        for name, row in table.iterrows():
-            span = f"{row.range_low:g} to {row.range_high:g}"
-            if "prior" in row.verdict and name in self.varied:
-                lines.append(f"{name} only repeats its prior: these data do not measure it.")
-            if "edge" in row.verdict and name in self.varied:
-                lines.append(f"{name} is {row.verdict} of {span}: quote a limit, or widen --vary.")
-            held = np.array([row.held_out_68, row.held_out_95]) * len(self.ranks)
-            if (
-                name in self.varied
-                and binom.cdf(held.round(), len(self.ranks), _LEVELS).min() < _CHANCE
-            ):
+        lines, table, tried = [], self.table(), len(self.ranks)
+        for name, row in table.loc[self.varied].iterrows():
+            if "prior" in row.verdict:
+                lines.append(f"{name} only repeats its prior: these data hardly measure it.")
+            if "edge" in row.verdict:
+                lines.append(f"{name} is {row.verdict} of its range: widen it, or quote a limit.")
+            held = np.rint([row.held_out_68 * tried, row.held_out_95 * tried])
+            if binom.cdf(held, tried, _LEVELS).min() < _CHANCE:
                 lines.append(
-                    f"The intervals of {name} are too narrow for held-out design points: raise "
-                    "--points, or narrow --vary."
+                    f"The intervals of {name} are too narrow in that check: raise --points."
                 )
-        strained = table.index[table.verdict.str.contains("edge")].difference(self.varied)
-        if len(strained):
-            names = ", ".join(strained)
+        own = table.verdict.drop(self.varied)
+        if names := ", ".join(own.index[own.str.contains("edge")]):
             lines.append(f"The model's own {names} reached an edge: --vary gives a wider range.")
         return lines
 
@@ -146,32 +137,23 @@ class Tuned(Report):
         fit = Section("Data and model", [figures.MEANS], self._agreement(), means)
         if not self.is_usable():
             return [fit]
-        numbers, narrowing = self._parameters(self.draws.columns), self.plot_narrowing
+        numbers, narrowing = self._parameters(self.ranges), Plot("narrowing", self.plot_narrowing)
         about = [numbers.description, figures.POSTERIOR]
-        return [
-            Section("The posterior", about, numbers.text(), Plot("posterior", self.plot)),
-            fit,
-            Section(
-                "What constrains what", [figures.NARROWING], figure=Plot("narrowing", narrowing)
-            ),
-        ]
+        posterior = Section("The posterior", about, numbers.text(), Plot("posterior", self.plot))
+        return [posterior, fit, Section("What constrains what", [figures.NARROWING], (), narrowing)]
 
     def data_tables(self) -> Iterator[DataTable]:
         if self.is_usable():
-            yield self._parameters(self.draws.columns)
+            yield self._parameters(self.ranges)
         panels = self.means.groupby(["reaction", "column", "unit"], sort=False)
         for k, ((reaction, column, unit), rows) in enumerate(panels):
             places = rows.centrality + rows.bin.map(", {:g}".format).replace(", nan", "")
             errors = {"stat": rows.data_statistical.values, "syst": rows.data_systematic.values}
-            means = [
-                Quantity(x, rows[x], x, unit=unit, column=column, errors=y)
-                for x, y in [
-                    ("data", errors),
-                    ("model", {"total": figures.model_error(rows).values}),
-                ]
-            ]
-            axis, about = Quantity("centrality", places.to_numpy(str)), f"{column} in {reaction}."
-            yield DataTable(f"means_{k}", about, axis, means, in_paper=False)
+            data = Quantity("data", rows.data, "data", unit=unit, column=column, errors=errors)
+            model = replace(data, name="model", words="tuned model", values=rows.model)
+            means = [data, replace(model, errors={"total": rows.model_error.values})]
+            axis = Quantity("centrality", places.to_numpy(str), "Centrality")
+            yield DataTable(f"means_{k}", f"{column} in {reaction}.", axis, means, in_paper=False)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"tuned": self.means, "agreement": self.agreement}
@@ -185,18 +167,19 @@ class Tuned(Report):
         if self.is_usable():
             (folder / "tuned.toml").write_text(self.config, encoding="utf-8")
 
-    def _parameters(self, names: Sequence[str]) -> DataTable:
-        table = self.table().loc[names]
+    def _parameters(self, names: Iterable[str]) -> DataTable:
+        table = self.table().loc[list(names)]
         titles = [f"{name} [{unit}]" if unit else name for name, unit in table.unit.items()]
         ends = table[["low_68", "high_68"]].to_numpy().T
-        prior = [f"{low:.4g} to {high:.4g}" for low, high in map(self.ranges.get, names)]
+        prior = [f"{x.range_low:.3g} to {x.range_high:.3g}" for x in table.itertuples()]
         columns = [
-            Quantity("median", table["median"], band=ends, band_name="68% interval"),
-            Quantity("prior", np.array(prior)),
-            Quantity("verdict", table.verdict.to_numpy(str)),
+            Quantity("median", table["median"], "median", band=ends, band_name="68% interval"),
+            Quantity("prior", np.array(prior), "prior"),
+            Quantity("verdict", table.verdict.to_numpy(str), "verdict"),
         ]
         about = "Each setting's median and 68% interval, with all the others integrated out."
-        return DataTable("parameters", about, Quantity("parameter", np.array(titles)), columns)
+        axis = Quantity("parameter", np.array(titles), "setting")
+        return DataTable("parameters", about, axis, columns)
 
     def _agreement(self) -> list[list[str]]:
         rows = self.agreement.itertuples()

@@ -1,7 +1,6 @@
 """`impaqmd.tune`: from data in classes to the posterior of the generator's settings."""
 
 from contextlib import closing
-from dataclasses import asdict
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,9 +13,9 @@ from scipy.special import chdtrc
 from threadpoolctl import threadpool_limits
 
 from impaqmd.command import command
+from impaqmd.files.names import listing
 from impaqmd.progress import progress
-from impaqmd.sim.detector.acceptance import PRESETS, Detector
-from impaqmd.sim.setup.forces import Force
+from impaqmd.stored import encoded
 from impaqmd.tuning.design import Design
 from impaqmd.tuning.emulator import Array
 from impaqmd.tuning.options import TuneOptions
@@ -39,40 +38,33 @@ def tune(options: TuneOptions) -> Tuned:
         FitError: No settings within the ranges describe the data. The error's `result` shows the
             columns that fail, and is saved in any `output`, without a posterior.
     """
-    reactions = [MeasuredReaction(options, k) for k in range(1 + len(options.also or ()) // 2)]
+    reactions = [MeasuredReaction(options, k) for k in range(len(options.reactions()))]
     design = Design(options, [reaction.beam for reaction in reactions])
-    with threadpool_limits(1):  # The matrices are small, and the workers need the cores.
-        _simulate(design, reactions, options)
-        return _fit(design, reactions, options)
-
-
-def _simulate(design: Design, reactions: list[MeasuredReaction], options: TuneOptions) -> None:
-    """Put each simulation into its reaction's classes, as soon as it is there."""
-    beside = options.output and Path(options.output).resolve().parent / "tune-design"
-    count = len(design.points) * len(reactions)
+    kept = options.design or (options.output and Path(options.output).parent / "tune-design")
     with (
+        threadpool_limits(1),  # The matrices are small, and the workers need the cores.
         TemporaryDirectory() as passing,
-        closing(design.files(Path(options.design or beside or passing))) as files,
-        progress("Design", count, unit="simulations") as advance,
+        closing(design.files(Path(kept or passing))) as files,
+        progress("Design", len(design.points) * len(reactions), unit="simulations") as advance,
     ):
         try:
             for path, reaction in zip(files, cycle(reactions)):
                 reaction.add(path)
                 advance(1)
         except KeyboardInterrupt as stop:
-            if options.design or beside:
-                stop.add_note("the finished simulations are kept: repeat the command to continue")
+            if kept:
+                stop.add_note(f"{kept} keeps what is simulated: repeat the command to continue")
             raise
+        return _fit(design, reactions, options)
 
 
 def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions) -> Tuned:
     means, random = FittedMeans(reactions, options), np.random.default_rng(options.seed)
     low, high = np.transpose(list(design.ranges.values()))
     scaled = (design.points.to_numpy()[means.filled] - low) / (high - low)
-    noise, of_b = means.covariances()
-    likelihood = Likelihood(scaled, means.outputs, noise)
-    others = means.measured.covariance() + means.systematic + of_b  # Than the emulator's errors.
-    draws = likelihood.posterior(means.measured.value, others, _DRAWS, random)
+    likelihood = Likelihood(scaled, means.outputs, means.noise)
+    errors = means.measured.covariance() + means.systematic + means.of_b  # But the emulator's.
+    draws = likelihood.posterior(means.measured.value, errors, _DRAWS, random)
     posterior = pd.DataFrame(low + draws * (high - low), columns=list(design.ranges))
 
     emulated = likelihood.emulator.predict(draws)
@@ -81,30 +73,26 @@ def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions
         data_statistical=means.measured.error,
         data_systematic=np.sqrt(means.systematic.diagonal()),
         model=emulated.mean(axis=0),
-        model_posterior=emulated.std(axis=0),
-        model_emulator=np.sqrt(likelihood.covariance.diagonal()),
-        model_b=np.sqrt(of_b.diagonal()),
+        model_error=np.sqrt(emulated.var(axis=0) + np.diag(likelihood.covariance + means.of_b)),
+        model_error_emulator=np.sqrt(likelihood.covariance.diagonal()),
+        model_error_b=np.sqrt(means.of_b.diagonal()),
         design_low=means.outputs.min(axis=0),
         design_high=means.outputs.max(axis=0),
     )
-    columns = {name: rows.index for name, rows in table.groupby("column", sort=False)}
-    columns["all together"] = table.index
-    agreement = _agreement(emulated - means.measured.value, others + likelihood.covariance, columns)
-    narrowing = _narrowing(draws, emulated, others + likelihood.cautious, columns)
-    ranks = likelihood.held_out_ranks(others, random)
-
+    columns = {**table.groupby("column", sort=False).groups, "all together": table.index}
+    misses, names = emulated - means.measured.value, posterior.columns
+    narrowing = _narrowing(draws, emulated, errors + likelihood.cautious, columns)
     notes = [x for one in reactions for x in (*one.data.notes, *one.simulated[0].notes)]
-    if len(means.left_out):
-        names = ", ".join(means.left_out.column.unique())
-        notes.append(f"Means that have too few events or never vary are left out, in {names}.")
+    if places := listing((means.left_out.column + " at " + means.left_out.centrality).unique()):
+        notes.append(f"Some means never vary, or need more --events, and are left out: {places}.")
     return Tuned(
         draws=posterior,
         ranges=design.ranges,
         varied=list(options.ranges()),
         means=table,
-        agreement=agreement,
-        narrowing=pd.DataFrame(narrowing, agreement.column, posterior.columns),
-        ranks=pd.DataFrame(ranks, columns=posterior.columns),
+        agreement=_agreement(misses, errors + likelihood.covariance, columns),
+        narrowing=pd.DataFrame(narrowing, pd.Index(columns, name="column"), names),
+        ranks=pd.DataFrame(likelihood.held_out_ranks(errors, random), columns=names),
         config=_config(reactions[0], options.physics() | posterior.mean().round(4).to_dict()),
         notes=list(dict.fromkeys(notes)),
     )
@@ -115,10 +103,8 @@ def _agreement(misses: Array, covariance: Array, columns: dict[str, Any]) -> pd.
     best, rows = misses[np.square(misses @ whitening_of(covariance)).sum(axis=1).argmin()], []
     for name, at in columns.items():
         chi2 = np.square(best[at] @ whitening_of(covariance[np.ix_(at, at)])).sum()
-        rows.append(
-            {"column": name, "means": len(at), "chi2": chi2, "p_value": chdtrc(len(at), chi2)}
-        )
-    return pd.DataFrame(rows)
+        rows.append((name, len(at), chi2, chdtrc(len(at), chi2)))
+    return pd.DataFrame(rows, columns=["column", "means", "chi2", "p_value"])
 
 
 def _narrowing(draws: Array, emulated: Array, covariance: Array, columns: dict[str, Any]) -> Array:
@@ -130,11 +116,8 @@ def _narrowing(draws: Array, emulated: Array, covariance: Array, columns: dict[s
 
 
 def _config(reaction: MeasuredReaction, physics: dict[str, Any]) -> str:
-    """The text of tuned.toml."""
-    settings = {**reaction.beam, "events": 100_000, **physics, **reaction.recording}
-    if isinstance(settings["force"], Force):
-        settings["force"] = asdict(settings["force"])
-    if settings["acceptance"] not in [None, *PRESETS]:
-        settings["acceptance"] = Detector.load(settings["acceptance"]).as_dict()
-    text = tomli_w.dumps({name: value for name, value in settings.items() if value is not None})
+    """The text of tuned.toml. A detector stands whole in it, and so does a force of one's own."""
+    settings = {**reaction.beam, "events": 100_000, **physics, **reaction.analysis}
+    settings["acceptance"] = reaction.detector and reaction.detector.as_dict()
+    text = tomli_w.dumps({name: encoded(x) for name, x in settings.items() if x is not None})
     return f"# The posterior's means, for impaqmd simulate --config.\n{text}"
