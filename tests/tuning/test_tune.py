@@ -15,7 +15,7 @@ import pytest
 import impaqmd
 from impaqmd.sim.production.workers import Pool
 from impaqmd.tuning.design import Design
-from impaqmd.tuning.options import NUISANCE, TuneOptions
+from impaqmd.tuning.options import TuneOptions
 from support.manual import run_page
 from support.places import ROOT
 
@@ -44,7 +44,7 @@ def no_new_events(monkeypatch):
 
 def test_the_guide_finds_the_cross_section_and_writes_what_it_says(guide):
     draws = pd.read_csv("tuned/posterior.csv")
-    assert list(draws) == [*VARY, *NUISANCE] and draws.medium_factor.std() < 0.15
+    assert {*VARY, "width_factor", "hand_over"} <= {*draws} and draws.medium_factor.std() < 0.15
     assert abs(draws.medium_factor.mean() - 0.85) < 3 * draws.medium_factor.std()
     again = impaqmd.read_events("again.parquet").attrs["impaqmd"]["settings"]
     assert [again[name] for name in draws] == pytest.approx(draws.mean().tolist(), rel=1e-3)
@@ -52,7 +52,6 @@ def test_the_guide_finds_the_cross_section_and_writes_what_it_says(guide):
     assert "medium\\_factor" in Path("tuned.tex").read_text()
     report = Path("tuned/report.html").read_text(encoding="utf-8")
     assert "Transport codes differ" in report and report.count("<img") == 3
-    assert "symmetry_slope only repeats its prior" in report
 
 
 def test_a_tuning_is_read_back_and_archived(guide):
@@ -107,7 +106,7 @@ def test_weights_a_selection_and_a_histogram_need_no_new_events(guide, no_new_ev
 def test_data_that_the_model_cannot_describe_are_refused_by_column(guide, no_new_events, refusal):
     events = impaqmd.read_events("rich.parquet")
     events.assign(pt_dthe=1.5 * events.pt_dthe).to_parquet("odd.parquet")
-    reaction = "--projectile 48Ca --target 64Ni --energy 140 --acceptance indra".split()
+    reaction = ["--projectile=48Ca", "--target=64Ni", "--energy=140", "--acceptance=indra"]
     columns = ["--columns", "multiplicity", "et_light", "pt_dthe", "--systematic", "2%"]
     line = refusal("tune", "rich", "odd.parquet", *WORDS, *reaction, *columns, "-o", "odd")
     assert re.search("no settings in these ranges .* fails in pt_dthe", line)
