@@ -170,14 +170,14 @@ class Tuned(Report):
     def _parameters(self, names: Iterable[str]) -> DataTable:
         table = self.table().loc[list(names)]
         titles = [f"{name} [{unit}]" if unit else name for name, unit in table.unit.items()]
-        ends = table[["low_68", "high_68"]].to_numpy().T
-        prior = [f"{x.range_low:.3g} to {x.range_high:.3g}" for x in table.itertuples()]
+        median, ends = table["median"].to_numpy(), table[["low_68", "high_68"]].to_numpy().T
+        prior = [f"{x.range_low:.4g} to {x.range_high:.4g}" for x in table.itertuples()]
         columns = [
-            Quantity("median", table["median"], "median", band=ends, band_name="68% interval"),
+            Quantity("median", median, "median (68%)", band=ends, band_name="68% interval"),
             Quantity("prior", np.array(prior), "prior"),
             Quantity("verdict", table.verdict.to_numpy(str), "verdict"),
         ]
-        about = "Each setting's median and 68% interval, with all the others integrated out."
+        about = "Each setting's median, with all the others integrated out."
         axis = Quantity("parameter", np.array(titles), "setting")
         return DataTable("parameters", about, axis, columns)
 
