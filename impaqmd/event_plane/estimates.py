@@ -34,7 +34,7 @@ _NEARLY_ALL = 0.9  # A sample is not cut down if this share of its nuclei has a 
 
 PlaneKind = Literal["true", "event", "column", "definition"]
 """The last two are the user's. A definition is made of the event's particles, and a column not."""
-Quantity = Callable[[Floats, Floats], Floats]
+Formula = Callable[[Floats, Floats], Floats]
 """Any function of the cells' weights w, and of their sums c of cosines for n = 1 and 2."""
 
 
@@ -51,7 +51,7 @@ class Values(NamedTuple):
 
 
 class MultiplicityRange:
-    """The events of some neighbouring slices, and how good their default planes are.
+    """The events of some neighbouring slices, and how good their event planes are.
 
     What depends on the recoil on each side has two rows: with it, and as if there were none.
     """
@@ -74,7 +74,7 @@ class MultiplicityRange:
         )
 
     def true_resolution(self, plane: str = "true") -> Floats:
-        """As the true plane shows it, for the default plane or for the "chosen" one."""
+        """As the true plane shows it, for the event plane or for the "chosen" one."""
         return np.transpose(
             [getattr(self.totals, f"{plane}_{n}") / self.totals.weight for n in (1, 2)]
         )
@@ -93,9 +93,9 @@ class Estimates:
         strata: Its sums.
         cells: How many of their cells are wanted.
         plane: What the flow is wanted about.
-        weakest: The least resolution of the default plane that is corrected for.
+        weakest: The least resolution of the event plane that is corrected for.
         is_class: A class is resolved as a whole, or not at all. A whole sample is cut down to the
-            range of multiplicity in which the default plane is resolved.
+            range of multiplicity in which the event plane is resolved.
     """
 
     def __init__(
@@ -142,15 +142,15 @@ class Estimates:
             event, shuffled = event * np.nan, shuffled * np.nan
         self._cosines |= {"event": event, "shuffled": shuffled, "raw": plain[None]}
 
-    def _about_chosen(self, default: Floats) -> tuple[Floats, Floats]:
-        """The flow about the user's plane, and the signs that turn the `default` plane's into it.
+    def _about_chosen(self, event: Floats) -> tuple[Floats, Floats]:
+        """The flow about the user's plane, and the signs that turn the `event` plane's into it.
 
         About that plane, a particle's mean cosine is R v1 - k pt, where k is the plane's recoil
-        against it. Two sums of light particles, whose v1 the default plane gives, fix R and k.
+        against it. Two sums of light particles, whose v1 the event plane gives, fix R and k.
         """
         cosines, pt = _pair(self._sums, sums.CHOSEN), self._sums[..., sums.PT]
         (c0, c1), (pt0, pt1), (v0, v1) = (
-            np.moveaxis(_pair(x, sums.LIGHT), -1, 0) for x in (cosines[..., 0], pt, default[..., 0])
+            np.moveaxis(_pair(x, sums.LIGHT), -1, 0) for x in (cosines[..., 0], pt, event[..., 0])
         )
         seen, expected = c1 * pt0 - c0 * pt1, v1 * pt0 - v0 * pt1
         is_usable = self.resolved and expected[:, 0].min() > 0  # Else recoil outweighs their flow.
@@ -179,10 +179,10 @@ class Estimates:
         statistical = others.std(axis=0) * np.sqrt(len(others) - 1 or np.nan)
         return Values(replicas[0, 0], statistical, np.hypot.reduce(replicas[:, 0] - replicas[0, 0]))
 
-    def about(self, plane: str, quantity: Quantity) -> Values:
+    def about(self, plane: str, formula: Formula) -> Values:
         """The `plane` is true, event, shuffled, or raw for the event plane with no correction."""
         weights = self._sums[..., WEIGHT]
-        return self.values(np.array([quantity(weights, x) for x in self._cosines[plane]]))
+        return self.values(np.array([formula(weights, x) for x in self._cosines[plane]]))
 
     def resolution(self, *, true: bool = False) -> Values:
         """Of the events that are used, for n = 1 and 2: as estimated, or from the `true` plane."""
@@ -193,7 +193,7 @@ class Estimates:
 
     def numbers(self, plane: str) -> dict[str, Values]:
         """The single numbers that sum a sample up."""
-        numbers = {name: self.about(plane, quantity) for name, quantity in NUMBERS.items()}
+        numbers = {name: self.about(plane, formula) for name, formula in NUMBERS.items()}
         for name, cell in (("proton_yield", sums.PROTONS), ("multiplicity", sums.CHARGED)):
             numbers[name] = self.values(self._sums[None, :, cell, WEIGHT] / self.used.totals.weight)
         return numbers
@@ -230,7 +230,7 @@ def _variance(moments: Floats) -> Floats:
     return moments[:, 2] / moments[:, 0] - (moments[:, 1] / moments[:, 0]) ** 2
 
 
-NUMBERS: dict[str, Quantity] = {
+NUMBERS: dict[str, Formula] = {
     "v1_slope": lambda w, c: _slope(w[:, sums.V1_FIT :], c[:, sums.V1_FIT :, 0], [0, 1, 3]),
     "v2": lambda w, c: c[:, sums.MIDRAPIDITY, 1] / w[:, sums.MIDRAPIDITY],
     "px_slope": lambda w, c: _slope(w[:, sums.PX_FIT :], c[:, sums.PX_FIT + 3 :, 0], [0, 1]),

@@ -1,11 +1,13 @@
 """The figures of a flow analysis, drawn from its tables."""
 
+import re
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from impaqmd import style
 from impaqmd.labels import Labels
@@ -36,34 +38,36 @@ def draw_flow(
     )
     dashes = dict(zip(lines, cycle(_DASHES)))
     with style.panels(ax, len(views)) as (figure, axes):
+        legend: dict[str, Any] = {}
         for panel, (region, v, where) in zip(axes, views, strict=True):
             panel.axhline(0, color=style.GREY, linewidth=0.5)
             for k, (name, values) in enumerate(curves.items()):
                 colour, marker = style.colour(k, len(curves)), style.MARKERS[k % len(style.MARKERS)]
                 if len(rows := _certain(bins, {**values, "region": region}, v)):
-                    errors = rows[f"{v}_error"]
-                    style.points(
-                        panel, rows.x, rows[v], errors, colour, fmt=marker, label=label(name)
-                    )
+                    points = style.points(panel, rows.x, rows[v], rows.error, colour, fmt=marker)
+                    legend.setdefault(_typeset(name, label), points)
                 for model, table in lines.items():
                     rows = _certain(table, {**values, "region": region}, v)
                     panel.plot(rows.x, rows[v], dashes[model], color=colour, linewidth=_THIN)
             x = label("pt", "MeV/c", "$p_t/A$") if region else label("y0", default="$y_0$")
             panel.set(xlabel=x, ylabel=label(v, default=f"$v_{v[1]}$"))
-            panel.set_title(", ".join(filter(None, (title and label(title), where))), loc="left")
+            panel.set_title(", ".join(filter(None, (_typeset(title, label), where))), loc="left")
         for model, dash in dashes.items():
-            axes[2].plot([], dash, color="black", linewidth=_THIN)[0].set_label(label(model))
-        if axes[0].containers:
-            axes[0].legend(ncols=2 if len(curves) > 6 else 1)
-        if lines:
-            axes[2].legend(handles=axes[2].lines[-len(lines) :])
+            legend[label(model)] = Line2D([], [], linestyle=dash, color="black", linewidth=_THIN)
+        axes[0].legend(legend.values(), legend.keys(), ncols=2 if len(legend) > 6 else 1)
     return figure
 
 
+def _typeset(name: str, label: Labels) -> str:
+    """The user's label for a species or a class, or else its name with any mass number raised."""
+    return name and label(name, default=re.sub(r"^(\d+)([A-Za-z]+)$", r"$^{\1}$\2", name))
+
+
 def _certain(bins: pd.DataFrame, values: Mapping[str, Any], v: str) -> pd.DataFrame:
-    """The rows with these `values` in which `v` is worth drawing, with their centres as x."""
+    """The rows with these `values` in which `v` is worth drawing, with their `x` and `error`."""
     rows = bins[(bins[list(values)] == list(values.values())).all(axis=1)]
-    return rows.assign(x=(rows.low + rows.high) / 2)[rows[f"{v}_error"] < _LARGEST_ERROR]
+    rows = rows.assign(x=(rows.low + rows.high) / 2, error=rows[f"{v}_error"])
+    return rows[rows.error < _LARGEST_ERROR]
 
 
 def draw_resolution(planes: pd.DataFrame, label: Labels, ax: style.Ax) -> Figure:

@@ -15,12 +15,15 @@ from impaqmd.event_plane.options import FlowOptions
 from impaqmd.event_plane.result import Flow, Measured
 from impaqmd.event_plane.sample import FlowSample
 from impaqmd.event_plane.sums import BINS, Binning
-from impaqmd.event_plane.tracks import target_y0
+from impaqmd.event_plane.tracks import FERMI_ENERGY, Z_WEIGHTED, target_y0
 from impaqmd.recon.analysis.options import by_label
 from impaqmd.sim.setup.beam import Beam
 
 if TYPE_CHECKING:
     from impaqmd.recon.result.result import Result
+
+_WEAKEST = 0.5  # Below this resolution, what is not flow can make or hide the whole of the plane.
+_WEAKEST_OF_FRAGMENTS = 0.6  # Their random kicks alone feign up to 0.52 in generated events.
 
 
 @command(FlowOptions)
@@ -45,15 +48,12 @@ def flow(options: FlowOptions) -> Flow:
         label: FlowSample(replace(options, events=events, **of_models), result, is_model=True)
         for label, events in by_label(options.simulations).items()
     }
-    binning, titles = (
-        _binning(options, data.events.beam),
-        [x.name for x in (result.classes if result else ())],
-    )
+    binning = _binning(options, data.events.beam)
+    titles = [item.name for item in result.classes] if result else []
     measured = _measure(data, options, binning, titles)
+    as_data = replace(options, plane=measured.plane)
     for label, model in models.items():
-        measured.models[label] = _measure(
-            model, replace(options, plane=measured.plane), binning, titles
-        )
+        measured.models[label] = _measure(model, as_data, binning, titles)
     return measured
 
 
@@ -63,10 +63,13 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
     if (events := sum(int(stratum.events[:, 0].sum()) for stratum in strata.values())) < 2:
         cause = f"flow needs two events, but {table.label} has {events} left"
         raise InputError(" ".join([f"{cause}.", *notes]).rstrip("."))
-    with_true, weakest = sample.events.true_plane.is_known, sample.weighting.weakest
+    weakest = _WEAKEST if sample.events.beam.energy > FERMI_ENERGY else _WEAKEST_OF_FRAGMENTS
+    with_true = sample.events.true_plane.is_known
     kind: PlaneKind = "true" if with_true and options.plane in (None, "true") else "event"
     if sample.column:
         kind = "definition" if sample.events.is_defined else "column"
+    elif options.plane not in (None, kind):  # A model may lack the data's plane.
+        notes.append(f"It has no {options.plane} plane, so it is measured about the event plane.")
 
     of_classes, species = {}, options.names_of_species
     for label in dict.fromkeys(label for label, _ in strata):
@@ -142,8 +145,10 @@ def _binning(options: FlowOptions, beam: Beam) -> Binning:
     y_edges = step * (np.arange(-round(target / step) - 3, round(1 / step) + 3) + 0.5)
     # Fermi motion, and a share of the beam's momentum that stops growing near 1 GeV/u.
     reach = 300 + 1.5 * MASS * math.tanh((beam.projectile_rapidity + beam.cm_rapidity) / 2)
+    species = [name.lower() for name in options.names_of_species]
     return Binning(
-        species=len(options.names_of_species),
+        species=len(species),
+        z_weighted=species.index(Z_WEIGHTED) if Z_WEIGHTED in species else -1,
         y_edges=np.array(options.y_bins or y_edges.round(9)),
         pt_edges=np.array(options.pt_bins or _round_step(reach / 12) * np.arange(13)),
         v1_window=float(options.v1_window),

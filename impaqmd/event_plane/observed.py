@@ -27,7 +27,10 @@ from impaqmd.sim.particle_files.read import open_particles
 from impaqmd.sim.particle_files.source import InMemory, Source
 
 MOMENTUM = "the sum of |pz|"  # A column that is the same in the repeats of an event.
-_CHUNK = 200_000  # Particles whose events make one batch of the table.
+BLOCK = (
+    2_000_000  # Particles in a batch of the table, which is held while its planes are flattened.
+)
+_EVENT_COST = 6  # An event's own numbers take as much memory as this many particles.
 
 
 class ObservedEvents:
@@ -108,8 +111,8 @@ class ObservedEvents:
                 columns[MOMENTUM] = np.bincount(given.event, abs(given.momentum[:, 2]), batch.size)
                 blocks.append(self._tracks_of(seen, seen.plane - batch.plane))
             rows.append(pa.table(to_batch({x: columns[x] for x in names}, seen.recorded)))
-            size += len(batch.particles.a)
-            if size >= _CHUNK or not blocks:
+            size += len(seen.particles.a) + _EVENT_COST * seen.size
+            if size >= BLOCK or not blocks:
                 size = 0
                 yield joined()
         if rows:

@@ -48,14 +48,15 @@ class FlowOptions(FolderOutput, ParticleInput, StepOptions):
     select_particles: str | None = None
     """A condition that particles must meet to count at all, such as "idcode < 4"."""
     classes: Stored = None
-    """A result of reconstruct, or its folder, to sort the events into its classes. Its selection,
+    """The folder of a reconstruction, whose classes the events are sorted into. Its selection,
     weights and corrections then hold here too."""
     acceptance: FileOrContent = None
     """A detector: microball, indra, indra-fazia or a TOML file. Default: that of our own run, or
     else none."""
     species: Sequence[str] | None = None
-    """Any of p, n, d, t, an isotope such as 6Li, elements such as Z2 or Z3-20, pi+, pi-, K+, K- and
-    charged. Default: those of p, d, t, 3He, 4He, Z3-20, pi+ and pi- that occur."""
+    """Any of p, n, d, t, an isotope such as 6Li, elements such as Z2 or Z3-20, pi+, pi-, K+, K-,
+    charged, and Z-weighted for all nuclei, each by its charge. Default: those of p, d, t, 3He, 4He,
+    Z3-20, pi+ and pi- that occur."""
     y_bins: Sequence[float] | None = None
     """Edges of the bins in y0. Default: about 15 bins, from beyond the target to beyond the
     projectile."""

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
     from impaqmd.style import Ax
 
-_SYMBOLS = {  # The columns that are printed and exported, with their units.
-    "resolution_1": ("R_1", ""),
-    "v1_slope": ("dv_1/dy_0", ""),
-    "v1": ("v_1", ""),
-    "v2": ("v_2", ""),
-    "px_slope": ("d(p_x/A)/dy_0", "MeV/c"),
+_SHOWN = {  # The columns that are printed and exported: their plain names, symbols and units.
+    "resolution_1": ("resolution", "R_1", ""),
+    "v1_slope": ("v1 slope", "dv_1/dy_0", ""),
+    "v1": ("v1", "v_1", ""),
+    "v2": ("v2", "v_2", ""),
+    "px_slope": ("px/A slope", "d(p_x/A)/dy_0", "MeV/c"),
 }
 _Y0 = "y0 is the rapidity in the centre-of-mass frame, over the projectile's."
 
@@ -68,7 +68,7 @@ class Flow(Report):
     pt: pd.DataFrame
     """v1 and v2, with a row for each class, species, region of y0 and bin in pt/A [MeV/c]."""
     planes: pd.DataFrame
-    """The default plane's resolution, with a row for each class and range of multiplicity."""
+    """The event plane's resolution, with a row for each class and range of multiplicity."""
     species: Sequence[str]
     """Those that have a row in `rapidity`."""
     notes: Sequence[str]
@@ -114,7 +114,7 @@ class Flow(Report):
         return draw_flow(self._bins, lines, curves, title, self.v2_window, self.label, ax)
 
     def plot_resolution(self, *, ax: "Ax" = None) -> "Figure":
-        """The default plane's resolution against the multiplicity."""
+        """The event plane's resolution against the multiplicity."""
         from impaqmd.event_plane.figures import draw_resolution
 
         return draw_resolution(self.planes, self.label, ax)
@@ -123,7 +123,8 @@ class Flow(Report):
         plane = {"event": "the event plane", "true": "the true plane"}.get(self.plane, self.plane)
         about = (
             f"About {plane}. The v1 slope and v2 are of free protons with |y0| up to "
-            f"{self.v1_window:g} and {self.v2_window:g}."
+            f"{self.v1_window:g} and {self.v2_window:g}, and the px/A slope is of all nucleons. "
+            f"Errors are statistical{'' if self.plane == 'true' else ', and then from nonflow'}."
         )
         of_models = [f"{name}: {note}" for name, x in self.models.items() for note in x.notes]
         return Section(self.title, [about, *self.notes, *of_models])
@@ -162,16 +163,15 @@ class Flow(Report):
 
     def sections(self) -> list[Section]:
         others = (
-            f"vartl {self.vartl}, proton yield {self.proton_yield}, "
-            f"multiplicity {self.multiplicity}."
+            f"An event has {self.multiplicity} charged particles, and {self.proton_yield} free "
+            f"protons. Their variance of y0 across the beam, over that along it, is {self.vartl}."
         )
         sections = [Section("Summary", table=self._summary_table().text(), notes=[others])]
-        caption = _Y0
+        caption = f"{_Y0} Bars are the whole standard errors, and are drawn up to 0.1."
         if self.plane != "true":
-            caption += " The errors hold the statistics and an allowance for nonflow."
             text = (
-                "The resolution says how well the default event plane finds the true one. Open "
-                "points are too weak to be corrected for. Any lines are from the true plane."
+                "The resolution says how well the event plane finds the true one. Open points are "
+                "too weak to be corrected for. Any lines are from the true plane."
             )
             figure = Plot("planes", self.plot_resolution)
             sections.append(Section("The event plane", [text], self._checks(), figure))
@@ -228,14 +228,12 @@ class Flow(Report):
 def _quantities(rows: pd.DataFrame, words: str) -> list[Quantity]:
     """The flow that these rows hold, with its statistical error and that from nonflow apart."""
     quantities = []
-    for name, (symbol, unit) in _SYMBOLS.items():
-        if name in rows:
-            errors = {"stat": rows[f"{name}_error"].to_numpy()}
-            if f"{name}_nonflow" in rows:
-                nonflow = rows[f"{name}_nonflow"].to_numpy()
-                errors = {"stat": np.sqrt(errors["stat"] ** 2 - nonflow**2), "nonflow": nonflow}
-            named = f"{name} {words}".strip()
-            quantities.append(
-                Quantity(named, rows[name].to_numpy(), words, symbol, unit, errors=errors)
-            )
+    for name in (x for x in _SHOWN if x in rows):
+        (spelt, symbol, unit), whole = _SHOWN[name], rows[f"{name}_error"].to_numpy()
+        errors = {"stat": whole}
+        if f"{name}_nonflow" in rows:
+            nonflow = rows[f"{name}_nonflow"].to_numpy()
+            errors = {"stat": np.sqrt(whole**2 - nonflow**2), "nonflow": nonflow}
+        named, values = f"{name} {words}".strip(), rows[name].to_numpy()
+        quantities.append(Quantity(named, values, words, symbol, unit, spelt=spelt, errors=errors))
     return quantities

@@ -15,9 +15,8 @@ from impaqmd.errors import InputError
 from impaqmd.event_plane.chosen import unit_vectors
 from impaqmd.event_plane.observed import MOMENTUM, ObservedEvents
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.plane import EventFits, Weighting, event_fits
 from impaqmd.event_plane.sums import Binning, Stratum, StratumKey, sum_blocks
-from impaqmd.event_plane.tracks import Floats, Integers, TrackBlock, join_blocks
+from impaqmd.event_plane.tracks import Floats, Integers, TrackBlock
 from impaqmd.expressions import NONE, all_of, conditions_of
 from impaqmd.files.names import listing
 from impaqmd.files.run import Run
@@ -30,8 +29,6 @@ from impaqmd.sim.detector.analysis import Analysis
 if TYPE_CHECKING:
     from impaqmd.recon.result.result import Result
 
-BLOCK = 2_000_000  # Particles in a block, which is held while its planes are flattened.
-_EVENT_COST = 6  # An event's own numbers take as much memory as this many particles.
 _ONE_DIRECTION = 0.9  # True planes whose mean unit vector is longer were not turned at random.
 
 
@@ -51,14 +48,13 @@ class FlowSample:
         self._steps = steps = steps.overridden(replace(options, select=select))
         keep = _needed_columns(steps, [*observables, options.column])
         self.events = ObservedEvents(options, earlier, keep, is_model)
-        self.weighting, table = Weighting.of(self.events.beam), self.events.table
+        table = self.events.table
 
         self._notes, self.column, self._without_plane = list[str](), options.column, 0
         if self.column and steps.lacking(table, [self.column]):
             if not is_model:
                 cause = f"{table.label} has no {self.column!r}: it has {listing(table.names[:-1])}"
                 raise InputError(f"--plane takes event, true or a column, and {cause}")
-            self._notes.append(f"It has no {self.column}, so its default plane is used.")
             self.column = ""
         if is_model:
             select = all_of(conditions_of(steps.select) + conditions_of(steps.select_if_present))
@@ -83,27 +79,29 @@ class FlowSample:
 
     def sums(self, binning: Binning) -> dict[StratumKey, Stratum]:
         """Read the events. Repeats show only at the end, and if there are any it reads again."""
-        repeats = RepeatFinder(self._stream)
-        strata = sum_blocks(self._blocks(repeats.add), binning, self.weighting)
+        repeats, beam = RepeatFinder(self._stream), self.events.beam
+        nucleons = beam.projectile.a + beam.target.a
+        strata = sum_blocks(self._blocks(repeats.add), binning, nucleons)
         self._stream.repeated = repeats.repeated()
         if self._stream.repeated is not None:
-            strata = sum_blocks(self._blocks(lambda _: None), binning, self.weighting)
+            strata = sum_blocks(self._blocks(lambda _: None), binning, nucleons)
         return strata
 
-    def _blocks(self, record: Callable[[Batch], None]) -> Iterator[tuple[TrackBlock, EventFits]]:
+    def _blocks(self, record: Callable[[Batch], None]) -> Iterator[TrackBlock]:
         """All events, with their planes, weights and classes. With no classes, they are in 0."""
-        blocks, size, self._without_plane = list[TrackBlock](), 0, 0
+        true_plane, self._without_plane = self.events.true_plane, 0
         with progress("Measuring flow", self.events.table.rows) as advance:
             for batch, label, weight in self._classified():
                 record(batch)
                 block = self.events.tracks._replace(label=label, weight=weight)
-                blocks.append(self._with_planes(block, batch) if self.column else block)
-                if (size := size + len(block.tracks.a) + _EVENT_COST * len(label)) >= BLOCK:
-                    size = 0
-                    yield self._fitted(join_blocks(blocks))
+                if self.column:
+                    self._give_planes(block, batch)
+                true_plane.judge(block)
+                # If all true planes point one way, flattening would take the flow itself away.
+                if true_plane.is_known and abs(block.true.mean()) > _ONE_DIRECTION:
+                    block.turn(np.exp(2j * np.pi * np.random.default_rng(0).random(len(label))))
+                yield block
                 advance(len(label))
-            if blocks:
-                yield self._fitted(join_blocks(blocks))
         if self._stream.count["rows"]:
             self._stream.require_events()
 
@@ -123,7 +121,7 @@ class FlowSample:
 
     def _classes_of_model(self, result: "Result") -> tuple[Integers, Floats]:
         """Each event's class and weight, as `compare` gives them: by its rank at its own b."""
-        from impaqmd.recon.analysis.folding import position, sort_simulation
+        from impaqmd.recon.analysis.folding import SortedEvents, position
         from impaqmd.recon.analysis.simulation import Simulation
 
         table = self.events.table
@@ -132,16 +130,16 @@ class FlowSample:
         table = replace(table, read=lambda names: iter(whole.select(names).to_batches()))
         model = Simulation(result, table, table.label, self._steps, "b", subset=self._conditions)
         model.require(result.observables)
-        classes, b_max = result.class_table, result.geometry.b_max
-        events = sort_simulation(model, classes, b_max, lambda x: position(result, x.observables))
-        rows = np.concatenate([part.rows for part in model.parts()])
+        scored = model.scored(lambda part: position(result, part.observables))
+        events = SortedEvents(result.class_table, result.geometry.b_max, *scored)
+        rows = np.concatenate([part.rows for _, part in model.parts()])
         label, weight = np.full(len(whole), -1), np.zeros(len(whole))
         label[rows], weight[rows] = np.where(events.weight > 0, events.label, -1), events.weight
-        self._notes += model.remarks
+        self._notes += [*model.remarks, *(f"{cause}." for cause in events.unfilled)]
         return label, weight
 
-    def _with_planes(self, block: TrackBlock, batch: Batch) -> TrackBlock:
-        """With the user's plane of each event. One that has none is left out."""
+    def _give_planes(self, block: TrackBlock, batch: Batch) -> None:
+        """Give each event the user's plane. One that has none is left out."""
         angles = np.where(batch.kept, batch.columns[self.column], np.nan)
         block.chosen[:] *= unit_vectors(angles, self.column)
         lacking = (block.chosen == 0) & (block.label >= 0)
@@ -149,15 +147,6 @@ class FlowSample:
         block.label[lacking] = -1
         if not self.events.is_defined:
             block.tracks.chosen[:] = np.repeat(block.chosen, block.counts)
-        return block
-
-    def _fitted(self, block: TrackBlock) -> tuple[TrackBlock, EventFits]:
-        """If all true planes point one way, flattening would take the flow itself away."""
-        true_plane = self.events.true_plane
-        true_plane.judge(block, self.weighting)
-        if true_plane.is_known and abs(block.true.mean()) > _ONE_DIRECTION:
-            block.turn(np.exp(2j * np.pi * np.random.default_rng(0).random(len(block.label))))
-        return block, event_fits(block, self.weighting)
 
 
 def _needed_columns(steps: Steps, names: Sequence[str]) -> list[str]:

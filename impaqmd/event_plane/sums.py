@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from impaqmd.event_plane import plane
-from impaqmd.event_plane.plane import EventFits, Weighting
+from impaqmd.event_plane.plane import EventFits, plane_of_others
 from impaqmd.event_plane.tracks import HEAVIEST_LIGHT, Floats, Integers, TrackBlock, Tracks, Vectors
 from impaqmd.jit import entry, formula
 
@@ -26,15 +26,15 @@ REGIONS = ("backward", "mid", "forward")
 
 # Terms. All but the first two are weighted. A plane has two: cos n(phi - plane) for n = 1 and 2.
 COUNT = 0
-LEVER = 1  # Of the default plane of the other particles.
+LEVER = 1  # Of the event plane of the other particles.
 WEIGHT = 2
 PT = 3  # Of the particles that have a plane of the user's.
 TRUE = 4
-RAW = 6  # The default plane of the other particles.
+RAW = 6  # The event plane of the other particles.
 EVENT = 8  # The same, with the particle's recoil given back.
 CHOSEN = 10  # The user's plane of the other particles.
 UNCHOSEN = 12  # As RAW, for the particles that have no such plane.
-SHUFFLED = 14  # The plane of another event: the user's, or else the default one.
+SHUFFLED = 14  # The plane of another event: the user's, or else the event plane.
 _TERMS = 16
 
 # Cells, with the weight that each gives a particle.
@@ -55,6 +55,7 @@ class Binning(NamedTuple):
     """The bins and windows of an analysis."""
 
     species: int  # How many there are.
+    z_weighted: int  # The number of the one that is weighted by charge, or -1.
     y_edges: Floats
     pt_edges: Floats  # In MeV/c per nucleon.
     v1_window: float
@@ -80,7 +81,7 @@ class EventSums(NamedTuple):
     residual: Floats
     freedom: Floats
     lever: Floats
-    true_1: Floats  # The cosines from the true plane to the default one,
+    true_1: Floats  # The cosines from the true plane to the event plane,
     true_2: Floats
     chosen_1: Floats  # and to the user's.
     chosen_2: Floats
@@ -96,7 +97,7 @@ class Stratum(NamedTuple):
 
     @classmethod
     def empty(cls, cells: int) -> Self:
-        rows = np.r_[:BINS, [-1] * (cells - BINS), BINS].astype(np.int32)
+        rows = np.r_[:BINS, [-1] * (cells - BINS), BINS]
         events = np.zeros((GROUPS, len(EventSums._fields)))
         return cls(events, np.zeros((cells, GROUPS, _TERMS)), rows)
 
@@ -111,30 +112,27 @@ def total(strata: Iterable[Stratum], cells: int) -> Floats:
 
 
 def sum_blocks(
-    blocks: Iterable[tuple[TrackBlock, EventFits]], binning: Binning, weighting: Weighting
+    blocks: Iterable[TrackBlock], binning: Binning, nucleons: int
 ) -> dict[StratumKey, Stratum]:
-    """The sums of the events that have a class."""
+    """The sums of the events that have a class. Both nuclei together have these `nucleons`."""
     strata: dict[StratumKey, Stratum] = defaultdict(lambda: Stratum.empty(binning.cells))
     done = 0
-    for block, fits in blocks:
-        used, stops = block.label >= 0, np.cumsum(block.counts)
+    for block in blocks:
+        fits, used, stops = plane.event_fits(block), block.label >= 0, np.cumsum(block.counts)
         group = (done + np.cumsum(used)) % GROUPS
         done += int(np.count_nonzero(used))
-        for similar, strong in _similar_events(block.label, fits):
+        for similar, strong in _similar_events(block.label, group, fits):
             alike = np.concatenate(list(similar.values()))
-            flatten, default = plane.flattening(fits.rest[alike], strong=strong)
+            flatten, flat = plane.flattening(fits.rest[alike], strong=strong)
             chosen = block.chosen[alike]
-            other = np.roll(chosen if chosen.any() else default, 1)
+            other = np.roll(chosen if chosen.any() else flat, 1)
             ends = np.cumsum([len(rows) for rows in similar.values()])[:-1]
-            parts = np.split(np.array([block.true[alike], default, chosen, other]), ends, axis=1)
+            parts = np.split(np.column_stack([block.true[alike], flat, chosen, other]), ends)
             for (key, rows), units in zip(similar.items(), parts, strict=True):
-                means = _preferences(units)
-                terms = _event_terms(fits, rows, block.weight[rows], units, means[1, 0])
+                planes = _Planes(units, _preferences(units), flatten, float(nucleons))
+                terms = _event_terms(fits, rows, block.weight[rows], planes)
                 np.add.at(strata[key].events, group[rows], np.transpose(terms))
-                planes = _Planes(
-                    np.ascontiguousarray(units), means, flatten, weighting, fits.centre[rows]
-                )
-                _add_events(strata[key], binning, block, stops, group, rows, planes)
+                _add_events(strata[key], binning, block, stops, group, fits, rows, planes)
     return dict(sorted(strata.items()))
 
 
@@ -151,7 +149,7 @@ def join_slices(events: Mapping[int, float]) -> list[list[int]]:
 
 
 def _similar_events(
-    label: Integers, fits: EventFits
+    label: Integers, group: Integers, fits: EventFits
 ) -> Iterator[tuple[dict[StratumKey, Integers], bool]]:
     """Events whose planes are flattened together, by stratum, and whether their flow is strong.
 
@@ -159,15 +157,15 @@ def _similar_events(
     strong flow, holes also make the multiplicity depend on where the plane points, and the planes
     of a narrow range are truly not flat. So all strong planes go together.
     """
-    place = plane.slice_of(fits.multiplicity)
+    place, by_group = plane.slice_of(fits.multiplicity), np.argsort(group, kind="stable")
     strong: dict[StratumKey, Integers] = {}
     for k in np.unique(label[label >= 0]).tolist():
-        rows = np.flatnonzero(label == k)
+        rows = by_group[label[by_group] == k]  # One group's sums fit into the processor's cache.
         slices = {index: rows[place[rows] == index] for index in np.unique(place[rows]).tolist()}
         for run in join_slices({index: len(x) for index, x in slices.items()}):
             some = {(k, index): slices[index] for index in run}
             events = np.concatenate(list(some.values()))
-            if fits.vector[events].var() > (1 + _STRONG) * plane.noise_of(fits, events):
+            if fits.vector[events].var() > (1 + _STRONG) * fits.noise(events):
                 strong |= some
             else:
                 yield some, False
@@ -175,50 +173,42 @@ def _similar_events(
         yield strong, True
 
 
+class _Planes(NamedTuple):
+    """The planes of some events: the true one, the event plane, the user's and another event's."""
+
+    units: Vectors  # Shape (events, 4).
+    means: Vectors  # Their `_preferences`.
+    flatten: Vectors  # The map that `flattening` gave for the event plane.
+    nucleons: float  # Those that take up a particle's recoil.
+
+
 def _preferences(units: Vectors) -> Vectors:
-    """The means of each row's unit vectors, and of their squares.
+    """For each kind of plane, the mean of its unit vectors and that of their squares.
 
     Holes make a class of multiplicity prefer some directions of the plane, and then fake a flow.
-    The first row is the true plane, whose means count only where chance could not give them.
+    Those of the true plane count only where chance could not give them.
     """
-    means, events = np.column_stack([units.mean(axis=1), (units**2).mean(axis=1)]), units.shape[1]
-    means[0, np.abs(means[0]) <= _PREFERRING / math.sqrt(events)] = 0
-    return means * (events >= plane.FEWEST_FLATTENED)
+    means = np.column_stack([units.mean(axis=0), (units**2).mean(axis=0)])
+    means[0, np.abs(means[0]) <= _PREFERRING / math.sqrt(len(units))] = 0
+    return means * (len(units) >= plane.FEWEST_FLATTENED)
 
 
-def _event_terms(
-    fits: EventFits, rows: Integers, weight: Floats, units: Vectors, preference: complex
-) -> EventSums:
-    """Holes add an offset to every vector, which is no flow, but hides that of a true `preference`.
-
-    They also make C oval. The vectors then show the better axis most, and the planes the worse.
-    """
-    fits, (default, chosen) = EventFits(*(x[rows] for x in fits)), units[1:3] * units[0].conj()
-    is_enough = len(rows) >= plane.FEWEST_FLATTENED
-    offset, oval = fits.vector.mean() * is_enough, abs(fits.stretch.mean() * is_enough) ** 2
+def _event_terms(fits: EventFits, rows: Integers, weight: Floats, planes: _Planes) -> EventSums:
+    """Holes add an offset to every vector, which is no flow, but hides a preferred direction's."""
+    fits, (true, event, chosen, _) = EventFits(*(x[rows] for x in fits)), planes.units.T
+    offset, fitted = fits.vector.mean() * (len(rows) >= plane.FEWEST_FLATTENED), fits.vector != 0
     terms = EventSums(
         events=np.ones(len(rows)),
         weight=np.ones(len(rows)),
-        fitted=(fitted := np.sign(fits.information)),
+        fitted=fitted,
         power=fitted * np.abs(fits.vector - offset) ** 2,
-        information=fits.information * (1 - abs(preference) ** 2) * (1 + oval) / (1 - oval),
-        **{x: getattr(fits, x) for x in ("multiplicity", "recoil", "residual", "freedom", "lever")},
-        **{f"true_{n}": (default**n).real for n in (1, 2)},
-        **{f"chosen_{n}": (chosen**n).real for n in (1, 2)},
+        information=fits.information * (1 - abs(planes.means[1, 0]) ** 2),
+        recoil=fits.recoil(planes.nucleons),
+        **{x: getattr(fits, x) for x in ("multiplicity", "residual", "freedom", "lever")},
+        **{f"true_{n}": ((event / true) ** n).real for n in (1, 2)},
+        **{f"chosen_{n}": ((chosen / true) ** n).real for n in (1, 2)},
     )
     return EventSums(terms.events, *(weight * term for term in terms[1:]))
-
-
-class _Planes(NamedTuple):
-    """The planes of some events."""
-
-    units: (
-        Vectors  # Shape (4, events): the true plane, the default, the user's and another event's.
-    )
-    means: Vectors  # Their `_preferences`.
-    flatten: Vectors  # The map that `flattening` gave for the default plane.
-    weighting: Weighting
-    centres: Floats
 
 
 @entry
@@ -228,96 +218,101 @@ def _add_events(
     block: TrackBlock,
     stops: Integers,
     group: Integers,
+    fits: EventFits,
     events: Integers,
     planes: _Planes,
 ) -> None:
     """Add some `events` of a block, whose `planes` are in that order and whose tracks `stop`."""
-    tracks, (units, means, flatten, weighting, _) = block.tracks, planes
+    tracks, (units, means, flatten, nucleons) = block.tracks, planes
+    shares = np.empty(BINS)
     for k, event in enumerate(events):
         sums, weight = stratum.values[:, group[event]], block.weight[event]
-        start, centre = stops[event] - block.counts[event], planes.centres[k]
-        moments = plane.moments_of(tracks, start, stops[event], weighting, centre)
-        for i in range(start, stops[event]):
-            plain, mended, lever = plane.plane_of_others(moments, tracks, i, weighting, centre)
-            pt, chosen = float(np.sqrt(plane.square(tracks.pt[i]))), tracks.chosen[i]
-            back = plane.unit(tracks.pt[i].conjugate())
-            raw = _cosines(back, _flat(plain, flatten), means, 1)
+        for i in range(stops[event] - block.counts[event], stops[event]):
+            plain, mended, lever = plane_of_others(fits, event, tracks, i, nucleons)
+            momentum, chosen = tracks.pt[i], complex(tracks.chosen[i])
+            pt = np.float64(math.sqrt(momentum.real**2 + momentum.imag**2))
+            back = momentum.conjugate() * (1 / (pt + 1e-30))
+            raw = _cosines(back, _flat(plain, flatten), means[1])
             terms = (
                 (1.0, 0.0 if chosen == 0 else pt)
-                + _cosines(back, units[0, k], means, 0)
+                + _cosines(back, units[k, 0], means[0])
                 + raw
-                + _cosines(back, _flat(mended, flatten), means, 1)
-                + _cosines(back, chosen, means, 2)
+                + _cosines(back, _flat(mended, flatten), means[1])
+                + _cosines(back, chosen, means[2])
                 + (raw if chosen == 0 else (0.0, 0.0))
-                + _cosines(back, units[3, k], means, 3)
+                + _cosines(back, units[k, 3], means[3])
             )
-            _add_particle(sums, stratum.rows, binning, tracks, i, pt, weight, (lever, terms))
+            _fill_shares(shares, binning, tracks, i, pt)
+            for cell in range(BINS):
+                if shares[cell]:
+                    _add(sums[cell], weight * shares[cell], lever, terms)
+            for species in range(binning.species if pt > 0 else 0):
+                if tracks.species[i] >> species & 1:
+                    share = weight * (tracks.z[i] if species == binning.z_weighted else 1)
+                    for cell in _bins_of(binning, species, tracks, i, pt):
+                        if cell >= BINS:
+                            _add(sums[_row_of(stratum.rows, cell)], share, lever, terms)
 
 
 @formula
 def _flat(along: complex, flatten: Vectors) -> complex:
-    """The unit vector along the default plane, after the map that `flattening` gave."""
-    flat = plane.unit(flatten[0] * along + flatten[1] * along.conjugate() + flatten[2])
-    return 0j if along == 0 else flat
+    """The unit vector along the event plane, after the map that `flattening` gave."""
+    flat = flatten[0] * along + flatten[1] * along.conjugate() + flatten[2]
+    return 0j if along == 0 else flat * (1 / math.sqrt(flat.real**2 + flat.imag**2 + 1e-30))
 
 
 @formula
-def _cosines(back: complex, along: complex, means: Vectors, row: int) -> tuple[float, float]:
+def _cosines(back: complex, along: complex, means: Vectors) -> tuple[float, float]:
     """cos n(phi - plane) for `back` = exp(-i phi), less what the planes' `means` add to it."""
     if along == 0:
         return 0.0, 0.0
-    first, second = means[row, 0], means[row, 1]
+    first, second = means[0], means[1]
     return (
         (back * (along - first)).real / (1 - first.real**2 - first.imag**2),
         (back * back * (along * along - second)).real / (1 - second.real**2 - second.imag**2),
     )
 
 
-Terms = tuple[float, tuple[float, ...]]  # A particle's lever, and its terms from WEIGHT on.
+@formula
+def _fill_shares(shares: Floats, binning: Binning, tracks: Tracks, i: int, pt: float) -> None:
+    """The weight of particle i in each cell below `BINS`."""
+    y, x, a, z = tracks.y0[i], tracks.x0[i], tracks.a[i], tracks.z[i]
+    is_proton = float(tracks.species[i] >> binning.species)  # Theirs is the last bit.
+    is_light = z > 0 and a <= HEAVIEST_LIGHT and tracks.chosen[i] != 0
+    is_in_px = a > 0 and abs(y) <= binning.px_window
+    shares[CHARGED], shares[PROTONS] = z != 0, is_proton
+    shares[MIDRAPIDITY] = is_proton * (pt > 0 and abs(y) <= binning.v2_window)
+    _powers(shares[V1_FIT:PX_FIT], y, is_proton * (pt > 0 and abs(y) <= binning.v1_window))
+    _powers(shares[PX_FIT : PX_FIT + 3], y, float(is_in_px * a))
+    _powers(shares[PX_FIT + 3 : ALONG_X], y, float(is_in_px * pt))
+    _powers(shares[ALONG_X:ALONG_Z], x, is_proton * (abs(x) <= 1))
+    _powers(shares[ALONG_Z:LIGHT], y, is_proton * (abs(y) <= 1))
+    _powers(shares[LIGHT:BINS], tracks.side[i], float(is_light * a))
 
 
 @formula
-def _add_particle(
-    sums: Floats,
-    rows: Integers,
-    binning: Binning,
-    tracks: Tracks,
-    i: int,
-    pt: float,
-    weight: float,
-    terms: Terms,
-) -> None:
-    """Add particle i to the cells that it belongs to. Protons have the bit above all species."""
-    y, x, a, species = float(tracks.y0[i]), float(tracks.x0[i]), tracks.a[i], tracks.species[i]
-    if tracks.z[i] != 0:
-        _add(sums, CHARGED, weight, terms)
-    if tracks.z[i] > 0 and 0 < a <= HEAVIEST_LIGHT and tracks.chosen[i] != 0:
-        _add_powers(sums, LIGHT, 2, tracks.side[i], weight * a, terms)
-    if a > 0 and abs(y) <= binning.px_window:
-        _add_powers(sums, PX_FIT, 3, y, weight * a, terms)
-        _add_powers(sums, PX_FIT + 3, 2, y, weight * pt, terms)
-    if species >> binning.species:
-        _add(sums, PROTONS, weight, terms)
-        if pt > 0 and abs(y) <= binning.v2_window:
-            _add(sums, MIDRAPIDITY, weight, terms)
-        if pt > 0 and abs(y) <= binning.v1_window:
-            _add_powers(sums, V1_FIT, 7, y, weight, terms)
-        if abs(x) <= 1:
-            _add_powers(sums, ALONG_X, 3, x, weight, terms)
-        if abs(y) <= 1:
-            _add_powers(sums, ALONG_Z, 3, y, weight, terms)
-    if species and pt > 0:
-        y_bins, pt_bins = len(binning.y_edges) - 1, len(binning.pt_edges) - 1
-        y_bin, pt_bin = _bin_of(binning.y_edges, y), _bin_of(binning.pt_edges, pt / max(a, 1))
-        region = int(y >= -binning.v2_window) + int(y > binning.v2_window)
-        for k in range(binning.species):
-            if species >> k & 1:
-                first = BINS + k * (y_bins + 3 * pt_bins)
-                if 0 <= y_bin < y_bins:
-                    _add(sums, _row_of(rows, first + y_bin), weight, terms)
-                if 0 <= pt_bin < pt_bins:
-                    cell = first + y_bins + region * pt_bins + pt_bin
-                    _add(sums, _row_of(rows, cell), weight, terms)
+def _powers(shares: Floats, x: float, factor: float) -> None:
+    """Fill the `shares` with the `factor` times the powers of x from 0."""
+    for k in range(len(shares)):
+        shares[k] = factor
+        factor *= x
+
+
+@formula
+def _bins_of(binning: Binning, species: int, tracks: Tracks, i: int, pt: float) -> tuple[int, int]:
+    """The cells of particle i against y0 and against pt, or -1 beyond the edges."""
+    y, y_bins, pt_bins = tracks.y0[i], len(binning.y_edges) - 1, len(binning.pt_edges) - 1
+    y_bin = pt_bin = -1
+    for edge in binning.y_edges:  # Counting the edges has no branch, and is faster than a search.
+        y_bin += edge <= y
+    for edge in binning.pt_edges:
+        pt_bin += edge * (tracks.a[i] or 1) <= pt
+    first = BINS + species * (y_bins + 3 * pt_bins)
+    region = (y >= -binning.v2_window) + (y > binning.v2_window)
+    return (
+        first + y_bin if 0 <= y_bin < y_bins else -1,
+        first + y_bins + region * pt_bins + pt_bin if 0 <= pt_bin < pt_bins else -1,
+    )
 
 
 @formula
@@ -330,26 +325,9 @@ def _row_of(rows: Integers, cell: int) -> int:
 
 
 @formula
-def _add(sums: Floats, row: int, weight: float, terms: Terms) -> None:
-    lever, weighted = terms
-    sums[row, COUNT] += 1
-    sums[row, LEVER] += lever
+def _add(sums: Floats, weight: float, lever: float, weighted: tuple[float, ...]) -> None:
+    """Add a particle to one cell. The `weighted` terms are those from `WEIGHT` on."""
+    sums[COUNT] += 1
+    sums[LEVER] += lever
     for k in range(len(weighted)):
-        sums[row, WEIGHT + k] += weight * weighted[k]
-
-
-@formula
-def _add_powers(sums: Floats, cell: int, count: int, x: float, weight: float, terms: Terms) -> None:
-    """Add to `count` cells from `cell` on, weighted by the powers of x from 0."""
-    for k in range(count):
-        _add(sums, cell + k, weight, terms)
-        weight *= x
-
-
-@formula
-def _bin_of(edges: Floats, x: float) -> int:
-    """Counting the edges has no branch, and so is faster than a search."""
-    below = -1
-    for k in range(len(edges)):
-        below += edges[k] <= x
-    return below
+        sums[WEIGHT + k] += weight * weighted[k]

@@ -21,6 +21,10 @@ Integers = NDArray[np.integer[Any]]
 Selector = Callable[[Particles], NDArray[np.bool_]]  # Which particles are of a species.
 
 HEAVIEST_LIGHT = 4  # A nucleus of more nucleons is a fragment, and not a light particle.
+FERMI_ENERGY = 100
+"""In MeV/u. Up to here the heavy fragments carry the flow. Above, they are mere spectators."""
+Z_WEIGHTED = "z-weighted"  # The species in which every nucleus counts as often as it has protons.
+_HYDROGEN = 0.5  # At Fermi energies, its slope over that of heavier nuclei in generated events.
 _LIGHT = {"n": (0, 1), "p": (1, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}  # Z and A.
 _MESON_MASSES = {"pi": 139.6, "k": 493.7}  # In MeV.
 _MASS_TOLERANCE = 20
@@ -35,6 +39,8 @@ class Tracks(NamedTuple):
     y0: Floats
     x0: Floats  # As y0, for the rapidity along the true plane, or else along x.
     side: Floats  # The rapidity, from -1 near the target and beyond to 1 near the projectile.
+    x: Floats  # Its arm in the event plane: the side, but shorter for hydrogen at Fermi energies.
+    m: Integers  # Its mass there: 0 if it is no charged nucleus, and at high energies at most 4.
     a: Integers
     z: Integers
     species: Integers  # Bit k is set for a particle of the k-th species.
@@ -67,7 +73,10 @@ class TrackBlock(NamedTuple):
         for k, selects in enumerate(selectors):
             species |= selects(particles).astype(np.uint32) << k
         a, z = particles.a.astype(np.int16), particles.z.astype(np.int16)
-        tracks = Tracks(pt, y0, x0, side, a, z, species, np.zeros_like(pt))
+        x, m = side, np.minimum(a, HEAVIEST_LIGHT)
+        if beam.energy <= FERMI_ENERGY:
+            x, m = np.where(z == 1, _HYDROGEN * side, side), a
+        tracks = Tracks(pt, y0, x0, side, x, m * (z > 0), a, z, species, np.zeros_like(pt))
         label = np.zeros(batch.size, int)
         return cls(tracks, counts, true, np.zeros_like(true), np.ones(batch.size), label)
 
@@ -97,6 +106,8 @@ def selector(species: str) -> Selector:
     name = species.lower()
     if name == "charged":
         return lambda x: x.z != 0
+    if name == Z_WEIGHTED:
+        return lambda x: (x.z > 0) & (x.a > 0)
     if name[:-1] in _MESON_MASSES and name[-1] in "+-":
         mass, charge = _MESON_MASSES[name[:-1]], int(f"{name[-1]}1")
         return lambda x: (x.z == charge) & (x.a == 0) & (np.abs(x.mass - mass) < _MASS_TOLERANCE)

@@ -10,7 +10,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.event_plane.chosen import LARGEST_ANGLE
-from impaqmd.event_plane.plane import Weighting, event_fits, noise_of
+from impaqmd.event_plane.plane import event_fits
 from impaqmd.event_plane.tracks import TrackBlock
 from impaqmd.files.roles import columns_for
 from impaqmd.sim.base.particles import EventBatch
@@ -53,7 +53,7 @@ class TruePlane:
             raise InputError(f"{self._label}: {cause}")
         return batch._replace(plane=batch.plane + angles)
 
-    def judge(self, block: TrackBlock, weighting: Weighting) -> None:
+    def judge(self, block: TrackBlock) -> None:
         """See, once, whether the particles flow along the planes that they are said to have.
 
         The sum of their flow vectors needs no resolution. If the events share a plane, it grows
@@ -61,9 +61,9 @@ class TruePlane:
         """
         if self._is_sure or not self.is_known:
             return
-        self._is_sure, fits = True, event_fits(block, weighting)
+        self._is_sure, fits = True, event_fits(block)
         events = np.flatnonzero(fits.information)
-        vectors = (fits.vector * block.true.conj())[events] / np.sqrt(noise_of(fits, events))
+        vectors = (fits.vector * block.true.conj())[events] / np.sqrt(fits.noise(events))
         x, y, count = vectors.real, vectors.imag, np.float64(len(events))
         along, across = x @ x / count - 1 / 2, y @ y / count - (y.sum() / count) ** 2 - 1 / 2
         cure = "Give each event's angle in a column reaction_plane [rad]"

@@ -38,8 +38,8 @@ def fold(data: Measurement, events: Any, label: str = "the simulation") -> Means
         b, weights, scores = simulation.scored(lambda part: estimates[part.rows])
     elif result:
         simulation.require(result.observables)
-        b, weights, scores = simulation.scored(lambda part: _position(result, part.observables))
-    events = _SortedEvents(data.classes, data.b_max, b, weights, scores)
+        b, weights, scores = simulation.scored(lambda part: position(result, part.observables))
+    events = SortedEvents(data.classes, data.b_max, b, weights, scores)
     if len(events.unfilled) == len(data.classes):
         raise simulation.refusal(events.unfilled[0])
     simulation.remarks += [f"{cause}." for cause in events.unfilled]
@@ -60,7 +60,7 @@ def fold(data: Measurement, events: Any, label: str = "the simulation") -> Means
     return replace(means, b=means.b + short, doubts=[of_b, *others], notes=simulation.notes)
 
 
-class _SortedEvents:
+class SortedEvents:
     """Events with these `b` and `weights`, in classes by `scores` that grow with b."""
 
     def __init__(
@@ -128,7 +128,7 @@ def class_weights(
     return matching_weights(b, shortened, counts, what, weights), float(shortfall)
 
 
-def _position(result: Result, values: Array) -> Array:
+def position(result: Result, values: Array) -> Array:
     """A number that grows toward the periphery, and puts events in the order of their classes."""
     rule = result.usable_classifier()
     if rule.rule == "centrality":
