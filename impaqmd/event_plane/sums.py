@@ -223,35 +223,33 @@ def _add_events(
     planes: _Planes,
 ) -> None:
     """Add some `events` of a block, whose `planes` are in that order and whose tracks `stop`."""
-    tracks, (units, means, flatten, nucleons) = block.tracks, planes
-    shares = np.empty(BINS)
+    tracks, (units, means, flatten, nucleons), (_, values, rows) = block.tracks, planes, stratum
+    shares, terms = np.empty(BINS), np.ones(_TERMS)
     for k, event in enumerate(events):
-        sums, weight = stratum.values[:, group[event]], block.weight[event]
+        weight, own = block.weight[event], group[event]
         for i in range(stops[event] - block.counts[event], stops[event]):
-            plain, mended, lever = plane_of_others(fits, event, tracks, i, nucleons)
+            plain, mended, terms[LEVER] = plane_of_others(fits, event, tracks, i, nucleons)
             momentum, chosen = tracks.pt[i], complex(tracks.chosen[i])
             pt = np.float64(math.sqrt(momentum.real**2 + momentum.imag**2))
-            back = momentum.conjugate() * (1 / (pt + 1e-30))
-            raw = _cosines(back, _flat(plain, flatten), means[1])
-            terms = (
-                (1.0, 0.0 if chosen == 0 else pt)
-                + _cosines(back, units[k, 0], means[0])
-                + raw
-                + _cosines(back, _flat(mended, flatten), means[1])
-                + _cosines(back, chosen, means[2])
-                + (raw if chosen == 0 else (0.0, 0.0))
-                + _cosines(back, units[k, 3], means[3])
-            )
+            back, raw = momentum.conjugate() * (1 / (pt + 1e-30)), _flat(plain, flatten)
+            terms[PT] = pt * (chosen != 0)
+            _cosines(terms[TRUE:], back, units[k, 0], means[0])
+            _cosines(terms[RAW:], back, raw, means[1])
+            _cosines(terms[EVENT:], back, _flat(mended, flatten), means[1])
+            _cosines(terms[CHOSEN:], back, chosen, means[2])
+            _cosines(terms[UNCHOSEN:], back, raw if chosen == 0 else 0j, means[1])
+            _cosines(terms[SHUFFLED:], back, units[k, 3], means[3])
+
             _fill_shares(shares, binning, tracks, i, pt)
             for cell in range(BINS):
                 if shares[cell]:
-                    _add(sums[cell], weight * shares[cell], lever, terms)
+                    _add(values[cell, own], weight * shares[cell], terms)
             for species in range(binning.species if pt > 0 else 0):
                 if tracks.species[i] >> species & 1:
                     share = weight * (tracks.z[i] if species == binning.z_weighted else 1)
                     for cell in _bins_of(binning, species, tracks, i, pt):
                         if cell >= BINS:
-                            _add(sums[_row_of(stratum.rows, cell)], share, lever, terms)
+                            _add(values[_row_of(rows, cell), own], share, terms)
 
 
 @formula
@@ -262,15 +260,12 @@ def _flat(along: complex, flatten: Vectors) -> complex:
 
 
 @formula
-def _cosines(back: complex, along: complex, means: Vectors) -> tuple[float, float]:
-    """cos n(phi - plane) for `back` = exp(-i phi), less what the planes' `means` add to it."""
-    if along == 0:
-        return 0.0, 0.0
-    first, second = means[0], means[1]
-    return (
-        (back * (along - first)).real / (1 - first.real**2 - first.imag**2),
-        (back * back * (along * along - second)).real / (1 - second.real**2 - second.imag**2),
-    )
+def _cosines(terms: Floats, back: complex, along: complex, means: Vectors) -> None:
+    """Set two terms to cos n(phi - plane) for `back` = exp(-i phi), less what the `means` add."""
+    for n, (particle, of_plane) in enumerate(((back, along), (back * back, along * along))):
+        mean = means[n]
+        cosine = (particle * (of_plane - mean)).real / (1 - mean.real**2 - mean.imag**2)
+        terms[n] = 0.0 if along == 0 else cosine
 
 
 @formula
@@ -325,9 +320,7 @@ def _row_of(rows: Integers, cell: int) -> int:
 
 
 @formula
-def _add(sums: Floats, weight: float, lever: float, weighted: tuple[float, ...]) -> None:
-    """Add a particle to one cell. The `weighted` terms are those from `WEIGHT` on."""
-    sums[COUNT] += 1
-    sums[LEVER] += lever
-    for k in range(len(weighted)):
-        sums[WEIGHT + k] += weight * weighted[k]
+def _add(sums: Floats, weight: float, terms: Floats) -> None:
+    """Add a particle to one cell."""
+    for k in range(len(terms)):
+        sums[k] += terms[k] * (weight if k >= WEIGHT else 1.0)

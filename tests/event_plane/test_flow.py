@@ -103,6 +103,16 @@ def test_the_tables_are_plain_weighted_means():
         assert (row.particles, row.v1, row.v2) == pytest.approx((where.sum(), *right), abs=1e-6)
 
 
+def test_all_charge_counts_each_nucleus_by_its_protons():
+    table = as_table(flowing(300, 2)).assign(
+        b=3.0, Z=lambda x: x.index % 4, A=lambda x: 2 * x.Z + 1
+    )
+    table.loc[table.Z == 3, "py"] = 0
+    (row,) = flow(table, **GIVEN, species="Z-weighted", y_bins=[-9, 9]).rapidity.itertuples()
+    right = np.average(np.cos(2 * np.arctan2(table.py, table.px)), weights=table.Z)
+    assert (row.particles, row.v2) == pytest.approx(((table.Z > 0).sum(), right), abs=1e-6)
+
+
 def test_errors_are_the_scatter_of_repeated_samples():
     result = [flow(flowing(250, seed), BEAM, plane="event", species="p") for seed in range(30)]
     bins = pd.concat([x.rapidity.query("particles > 300") for x in result]).groupby("y0_low")
@@ -125,6 +135,7 @@ def test_momentum_conservation_leaves_no_bias(count, slope, low):
     result = flow(conserving(15_000, count, slope, low), BEAM, plane="event")
     bins, row = result.rapidity.query("particles > 5000"), result.table().iloc[0]
     np.testing.assert_allclose(bins.v1, bins.v1_true, atol=0.015)
+    np.testing.assert_allclose(bins.v2, bins.v2_true, atol=0.025)
     assert row.resolution_1 == pytest.approx(row.resolution_1_true, abs=0.015)
 
 
@@ -351,7 +362,7 @@ def test_a_detector_of_ones_own(acceptance):
     result = flow(table.assign(**{"wall (deg)": np.degrees(angle)}), **given, plane="wall (deg)")
     row = result.table().iloc[0]
     assert row.resolution_1_true == pytest.approx(np.exp(-0.245), abs=0.02)
-    assert row.resolution_1 == pytest.approx(np.exp(-0.245), abs=0.06) and row.events == 4500
+    assert row.resolution_1 == pytest.approx(np.exp(-0.245), abs=0.03) and row.events == 4500
     np.testing.assert_allclose(result.rapidity.v1, result.rapidity.v1_true, atol=0.015)
     assert "500 events are left out" in repr(result)
     backward = flow(table.assign(wall=angle + np.pi), **given, plane="wall")
