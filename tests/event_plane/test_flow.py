@@ -289,7 +289,7 @@ def test_a_run_is_seen_through_its_own_detector():
 def test_the_result_is_pickled_shown_and_drawn(niobium):
     events = pd.read_parquet(niobium)
     result = flow(events[events.b < 3], v1_window=0.6)
-    value, error = result.v1_slope
+    value, error = result.px_slope
     assert value > 2 * error
     assert pickle.loads(pickle.dumps(result)).rapidity.equals(result.rapidity)
     assert "<table>" in result._repr_html_()
