@@ -49,7 +49,7 @@ _DAMAGE = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, Ru
 _COMMENT = re.compile(r'(?m)(?:^[ \t]*"?|(?<=[ \t]))#(?!N/A|NV\b|[A-Z/0]+[!?]).*')
 _NUMBER = re.compile(r"(?i)[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?")  # With either mark.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,250 may be 1250 or 1.25.
-_UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|fm|mb|[kMGT]eV\S*|%|a\.u\.")
+_UNIT = re.compile(r"|-+|\[.*\]|\(.*\)|[fcm]m|mb|[kMGT]eV\S*|ns|deg|m?rad|%|a\.u\.")
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average):?")
 _RULED_LINE = re.compile(r"[-=*_~`]{3,}")
 
@@ -133,7 +133,9 @@ class TextTable:
             return 0, []
         dashes = [k for k, cells in above.items() if set(cells) == {"-"}]
         start = max(worded + dashes) + 1
-        if len(worded) > 1 and all(map(_UNIT.fullmatch, lines[worded[-1]])):
+        # A word such as "counts" is a unit only beside other units.
+        units = [x for x in lines[worded[-1]] if x.lower() not in ("counts", "events", "hits")]
+        if len(worded) > 1 and any(units) and all(map(_UNIT.fullmatch, units)):
             worded.pop()
 
         def could_be_names(k: int) -> bool:

@@ -35,6 +35,7 @@ def read(tmp_path, content, name="table.csv"):
         'm,pt\n12,"3,25"\n40,"10,125"\n7,"0,5"\n',
         '"m","pt",\n"12","3.25",\n"40","1.0125E+01",\n"7","0.5",\n',
         "m, pt\n-,[GeV/c]\n12, 3.25\n40, 10.125 # the best\n7, 0.5\n",
+        CLEAN.replace("\n", "\ncounts,cm\n", 1),
         "# made by numpy\n# m pt\n  12   3.25\n  40\t10.125\n\n   7   0.5  \n",
         "m,pt,,,\n12,3.25,,,\n40,10.125,,,\n7,0.5,,,\n",
         "m,pt\n12,3.25\n40,10.125\n7,0.5,,,\n",
@@ -86,6 +87,10 @@ def test_what_cannot_be_read_is_named(tmp_path, content, cause):
 def test_a_b_table_may_have_remarks_beside_it(tmp_path):
     (tmp_path / "b.csv").write_text("b (fm);density;remark\n0;0;\n1,5;2;checked\n")
     assert read_b_table(tmp_path / "b.csv") == {"b_fm": [0, 1.5], "density": [0, 2]}
+
+
+def test_a_header_of_counts_below_a_title_is_no_row_of_units(tmp_path):
+    assert read(tmp_path, "Run,May\nhits,counts\n5,90\n") == {"hits": [5], "counts": [90]}
 
 
 def test_a_title_is_reported(tmp_path):
