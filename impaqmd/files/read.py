@@ -93,16 +93,6 @@ def read_run(path: PathLike) -> Run:
     return open_run(path).run
 
 
-def is_ours(place: Place) -> bool:
-    """Whether a user's words name a file of events that we wrote, in any format."""
-    if place.kind == "root":
-        with trees.open_root(place.path) as file:
-            return place.inside in (None, trees.TREE) and trees.has_run(file)
-    if place.kind == "parquet":
-        return not place.inside and read_run(place.path).is_ours
-    return place.kind == "text" and bool(text_header(place.path))
-
-
 def text_header(path: Path) -> dict[bytes, bytes]:
     """The pairs of words `impaqmd... VALUE` at the top of our HepMC3 and OSCAR2013 files."""
     pairs: dict[bytes, bytes] = {}

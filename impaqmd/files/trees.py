@@ -38,7 +38,7 @@ def open_root(path: Path) -> Iterator[Any]:
         yield file
 
 
-def has_run(file: Any) -> bool:
+def _has_run(file: Any) -> bool:
     """Whether an open ROOT file is one of our event tables."""
     return KEY in file and TREE in file
 
@@ -47,7 +47,7 @@ def choose_in_root(
     file: Any, path: Path, inside: str | None, classes: tuple[str, ...]
 ) -> tuple[str, list[str]]:
     """The object that `inside` names, or the only one of these classes; and all that are."""
-    kinds, inside = file.classnames(cycle=False), inside or (TREE if has_run(file) else None)
+    kinds, inside = file.classnames(cycle=False), inside or (TREE if _has_run(file) else None)
     names = [name for name, kind in kinds.items() if kind.startswith(classes)]
     if inside in kinds and inside not in names:
         raise InputError(f"{path}:{inside} is a {kinds[inside]}, not one of {', '.join(classes)}")
@@ -69,7 +69,7 @@ def root_table(path: Path, inside: str | None) -> Table:
     with open_root(path) as file:
         name, _ = choose_in_root(file, path, inside, TREES)
         table = replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
-        if name != TREE or not has_run(file):
+        if name != TREE or not _has_run(file):
             return table
         branches, run = file[name].branches, from_footer({KEY.encode(): str(file[KEY])}, path)
         counters = {x.count_branch.name for x in branches if x.count_branch is not None}

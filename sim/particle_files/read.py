@@ -11,7 +11,7 @@ import numpy as np
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import is_ours, open_run, open_table, read_run, text_header
+from impaqmd.files.read import open_run, open_table, read_run, text_header
 from impaqmd.files.run import Run
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
@@ -62,7 +62,7 @@ def open_particles(
     if not places and not hasattr(data, "attrs"):
         raise InputError("give one or more files of particles, or a DataFrame")
     is_text = bool(places) and places[0].kind == "text"
-    ours = any(map(is_ours, places))
+    ours = any(text_header(place.path) for place in places if place.kind == "text")
     if not (ours or is_text):
         first = open_table(places[0] if places else data)
         is_copy = has_stored_particles(first, "fragment") or has_stored_particles(first, "seen")
