@@ -4,8 +4,9 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, fields
 from functools import wraps
+from inspect import Parameter
 from operator import call
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -17,7 +18,7 @@ from impaqmd.options import Checked, FolderOutput, bare_type, build
 Arguments = ParamSpec("Arguments")
 SomeOptions = TypeVar("SomeOptions", bound=Checked)
 Returned = TypeVar("Returned")
-Parameter = inspect.Parameter
+_LAST = "label", "figures", "output", "overwrite"
 
 
 class RejectedFit(FitError):
@@ -91,7 +92,7 @@ def parameters(kind: Any) -> list[Parameter]:
             default=Parameter.empty if field.default is MISSING else field.default,
             annotation=field.type,
         )
-        for field in sorted(fields(kind), key=_place)
+        for field in sorted(fields(kind), key=lambda x: (x.kw_only, x.name in _LAST))
     ]
 
 
@@ -113,10 +114,6 @@ def _with_arguments(docstring: str, kind: Any) -> str:
     is_section = [x.startswith(("Returns:", "Raises:", "Example", ">>>")) for x in paragraphs]
     paragraphs.insert([*is_section, True].index(True), "\n".join(lines))
     return "\n\n".join(paragraphs)
-
-
-def _place(field: Field[Any]) -> tuple[bool, bool]:
-    return bool(field.kw_only), field.name in ("label", "figures", "output", "overwrite")
 
 
 def _report(function: Callable[[Any], Any], options: Any) -> Any:

@@ -197,7 +197,9 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
 def _checked_value(name: str, value: Any, kind: Any, limits: Range | None) -> Any:
     """One switch, word or number."""
     if kind is bool:
-        return switch(name, value)
+        if getattr(value, "ndim", 0) or value not in (True, False):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+        return bool(value)
     if get_origin(kind) is Literal:
         return choice(name, value, get_args(kind))
     if kind is str and not isinstance(value, str):
@@ -265,13 +267,6 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
     if str(value).lower() not in allowed:
         raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
     return str(value).lower()
-
-
-def switch(name: str, value: Any) -> bool:
-    """`value` as true or false."""
-    if getattr(value, "ndim", 0) or value not in (True, False):
-        raise InputError(f"{name} must be true or false, not {value!r}")
-    return bool(value)
 
 
 def _is_finite(value: Any) -> bool:

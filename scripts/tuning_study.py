@@ -34,7 +34,7 @@ ISOSPIN = {
     "helions": "count(Z == 2 and A == 3 and resolved)",
 }
 SYSTEMATIC, CORRELATION = 0.03, 0.5
-MOCKS, EVENTS = 24, 15_000
+MOCKS, EVENTS = 20, 15_000
 HIRA = {"64Ni": 1528, "124Sn": 2037}  # The cross-sections [mb] for five hits or more.
 FIGURES = ROOT / "figures" / "tuning"
 
@@ -112,8 +112,10 @@ def coverage() -> None:
 
 def symmetry() -> None:
     outcomes = []
-    for k, truth in drawn_settings(4, 2).iterrows():
-        poor, rich = (experiment(x, 200 + k, events=100_000, **truth) for x in (POOR, RICH))
+    for k, truth in drawn_settings(3, 2).iterrows():
+        settings = {"events": 40_000, "define": ISOSPIN, **truth}
+        poor = experiment(POOR, 200 + k, **settings)
+        rich = experiment(RICH, 250 + k, **settings)
         columns = {"columns": [*COLUMNS, *ISOSPIN], "ratios": list(ISOSPIN)}
         outcomes.append(outcome(fitted(*poor, also=rich, systematic=SYSTEMATIC, **columns), truth))
     summarise("symmetry", outcomes)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
+from inspect import Parameter
 from typing import Any, NamedTuple, get_args, get_origin
 
-from impaqmd.command import Parameter, parameters
+from impaqmd.command import parameters
 from impaqmd.options import UNIONS, CommandLine, bare_type, flag, marker
 
 

@@ -153,7 +153,7 @@ class Tuned(Report):
             model = replace(data, name="model", words="tuned model", values=rows.model)
             means = [data, replace(model, errors={"total": rows.model_error.values})]
             axis = Quantity("centrality", places.to_numpy(str), "Centrality")
-            yield DataTable(f"means_{k}", f"{column} in {reaction}.", axis, means, in_paper=False)
+            yield DataTable(f"means_{k}", f"{column} in {reaction}.", axis, means)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"tuned": self.means, "agreement": self.agreement}
