@@ -49,11 +49,10 @@ def _typed(words: list[str], options: list[Option]) -> dict[str, Any]:
     parser = _Parser()
     parser.add_argument("bare words", nargs="*", default=[])
     for x in options:
-        if x.items == (bool,):
-            parser.add_argument(*x.flags, dest=x.name, action="store_const", const=["true"])
-        else:
-            count: Any = "+" if x.is_list else len(x.items)
-            parser.add_argument(*x.flags, dest=x.name, action="extend", nargs=count)
+        count: Any = "+" if x.is_list else len(x.items)
+        parser.add_argument(*x.flags, dest=x.name, action="extend", nargs=count)
+    switches = [flag for x in options if x.items == (bool,) for flag in x.flags]
+    words = [f"{word}=true" if word in switches else word for word in words]
     found, unknown = parser.parse_known_intermixed_args(words)
     check_spelling(unknown, [flag for x in options for flag in x.flags], "option", UsageError)
     given, bare = vars(found), vars(found).pop("bare words")

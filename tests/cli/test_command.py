@@ -137,7 +137,9 @@ def test_words_may_stand_in_any_order_and_an_argument_may_have_its_flag(tmp_path
     assert given == {"data": ["a", "b", "c"], "output": Path("d"), "complete": True} | {
         "cuts": [3, 4], "sigma": 1000, "degrees": [2, 3], "rising": ["x", "y"], "upper": -2
     }  # fmt: skip
-    given = parse(["reweight", "--class", "0", "007", "result", "-o", "d"])[1]
+    assert parse([*words, "--complete=False", "-o", "d"])[1]["complete"] is False
+    given = parse(["reweight", "--class", "0", "--overwrite", "007", "result", "-o", "d"])[1]
+    assert given["overwrite"] is True
     assert (given["simulation"], given["class_"]) == ("007", 0)
 
 
