@@ -68,6 +68,7 @@ class Response:
         z, a, kinetic = np.abs(lab.z), lab.a.clip(1), lab.kinetic_energy
         energy, kind = kinetic / a, np.searchsorted(self._codes, _code(z, lab.a), "right") - 1
 
+        # Which particles fire a cell, and which of those are identified.
         k, cell, centre = self._struck_cells(lab.momentum, z, kind, energy)
         table = {name: x.take(k * len(self._codes) + kind) for name, x in self._tables.items()}
         fires = (k >= 0) & (chance < self._key("efficiency")[k])
@@ -82,6 +83,7 @@ class Response:
         identified = fires & reported & stops & (energy >= table["charge_thresholds"])
         identified &= ~(z > self._key("charge_limit")[k])
 
+        # What is measured of them.
         measured_z = np.rint(z + charge_error * table["charge_resolution"]).clip(1).astype(np.int16)
         resolved = (measured_z == z) & (energy >= table["mass_thresholds"])
         resolved = (lab.a == 0) | (resolved & ~(z > self._key("mass_limit")[k]))

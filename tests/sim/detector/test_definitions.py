@@ -20,6 +20,7 @@ from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
+from support.manual import run_page
 
 BEAM = Beam(Nuclide(20, 40), Nuclide(28, 64), 50)
 NAMED = {"projectile": "40Ca", "target": "64Ni", "energy": 50}
@@ -190,6 +191,13 @@ def test_a_particles_lost_column_is_not_taken_for_an_events(define):
 def test_a_laboratory_table_is_told_that_theta_is_in_the_centre_of_mass(capsys):
     impaqmd.observe(measured().query("event < 9 and Z < 99"), **LAB, select_particles="theta > 9")
     assert "the file's is theta_lab" in capsys.readouterr().err
+
+
+def test_the_page_on_columns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page("docs/reference/columns.md", most_events=100)
+    events = impaqmd.read_events("ni.parquet")
+    assert events.z_total.min() > 20 and 0.9 < events.nz.mean() < 1.3
 
 
 def test_a_measured_angle_on_a_cut_stays_there():
