@@ -31,9 +31,9 @@ _MOST_BINS = 2000  # In all histograms together. Each is a number in every event
 _SIGNS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
 _SIGNS |= {ast.Pow: "pow", ast.BitAnd: "&", ast.BitOr: "|", ast.LShift: "<<", ast.RShift: ">>"}
 _SIGNS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_AS_IN_NUMPY = ("abs", "fabs", "sign", "floor", "ceil", "sqrt", "pow", "exp", "log", "log10")
-_AS_IN_NUMPY += ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")
-_AS_IN_NUMPY += ("asinh", "hypot", "fmin", "fmax", "isnan", "isfinite")
+_AS_IN_NUMPY = ["abs", "fabs", "sign", "floor", "ceil", "sqrt", "pow", "exp", "log", "log10"]
+_AS_IN_NUMPY += ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"]
+_AS_IN_NUMPY += ["asinh", "hypot", "fmin", "fmax", "isnan", "isfinite"]
 _FUNCTIONS = {name: getattr(np, name) for name in _AS_IN_NUMPY}
 _FUNCTIONS |= {"min": np.minimum, "max": np.maximum}
 _REAL = _FUNCTIONS | {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "%": np.mod}

@@ -207,7 +207,7 @@ class ParticleTable:
         is_new = name not in self._all.quantities
         if name in _DERIVED and is_new and (is_few or subset.rows is None):
             return _DERIVED[name](partial(self._quantity, subset), self.beam)
-        own = self.particles.own
+        own: Any = self.particles.own
         if name not in (*_GIVEN, *_DERIVED, *(() if own is None else own.dtype.names)):
             return subset.spread(self._column(name))
         if subset.rows is not None:

@@ -66,15 +66,13 @@ class Response:
         first = events.astype(np.int64) * _STREAMS_PER_EVENT + 1 - particles.offsets[:-1]
         chance, energy_error, charge_error, *pairs = _draws(seed, first[lab.event] + charged)
         z, a, kinetic = np.abs(lab.z), lab.a.clip(1), lab.kinetic_energy
-        energy, kind = kinetic / a, np.searchsorted(self._codes, _code(z, lab.a), "right") - 1
+        energy, kind = kinetic / a, self._column_of(z, lab.a)
 
         # Which particles fire a cell, and which of those are identified.
         k, cell, centre = self._struck_cells(lab.momentum, z, kind, energy)
         table = {name: x.take(k * len(self._codes) + kind) for name, x in self._tables.items()}
         fires = (k >= 0) & (chance < self._key("efficiency")[k])
-        proton = self._tables["punch_through"][
-            k, self._codes.searchsorted(_code(1, 1), "right") - 1
-        ]
+        proton = self._tables["punch_through"][k, self._column_of(1, 1)]
         by_range = np.where(lab.a > 0, proton * (z / a * z) ** (1 / _RANGE_POWER), np.inf)
         most = table["punch_through"]
         stops = energy <= np.where(np.isinf(most), by_range, most)
@@ -103,6 +101,9 @@ class Response:
         hit = reported & (cell >= 0) if self._key("live_cells").any() else None
         in_trigger = self._key("in_trigger")[k] > 0
         return Signals(measured.boosted(-rapidity), plane, identified, hit, in_trigger)
+
+    def _column_of(self, z: Any, a: Any) -> Any:
+        return np.searchsorted(self._codes, _code(z, a), "right") - 1
 
     def _key(self, name: str) -> Floats:
         """This key of each array. One that is not given is NaN, and meets no comparison."""

@@ -116,9 +116,11 @@ class MeasuredTables:
             columns |= {role: columns[role].astype(_EVENT_TYPES[role]) for role in numbers}
             if "reaction_plane" in columns:
                 columns["reaction_plane"] *= _written_angle_unit(names["reaction_plane"]) or 1
-            lists_of_own = [values.pop(OWN + name) for name in own]
+            record = {name: values.pop(OWN + name) for name in own}
             values = _converted(values, units, table.label)
-            values["own"] = np.rec.fromarrays(lists_of_own, names=own) if own else None
+            if own:
+                kind = np.dtype([(name, x.dtype) for name, x in record.items()])
+                values["own"] = np.rec.fromarrays([*record.values()], kind)
             particles = self._of_good_quality(Particles.of_columns(offsets, values), columns, own)
             check_scale(particles, table.label)
             events = columns["event"] if "event" in names else columns.pop("event")
@@ -239,7 +241,7 @@ def _usual_column(table: Table, role: Any) -> str | None:
     """The column that has one of this role's names, perhaps with a unit after it."""
     if role not in _NAMES:
         candidates = matches(role, table.names) or columns_for(role, table.names)
-        candidates = [name for name in candidates if _can_have_role(*_types(table, [name]), role)]
+        candidates = [x for x in candidates if _can_have_role(_types(table, [x])[0], role)]
         if role == "weight" and len(candidates) > 1:
             raise InputError(f"{table.label} has {listing(candidates)}: add --columns weight=NAME")
         return candidates[0] if candidates else None

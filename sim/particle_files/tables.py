@@ -81,9 +81,8 @@ def joined_rows(parts: Iterator[Events], label: str) -> Iterator[Events]:
         starts = np.r_[0, np.flatnonzero((keys[1:] != keys[:-1]).any(axis=1)) + 1]
         offsets = starts if part else np.r_[starts, len(keys)]  # The last may go on in the next.
         if len(keys) - (end := offsets[-1]) > MOST_PARTICLES:
-            raise InputError(
-                f"event {keys[-1, -1]} of {label} has over {MOST_PARTICLES:,} particles"
-            )
+            event = f"event {keys[-1, -1]} of {label}"
+            raise InputError(f"{event} has over {MOST_PARTICLES:,} particles")
         values = {role: x[:end] for role, x in rows.items()}
         rows = {role: x[end:] for role, x in rows.items()}
         for role in of_event:

@@ -16,7 +16,7 @@ from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
-from impaqmd.sim.particle_files.tables import rows_as_events
+from impaqmd.sim.particle_files.tables import Names, rows_as_events
 
 _ROLES = ("b", "pdg", "px", "py", "pz", "e")
 _LAYOUTS = (
@@ -45,7 +45,7 @@ def read_mcini(table: Table, tracked: bool) -> FileBatches:
     places = {role: _branch(table, f"fParticles.f{role[-1].upper()}") for role in TRACK[:4]}
     if tracked and all(places.values()):
         names |= places
-    of_event = {role: names.pop(role) for role in ("b", "plane") if role in names}
+    of_event: Names = {role: names.pop(role) for role in ("b", "plane") if role in names}
     for offsets, values, columns in rows_as_events(table, names, of_event, {}):
         b, numbers = columns["b"].astype(float), columns["event"]
         if b.min(initial=0) < 0:
