@@ -1,11 +1,11 @@
 """Fit the constants of the force `optical` to measured data, all together.
 
-Usage: python scripts/tune_force.py DESIGN.csv [--points N] [--more-sets FOLDER]
+Usage: python scripts/tune_force.py DESIGN.csv [--points N]
 
 It runs the generator with few events at each point of a design, and adds the results to DESIGN.csv,
 so that it can be stopped and continued. A point takes about 10 CPU-seconds. It then prints the
 constants at which an emulator of the design is nearest to the data, and the force that has them.
-`--more-sets` adds the sets that the project may not hold: see scripts/measured-data/README.md.
+The fit also took sets that the project may not hold: see scripts/measured-data/README.md.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 
 from impaqmd import FORCES, Beam, Generator, Model
 from impaqmd.tuning.emulator import Emulator, draw_design
-from validation.measured.data import POINTS, with_more_sets
+from validation.measured.data import POINTS
 from validation.measured.models import with_ours
 from validation.measured.scoring import LEAST_V1, score
 
@@ -42,8 +42,6 @@ RANGES = {
 }
 SYMMETRY = {"symmetry_energy": 31, "symmetry_slope": 70, "mass_splitting": 0}
 """The sets hardly depend on these, so they have usual values."""
-HELD_OUT = "charge_changing|neutrons|hits_ca_sn|isotopes_c_o|v2_au90"
-"""What the names of the sets hold that stay out of the fit."""
 SHARE = 0.06
 """Of each run's full number of events, at one design point."""
 XENON = {"fragments": (6.5, 1.5), "largest": (17, 8), "balance": (1, 0.03)}
@@ -127,10 +125,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("design", type=Path)
     parser.add_argument("--points", type=int, default=128)
-    parser.add_argument("--more-sets", type=Path)
     options = parser.parse_args()
-    points = with_more_sets(options.more_sets) if options.more_sets else POINTS
-    points = points[~points["set"].str.contains(HELD_OUT)]
+    points = POINTS[POINTS["role"] == "set on"]
     fit = Fit(run_design(options.design, points, options.points), points)
     best = fit.best()
     print(best.to_string(float_format="{:.3g}".format), model_at(best).parameters, sep="\n")

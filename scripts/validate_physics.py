@@ -2,7 +2,7 @@
 
 Usage: python scripts/validate_physics.py [--quick] [-o FOLDER] [CHECK ...]
 
-All checks take about 25 minutes on two cores. Event samples are kept and reused.
+All checks take about 15 minutes on one core. Event samples are kept and reused.
 """
 
 import argparse
@@ -12,7 +12,8 @@ from pathlib import Path
 from impaqmd import style
 from samples import ROOT
 
-CHECKS = ("nuclei", "matter", "box", "energy", "steps", "flow", "medium", "decay", "measured")
+CHECKS = ["nuclei", "matter", "box", "energy", "steps", "flow", "isospin", "medium", "decay"]
+CHECKS += ["measured"]
 
 
 def main(words: list[str] | None = None) -> None:

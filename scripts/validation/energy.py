@@ -7,9 +7,9 @@ import impaqmd
 from validation import scaled
 
 CASES = [
-    *[("112Sn", "112Sn", energy, "stiff", 1000) for energy in (50, 120, 400)],
-    *[(name, name, energy, "stiff", 2000) for name in ("12C", "40Ca") for energy in (50, 400)],
-    *[("197Au", "197Au", energy, "stiff", 300) for energy in (50, 400)],
+    *[("112Sn", "112Sn", e, f, 1000) for f in ("optical", "stiff") for e in (50, 120, 400)],
+    *[(name, name, energy, "optical", 2000) for name in ("12C", "40Ca") for energy in (50, 400)],
+    *[("197Au", "197Au", energy, "optical", 300) for energy in (50, 400)],
     *[
         ("112Sn", "112Sn", 120, f, 300)
         for f in ("iq1", "iq2", "iq3", "sly4", "skm*", "siii", "jqmd")
@@ -34,6 +34,7 @@ def measure(size: float) -> pd.DataFrame:
                 "dt_growth": generator.model.dt_growth,
                 "events": count,
                 "mean": drift.mean(),
+                "95th_percentile": np.quantile(np.abs(drift), 0.95),
                 "99th_percentile": np.quantile(np.abs(drift), 0.99),
                 "balance_percent": 100 * np.quantile(np.abs(history.energy_scale - 1), 0.99),
                 "momentum": np.linalg.norm(history.p[:, -1].sum(axis=1), axis=1).max(),

@@ -21,7 +21,7 @@ LINK = 3.5
 
 def measure(size: float) -> pd.DataFrame:
     cases = [(force, "112Sn") for force in impaqmd.FORCES]
-    cases += [("stiff", name) for name in CHARGE_RADII if name != "112Sn"]
+    cases += [("optical", name) for name in CHARGE_RADII if name != "112Sn"]
     return pd.DataFrame([follow(force, name, size) for force, name in cases])
 
 

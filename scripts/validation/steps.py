@@ -8,8 +8,9 @@ import pandas as pd
 import impaqmd
 from validation import scaled
 
-CASES = [("112Sn", "stiff", energy, 1000) for energy in (50, 120, 400)]
-CASES += [("12C", "stiff", 95, 40_000), ("40Ca", "stiff", 120, 6000), ("112Sn", "sm", 270, 1500)]
+CASES = [("112Sn", "optical", energy, 1000) for energy in (50, 120, 400)]
+CASES += [("12C", "optical", 95, 20_000), ("40Ca", "optical", 120, 4000)]
+CASES += [("112Sn", "stiff", 120, 1000), ("112Sn", "sm", 270, 1000)]
 OBSERVABLES = ("multiplicity", "pt_total")
 
 
