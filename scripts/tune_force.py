@@ -23,23 +23,25 @@ from validation.measured.models import with_ours
 from validation.measured.scoring import LEAST_V1, score
 
 RANGES = {
-    "incompressibility": (240, 315),
-    "effective_mass": (0.72, 0.9),
-    "width": (0.8, 1.0),
-    "spread": (1.2, 2.0),
-    "medium_floor": (0.25, 1.0),
-    "medium_momentum": (300, 650),
-    "breakup_momentum": (300, 650),
-    "formation_density": (0.2, 0.5),
-    "formation_radius": (2.4, 3.6),
-    "formation_momentum": (150, 250),
-    "coalescence_momentum": (120, 210),
-    "cluster_radius": (2.5, 3.4),
-    "spectator_heat": (1.0, 3.2),
-    "fused_heat": (4.0, 8.5),
-    "pairing": (14, 26),
-    "hand_over": (2.4, 3.2),
+    "incompressibility": (250, 315),
+    "effective_mass": (0.73, 0.84),
+    "width": (0.88, 0.94),  # Nuclei of narrower packets fall into lumps.
+    "spread": (1.35, 1.85),
+    "medium_floor": (0.25, 0.75),
+    "medium_momentum": (420, 620),
+    "breakup_momentum": (420, 620),
+    "formation_density": (0.28, 0.48),
+    "formation_radius": (2.6, 3.3),
+    "formation_momentum": (155, 215),
+    "coalescence_momentum": (150, 200),
+    "cluster_radius": (2.9, 3.4),
+    "spectator_heat": (1.7, 3.1),
+    "fused_heat": (6.3, 8.5),
+    "pairing": (16, 24),
+    "hand_over": (2.45, 3.05),
 }
+WEIGHTS = {"protons_sandoval": 2.5, "hits_ca_ni_hira": 2.5}
+"""These two sets pull against most others, and would otherwise be given up."""
 SYMMETRY = {"symmetry_energy": 31, "symmetry_slope": 70, "mass_splitting": 0}
 """The sets hardly depend on these, so they have usual values."""
 SHARE = 0.06
@@ -111,7 +113,11 @@ class Fit:
         xenon = 0.1 * np.sum(((self.xenon.predict([constants])[0] - wanted) / tolerance) ** 2)
         low, high = np.transpose(list(RANGES.values()))
         edges = np.sum(((2 * constants - low - high) / (high - low)) ** 2)
-        return sets.sum() + xenon + PRIOR * edges
+        return (
+            sets.mul(pd.Series(WEIGHTS).reindex(sets.index, fill_value=1)).sum()
+            + xenon
+            + PRIOR * edges
+        )
 
     def best(self) -> pd.Series:
         """The constants with the least distance."""
@@ -124,7 +130,7 @@ class Fit:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("design", type=Path)
-    parser.add_argument("--points", type=int, default=128)
+    parser.add_argument("--points", type=int, default=96)
     options = parser.parse_args()
     points = POINTS[POINTS["role"] == "set on"]
     fit = Fit(run_design(options.design, points, options.points), points)

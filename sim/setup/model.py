@@ -124,7 +124,7 @@ _FITTED = [field.name for field in fields(Force) if hasattr(Physics, field.name)
 """The settings whose default is the force's field of the same name."""
 
 
-@lru_cache
+@lru_cache(4096)  # It takes 70 ms, and a design of simulations asks for each point often.
 def _with_matter(force: Force, **wanted: float) -> Force:
     force.check_saturation()
     return force.with_matter(**wanted) if wanted else force

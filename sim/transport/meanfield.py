@@ -28,7 +28,7 @@ from impaqmd.sim.transport.skyrme import density_terms, gaussian, momentum_term,
 _TREND = 1 / 3
 """The share of the last change that is expected again. With less, nuclei gain energy at a steady
 rate, and with more they lose it. This value cancels that drift in the limit of short steps."""
-_TREND_RISE = 0.0115  # What longer steps add to it, over dt^2 / L. It was set on lone tin nuclei.
+_TREND_RISE = 0.015  # What longer steps add to it, over dt^2 / L. It was set on H in Sn+Sn.
 
 
 @formula
