@@ -1,5 +1,6 @@
 """Our Numba decorators, with the compiler options, the disk cache and the kernels' records."""
 
+import gc
 import hashlib
 import pickle
 import sys
@@ -121,7 +122,12 @@ class _SelfContained(Compiler):
 
         library._optimize_final_module = privatise_and_optimise
         self.state.library = library
-        return super().compile_extra(function)
+        thresholds = gc.get_threshold()
+        gc.set_threshold(0)  # Looking for garbage would take a fifth of the time.
+        try:
+            return super().compile_extra(function)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 class _Cache(NullCache):
