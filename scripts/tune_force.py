@@ -40,7 +40,7 @@ RANGES = {
     "pairing": (16, 24),
     "hand_over": (2.45, 3.05),
 }
-WEIGHTS = {"protons_sandoval": 2.5, "hits_ca_ni_hira": 2.5}
+WEIGHTS = {"protons_sandoval": 5, "hits_ca_ni_hira": 10}
 """These two sets pull against most others, and would otherwise be given up."""
 SYMMETRY = {"symmetry_energy": 31, "symmetry_slope": 70, "mass_splitting": 0}
 """The sets hardly depend on these, so they have usual values."""

@@ -47,6 +47,7 @@ from impaqmd.sim.setup.model import Model
 
 SLOW = 30.0  # The most kinetic energy [MeV] that a lost nucleon has from the Fermi motion.
 DRIFT = 3.0  # The most kinetic energy [MeV/u] that a lost piece has from the Coulomb force.
+_TURNS = 4  # In which the limit rises to `SLOW`.
 _SPECTATOR = 0.5  # The mixing under which a piece comes from one nucleus.
 RADIUS = 4.6  # fm: a deuteron's longest link. It was set on Au+Au and Ne+Al.
 _STRIDE = 487  # A prime above the number of rows: stepping by it mixes the species and nuclei.
@@ -94,9 +95,9 @@ def close_gaps(primaries: Primaries) -> None:
 
 
 @kernel
-def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, fused: float) -> int:
-    """The neighbour that fragment i takes back, or -1. Both energies are in MeV/u."""
-    best, least, a = -1, math.inf, get(primaries.a, i)
+def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, least: float) -> int:
+    """The slowest neighbour under `least` that fragment i takes back, or -1. Both are in MeV/u."""
+    best, a, fused = -1, get(primaries.a, i), rules.fused_heat * get(primaries.mixing, i)
     for k in range(primaries.count):
         size = get(primaries.a, k)
         if size < max(rules.smallest, 2):
@@ -112,14 +113,21 @@ def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, fu
 
 @kernel
 def give_back(primaries: Primaries, rules: Record, binding: Any) -> None:
-    """Join what they have lost to the fragments that are heavier than the light clusters."""
-    for i in range(primaries.count):
+    """Join what they have lost to the fragments that are heavier than the light clusters.
+
+    They take turns with a rising limit of energy, so that each gets its own nucleons first. The
+    order alternates, or the projectile would always win a nucleon that both nuclei could take.
+    """
+    count = primaries.count
+    for n in range(_TURNS * count):
+        turn, i = n // count, n % count
+        i = count - 1 - i if (turn + count) % 2 else i
         fused = rules.fused_heat * get(primaries.mixing, i)
         while get(primaries.a, i) > LIGHT:
             heat = excitation(primaries, i, binding) / get(primaries.a, i)
             if not heat < max(rules.spectator_heat, fused):
                 break
-            k = _lost_neighbour(primaries, rules, i, heat, fused)
+            k = _lost_neighbour(primaries, rules, i, heat, SLOW * (turn + 1) / _TURNS)
             if k < 0:
                 break
             dr = get(primaries.r, i) - get(primaries.r, k)
