@@ -25,7 +25,7 @@ from validation.measured.scoring import LEAST_V1, score
 RANGES = {
     "incompressibility": (250, 315),
     "effective_mass": (0.73, 0.84),
-    "width": (0.88, 0.94),  # Nuclei of narrower packets fall into lumps.
+    "width": (0.88, 0.94),
     "spread": (1.35, 1.85),
     "medium_floor": (0.25, 0.75),
     "medium_momentum": (420, 620),
@@ -40,6 +40,8 @@ RANGES = {
     "pairing": (16, 24),
     "hand_over": (2.45, 3.05),
 }
+LEAST = {"effective_mass": 0.8, "width": 0.9, "cluster_radius": 3.1}
+"""Lower values need shorter time steps, or leave more energy for the balance to correct."""
 WEIGHTS = {"protons_sandoval": 5, "hits_ca_ni_hira": 10}
 """These two sets pull against most others, and would otherwise be given up."""
 SYMMETRY = {"symmetry_energy": 31, "symmetry_slope": 70, "mass_splitting": 0}
@@ -122,7 +124,8 @@ class Fit:
     def best(self) -> pd.Series:
         """The constants with the least distance."""
         low, high = np.transpose(list(RANGES.values()))
-        start, bounds = np.full(len(low), 0.5), [(0, 1)] * len(low)
+        least = [LEAST.get(name, lowest) for name, (lowest, _) in RANGES.items()]
+        start, bounds = np.full(len(low), 0.7), [(x, 1) for x in (least - low) / (high - low)]
         shares = minimize(lambda x: self.distance(low + x * (high - low)), start, bounds=bounds).x
         return pd.Series(low + shares * (high - low), list(RANGES))
 

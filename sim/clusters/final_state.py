@@ -5,7 +5,7 @@ With a spanning tree alone and no decay, the groups leave as they are. Otherwise
 1. **Giving back.** Packets obey no exclusion principle between collisions, so a nucleus boils off
    nucleons far faster than a real one, can sink below its own ground state, and now and then drops
    a piece of itself. A fragment therefore takes back its slowest neighbour, again and again,
-   - while its excitation is negative;
+   - while its excitation is negative, and then also pieces of up to a third of its size;
    - while it is under `fused_heat` times its mixing, which is 1 where the nuclei have fused in
      equal parts and 0 for a spectator, since such matter has been boiling since they met; and
    - while it is under `spectator_heat`, but then only unscattered nucleons and spectators' pieces.
@@ -100,7 +100,7 @@ def _lost_neighbour(primaries: Primaries, rules: Record, i: int, heat: float, le
     best, a, fused = -1, get(primaries.a, i), rules.fused_heat * get(primaries.mixing, i)
     for k in range(primaries.count):
         size = get(primaries.a, k)
-        if size < max(rules.smallest, 2):
+        if size < max(rules.smallest, 2) or (heat < 0 and 3 * size < a):
             lost, limit = heat < fused or get(primaries.tag, k) < 0, SLOW
         else:
             lost, limit = heat < 0 or get(primaries.mixing, k) < _SPECTATOR, DRIFT

@@ -9,8 +9,8 @@ from impaqmd.errors import InputError
 from impaqmd.options import choice, real, within
 from impaqmd.sim.setup.matter import EnergyTerms
 
-_DEFAULT_TERMS = {"alpha": -157.05, "beta": 79.32, "gamma": 1.6362}
-_DEFAULT_TERMS |= {"c_s": 55.03, "b_s": -16.93, "c_md": 62.54, "md_iso": 22.88}
+_DEFAULT_TERMS = {"alpha": -166.59, "beta": 88.85, "gamma": 1.5490}
+_DEFAULT_TERMS |= {"c_s": 55.04, "b_s": -16.93, "c_md": 62.55, "md_iso": 22.88}
 _PLAIN_TERMS = {"alpha": -134.2, "beta": 81.6, "gamma": 1.8}
 _PLAIN_TERMS |= {"c_s": 32.0, "b_s": 0.0, "c_md": 0.0, "md_iso": 0.0}
 _UNSET: Any = None  # Stands for one of those terms until `Force` knows which of the two it is.
@@ -38,28 +38,28 @@ class Force(EnergyTerms):
     width: float = 0.9
     width_slope: float = 0.045
     """The packets' width is `width + width_slope * A**(1/3)`, averaged over the two nuclei."""
-    spread: float = 1.95
+    spread: float = 1.55
     """How far into the tail of its packet a nucleon at the surface collides: see `nucleus.py`."""
     step: float = 4.0
     """The longest time step [fm/c] that suits it. With 0, a general rule holds."""
     blocking: str = "averaged"
     """The scheme of Pauli blocking, averaged or wigner: see `pauli.py`."""
-    medium_floor: float = 0.2
+    medium_floor: float = 0.35
     """The share of the free cross-section that `fitted` leaves to slow pairs in dense matter."""
-    medium_momentum: float = 550.0
+    medium_momentum: float = 420.0
     """The relative momentum [MeV/c] at which half of that reduction has faded."""
-    breakup_momentum: float = 550.0
+    breakup_momentum: float = 510.0
     """The least laboratory momentum [MeV/c] that scatters a member of a light cluster."""
     cross_section: str = "fitted"
-    formation_density: float = 0.43
-    formation_radius: float = 3.1
-    formation_momentum: float = 215.0
-    coalescence_momentum: float = 195.0
-    cluster_radius: float = 3.0
-    spectator_heat: float = 2.0
-    fused_heat: float = 6.0
-    hand_over: float = 3.0
-    pairing: float = 20.0
+    formation_density: float = 0.48
+    formation_radius: float = 2.75
+    formation_momentum: float = 212.0
+    coalescence_momentum: float = 155.0
+    cluster_radius: float = 3.1
+    spectator_heat: float = 2.1
+    fused_heat: float = 7.1
+    hand_over: float = 2.7
+    pairing: float = 19.0
 
     def __post_init__(self) -> None:
         is_plain = self.t_md or (self.alpha, self.beta, self.gamma) != (_UNSET,) * 3

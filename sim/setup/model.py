@@ -61,7 +61,7 @@ def time_steps(beam: Beam, *, time: float, dt: float, growth: float) -> list[flo
 class Physics(Checked):
     """How nucleons are moved, scattered and clustered, and whether fragments decay."""
 
-    force: str | Force = "stiff"
+    force: str | Force = "optical"
     """Skyrme force: optical, sm or hm, which depend on momentum, or stiff (the fastest), iq1, iq2,
     iq3, sly4, skm*, siii or jqmd. Each brings its own defaults for the physics that follows."""
     incompressibility: Annotated[float | None, Range(180, 450, "MeV")] = None
