@@ -42,7 +42,7 @@ RANGES = {
 }
 LEAST = {"effective_mass": 0.8, "width": 0.9, "cluster_radius": 3.1}
 """Lower values need shorter time steps, or leave more energy for the balance to correct."""
-WEIGHTS = {"protons_sandoval": 5, "hits_ca_ni_hira": 10}
+WEIGHTS = {"protons_sandoval": 2.5, "hits_ca_ni_hira": 2.5}
 """These two sets pull against most others, and would otherwise be given up."""
 SYMMETRY = {"symmetry_energy": 31, "symmetry_slope": 70, "mass_splitting": 0}
 """The sets hardly depend on these, so they have usual values."""

@@ -38,28 +38,28 @@ class Force(EnergyTerms):
     width: float = 0.9
     width_slope: float = 0.045
     """The packets' width is `width + width_slope * A**(1/3)`, averaged over the two nuclei."""
-    spread: float = 1.55
+    spread: float = 1.65
     """How far into the tail of its packet a nucleon at the surface collides: see `nucleus.py`."""
     step: float = 4.0
     """The longest time step [fm/c] that suits it. With 0, a general rule holds."""
     blocking: str = "averaged"
     """The scheme of Pauli blocking, averaged or wigner: see `pauli.py`."""
-    medium_floor: float = 0.35
+    medium_floor: float = 0.55
     """The share of the free cross-section that `fitted` leaves to slow pairs in dense matter."""
     medium_momentum: float = 420.0
     """The relative momentum [MeV/c] at which half of that reduction has faded."""
-    breakup_momentum: float = 510.0
+    breakup_momentum: float = 520.0
     """The least laboratory momentum [MeV/c] that scatters a member of a light cluster."""
     cross_section: str = "fitted"
-    formation_density: float = 0.48
-    formation_radius: float = 2.75
-    formation_momentum: float = 212.0
-    coalescence_momentum: float = 155.0
+    formation_density: float = 0.42
+    formation_radius: float = 3.0
+    formation_momentum: float = 192.0
+    coalescence_momentum: float = 170.0
     cluster_radius: float = 3.1
-    spectator_heat: float = 2.1
-    fused_heat: float = 7.1
+    spectator_heat: float = 2.2
+    fused_heat: float = 7.6
     hand_over: float = 2.7
-    pairing: float = 19.0
+    pairing: float = 19.5
 
     def __post_init__(self) -> None:
         is_plain = self.t_md or (self.alpha, self.beta, self.gamma) != (_UNSET,) * 3

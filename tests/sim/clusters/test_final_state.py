@@ -127,6 +127,16 @@ def test_central_xenon_on_tin_breaks_into_many_fragments(force):
     assert np.maximum.reduceat(found.z, found.offsets[:-1]).mean() < 25
 
 
+@pytest.mark.parametrize("force", ["stiff", "optical"])
+def test_the_two_residues_of_a_symmetric_system_are_alike(force):
+    generator = Generator(Beam.named("58Ni", "58Ni", 40), Model(force=force, decay="none"), 8)
+    made = generator.history(range(600), 9)
+    residue, side = made.fragments.a > 30, np.sign(made.fragments.momentum[:, 2])
+    for values in (made.fragments.a, made.excitation):
+        forward_excess = sums(made.fragments, residue * side * values)
+        assert abs(forward_excess.mean()) < 3.5 * forward_excess.std() / 600**0.5
+
+
 @entry
 def _cluster(found, rules, binding, rows, now):
     """Rows are A, Z, internal energy, tag, time of the last collision or mixing, r and p."""
@@ -144,7 +154,7 @@ def _cluster(found, rules, binding, rows, now):
 
 def clustered(*rows):
     beam, found = Beam.named("40Ca", "40Ca", 100), primaries.allocate(False)
-    rules = final_state.rules(beam, Model().resolved(beam))
+    rules = final_state.rules(beam, Model(force="stiff").resolved(beam))
     _cluster(found, rules, binding_energies(), np.array(rows, float).T.copy(), 100.0)
     return sorted(zip(*(found[x][: found["count"]].astype(int) for x in "za"), strict=True))
 

@@ -26,7 +26,7 @@ def multiplicities(fragments):
     ("name", "binding"), [("40Ca", 8.551), ("112Sn", 8.514), ("132Sn", 8.355), ("197Au", 7.916)]
 )
 def test_nuclei_have_their_measured_binding_energy_and_radius(name, binding):
-    found = nuclei.follow("iq2", name, 0.02)
+    found = nuclei.follow("iq2", name, 0.1)
     assert found["binding"] == pytest.approx(binding, abs=0.002)
     assert found["radius_start"] == pytest.approx(found["radius_measured"], rel=0.02)
     assert found["radius_mean"] == pytest.approx(found["radius_measured"], rel=0.05)

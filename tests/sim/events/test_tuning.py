@@ -8,10 +8,10 @@ from impaqmd.tuning.emulator import draw_design
 
 
 def test_the_fit_finds_the_constants_that_made_mock_counts():
-    rng, design = np.random.default_rng(2), draw_design(tune_force.RANGES, 200, seed=1)
+    rng, design = np.random.default_rng(2), draw_design(tune_force.RANGES, 400, seed=1)
     scaled = (design - design.mean()) / (design.max() - design.min())
     truth, slopes = (
-        rng.uniform(-0.25, 0.25, design.shape[1]),
+        rng.uniform(0.15, 0.35, design.shape[1]),
         rng.normal(0, 0.4, (design.shape[1], 120)),
     )
     points = pd.DataFrame({"value": 8 * np.exp(truth @ slopes), "observable": "production"})
