@@ -9,6 +9,7 @@ from validation import scaled
 CASES = [
     *[("112Sn", "112Sn", e, f, 1000) for f in ("optical", "stiff") for e in (50, 120, 400)],
     *[(name, name, energy, "optical", 2000) for name in ("12C", "40Ca") for energy in (50, 400)],
+    ("40Ca", "40Ca", 20, "optical", 1000),
     *[("197Au", "197Au", energy, "optical", 300) for energy in (50, 400)],
     *[
         ("112Sn", "112Sn", 120, f, 300)

@@ -17,6 +17,7 @@ LONGEST_STEP = 5.0  # fm/c, in which a nucleon at the Fermi level crosses a pack
 MOST_GROWTH = 4.0  # The most that the late steps can be over the early ones.
 _SLOW_NUCLEONS = 0.6  # The Fermi share under which nucleons are slow, as the IQ sets' at 0.44.
 _STRONG_DEPENDENCE = 86.0  # The c_md + |md_iso| [MeV] beyond which the step shortens in proportion.
+_LONG_REACTION = 50.0  # The energy [MeV/u] under which a drift of H has long to grow, and shows.
 CROSS_SECTIONS = ("fitted", "free", "reduced", "fu3fp1", "fu3fp1-q")
 _LARGEST_FACTOR = 3.0  # A bare number up to this is more likely meant as a factor than as mb.
 _TREE_RADIUS = 3.5  # The linking radius of a plain spanning tree [fm], as is usual in QMD.
@@ -39,6 +40,8 @@ def default_step(beam: Beam, force: Force) -> tuple[float, float]:
     else:
         _, fermi_share = force.binding_state
         late = min(LONGEST_STEP if fermi_share < _SLOW_NUCLEONS else 3.5, 3 * variance)
+    if force.is_momentum_dependent:
+        late *= min(beam.energy / _LONG_REACTION, 1) ** 0.5
     dt = max(min(0.6 * late, passage * (120 / beam.energy) ** 0.5), SHORTEST_STEP)
     return round(dt, 2), round(min(max(late / dt, 1.0), MOST_GROWTH), 2)
 

@@ -199,9 +199,14 @@ def test_a_cool_fragment_takes_back_what_it_lost_untouched(
     assert found == ([(20, 41)] if taken else [(0, 1), (20, 40)])
 
 
-@pytest.mark.parametrize(("momentum", "taken"), [(40, True), (120, False)])
-def test_a_spectator_takes_back_a_piece_that_only_drifted_off(momentum, taken):
-    tin = (100, 44, -binding_energies()[44, 56] - 1, 0, 0, *np.zeros(6))
+@pytest.mark.parametrize(
+    ("excitation", "momentum", "taken"),
+    [(1, 40, True), (1, 120, False), (-1, 120, True), (-1, 260, False)],
+)
+def test_a_spectator_takes_back_a_piece_that_drifted_off_or_that_it_sank_for(
+    excitation, momentum, taken
+):
+    tin = (100, 44, excitation - binding_energies()[44, 56], 0, 0, *np.zeros(6))
     carbon = (12, 6, -binding_energies()[6, 6], 0, 0, 20, 0, 0, 12 * momentum, 0, 0)
     assert clustered(tin, carbon) == ([(50, 112)] if taken else [(6, 12), (44, 100)])
 

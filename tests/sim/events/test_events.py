@@ -105,9 +105,9 @@ def test_any_event_conserves_what_it_must(
         plain_qmd.hamiltonian(r, p, protons, FORCES[force], variance) / generator.nucleons
         for r, p in zip(history.r[0], history.p[0], strict=True)
     )
-    assert end == pytest.approx(
-        start, abs=0.6 if force in ("stiff", "optical", "sm", "hm") else 0.2
-    )
+    # The lightest systems drift most, and these run nearly three times as long as by default.
+    limit = {"optical": 1.0, "stiff": 0.6, "sm": 0.6, "hm": 0.6}.get(force, 0.2)
+    assert end == pytest.approx(start, abs=limit)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def cross_section(beam, model, events):
     return 10 * np.pi * widest**2 / generator.history(range(events)).trials.mean()
 
 
-@pytest.mark.parametrize("model", [Model(), Model(mode="vlasov"), Model(**PAPERS)])
+@pytest.mark.parametrize("model", [Model(), Model(force="stiff", mode="vlasov"), Model(**PAPERS)])
 def test_events_at_a_given_b_react_as_often_as_the_trials_of_minimum_bias(model):
     generator = Generator(Beam.named("12C", "16O", 100), model, seed=7)
     drawn = generator.history(range(1500))
