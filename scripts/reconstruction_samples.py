@@ -1,22 +1,25 @@
 """The generated events behind the blur and the closure study. Run it to make them beforehand.
 
-The two sets share one pair of nuclei, 48Ca+64Ni, at different energies.
+Each run has its own physics, drawn at random. The two sets share no pair of nuclei.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import cycle
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import impaqmd
 from impaqmd.nuclide import Nuclide
+from impaqmd.recon.base.statistics import even_numbers
 from impaqmd.recon.classes.posterior import moments
 from impaqmd.recon.kernel.blur import Traits
 from impaqmd.recon.methods.smearing import RESOLVED_AT, flatness, symmetry
 from impaqmd.recon.result.result import Result
-from samples import ROOT, sample
+from samples import PAPERS, ROOT, sample
 
 DETECTORS = {
     "none": None,
@@ -28,86 +31,99 @@ ALONE = (("multiplicity",), ("pt_total",), ("et_light",))
 PAIRS = (("multiplicity", "pt_total"), ("multiplicity", "et_light"))
 TRIPLES = (("multiplicity", "pt_total", "z_max"), ("multiplicity", "et_light", "z_bound"))
 HITS = (("hits",), ("hits", "pt_total"))
+CORE_ENERGY = 70  # [MeV/u]. Below it, nuclei may fuse, and most runs are drawn there.
+
+SETTING_SYSTEMS = """40Ca+40Ca 20Ne+93Nb 112Sn+112Sn 36Ar+58Ni 20Ne+27Al 48Ca+124Sn 64Zn+64Zn
+32S+32S 84Kr+27Al 96Zr+96Zr 12C+58Ni 58Ni+58Ni 36Ar+197Au 24Mg+63Cu 129Xe+119Sn 40Ar+45Sc
+78Kr+58Ni"""
+TESTING_SYSTEMS = """48Ca+64Ni 124Xe+124Sn 28Si+40Ca 40Ca+112Sn 70Zn+70Zn 22Ne+89Y 48Ca+48Ca
+86Kr+64Ni 27Al+27Al 108Sn+112Sn 36Ar+48Ti 58Ni+64Ni 40Ar+63Cu"""
+SETTING_FORCES = "optical stiff sm optical iq3 stiff optical skm* jqmd"
+TESTING_FORCES = "optical iq2 stiff sly4 optical hm siii"
+RANGES = {
+    "medium_factor": (0.6, 1.5),
+    "coalescence_momentum": (150, 240),
+    "spectator_heat": (1, 3),
+    "fused_heat": (2, 9),
+    "hand_over": (2.5, 4.5),
+}
+"""Drawn evenly for every force."""
+MATTER_RANGES = {
+    "incompressibility": (220, 380),
+    "symmetry_slope": (40, 100),
+    "width_factor": (0.9, 1.2),
+}
+"""For our own two forces. The published ones keep their matter and their packets."""
+OPTICAL_RANGES = {
+    "effective_mass": (0.68, 0.9),
+    "formation_density": (0.2, 0.55),
+    "formation_radius": (2.6, 3.6),
+    "formation_momentum": (170, 260),
+}
 
 
 class Run(NamedTuple):
-    """Minimum bias, with the default physics or another force."""
+    """Minimum bias, with the default physics or with other settings."""
 
     projectile: str
     target: str
     energy: float
-    events: int = 20_000
-    force: str = "stiff"
-    spread: float = impaqmd.FORCES["stiff"].spread
-    cross_section: str = "fu3fp1"
+    seed: int
+    physics: Mapping[str, Any] = MappingProxyType({})
+
+    @property
+    def events(self) -> int:
+        """Fewer of heavy nuclei, which take longer and have sharper spectra."""
+        mass = Nuclide.named(self.projectile).a + Nuclide.named(self.target).a
+        return 16_000 if mass < 110 else 12_000 if mass < 170 else 8_000
 
     def __str__(self) -> str:
-        return f"{self.projectile}+{self.target} {self.energy:g} {self.force}"
+        return f"{self.seed}: {self.projectile}+{self.target} {self.energy:g}"
+
+
+def draw_physics(force: str, decays: bool, random: np.random.Generator) -> dict[str, Any]:
+    """Settings far to either side of the defaults. Most without decay end as usual QMD codes do."""
+    ranges = RANGES | (MATTER_RANGES if force in ("optical", "stiff") else {})
+    ranges |= OPTICAL_RANGES if force == "optical" else {}
+    physics = {name: round(random.uniform(*ends), 2) for name, ends in ranges.items()}
+    physics |= {"force": force, "decay": "statistical" if decays else "none"}
+    if random.random() < (0.25 if decays else 0.6):
+        physics["clusters"] = "mst"
+    return physics
+
+
+def draw_runs(seed: int, count: int, systems: str, forces: str, slow: int = 3) -> Iterator[Run]:
+    """The lists are taken in turn. Every second run decays, and `slow` pairs in four are slow."""
+    pairs = zip(range(count), cycle(systems.split()), cycle(forces.split()))
+    for (k, system, force), place in zip(pairs, even_numbers(count), strict=True):
+        low, high = (30, CORE_ENERGY) if k // 2 % 4 < slow else (CORE_ENERGY, 400)
+        physics = draw_physics(force, k % 2 == 0, np.random.default_rng(seed + k))
+        yield Run(*system.split("+"), round(low * (high / low) ** place), seed + k, physics)
+
+
+def as_in_papers(runs: Iterator[Run]) -> Iterator[Run]:
+    """The same runs as usual QMD codes end them: by a spanning tree at 200 fm/c, with no decay."""
+    for run in runs:
+        drawn = {name: run.physics[name] for name in ("force", "medium_factor")}
+        yield run._replace(physics=PAPERS | drawn)
 
 
 BLUR_RUNS = (
-    *(Run("40Ca", "40Ca", energy) for energy in (30, 40, 50, 70, 100, 200, 400)),
-    *(Run("20Ne", "27Al", energy) for energy in (50, 250)),
-    *(Run("20Ne", "93Nb", energy) for energy in (35, 60, 250)),
-    *(Run("112Sn", "112Sn", energy, 15_000) for energy in (35, 50, 120, 400)),
-    *(Run("197Au", "197Au", energy, 8_000) for energy in (60, 250)),
-    Run("64Zn", "64Zn", 45, 15_000, "skm*", 1.5, "reduced"),
-    Run("64Zn", "64Zn", 150, 15_000, "skm*", 0.0, "reduced"),
-    Run("36Ar", "58Ni", 32),
-    Run("58Ni", "58Ni", 52),
-    Run("40Ca", "58Ni", 56),
-    Run("48Ca", "124Sn", 45),
-    Run("32S", "32S", 65),
-    Run("129Xe", "119Sn", 39, 15_000),
-    Run("40Ar", "45Sc", 35, 20_000, "jqmd", 1.6, "free"),
-    Run("48Ca", "64Ni", 60, 20_000, "sly4", 1.3, "reduced"),
-    Run("24Mg", "27Al", 150, 50_000),
-    Run("16O", "107Ag", 200),
-    Run("48Ca", "124Sn", 140),
-    Run("86Kr", "93Nb", 95),
-    Run("132Sn", "124Sn", 270, 15_000),
-    Run("58Ni", "58Ni", 400, 20_000, "siii", 1.4, "free"),
-    Run("36Ar", "58Ni", 90, 20_000, "jqmd", 1.7, "reduced"),
-    Run("28Si", "48Ti", 300, 20_000, "hm", 1.6),
-    Run("36Ar", "197Au", 50, 15_000),
-    Run("40Ar", "197Au", 110, 15_000),
-    Run("12C", "58Ni", 95),
-    Run("84Kr", "27Al", 45),
-    Run("124Xe", "58Ni", 180, 15_000),
-    Run("78Kr", "58Ni", 35),
-    Run("96Zr", "96Zr", 65, 15_000),
-    Run("24Mg", "63Cu", 45),
+    *draw_runs(7000, 34, SETTING_SYSTEMS, SETTING_FORCES),
+    *as_in_papers(draw_runs(7100, 12, SETTING_SYSTEMS, "iq3 skm* iq1 jqmd iq1")),
+    *as_in_papers(draw_runs(7200, 8, SETTING_SYSTEMS, "jqmd iq3 skm* iq1", slow=0)),
 )
 CLOSURE_RUNS = (
-    Run("40Ar", "64Ni", 40),
-    Run("58Ni", "64Ni", 32),
-    Run("48Ca", "48Ca", 35),
-    Run("40Ca", "112Sn", 56),
-    Run("28Si", "40Ca", 60),
-    Run("124Xe", "124Sn", 50, 15_000),
-    Run("22Ne", "89Y", 48),
-    Run("86Kr", "64Ni", 65),
-    Run("70Zn", "70Zn", 35, 20_000, "sly4", 1.3, "reduced"),
-    Run("36Ar", "48Ti", 55, 20_000, "jqmd", 1.6, "free"),
-    Run("27Al", "27Al", 120),
-    Run("20Ne", "118Sn", 150),
-    Run("40Ca", "124Sn", 100),
-    Run("96Ru", "96Ru", 400, 15_000),
-    Run("108Sn", "112Sn", 270, 15_000),
-    Run("48Ca", "64Ni", 140),
-    Run("40Ar", "63Cu", 220),
-    Run("124Xe", "112Sn", 80, 15_000),
-    Run("56Fe", "56Fe", 300, 20_000, "siii", 1.4, "free"),
-    Run("32S", "58Ni", 110, 20_000, "jqmd", 1.7, "reduced"),
+    *draw_runs(8000, 20, TESTING_SYSTEMS, TESTING_FORCES),
+    *as_in_papers(draw_runs(8100, 4, TESTING_SYSTEMS, "sly4 iq2 siii")),
 )
 
 
 def tables(run: Run, workers: int | None = None) -> Iterator[tuple[str, pd.DataFrame]]:
     """A run's events as they are, and as each detector records them, trigger and all."""
-    seed = 7000 + (*BLUR_RUNS, *CLOSURE_RUNS).index(run)
-    settings = run._asdict()
-    settings["force"] = replace(impaqmd.FORCES[run.force], spread=settings.pop("spread"))
-    path = sample(**settings, seed=seed, fragments=True, workers=workers)
+    beam = {"projectile": run.projectile, "target": run.target, "energy": run.energy}
+    size = {"events": run.events, "seed": run.seed, "workers": workers}
+    path = sample(**beam, **size, **run.physics, fragments=True)
     for detector, acceptance in DETECTORS.items():
         yield detector, impaqmd.observe(path, acceptance=acceptance)
 
