@@ -22,6 +22,8 @@ PHYSICS = MODES | {MST: MODES["SM-I"] | {"clusters": "mst", "cluster_radius": 4.
 FLAT = {"b_range": (0, 7), "b_weight": "flat"}
 FIGURE_3_B = (0, 0.5, 3, 5, 7)
 FIGURE_7_B = (1, 7)
+TRIGGERED = ("SM-I", "HM-F")
+"""The two sets that differ most also get events as an experiment would have them."""
 GEOMETRIC_B = 9.0
 """No event beyond it [fm] passes the trigger, so none is made."""
 
@@ -34,7 +36,7 @@ class Samples:
     test_events: int = 4000
     fixed_events: int = 1000
     geometric_events: int = 6000
-    minimum_bias_events: int = 15_000
+    minimum_bias_events: int = 10_000
     modes: tuple[str, ...] = tuple(MODES)
     changes: dict[str, Any] = field(default_factory=dict)
     """To every sample's settings."""
@@ -80,7 +82,7 @@ QUICK = Samples(
     fixed_events=40,
     geometric_events=2600,
     minimum_bias_events=2000,
-    modes=("SM-I", "HM-F"),
+    modes=TRIGGERED,
     changes={"projectile": "58Ni", "target": "58Ni", "time": 70},
 )
 
@@ -90,6 +92,7 @@ if __name__ == "__main__":
         samples.training(mode)
     for mode in PHYSICS:
         samples.test(mode)
+    for mode in TRIGGERED:
         samples.geometric(mode)
     for b in FIGURE_3_B + FIGURE_7_B:
         samples.fixed_b(b)

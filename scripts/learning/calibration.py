@@ -1,17 +1,16 @@
 """Past the paper: the same tables after calibration, on flat and on triggered geometric data."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 import impaqmd
 from impaqmd.style import PAGE, colour, styled
-from learning.errors import draw_matrix
 from learning.study import MODELS, Study, events, scores
-from learning_samples import GEOMETRIC_B, MST
+from learning_samples import GEOMETRIC_B, MST, TRIGGERED
 
 _KEPT = 0.4
 """The share of the geometric samples that the trigger keeps, as nearly as a count allows."""
@@ -19,27 +18,21 @@ _PERCENTILES = (2, 5, 10, 15)
 
 
 def make(study: Study) -> Iterator[tuple]:
-    rows, classes, errors = [], [], {}
-    for test in study.tests:
-        triggered = _triggered(study, test)
-        cases = {"flat": (events(study.samples.test(test)), "training"), "triggered": triggered}
-        for case, (data, target) in cases.items():
-            for name in MODELS:
-                # The MST set has no models of its own: it is held to SM-I, whose events it shares.
-                if test != MST:
-                    prior = None if case == "flat" else target
-                    errors[case, name, test] = scores(study.model(name, test), data, prior)["error"]
-                own = errors[case, name, "SM-I" if test == MST else test]
-                for mode in study.samples.modes:
-                    found = scores(study.model(name, mode), data, target)
-                    labels = {"data": case, "model": name, "training": mode, "test": test}
-                    rows.append(labels | found | {"own": own, "ratio": found["error"] / own})
-        if test == "HM-F":
-            classes = _classes(study.model("best", "SM-I"), *triggered)
-    table = pd.DataFrame(rows)
-    yield "calibrated", table
-    yield "calibrated", _ratios(table)
-    yield from classes
+    triggered = {test: _triggered(study, test) for test in TRIGGERED}
+    cases = {("flat", x): (events(study.samples.test(x)), "training") for x in study.tests}
+    cases |= {("triggered", test): pair for test, pair in triggered.items()}
+    rows = []
+    for ((case, test), (data, target)), name in product(cases.items(), MODELS):
+        # The MST set has no models of its own: it is held to SM-I, whose events it shares.
+        own = "SM-I" if test == MST else test
+        same = data if own == test else cases[case, own][0]
+        error = scores(study.model(name, own), same, None if case == "flat" else target)["error"]
+        for mode in study.samples.modes:
+            found = scores(study.model(name, mode), data, target)
+            labels = {"data": case, "model": name, "training": mode, "test": test}
+            rows.append(labels | found | {"own": error, "ratio": found["error"] / error})
+    yield "calibrated", pd.DataFrame(rows)
+    yield from _classes(study.model("best", "SM-I"), *triggered["HM-F"])
 
 
 def _triggered(study: Study, mode: str) -> tuple[pd.DataFrame, Any]:
@@ -59,22 +52,6 @@ def _triggered(study: Study, mode: str) -> tuple[pd.DataFrame, Any]:
         classes=2,
     )
     return kept, result
-
-
-def _ratios(table: pd.DataFrame) -> Figure:
-    with styled(PAGE, 7.6) as figure:
-        grid = figure.subplots(len(MODELS), 2, sharex=True, sharey=True)
-        for panels, name in zip(grid, MODELS, strict=True):
-            for axes, case in zip(panels, ("flat", "triggered"), strict=True):
-                rows = table[(table.model == name) & (table.data == case)]
-                image = draw_matrix(axes, rows, "ratio", 0.95, 1.25)
-                axes.set_title(f"{name}, {case} data")
-                axes.label_outer()
-        label = (
-            r"$\Delta b$ after calibration, over that of a model of the test events' own physics"
-        )
-        figure.colorbar(image, ax=grid, label=label, aspect=50)
-    return figure
 
 
 def _classes(model: Any, data: pd.DataFrame, target: Any) -> list[tuple]:

@@ -40,9 +40,9 @@ def make(study: Study) -> Iterator[tuple]:
     yield "cnn_learning", _learning(curves)
 
 
-def draw_matrix(axes: Axes, rows: pd.DataFrame, column: str, low: float, high: float) -> object:
-    """A number for each training physics (across) and each test physics (down)."""
-    cells = rows.pivot(index="test", columns="training", values=column)
+def _matrix(axes: Axes, rows: pd.DataFrame, low: float = 0.25, high: float = 0.6) -> object:
+    """The error for each training physics (across) and each test physics (down)."""
+    cells = rows.pivot(index="test", columns="training", values="error")
     cells = cells.loc[rows.test.unique(), rows.training.unique()]
     image = axes.imshow(cells, vmin=low, vmax=high, cmap="cividis_r", aspect="auto")
     for (y, x), value in np.ndenumerate(cells):
@@ -59,7 +59,7 @@ def _matrices(table: pd.DataFrame, names: Sequence[str]) -> Figure:
     with styled(PAGE if len(names) > 1 else COLUMN, 2.5) as figure:
         panels = figure.subplots(1, len(names), squeeze=False)[0]
         for axes, name in zip(panels, names, strict=True):
-            image = draw_matrix(axes, table[table.model == name], "error", 0.25, 0.7)
+            image = _matrix(axes, table[table.model == name])
             axes.set_title(name)
         figure.colorbar(image, ax=panels, label=r"$\Delta b$ [fm]")
     return figure
@@ -107,14 +107,14 @@ def _error(model: Any, data: pd.DataFrame) -> dict[str, float]:
 
 def _curve(mode: str, model: Any) -> pd.DataFrame:
     epochs = np.arange(len(model.curve_)) + 1
-    return pd.DataFrame({"mode": mode, "epoch": epochs, "rms_error": model.curve_[:, 1]})
+    return pd.DataFrame({"mode": mode, "epoch": epochs, "error": model.curve_[:, 0]})
 
 
 def _learning(curves: pd.DataFrame) -> Figure:
     with styled() as figure:
         axes = figure.subplots()
         for k, (mode, rows) in enumerate(curves.groupby("mode", sort=False)):
-            axes.plot(rows.epoch, rows.rms_error, "o-", color=colour(k), label=mode, ms=4)
-        axes.set(xlabel="epoch", ylabel="held-out rms error of CNNa [fm]", xlim=(0, None))
+            axes.plot(rows.epoch, rows.error, "o-", color=colour(k), label=mode, ms=4)
+        axes.set(xlabel="epoch", ylabel=r"held-out $\Delta b$ of CNNa [fm]", xlim=(0, None))
         axes.legend(ncols=2)
     return figure

@@ -32,10 +32,13 @@ def make(study: Study) -> Iterator[tuple]:
         off = table.b_mean - data.b
         covered = data.b.between(table.b_low, table.b_high).mean() if "b_low" in table else np.nan
         central = off[data.b < b_max * 0.1**0.5].abs().mean()
-        rows.append((name, off.abs().mean(), central, 100 * covered))
+        rows.append((name, off.abs().mean(), off.abs().sem(), central, 100 * covered))
         errors = pd.DataFrame({"b": centres, "error": off.abs(), "bias": off})
         curves.append(errors.groupby("b").mean().reset_index().assign(method=name))
-    yield "methods", pd.DataFrame(rows, columns=["method", "error", "error_0_10", "covered_68"])
+    yield (
+        "methods",
+        pd.DataFrame(rows, columns=["method", "error", "statistical", "error_0_10", "covered_68"]),
+    )
     yield "methods_by_b", pd.concat(curves)
     yield "methods", _figure(pd.concat(curves))
 
