@@ -7,12 +7,13 @@ random, so the cost is smooth, and least squares finds its minimum.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.sparse import csr_array
 
 from impaqmd.errors import FitError
 from impaqmd.recon.base.arrays import Array
@@ -32,6 +33,7 @@ _CONTENT_ERROR = 0.01  # The model is trusted with a bin's content to this share
 _PLACE_ERROR = 0.005  # Likewise with its place, which matters in the steep tail. By hand.
 _OUTER_ERROR = 0.07  # Likewise beyond the fit's end. Set on UrQMD's tracks, at up to 20% off.
 _GRID = 240  # Values of m, evenly spaced in sqrt(m) as the kernel's width is.
+_GRID_SHARES = (np.arange(1, _GRID + 1) / _GRID) ** 2  # Those values, over the largest.
 _CENTRAL = slice(-20, None)  # The most central groups of collisions, which set the signal's scale.
 _MOST_COUNT = 2000  # Beyond it, the gamma distribution is as good as the negative binomial.
 
@@ -121,8 +123,6 @@ class FittedBins:
         self.top = top = 2.4 * (float(self.knees[0]) - most_pedestal)
         is_small_count = sample.axes[0].integer and most_pedestal + top < _MOST_COUNT
         self.family: Family = "discrete" if is_small_count else "gamma"
-        self.grid = top * (np.arange(1, _GRID + 1) / _GRID) ** 2
-        self.pair_places = self.places(np.add.outer(self.grid, self.grid).ravel())
         self.below = lru_cache(64)(self._below)  # All forms share their start values.
         least_fano = max(2 * top / _GRID**2, 0.02 if is_small_count else 0)  # As the grid resolves.
         self.parameters = {
@@ -134,21 +134,27 @@ class FittedBins:
             self.parameters["pedestal_over_top"] = SourceParameter(0, most_pedestal / top, 0.001)
             self.parameters["noise_over_top"] = SourceParameter(0, most_pedestal / top, 0.001)
 
-    def places(self, means: Array) -> tuple[Array, Array]:
-        """The point of the grid below each mean, and how far that lies towards the next."""
-        place = np.clip(np.sqrt(means.clip(0) / self.top) * _GRID - 1, 0, _GRID - 1.000001)
-        return place.astype(int), place % 1
-
     def _below(self, fano: float, pedestal: float, noise: float) -> Array:
         """P(x < edge | m), of shape (edges of the fitted and the outer bins, grid)."""
-        variances = noise**2 + fano * self.grid
-        return cumulative(self.family, self._edges, pedestal + self.grid, variances)
+        grid = self.top * _GRID_SHARES
+        return cumulative(self.family, self._edges, pedestal + grid, noise**2 + fano * grid)
 
 
-def _on_grid(point: Array, towards_next: Array, weights: Array) -> Array:
-    """A histogram in which each weight is shared between two points, so that it moves smoothly."""
-    upper = weights * towards_next
-    return np.bincount(point, weights - upper, _GRID) + np.bincount(point + 1, upper, _GRID)
+def _on_grid(means: Array) -> tuple[Array, Array]:
+    """The two points of the grid around each of the `means`, which are in units of its top.
+
+    Each point comes with its share of the mean's weight, so that a histogram moves smoothly.
+    """
+    place = np.clip(np.sqrt(means.clip(0)) * _GRID - 1, 0, _GRID - 1.000001)
+    point = place.astype(int)
+    return np.array([point, point + 1]), np.array([point + 1 - place, place - point])
+
+
+@cache
+def _pairs_on_grid() -> csr_array:
+    """It takes the weights of all pairs of points to the histogram of their sums."""
+    points, shares = _on_grid(np.add.outer(_GRID_SHARES, _GRID_SHARES).ravel())
+    return csr_array((shares.ravel(), (points.ravel(), np.tile(np.arange(_GRID**2), 2))))
 
 
 @dataclass(eq=False)
@@ -162,7 +168,7 @@ class SourceFit:
     covariance: Array | None = None
 
     def __post_init__(self) -> None:
-        bins, (n_part, n_coll, shares) = self.bins, self.collisions.groups
+        bins, (n_part, n_coll, weights) = self.bins, self.collisions.groups
         self.fano, self.pile_up = float(np.exp(self.values["log_fano"])), self.values["pile_up"]
         self.pedestal = self.values.get("pedestal_over_top", 0.0) * bins.top
         self.noise = self.values.get("noise_over_top", 0.0) * bins.top
@@ -170,9 +176,10 @@ class SourceFit:
         sources = self._sources(n_part, n_coll)
         self.mu = float(np.exp(self.values["log_central_m"]) / sources[_CENTRAL].mean())
         """The mean signal of one source."""
-        single = _on_grid(*bins.places(self.mu * sources), shares)
-        double = _on_grid(*bins.pair_places, np.outer(single, single).ravel())
-        one, two = (bins.below(self.fano, self.pedestal, self.noise) @ np.c_[single, double]).T
+        points, shares = _on_grid(self.mu / bins.top * sources)
+        single = np.bincount(points.ravel(), (shares * weights).ravel(), _GRID)
+        double = _pairs_on_grid() @ np.outer(single, single).ravel()
+        one, two = [single, double] @ bins.below(self.fano, self.pedestal, self.noise).T
         singles = (1 - self.pile_up) * np.maximum(-np.diff(one), 0)
         both = singles + self.pile_up * np.maximum(-np.diff(two), 0) + 1e-12
         fitted = len(bins.contents)

@@ -1,16 +1,20 @@
 """Many Glauber collisions of one system, for averages, and the same with its parameters moved.
 
 They need not be independent, so nuclei are used many times, and b is spread evenly. They always
-come from the same seed.
+come from the same seed, and are kept in the cache folder, beside the compiled code.
 """
 
+import hashlib
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 
 from impaqmd.constants import MB
+from impaqmd.fingerprint import fingerprint, recall, remember
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.nuclei import System
 from impaqmd.recon.glauber.model.record import Glauber
@@ -20,6 +24,7 @@ from impaqmd.recon.spectrum.normalisation import Modelled
 _TRIALS = 600_000  # For the system itself: its means are then good to about 0.2%.
 _VARIANT_TRIALS = 120_000  # For a variant, of which only a difference is needed.
 _USES = 50  # The trials that each nucleus serves, since it costs more than a trial.
+_KEPT = 8  # The most systems in the cache folder. Each takes 10 MB, at half precision.
 _EDGE_RANGE = 0.25
 """The model's parameters move the edge by 7%. This also holds a tail that is not Gaussian, and
 other ways to decide whether two nucleons collide. By hand."""
@@ -37,6 +42,14 @@ class Collisions:
     n_coll: Array
     eccentricity_2: Array
     eccentricity_3: Array
+
+    @classmethod
+    def among(cls, system: System, trials: Array) -> Self:
+        """Those of the `trials`, as `_collide` gives them, in which the nuclei did not miss."""
+        hit = np.flatnonzero(trials[0])
+        sigma = np.pi * system.b_limit**2 / MB * len(hit) / trials.shape[1]
+        b = _even_b(system, trials.shape[1])
+        return cls(system, sigma, b[hit], *trials.take(hit, axis=1).astype(float))
 
     @property
     def overlap(self) -> Array:
@@ -80,18 +93,28 @@ class Samples:
 
 @lru_cache(maxsize=2)
 def samples_of(system: System) -> Samples:
-    """About a second of work."""
-    variants = [_collisions(variant, _VARIANT_TRIALS) for variant in system.variants().values()]
-    return Samples(_collisions(system, _TRIALS), variants, _collisions(system, _VARIANT_TRIALS))
+    """They take two seconds to make, and a twentieth of that to read back."""
+    cases = [(system, _TRIALS)]
+    cases += [(x, _VARIANT_TRIALS) for x in (system, *system.variants().values())]
+    key = hashlib.sha256(repr((cases, fingerprint(__name__), np.__version__)).encode()).digest()
+    name = f"glauber-{key[0] % _KEPT}.collisions"
+    if not (stored := recall(name) or b"").startswith(key):
+        stored = key + np.hstack([_collide(*case) for case in cases], dtype=np.float16).tobytes()
+        with suppress(OSError):
+            remember(name, stored)
+    columns = np.frombuffer(stored, np.float16, offset=len(key)).reshape(4, -1)
+    parts = np.hsplit(columns, np.cumsum([trials for _, trials in cases[:-1]]))
+    usual, base, *variants = map(Collisions.among, [x for x, _ in cases], parts)
+    return Samples(usual, variants, base)
 
 
-def _collisions(system: System, trials: int) -> Collisions:
+def _collide(system: System, trials: int) -> Array:
     from impaqmd.recon.glauber.model.collide import collide, draw_nuclei  # Numba loads slowly.
 
     random, count = np.random.default_rng(0), trials // _USES
     pair = [draw_nuclei(shape, system.hard_core, count, random) for shape in system.shapes]
-    b = system.b_limit * np.sqrt((np.arange(trials) + 0.5) / trials)
-    columns = collide(system, pair[0], pair[1], b, random)
-    hit = columns[0] > 0
-    sigma = float(np.pi * system.b_limit**2 / MB * hit.mean())
-    return Collisions(system, sigma, b[hit], *columns[:, hit].astype(float))
+    return collide(system, pair[0], pair[1], _even_b(system, trials), random)
+
+
+def _even_b(system: System, trials: int) -> Array:
+    return system.b_limit * np.sqrt((np.arange(trials) + 0.5) / trials)
