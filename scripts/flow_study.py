@@ -2,7 +2,7 @@
 
 Usage: python scripts/flow_study.py
 
-No constant of the analysis was set on these collisions, and none has the default force.
+The collisions are mid-peripheral. No constant of the analysis was set on these samples.
 """
 
 from typing import Any
@@ -23,13 +23,19 @@ HOLES = {
     ],
 }
 """A detector that lacks 30 degrees of azimuth in front, and 60 on the other side behind."""
-CASES: list[tuple[str, str, float, str, int, list[Any]]] = [
-    ("197Au", "197Au", 150, "siii", 15_000, ["indra", HOLES]),
-    ("96Zr", "96Zr", 400, "skm*", 60_000, [HOLES]),
-    ("58Ni", "208Pb", 300, "jqmd", 15_000, [HOLES]),
-    ("129Xe", "119Sn", 100, "sly4", 15_000, ["indra"]),
-    ("112Sn", "112Sn", 35, "iq1", 10_000, ["microball"]),
+PLANES = {
+    "event": None,
+    "heaviest fragment": "psi=leading(phi, Z, y0 > 0)",
+    "weights of Z": "psi=atan2(sum(Z * sign(y0) * sin(phi)), sum(Z * sign(y0) * cos(phi)))",
+}
+CASES: list[tuple[str, str, float, str, tuple[float, float], int, Any, list[str]]] = [
+    ("58Ni", "64Ni", 52, "iq1", (5, 7.5), 15_000, "indra-fazia", list(PLANES)),
+    ("129Xe", "119Sn", 39, "skm*", (5, 9), 5000, "indra", ["event"]),
+    ("58Ni", "208Pb", 300, "jqmd", (3, 7), 5000, HOLES, ["event"]),
+    ("197Au", "197Au", 400, "siii", (4, 9), 4000, HOLES, ["event"]),
+    ("112Sn", "112Sn", 400, "stiff", (3, 7), 8000, "microball", ["event"]),
 ]
+"""Projectile, target, energy, force, range of b, events, detector and planes."""
 
 
 def shuffled(events: Any, detector: Any) -> pd.DataFrame:
@@ -67,18 +73,26 @@ def pulls(flow: Any, kind: str) -> dict[str, float]:
     return rms
 
 
+def v1_ratio(flow: Any) -> float:
+    """The factor from the true plane's v1 to the measured one, fitted to all bins in y0."""
+    bins = flow.rapidity
+    return abs(np.average(bins.v1 / bins.v1_true, weights=bins.particles * bins.v1_true**2))
+
+
 def main() -> None:
     rows = []
-    for projectile, target, energy, force, count, detectors in CASES:
+    for projectile, target, energy, force, b_range, count, detector, planes in CASES:
         run = {"projectile": projectile, "target": target, "energy": energy}
-        events = sample(**run, force=force, events=count, seed=16, fragments=True, workers=1)
-        for detector in detectors:
-            flow = impaqmd.flow(events, acceptance=detector, plane="event")
-            null = impaqmd.flow(shuffled(events, detector), **run, frame="lab", unit="MeV")
+        made = {"force": force, "b_range": b_range, "events": count, "seed": 17}
+        events = sample(**run, **made, fragments=True, workers=1)
+        null = impaqmd.flow(shuffled(events, detector), **run, frame="lab", unit="MeV")
+        for plane in planes:
+            about = {"define": PLANES[plane], "plane": "psi" if PLANES[plane] else "event"}
+            flow = impaqmd.flow(events, acceptance=detector, **about)
             row = run | {"force": force, "detector": impaqmd.Detector.load(detector).name}
-            names = ["events", "resolved", "resolution_1", "resolution_1_true"]
+            names = ["events", "resolution_1", "resolution_1_error", "resolution_1_true"]
             names += [f"{x}{y}" for x in ("v1_slope", "v2") for y in ("", "_error", "_true")]
-            row |= flow.table()[names].iloc[0].to_dict()
+            row |= {"plane": plane, **flow.table()[names].iloc[0], "v1_ratio": v1_ratio(flow)}
             row |= pulls(flow, "") | pulls(flow, "_shuffled") | pulls(null, "_raw")
             rows.append(row | {"resolved_when_shuffled": null.planes.resolved.any()})
     table = pd.DataFrame(rows)

@@ -27,9 +27,7 @@ from impaqmd.sim.particle_files.read import open_particles
 from impaqmd.sim.particle_files.source import InMemory, Source
 
 MOMENTUM = "the sum of |pz|"  # A column that is the same in the repeats of an event.
-BLOCK = (
-    2_000_000  # Particles in a batch of the table, which is held while its planes are flattened.
-)
+BLOCK = 2_000_000  # Particles in a batch of the table. Their planes are flattened together.
 _EVENT_COST = 6  # An event's own numbers take as much memory as this many particles.
 
 

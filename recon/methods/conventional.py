@@ -67,10 +67,10 @@ def conventional_result(
 
     if options.has_anchor:
         normalisation = normalise(options, data, window, samples.modelled)
-        errors = {"given": normalisation.anchor_error or 0.0}
+        errors = {"given": normalisation.anchor_error} if normalisation.anchor_error else {}
         share = normalisation.anchor * normalisation.sigma / samples.usual.sigma
         window = replace(window, anchor=share)
-        forms = fit_spectrum(window, samples, max(errors["given"], _MODEL_NOISE), advance)
+        forms = fit_spectrum(window, samples, max(errors.get("given", 0), _MODEL_NOISE), advance)
     else:
         forms = fit_spectrum(window, samples, None, advance)
         errors, share = forms.anchor_errors(), forms.preferred.anchor
@@ -214,7 +214,7 @@ def _fit_notes(model: FittedModel, record: GlauberFit, recorded: float) -> list[
             f"The spectrum does not start at 0: it is fitted with a pedestal or noise of {name} = "
             f"{fit.pedestal:.3g}. Subtracting the measured one would give a surer anchor."
         )
-    if record.empty > 0.02:
+    if record.empty > 0.02 and anchor < 1 - record.empty:
         notes.append(
             f"By the fit, {record.empty:.1%} of the collisions have {name} = 0, and they count as "
             f"reactions. Of the others, the threshold keeps {anchor / (1 - record.empty):.1%}."
