@@ -67,10 +67,10 @@ def conventional_result(
 
     if options.has_anchor:
         normalisation = normalise(options, data, window, samples.modelled)
-        errors = {"given": normalisation.anchor_error} if normalisation.anchor_error else {}
+        errors = {"given": normalisation.anchor_error or 0.0}
         share = normalisation.anchor * normalisation.sigma / samples.usual.sigma
         window = replace(window, anchor=share)
-        forms = fit_spectrum(window, samples, max(errors.get("given", 0), _MODEL_NOISE), advance)
+        forms = fit_spectrum(window, samples, max(errors["given"], _MODEL_NOISE), advance)
     else:
         forms = fit_spectrum(window, samples, None, advance)
         errors, share = forms.anchor_errors(), forms.preferred.anchor

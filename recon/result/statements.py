@@ -91,11 +91,12 @@ def of_fit(result: Reconstruction) -> list[str]:
     if result.glauber and (fit := result.glauber.fit):
         (form,) = (form for form in fit.forms if form.preferred)
         errors = ", ".join(f"{name} {error:.1%}" for name, error in fit.anchor_errors.items())
+        errors = f" The anchor's relative error is made of: {errors}."
         return [
             f"The Glauber fit from {name} = {fit.fitted_from:.4g} up has {quality}. It has "
-            f"{form.sources} sources, with {_parameters(form)}. The anchor's relative error is "
-            f"made of: {errors}. The data hold {fit.efficiency:.1%} as many events as a perfect "
-            "trigger would have recorded."
+            f"{form.sources} sources, with {_parameters(form)}."
+            f"{errors if any(fit.anchor_errors.values()) else ''} The data hold "
+            f"{fit.efficiency:.1%} as many events as a perfect trigger would have recorded."
         ]
     (best,) = (fit for fit in result.fits if fit.preferred)
     return [

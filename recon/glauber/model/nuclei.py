@@ -1,6 +1,6 @@
 """What the Glauber model is told: two nuclei, and the cross-section of two nucleons.
 
-Lengths are in fm. docs/methods/glauber.md gives the source of each number.
+Lengths are in fm. docs/guides/glauber.md gives the source of each number.
 """
 
 import math
