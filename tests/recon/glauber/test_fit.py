@@ -88,7 +88,7 @@ def test_a_threshold_alone_gives_the_anchor_the_classes_and_the_efficiency(tmp_p
     for item in result.classes:
         difference = abs(item.b_mean - item.cross_check["b_mean"])
         assert 0 < difference == item.band_terms["b_mean"]["cross_check"][0] < 0.15
-    assert "side by side" in (folder / "report.html").read_text()
+    assert "The Bayesian cross-check" in (folder / "report.html").read_text()
 
 
 def joules(events, random):
