@@ -25,9 +25,9 @@ def write_tree(name: str, events: int, seed: int) -> None:
     table = impaqmd.simulate(
         **beam, force="sly4", acceptance="indra-fazia", seen=True, events=events, seed=seed
     )
-    recorded = table[table.multiplicity >= 3]
+    recorded = table[table.multiplicity >= 5]
     sigma = table.attrs["impaqmd"]["geometry"]["sigma"] * len(recorded) / events
-    print(f"{name}.root: {len(recorded):,} events with three particles or more, or {sigma:.0f} mb")
+    print(f"{name}.root: {len(recorded):,} events with five particles or more, or {sigma:.0f} mb")
 
     parts = "z", "a", "resolved", "mass", "px", "py", "pz"
     z, a, resolved, mass, px, py, pz = (np.concatenate([*recorded[f"seen_{x}"]]) for x in parts)

@@ -3,10 +3,10 @@
 Usage: python scripts/analysis_study.py [isospin] [reactions]
 
 isospin: the projectile's residue in 58Ni+58Ni and 58Ni+64Ni, with 100,000 events of each.
-reactions: 22 columns of four other reactions, each with a force of its own.
+reactions: 22 columns of three other reactions, each with a force of its own.
 
-The models have the data's physics with another seed, or the force `stiff`. The samples of each part
-take about 5 minutes of one core, and are kept and reused. The rest takes a minute.
+The models have the data's physics with another seed, or the force `stiff`. The samples take about
+4 minutes of one core, and are kept and reused. The rest takes a minute.
 """
 
 import sys
@@ -27,6 +27,7 @@ FIGURES = ROOT / "figures" / "analysis"
 THRESHOLD = 3  # Of the multiplicity.
 BINS = 8  # Of b, in which a curve is set against the truth.
 RESIDUE = "y0 > 0 and Z >= 5 and resolved"
+SELECTIONS = "residues > 0", "z_max >= 15", "n_imf >= 1", "z_bound > 20"
 NICKEL = {
     "projectile": "58Ni",
     "energy": 52,
@@ -39,10 +40,9 @@ NICKEL = {
     "workers": 1,
 }
 REACTIONS = (  # The nuclei, the energy, the force, its surface's spread and the cross-section.
-    ("70Zn", "70Zn", 35, "sly4", 1.3, "reduced"),
-    ("36Ar", "48Ti", 55, "jqmd", 1.6, "free"),
-    ("32S", "58Ni", 110, "jqmd", 1.7, "reduced"),
-    ("56Fe", "56Fe", 300, "siii", 1.4, "free"),
+    ("40Ar", "45Sc", 45, "sly4", 1.3, "reduced"),
+    ("28Si", "58Ni", 95, "jqmd", 1.7, "reduced"),
+    ("40Ca", "48Ti", 250, "siii", 1.4, "free"),
 )
 WEAK = {  # Columns that change little with b, compared with their scatter between events.
     "nz": "leading(N / Z, Z, y0 > 0 and resolved)",
@@ -74,35 +74,40 @@ def isospin() -> None:
         for target, table in data.items()
     }
     models = {
-        "right": events("64Ni", "sly4", 60_000, 13),
+        "sly4": events("64Ni", "sly4", 60_000, 13),
         "stiff": events("64Ni", "stiff", 60_000, 14),
     }
     result, truth = results["64Ni"], data["64Ni"]
-    blind, selected = truth.drop(columns="b"), truth.residues > 0
+    blind = truth.drop(columns="b")
 
     features = [name for name in NAMES if name not in WEAK] + ["residues"]
     trained = impaqmd.train(models["stiff"], model="lightgbm", features=features, seed=1)
     errors = {}
     for source, fitted, simulations, calibrate in [
         ("a simulation of other physics", result, {"stiff": models["stiff"]}, {}),
-        ("a simulation of the same physics", result, {"right": models["right"]}, {}),
+        ("a simulation of the same physics", result, {"sly4": models["sly4"]}, {}),
         ("a model trained on other physics", trained, {}, {"calibrate": result}),
         ("neither", result, {}, {}),
     ]:
         label = impaqmd.predict(fitted, blind, **calibrate)["class"]
-        true = truth.b[selected & (label >= 0)].groupby(label).mean()
-        compared = impaqmd.compare(fitted, blind, simulations, columns="nz", **calibrate)
-        errors[source] = compared.b["nz"].value - true
-    errors["the whole class's b"] = result.table().b_mean - true
-    write("selected_b", pd.DataFrame(errors).T)
+        for select in SELECTIONS:
+            true = truth.b[truth.eval(select) & (label >= 0)].groupby(label).mean()
+            options = {"columns": "multiplicity", "select": select} | calibrate
+            b = impaqmd.compare(fitted, blind, simulations, **options).b["multiplicity"]
+            errors[select, source] = b.value - true
+            errors[select, f"{source}, in standard errors"] = (b.value - true) / b.error
+            if source == "neither":
+                errors[select, "the whole class's b"] = result.table().b_mean - true
+    write("selected_b", pd.DataFrame(errors).T.sort_index())
 
     columns = ["nz", "charge", "et_light", "z_bound", "multiplicity"]
     compared = impaqmd.compare(result, blind, models, columns=columns, select="residues > 0")
     write("selected_ranking", compared.ranking().set_index("simulation"))
     compared.set_style(label={"nz": "$N/Z$", "charge": "$Z$"})
     style.save(compared.plot("nz"), FIGURES / "compared.png")
+    style.save(compared.plot("charge"), FIGURES / "charges.png")
 
-    b, rows = np.array([4.0, 5, 6, 7, 8]), {}
+    b, rows = np.array([4.0, 5, 6, 7]), {}
     for function in impaqmd.compare, impaqmd.unfold:
         poor, rich = (
             function(results[x], data[x].drop(columns="b"), columns="nz").means("nz", b)
@@ -141,24 +146,24 @@ def summarise(points: pd.DataFrame) -> pd.Series:
     return pd.Series({"points": len(points)} | errors | bands)
 
 
-def observed(reaction: tuple, seed: int, **other: object) -> pd.DataFrame:
+def observed(reaction: tuple, events: int, seed: int, **other: object) -> pd.DataFrame:
     projectile, target, energy, force, spread, cross_section = reaction
     physics = {
         "force": replace(impaqmd.FORCES[force], spread=spread),
         "cross_section": cross_section,
     }
     beam = {"projectile": projectile, "target": target, "energy": energy}
-    path = sample(**beam, **other or physics, events=20_000, seed=seed, fragments=True, workers=1)
+    path = sample(**beam, **other or physics, events=events, seed=seed, fragments=True, workers=1)
     return impaqmd.observe(path, acceptance="indra", define=WEAK)
 
 
 def reactions() -> None:
     points, rankings = [], []
     for reaction in REACTIONS:
-        events, name = observed(reaction, 7999), "{}+{} {}".format(*reaction)
+        events, name = observed(reaction, 20_000, 7999), "{}+{} {}".format(*reaction)
         models = {
-            "right": observed(reaction, 8000),
-            "stiff": observed(reaction, 8001, force="stiff"),
+            "right": observed(reaction, 10_000, 8000),
+            "stiff": observed(reaction, 10_000, 8001, force="stiff"),
         }
         for observables in ["multiplicity"], ["multiplicity", "pt_total"]:
             try:
@@ -171,7 +176,7 @@ def reactions() -> None:
                 points += [{"response": response is not None} | x for x in score(unfolded, events)]
             ranking = impaqmd.compare(result, events, models, columns=NAMES).ranking()
             rankings.append(ranking.assign(reaction=name, observables=len(observables)))
-            if reaction == REACTIONS[2] and len(observables) == 1:
+            if reaction == REACTIONS[1] and len(observables) == 1:
                 drawn = {"the truth": events, "another force": models["stiff"]}
                 columns = ["et_light", "z_forward", "erat_charged", "pt_hydrogen"]
                 unfolded = impaqmd.unfold(result, events, columns=columns, simulations=drawn)

@@ -1,7 +1,7 @@
 """Data and simulations, class by class: the comparison, its verdicts and its tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -104,15 +104,10 @@ class Compared(Report):
             return means
         row, at = source.first_row(meant), self.b[meant.name]
         at = at if simulation is None else Estimate(source.b[row], source.doubts[0].shifts)
-        filled, b = source.weight[row] > 0, np.asarray(b, float)
+        filled = source.weight[row] > 0
         order = np.argsort(np.where(filled, at.value, np.inf))[: max(filled.sum(), 1)]
-        place = np.searchsorted(at.value[order[1:-1]], b)
-        left, right = order[place], order.take(place + 1, mode="clip")
-        widths = np.array([item.b_std for item in self.classes])
-        near = (b > at.value[left] - widths[left]) & (b < at.value[right] + widths[right])
-        with np.errstate(all="ignore"):
-            share = (np.where(near, b, np.nan) - at[left]) / (at[right] - at[left])
-            return means[..., left] + share * (means[..., right] - means[..., left])
+        widths = [self.classes[k].b_std for k in order[[0, -1]]]
+        return means[..., order].interpolated(at[order], b, beyond=widths)
 
     def table(self) -> pd.DataFrame:
         """A row for each simulation, column, bin and class, as in compared.csv."""
@@ -145,15 +140,14 @@ class Compared(Report):
         return Section("Means by centrality class", [*lines, *self.notes])
 
     def summary(self) -> list[Section]:
-        tables = [self._verdicts()] if self.simulations else map(self._numbers, self.units)
+        tables = self._verdicts() or map(self._numbers, self.units)
         return [*tables, Section("", self.heading().text)]
 
     def sections(self) -> list[Section]:
-        sections = [self._verdicts()] if self.simulations else []
-        sections.append(Section("How to read the figures", [LEGEND]))
+        sections = [*self._verdicts(), Section("How to read the figures", [LEGEND])]
         for k, name in enumerate(self.units):
             figure = Plot(f"column_{k}", partial(self.plot, name))
-            sections.append(Section(name, table=self._numbers(name).table, figure=figure))
+            sections.append(replace(self._numbers(name), figure=figure))
         return sections
 
     def data_tables(self) -> list[DataTable]:
@@ -198,18 +192,19 @@ class Compared(Report):
             yield DataTable(f"{name}_class_{k}", text, axis, list(quantities(k)))
 
     def _numbers(self, name: str) -> Section:
-        """A column's table of classes."""
-        remarks = ["Its bins are in compared.csv."] if self.data.column(name).is_histogram else []
-        return Section(name, remarks, next(self._data_tables(name)).text())
+        if self.data.column(name).is_histogram:
+            return Section(name, ["This is a histogram, whose bins are in compared.csv."])
+        errors = "Errors are one standard deviation: first the statistical, then any from b."
+        return Section(name, table=next(self._data_tables(name)).text(), notes=[errors])
 
-    def _verdicts(self) -> Section:
-        cells = {name: [name] for name in self.units}
-        for row in self._rows["agreement"]:
-            worst = f"{row['ratio']:.3f} at {self.classes[row['worst_class']].name}"
-            cell = f"{row['verdict']}: chi2 {row['chi2']:.1f} / {row['means']}; {worst}"
-            cells[row["column"]].append(cell if row["means"] else row["verdict"])
-        title = "By column: chi2 / means; simulation / data where they differ most"
-        return Section(title, table=[["column", *self.simulations], *cells.values()])
+    def _verdicts(self) -> list[Section]:
+        """Each column's agreement, if there are simulations."""
+        table = [["simulation", "column", "verdict", "chi2", "means", "worst class", "ratio there"]]
+        for x in self._rows["agreement"]:
+            worst = self.classes[x["worst_class"]].name, f"{x['ratio']:.3f}"
+            numbers = f"{x['chi2']:.1f}", str(x["means"]), *(worst if x["means"] else "--")
+            table.append([x["simulation"], x["column"], x["verdict"], *numbers])
+        return [Section("", table=table)] if self.simulations else []
 
     @cached_property
     def _rows(self) -> dict[str, Rows]:

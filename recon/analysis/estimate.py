@@ -80,11 +80,20 @@ class Estimate(NDArrayOperatorsMixin, Printable):
         axis %= self.value.ndim
         return Estimate(self.value.sum(axis), {k: x.sum(axis) for k, x in self.shifts.items()})
 
-    def interpolated(self, points: Array, at: ArrayLike) -> "Estimate":
-        """Straight lines through values at rising `points`, and NaN beyond them."""
-        place = np.interp(at, points, np.arange(len(points)), np.nan, np.nan)
-        left = np.nan_to_num(place).astype(int).clip(max=len(points) - 2)
-        return self[left] + (place - left) * (self[left + 1] - self[left])
+    @np.errstate(all="ignore")
+    def interpolated(self, points: Any, at: ArrayLike, beyond: ArrayLike = 0) -> "Estimate":
+        """Straight lines through the values of the last axis, which lie at rising `points`.
+
+        The points may have errors too. The outer lines go on for `beyond` them, and then give NaN.
+        """
+        points, at = _estimate(points), np.asarray(at, float)
+        start, end = points.value[[0, -1]] + np.multiply(beyond, [-1, 1])
+        left = np.searchsorted(points.value[1:-1], at)
+        right = np.minimum(left + 1, len(points.value) - 1)
+        at = np.where((at >= start) & (at <= end), at, np.nan)
+        share = (at - points[left]) / (points[right] - points[left])
+        between: Estimate = self[..., left] + share * (self[..., right] - self[..., left])
+        return between
 
     @staticmethod
     def joined(parts: Sequence["Estimate"]) -> "Estimate":
@@ -102,7 +111,7 @@ class Estimate(NDArrayOperatorsMixin, Printable):
     def __array_ufunc__(self, function: np.ufunc, method: str, *given: Any, **options: Any) -> Any:
         if method != "__call__" or options or function.signature:
             return NotImplemented
-        arguments = [x if isinstance(x, Estimate) else Estimate(x, {}) for x in given]
+        arguments = list(map(_estimate, given))
 
         def moved(name: str, step: float) -> Array:
             return function(*(x.value[..., None] + step * x.shifts.get(name, 0) for x in arguments))
@@ -116,6 +125,10 @@ class Estimate(NDArrayOperatorsMixin, Printable):
         numbers = np.reshape([self.value, self.statistical, self.systematic], (3, -1)).T
         cells = [[f"{value:.5g}", *(f"{x:.2g}" for x in errors)] for value, *errors in numbers]
         return [Section("", table=[["value", "statistical", "systematic"], *cells])]
+
+
+def _estimate(value: Any) -> Estimate:
+    return value if isinstance(value, Estimate) else Estimate(value, {})
 
 
 def own_name(term: str, values: Array) -> str:

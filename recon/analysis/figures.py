@@ -22,6 +22,7 @@ LEGEND = (
     "standard deviation. A shaded band shows how far the uncertainty of a class's b could move "
     "the simulation, at 95%."
 )
+_DASHES = "-", "--", ":", "-."  # They tell models apart in black and white.
 _MOST_DRAWN = 12  # A figure has room for this many classes' distributions, and models' names.
 Sources = Sequence[tuple[str, Means]]  # With their labels. The data come first.
 
@@ -42,14 +43,13 @@ def draw_column(
     count = len(shown) if column.is_histogram else min(len(sources) + 1, 3)
     with panels(ax, count, columns=3) as (figure, every_axes):
         if column.is_histogram:
-            centres, top = (
-                (column.edges[1:] + column.edges[:-1]) / 2,
-                np.nanmax(means[0].value) or 1,
-            )
+            centres = (column.edges[1:] + column.edges[:-1]) / 2
+            top = np.nanmax(means[0].value) or 1
             bottom = max(means[0].value.min(initial=top, where=means[0].value > 0), 1e-5 * top)
             for axes, k in zip(every_axes, shown, strict=True):
-                heading = f"{classes[k].name}, b = {b.value[k]:.1f} fm" + (some and f"\n{some}")
-                axes.set(title=heading, xlabel=title, ylabel="count per event", yscale="log")
+                heading = rf"{classes[k].name}, $\langle b\rangle$ = {b.value[k]:.1f} fm"
+                axes.set_title(heading + (some and f"\n{some}"))
+                axes.set(xlabel=title, ylabel="count per event and bin", yscale="log")
                 handles = _overlay(axes, centres, [mean[:, k] for mean in means])
                 axes.set_ylim(bottom / 2, 3 * top)
         else:
@@ -58,7 +58,7 @@ def draw_column(
             spectra.set_yticks(np.arange(len(shown)) + 0.4, [classes[k].name for k in shown[::-1]])
             spectra.set(xlabel=title, ylabel=some)
             handles = _overlay(axes, b.value, means, b.error)
-            axes.set(xlabel=label("b", "fm", "mean b"), ylabel=f"mean {title}")
+            axes.set(xlabel=f"mean {label('b', 'fm', '$b$')}", ylabel=f"mean {title}")
             for panel in ratios:
                 measured = np.where(means[0].value != 0, means[0].value, np.nan)
                 _overlay(panel, b.value, [mean / measured for mean in means])
@@ -70,15 +70,20 @@ def draw_column(
     return figure
 
 
+def model_look(k: int, count: int) -> dict[str, Any]:
+    """The line of the k-th of so many simulations."""
+    return {"color": colour(k, count), "linestyle": _DASHES[k % len(_DASHES)]}
+
+
 def _overlay(axes: Axes, x: Array, means: list[Estimate], x_error: Any = None) -> list[Any]:
     """The first `means` as data, and the others as simulations. It returns the legend's handles."""
     data, *models = means
     handles = [points(axes, x, data.value, data.statistical, xerr=x_error)]
     for k, model in enumerate(models):
-        tint, mean, band = colour(k, len(models)), model.value, Z95 * model.systematic
-        handles.append(axes.errorbar(x, mean, model.statistical, color=tint, elinewidth=0.6))
+        look, mean, band = model_look(k, len(models)), model.value, Z95 * model.systematic
+        handles.append(axes.errorbar(x, mean, model.statistical, elinewidth=0.6, **look))
         low = mean**2 / (mean + band + 1e-300) if axes.get_yscale() == "log" else mean - band
-        axes.fill_between(x, low, mean + band, color=tint, alpha=0.2, linewidth=0)
+        axes.fill_between(x, low, mean + band, color=look["color"], alpha=0.2, linewidth=0)
     return handles
 
 
@@ -91,7 +96,7 @@ def _draw_distributions(axes: Axes, column: Column, sources: Sources, classes: A
         measured, *models = row + 0.9 * density / (density.max() or 1)
         axes.stairs(measured, edges, baseline=row, fill=True, color="0.75", linewidth=0)
         for i, model in enumerate(models):
-            axes.stairs(model, edges, baseline=None, color=colour(i, len(models)), linewidth=0.8)
+            axes.stairs(model, edges, baseline=None, linewidth=0.8, **model_look(i, len(models)))
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(-0.1, len(classes))
     axes.locator_params(axis="x", nbins=5, integer=bool(np.all(edges % 1 == 0.5)))

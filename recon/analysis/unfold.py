@@ -16,6 +16,7 @@ from impaqmd.files.names import find_column, listed
 from impaqmd.labels import literal
 from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.analysis.estimate import Estimate
+from impaqmd.recon.analysis.figures import model_look
 from impaqmd.recon.analysis.means import Profile
 from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import UnfoldOptions
@@ -26,7 +27,7 @@ from impaqmd.recon.base.band import Z95
 from impaqmd.recon.load import usable_result
 from impaqmd.recon.path.units import bare_name
 from impaqmd.report import Plot, Report, Rows, Section
-from impaqmd.style import MARKERS, Ax, colour, panels
+from impaqmd.style import Ax, panels
 
 _BIN = 0.5  # A simulation is averaged over bins of b of this width [fm].
 _FEWEST_IN_BIN = 10  # With fewer events, a bin's error is not known.
@@ -160,15 +161,14 @@ class Unfolded(Report):
         handles: dict[str, Any] = {"data, with 95% band": (band, line)}
         for k, (label, curves) in enumerate(self.simulations.items()):
             b, mean, error = (x[curves[name].b <= curve.b[-1]] for x in curves[name])
-            tint, marker = colour(k, len(self.simulations)), MARKERS[k % len(MARKERS)]
-            points = axes.errorbar(b, mean, error, fmt=marker, color=tint, linewidth=0.8)
-            handles[literal(label)] = points
+            look = model_look(k, len(self.simulations))
+            handles[literal(label)] = axes.errorbar(b, mean, error, elinewidth=0.6, **look)
         if (lossy := curve.kept < _NEARLY_ALL).any():
             shade = axes.fill_between(curve.b, 0, 1, lossy, transform=axes.get_xaxis_transform())
             shade.set(color="#fbf0dc", linewidth=0, zorder=0)
             handles[f"over {1 - _NEARLY_ALL:.0%} of collisions lost"] = shade
         title = self.label(name, self.units[name], literal(bare_name(name)))
-        axes.set(xlabel=self.label("b", "fm"), ylabel=f"mean {title}", xlim=(0, curve.b[-1]))
+        axes.set(xlabel=self.label("b", "fm", "$b$"), ylabel=f"mean {title}", xlim=(0, curve.b[-1]))
         return handles
 
     def _at_some_b(self, title: str, terms: bool = False) -> Section:
@@ -180,7 +180,7 @@ class Unfolded(Report):
             mean = self.means(name, b)
             rows = [Quantity(name, mean.value, errors={"band": Z95 * mean.error})]
             if terms:
-                sizes = {x: Z95 * mean.error_from(x) for x in curve.terms}
+                sizes = {x.replace("_", " "): Z95 * mean.error_from(x) for x in curve.terms}
                 rows = [Quantity(f"{name}: {x}", size, digits=2) for x, size in sizes.items()]
             table += [[row.name, *row.cells()] for row in rows]
         return Section(title, table=table)

@@ -3,6 +3,7 @@
 A reconstruction and a calibrated model both give their classes in this form.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -241,11 +242,12 @@ class ClassTable(Printable, list[CentralityClass]):
         axis = Quantity("centrality", self.percentiles, "Centrality", unit="%")
         return DataTable("classes", "The centrality classes, most central first.", axis, columns)
 
-    def text(self, names: Iterable[str]) -> list[list[str]]:
-        """Those of these columns that the classes have, as a header and rows of text."""
-        present = self.rows()[0] if self else ()
-        columns = [self.quantity(name) for name in names if name in present]
-        return self._with_names({column.title: column.cells() for column in columns})
+    def text(self, names: Iterable[str], prefix: str = "") -> list[list[str]]:
+        """Those of these columns that the classes have after a `prefix`, as a header and rows."""
+        present = [name for name in names if self and prefix + name in self.rows()[0]]
+        return self._with_names(
+            {self.quantity(name).title: self.quantity(prefix + name).cells() for name in present}
+        )
 
     def moments_text(self) -> list[list[str]]:
         """Each class's mean b and width with their bands."""
@@ -253,13 +255,12 @@ class ClassTable(Printable, list[CentralityClass]):
 
     def band_terms_text(self) -> list[list[str]]:
         """The larger side of each term of the bands, for the mean b and for the width."""
-        terms = [(item.band_terms["b_mean"], item.band_terms["b_std"]) for item in self]
-        return self._with_names(
-            {
-                name: [f"{max(mean[name]):.2f} / {max(width[name]):.2f}" for mean, width in terms]
-                for name in (terms[0][0] if terms else ())
-            }
-        )
+        columns = defaultdict[str, list[str]](list)
+        for item in self:
+            for name, of_mean in item.band_terms["b_mean"].items():
+                of_width = item.band_terms["b_std"][name]
+                columns[name.replace("_", " ")].append(f"{max(of_mean):.2f} / {max(of_width):.2f}")
+        return self._with_names(columns)
 
     def _with_names(self, columns: dict[str, list[str]]) -> list[list[str]]:
         """A header and a row for each class, which starts with its number and its centrality."""

@@ -168,7 +168,7 @@ class FitFigures:
             axes.plot(
                 beyond, np.full(len(beyond), 0.92 * side * limit), arrow, color=COLOURS[1], ms=4
             )
-        axes.set(xlabel=self.titles[0], ylabel="data / fit - 1 [%]", ylim=(-limit, limit))
+        axes.set(xlabel=self.titles[0], ylabel="data / fit - 1\n[%]", ylim=(-limit, limit))
 
     def _draw_cell_residuals(self, axes: Axes) -> None:
         off = 100 * self.shown.cell_residuals

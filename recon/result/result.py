@@ -15,7 +15,7 @@ from impaqmd.files.store import to_plain, write_json
 from impaqmd.options import build
 from impaqmd.quantities import DataTable
 from impaqmd.recon.base.options import StepOptions
-from impaqmd.recon.classes.table import GEOMETRY
+from impaqmd.recon.classes.table import GEOMETRY, MOMENTS
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.kernel.kernel import Selection
 from impaqmd.recon.result import statements, tables
@@ -128,7 +128,8 @@ class Result(Reconstruction, Report):
     def summary(self) -> Sequence[Section]:
         classes = self.class_table
         picture = Plot("classes", self.plot if classes else lambda: self.figures().spectrum())
-        must_know = [*statements.headline(self), *statements.lacking(self), *self.notes]
+        bands = [f"Each uncertainty is a {statements.band_name(self)}."] if classes else []
+        must_know = [*statements.headline(self), *bands, *statements.lacking(self), *self.notes]
         return [
             Section("", table=classes.moments_text(), figure=picture),
             Section("", table=classes.text(GEOMETRY), notes=must_know),
@@ -139,8 +140,7 @@ class Result(Reconstruction, Report):
         overview = Plot("classes", self.plot) if classes else None
         spectrum = Plot("spectrum", figures.spectrum)
         efficiency = Plot("efficiency", partial(figures.efficiency, rows)) if rows else None
-        sharp = classes.text(["sharp_b_mean", "sharp_b_std"])
-        bayesian = classes.text(f"cross_check_{name}" for name in ("b_mean", "b_std", *GEOMETRY))
+        bayesian = classes.text(MOMENTS | GEOMETRY, "cross_check_")
         terms = f"The larger side of each term, for mean b / width [{self.b_unit}]."
         sections = [
             Section(
@@ -150,7 +150,7 @@ class Result(Reconstruction, Report):
             Section("The Bayesian cross-check", [statements.TWO_METHODS], bayesian),
             Section("Borders", code=self.class_rules()),
             Section("What the bands are made of", [terms], classes.band_terms_text()),
-            Section("A sharp cut", [statements.SHARP_CUT], sharp),
+            Section("A sharp cut", [statements.SHARP_CUT], classes.text(MOMENTS, "sharp_")),
             Section("Spectrum and fit", statements.of_fit(self), figure=spectrum),
             Section("Trigger efficiency", [statements.EFFICIENCY], figure=efficiency),
             Section("Fluctuation kernel", [statements.KERNEL], (), Plot("kernel", figures.moments)),

@@ -52,11 +52,9 @@ def band_name(result: Reconstruction) -> str:
 
 
 def lacking(result: Reconstruction) -> list[str]:
-    """What the uncertainties are, and what is missing from them."""
-    line = f"Each uncertainty is a {band_name(result)}."
-    if missing := result.band["not_given"]:
-        line += f" Not given, and so not in the bands: {'; '.join(missing)}."
-    return [line] if result.classes else []
+    """What is missing from the uncertainties."""
+    missing = "; ".join(result.band["not_given"] if result.classes else ())
+    return [f"Not given, and so not in the bands: {missing}."] if missing else []
 
 
 def of_bands(result: Reconstruction) -> list[str]:
@@ -134,7 +132,8 @@ def _verdict(fit: FitSummary | SourcesFit) -> list[str]:
 
 def _terms(names: Iterable[str]) -> str:
     """The terms of a band, in words."""
-    return ", ".join(_BAND_TERMS.get(name, name) for name in names)
+    *first, last = (_BAND_TERMS.get(name, name) for name in names)
+    return f"{', '.join(first)}, and {last}" if first else last
 
 
 def _width(length: Width, unit: str) -> str:

@@ -215,8 +215,8 @@ def _spans(table: Table, rows: pa.RecordBatch, column: str) -> Floats:
     """A column of positions as [lows, highs], which differ only for words such as `>=24`."""
     cells = rows[column]
     if cells.type not in (pa.string(), pa.large_string()):
-        values = cells.to_numpy(zero_copy_only=False)
-        if values.dtype.kind != "f" or np.isnan(values).any():  # An edge may be infinite.
+        values = to_numbers(cells, column, table.label, finite=False)  # An edge may be infinite.
+        if np.isnan(values).any():
             values = to_numbers(cells, column, table.label)
         return np.array([values, values], float)
     spans = []

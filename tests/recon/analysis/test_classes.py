@@ -148,7 +148,8 @@ def test_a_trained_model_gives_classes_and_the_b_of_a_subset(result, data, truth
     options = {"calibrate": result, "columns": "energy", "select": SUBSET}
     subset = impaqmd.load(impaqmd.compare(model, data, **options).save(tmp_path / "subset"))
     true = truth.query(SUBSET).b.groupby(label).mean()
-    np.testing.assert_allclose(subset.b["energy"].value, true, atol=0.15)
+    assert np.abs(true - [item.b_mean for item in subset.classes]).max() > 0.2
+    np.testing.assert_allclose(subset.b["energy"].value, true, atol=0.2)
     assert "found with the trained model" in repr(subset)
     assert len(impaqmd.compare(model, other, other, calibrate="training", classes=3).classes) == 3
     with pytest.raises(InputError, match="need --calibrate"):
