@@ -133,8 +133,7 @@ class Compared(Report):
     def heading(self) -> Section:
         lines = [
             f"{x['simulation']} {_VERDICTS[x['verdict']]}: chi2 is {x['chi2']:.1f} for "
-            f"{x['means']} means, over {x['classes']} of {len(self.classes)} classes, and its "
-            f"p-value is {x['p_value']:.2g}."
+            f"{x['means']} means, over {x['classes']} of {len(self.classes)} classes."
             for x in self._rows["ranking"]
         ]
         return Section("Means by centrality class", [*lines, *self.notes])

@@ -249,4 +249,5 @@ def _even_edges(name: str, values: Array) -> Array:
     if low == high or is_count(values):
         step = np.ceil((high - low + 1) / _BINS)
         return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
-    return np.linspace(low, high, _BINS + 1)
+    # A ratio such as 4/3 must not lie on an edge, where rounding would choose its bin.
+    return np.linspace(low, high, _BINS + 1) - 1e-4 * (high - low)

@@ -1,4 +1,4 @@
-"""The guides to unfolding and comparing run as they stand, and show what they say."""
+"""The guides that compare and unfold run as they stand, and show what they say."""
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_unfolding_finds_the_true_curve_of_generated_events():
-    curve = run_page("docs/guides/unfolding.md")["curve"]
+def test_comparing_tells_the_true_force_and_unfolding_finds_the_true_curve():
+    variables = run_page("docs/guides/comparing.md")
+    assert variables["found"].agrees == {"jqmd": True, "stiff": False}
+    curve = variables["curve"]
     events = pd.read_parquet("data.parquet").query("1 < b < 7")
     sharper = pd.read_csv("sharper/unfolded.csv").query("column == 'et_light'")
     for _, part in events.groupby(events.b // 2):
@@ -22,10 +24,6 @@ def test_unfolding_finds_the_true_curve_of_generated_events():
         assert low < part.et_light.mean() < high
         found = np.interp(part.b, sharper.b_fm, sharper["mean"]).mean()
         assert found == pytest.approx(part.et_light.mean(), rel=0.12)
-
-
-def test_comparing_tells_the_true_force_from_a_wrong_one():
-    assert run_page("docs/guides/comparing.md")["found"].agrees == {"jqmd": True, "stiff": False}
 
 
 def test_the_generator_has_a_fifth_more_hits_than_hira_measured():
