@@ -67,9 +67,8 @@ def predict(options: PredictOptions) -> "pd.DataFrame | Path":
             prediction = Prediction(fitted, rows, options)
             if tables and prediction.classes is not None:
                 draft = stack.enter_context(new_folder(tables, overwrite=overwrite))
-                prediction.classes.set_style(figures=options.figures, label=options.label).write(
-                    draft
-                )
+                prediction.classes.set_style(figures=options.figures, label=options.label)
+                prediction.classes.write(draft)
             stream, unit = prediction.batches(), "fm"
         if output is None:
             return rows.frame(stream, unit)

@@ -25,12 +25,12 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import is_count
 from impaqmd.recon.load import refuse_options_of_models, result_or_model, usable_result
 from impaqmd.recon.path.gather import survey
-from impaqmd.recon.path.steps import Batch, EventStream, Steps, column_of
+from impaqmd.recon.path.steps import EventStream, Steps, column_of
 from impaqmd.recon.read.bins import finite_edges
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats.tabulated import as_bins
 from impaqmd.recon.read.reader import open_data, open_events
-from impaqmd.recon.result.prediction import classify_events, estimated_b, steps_of
+from impaqmd.recon.result.prediction import ClassifiedBatch, classify_events, steps_of
 from impaqmd.recon.result.result import Result
 
 _MOST_COLUMNS = 60
@@ -102,16 +102,12 @@ class Measurement:
 
     @cached_property
     def means(self) -> Means:
-        """Those in each class. Their b is what the observables show, if any events are selected."""
+        """Those in each class. Their b is the mean of the events' estimates."""
         rows, most = sum(x.rows for x in self.columns), _MOST_MEANS // max(len(self.classes), 5)
         if rows > most:
             raise InputError(f"{rows} columns and bins are too many: name {most} with --columns")
         profile = Profile(self.columns, len(self.classes))
         for labels, part in self.parts():
-            if self.trained:
-                part = part._replace(b=self.trained.b[part.rows])
-            elif self.result and self.selected:
-                part = part._replace(b=estimated_b(self.result, part.observables))
             profile.add(labels, part)
         doubts = class_doubts(self.classes, self.b_max)
         return replace(profile.means(), doubts=doubts, notes=self.notes)
@@ -168,20 +164,19 @@ class Measurement:
 
     def _events(self) -> Iterator[tuple[Array, Part]]:
         with progress("Sorting", self._stream.table.rows) as advance:
-            for batch, labels in self._labelled(self._stream):
+            for batch, labels, b in self._labelled(self._stream):
                 rows = np.flatnonzero((labels >= 0) & (batch.weight > 0))
-                yield labels[rows], part_of(self.columns, self._stream, batch, rows)
+                yield labels[rows], part_of(self.columns, self._stream, batch, rows, b[0, rows])
                 advance(len(labels))
         self.notes += self._stream.notes
 
-    def _labelled(self, stream: EventStream) -> Iterator[tuple[Batch, Array]]:
-        """Each batch, with the class of each of its rows."""
+    def _labelled(self, stream: EventStream) -> Iterator[ClassifiedBatch]:
         if self.trained:
-            yield from ((x, self.trained.labels[x.start :][: len(x.rows)]) for x in stream)
+            yield from map(self.trained.classify, stream)
             return
         result, unchecked = usable_result(self.result), self._options.unchecked
         try:
-            yield from (x[:2] for x in classify_events(result, stream, unchecked=unchecked))
+            yield from classify_events(result, stream, unchecked=unchecked)
         except InputError:
             # A selection may change the spectrum as a gain does, so the events before it may vouch.
             if not (names := [y for x in self._new for y in x.names if role_of(y) != "run"]):

@@ -44,9 +44,7 @@ class Simulation:
         self.require([column.name for column in self.columns])
         for name, _, edges, _ in (x for x in self.columns if x.is_histogram):
             if not np.array_equal(edges, table.run.edges.get(steps.find(table, name), ())):
-                raise InputError(
-                    f"{self.label} has other bins for {name}: define it as in the data"
-                )
+                raise InputError(f"{self.label} has other bins for {name} than the data have")
         of_data = Run.from_metadata(result.seen.origin) if result and result.seen else FOREIGN
         if difference := of_data.other_conditions(table.run, physics=False):
             notes.append(f"It is not like the data: {difference}.")
@@ -111,7 +109,7 @@ class Simulation:
         for batch, b in self.batches(numbers, also):
             used = self._inside(batch) & (b < self.reach) & (batch.weight[batch.at] > 0)
             rows = np.flatnonzero(batch.kept)[used]
-            part = part_of(columns, self.stream, batch, rows)._replace(b=b[used])
+            part = part_of(columns, self.stream, batch, rows, b[used])
             for condition in self.subset if columns else ():
                 fails = ~self.stream.meets(condition, batch.rows)[rows]
                 for column in part.columns:
@@ -168,7 +166,9 @@ class Simulation:
                 yield start, f"its trigger {name} >= {least:g} loses events that the classes hold"
 
 
-def part_of(columns: Sequence[Column], stream: EventStream, batch: Batch, rows: Array) -> Part:
+def part_of(
+    columns: Sequence[Column], stream: EventStream, batch: Batch, rows: Array, b: Array
+) -> Part:
     """These `rows` of a batch. A column has a number for each, or a histogram's counts."""
     values = [
         stream.table.matrix(batch.rows, {stream.sources[x.name]: x.rows}, rows)
@@ -176,7 +176,7 @@ def part_of(columns: Sequence[Column], stream: EventStream, batch: Batch, rows: 
         else batch.columns[x.name][rows].astype(float)
         for x in columns
     ]
-    return Part(batch.start + rows, values, batch.weight[rows], batch.observables[rows])
+    return Part(batch.start + rows, values, batch.weight[rows], batch.observables[rows], b)
 
 
 def shuffled_order(*keys: Array) -> Array:

@@ -12,12 +12,12 @@ from impaqmd.recon.base.options import DEFAULT_CLASSES
 from impaqmd.recon.learn.calibration import target_of
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.predict import Prediction
-from impaqmd.recon.path.steps import Steps, conditions_of
-from impaqmd.recon.result.prediction import PredictionTable, steps_of
+from impaqmd.recon.path.steps import Batch, Steps, conditions_of
+from impaqmd.recon.result.prediction import ClassifiedBatch, PredictionTable, steps_of
 
 
 class TrainedClasses:
-    """The `classes`, and for each row of the data its class in `labels` and its estimated `b`."""
+    """The `classes` of the data in `table`, with the calibration's `steps` and any `result`."""
 
     def __init__(self, model: Regressor, options: CompareOptions) -> None:
         if options.calibrate is None:
@@ -34,9 +34,14 @@ class TrainedClasses:
         assert prediction.classes is not None
         self.classes, self.table = prediction.classes, rows.source
         pieces = [np.array([b[0], labels], "f4") for _, b, labels, _ in prediction.batches()]
-        self.b, self.labels = np.hstack(pieces)
+        self._by_row = np.hstack(pieces)
         own_steps = replace(model.steps_for(self.table), reactions_only=True)
         self.steps = steps_of(self.result) if self.result else own_steps
+
+    def classify(self, batch: Batch) -> ClassifiedBatch:
+        """A batch of the data, with the class and the mean b of each row."""
+        b, labels = self._by_row[:, batch.start : batch.start + len(batch.rows)]
+        return ClassifiedBatch(batch, labels, b[None])
 
     def estimates(self, table: Table, steps: Steps) -> Array:
         """The model's own estimate of b for each row of a simulation, which only ranks them."""

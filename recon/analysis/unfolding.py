@@ -25,7 +25,7 @@ from impaqmd.recon.base.statistics import group_means, weighted_quantile
 from impaqmd.recon.kernel.blur import geometries
 from impaqmd.recon.kernel.geometry import Geometry, node_weights, nodes
 from impaqmd.recon.kernel.matching import STEPS, matching_weights, step_of
-from impaqmd.recon.result.prediction import estimated_b, posteriors
+from impaqmd.recon.result.prediction import Estimator, posteriors
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Printable
 
@@ -139,7 +139,8 @@ def _correlations(result: Result, slices: _Slices, simulation: Simulation) -> Ar
     """
     geometry, columns, size = result.geometry, simulation.columns, len(slices.weight)
     simulation.require(result.observables)
-    b, weights, score = simulation.scored(lambda part: estimated_b(result, part.observables))
+    estimator = Estimator(result)
+    b, weights, score = simulation.scored(lambda part: estimator(part.observables)[0])
     step, order = step_of(b, geometry.b), shuffled_order(score)
     density = slices.weight @ _SliceModel(slices, geometry).posterior
     counts = np.bincount(step, minlength=STEPS + 1).astype(float)

@@ -9,7 +9,6 @@ import numpy as np
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band, envelope
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.base.statistics import running_total
 from impaqmd.recon.classes.posterior import class_acceptance, moments, sharp_cut, statistical_shifts
 from impaqmd.recon.classes.sorting import Sorting
 from impaqmd.recon.classes.table import CentralityClass, means_and_widths
@@ -60,17 +59,16 @@ def bayesian_classes(
     if not as_in_paper:
         terms["models"] = np.maximum(Z95 * np.std(by_fit, axis=0), terms["models"])
         if sorting.singles.window.sample.counted:
-            moved = moments(
-                geometry, mean + _DERIVATIVE_STEP * statistical_shifts(sorting, preferred)
-            )
-            slopes = (moved - centre[:, None]) / _DERIVATIVE_STEP
+            moved = mean + _DERIVATIVE_STEP * statistical_shifts(sorting, preferred)
+            slopes = (moments(geometry, moved) - centre[:, None]) / _DERIVATIVE_STEP
             terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
         wider = integrate(preferred, widening=_PERIPHERY_FACTOR) - integrate(preferred)
         terms["periphery"] = moments(geometry, mean + wider) - centre
         for name, ends in variants.items():
             terms[name] = envelope([moments(end, mean) for end in ends], centre)
         # What the model misses grows with how far the fluctuations smear a class beyond its ring.
-        ring_widths = means_and_widths(sharp_cuts(sorting, geometry))[1]
+        sharp_cuts = [sharp_cut(geometry.b_max, *ends) for ends in pairwise(sorting.ranks)]
+        ring_widths = means_and_widths(sharp_cuts)[1]
         smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
         terms["method"] = METHOD_ERROR * smearing
         doubt = np.linalg.norm(_doubts_across_ridge(sorting, preferred), axis=1)
@@ -148,13 +146,13 @@ def describe_classes(
     singles, classifier, whole = sorting.singles, sorting.classifier, normalisation.hundred_percent
     shares = sorting.members[:-1] * singles.share
     contents = sorting.members[:-1] * singles.cells.contents
-    percentiles = 100 * class_ranks(sorting) / whole
+    percentiles = 100 * sorting.ranks / whole
     centrality = Distribution(geometry.b, geometry.prior, 1).cumulative
     cuts = [*classifier.borders, classifier.threshold] if classifier.rule == "cuts" else []
 
     classes = []
-    for k, sharp in enumerate(sharp_cuts(sorting, geometry)):
-        ours = distributions[k]
+    for k, ours in enumerate(distributions):
+        sharp = sharp_cut(geometry.b_max, *sorting.ranks[k : k + 2])
         described = CentralityClass.of(
             band[:, k],
             fraction=float(shares[k].sum() / whole),
@@ -172,13 +170,3 @@ def describe_classes(
         )
         classes.append(described)
     return classes
-
-
-def class_ranks(sorting: Sorting) -> Array:
-    """The share of all collisions on the central side of each class, and of the last one's end."""
-    shares = sorting.members[:-1] @ sorting.singles.share
-    return np.minimum(sorting.singles.window.beyond + running_total(shares), 1)
-
-
-def sharp_cuts(sorting: Sorting, geometry: Geometry) -> list[Distribution]:
-    return [sharp_cut(geometry.b_max, *ends) for ends in pairwise(class_ranks(sorting))]

@@ -1,6 +1,6 @@
 """A sample sorted into classes, after the fit has told collisions from pile-up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,8 +27,6 @@ LEAST_PURITY = 0.1  # Classes end where a smaller share of events is single coll
 _PAST_THE_PEAK = 0.95
 """A rising observable saturates, so what lies beyond this rank has fluctuated there, from any b. It
 is no class of its own. By hand."""
-Space = Callable[[Window, Array, Array], tuple[Array, Array]]
-"""From cells' centres and weights to the points that K-means sorts, and each observable's unit."""
 
 
 @dataclass(frozen=True)
@@ -87,20 +85,23 @@ class Sorting:
     labels: Array  # The class of each point of `singles.window.sample`.
     members: Array  # Shape (classes + 1, cells): each cell's share in each class, and last in none.
 
+    @property
+    def ranks(self) -> Array:
+        """The share of all collisions on the central side of each class, and of the last's end."""
+        shares = self.members[:-1] @ self.singles.share
+        return np.minimum(self.singles.window.beyond + running_total(shares), 1)
 
-def sort(collisions: Singles, options: Options, kernel: Kernel, space: Space) -> Sorting:
+
+def sort(collisions: Singles, options: Options, kernel: Kernel) -> Sorting:
     """Sort the sample into the classes that the options ask for."""
-    classifier = _choose_classes(collisions, options, kernel, space)
+    classifier = _choose_classes(collisions, options, kernel)
     window, purity = collisions.window, collisions.bin_purity
-    sample = window.sample
     if classifier.rule == "cuts":
-        # Borders that we chose may lie within a histogram's bins, which are then divided.
-        if sample.binned and len(sample.axes) == 1 and not (sample.axes[0].integer or options.cuts):
-            sample, old = sample.split(classifier.borders)
-            start, stop = map(int, np.searchsorted(old, [window.start, window.stop]))
-            window, purity = replace(window, sample=sample, start=start, stop=stop), purity[old]
+        if not options.cuts:  # Borders that we chose may lie within a histogram's bins.
+            window, old_bins = split_window(window, classifier.borders)
+            purity = purity[old_bins]
         collisions = singles(window, purity, classifier.borders)
-    labels = classifier.label(sample.values, kernel)
+    labels = classifier.label(window.sample.values, kernel)
     members = _membership(collisions, labels, len(classifier))
     empty = np.flatnonzero(members[:-1] @ collisions.share <= 0)
     if len(empty):
@@ -108,9 +109,16 @@ def sort(collisions: Singles, options: Options, kernel: Kernel, space: Space) ->
     return Sorting(classifier, collisions, labels, members)
 
 
-def _choose_classes(
-    collisions: Singles, options: Options, kernel: Kernel, space: Space
-) -> Classifier:
+def split_window(window: Window, borders: Sequence[float]) -> tuple[Window, Array]:
+    """The window with a histogram's bins divided at `borders`, and each bin's old number."""
+    if not window.sample.binned or window.sample.axes[0].integer:
+        return window, np.arange(window.sample.axes[0].size)
+    sample, old_bins = window.sample.split(borders)
+    start, stop = map(int, np.searchsorted(old_bins, [window.start, window.stop]))
+    return replace(window, sample=sample, start=start, stop=stop), old_bins
+
+
+def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Classifier:
     """The classes that the options ask for."""
     window, sample = collisions.window, collisions.window.sample
     upper = options.upper
@@ -126,25 +134,18 @@ def _choose_classes(
         return _by_percentiles(collisions, limits, np.array(options.percentiles) / 100, kernel)
     usable = collisions.inside & (collisions.share > 0)
     points, weights = collisions.cells.centre[usable], collisions.share[usable]
-    points, scale = space(window, points, weights)
+    if options.method == "paper":  # Each observable is in units of its largest value.
+        scale = np.abs(sample.values).max(axis=0).astype(float)
+    else:  # It is in units of its range from 1% to 99% of the events.
+        low, high = weighted_quantile(points, [0.01, 0.99], weights)
+        scale = np.where(high > low, high - low, 1.0)
+        if limits.rising and window.anchor > _PAST_THE_PEAK:
+            points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
     widths = np.abs(np.diff(sample.edges[collisions.cells.bounds]))[collisions.cells.bin[usable]]
     count = options.classes or DEFAULT_CLASSES
     classifier = by_kmeans(limits, points, widths=widths, weights=weights, scale=scale, count=count)
     cuts = [_round_border(sample, border) for border in classifier.borders]
     return replace(classifier, borders=cuts)
-
-
-def by_range(window: Window, points: Array, weights: Array) -> tuple[Array, Array]:
-    """Each observable in units of its range from 1% to 99% of the events."""
-    ends = weighted_quantile(points, [0.01, 0.99], weights)
-    if window.sample.axes[0].rising and window.anchor > _PAST_THE_PEAK:
-        points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
-    return points, np.where(ends[1] > ends[0], ends[1] - ends[0], 1.0)
-
-
-def by_maximum(window: Window, points: Array, weights: Array) -> tuple[Array, Array]:
-    """Each observable in units of its largest value, as in the paper."""
-    return points, np.abs(window.sample.values).max(axis=0).astype(float)
 
 
 def _by_percentiles(

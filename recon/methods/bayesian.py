@@ -11,7 +11,7 @@ from impaqmd.errors import FitError
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable
 from impaqmd.recon.classes.posterior import combined_kernel
-from impaqmd.recon.classes.sorting import by_maximum, by_range, singles, sort, without_pile_up
+from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
 from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble, paper_ensemble
@@ -65,7 +65,7 @@ def bayesian_result(
     # Sort the events into classes. The paper shows those of a rejected fit too.
     sorting, classes = None, []
     if status == CONVERGED or paper:
-        sorting = sort(collisions, options, kernel, by_maximum if paper else by_range)
+        sorting = sort(collisions, options, kernel)
         if not paper and (misleading := misleading_observable(sorting, fit)) is not None:
             raise MisleadingObservable(misleading)
 

@@ -9,12 +9,12 @@ import numpy as np
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.sorting import Sorting
+from impaqmd.recon.classes.sorting import Sorting, split_window
 from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.fit.diagnostics import Diagnostics, shown_spectrum
 from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.glauber.fit.anchor import fit_spectrum
-from impaqmd.recon.glauber.fit.classes import FittedModel, split_window
+from impaqmd.recon.glauber.fit.classes import FittedModel
 from impaqmd.recon.glauber.fit.sources import SourceFit, spectrum_peak
 from impaqmd.recon.glauber.model.record import GlauberFit
 from impaqmd.recon.glauber.model.samples import Samples

@@ -157,17 +157,14 @@ class FitFigures:
 
     def _draw_residuals(self, axes: Axes) -> None:
         shown = self.shown
-        off, error = (
-            100 * np.array([shown.contents - shown.expected, shown.errors]) / shown.expected
-        )
+        off = 100 * (shown.contents / shown.expected - 1)
+        error = 100 * shown.errors / shown.expected
         axes.axhline(0, color=COLOURS[1])
         x, limit = _centres(shown.edges), max(2 * np.nanquantile(np.abs(off) + error, 0.75), 1.0)
         points(axes, x, off, error)
         for side, arrow in (1, "^"), (-1, "v"):  # They mark the points that lie off the panel.
             beyond = x[side * off > limit]
-            axes.plot(
-                beyond, np.full(len(beyond), 0.92 * side * limit), arrow, color=COLOURS[1], ms=4
-            )
+            axes.plot(beyond, 0 * beyond + 0.92 * side * limit, arrow, color=COLOURS[1], ms=4)
         axes.set(xlabel=self.titles[0], ylabel="data / fit - 1\n[%]", ylim=(-limit, limit))
 
     def _draw_cell_residuals(self, axes: Axes) -> None:

@@ -61,14 +61,8 @@ def _with_ranking(result: Result) -> Result:
     if result.ranking is not None or result.seen is None or not result.is_usable():
         return result
     scale = PercentileScale(result, np.divide)  # The weights that these results always had.
-    ranking = scale.ranking_of_bins(
-        result.diagnostics.edges,
-        result.diagnostics.contents,
-        measured=result.diagnostics.contents,
-        gains=np.ones(1),
-        points=seen_events(result),
-        weights=result.seen.weight,
-    )
+    shown, weights = result.diagnostics, result.seen.weight
+    ranking = scale.ranking_of_bins(shown.edges, shown.contents, seen_events(result), weights)
     return replace(result, ranking=ranking)
 
 

@@ -1,6 +1,7 @@
 """The tables that give an event its percentile, and the weight that makes up for the trigger."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -50,35 +51,23 @@ class PercentileScale:
         weights = np.ones(len(points))
         if sample.weights is not None:
             weights = subsample(sample.weights, most).clip(0)
-        measured, gains = sample.spectrum, np.ones(1)
+        events_per_weight, drifting = sample.effective_events / sample.spectrum.sum(), None
         if corrected is not None:
-            bins, gains = sample.locate(corrected.measured.values)[:1], corrected.gains
-            measured = histogram(bins, measured.shape, corrected.measured.weights)
-        events_per_weight = sample.effective_events / sample.spectrum.sum()
-        return self.ranking_of_bins(
-            sample.edges,
-            sample.spectrum * events_per_weight,
-            measured=measured * events_per_weight,
-            gains=gains,
-            points=points,
-            weights=weights,
-        )
+            bins = sample.locate(corrected.measured.values)[:1]
+            measured = histogram(bins, sample.spectrum.shape, corrected.measured.weights)
+            drifting = measured * events_per_weight, corrected.gains
+        contents = sample.spectrum * events_per_weight
+        return self.ranking_of_bins(sample.edges, contents, points, weights, drifting)
 
     def ranking_of_bins(
-        self,
-        edges: Array,
-        contents: Array,
-        *,
-        measured: Array,
-        gains: Array,
-        points: Array,
-        weights: Array,
+        self, edges: Array, contents: Array, points: Array, weights: Array, drifting: Any = None
     ) -> Ranking:
         """From a spectrum of the first observable, whose bins run from the central side.
 
-        `measured` is the same before the `gains` of a drift were taken out. The `points` are some
-        of the events, with all their observables.
+        The `points` are some of the events, with all their observables. After a correction,
+        `drifting` holds the spectrum as it was measured, and the gains that were taken out.
         """
+        measured, gains = drifting or (contents, [1])
         rule, scale, marks = self.classifier, self.normalisation, self._class_percentiles
         edges, below = rule.sign * edges, running_total(contents.clip(0))
         start, end = edges[0], self._end(scale.threshold, edges)

@@ -35,13 +35,10 @@ Stream = Iterator[tuple[pa.RecordBatch, Array, Array | None, dict[str, Array]]]
 """Each batch with its mean b and interval, of shape (3, rows), its classes, and further columns."""
 
 _CURE = "give the units and gains of the fit, or reconstruct these data themselves"
-_COMPARED = 50_000  # Where no b is asked for, about this many are compared with the fit's events.
 _SORT_KEYS = 60_000  # Events are sorted into this many steps, which 16 bits can number.
 _HALF_TRUST = 0.2  # At this residual of the fit, the later observables count for half. By hand.
 _THINNING = 4  # Quantiles are interpolated between every fourth point of the table of b.
 _SURE = 0.99999  # Single precision may never reach a larger share.
-_PROBED = 32  # One event in this many shows where the quantiles of a block of sorted events lie.
-_MARGIN = 2  # Points of the table that are searched on either side of those.
 
 
 class ClassifiedBatch(NamedTuple):
@@ -57,17 +54,11 @@ def steps_of(result: Reconstruction) -> Steps:
 
 
 def classify_events(
-    result: Reconstruction,
-    stream: EventStream,
-    *,
-    unchecked: bool = False,
-    level: float | None = None,
+    result: Reconstruction, stream: EventStream, *, unchecked: bool = False, level: float = 0.68
 ) -> Iterator[ClassifiedBatch]:
-    """The classes of a stream whose observables are the result's.
+    """The classes of a stream whose observables are the result's, with intervals of this `level`.
 
-    Events that are unlike those of the fit are refused once all have passed, unless they are
-    `unchecked`. Only with a `level` of probability for its interval does each event get its b, its
-    percentile and its trigger weight.
+    Unless they go `unchecked`, events that are unlike those of the fit are refused at the end.
     """
     classifier, seen, table = result.usable_classifier(), result.seen, stream.table
     assert seen is not None
@@ -78,23 +69,17 @@ def classify_events(
     threads = ThreadpoolController()  # The matrices are small, so threads would gain nothing.
     reference, size = seen_events(result), len(seen.columns)
     with threads.limit(limits=1):
-        estimator = _Estimator(result, level or 0.5)
-        expected = estimator(reference)[0]
-    expected[~classifier.inside(reference[:, 0])] = np.nan
+        estimator = Estimator(result, level)
+        expected = np.where(classifier.inside(reference[:, 0]), estimator(reference)[0], np.nan)
     names = [stream.sources[name] for name in result.observables]
     comparison = CompatibilityTest(seen, names[:size], expected, threshold=classifier.threshold)
-    stride = 1 if level else (table.rows or 0) // _COMPARED + 1
     limits, marked = seen.limits(), 0
 
     for batch in stream:
-        reactions = batch._replace(kept=batch.kept & (batch.columns.get("reacted", 1) != 0))
-        compared = reactions.at if stride == 1 else np.flatnonzero(reactions.kept)[::stride]
-        values = batch.observables[compared]
         with threads.limit(limits=1):
-            label, numbers = _classify(result, batch, estimator if level else None)
-            estimate = numbers[0, compared] if level else estimator(values)[0]
-        estimate[label[compared] < 0] = np.nan
-        comparison.add(values[:, :size], estimate)
+            label, numbers = _classify(result, batch, estimator)
+        reactions = batch._replace(kept=batch.kept & (batch.columns.get("reacted", 1) != 0))
+        comparison.add(batch.observables[reactions.at, :size], numbers[0, reactions.at])
         at = np.flatnonzero(batch.kept & _holds_mark(batch, seen, label, limits))
         label[at], numbers[:, at] = -1, np.nan
         # A miss keeps its b, but has no class, percentile or trigger weight.
@@ -102,7 +87,7 @@ def classify_events(
         marked += len(at)
         yield ClassifiedBatch(batch, label, numbers)
 
-    check.judge("the reconstruction", comparison, _CURE, saw_all=stride == 1)
+    check.judge("the reconstruction", comparison, _CURE)
     if marked:
         note(f"{marked:,} event(s) get no class, since a value such as -999 is no measurement.")
 
@@ -126,11 +111,10 @@ def _holds_mark(
     return marked
 
 
-def _classify(
-    result: Reconstruction, batch: Batch, estimator: "_Estimator | None"
-) -> tuple[Array, Array]:
-    """The label of each kept event, and with an `estimator` its five numbers."""
+def _classify(result: Reconstruction, batch: Batch, estimator: "Estimator") -> tuple[Array, Array]:
+    """The label and the five numbers of each kept event."""
     values, levels, ranking = batch.observables, result.kernel.levels, result.ranking
+    assert ranking is not None
     # In the order of the first observable, every search is quick, and neighbours are alike.
     key = (values[:, 0].clip(levels[0], levels[-1]) - levels[0]) / (np.ptp(levels) or 1)
     key = np.where(batch.kept, key * _SORT_KEYS, _SORT_KEYS + 1).astype(np.uint16)
@@ -139,15 +123,10 @@ def _classify(
     classes, centrality = result.usable_classifier().rank(ordered, result.kernel)
 
     label, numbers = np.full(len(values), -1, np.int16), np.full((5, len(values)), np.nan, "f4")
-    label[order] = classes
-    if estimator and ranking:
-        *b, percentile, trigger_weight = numbers
-        inside = classes >= 0
-        at, estimates = order[inside], estimator(ordered.T.compress(inside, axis=1).T)
-        for row, estimate in zip(b, estimates, strict=True):
-            row[at] = estimate
-        percentile[order] = ranking.percentile(ordered[:, 0], inside, centrality)
-        trigger_weight[order] = ranking.weight(batch.uncorrected[:, 0][order])
+    label[order], inside = classes, classes >= 0
+    numbers[:3, order[inside]] = estimator(ordered.T.compress(inside, axis=1).T)
+    numbers[3, order] = ranking.percentile(ordered[:, 0], inside, centrality)
+    numbers[4, order] = ranking.weight(batch.uncorrected[order, 0])
     return label, numbers
 
 
@@ -165,13 +144,6 @@ def posteriors(result: Reconstruction, values: Array) -> Iterator[Array]:
     return result.kernel.posteriors(values, later_power=later_power)
 
 
-def estimated_b(result: Reconstruction, values: Array) -> Array:
-    """The mean b of events with these observables."""
-    geometry = result.geometry
-    at_nodes = np.trapezoid(1 - geometry.node_cumulatives(len(result.kernel.mean)), geometry.b)
-    return np.hstack([[], *(x @ at_nodes for x in posteriors(result, values))])
-
-
 class LikenessCheck:
     """Refuses events that are unlike those seen before, or notes that if they are `unchecked`."""
 
@@ -187,12 +159,10 @@ class LikenessCheck:
             raise InputError(f"{text}; {cure} (--unchecked goes on, with a b that may be off)")
         note(f"Unchecked, although {text}.")
 
-    def judge(
-        self, what: str, comparison: CompatibilityTest, cure: str, saw_all: bool = True
-    ) -> None:
+    def judge(self, what: str, comparison: CompatibilityTest, cure: str) -> None:
         """As `refuse`, once the comparison is done. It counts the events that are out of range."""
         self.refuse(what, comparison.difference(), cure)
-        if saw_all and (outside := comparison.outside()):
+        if outside := comparison.outside():
             note(f"{outside}.")
 
 
@@ -262,13 +232,13 @@ class PredictionTable(LikenessCheck):
             raise InputError(f"{self.source.label} has no events")
 
 
-class _Estimator:
+class Estimator:
     """The posterior mean of b, and the ends of the central interval that holds `level`.
 
     The interval holds the blur's range too, by a three-point Gaussian rule.
     """
 
-    def __init__(self, result: Reconstruction, level: float) -> None:
+    def __init__(self, result: Reconstruction, level: float = 0.68) -> None:
         self._result, kernel = result, result.kernel
         geometry, variants = geometries(result.normalisation.b_max, result.blur, result.edge)
         below = geometry.node_cumulatives(len(kernel.mean))
@@ -290,36 +260,23 @@ class _Estimator:
         b = self._table.take(np.searchsorted((levels[1:] + levels[:-1]) / 2, first), axis=1)
         if values.shape[1] > 1:
             others = np.flatnonzero((first < levels[0]) | (first > levels[-1]))
-            for row, exact in zip(b, self._compute(values.T.take(others, axis=1).T), strict=True):
-                row[others] = exact
+            b[:, others] = self._compute(values.T.take(others, axis=1).T)
         return b
 
     def _compute(self, values: Array) -> Array:
         parts = [np.empty((3, 0), np.float32)]
         for posterior in posteriors(self._result, values):
-            p = posterior.T
-            probed = self._below @ np.ascontiguousarray(p[:, ::_PROBED])
-            ends = []
-            for share in self._shares:
-                reached = np.count_nonzero(probed < min(share, _SURE), axis=0)
-                start, stop = max(reached.min() - _MARGIN, 0), reached.max() + _MARGIN
-                ends.append(self._quantile(p, share, start, stop))
-            parts.append(np.array([self._means @ p, *ends]))
+            cumulative = self._below @ posterior.T
+            ends = [self._quantile(cumulative, share) for share in self._shares]
+            parts.append(np.array([posterior @ self._means, *ends]))
         return np.concatenate(parts, axis=1)
 
-    def _quantile(self, p: Array, share: float, start: int, stop: int) -> Array:
-        """The b below which posteriors of shape (nodes, events) hold `share`.
-
-        It is looked for between the points `start` and `stop`, and everywhere if it is not there.
-        """
-        cumulative = self._below[start:stop] @ p
+    def _quantile(self, cumulative: Array, share: float) -> Array:
+        """The b at which distribution functions of shape (points, events) reach `share`."""
         points, events = cumulative.shape
         reached = (cumulative < min(share, _SURE)).view(np.uint8).sum(axis=0, dtype=np.uint8)
         before = reached.clip(1, points - 1).astype(np.intp) - 1
         place = before * events + np.arange(events)
         low, high = cumulative.take(place), cumulative.take(place + events)
         part = ((share - low) / (high - low + 1e-12)).clip(0, 1)
-        b = self._step * (part + (start + before).astype(np.float32))
-        if points < len(self._below) and (missed := (reached == 0) | (reached == points)).any():
-            b[missed] = self._quantile(p[:, missed], share, 0, len(self._below))
-        return b
+        return self._step * (part + before.astype(np.float32))

@@ -138,14 +138,13 @@ class Result(Reconstruction, Report):
     def sections(self) -> Sequence[Section]:
         classes, figures, rows = self.class_table, self.figures(), tables.efficiency_rows(self)
         overview = Plot("classes", self.plot) if classes else None
+        about_bands = statements.of_bands(self)
         spectrum = Plot("spectrum", figures.spectrum)
         efficiency = Plot("efficiency", partial(figures.efficiency, rows)) if rows else None
         bayesian = classes.text(MOMENTS | GEOMETRY, "cross_check_")
         terms = f"The larger side of each term, for mean b / width [{self.b_unit}]."
         sections = [
-            Section(
-                "Classes", (), classes.moments_text(), overview, notes=statements.of_bands(self)
-            ),
+            Section("Classes", (), classes.moments_text(), overview, notes=about_bands),
             Section("Geometry", table=classes.text(GEOMETRY)),
             Section("The Bayesian cross-check", [statements.TWO_METHODS], bayesian),
             Section("Borders", code=self.class_rules()),
@@ -160,9 +159,8 @@ class Result(Reconstruction, Report):
         if self.correction:
             from impaqmd.recon.correct.show import CAPTION, draw_gains
 
-            gains = Plot(
-                "corrections", partial(draw_gains, self.correction, self.observables, self.label)
-            )
+            draw = partial(draw_gains, self.correction, self.observables, self.label)
+            gains = Plot("corrections", draw)
             sections.append(replace(self.correction.summary()[0], text=[CAPTION], figure=gains))
         return [section for section in sections if section.table or section.figure or section.code]
 

@@ -71,10 +71,8 @@ def data_tables(result: Reconstruction) -> Iterator[DataTable]:
         yield DataTable("trigger_weights", text, uncorrected, columns, in_paper=False)
     for k, factor in enumerate(result.correction.factors if result.correction else ()):
         columns = [
-            Quantity(f"gain_{name}", gain, f"gain of {name}", errors={"stat": error})
-            for name, gain, error in zip(
-                result.observables, factor.gains, factor.errors, strict=True
-            )
+            Quantity(f"gain_{name}", factor.gains[j], f"gain of {name}", errors={"stat": error})
+            for j, (name, error) in enumerate(zip(result.observables, factor.errors, strict=True))
         ]
         text = f"The gains against {factor.column}, by which the observables are divided."
         axis = Quantity(factor.column, factor.points, column=factor.column)

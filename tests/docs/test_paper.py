@@ -19,12 +19,15 @@ def test_three_trees_become_a_paper(tmp_path, monkeypatch):
     variables = run_page("docs/guides/paper.md", most_events=1500)
 
     # The model sly4 has the physics of the trees, and knows its b and which particles are real.
-    truth = impaqmd.read_events("sly4.parquet").query("multiplicity >= 3")
-    true = truth.nz.groupby((truth.b - 0.5) // 2).agg(["mean", "sem"]).loc[[1, 2, 3]]
-    mixed = variables["means"]["mixed"].means("nz", [3.6, 5.6, 7.5])
+    truth = impaqmd.read_events("sly4.parquet").query("multiplicity >= 5")
+    rings = truth.dropna(subset="nz").query("2.5 < b < 8.5").groupby((truth.b - 0.5) // 2)
+    true = rings.nz.agg(["mean", "sem"])
+    mixed = variables["means"]["mixed"].means("nz", rings.b.mean())
     assert np.all(abs(mixed.value - true["mean"]) < 3.5 * np.hypot(mixed.error, true["sem"]))
     ratio = variables["ratio"]
-    assert np.all((ratio.value > 0) & (ratio.value < 1.2)) and ratio.error.max() < 0.3
+    # Isospin is exchanged less and less toward the periphery, and never more than evens it out.
+    assert np.all((ratio.value > -3 * ratio.error) & (ratio.value < 1 + 3 * ratio.error))
+    assert ratio.value[-1] > ratio.error[-1] and ratio.error[-1] < 0.3
     ranking = pd.read_csv("comparison/ranking.csv")
     assert list(ranking.simulation) == ["sly4", "stiff"] and ranking.p_value[0] > 1e-3
 

@@ -12,9 +12,9 @@ from scipy.optimize import least_squares
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import class_ranks, describe_classes
+from impaqmd.recon.classes.bands import describe_classes
 from impaqmd.recon.classes.posterior import moments
-from impaqmd.recon.classes.sorting import LEAST_PURITY, Sorting, by_range, singles, sort
+from impaqmd.recon.classes.sorting import LEAST_PURITY, Sorting, singles, sort, split_window
 from impaqmd.recon.classes.table import CentralityClass, means_and_widths
 from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.glauber.fit.sources import SourceFit
@@ -30,15 +30,6 @@ from impaqmd.recon.spectrum.window import Window
 _NODES = 200  # Of the kernel.
 _LEVELS = 600  # Values of a continuous observable, between which borders are interpolated.
 _ADDED_BINS = 100  # Between 0 and the lowest measured value of a continuous observable.
-
-
-def split_window(window: Window, borders: Sequence[float]) -> tuple[Window, Array]:
-    """The window with a histogram's bins divided at `borders`, and each bin's old number."""
-    if not window.sample.binned or window.sample.axes[0].integer:
-        return window, np.arange(window.sample.axes[0].size)
-    sample, old_bins = window.sample.split(borders)
-    start, stop = map(int, np.searchsorted(old_bins, [window.start, window.stop]))
-    return replace(window, sample=sample, start=start, stop=stop), old_bins
 
 
 class FittedModel:
@@ -84,7 +75,7 @@ class FittedModel:
         beyond = scale * fit.share_before(start) if start else 0.0
         window = replace(window, start=start, beyond=beyond)
         if options.threshold is None:
-            return sort(singles(window, purity), options, kernel, by_range)
+            return sort(singles(window, purity), options, kernel)
         collisions = fit.total * (1 - fit.pile_up) / scale
         whole = self._extrapolate(window, total=collisions / purity[-1])
         purity = np.pad(purity, (0, whole.stop - window.stop), "edge")
@@ -97,14 +88,14 @@ class FittedModel:
         elif options.percentiles and options.percentiles[-1] > 100 * window.anchor:
             *others, last = options.percentiles
             last_alone = Options(percentiles=[last], upper=options.upper)
-            sorting = sort(singles(whole, purity), last_alone, kernel, by_range)
+            sorting = sort(singles(whole, purity), last_alone, kernel)
             whole, purity = sorting.singles.window, sorting.singles.bin_purity
             end = min([end, *(sorting.classifier.borders or [0.0])])
             options = replace(options, percentiles=others, cuts=None if others else [end])
         stop = whole.sample.bins_within(end)
         anchor = 1 - whole.sample.spectrum[stop:] @ purity[stop:] / collisions
         classified = singles(replace(whole, stop=stop, anchor=float(anchor)), purity)
-        return sort(classified, replace(options, threshold=end), kernel, by_range)
+        return sort(classified, replace(options, threshold=end), kernel)
 
     def _extrapolate(self, window: Window, total: float) -> Window:
         """A window on all events, of weight `total`: beyond the threshold, those of the fit."""
@@ -136,7 +127,7 @@ class FittedModel:
 
     def classes(self, sorting: Sorting, data: Events | Histogram) -> list[CentralityClass]:
         """Each class's distribution of b and its geometry, with their bands."""
-        normalisation, acceptances = self.normalisation, self._acceptances(class_ranks(sorting))
+        normalisation, acceptances = self.normalisation, self._acceptances(sorting.ranks)
         geometry = geometries(normalisation.b_max, self.blur, self._samples.edge)[0]
         b = geometry.b
         densities = self._ranked.densities(acceptances, normalisation.sigma, b)
