@@ -30,7 +30,7 @@ PURPOSES = {
     "For experts: the data": "truth contents reconstruct.events marks repeats unchecked",
     "For experts: the fit": "kernel degrees blur edge rounds validation correlation train.seed",
     "For experts: the Glauber model": "sigma_nn radius diffuseness beta2 beta4 hard_core",
-    "For experts: the generator": """width_factor clusters cluster_radius formation_density
+    "For experts: the generator": """fix width_factor clusters cluster_radius formation_density
         formation_radius formation_momentum coalescence_momentum spectator_heat fused_heat decay
         pairing observe.force excitation_offset hand_over time dt dt_growth init mode precision""",
 }

@@ -21,11 +21,11 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks
 from impaqmd.recon.kernel.geometry import Distribution
 from impaqmd.recon.kernel.matching import LEAST, STEPS, matching_weights, step_of
+from impaqmd.recon.learn import noise
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.features import DrawnEvents, draw_events, unstated_marks
 from impaqmd.recon.learn.held_out import HeldOut, Posterior, effective_events
-from impaqmd.recon.learn.noise import KNOTS, Ridge, widening, with_resolution, with_shared_noise
-from impaqmd.recon.path.steps import Batch, column_of
+from impaqmd.recon.path.steps import Batch, Steps, column_of
 from impaqmd.recon.result.folder import load_result
 from impaqmd.recon.result.prediction import PredictionTable, steps_of
 from impaqmd.recon.result.result import Result
@@ -151,10 +151,9 @@ class Calibration:
         self.first: list[str] = []  # The column of a reconstruction's threshold, if there is one.
         if result := target.result:
             steps, name, rule = steps_of(result), result.observables[0], result.usable_classifier()
-            define = [x.text for x in (self.steps.definitions | steps.definitions).values()]
-            marks = [*(self.steps.marks or ()), *(steps.marks or ())]
             units = {**self.steps.units, **{name: x for name, x in steps.units.items() if x}}
-            self.steps = replace(steps, marks=marks, define=define, units=units)
+            own = Steps(marks=self.steps.marks, define=self.steps.define, units=units)
+            self.steps = own.overridden(steps)
             if (rule.threshold, rule.upper) != (None, None) or column_of(table, name, steps):
                 self.first = [name]
         elif target.prior is not None:
@@ -165,7 +164,7 @@ class Calibration:
 
         # Are these the whole of the target's events, and are they like the training's?
         estimate, parts, reference = model.estimate(x), features.totals(x), target.reference
-        trend = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
+        trend = noise.trends(reference.parts, reference.estimate, reference.weight)
         comparison = model.compatibility_test()
         comparison.add(parts, estimate.clip(*model.b_range_))
         differs = comparison.difference() or model.run_.other_conditions(table.run)
@@ -175,19 +174,17 @@ class Calibration:
 
         # The reference gets the noise that the data's features share, and the data get its scale.
         falling = np.flatnonzero((trend < -_CLOSE) & (reference.parts.min(axis=0) >= 0))
-        reference = with_shared_noise(model, reference, falling, parts, weight)
+        reference = noise.with_shared_noise(model, reference, falling, parts, weight)
         noisier = reference is not target.reference
         self._feature_ranks: dict[int, tuple[Ranks, Ranks]] = {}
         if differs or noisier:
             for _, part, place in features.single_numbers():
                 theirs = Ranks.of(reference.parts[:, part], reference.weight)
                 self._feature_ranks[place] = Ranks.of(x[:, place], weight), theirs
-        if self._feature_ranks:
             x = self.mapped_features(x)
             estimate, parts = model.estimate(x), features.totals(x)
-        usual = Ridge.of(reference.parts, reference.estimate, reference.weight).correlation
-        kept = Ridge.of(parts, estimate, weight).correlation * np.sign(usual)
-        if broken := list(compress(features.parts, (np.abs(usual) > _CLOSE) & (kept < _LOST))):
+        kept = noise.trends(parts, estimate, weight) * np.sign(trend)
+        if broken := list(compress(features.parts, (np.abs(trend) > _CLOSE) & (kept < _LOST))):
             raise InputError(
                 f"in {table.label}, {listing(broken)} no longer follow(s) the other features as in "
                 "the training: simulate the training events through the data's detector, or train "
@@ -195,8 +192,8 @@ class Calibration:
             )
 
         # Last, the reference, which has the data's P(b), gets estimates as sharp as the data's.
-        factors = widening(reference, parts, estimate, weight, noisier=noisier)
-        self.reference = with_resolution(reference, np.interp(reference.ranks, KNOTS, factors))
+        factor = noise.widening(reference, parts, estimate, weight, noisier=noisier)
+        self.reference = noise.with_resolution(reference, factor)
         self.data_ranks = Ranks.of(estimate, weight)
 
     def _draw(self) -> DrawnEvents:
@@ -255,9 +252,8 @@ class Calibration:
         # the range of b, so that the features agree less.
         signs, most_lost = -np.sign(trend[telling]), np.inf  # Central events then come last.
         if estimate is None and len(telling) > 1:
-            before = Ridge.among(reference.parts[:, telling] * signs, reference.weight)
-            after = Ridge.among(parts[:, telling] * signs, weight)
-            most_lost = 3 * sum(after.noise_change(before))
+            before = noise.disagreement(reference.parts[:, telling] * signs, reference.weight)
+            most_lost = 3 * (noise.disagreement(parts[:, telling] * signs, weight) - before)
         lost_shares = []
         for k, sign in zip(telling.tolist(), signs, strict=True):
             data = Ranks.of(sign * parts[:, k], weight)

@@ -26,14 +26,7 @@ from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, is_count, subsample
 from impaqmd.recon.learn.features import SEVEN, Features
-from impaqmd.recon.learn.held_out import (
-    ONE_SIGMA,
-    HeldOut,
-    Labelled,
-    mean_errors,
-    split,
-    without_gaps,
-)
+from impaqmd.recon.learn.held_out import HeldOut, Labelled, mean_errors, split, without_gaps
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps, column_of
 from impaqmd.recon.quality.compatibility import CompatibilityTest
@@ -68,17 +61,13 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     Attributes:
         features_: The columns that it has learned from.
-        named_: Whether those have names, or are only the places in an array.
         steps_: The selection, weights and marks of its training, which later commands repeat.
-        state_: All that the learner has learned.
-        curve_: The `errors_` after each round of training, of shape (rounds, 2).
         b_range_: That of the training events [fm].
-        domain_: The ranges of their features, and where they came from.
         held_out_: The events from which intervals and calibrations are made.
-        background_: Some typical events, from which SHAP values start.
+        errors_: The mean absolute and root mean square error on those events [fm].
+        curve_: The same after each round of training, of shape (rounds, 2).
         limits_: The mean b of the most central and the most peripheral events that it can tell
             [fm]. A learner may overshoot them, and a prediction does not.
-        errors_: The mean absolute and root mean square error on the held-out events [fm].
         seconds_: The processor time that training took.
     """
 
@@ -89,7 +78,6 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     seed: int = 0
 
     kind: ClassVar[str]  # Its name for `--model`.
-    _learned: ClassVar[str]  # A name in the `state_` of this kind, and of no other.
 
     @abstractmethod
     def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned: ...
@@ -145,14 +133,12 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         estimate = self._estimate(state, held.x).clip(*b_range)
         if not np.isfinite(estimate).all():
             raise FitError("the training gave no finite b: choose a lower learning_rate")
-        order = np.argsort(estimate, kind="stable")
-        held = held.rows(order)
         self.features_, self.named_, self.steps_ = features, named, steps
         self.state_, self.curve_, self.b_range_ = state, np.array(curve), b_range
-        self.held_out_ = HeldOut(estimate[order], held.b, held.weight, features.totals(held.x))
+        self.held_out_ = HeldOut.of(estimate, held.b, held.weight, features.totals(held.x))
         even_ranks = (np.arange(_BACKGROUND_EVENTS) + 0.5) / _BACKGROUND_EVENTS
-        typical = np.searchsorted(self.held_out_.ranks, even_ranks)
-        self.background_ = held.x[typical.clip(max=len(order) - 1)]
+        typical = np.searchsorted(self.held_out_.ranks[:-1], even_ranks)
+        self.background_ = held.x[np.argsort(estimate, kind="stable")[typical]]
         self.seconds_ = time.process_time() - start
         return self._complete(totals.min(axis=0), totals.max(axis=0), origin)
 
@@ -162,7 +148,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         columns, low, high = (x.astype(float) for x in (held.parts.T, low, high))
         self.domain_ = ReferenceSample(columns, held.weight, low, high, origin)
         self.n_features_in_ = sum(self.features_.widths)
-        self.limits_ = held.posterior(ONE_SIGMA).mean[[0, -1]].clip(*self.b_range_)
+        self.limits_ = held.posterior().mean[[0, -1]].clip(*self.b_range_)
         self.errors_ = mean_errors(held.estimate.clip(*self.limits_), held)
         return self
 
@@ -188,7 +174,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         b = np.concatenate([np.empty(0), *parts]).clip(*self.limits_)
         if not return_std:
             return b
-        posterior = self.held_out_.posterior(ONE_SIGMA)
+        posterior = self.held_out_.posterior()
         return b, np.interp(b, posterior.estimate, posterior.std)
 
     def steps_for(self, table: Table) -> Steps:
@@ -232,7 +218,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     def heading(self) -> Section:
         origin, b_range = self.domain_.origin, "from {:.2f} to {:.2f} fm".format(*self.b_range_)
         lines = [f"Model {self.kind}, trained on {origin['events']:,} events with b {b_range}."]
-        if (settings := origin["settings"] or {}).get("energy"):
+        if (settings := self.run_.settings).get("energy"):
             reaction = "{projectile}+{target} at {energy:g} MeV/u".format(**settings)
             detector = settings.get("acceptance")
             name = detector and f"the detector {detector['name'] or 'in model.json'}"
@@ -312,7 +298,7 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
 
     @classmethod
     def restore(cls, stored: dict[str, Any], folder: Path) -> Self:
-        """The model that `write` stored. Parts that do not fit together raise a ValueError."""
+        """The model that `write` stored. Its checksums show that no part of it has changed."""
         if stored.pop("checksum") != _checksum(stored):
             raise ValueError("it was edited")
         contents: dict[str, Any] = {}
@@ -325,24 +311,14 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
             else:
                 contents[part.stem] = content.decode()
 
-        model, origin = cls(**stored["settings"]), stored["training"]
+        model = cls(**stored["settings"])
         model.features_ = from_plain({"names": stored["features"], **stored}, Features)
         model.named_, model.seconds_ = stored["named"], stored["seconds"]
         model.steps_, model.curve_ = Steps.of(stored.get("steps", {})), contents.pop("curve")
         model.held_out_ = HeldOut(*(contents.pop(f"held_out_{x.name}") for x in fields(HeldOut)))
-        model.background_, (low, high) = contents.pop("background"), stored["b_range"]
-        model.b_range_ = low, high
-        model._complete(contents.pop("low"), contents.pop("high"), origin)
+        model.background_, model.b_range_ = contents.pop("background"), tuple(stored["b_range"])
+        model._complete(contents.pop("low"), contents.pop("high"), stored["training"])
         model.state_ = {name.removeprefix("learned_"): x for name, x in contents.items()}
-        checks = [
-            cls._learned in model.state_ and model.rounds > 0,
-            model.background_.shape[1] == model.n_features_in_,
-            len(model.features_.parts) == len(model.domain_.low),
-            low <= high and origin["events"] > 0 and isinstance(origin["settings"], dict | None),
-            all(isinstance(unit, str) for unit in model.run_.units.values()),
-        ]
-        if not all(checks):
-            raise ValueError("its parts do not fit together")
         return model
 
 

@@ -12,7 +12,6 @@ from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks, midranks
 
-ONE_SIGMA = 0.68  # The usual level of an interval.
 _MOST_HELD_OUT = 50_000  # Events. More would cost training, and sharpen no interval.
 _KNOTS = 129  # Of the posterior's table, so that under 1% of the events lie between two.
 _SLOPE_DOUBT = 0.3  # How far the slope of b against a good estimate may lie from 1. By hand.
@@ -85,7 +84,7 @@ class HeldOut:
         """The share of all weight that comes before the middle of each event."""
         return midranks(self.weight) / self.weight.sum()
 
-    def posterior(self, level: float) -> "Posterior":
+    def posterior(self, level: float = 0.68) -> "Posterior":
         """P(b | estimate), from the events with nearly that estimate.
 
         Around each knot, about n^(2/3) events count, with Gaussian weights. A straight line through

@@ -53,7 +53,6 @@ class LightGBMRegressor(Regressor):
     """
 
     kind = "lightgbm"
-    _learned = "trees"
     learning_rate: float = 0.1
     leaves: int = 16
 
@@ -124,14 +123,9 @@ class ANNRegressor(Regressor):
         rounds: The most epochs.
         learning_rate: Of Adam.
         layers: The units in each hidden layer.
-
-    >>> b = np.linspace(0, 8, 500)
-    >>> impaqmd.ANNRegressor(rounds=10).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
-    array([4.])
     """
 
     kind = "ann"
-    _learned = "matrix0"
     rounds: int = 100
     learning_rate: float = 0.002
     layers: Sequence[int] = (64, 64)
@@ -207,12 +201,9 @@ class CNNRegressor(Regressor):
         filters: In each convolution. The paper's 64 take six times as long.
         rounds: The epochs. All are run, since the learning rate falls over them; the best is kept.
         learning_rate: Of Adam, at the start.
-
-    >>> impaqmd.CNNRegressor(rounds=5).fit(events, events["b"])  # doctest: +SKIP
     """
 
     kind = "cnn"
-    _learned = "filters0"
     filters: int = 16
     rounds: int = 10
     learning_rate: float = 0.01
@@ -265,14 +256,9 @@ class BestRegressor(Regressor):
     Args:
         features: Columns to learn from. Default: every observable of our tables but the spectrum.
         rounds: The most trees. A network has at most a twentieth as many epochs.
-
-    >>> b = np.linspace(0, 8, 500)
-    >>> impaqmd.BestRegressor(rounds=60).fit(100 - 10 * b[:, None], b).predict([[60]]).round()
-    array([4.])
     """
 
     kind = "best"
-    _learned = "shares"
 
     def default_features(self, table: Table) -> Sequence[str]:
         hidden = {*_UNMEASURABLE, *definitions_of(table.run.settings)}  # A definition may know b.

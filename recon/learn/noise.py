@@ -12,19 +12,16 @@ A fluctuation that moves all features along their common ridge, as the nucleons'
 exactly like another b. So its change cannot be measured, and is taken to follow what can be.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import Ranks, even_numbers, group_means, midranks
+from impaqmd.recon.base.statistics import Ranks, even_numbers, midranks
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.held_out import HeldOut, effective_events
-
-_SLICES = 12  # Of the estimate's rank: enough for a feature's means to follow a bent ridge.
-_UNEVEN_BY_CHANCE = 0.025  # How unevenly features' noise changes between samples of one physics.
 
 _SIZES = 0.6 * np.linspace(0, 1, 16) ** 1.5  # The relative sizes of shared noise that are tried.
 _OWN_SHARES = (0, 0.1, 0.3, 0.6, 1)  # Those tried of its variance for each feature's own part.
@@ -33,7 +30,7 @@ _KNEE_RANK = 0.88  # By hand.
 _BODY_RANKS = np.linspace(0.5, 0.7, 10)  # By hand.
 _USUAL_SOFTENING = 0.15  # The share by which other physics alone may soften a knee. By hand.
 
-KNOTS = np.linspace(0.08, 0.92, 6)  # The ranks of the estimate at which the resolution is found.
+_KNOTS = np.linspace(0.08, 0.92, 6)  # The ranks of the estimate at which the resolution is found.
 _WINDOW = 0.08  # The width in rank over which events are averaged: half the knots' distance.
 _SMOOTHING = 0.2  # The width in rank over which the knots are then averaged. By hand.
 _FLAT = 0.03  # A slope between ranks that is as good as none. By hand.
@@ -45,50 +42,23 @@ _GAIN = 1.15  # The estimate's resolution changes as this power of that of the f
 _CHANCE = 0.05  # How unevenly the features' resolutions change by chance.
 
 
-def own_ranks(values: Array, weight: Array) -> Array:
-    """The rank of each event among all, from 0 to 1."""
-    level = np.unique(values, return_inverse=True)[1]
-    return midranks(np.bincount(level, weight) / weight.sum())[level]
+def _ranks(columns: Iterable[Array], weight: Array) -> Array:
+    """The rank of each event in each column, from 0 to 1: shape (columns, events)."""
+    levels = (np.unique(column, return_inverse=True)[1] for column in columns)
+    return np.array([midranks(np.bincount(x, weight) / weight.sum())[x] for x in levels])
 
 
-class Ridge(NamedTuple):
-    """How the rank of each feature follows that of the estimate, whatever its unit or gain."""
+def trends(parts: Array, estimate: Array, weight: Array) -> Array:
+    """How each feature's rank follows that of the estimate, from -1 to 1, in any unit."""
+    covariance = np.cov(_ranks([estimate, *parts.T], weight), aweights=weight, ddof=0)
+    return 12 * covariance[0, 1:]  # Ranks have a variance of 1/12.
 
-    correlation: Array
-    unexplained: Array  # The share of its variance that is left at a fixed estimate.
 
-    @classmethod
-    def of(cls, parts: Array, estimate: Array, weight: Array) -> Self:
-        along, weight = own_ranks(estimate, weight) - 0.5, weight / weight.sum()
-        _, group = np.unique(np.floor(along * _SLICES), return_inverse=True)
-        centres, rows = group_means(group, along, weight), []
-        for column in parts.T:
-            rank = own_ranks(column, weight) - 0.5
-            on_ridge = np.interp(along, centres, group_means(group, rank, weight))
-            left, variance = weight @ (rank - on_ridge) ** 2 + 1e-12, weight @ rank**2 + 1e-12
-            rows.append((12 * weight @ (rank * along), left / variance))  # Ranks vary by 1/12.
-        return cls(*np.array(rows).T)
-
-    @classmethod
-    def among(cls, columns: Array, weight: Array) -> Self:
-        """For features that all fall with b, without a model: their mean rank is the estimate."""
-        return cls.of(columns, np.mean([own_ranks(x, weight) for x in columns.T], axis=0), weight)
-
-    def noise_change(self, usual: "Ridge") -> tuple[float, float]:
-        """How the features' ratios of noise to signal differ from those on the `usual` ridge.
-
-        The result is the mean change in their logarithms, and its spread beyond that of chance.
-        Features that are all signal or nearly all noise say nothing on that.
-        """
-        telling = (usual.unexplained > 0.01) & (usual.unexplained < 0.8)
-        if not telling.any():
-            return 0.0, 0.0
-        noise = np.array([self.unexplained, usual.unexplained])[:, telling].clip(0.001, 0.95)
-        ours, theirs = np.log(noise / (1 - noise)) / 2
-        weights = (1 - noise[1]) ** 2
-        mean = np.average(ours - theirs, weights=weights)
-        spread = np.sqrt(np.average((ours - theirs - mean) ** 2, weights=weights))
-        return float(mean), max(float(spread) - _UNEVEN_BY_CHANCE, 0)
+def disagreement(falling: Array, weight: Array) -> float:
+    """ln(noise / signal) of features that all fall with b. Their mean rank is the signal."""
+    ranks = _ranks(falling.T, weight)
+    noise, signal = weight @ ranks.var(axis=0), weight @ (ranks.mean(axis=0) - 0.5) ** 2
+    return float(np.log((noise + 1e-12) / (signal + 1e-12)) / 2)
 
 
 def with_shared_noise(
@@ -129,10 +99,10 @@ def with_shared_noise(
     gain = matching_size(1, lambda x: with_noise(x, pedestal))
     if not (gain or pedestal):
         return reference
-    theirs, x = Ridge.among(data, weight), reference.parts.copy()
-    ridges = (Ridge.among(with_noise(gain, pedestal, own), reference.weight) for own in _OWN_SHARES)
-    changes = np.maximum.accumulate([ours.noise_change(theirs)[0] for ours in ridges])
-    x[:, falling] = with_noise(gain, pedestal, np.interp(0, changes, _OWN_SHARES))
+    tried = [disagreement(with_noise(gain, pedestal, own), reference.weight) for own in _OWN_SHARES]
+    own = np.interp(disagreement(data, weight), np.maximum.accumulate(tried), _OWN_SHARES)
+    x = reference.parts.copy()
+    x[:, falling] = with_noise(gain, pedestal, own)
     return HeldOut.of(model.estimate(x), reference.b, reference.weight, x)
 
 
@@ -173,7 +143,7 @@ class _Line(NamedTuple):
 def widening(
     reference: HeldOut, parts: Array, estimate: Array, weight: Array, *, noisier: bool
 ) -> Array:
-    """At each of the `KNOTS`: the error of b in the data, over that in the `reference`.
+    """For each event of the `reference`: the error of b in the data there, over its own.
 
     `parts`, `estimate` and `weight` are those of the data. If their knee has shown them to be
     `noisier`, the reference has that noise already. It measures the most central events directly,
@@ -184,17 +154,18 @@ def widening(
     data = _fit_lines(parts, estimate, weight)
     change, uneven = np.array([*map(_change_at_knot, data, usual, true)]).T
     # Where the features change unevenly, their mean says little, and the knots nearby say more.
-    near = np.exp(-(((KNOTS[:, None] - KNOTS) / _SMOOTHING) ** 2) / 2) / (uneven**2 + _CHANCE**2)
+    near = np.exp(-(((_KNOTS[:, None] - _KNOTS) / _SMOOTHING) ** 2) / 2) / (uneven**2 + _CHANCE**2)
     if noisier:
         change -= min(change[0], 0)
-    return np.exp(_GAIN * near @ change / near.sum(axis=1)).clip(_LEAST_FACTOR, _MOST_FACTOR)
+    factors = np.exp(_GAIN * near @ change / near.sum(axis=1)).clip(_LEAST_FACTOR, _MOST_FACTOR)
+    return np.interp(reference.ranks, _KNOTS, factors)
 
 
 def _fit_lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
-    """One at each of the `KNOTS` of the rank of `along`."""
-    ranks = np.column_stack([own_ranks(x, weight) for x in (along, *parts.T)])
+    """One at each of the `_KNOTS` of the rank of `along`."""
+    ranks = _ranks([along, *parts.T], weight).T
     lines = []
-    for knot in KNOTS:
+    for knot in _KNOTS:
         near = weight * np.exp(-(((ranks[:, 0] - knot) / _WINDOW) ** 2) / 2)
         whole = np.cov(ranks.T, aweights=near, ddof=0)
         slope = whole[0, 1:] / (whole[0, 0] + 1e-9)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -39,8 +39,6 @@ _FEWEST_EVENTS = 10  # Held-out events that a class's distribution is drawn from
 _NOISE_ERROR = 1.3
 """The factor by which the data's resolution in b may differ from what calibration finds, at 95%.
 Set on 40Ca+40Ca at 120 MeV/u, between four pairs of a force and a cross-section."""
-_COLUMNS = ("class", "fraction", "percentile_from", "percentile_to", "b_mean", "b_std")
-_BAND_COLUMNS = ("b_mean_low", "b_mean_high", "b_std_low", "b_std_high")
 
 
 class Prediction:
@@ -133,15 +131,6 @@ class Classes(ClassTable, Report):
         """P(b | class) of each."""
         return [Distribution(self.b, item.density, item.fraction) for item in self]
 
-    @property
-    def bands(self) -> Array:
-        """95% bands [fm], of shape (2: low and high, 2: mean and width, classes)."""
-        return np.transpose([[item.b_mean_band, item.b_std_band] for item in self])
-
-    def spans(self) -> list[str]:
-        """Each class's range of centrality [%], as text."""
-        return ["{:.1f}-{:.1f}".format(*item.percentiles) for item in self]
-
     def plot(self, ax: "Ax" = None) -> "Figure":
         """The distribution of b in each class. `ax` takes axes of your own."""
         from impaqmd.style import panels
@@ -149,9 +138,6 @@ class Classes(ClassTable, Report):
         with panels(ax) as (figure, (axes,)):
             self.draw(axes, self.label)
         return figure
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [{name: row[name] for name in _COLUMNS + _BAND_COLUMNS} for row in super().rows()]
 
     def heading(self) -> Section:
         return Section("Impact parameter by centrality class", [self.statement])

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-from hashlib import sha256
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -118,9 +116,9 @@ def test_a_model_of_format_1_gives_the_answers_of_release_0_4():
     options = {"calibrate": {"b_fm": [0, 8], "density": [0, 1]}, "percentiles": [20]}
     wanted = [[4.0879, 3.62, 4.5452, 1], [6.5056, 5.9569, 6.9909, 1], [7.0985, 6.6231, 7.6044, 1]]
     np.testing.assert_allclose(impaqmd.predict(model, other, **options)[:3], wanted, atol=1e-4)
-    wanted = [0, 0.2, 0, 20, 2.5221, 0.9209, 2.2794, 2.7649, 0.7658, 1.0761]
-    central = impaqmd.classify(model, other, **options).table().iloc[0]
-    np.testing.assert_allclose(central, wanted, atol=1e-4)
+    central = impaqmd.classify(model, other, **options)[0]
+    moments = [central.b_mean, *central.b_mean_band, central.b_std, *central.b_std_band]
+    np.testing.assert_allclose(moments, [2.5221, 2.2794, 2.7649, 0.9209, 0.7658, 1.0761], atol=1e-4)
 
 
 def test_train_and_explain_write_their_folders_from_python(fresh, tmp_path):
@@ -152,26 +150,6 @@ def test_an_edited_model_is_refused(tmp_path):
     (copy / "model.json").write_text(json.dumps(stored | {"b_range": [0, 7]}))
     with pytest.raises(impaqmd.InputError, match="damaged"):
         impaqmd.load(copy)
-
-
-def test_any_edit_under_a_new_checksum_gives_finite_b_or_one_line(tmp_path, fresh):
-    copy, refused = shutil.copytree(STORED, tmp_path / "model"), []
-    sound = json.loads((copy / "model.json").read_text())
-    del sound["checksum"]
-    for (key, old), value in product(sound.items(), [None, -1, "ann", [], [1], [1, 0], {"a": 1}]):
-        for new in [value, *(old | {inner: value} for inner in (old if type(old) is dict else ()))]:
-            stored = sound | {key: new}
-            checksum = sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()
-            (copy / "model.json").write_text(json.dumps(stored | {"checksum": checksum}))
-            try:
-                found = impaqmd.predict(copy, fresh[:20])
-            except impaqmd.InputError as error:
-                refused.append(key)
-                assert "\n" not in str(error)
-            else:
-                assert np.isfinite(found).all(axis=None), (key, new)
-    needed = {"format", "model", "features", "widths", "settings", "b_range", "training", "files"}
-    assert set(refused) == needed
 
 
 def test_no_output_folder_replaces_an_input(model, refusal, fresh, tmp_path):

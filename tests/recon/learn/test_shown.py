@@ -38,10 +38,3 @@ def test_each_plot_draws_into_the_users_axes(model, classes, explanation):
 
 def test_twenty_classes_have_twenty_colours(classes):
     assert len({line.get_color() for line in classes.plot().axes[0].lines}) == 20
-
-
-def test_classes_give_their_bands_and_spans_side_by_side(classes):
-    table = classes.table()
-    ends = [[table[f"{name}_{end}"] for name in ("b_mean", "b_std")] for end in ("low", "high")]
-    assert np.array_equal(classes.bands, ends)
-    assert classes.spans()[0] == "0.0-5.0" and len(classes.spans()) == 20
