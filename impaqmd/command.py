@@ -37,9 +37,7 @@ def command(
 ) -> Callable[[Callable[[SomeOptions], Returned]], Callable[Arguments, Returned]]:
     """Turn a function of one options object into one that takes the fields of its class, `kind`.
 
-    `help` and the manual show each field with its default and meaning. With a `FolderOutput`, the
-    folder is checked before the work, and the report that it returns is labelled and saved.
-    One that is not usable is saved too, and raised as a `RejectedFit`.
+    With a `FolderOutput`, the folder is checked before the work, and the report is then saved.
     """
     taken = parameters(kind)
     positional = [x.name for x in taken if x.kind is not Parameter.KEYWORD_ONLY]

@@ -1,8 +1,6 @@
 """A fingerprint of our source code, which keys compiled code and tells the code of a run.
 
-It is taken from the syntax, so comments, docstrings, type hints and layout do not change it.
-Nor do messages, which are told by where they go and never by how they read: see `_Silencer`. Every
-other string counts.
+It is taken from the syntax, so comments, docstrings, type hints, layout and messages do not count.
 """
 
 import ast
@@ -96,11 +94,7 @@ def _outline(module: str) -> list[str]:
 
 
 class _Silencer(ast.NodeTransformer):
-    """Takes the messages out of a module.
-
-    They are the arguments of a raised error and of calls to the `_SPEAKERS`, a `__repr__`, and any
-    function that returns what the speakers show.
-    """
+    """Takes out a raised error's arguments, a `__repr__`, and whatever the `_SPEAKERS` show."""
 
     def __init__(self) -> None:
         self.origins: dict[str, str | None] = {}  # The module from which each name was imported.

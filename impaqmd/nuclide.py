@@ -13,7 +13,7 @@ _NAME = re.compile(r"(\d{1,3})-?([a-z]{1,2})|([a-z]{1,2})-?(\d{1,3})")
 
 
 def _elements() -> Any:
-    from periodictable import elements  # 20 ms that `--help` need not wait
+    from periodictable import elements  # It loads NumPy, which `--help` does without.
 
     return elements
 

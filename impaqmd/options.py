@@ -9,6 +9,7 @@ import os
 import secrets
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, fields
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -30,20 +31,16 @@ class Range:
     low: float
     high: float
     unit: str = ""
-    positive: bool = False
-    """Whether zero itself is refused."""
+    positive: bool = False  # Whether zero itself is refused.
 
 
 @dataclass(frozen=True)
 class CommandLine:
     """What the command takes for an option that may also be an object in Python."""
 
-    kind: Any
-    """The type that its words are read as, or None if only Python has the option."""
+    kind: Any  # The type that its words are read as, or None if only Python has the option.
     alias: str | None = None
-    """Another name for it."""
-    is_input: bool = False
-    """Whether it names files that are read, which no output may then replace."""
+    is_input: bool = False  # Whether it names files that are read, which no output may replace.
 
 
 Tables = Annotated[Any, CommandLine(list[str], is_input=True)]
@@ -63,9 +60,7 @@ Seed = Annotated[int | None, Range(0, SEED_LIMIT)]
 class Checked:
     """Options that are checked against their types and ranges as they are made.
 
-    A single value serves for a sequence, and a choice may have any letter case. An option with
-    several types, such as a name or an object, is left to the code that uses it. A subclass with
-    rules about combinations extends `__post_init__`.
+    One with several types, such as a name or an object, is left to the code that uses it.
     """
 
     def __post_init__(self) -> None:
@@ -92,8 +87,6 @@ class Checked:
 
 @dataclass(frozen=True, kw_only=True)
 class FileOutput(Checked):
-    """The options of a command that writes one file."""
-
     output: Output = None
     """The file to write."""
     overwrite: bool = False
@@ -111,8 +104,6 @@ class Labelled(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class Drawing(Labelled):
-    """The options of a command that draws."""
-
     figures: Literal["png", "pdf", "svg"] = "png"
     """The format of the figures. PDF and SVG hold their fonts."""
 
@@ -134,14 +125,11 @@ class FolderOutput(Drawing):
 
 @dataclass(frozen=True, kw_only=True)
 class Threaded(Checked):
-    """The options of a command that uses several cores."""
-
     workers: Annotated[int | None, Range(1, 1024)] = None
     """Number of threads. Default: the cores that this process is allowed."""
 
     @property
     def threads(self) -> int:
-        """The number of threads to use."""
         if self.workers:
             return self.workers
         from joblib import cpu_count  # It heeds the affinity mask and a container's quota.
@@ -150,7 +138,6 @@ class Threaded(Checked):
 
 
 def flag(name: str) -> str:
-    """An option as it is typed on the command line."""
     return "--" + name.strip("_").replace("_", "-")
 
 
@@ -160,7 +147,6 @@ def marker(annotation: Any, kind: type) -> Any:
 
 
 def bare_type(annotation: Any) -> Any:
-    """The type of an option without its markers."""
     return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
 
 
@@ -195,7 +181,6 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
 
 
 def _checked_value(name: str, value: Any, kind: Any, limits: Range | None) -> Any:
-    """One switch, word or number."""
     if kind is bool:
         if getattr(value, "ndim", 0) or value not in (True, False):
             raise InputError(f"{name} must be true or false, not {value!r}")
@@ -236,10 +221,10 @@ def build(kind: Any, options: Mapping[str, Any], what: str) -> Any:
 
 
 def real(name: str, value: Any) -> float:
-    """`value` as a finite number."""
-    if not _is_finite(value):
-        raise InputError(f"{name} must be a finite number, not {value!r}")
-    return float(value)
+    with suppress(OverflowError):  # An integer may lie beyond the range of floats.
+        if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
+            return float(value)
+    raise InputError(f"{name} must be a finite number, not {value!r}")
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
@@ -251,13 +236,11 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
 
 
 def seed_or_new(name: str, value: Any) -> int:
-    """`value` as a seed, or a fresh one if it is None."""
     return secrets.randbits(48) if value is None else whole(name, value, 0, SEED_LIMIT)
 
 
 def within(name: str, value: Any, low: float, high: float, unit: str = "") -> float:
-    """`value` as a number from `low` to `high`."""
-    if not _is_finite(value) or not low <= value <= high:
+    if not low <= real(name, value) <= high:
         raise InputError(f"{name} must be from {low:g} to {high:g}{unit}, not {value!r}")
     return float(value)
 
@@ -267,10 +250,3 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
     if str(value).lower() not in allowed:
         raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
     return str(value).lower()
-
-
-def _is_finite(value: Any) -> bool:
-    try:
-        return not isinstance(value, bool) and isinstance(value, Real) and math.isfinite(value)
-    except OverflowError:  # An integer beyond the range of floats.
-        return False

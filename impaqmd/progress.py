@@ -27,26 +27,13 @@ def note(text: str) -> None:
 def progress(
     label: str, total: int | None, *, unit: str = "events", done: int = 0
 ) -> Iterator[Callable[[int], object]]:
-    """Show the progress of work that starts at `done` out of `total`. Short work shows nothing.
-
-    Example:
-        with progress("Fitting", len(models), unit="fits") as advance:
-            for model in models:
-                advance(1)
-    """
+    """Give a function that advances work from `done` towards `total`. Short work shows nothing."""
     if _is_watched():
-        scale = total is None or total >= 10_000
-        with _bar()(
-            desc=label,
-            total=total,
-            initial=done,
-            unit=f" {unit}",
-            unit_scale=scale,
-            delay=BAR_DELAY,
-        ) as bar:
+        look = {"unit": f" {unit}", "unit_scale": total is None or total >= 10_000}
+        with _bar()(desc=label, total=total, initial=done, delay=BAR_DELAY, **look) as bar:
             yield bar.update
     else:
-        yield _Log(label, total, unit, done).advance
+        yield _log(label, total, unit, done)
 
 
 @cache
@@ -64,25 +51,22 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or sys.stderr.isatty()
 
 
-class _Log:
-    def __init__(self, label: str, total: int | None, unit: str, done: int) -> None:
-        self.label, self.total, self.unit = label, total, unit
-        self.done = self.done_before = done
-        self.start: float | None = None
-        self.due = FIRST_LINE
+def _log(label: str, total: int | None, unit: str, done: int) -> Callable[[int], None]:
+    start, done_before, due = None, done, FIRST_LINE
 
-    def advance(self, count: int) -> None:
-        self.done += count
-        if self.start is None:  # The first step may include compiling, which would spoil the rate.
-            self.start, self.done_before = time.monotonic(), self.done
-        elapsed = time.monotonic() - self.start
-        if elapsed < self.due or self.done == self.done_before:
+    def advance(count: int) -> None:
+        nonlocal start, done, done_before, due
+        done += count
+        if start is None:  # The first step may include compiling, which would spoil the rate.
+            start, done_before = time.monotonic(), done
+        if (elapsed := time.monotonic() - start) < due or done == done_before:
             return
-        self.due = elapsed + min(elapsed, LONGEST_SILENCE)
-        rate = (self.done - self.done_before) / elapsed
+        due, rate = elapsed + min(elapsed, LONGEST_SILENCE), (done - done_before) / elapsed
         speed = f"{rate:,.0f} a second" if rate >= 10 else f"{rate:.2g} a second"
-        if self.total is None:
-            note(f"{self.label}: {self.done:,} {self.unit}, {speed}")
+        if total is None:
+            note(f"{label}: {done:,} {unit}, {speed}")
         else:
-            left = timedelta(seconds=round(max(self.total - self.done, 0) / rate))
-            note(f"{self.label}: {self.done:,} of {self.total:,} {self.unit}, {speed}, {left} left")
+            left = timedelta(seconds=round(max(total - done, 0) / rate))
+            note(f"{label}: {done:,} of {total:,} {unit}, {speed}, {left} left")
+
+    return advance

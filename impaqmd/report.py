@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from impaqmd.errors import MISSHAPEN
-from impaqmd.files.store import write_rows
+from impaqmd.files.store import to_plain, write_rows
 from impaqmd.labels import Labels
 from impaqmd.options import Drawing, PathLike
 from impaqmd.progress import note, progress
 from impaqmd.quantities import DataTable
-from impaqmd.stored import encoded
 from impaqmd.version import __version__
 
 if TYPE_CHECKING:
@@ -188,7 +187,7 @@ class Report(Printable):
         kept: Report = self
         if type(self).__name__ not in KINDS:
             kept = StoredTables(self.heading().title, self.statements(), list(self.data_tables()))
-        return {"kind": type(kept).__name__, "fields": encoded(kept)}
+        return {"kind": type(kept).__name__, "fields": to_plain(kept, tagged=True)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,7 @@ from sklearn.base import clone
 from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.btable import B_LIMIT
-from impaqmd.files.names import listed
-from impaqmd.files.roles import columns_for
+from impaqmd.files.names import columns_for, listed
 from impaqmd.files.table import Table
 from impaqmd.options import choice
 from impaqmd.progress import note

@@ -11,8 +11,6 @@ from impaqmd.options import UNIONS, CommandLine, bare_type, flag, marker
 
 
 class Command(NamedTuple):
-    """A line of the list of commands."""
-
     job: str  # The heading under which it stands.
     module: str  # Where its options are declared: those of `simulate` as `SimulateOptions`.
     summary: str
@@ -57,7 +55,6 @@ class Option:
         self.name, self.default, is_output = field.name, field.default, field.name == "output"
         self.flags = [flag(field.name), *filter(None, [use.alias])]
         self.is_argument = field.kind is not field.KEYWORD_ONLY and not is_output
-        """Whether its place may stand for its flag."""
         self.is_required = field.default is field.empty or (is_output and field.default is None)
         self.kinds = get_args(use.kind) if get_origin(use.kind) in UNIONS else (use.kind,)
         """The types that it takes. Words are read as the first, and tables as any other."""

@@ -48,7 +48,6 @@ keys are the names of its options; the command line overrides the file."""
 
 
 def overview() -> str:
-    """The help of `impaqmd` itself."""
     jobs = groupby(COMMANDS.items(), lambda item: item[1].job)
     lists = [_list(job, ((name, x.summary) for name, x in items)) for job, items in jobs]
     about = "A fast QMD event generator, and impact parameters from measured observables."
@@ -83,10 +82,8 @@ def _typed(option: Option) -> str:
         name = option.name.upper().strip("_") + "..." * option.is_list
         return name if option.is_required else f"[{name}]"
     values = ["|".join(get_args(kind)) or _VALUES.get(kind, "TEXT") for kind in option.items]
-    return (
-        " ".join(["-o, " * ("-o" in option.flags) + option.flags[0], *values])
-        + "..." * option.is_list
-    )
+    flags = "-o, --output" if "-o" in option.flags else option.flags[0]
+    return " ".join([flags, *values]) + ("..." if option.is_list else "")
 
 
 def _explained(option: Option, meaning: dict[str, str]) -> str:
@@ -98,17 +95,12 @@ def _explained(option: Option, meaning: dict[str, str]) -> str:
 
 
 def _list(title: str, entries: Iterable[tuple[str, str]]) -> str:
-    """Names, each with its meaning in a column beside it."""
-    lines = [f"{title}:"]
+    """Names, each with its meaning in a column beside it, or under it if the name is long."""
+    lines, margin = [f"{title}:"], " " * _COLUMN
+    wrapper = textwrap.TextWrapper(_width(), margin, margin, break_on_hyphens=False)
     for name, meaning in entries:
-        name = f"  {name}".rstrip()
-        text = [
-            " " * _COLUMN + x
-            for x in textwrap.wrap(meaning, _width() - _COLUMN, break_on_hyphens=False)
-        ]
-        if len(name) + 2 <= _COLUMN:
-            name += text.pop(0)[len(name) :]
-        lines += [name, *text]
+        name, text = f"  {name}".rstrip(), wrapper.fill(meaning)
+        lines.append(name + text[len(name) :] if len(name) + 2 <= _COLUMN else f"{name}\n{text}")
     return "\n".join(lines)
 
 

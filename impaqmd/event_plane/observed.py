@@ -13,9 +13,8 @@ from impaqmd.event_plane.options import FlowOptions
 from impaqmd.event_plane.tracks import TrackBlock, join_blocks, selector
 from impaqmd.event_plane.true_plane import TruePlane
 from impaqmd.expressions import all_of, conditions_of, definitions_of
-from impaqmd.files.batches import to_batch
 from impaqmd.files.names import matches
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, to_batch
 from impaqmd.recon.path.units import conversion
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.analysis import Analysis

@@ -12,7 +12,7 @@ from impaqmd.errors import InputError
 from impaqmd.event_plane.chosen import LARGEST_ANGLE
 from impaqmd.event_plane.plane import event_fits
 from impaqmd.event_plane.tracks import TrackBlock
-from impaqmd.files.roles import columns_for
+from impaqmd.files.names import columns_for
 from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.particle_files.source import InMemory, Source
 

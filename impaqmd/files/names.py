@@ -1,4 +1,7 @@
-"""How a user's words find files, objects inside them, and columns."""
+"""What names mean: of files, of the objects inside them, and of columns.
+
+No other file reads a meaning, such as a weight or a run, into a column's name.
+"""
 
 import glob
 import os
@@ -7,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import islice
 from pathlib import Path
 from statistics import mode
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from impaqmd.errors import InputError, refusing
 
@@ -23,11 +26,22 @@ _WRITTEN = {
 }
 """The formats in which events are written, and how an output's name may end for each."""
 TABLE_FORMATS = ("parquet", "root")
+Role = Literal["weight", "run", "event", "reaction_plane", "reacted", "row"]
+
+_NUMBER = "(id|no|nr|num|number)"
+_ROLES: dict[Role, str] = {
+    "weight": "f?(event|evt|ev|mc|gen)?(weights?|wgt)",
+    "run": f"[fi]?(run|period){_NUMBER}?",
+    "event": f"[fi]?((event|evt){_NUMBER}?|ev{_NUMBER})",
+    "reaction_plane": "f?(reactionplane(angle)?|psirp|phirp)",
+    "reacted": "reacted",
+    "row": rf"[fi]?(entry|index){_NUMBER}?|\d+",
+}
+"""Each role's names, with no capitals and no marks between words. ROOT's style puts f or i first.
+A "row" only counts the rows, as does the unnamed index that pandas writes."""
 
 
 class Place(NamedTuple):
-    """A file that the user has named."""
-
     path: Path
     inside: str | None  # The object or column that is named after a colon.
     kind: str  # root, parquet, arrays, yoda, hepdata or text
@@ -58,7 +72,6 @@ def matches(name: str, names: Collection[str]) -> list[str]:
 
 
 def listed(names: str | Iterable[str]) -> list[str]:
-    """One name, or several, as a list."""
     return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
@@ -115,10 +128,7 @@ def _files_and_object(data: str | os.PathLike[str]) -> list[tuple[Path, str | No
 
 
 def places_of(data: Any) -> list[Place]:
-    """Each `FILE` or `FILE:OBJECT` that `data` names; none, if it is data in memory.
-
-    If one alone names its object, that holds for all.
-    """
+    """Each `FILE` or `FILE:OBJECT`, or none for data in memory. A lone object holds for all."""
     is_collection = isinstance(data, list | tuple | Set | Iterator) and not isinstance(data, Place)
     if not (items := list(data) if is_collection and not hasattr(data, "read") else [data]):
         raise InputError("no data were given")
@@ -160,3 +170,13 @@ def _kind_of(path: Path) -> str:
         raise InputError(f"{path} is an HDF5 file: save the table as CSV or Parquet")
     by_name = _SUFFIXES.get(Path(_PACKED.sub("", path.name.lower())).suffix, "text")
     return next((kind for magic, kind in _STARTS.items() if start.startswith(magic)), by_name)
+
+
+def role_of(name: str) -> Role | None:
+    """What a column of this name says about an event, or None if it may be a measurement."""
+    word = word_of(name)
+    return next((role for role, names in _ROLES.items() if re.fullmatch(names, word)), None)
+
+
+def columns_for(role: Role, names: Iterable[str]) -> list[str]:
+    return [name for name in names if role_of(name) == role]

@@ -2,10 +2,6 @@
 
 Work on `NAME` goes on in the folder `NAME.partial` beside it, under a lock that dies with the
 process. The finished output is flushed to disk and renamed into place.
-
-Even with `overwrite`, a folder gives way only to one of its own kind, and a single file never
-replaces a part of a folder. So a result or a model is safe from whatever is made from it, also in
-Python, where an object in memory does not know the files that it came from.
 """
 
 import errno
@@ -49,11 +45,7 @@ _NEVER_SINGLE = (".json", ".npz", ".toml")
 def new_file(
     path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
 ) -> Iterator[Path]:
-    """Give a path to write to, which becomes `path` if the block ends without an error.
-
-    Enter it before the work, so that an existing or unwritable output, an output that is one of
-    the `inputs`, and another process on the same output are all refused at the start.
-    """
+    """Give a path to write to, which becomes `path` if the block ends without an error."""
     with claim(path) as work:
         check_replaceable(path, overwrite=overwrite, inputs=inputs)
         with drafted(work, path) as draft:
@@ -65,11 +57,7 @@ def new_file(
 def new_folder(
     path: PathLike, *, overwrite: bool = False, inputs: Iterable[PathLike] = ()
 ) -> Iterator[Path]:
-    """Give an empty folder to fill, which becomes `path` if the block ends without an error.
-
-    With `overwrite`, the files that we wrote there before are removed, and all others are kept.
-    A folder in which that would remove one of the `inputs` is refused.
-    """
+    """Give an empty folder to fill, which becomes `path` if the block ends without an error."""
     target = Path(path).resolve()
     with claim(path) as work, _new_drafts(dir=work) as name:
         _check_folder(Path(path), overwrite, inputs)
@@ -90,6 +78,7 @@ def new_folder(
                 if not os.path.lexists(source):
                     shutil.move(place, source)
             raise
+        _sync(target)
         _sync(target.parent)
 
 
@@ -119,10 +108,7 @@ def check_replaceable(path: PathLike, *, overwrite: bool, inputs: Iterable[PathL
 
 @contextmanager
 def claim(path: PathLike) -> Iterator[Path]:
-    """Lock the output `path` against other processes, and give its work folder.
-
-    The folder is removed at the end, unless the caller has left files in it.
-    """
+    """Lock the output `path`, and give its work folder, which is removed at the end if empty."""
     target = Path(path).resolve()
     work = target.parent / f"{target.name}.partial"
     lock = FileLock(work / _LOCK, timeout=0)
@@ -201,7 +187,6 @@ def _check_folder(
 
 
 def _files_in(folder: Path) -> set[str]:
-    """The names of all files and links below `folder`, without following links."""
     files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return {path.relative_to(folder).as_posix() for path in files}
 
@@ -215,20 +200,16 @@ def _our_files(folder: Path) -> set[str]:
 
 
 def _moves_into(folder: Path, drafts: Path, names: set[str]) -> list[tuple[Path, Path]]:
-    """The moves that replace our files: all at once, unless the user's own must stay there.
+    """The moves that replace our files, and leave the user's own where they are.
 
-    The JSON files, without which a result does not load, then go first and come back last. Between
-    the old files and the new the manifest changes, so that it lists ours at every moment.
+    The JSON files, without which a result does not load, go first and come back last. Between the
+    old files and the new the manifest changes, so that it lists ours at every moment.
     """
     if not folder.exists():
         return [(drafts / "new", folder)]
-    old, in_use = _our_files(folder), folder.is_mount() or Path.cwd().is_relative_to(folder)
-    ours = {place for name in (*old, MANIFEST) for place in (Path(name), *Path(name).parents)}
-    if not in_use and all(path.relative_to(folder) in ours for path in folder.rglob("*")):
-        return [(folder, drafts / "old"), (drafts / "new", folder)]
-    for name in sorted(names - old):
-        if os.path.lexists(folder / name):
-            raise InputError(f"{folder / name} is not ours to replace: move it, and run again")
+    old = _our_files(folder)
+    if taken := [name for name in sorted(names - old) if os.path.lexists(folder / name)]:
+        raise InputError(f"{folder / taken[0]} is not ours to replace: move it, and run again")
     leaving = sorted(old, key=lambda name: not name.endswith(".json"))
     if (folder / MANIFEST).exists():
         leaving.append(MANIFEST)

@@ -1,28 +1,25 @@
-"""Opening tables: from what a user names or holds to a `Table`.
-
-Our own event tables are Parquet or ROOT files. Our HepMC3 and OSCAR2013 files state the same run,
-but hold particles in place of columns.
-"""
+"""Opening a `Table`: in files of any kind, or in memory."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 from impaqmd.files import trees
-from impaqmd.files.memory import load_arrays, memory_table
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.output import PathLike
 from impaqmd.files.run import Run, from_footer
-from impaqmd.files.table import Table, join_tables
+from impaqmd.files.table import Table, join_tables, rows_per_batch
 from impaqmd.files.text import open_bytes, text_table
 from impaqmd.files.write import to_frame
+from impaqmd.options import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,32 +32,20 @@ _HEADER_LINES = 16  # Our own headers have fewer.
 _LONGEST_HEADER_LINE = 1 << 22  # Bytes. The run is one line, with any detector and b table.
 
 
-def open_table(data: Any, names: Sequence[str] = ()) -> Table:
-    """The table in one or several files, or in memory. A bare array's columns take the `names`.
+def open_table(data: Any, names: Sequence[str] = (), *, particles: bool = False) -> Table:
+    """The table in files or in memory. A bare array's columns take the `names`.
 
-    `data` is a path, a pattern, `FILE:TREE`, a `Place`, or a list of those; or else anything that
-    `memory_table` takes.
+    If our own files of `particles` are allowed, they give only their run and their names.
     """
     if isinstance(data, Table):
         return data
     if places := places_of(data):
-        return join_tables([_file_table(place, names) for place in places])
+        return join_tables([_file_table(place, names, particles) for place in places])
     return memory_table("the DataFrame" if hasattr(data, "iloc") else "the input", data, names)
 
 
 def open_run(paths: PathLike | Iterable[PathLike]) -> Table:
-    """`open_table` for files, among which may be our own files of particles."""
-    return join_tables([_file_table(place, particles=True) for place in places_of(paths)])
-
-
-def open_unedited_run(paths: PathLike | Iterable[PathLike]) -> Table:
-    """`open_table`, in the order of the events, for files that are ours and have all their rows."""
-    for part in (parts := list(map(_file_table, places_of(paths)))):
-        if not part.run.is_ours:
-            raise InputError(f"{part.label} is not an event table of impaqmd: it has no settings")
-        if part.rows != (written := part.run.rows):
-            raise InputError(f"{part.label} was edited: it has {part.rows} rows, and had {written}")
-    return join_tables(sorted(parts, key=lambda part: min(map(min, part.run.ranges), default=0)))
+    return open_table(paths, particles=True)
 
 
 def read_events(
@@ -108,8 +93,7 @@ def text_header(path: Path) -> dict[bytes, bytes]:
     return pairs if {b"impaqmd", b"impaqmd_columns", b"impaqmd_frame"} <= pairs.keys() else {}
 
 
-def _file_table(place: Place, names: Sequence[str] = (), *, particles: bool = False) -> Table:
-    """The table in a file of any kind. Of `particles` there are only the run and the names."""
+def _file_table(place: Place, names: Sequence[str], particles: bool) -> Table:
     path, inside, kind = place
     if kind == "root":
         return trees.root_table(path, inside)
@@ -127,8 +111,6 @@ def _file_table(place: Place, names: Sequence[str] = (), *, particles: bool = Fa
 
 
 def _parquet_table(path: Path) -> Table:
-    """The table in one file, of which only the footer is read now."""
-
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with _open_parquet(path) as file:
             size = _rows_per_batch(file.metadata, names) if file.num_row_groups else 1
@@ -161,3 +143,77 @@ def _open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
             raise
         cause = str(error).splitlines()[0]
         raise InputError(f"{path} is not a whole Parquet file: {cause}") from None
+
+
+def memory_table(label: str, data: Any, names: Sequence[str] = ()) -> Table:
+    """Anything with named columns; or a bare array, whose columns are `names`, or x, y, z, w."""
+    named = _named_columns(data, names)
+    columns = named or _bare_columns(label, data, names)
+    if len({str(name) for name, _ in columns}) < len(columns):
+        raise InputError(f"{label} has two columns named {mode(str(x) for x, _ in columns)!r}")
+    arrays = {str(name): column for name, column in columns}
+    with refusing(f"{label}: each column must be an array of numbers", with_cause=False):
+        lengths = set(map(len, arrays.values()))
+    if len(lengths) != 1:
+        raise InputError(f"{label} needs columns of one length, and has {sorted(lengths)}")
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        chosen = pa.table({name: _to_arrow(arrays[name]) for name in names})
+        return iter(chosen.to_batches(rows_per_batch(chosen)))
+
+    run = from_footer(getattr(data, "attrs", {}), label)
+    return Table(label, tuple(arrays), read, rows=lengths.pop(), run=run, all_observables=not named)
+
+
+def load_arrays(path: Path) -> Any:
+    """The contents of .npy, .npz or Feather. Python's objects are refused: they could run code."""
+    damaged = refusing(f"{path} is damaged, or holds more than numbers", (Exception,))
+    with damaged, path.open("rb") as file:
+        if file.peek(6).startswith(b"ARROW1"):
+            return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        if file.peek(2).startswith(b"PK"):  # An .npz is a zip archive.
+            return dict(np.load(file, allow_pickle=False))
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+
+
+def _named_columns(data: Any, names: Sequence[str]) -> list[tuple[Any, Any]]:
+    if hasattr(data, "to_frame"):  # A Series.
+        data = data.to_frame(data.name if data.name is not None else names[0] if names else "x")
+    if hasattr(data, "iloc"):  # `value_counts` and `groupby` keep the observables in the index.
+        levels = [name for name in data.index.names if name is not None and name not in data]
+        data = data.copy(deep=False)
+        data.attrs = {}  # pandas would copy them for each column.
+        return [*((name, data.index.get_level_values(name)) for name in levels), *data.items()]
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return list(zip(data.column_names, data.columns, strict=True))
+    fields = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "fields", ())
+    return [(name, data[name]) for name in (data if isinstance(data, Mapping) else fields or ())]
+
+
+def _bare_columns(label: str, data: Any, names: Sequence[str]) -> list[tuple[Any, Any]]:
+    """Those of an array with a row for each event, or of a list of columns such as [x, y]."""
+    needed = "a path, a DataFrame, a histogram, or an array of shape (events, observables)"
+    with refusing(f"cannot read {label}: give {needed}", with_cause=False):
+        array = np.asanyarray(data)
+        if array.ndim not in (1, 2) or array.dtype.kind not in "iufb":
+            raise ValueError
+    by_column = isinstance(data, list | tuple) and len(array) < array.shape[-1]
+    columns = np.atleast_2d(array if by_column else array.T)
+    names = names or "xyzw"[: len(columns)]
+    if len(names) != len(columns):
+        raise InputError(f"{label} has the shape {array.shape}, and not (events, {len(names)})")
+    return list(zip(names, columns, strict=True))
+
+
+def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    """A column of mixed types becomes text, so that a refusal can quote its first odd cell."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and not dtype.isnative:
+        column = column.astype(dtype.newbyteorder())
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(column)
+        kind = getattr(array.type, "value_type", array.type)
+        if not isinstance(kind, pa.ExtensionType):  # such as pandas' intervals
+            return array
+    return pa.array([str(cell) for cell in column])

@@ -1,13 +1,10 @@
-"""A run: what an event table says about itself, and how it differs from another.
-
-It is stored as JSON under the key `impaqmd`. docs/reference/formats.md lists the items.
-"""
+"""A run: what an event table says about itself. docs/reference/formats.md lists the items."""
 
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 from impaqmd.constants import MB
@@ -19,8 +16,7 @@ KEY = "impaqmd"
 
 _PANDAS_KEY = "PANDAS_ATTRS"  # The Parquet key under which pandas stores `DataFrame.attrs`.
 _EXTENT = ("events", "first_event")  # The settings in which the files of one run differ.
-_OWN_KEYS = ("version", "settings", "ranges", "rows")  # Each file of a run may have its own.
-_ALWAYS_STORED = (*_OWN_KEYS, "geometry")  # The other keys are left out if they are empty.
+_ALWAYS_STORED = ("version", "settings", "geometry", "ranges", "rows")  # Even if they are empty.
 _BEAM = ("projectile", "target", "energy")
 _PHYSICS = ["force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay"]
 _PHYSICS += ["incompressibility", "effective_mass", "medium_factor", "width_factor", "fused_heat"]
@@ -64,7 +60,6 @@ class Run:
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any] | None) -> "Run":
-        """The run that `to_metadata` stored. Keys that are absent take their defaults."""
         if metadata is None:
             return FOREIGN
         items = _own_items(cls, metadata)
@@ -78,14 +73,10 @@ class Run:
 
     def to_metadata(self) -> dict[str, Any]:
         """The dictionary that a file's footer and a DataFrame's `attrs` hold."""
-        return deepcopy(self._stored_items())
-
-    def _stored_items(self) -> dict[str, Any]:
-        items = vars(self) | {"settings": dict(self.settings), "units": dict(self.units)}
-        items |= {"rising": list(self.rising), "falling": list(self.falling)}
-        items["ranges"] = [list(span) for span in self.ranges]
-        items["geometry"] = self.geometry and _own_items(BSampling, vars(self.geometry))
-        unread = dict(items.pop("unread"))
+        items = asdict(self)
+        items["geometry"] = self.geometry and _own_items(BSampling, items["geometry"])
+        items |= {name: list(items[name]) for name in ("ranges", "rising", "falling")}
+        unread = items.pop("unread")
         in_use = {key: value for key, value in items.items() if value or key in _ALWAYS_STORED}
         return unread | {"format": FORMAT} | in_use
 
@@ -174,7 +165,7 @@ class Run:
 
     def _common_items(self) -> dict[str, Any]:
         """The metadata, less what each part of a run has of its own, such as its cross-section."""
-        items = self._stored_items() | dict.fromkeys(_OWN_KEYS)
+        items = replace(self, version=None, settings={}, ranges=(), rows=0).to_metadata()
         if self.geometry and self.geometry.b_limit is not None:
             items["geometry"] = {"b_limit": self.geometry.b_limit}
         return items
@@ -189,7 +180,6 @@ def counting_error(events: int, trials: int) -> float:
 
 
 def join_runs(runs: Mapping[str, Run]) -> Run:
-    """The run of several files as one table. Files of different runs are refused."""
     first_path, first = next(iter(runs.items()))
     for path, run in runs.items():
         if run.is_ours != first.is_ours:

@@ -1,6 +1,7 @@
-"""A table whose columns are streamed, whatever it is stored in. `read.open_table` opens one."""
+"""A table that is streamed as Arrow's batches of rows, whatever it is stored in."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -11,12 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import find_column
 from impaqmd.files.run import FOREIGN, Run, join_runs
 
 Rows = NDArray[Any] | None  # Indices into a batch, or None for all of it.
 _LARGEST_FEATURE = 1e15  # Its square, summed over many events, still fits in single precision.
+BATCH_ROWS = 1 << 18  # The most rows in a batch, of a table in memory or in a ROOT file.
+_BATCH_BYTES = 8 << 20  # The largest such batch, where its rows hold lists.
+MISSING = re.compile(r"(?i)[-+]?(?:nan?|n/a|null|none|inf\w*|#.*|-|\?)")
+"""The words that stand for a missing value in a cell of text."""
 
 
 @dataclass(eq=False)
@@ -43,16 +47,12 @@ class Table:
         self.of_events |= self.run.is_ours
 
     def find(self, name: str) -> str:
-        """The column that a user means by `name`, in any letter case."""
         return find_column(name, self.names, self.label)
 
     def batches(
         self, names: Sequence[str] | None = None, keep: Sequence[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        """The columns `names` and `keep` of every row, in order. By default they are all.
-
-        Those in `keep` have one type throughout, so that they can be written out again.
-        """
+        """The columns `names`, by default all, and `keep`, which have one type throughout."""
         wanted = list(dict.fromkeys([*(self.names if names is None else names), *keep]))
         types = self._common_types(keep)
         for part in self.parts or [self]:
@@ -72,7 +72,8 @@ class Table:
     ) -> NDArray[Any]:
         """A column of the latest batch, or its chosen `rows`, as `to_numbers` gives it."""
         cells = batch[name] if rows is None else batch[name].take(rows)
-        return to_numbers(cells, name, self._file, self._places(rows), finite)
+        places = self._first_row + (0 if rows is None else rows)
+        return to_numbers(cells, name, self._file, places, finite)
 
     def whole(self, names: Sequence[str]) -> dict[str, list[float]]:
         """These columns of a small table, as finite numbers."""
@@ -93,22 +94,18 @@ class Table:
         self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: Rows = None
     ) -> NDArray[np.float32]:
         """As `numbers`, for several columns of known `widths`, side by side."""
-        blocks = []
+        blocks, places = [], self._first_row + (0 if rows is None else rows)
         for name, width in widths.items():
             lists = batch[name] if rows is None else batch[name].take(rows)
             cells, lengths = _flatten_lists(lists)
             if len(cells) != width * len(lists) or any(len(np.unique(x)) > 1 for x in lengths):
                 where = f"{self._file}: column {name!r}"
                 raise InputError(f"{where} must hold {width} number(s) in every row")
-            values = to_numbers(cells, name, self._file, self._places(rows), width=width)
+            values = to_numbers(cells, name, self._file, places, width=width)
             blocks.append(values.reshape(-1, width))
         with np.errstate(over="ignore"):
             values = np.concatenate(blocks, axis=1, dtype=np.float32)
         return values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE, out=values)
-
-    def _places(self, rows: Rows) -> int | NDArray[Any]:
-        """Where the latest batch, or each of its chosen `rows`, lies in its file."""
-        return self._first_row if rows is None else self._first_row + rows
 
     def _read_as(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """These columns under these names, which a part of a joined table may spell otherwise."""
@@ -135,8 +132,6 @@ class Table:
 
 def join_tables(tables: Sequence[Table]) -> Table:
     """The rows of several tables, one after another. Ours must be of one run."""
-    if not tables:
-        raise InputError("no file of events was given")
     if len(tables) == 1:
         return tables[0]
     first, run = tables[0], join_runs({table.label: table.run for table in tables})
@@ -157,7 +152,6 @@ def join_tables(tables: Sequence[Table]) -> Table:
 
 
 def _flatten_lists(cells: pa.Array) -> tuple[pa.Array, list[NDArray[Any]]]:
-    """The numbers in a column of lists, and the lists' lengths at each depth."""
     lengths = []
     while hasattr(cells.type, "value_field") and hasattr(cells, "value_lengths"):
         lengths.append(cells.value_lengths().fill_null(0).to_numpy())
@@ -171,3 +165,85 @@ def _widest_type(kinds: set[pa.DataType]) -> pa.DataType:
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
         return pa.float64()
     return pa.large_string()
+
+
+def to_batch(
+    columns: Mapping[str, NDArray[Any] | tuple | pa.Array], keep: NDArray[np.bool_] | None = None
+) -> pa.RecordBatch:
+    """Rows from NumPy columns. One of lists has two axes, or is a pair of offsets and values."""
+    arrays = {name: to_arrow(column) for name, column in columns.items()}
+    fields = [pa.field(name, x.type, nullable=x is columns[name]) for name, x in arrays.items()]
+    batch = pa.RecordBatch.from_arrays(list(arrays.values()), schema=pa.schema(fields))
+    return batch if keep is None or keep.all() else batch.take(to_arrow(np.flatnonzero(keep)))
+
+
+def to_arrow(column: NDArray[Any] | tuple | pa.Array) -> pa.Array:
+    """As `pa.array` would, but without importing pandas, which takes longer than a short run."""
+    if isinstance(column, pa.Array):
+        return column
+    if not isinstance(column, tuple) and column.ndim == 2:
+        column = np.arange(len(column) + 1) * column.shape[1], column.ravel()
+    if isinstance(column, tuple):
+        offsets, values = to_arrow(column[0].astype(np.int32)), to_arrow(column[1])
+        kind = pa.list_(pa.field("element", values.type, nullable=False))
+        return pa.ListArray.from_arrays(offsets, values, kind)
+    stored = np.packbits(column, bitorder="little") if column.dtype == bool else column
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(stored))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
+
+
+def to_numbers(
+    cells: Any, name: str, where: object, rows: Any = 0, finite: bool = True, width: int = 1
+) -> NDArray[Any]:
+    """An Arrow column as numbers. Unless they must be `finite`, missing values pass as NaN.
+
+    For a refusal, `rows` places its first row in the table, or each one. A row has `width` cells.
+    """
+    kind = cells.type
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if numeric and not cells.null_count and isinstance(cells, pa.Array):
+        values = np.from_dlpack(cells)  # `to_numpy` would import pandas.
+    elif pa.types.is_boolean(kind):
+        values = to_numbers(cells.cast(pa.uint8()), name, where, rows, finite, width)
+        return values if cells.null_count else values > 0
+    elif numeric:
+        values = cells.to_numpy(zero_copy_only=False)
+    elif pa.types.is_nested(kind) or pa.types.is_temporal(kind):
+        what = "lists" if pa.types.is_nested(kind) else "dates or times"
+        raise InputError(f"{where}: column {name!r} holds {what}, not one number for each event")
+    else:
+        import pandas as pd
+
+        words = pd.Series(cells.to_pylist(), dtype=object).astype("string").str.lower()
+        words = words.replace({"true": "1", "false": "0"})
+        values = pd.to_numeric(words, errors="coerce").to_numpy(float, na_value=np.nan)
+    if values.dtype.kind != "f" or (not finite and pa.types.is_floating(kind)):
+        return values
+    for k in np.flatnonzero(~np.isfinite(values)):
+        cell = cells[k].as_py()
+        if not finite and (cell is None or MISSING.fullmatch(str(cell))):
+            continue
+        what = "is empty or NaN" if cell is None else f"holds {str(cell)[:40]!r}"
+        row = rows + k // width if isinstance(rows, int) else rows[k // width]
+        raise InputError(
+            f"{where}: column {name!r} {what} in row {row + 1}, where a finite number must be"
+        )
+    return values
+
+
+def rows_per_batch(table: pa.Table) -> int:
+    """How many rows like these to take at a time: fewer where they hold lists."""
+    return min(BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1) + 1)
+
+
+def grouped(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Tables of about `size` bytes. A writer keeps an entry for each, so they slowly grow."""
+    held, total, limit = [], 0, size
+    for batch in filter(len, batches):
+        held.append(batch)
+        total += batch.nbytes
+        if total >= limit:
+            yield pa.Table.from_batches(held)
+            held, total, limit = [], 0, limit + size // 128
+    if held:
+        yield pa.Table.from_batches(held)

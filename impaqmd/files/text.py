@@ -1,13 +1,7 @@
 """Text tables as people save them. We find the layout in the first lines; pandas reads the cells.
 
-    Sn+Sn at 50 MeV/u        a title
-    m, pt                    the header, which holds the names
-    -, [GeV/c]               units
-    12, 3.25                 the first row of numbers, where the table starts
-    Checked twice, in May    a remark: words that hold no row's numbers
-
-Titles, units, remarks, empty rows and `#` comments are passed over. No other line is. A block of
-plain rows goes straight to pandas, and any other block is first tidied line by line.
+A block of plain rows goes straight to pandas, and any other is first tidied line by line.
+docs/guides/input.md says which lines are passed over.
 """
 
 import csv
@@ -29,9 +23,8 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import MISSHAPEN, InputError, refusing
-from impaqmd.files.batches import MISSING
 from impaqmd.files.names import listing, plain, without_unit
-from impaqmd.files.table import Table
+from impaqmd.files.table import MISSING, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +75,6 @@ def open_text(path: str | PathLike[str]) -> Iterator[TextIO]:
 
 
 def text_table(path: Path) -> Table:
-    """A table with commas, semicolons, tabs, bars or spaces between its cells."""
     with refusing(f"{path} is not a text table", (csv.Error,)):
         text = TextTable(path)
     return Table(str(path), text.names, text.batches, [path], notes=text.notes, types_vary=True)
@@ -157,10 +149,7 @@ class TextTable:
         return start, names
 
     def _is_remark(self, cells: list[str]) -> bool:
-        """Whether a line among the rows is prose, a rule, the header again, or a column's sum.
-
-        A row with a word or a marker in place of a number is none of these, and will be refused.
-        """
+        """Whether a line among the rows is prose, a rule, the header again, or a column's sum."""
         if _RULED_LINE.fullmatch("".join(cells)) or tuple(cells) == self.names:
             return True
         if not cells or _NUMBER.fullmatch(cells[0]) or any(map(MISSING.fullmatch, cells)):
@@ -256,7 +245,6 @@ class TextTable:
             raise ValueError("some lines are no plain rows")
 
     def _rows(self, text: str, first_line: int) -> Iterator[str]:
-        """The lines that are rows. Remarks are noted, and rows that do not fit are refused."""
         width = len(self.names)
         for k, line in enumerate(text.split("\n"), first_line):
             if self._is_remark(cells := self._cells(line)):
@@ -293,7 +281,6 @@ class TextTable:
         return next(csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True))
 
     def _cells(self, line: str) -> list[str]:
-        """One line's cells, up to the last that is filled."""
         cells = [cell.strip() for cell in self._split(line)]
         while cells and not cells[-1]:
             cells.pop()

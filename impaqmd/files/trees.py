@@ -17,10 +17,9 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError, refusing
-from impaqmd.files.batches import grouped, rows_per_batch, to_arrow
 from impaqmd.files.names import choose_object
 from impaqmd.files.run import KEY, Run, from_footer, to_footer
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, grouped, rows_per_batch, to_arrow
 
 TREE = "events"
 TREES = ("TTree", "TNtuple", "ROOT::RNTuple")
@@ -38,16 +37,12 @@ def open_root(path: Path) -> Iterator[Any]:
         yield file
 
 
-def _has_run(file: Any) -> bool:
-    """Whether an open ROOT file is one of our event tables."""
-    return KEY in file and TREE in file
-
-
 def choose_in_root(
     file: Any, path: Path, inside: str | None, classes: tuple[str, ...]
 ) -> tuple[str, list[str]]:
     """The object that `inside` names, or the only one of these classes; and all that are."""
-    kinds, inside = file.classnames(cycle=False), inside or (TREE if _has_run(file) else None)
+    kinds = file.classnames(cycle=False)
+    inside = inside or (TREE if KEY in kinds and TREE in kinds else None)
     names = [name for name, kind in kinds.items() if kind.startswith(classes)]
     if inside in kinds and inside not in names:
         raise InputError(f"{path}:{inside} is a {kinds[inside]}, not one of {', '.join(classes)}")
@@ -69,7 +64,7 @@ def root_table(path: Path, inside: str | None) -> Table:
     with open_root(path) as file:
         name, _ = choose_in_root(file, path, inside, TREES)
         table = replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
-        if name != TREE or not _has_run(file):
+        if name != TREE or KEY not in file:
             return table
         branches, run = file[name].branches, from_footer({KEY.encode(): str(file[KEY])}, path)
         counters = {x.count_branch.name for x in branches if x.count_branch is not None}
@@ -150,7 +145,6 @@ def _read_column(branch: Any, start: int, stop: int) -> pa.Array:
 
 
 def _branch_type(field: pa.Field) -> str:
-    """The type of a column's branch, in the words of Awkward."""
     is_list = hasattr(field.type, "value_type") and not pa.types.is_dictionary(field.type)
     kind = getattr(field.type, "value_type", field.type)
     if re.fullmatch(r"[\w.]+", field.name, re.ASCII):

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from impaqmd.errors import refusing
-from impaqmd.files.batches import grouped
 from impaqmd.files.names import TABLE_FORMATS, output_format
-from impaqmd.files.output import PathLike, new_file
+from impaqmd.files.output import new_file
 from impaqmd.files.run import FOREIGN, KEY, Run, to_footer
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, grouped
 from impaqmd.files.trees import write_tree
+from impaqmd.options import PathLike
 from impaqmd.progress import progress
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ _GROUP_BYTES = 2 << 20  # The size in memory of a row group, which bounds what w
 def new_table(
     output: PathLike, *, overwrite: bool, inputs: Iterable[PathLike]
 ) -> AbstractContextManager[Path]:
-    """`new_file`, for a Parquet or ROOT file."""
     output_format(output, TABLE_FORMATS)
     return new_file(output, overwrite=overwrite, inputs=inputs)
 
@@ -38,11 +37,7 @@ def write_table(
     batches: Iterable[pa.RecordBatch],
     run: Run | Callable[[], Run] = FOREIGN,
 ) -> None:
-    """Stream `batches` to `path`, a draft of `new_table`: as ROOT if it is so named, else Parquet.
-
-    The `run` is stored with the number of rows that were written. One that is known only after
-    the last batch is given as a function.
-    """
+    """Stream `batches` to a draft. A `run` that only the last batch settles is a function."""
     write = write_tree if path.suffix.lower() == ".root" else _write_parquet
     write(path, schema, batches, run if callable(run) else lambda: run)
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from impaqmd.errors import InputError
-from impaqmd.files.store import read_record
+from impaqmd.files.store import from_plain, read_record
 from impaqmd.options import PathLike
 from impaqmd.recon.load import result_or_model
 from impaqmd.report import FORMAT, KINDS, Report
-from impaqmd.stored import decoded
 
 
 def load(path: PathLike) -> Any:
@@ -40,6 +39,6 @@ def load(path: PathLike) -> Any:
 
 def _report_in(stored: dict[str, Any]) -> Report:
     kind = getattr(import_module(f"impaqmd.{KINDS[stored['kind']]}"), stored["kind"])
-    report: Report = decoded(stored["fields"], kind)
+    report: Report = from_plain(stored["fields"], kind, tagged=True)
     report.statements(), [x.rows() for x in report.data_tables()]  # They fail if it is damaged.
     return report

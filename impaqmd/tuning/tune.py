@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.command import command
 from impaqmd.files.names import listing
+from impaqmd.files.store import to_plain
 from impaqmd.progress import progress
-from impaqmd.stored import encoded
 from impaqmd.tuning.design import Design
 from impaqmd.tuning.emulator import Array
 from impaqmd.tuning.options import TuneOptions
@@ -119,5 +119,5 @@ def _config(reaction: MeasuredReaction, physics: dict[str, Any]) -> str:
     """The text of tuned.toml. A detector stands whole in it, and so does a force of one's own."""
     settings = {**reaction.beam, "events": 100_000, **physics, **reaction.analysis}
     settings["acceptance"] = reaction.detector and reaction.detector.as_dict()
-    text = tomli_w.dumps({name: encoded(x) for name, x in settings.items() if x is not None})
+    text = tomli_w.dumps({name: to_plain(x) for name, x in settings.items() if x is not None})
     return f"# The posterior's means, for impaqmd simulate --config.\n{text}"

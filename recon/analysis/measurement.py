@@ -11,9 +11,8 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of, conditions_of, definitions_of
-from impaqmd.files.memory import memory_table
-from impaqmd.files.names import listing, matches
-from impaqmd.files.roles import role_of
+from impaqmd.files.names import listing, matches, role_of
+from impaqmd.files.read import memory_table
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 from impaqmd.progress import progress

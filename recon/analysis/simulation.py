@@ -7,8 +7,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import NONE, Expression, all_of, conditions_of
-from impaqmd.files.names import listing
-from impaqmd.files.roles import columns_for
+from impaqmd.files.names import columns_for, listing
 from impaqmd.files.run import FOREIGN, Run
 from impaqmd.files.table import Table
 from impaqmd.recon.analysis.means import Column, Part

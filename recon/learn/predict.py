@@ -9,7 +9,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, all_of
-from impaqmd.files.roles import columns_for
+from impaqmd.files.names import columns_for
 from impaqmd.progress import note
 from impaqmd.quantities import DataTable
 from impaqmd.recon.base.arrays import Array

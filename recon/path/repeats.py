@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.roles import Role, columns_for
+from impaqmd.files.names import Role, columns_for
 from impaqmd.recon.base.arrays import Array, blocks
 from impaqmd.recon.correct.correction import GOLDEN, mixed
 from impaqmd.recon.path.steps import Batch, EventStream

@@ -28,10 +28,8 @@ from impaqmd.expressions import (
     conditions_of,
     definitions_of,
 )
-from impaqmd.files.batches import to_arrow
-from impaqmd.files.names import listing, matches, plain
-from impaqmd.files.roles import columns_for
-from impaqmd.files.table import Table
+from impaqmd.files.names import columns_for, listing, matches, plain
+from impaqmd.files.table import Table, to_arrow
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import StepOptions

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.files.memory import load_arrays, memory_table
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import open_table
+from impaqmd.files.read import load_arrays, memory_table, open_table
 from impaqmd.files.table import Table, join_tables
 from impaqmd.recon.base.options import Contents
 from impaqmd.recon.read.bins import Bins, add

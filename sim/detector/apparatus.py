@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from impaqmd.expressions import definitions_of, is_true
-from impaqmd.files.batches import to_batch
 from impaqmd.files.run import Run
+from impaqmd.files.table import to_batch
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.detector.acceptance import Detector
 from impaqmd.sim.detector.analysis import SEEN_NAMES, TRUE_NAMES, Analysis

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression, Lookup, Scope, Term, is_true
-from impaqmd.files.batches import to_numbers
 from impaqmd.files.names import find_column
+from impaqmd.files.table import to_numbers
 from impaqmd.sim.base.particles import Particles
 from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.setup.beam import Beam

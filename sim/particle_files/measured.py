@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, MASS
 from impaqmd.errors import InputError
-from impaqmd.files.names import listed, listing, matches
+from impaqmd.files.names import columns_for, listed, listing, matches
 from impaqmd.files.read import open_table
-from impaqmd.files.roles import columns_for
 from impaqmd.files.table import Table, join_tables
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles

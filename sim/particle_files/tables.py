@@ -9,8 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_numbers
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, to_numbers
 from impaqmd.sim.base.particles import Columns
 from impaqmd.sim.detector.quantities import numbers_or_words
 from impaqmd.sim.particle_files.lines import BATCH_EVENTS, BATCH_PARTICLES, MOST_PARTICLES

@@ -18,12 +18,11 @@ from numpy.typing import NDArray
 from impaqmd.command import command
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_arrow
-from impaqmd.files.names import output_format
+from impaqmd.files.names import output_format, places_of
 from impaqmd.files.output import new_file
-from impaqmd.files.read import open_unedited_run
+from impaqmd.files.read import open_table
 from impaqmd.files.run import KEY, Run, counting_error
-from impaqmd.files.table import Table
+from impaqmd.files.table import Table, join_tables, to_arrow
 from impaqmd.files.write import copy_table
 from impaqmd.progress import note, progress
 from impaqmd.sim.base.particles import GEV, EventBatch, Particles
@@ -66,7 +65,12 @@ def merge(options: MergeOptions) -> Path:
     """
     if options.output is None:
         raise InputError("merge needs an output")
-    table = open_unedited_run(options.files)
+    for part in (parts := list(map(open_table, places_of(options.files) or [options.files]))):
+        if not (part.run.is_ours and part.paths):
+            raise InputError(f"{part.label} is not an event table of impaqmd: it has no settings")
+        if part.rows != (written := part.run.rows):
+            raise InputError(f"{part.label} was edited: it has {part.rows} rows, and had {written}")
+    table = join_tables(sorted(parts, key=lambda part: min(map(min, part.run.ranges), default=0)))
     with new_file(options.output, overwrite=options.overwrite, inputs=table.paths) as draft:
         write_events(table, draft, "Merging", lab=options.lab)
     return Path(options.output)

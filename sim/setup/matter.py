@@ -17,7 +17,6 @@ from typing import Any, Self
 
 from impaqmd.constants import HBAR, MASS
 from impaqmd.errors import InputError
-from impaqmd.report import Printable
 
 SYMMETRY_POWER = 1 / 3  # Of u, in b_s. With more, a soft symmetry energy turns negative too soon.
 _BINDING = 16.0  # The binding energy of nuclear matter [MeV/u].
@@ -33,7 +32,7 @@ _ASYMMETRY = 0.01  # The delta at which matter is compared with symmetric matter
 
 
 @dataclass(frozen=True, repr=False)
-class NuclearMatter(Printable):
+class NuclearMatter:
     """The properties of cold matter at its saturation, as the settings of `simulate` name them."""
 
     density: float  # fm^-3
@@ -43,6 +42,9 @@ class NuclearMatter(Printable):
     symmetry_slope: float  # MeV
     effective_mass: float
     mass_splitting: float
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:18}{round(x, 3) + 0:.3g}" for name, x in vars(self).items())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 
 import impaqmd
 from impaqmd.cli import main
+from impaqmd.files.store import from_plain, read_record, to_plain
 from impaqmd.labels import Labels
 from impaqmd.quantities import DataTable, Quantity, class_name, with_errors
 from impaqmd.report import StoredTables
-from impaqmd.stored import decoded, encoded
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 
@@ -97,7 +97,7 @@ class Everything:
     inner: Quantity | None
 
 
-def test_any_record_is_read_back_as_it_was():
+def test_any_record_is_read_back_as_it_was(tmp_path):
     arrays = [
         np.array([np.inf, np.nan, 0.1]),
         np.zeros((0, 3), "i2"),
@@ -106,7 +106,10 @@ def test_any_record_is_read_back_as_it_was():
     ]
     frame = pd.DataFrame({"x": [np.nan] * 2, "k": [1, 2], "s": ["a", "b"]}).set_index("s")
     record = Everything(arrays, {Key("a", 1): frame}, np.nan, Quantity("q", [1.0]))
-    again = decoded(json.loads(json.dumps(encoded(record))), Everything)
+    (tmp_path / "r").write_text(json.dumps({"format": 1} | to_plain(record, tagged=True)))
+    again = from_plain(
+        read_record(tmp_path / "r", dict, newest=1, what=""), Everything, tagged=True
+    )
     for array, right in zip(again.arrays, arrays, strict=True):
         np.testing.assert_array_equal(array, right, strict=True)
     pd.testing.assert_frame_equal(again.frames[Key("a", 1)], frame)

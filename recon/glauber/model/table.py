@@ -9,8 +9,8 @@ import pyarrow as pa
 from joblib import Parallel, delayed
 
 from impaqmd.command import command
-from impaqmd.files.batches import to_batch
 from impaqmd.files.run import BSampling, Run
+from impaqmd.files.table import to_batch
 from impaqmd.files.write import new_table, to_frame, write_table
 from impaqmd.fingerprint import fingerprint
 from impaqmd.options import seed_or_new

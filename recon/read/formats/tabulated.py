@@ -13,10 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from impaqmd.errors import InputError
-from impaqmd.files.batches import to_numbers
-from impaqmd.files.names import listing, matches, without_unit, word_of
-from impaqmd.files.roles import columns_for
-from impaqmd.files.table import Table
+from impaqmd.files.names import columns_for, listing, matches, without_unit, word_of
+from impaqmd.files.table import Table, to_numbers
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, named_as, span_of
 
 _GRID_ROWS = 100_000  # Rows that are looked at to tell bins from events,

@@ -42,7 +42,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("name", ["e.csv", "de.csv", "e.parquet", "e.root:tree", "e.root:ntuple"])
 def test_every_format_gives_the_same_selected_events(folder, name, monkeypatch):
     monkeypatch.setattr("impaqmd.files.trees._FIRST_ROWS", 150)
-    monkeypatch.setattr("impaqmd.files.batches.BATCH_ROWS", 150)
+    monkeypatch.setattr("impaqmd.files.table.BATCH_ROWS", 150)
     options = {"truth": "b", "weights": "w", "select": "abs(vz) < 2 && ntracks > 15"}
     events = read(f"{folder}/{name}", observables=["ntracks", "et"], **options)
     right = TABLE[(TABLE.vz.abs() < 2) & (TABLE.ntracks > 15)]

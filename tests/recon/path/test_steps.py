@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from impaqmd.errors import InputError
-from impaqmd.files.roles import role_of
+from impaqmd.files.names import role_of
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.steps import EventStream, Steps
