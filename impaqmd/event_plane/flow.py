@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,9 @@ from impaqmd.event_plane.sample import FlowSample
 from impaqmd.event_plane.sums import BINS, Binning
 from impaqmd.event_plane.tracks import FERMI_ENERGY, Z_WEIGHTED, target_y0
 from impaqmd.recon.analysis.options import by_label
+from impaqmd.recon.load import result_or_model
+from impaqmd.recon.result.result import Result
 from impaqmd.sim.setup.beam import Beam
-
-if TYPE_CHECKING:
-    from impaqmd.recon.result.result import Result
 
 _WEAKEST = 0.5  # Below this resolution, what is not flow can make or hide the whole of the plane.
 _WEAKEST_OF_FRAGMENTS = 0.6  # Their random kicks alone feign up to 0.52 in generated events.
@@ -39,7 +38,9 @@ def flow(options: FlowOptions) -> Flow:
         >>> value > 3 * error, sorted(set(result.rapidity.species))
         (True, ['d', 'p'])
     """
-    result = _result_of(options.classes)
+    result = None if options.classes is None else result_or_model(options.classes)
+    if not isinstance(result, Result | None):
+        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
     data = FlowSample(options, result, is_model=False)
     # A model goes through the data's detector. What else is said of their file does not hold.
     of_models: dict[str, Any] = dict.fromkeys(("columns", "unit", "frame", "seed"))
@@ -124,18 +125,6 @@ def _plane_notes(classes: pd.DataFrame, titles: list[str]) -> list[str]:
         return f" in class {', '.join(titles[k] for k in classes['class'][rows])}" if titles else ""
 
     return [text.format(place(rows)) for text, rows in cases.items() if rows.any()]
-
-
-def _result_of(classes: Any) -> "Result | None":
-    if classes is None:
-        return None
-    from impaqmd.recon.load import result_or_model
-    from impaqmd.recon.result.result import Result
-
-    if not isinstance(result := result_or_model(classes), Result):
-        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
-    result.usable_classifier()
-    return result
 
 
 def _binning(options: FlowOptions, beam: Beam) -> Binning:

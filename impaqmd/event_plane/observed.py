@@ -10,7 +10,7 @@ import pyarrow as pa
 from impaqmd.errors import InputError
 from impaqmd.event_plane.chosen import angles_of_others, needs_particles, unit_vectors
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.tracks import TrackBlock, join_blocks, selector
+from impaqmd.event_plane.tracks import TrackBlock, condition_of, join_blocks
 from impaqmd.event_plane.true_plane import TruePlane
 from impaqmd.expressions import all_of, conditions_of, definitions_of
 from impaqmd.files.names import matches
@@ -46,7 +46,7 @@ class ObservedEvents:
         select = all_of(x for x in conditions_of(options.select) if x.needs_particles)
         analysis = Analysis(options.define, options.select_particles, select)
         self._options, self._analysis, self._keep = options, earlier.then(analysis), keep
-        self._selectors = [selector(name) for name in (*options.names_of_species, "p")]
+        self._species = [condition_of(name) for name in (*options.names_of_species, "p")]
         source = self._open()
         if source.beam is None:
             raise InputError(f"flow needs the beam, which {source.label} lacks: add {BEAM_OPTIONS}")
@@ -118,7 +118,7 @@ class ObservedEvents:
     def _tracks_of(self, seen: EventBatch, turn: np.ndarray) -> TrackBlock:
         """A detector has turned each event by `turn`, which a column's angles do not know of."""
         seen, turn = seen.where(seen.recorded), turn[seen.recorded]
-        block, name = TrackBlock.of(seen, self.beam, self._selectors), self._options.column
+        block, name = TrackBlock.of(seen, self.beam, self._species), self._options.column
         if name:
             block.chosen[:] = 1 if self.is_defined else np.exp(1j * turn)
         if self.is_defined:

@@ -1,8 +1,9 @@
 """What `impaqmd.flow` returns: its numbers and tables, as text, as figures and as a report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -62,7 +63,6 @@ class Flow(Report):
     plane: str
     """The plane that the results are about: "event", "true" or the user's column."""
     by_class: pd.DataFrame
-    """The six numbers and the resolution, with a row for each class, as in flow.csv."""
     rapidity: pd.DataFrame
     """v1 and v2, with a row for each class, species and bin in y0."""
     pt: pd.DataFrame
@@ -81,7 +81,7 @@ class Flow(Report):
     v2_window: float
 
     def table(self) -> pd.DataFrame:
-        """A copy of `by_class`."""
+        """A row for each class, as in flow.csv."""
         return self.by_class.copy()
 
     def plot(
@@ -90,7 +90,8 @@ class Flow(Report):
         """v1 and v2 against y0 and against pt, in four panels.
 
         With classes, it shows each class for one `species`, by default the first. Without, or for
-        one `class_`, it shows each species. Lines are the models, or else about the true plane.
+        one `class_`, it shows each species. Lines are about the true plane. With models they are
+        the models, and each class or species has four panels of its own.
         """
         from impaqmd.event_plane.figures import draw_flow
 
@@ -100,18 +101,16 @@ class Flow(Report):
         if class_ is not None and class_ not in range(len(titles)):
             raise InputError(f"there is no class {class_}: this analysis has {len(titles)}")
         shown = [species] if species else self.species
-        curves: dict[str, dict[str, Any]]
-        if class_ is not None:
-            title, curves = titles[class_], {x: {"species": x, "class": class_} for x in shown}
-        elif titles:
-            title = shown[0] if shown else ""
-            curves = {label: {"species": title, "class": k} for k, label in enumerate(titles)}
-        else:
-            title, curves = "", {name: {"species": name} for name in shown}
-        lines = {label: model._bins for label, model in self.models.items()}
-        if not lines and "v1_true" in self.rapidity:
-            lines = {"true plane": self._about_true_plane(self._bins)}
-        return draw_flow(self._bins, lines, curves, title, self.v2_window, self.label, ax)
+        curves: dict[str, dict[str, Any]] = {name: {"species": name} for name in shown}
+        if titles:
+            pairs = (
+                product(shown[:1], range(len(titles)))
+                if class_ is None
+                else product(shown, [class_])
+            )
+            curves = {f"{x} {titles[k]}": {"species": x, "class": k} for x, k in pairs}
+        models = {label: model._bins for label, model in self.models.items()}
+        return draw_flow(self._bins, models, curves, self.v2_window, self.label, ax)
 
     def plot_resolution(self, *, ax: "Ax" = None) -> "Figure":
         """The event plane's resolution against the multiplicity."""
@@ -123,15 +122,14 @@ class Flow(Report):
         plane = {"event": "the event plane", "true": "the true plane"}.get(self.plane, self.plane)
         about = (
             f"About {plane}. The v1 slope and v2 are of free protons with |y0| up to "
-            f"{self.v1_window:g} and {self.v2_window:g}, and the px/A slope is of all nucleons. "
-            f"Errors are statistical{'' if self.plane == 'true' else ', and then from nonflow'}."
+            f"{self.v1_window:g} and {self.v2_window:g}, and the px/A slope is of all nucleons."
         )
         of_models = [f"{name}: {note}" for name, x in self.models.items() for note in x.notes]
         return Section(self.title, [about, *self.notes, *of_models])
 
     def summary(self) -> list[Section]:
-        """The flow of each class."""
         about, *notes = self.heading().text
+        about += f" Errors are statistical{'' if self.plane == 'true' else ', then from nonflow'}."
         return [Section(self.title, [about], self._summary_table().text(), notes=notes)]
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -166,12 +164,14 @@ class Flow(Report):
             f"An event has {self.multiplicity} charged particles, and {self.proton_yield} free "
             f"protons. Their variance of y0 across the beam, over that along it, is {self.vartl}."
         )
-        sections = [Section("Summary", table=self._summary_table().text(), notes=[others])]
-        caption = f"{_Y0} Bars are the whole standard errors, and are drawn up to 0.1."
+        sections = [replace(self.summary()[0], title="Summary", notes=[others])]
+        lines = "the models" if self.models else "about the true plane"
+        caption = f"{_Y0} Standard errors are drawn up to 0.1. Any lines are {lines}."
         if self.plane != "true":
             text = (
                 "The resolution says how well the event plane finds the true one. Open points are "
-                "too weak to be corrected for. Any lines are from the true plane."
+                "too weak to be corrected for. Any lines are from the true plane. A plane of your "
+                "own is measured against this one, and has its resolution in the summary."
             )
             figure = Plot("planes", self.plot_resolution)
             sections.append(Section("The event plane", [text], self._checks(), figure))
@@ -186,10 +186,17 @@ class Flow(Report):
 
     @cached_property
     def _bins(self) -> pd.DataFrame:
-        """The rows of `rapidity`, whose region is empty, and of `pt`, from `low` to `high`."""
+        """The rows of `rapidity`, whose region is empty, and of `pt`, from `low` to `high`.
+
+        Their `v1_true` has the event plane's sense.
+        """
         tables = self.rapidity.assign(region=""), self.pt
         edges = {f"{axis}_{end}": end for axis in ("y0", "pt") for end in ("low", "high")}
-        return pd.concat([x.rename(columns=edges) for x in tables], ignore_index=True)
+        bins = pd.concat([x.rename(columns=edges) for x in tables], ignore_index=True)
+        if "v1_true" in bins:
+            row = np.searchsorted(self.by_class["class"], bins["class"]) if self.class_titles else 0
+            bins["v1_true"] *= np.sign(self.by_class.resolution_1_true.to_numpy()[row])
+        return bins
 
     def _summary_table(self) -> DataTable:
         """A row for each class, and then for each class of each model."""
@@ -201,28 +208,18 @@ class Flow(Report):
         columns = [Quantity("events", rows.events.to_numpy(), "events"), *_quantities(rows, "")]
         return DataTable("flow", self.heading().text[0], names, columns)
 
-    def _about_true_plane(self, bins: pd.DataFrame) -> pd.DataFrame:
-        """The same bins with the true plane's flow, in the event plane's sense."""
-        signs = np.sign(self.by_class.resolution_1_true.to_numpy())
-        if self.class_titles:
-            signs = signs[np.searchsorted(self.by_class["class"], bins["class"])]
-        return bins.assign(v1=bins.v1_true * signs, v2=bins.v2_true)
-
     def _checks(self) -> list[list[str]]:
         """How far the bins in y0 are from what they should be, in units of their errors."""
-        bins = self.rapidity
-        distances = {
-            "from 0, about the plane of another event": ("_shuffled", bins.assign(v1=0, v2=0))
-        }
+        bins = self._bins[self._bins.region == ""]
+        shuffled = [bins[f"{v}_shuffled"] / bins[f"{v}_shuffled_error"] for v in ("v1", "v2")]
+        pulls = {"from 0, about the plane of another event": shuffled}
         if "v1_true" in bins:
-            distances["from the flow about the true plane"] = "", self._about_true_plane(bins)
-        table = [["distance over error, root mean square", "v1", "v2"]]
-        for words, (suffix, right) in distances.items():
-            pulls = (
-                (bins[v + suffix] - right[v]) / bins[f"{v}{suffix}_error"] for v in ("v1", "v2")
-            )
-            table.append([words, *(with_errors((x**2).mean() ** 0.5, digits=2) for x in pulls)])
-        return table
+            true = [(bins[v] - bins[f"{v}_true"]) / bins[f"{v}_error"] for v in ("v1", "v2")]
+            pulls["from the flow about the true plane"] = true
+        rows = [
+            [words, *(f"{(x**2).mean() ** 0.5:.2f}" for x in both)] for words, both in pulls.items()
+        ]
+        return [["distance over error, root mean square", "v1", "v2"], *rows]
 
 
 def _quantities(rows: pd.DataFrame, words: str) -> list[Quantity]:

@@ -1,12 +1,7 @@
-"""The events of a flow analysis, on the one path that every command takes.
-
-particles:  source > detector > selection > columns
-events:     reactions > selection > marks > repeats > weights > corrections > classes
-"""
+"""The events of a flow analysis, on the one path that every command takes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +16,14 @@ from impaqmd.expressions import NONE, all_of, conditions_of
 from impaqmd.files.names import listing
 from impaqmd.files.run import Run
 from impaqmd.progress import progress
+from impaqmd.recon.analysis.folding import SortedEvents, position
+from impaqmd.recon.analysis.simulation import Simulation
 from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import Batch, EventStream, Steps
 from impaqmd.recon.path.units import bare_name
+from impaqmd.recon.result.prediction import classify_events, steps_of
+from impaqmd.recon.result.result import Result
 from impaqmd.sim.detector.analysis import Analysis
-
-if TYPE_CHECKING:
-    from impaqmd.recon.result.result import Result
 
 _ONE_DIRECTION = 0.9  # True planes whose mean unit vector is longer were not turned at random.
 
@@ -35,12 +31,10 @@ _ONE_DIRECTION = 0.9  # True planes whose mean unit vector is longer were not tu
 class FlowSample:
     """The `options.events`, which are the data or a model, in the classes of any `result`."""
 
-    def __init__(self, options: FlowOptions, result: "Result | None", is_model: bool) -> None:
+    def __init__(self, options: FlowOptions, result: Result | None, is_model: bool) -> None:
         self._options, self._result, self._is_model = options, result, is_model
         steps, earlier, observables = Steps(), Analysis(), result.observables if result else ()
         if result and result.seen:
-            from impaqmd.recon.result.prediction import steps_of
-
             steps = steps_of(result)
             earlier = Analysis.of(Run.from_metadata(result.seen.origin).settings)
         self._conditions = [x for x in conditions_of(options.select) if not x.needs_particles]
@@ -114,16 +108,11 @@ class FlowSample:
             label, weight = self._classes_of_model(result)
             places = ((x, slice(x.start, x.start + len(x.rows))) for x in stream)
             return ((x, np.where(x.kept, label[at], -1), weight[at]) for x, at in places)
-        from impaqmd.recon.result.prediction import classify_events
-
         classified = classify_events(result, stream, unchecked=self._options.unchecked)
         return ((x.batch, x.label.astype(int), x.batch.weight) for x in classified)
 
-    def _classes_of_model(self, result: "Result") -> tuple[Integers, Floats]:
+    def _classes_of_model(self, result: Result) -> tuple[Integers, Floats]:
         """Each event's class and weight, as `compare` gives them: by its rank at its own b."""
-        from impaqmd.recon.analysis.folding import SortedEvents, position
-        from impaqmd.recon.analysis.simulation import Simulation
-
         table = self.events.table
         whole = pa.Table.from_batches(table.batches([x for x in table.names if x != MOMENTUM]))
         whole = whole.combine_chunks()

@@ -4,31 +4,33 @@ Vectors in the transverse plane are complex numbers.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.errors import InputError
-from impaqmd.sim.base.particles import EventBatch, Particles
+from impaqmd.expressions import Expression
+from impaqmd.sim.base.particles import EventBatch
 from impaqmd.sim.detector import acceptance
+from impaqmd.sim.detector.quantities import ParticleTable
 from impaqmd.sim.setup.beam import Beam
 
 Floats = NDArray[np.floating[Any]]
 Vectors = NDArray[np.complexfloating[Any, Any]]
 Integers = NDArray[np.integer[Any]]
-Selector = Callable[[Particles], NDArray[np.bool_]]  # Which particles are of a species.
 
 HEAVIEST_LIGHT = 4  # A nucleus of more nucleons is a fragment, and not a light particle.
 FERMI_ENERGY = 100
 """In MeV/u. Up to here the heavy fragments carry the flow. Above, they are mere spectators."""
 Z_WEIGHTED = "z-weighted"  # The species in which every nucleus counts as often as it has protons.
 _HYDROGEN = 0.5  # At Fermi energies, its slope over that of heavier nuclei in generated events.
-_LIGHT = {"n": (0, 1), "p": (1, 1), "d": (1, 2), "t": (1, 3), "alpha": (2, 4)}  # Z and A.
-_MESON_MASSES = {"pi": 139.6, "k": 493.7}  # In MeV.
-_MASS_TOLERANCE = 20
-"""In MeV. Codes differ in a meson's mass by less, and a muon is 34 MeV lighter than a pion."""
+_CONDITIONS = {  # Codes differ in a meson's mass by under 20 MeV, and a muon is 34 MeV from a pion.
+    f"{meson}{sign}": f"A == 0 and Z == {sign}1 and abs(mass - {mass}) < 20"
+    for meson, mass in (("pi", 139.6), ("k", 493.7))
+    for sign in "+-"
+} | {"charged": "Z != 0", Z_WEIGHTED: "Z > 0 and A > 0", "n": "Z == 0 and A == 1"}
 _REACH = 0.8  # The share of the way to the projectile or the target at which `side` reaches 1.
 
 
@@ -58,8 +60,8 @@ class TrackBlock(NamedTuple):
     label: Integers  # The class, or -1 for an event that is left out.
 
     @classmethod
-    def of(cls, batch: EventBatch, beam: Beam, selectors: Sequence[Selector]) -> Self:
-        """The events are of class 0, and count once. Selector k gives species k."""
+    def of(cls, batch: EventBatch, beam: Beam, conditions: Sequence[Expression]) -> Self:
+        """The events are of class 0, and count once. Condition k gives species k."""
         particles, counts = batch.particles, batch.particles.counts
         true, energy, target = np.exp(1j * batch.plane), particles.energy, target_y0(beam)
         pt = particles.momentum[:, :2].astype(np.float32, "C").view(np.complex64)[:, 0]
@@ -69,9 +71,9 @@ class TrackBlock(NamedTuple):
             for momentum in (particles.momentum[:, 2], in_plane)
         )
         side = np.clip((2 * y0 - (1 + target)) / ((1 - target) * _REACH), -1, 1, dtype=np.float32)
-        species = np.zeros(len(pt), np.uint32)
-        for k, selects in enumerate(selectors):
-            species |= selects(particles).astype(np.uint32) << k
+        species, table = np.zeros(len(pt), np.uint32), ParticleTable(particles, beam)
+        for k, condition in enumerate(conditions):
+            species |= table.holds(condition).astype(np.uint32) << k
         a, z = particles.a.astype(np.int16), particles.z.astype(np.int16)
         x, m = side, np.minimum(a, HEAVIEST_LIGHT)
         if beam.energy <= FERMI_ENERGY:
@@ -101,27 +103,14 @@ def target_y0(beam: Beam) -> float:
     return -beam.cm_rapidity / beam.projectile_rapidity
 
 
-def selector(species: str) -> Selector:
+def condition_of(species: str) -> Expression:
     """An isotope holds only particles whose mass was measured, and an element holds all."""
     name = species.lower()
-    if name == "charged":
-        return lambda x: x.z != 0
-    if name == Z_WEIGHTED:
-        return lambda x: (x.z > 0) & (x.a > 0)
-    if name[:-1] in _MESON_MASSES and name[-1] in "+-":
-        mass, charge = _MESON_MASSES[name[:-1]], int(f"{name[-1]}1")
-        return lambda x: (x.z == charge) & (x.a == 0) & (np.abs(x.mass - mass) < _MASS_TOLERANCE)
-    if elements := re.fullmatch(r"z=?([1-9]\d{0,2})(?:-(\d{1,3}))?", name):
-        low, high = int(elements[1]), int(elements[2] or elements[1])
-        return lambda x: (x.a > 0) & (x.z >= low) & (x.z <= high)
-    z, a = _LIGHT.get(name) or acceptance.species(name)
-    if not (0 < z <= a or name == "n"):
+    z, a = acceptance.species(name)
+    if elements := re.fullmatch(r"z=?([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?", name):
+        return Expression(f"A > 0 and {elements[1]} <= Z <= {elements[2] or elements[1]}")
+    if name not in _CONDITIONS and not 0 < z <= a:
         raise InputError(
             f"unknown species {species!r}: write it like p, d, t, n, 6Li, Z2, Z3-20, pi+ or charged"
         )
-
-    def is_isotope(particles: Particles) -> NDArray[np.bool_]:
-        chosen = (particles.z == z) & (particles.a == a)
-        return chosen if particles.resolved is None else chosen & particles.resolved
-
-    return is_isotope
+    return Expression(_CONDITIONS.get(name, f"Z == {z} and A == {a} and resolved"))

@@ -168,6 +168,7 @@ class Array:
 
 def species(key: str) -> tuple[int, int]:
     """The Z and A of a table's key. A is 0 where the key is a charge, and Z if it is no key."""
+    key = _NICKNAMES.get(key.lower(), key)
     if key.isdecimal():
         return int(key), 0
     from periodictable import elements
@@ -188,7 +189,7 @@ def _by_species(name: str, given: Any) -> dict[str, float]:
     """In the order of Z and A, under the keys that `species` reads."""
     values = {}
     for key, value in (given if isinstance(given, Mapping) else {1: given}).items():
-        z, a = species(_NICKNAMES.get(str(key).lower(), str(key)))
+        z, a = species(str(key))
         if not 0 < z <= LARGEST_Z or 0 < a < z:
             raise InputError(f"{name} go by charge or isotope, such as 1 or 2H, not by {key!r}")
         if (z, a) in values:
