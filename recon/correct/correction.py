@@ -1,17 +1,23 @@
-"""The stored correction, and how it is applied. The exported C++ header does the same sums."""
+"""The stored correction: how it is applied, as the exported C++ header does too, and shown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from impaqmd.labels import Labels
 from impaqmd.recon.base.arrays import Array
-from impaqmd.report import Printable, Section
+from impaqmd.report import Plot, Printable, Section
 
 GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: the increment of SplitMix64.
 _MOST_LISTED = 20  # Bad runs in a summary.
+_CAPTION = (
+    "Each observable was divided by the product of these gains before the fit, and the classes' "
+    "borders refer to the corrected values. Error bars are those of a run's own events."
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,42 @@ class Correction(Printable):
         if len(bad) > _MOST_LISTED:
             bad[_MOST_LISTED:] = [f"There are {len(bad) - _MOST_LISTED} more."]
         return [Section("Corrections", table=table, notes=bad)]
+
+    def section(self, names: Sequence[str], label: Labels) -> Section:
+        """Its part of a report. The observables have these `names`."""
+        figure = Plot("corrections", partial(self._draw, names, label))
+        return replace(self.summary()[0], text=[_CAPTION], figure=figure)
+
+    def _draw(self, names: Sequence[str], label: Labels) -> Any:
+        from impaqmd.style import colour, panels
+
+        with panels(None, len(self.factors)) as (figure, axes):
+            for panel, factor in zip(axes, self.factors, strict=True):
+                for k, name in enumerate(names):
+                    look: dict[str, Any] = {"color": colour(k), "label": label(name)}
+                    if factor.discrete:
+                        bar = np.where(factor.errors[k] < 0.1, factor.errors[k], np.nan)
+                        panel.errorbar(factor.points, factor.gains[k], bar, fmt="o", lw=0.6, **look)
+                    else:
+                        panel.plot(factor.points, factor.gains[k], **look)
+                if factor.bad:
+                    runs, gains = np.array([(run.value, run.gain) for run in factor.bad]).T
+                    panel.plot(runs, gains.clip(0.5, 1.5), "kx", ms=5, label="bad, and left out")
+                panel.locator_params("x", nbins=5, integer=factor.discrete)
+                panel.set(xlabel=label(factor.column), ylabel="gain")
+                panel.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
+        return figure
+
+    def rows(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """One for each run, and for each point of a continuous column. A bad run has no gains."""
+        labels = [f"{kind}_{name}" for name in names for kind in ("gain", "error")]
+        for factor in self.factors:
+            table = np.stack([factor.gains.T, factor.errors.T], 2).reshape(-1, len(labels)).tolist()
+            lines = [(x, row, "") for x, row in zip(factor.points.tolist(), table, strict=True)]
+            lines += [(run.value, [""] * len(labels), run.reason) for run in factor.bad]
+            for x, row, reason in sorted(lines):
+                start = {"column": factor.column, "value": int(x) if x.is_integer() else x}
+                yield start | dict(zip(labels, row, strict=True)) | {"bad": reason}
 
 
 def uniforms(values: Array, conditions: Array) -> Array:

@@ -10,9 +10,8 @@ from impaqmd.files.names import listing, matches
 from impaqmd.recon.base.arrays import Array, blocks
 from impaqmd.recon.base.statistics import subsample, weighted_quantile
 from impaqmd.recon.correct.correction import BadRun, Correction, Factor, uniforms
-from impaqmd.recon.correct.gains import GainCurve, find_gains
+from impaqmd.recon.correct.gains import GainCurve, Grid, find_gains
 from impaqmd.recon.correct.scaling import MOST_ROWS, SEED, share_sorted, spacing_of, spread
-from impaqmd.recon.correct.smoothing import Grid
 from impaqmd.recon.read.data import Events
 
 _MOST_OF_A_RUN = 50_000  # Events, or ten times that in all. By hand: they give a gain to 0.2%.
@@ -23,8 +22,6 @@ _MOST_TWINS = 0.2  # Of the events. By hand: if more equal another, their `unifo
 
 @dataclass(frozen=True)
 class CorrectedEvents:
-    """Corrected events, and what they were corrected by."""
-
     events: Events
     correction: Correction
     measured: Events  # The good runs as they were recorded.
@@ -73,7 +70,6 @@ def correct_drift(
 def _measure_factors(
     data: Events, columns: Sequence[str], steps: Sequence[float], sign: int, limit: float
 ) -> list[Factor]:
-    """How the gains go with each of the `columns`, from some of the events."""
     of_runs = [bool(matches(name, [data.run_column or ""])) for name in columns]
     grids, total = list(map(Grid.of, np.asarray(data.conditions).T, of_runs)), len(data.values)
     counts = [grid.sums(None) for grid in grids]

@@ -23,8 +23,9 @@ def spacing_of(values: Array) -> float:
     return step if regular and (step == 1 or np.ptp(levels) < 1e4 * step) else 0.0
 
 
-def spread(values: Array, step: float) -> Array:
-    """Values that are spread evenly over their `step`, so that any gain can stretch them."""
+def spread(values: Array, step: float | None = None) -> Array:
+    """Values that are spread evenly over their spacing, so that any gain can stretch them."""
+    step = spacing_of(values) if step is None else step
     return values + step * (even_numbers(len(values)) - 0.5) if step else values
 
 
@@ -50,18 +51,11 @@ def share_sorted(away: Array, group: Array, weights: Array) -> float:
 
 
 class ScaledSpectrum:
-    """A reference spectrum, and what a gain would make of it.
+    """A reference spectrum of values that rise with b, and what a gain would make of it.
 
-    Args:
-        away: The observable, with the sign that makes it rise with b.
-        weights: Of the events.
-        limit: The value of `away` past which a trigger may have lost events.
-
-    Attributes:
-        edges: The far edges of some 15 bins that show a gain well. The first bin is open.
-        information: Fisher's, on log(gain), of one event in those bins.
-        scores: For each bin and then for what lies past the limit, the estimate of log(gain) that
-            an event there gives. It holds for a small change, with a variance of 1 / `information`.
+    Past the `limit`, a trigger may have lost events. Some 15 bins, with these far `edges`, show a
+    gain well. An event in each gives its entry of `scores` as an estimate of a small log(gain),
+    with a variance of one over Fisher's `information`.
     """
 
     def __init__(self, away: Array, weights: Array, limit: float = np.inf) -> None:
@@ -83,7 +77,6 @@ class ScaledSpectrum:
         return np.interp(shares * self._below[-1], self._below, self._values)
 
     def bins(self, away: Array) -> Array:
-        """The bin of each event."""
         return indices_by_block(
             len(away), len(self.edges), lambda rows: np.searchsorted(self.edges, away[rows])
         )

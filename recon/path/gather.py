@@ -1,7 +1,4 @@
-"""The steps that need to see a whole table: finding its repeated events, and its unstated marks.
-
-`read` and `gather` hold the events in memory, for a fit. `survey` prepares a stream, for sums.
-"""
+"""The steps that need to see a whole table: finding its repeated events, and its unstated marks."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -56,7 +53,7 @@ def gather(
     conditions: Sequence[str] = (),
     widths: Sequence[int] | None = None,
 ) -> Events:
-    """The events that the steps keep, each once, with their `truth` and their `conditions`."""
+    """The events that the steps keep, each once and in memory, for a fit."""
     others = [steps.find(table, name) for name in (*conditions, truth) if name]
     weights = steps.weights and column_of(table, steps.weights, steps)
     observables = observables or _default_observables(table, besides=[*others, weights])
@@ -159,10 +156,7 @@ def _survey(stream: EventStream) -> dict[str, Array]:
 
 
 def _find_marks_of_inputs(stream: EventStream) -> list[str]:
-    """Arithmetic would hide a mark such as -999, so it is looked for in what definitions take.
-
-    The marks join the stream's steps. Those that the user did not state are returned.
-    """
+    """Arithmetic would hide a mark, so definitions' inputs are searched. It gives the new marks."""
     table, steps, names = stream.table, stream.steps, dict[str, None]()
     for _, _, expression in stream.defined.values():
         if not isinstance(expression.term, str):
@@ -176,7 +170,6 @@ def _find_marks_of_inputs(stream: EventStream) -> list[str]:
 
 
 def true_b(table: Table, batch: Batch, column: str) -> Array:
-    """The known b [fm] of the events that a batch keeps."""
     b = _kept_numbers(table, batch, column).astype(float)
     if b.min(initial=0) < 0:
         raise InputError(f"{table.label}: column {column!r} is negative, and no b can be")

@@ -32,7 +32,6 @@ MOST_MARKED = 0.015  # Leaving out this share, even if all are peripheral, moves
 
 
 def find_marks(column: Array) -> Array:
-    """The values of a column that lie apart from all others, as marks do."""
     values = subsample(column, _LOOKED_AT)
     sampled, counts = np.unique(values[np.isfinite(values)].astype(float), return_counts=True)
     levels = np.union1d(sampled, extremes(column))
@@ -46,7 +45,7 @@ def extremes(column: Array) -> Array:
 
 
 def _marks_among(levels: Array, repeated: Array) -> Array:
-    """Among the rising `levels` of a column, some of which are `repeated`."""
+    """Those of a column's rising `levels` that lie apart. Some levels are `repeated`."""
     if len(levels) < 2 or np.array_equal(levels, -levels[::-1]):  # As the sign of a charge is.
         return levels[:0]
     gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
@@ -117,10 +116,7 @@ def as_statements(name: str, marks: Sequence[float] | Array) -> list[str]:
 def without_marks(
     data: Events | Histogram, *, threshold: float | None, upper: float | None, rising: bool
 ) -> Events | Histogram:
-    """A spectrum less a few marked events. Many are refused, since they may be part of the 100%.
-
-    The limits are those of the first observable, which may be `rising` with b.
-    """
+    """A spectrum less a few marked events. Many are refused, since they may be part of the 100%."""
     for k, name in enumerate(data.names):
         if (stated := stated_marks(data.marks, name)) == []:
             continue

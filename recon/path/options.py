@@ -27,8 +27,6 @@ class CalibrationOptions(StepOptions):
 
 @dataclass(frozen=True)
 class ClassifyOptions(CalibrationOptions):
-    """What `classify` takes."""
-
     model: Stored
     """A trained model, or its folder."""
     data: Tables

@@ -26,10 +26,7 @@ _KEEP = "or add --repeats keep if each row is an event"
 
 
 class RepeatFinder:
-    """Finds repeated events by their numbers, or else by the rows around them.
-
-    Make it before a pass over the `stream`, and `add` every batch.
-    """
+    """Finds repeated events by their numbers or their neighbours. `add` every batch of one pass."""
 
     def __init__(self, stream: EventStream) -> None:
         self._stream, table = stream, stream.table

@@ -1,11 +1,7 @@
 """The one path from a table to selected, weighted events. Every command takes it.
 
-    table > names and units > definitions > reactions > selection > marks > repeats > weights
-          > corrections
-
-`EventStream._take_steps` takes each batch of a table through them. Marks that nobody stated, and
-repeated events, show only in the whole table, so `gather.py` finds them. The last step, the classes
-of a result, is `classify_events` in `result/prediction.py`.
+`EventStream._take_steps` takes each batch through the steps of docs/reference/path.md. Marks that
+nobody stated, and repeated events, show only in the whole table, so `gather.py` finds them.
 """
 
 from collections import Counter
@@ -67,10 +63,7 @@ class Steps(StepOptions):
         return {x.name: said for x in fields(StepOptions) if (said := getattr(self, x.name))}
 
     def overridden(self, options: StepOptions) -> Self:
-        """These steps, as a later command with its own `options` repeats them.
-
-        A new selection replaces the conditions on the columns that it names, and keeps the others.
-        """
+        """With a later command's options. A selection replaces the conditions on its columns."""
         marks = [*(self.marks or ()), *(options.marks or ())]
         define = [x.text for x in (self.definitions | definitions_of(vars(options))).values()]
         steps = replace(replace(self, **Steps.of(options).stored()), marks=marks, define=define)
@@ -86,7 +79,6 @@ class Steps(StepOptions):
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
-        """By their names."""
         return definitions_of(vars(self))
 
     def defined_in(self, table: Table) -> dict[str, Definition]:
@@ -114,11 +106,9 @@ class Steps(StepOptions):
         raise InputError(f"{cause}. It has {listing(table.names)}")
 
     def lacking(self, table: Table, names: Iterable[str]) -> list[str]:
-        """Those of the `names` for which a table has no column."""
         return [name for name in names if column_of(table, name, self) is None]
 
     def marks_of(self, name: str) -> list[float]:
-        """The values that were said, or found, to stand for no measurement in a column."""
         return stated_marks(self.marks, name) or []
 
     def refuse_for_histogram(self) -> None:
@@ -174,7 +164,6 @@ class EventStream:
             yield batch
 
     def _take_steps(self, rows: pa.RecordBatch) -> Batch:
-        """The path itself."""
         start, kept = self.count["rows"], np.ones(len(rows), bool)
 
         def keep_only(passes: Array, otherwise: str) -> None:
@@ -264,7 +253,6 @@ class EventStream:
         return [column for column in columns if column not in self.defined]
 
     def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
-        """Which rows meet a condition on columns that this stream reads."""
         return condition.holds(*self._lookups(rows))
 
     def _evaluate(self, expression: Expression, rows: pa.RecordBatch) -> pa.Array:
@@ -360,10 +348,7 @@ class EventStream:
 
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
-    """The table's column for a `name`, which may differ from it in letter case and in unit.
-
-    If it has none, it is the name of a definition that the `steps` can give it.
-    """
+    """The table's column for a `name`, or else the name of a definition that it can be given."""
     renamed = steps.names.items() if steps else ()
     name = next((own for other, own in renamed if same_name(other, name)), name)
     if spellings := [x for x in (name, bare_name(name)) if matches(x, table.names)]:

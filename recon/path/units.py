@@ -16,7 +16,6 @@ _SIZES = {  # Of the units of each kind of quantity. With c = 1, a momentum is a
 
 
 def unit_in_name(name: str) -> str:
-    """The unit that ends a name, if it is one that we know."""
     unit = name.strip().removeprefix(without_unit(name)).strip(" ,()[]")
     return unit if _measure(unit) else ""
 

@@ -32,12 +32,8 @@ _MISFIT = 0.15  # The deviance per event up to which a spectrum is the reference
 class CompatibilityTest:
     """Events set against those that were `seen`, a batch at a time.
 
-    Args:
-        seen: The events of the fit or of the training.
-        names: Of their observables.
-        estimate: Of their b, which is their place along the ridge.
-        b: Their true b, for a model.
-        threshold: Below which the first observable may have lost events.
+    The seen ones have an `estimate` of b, which is their place along the ridge, and for a model a
+    true `b`. Below the `threshold`, the first observable may have lost events.
     """
 
     def __init__(
@@ -57,10 +53,7 @@ class CompatibilityTest:
         self._outside_by_name = np.zeros(len(names))
 
     def add(self, values: Array, estimate: Array) -> Array:
-        """Take in events, and say which of them can have been measured.
-
-        Those beyond a trigger's threshold have NaN for their `estimate`.
-        """
+        """Say which of these events can have been measured. Beyond a trigger, `estimate` is NaN."""
         ranges = zip(values.T, self._seen.low, self._seen.high, strict=True)
         beyond = np.array([(x < low) | (x > high) for x, low, high in ranges])
         real, odd = np.ones(len(values), bool), np.flatnonzero(beyond.any(0) & ~np.isnan(estimate))
@@ -214,11 +207,9 @@ def _pulls(old: Array, along: Array, new: Array, at: Array, floor: Array) -> tup
 
 
 class _ScaleFit(NamedTuple):
-    """A spectrum as a reference times a gain, and as the reference behind a soft cut."""
-
-    by_gain: float  # The deviance per event of the first.
+    by_gain: float  # The deviance per event of a spectrum from the reference times a gain.
     gain: float
-    by_cut: float  # That of the second.
+    by_cut: float  # That from the reference behind a soft cut.
     events: float  # What the reference is worth in unweighted events.
 
 

@@ -72,10 +72,7 @@ def origin_of(run: Run, events: int, offered: int | None = None) -> dict[str, An
 
 
 def choose_evenly_in_b(weights: Array) -> tuple[Array, Array]:
-    """Some of the points, which come most central first, and the weight that each stands for.
-
-    They are spread evenly in b, so that the knee has its share.
-    """
+    """Some of the points, which come most central first, and the weight that each stands for."""
     b = (np.arange(SAMPLE_SIZE) + np.random.default_rng(0).random(SAMPLE_SIZE)) / SAMPLE_SIZE
     below = np.cumsum(weights.clip(min=0))
     return np.searchsorted(below, b**2 * below[-1]), b

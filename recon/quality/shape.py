@@ -112,10 +112,7 @@ def odd_shape(window: Window, *, generated: bool) -> str:
 
 
 def second_knee(window: Window, pile_up: float) -> str:
-    """Two gains give two knees: a step up within the plateau, as soft as the fluctuations.
-
-    The knee over the tail of the fitted `pile_up` is one too, and is passed over.
-    """
+    """Two gains give a soft step up within the plateau. That over the `pile_up` is passed over."""
     scan = _Scan(window, _LENGTH)
     height, error = scan.rise(ndtr(scan.offsets), degree=2)
     plateau = (scan.ranks > 1.5 * KNEE_RANK + pile_up) & (scan.ranks < _PLATEAU_END)

@@ -8,14 +8,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import matches
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import Ranks, histogram, weighted_quantile
-from impaqmd.recon.correct.scaling import (
-    APART,
-    SEED,
-    ScaledSpectrum,
-    share_sorted,
-    spacing_of,
-    spread,
-)
+from impaqmd.recon.correct.scaling import APART, SEED, ScaledSpectrum, share_sorted, spread
 from impaqmd.recon.read.data import Events
 from impaqmd.recon.spectrum.window import Window
 
@@ -36,7 +29,7 @@ def check_steady(window: Window, data: Events, corrected: Sequence[str]) -> None
     if corrected:  # Near the threshold, the weights make up for one gain with another's events.
         central = away[0] <= np.median(away[0])
         rows, away = rows[central], away[:, central]
-    away = np.array([spread(x, spacing_of(x)) for x in away])
+    away = np.array([spread(x) for x in away])
     limits = np.full(len(away), np.inf)
     if corrected or window.stop < sample.axes[0].size:
         limits[0] = away[0].max()

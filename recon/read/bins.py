@@ -76,10 +76,7 @@ def are_counts(values: Floats) -> bool:
 
 
 def statistical_errors(labels: Sequence[str]) -> list[int]:
-    """Which of a bin's errors are statistical: those so labelled, or else all but systematics.
-
-    A total is not counted beside its parts.
-    """
+    """Those so labelled, or else all but systematics. A total is not counted beside its parts."""
     named = [k for k, label in enumerate(labels) if "stat" in label.lower()]
     others = re.compile(r"(?i)sys|norm|lumi|scale|(?<!un)corr")
     rest = [k for k, label in enumerate(labels) if not others.search(label)]
@@ -184,8 +181,8 @@ def _gaps(label: str, lows: Floats, highs: Floats, from_centres: bool) -> Floats
 
 def add(parts: Sequence[Bins]) -> Bins:
     """The sum of histograms of different events, such as one for each run."""
-    total = parts[0]
-    if len(parts) == 1:
+    total, *others = parts
+    if not others:
         return total
     for part in parts:
         if not are_counts(part.values) and (part.variances is None or _is_normalised(part.values)):
@@ -196,7 +193,7 @@ def add(parts: Sequence[Bins]) -> Bins:
     truths = [part.with_truth for part in parts if part.with_truth]
     return replace(
         total,
-        label=f"{total.label} and {len(parts) - 1} more",
+        label=f"{total.label} and {len(others)} more",
         values=np.sum([part.values for part in parts], axis=0),
         variances=np.sum([p.values if p.variances is None else p.variances for p in parts], axis=0),
         with_truth=add(truths) if len(truths) == len(parts) else None,
@@ -205,12 +202,10 @@ def add(parts: Sequence[Bins]) -> Bins:
 
 
 def _is_normalised(values: Floats) -> bool:
-    """Whether they sum to 1 or to 100%, within the rounding of a printed table."""
-    return bool(np.isclose(values.sum(), [1, 100], rtol=2e-3).any())
+    return bool(np.isclose(values.sum(), [1, 100], rtol=2e-3).any())  # A printed table is rounded.
 
 
 def named_as(title: str) -> str | None:
-    """Whether the title says "counts" or "density", if it says either."""
     if _DENSITY.search(plain(title)):
         return "density"
     return "counts" if _COUNTS.fullmatch(word_of(title)) else None
@@ -252,9 +247,7 @@ def as_counts(bins: Bins, events: float | None) -> Bins:
         ratios = variances[with_error] / values[with_error]
         per_content = np.median(ratios) if len(ratios) else 1.0
         variances = np.where(lacking, per_content * values, variances)
-        notes.append(
-            f"{lacking.sum()} filled bin(s) have no error, and get the others' typical one."
-        )
+        notes.append(f"{lacking.sum()} filled bin(s) have no error, and get a typical one.")
     return replace(bins, values=values, variances=variances, contents="counts", notes=notes)
 
 

@@ -22,7 +22,6 @@ class _Observed:
     marks: Sequence[str] = ()  # The values taken for no measurement, as the option has them.
 
     def index(self, name: str) -> int:
-        """The position of the observable that a user means by `name`, in any letter case."""
         return position(name, self.names, self.aliases)
 
 
@@ -68,7 +67,6 @@ class Histogram(_Observed):
         return replace(self, contents=contents, variances=variances, notes=notes)
 
     def without(self, k: int) -> Self:
-        """The same events, summed over observable k."""
         axes = _less(tuple(range(len(self.names))), k)
         return replace(
             self,

@@ -31,17 +31,10 @@ def to_histogram(
     """Contents over the chosen axes, summed over any others."""
     bins = as_counts(_trim_flows(bins), events)
     names, aliases = _axis_names(bins)
-    b_axis = None
-    if truth is not None and bins.with_truth is None:
-        if len(names) == 1 or not matches(truth, [*names, *aliases]):
-            raise InputError(f"--truth {truth}: {bins.label} has only the axes {listing(names)}")
-        b_axis = position(truth, names, aliases)
-    axes = _choose_axes(bins.label, observables, names, aliases, b_axis)
+    axes, b_axes = _choose_axes(bins, observables, None if bins.with_truth else truth)
     spectrum, notes = _trim_flows(_project(bins, axes)), list(bins.notes)
-    with_b = None
-    if b_axis is not None:
-        with_b = _project(bins, [*axes, b_axis])
-    elif bins.with_truth is not None:
+    with_b = _project(bins, axes + b_axes) if b_axes else None
+    if bins.with_truth is not None:
         with_b = _with_b_last(as_counts(_trim_flows(bins.with_truth), None), spectrum)
     with_b = with_b and _rebin_truth(spectrum.edges, _trim_flows(with_b))
 
@@ -78,30 +71,27 @@ def _axis_names(bins: Bins) -> tuple[list[str], dict[str, int]]:
 
 
 def _choose_axes(
-    label: str,
-    observables: Sequence[str],
-    names: list[str],
-    aliases: dict[str, int],
-    b_axis: int | None,
-) -> list[int]:
-    free = [k for k in range(len(names)) if k != b_axis]
-    is_axis = [bool(matches(name, [*names, *aliases])) for name in observables]
-    if observables and all(is_axis):
+    bins: Bins, observables: Sequence[str], truth: str | None
+) -> tuple[list[int], list[int]]:
+    """Those of the observables, and that of the truth if there is one."""
+    names, aliases = _axis_names(bins)
+    if truth and (len(names) == 1 or not matches(truth, [*names, *aliases])):
+        raise InputError(f"--truth {truth}: {bins.label} has only the axes {listing(names)}")
+    b_axes = [position(truth, names, aliases)] if truth else []
+    axes = [k for k in range(len(names)) if k not in b_axes]
+    unknown = [name for name in observables if not matches(name, [*names, *aliases])]
+    if unknown and not len(unknown) == len(observables) == len(axes):  # Else they label the axes.
+        raise InputError(f"{bins.label} has no axis {unknown[0]!r}: it has {listing(names)}")
+    if observables and not unknown:
         axes = [position(name, names, aliases) for name in observables]
-    elif not any(is_axis) and len(observables) in (0, len(free)):  # They name the axes in order.
-        axes = free
-    else:
-        name = observables[is_axis.index(False)]
-        raise InputError(f"{label} has no axis {name!r}: it has {listing(names)}")
-    if len(set(axes)) < len(axes) or b_axis in axes:
+    if len({*axes, *b_axes}) < len(axes + b_axes):
         raise InputError("an axis is named twice among the observables and the truth")
     for axis in axes:
         if plain(names[axis]) in ("b", "impactparameter") and not observables:
             raise InputError(
-                f"{label} has the impact parameter as an axis, and that is no observable: "
-                f"add --truth {names[axis]}, or choose the axes with --observables"
+                f"{bins.label} has b, which is no observable: add --truth {names[axis]}"
             )
-    return axes
+    return axes, b_axes
 
 
 def _trim_flows(bins: Bins) -> Bins:
@@ -115,7 +105,6 @@ def _trim_flows(bins: Bins) -> Bins:
 
 
 def _project(bins: Bins, axes: Sequence[int]) -> Bins:
-    """Summed over all but `axes`, which come in the order given."""
     fewer = bins.regridded((bins.edges[k] for k in axes), lambda array: summed(array, axes))
     return replace(fewer, names=tuple(bins.names[k] for k in axes))
 

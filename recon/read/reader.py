@@ -1,9 +1,4 @@
-"""From what a user has, in a file or in memory, to a table of events or a histogram.
-
-data > a table (impaqmd.files) > its events, which take the path of recon/path
-                               > formats/tabulated > bins > histogram
-     > the other formats/ ---------------------------^
-"""
+"""From what a user has, in a file or in memory, to a table of events or a histogram."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,8 +15,7 @@ from impaqmd.recon.read.bins import Bins, add
 from impaqmd.recon.read.data import Histogram
 from impaqmd.recon.read.formats import tabulated
 from impaqmd.recon.read.formats.hepdata import read_hepdata
-from impaqmd.recon.read.formats.memory import from_library
-from impaqmd.recon.read.formats.root import read_root
+from impaqmd.recon.read.formats.objects import from_library, read_root
 from impaqmd.recon.read.formats.yoda import read_yoda
 from impaqmd.recon.read.histogram import to_histogram
 
@@ -36,10 +30,7 @@ def open_data(
     contents: Contents | None = None,
     events: float | None = None,
 ) -> Table | Histogram:
-    """A table of events, or a histogram. docs/guides/input.md gives the formats and the rules.
-
-    Arrays and unnamed axes take the `names`. The other arguments are options of `reconstruct`.
-    """
+    """Arrays and unnamed axes take the `names`. The others are options of `reconstruct`."""
     items = [
         x if isinstance(x, Bins) else tabulated.as_bins(x, names, truth, weights, contents) or x
         for x in _locate(data, names, truth)

@@ -109,9 +109,7 @@ class Result(Reconstruction, Report):
     def tables(self) -> Mapping[str, Rows]:
         files = {"classes": self.class_table.rows(), "efficiency": tables.efficiency_rows(self)}
         if self.correction:
-            from impaqmd.recon.correct.show import gain_rows
-
-            files["corrections"] = gain_rows(self.correction, self.observables)
+            files["corrections"] = list(self.correction.rows(self.observables))
         return files
 
     def data_tables(self) -> Iterator[DataTable]:
@@ -157,11 +155,7 @@ class Result(Reconstruction, Report):
             Section("Options", code=[f"{name} = {x!r}" for name, x in self.options.items()]),
         ]
         if self.correction:
-            from impaqmd.recon.correct.show import CAPTION, draw_gains
-
-            draw = partial(draw_gains, self.correction, self.observables, self.label)
-            gains = Plot("corrections", draw)
-            sections.append(replace(self.correction.summary()[0], text=[CAPTION], figure=gains))
+            sections.append(self.correction.section(self.observables, self.label))
         return [section for section in sections if section.table or section.figure or section.code]
 
     def class_rules(self) -> list[str]:

@@ -1,11 +1,7 @@
 """Another code's events, whose nucleons go through our clusters and decay.
 
-All other particles pass through as they are, and so do nuclei that the code has made itself. The
-momenta are not rescaled to the beam's energy, as those of our own events are by about 0.5%.
-
 Each code has its own ground states, to which our force gives an excitation of up to a few MeV/u.
-Nuclei that came through the collision whole are all but cold, so they show how much that is, and
-it is taken from every fragment.
+Nuclei that came through whole are all but cold, so they show how much to take from every fragment.
 """
 
 import math

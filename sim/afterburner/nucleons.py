@@ -49,8 +49,6 @@ class Nucleons(NamedTuple):
 
 
 class AfterburnerOutput(NamedTuple):
-    """The arrays that `run` fills."""
-
     rows: FinalFragments
     ends: NDArray[np.int64]
     photons: NDArray[np.float64]
@@ -74,10 +72,7 @@ def _load_event(system: System, nucleons: Nucleons, k: int) -> None:
 
 @kernel
 def _adjust_groups(setup: AfterburnerSetup, spectators: NDArray[np.float64]) -> bool:
-    """Give each group its mixing and the offset of its energy, and note the spectators.
-
-    Return whether all the groups can be fragments.
-    """
+    """Give the groups their mixing and offset, note the spectators, and say if all can exist."""
     groups, (target, projectile) = setup.groups, setup.rapidities
     for k in range(groups.count):
         a = get(groups.a, k)

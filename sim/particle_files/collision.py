@@ -84,11 +84,9 @@ class Stated(NamedTuple):
 
     @property
     def nucleons(self) -> int | None:
-        """How many the two nuclei have."""
         return self.projectile.a + self.target.a if self.projectile and self.target else None
 
     def settings(self) -> dict[str, Any]:
-        """As an event table stores it."""
         nuclei = {"projectile": _name(self.projectile), "target": _name(self.target)}
         return nuclei | {"energy": self.energy, "frame": self.frame}
 
@@ -106,19 +104,15 @@ class Stated(NamedTuple):
         for name in given.keys() & {"projectile", "target"}:
             given[name] = Nuclide.named(given[name])
         whole = self._replace(**given)
+        is_symmetric = whole.projectile and whole.target and whole.projectile.a == whole.target.a
         for name, stated in self.settings().items():
-            chosen = whole.settings()[name]
-            if given and chosen is None:
+            if (chosen := whole.settings()[name]) is None and given:
                 raise InputError(f"the file does not state its {name}: add --{name}")
-            if stated is not None and not whole._is_same(name, chosen, stated):
+            if stated in (None, chosen) or (is_symmetric and {chosen, stated} == {"cm", "nn"}):
+                continue
+            if name != "energy" or not math.isclose(chosen, stated, rel_tol=_BEAM_SPREAD):
                 raise InputError(f"--{name} is {chosen}, but the file states {stated}")
         return whole
-
-    def _is_same(self, name: str, chosen: Any, stated: Any) -> bool:
-        if name == "energy":
-            return math.isclose(chosen, stated, rel_tol=_BEAM_SPREAD)
-        is_symmetric = self.projectile and self.target and self.projectile.a == self.target.a
-        return chosen == stated or bool(is_symmetric and {chosen, stated} == {"cm", "nn"})
 
 
 def beam_energy(rapidity: float) -> float:
@@ -134,7 +128,6 @@ def _name(nuclide: Nuclide | None) -> str | None:
 
 
 def _nuclide(name: str | None) -> Nuclide | None:
-    """The inverse of `_name`."""
     if not name:
         return None
     if match := re.fullmatch(r"Z = (-?\d+), A = (\d+)", name):

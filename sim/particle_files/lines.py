@@ -28,8 +28,6 @@ are what the file calls its events, and `recorded` is false where the nuclei mis
 
 
 class Layout(NamedTuple):
-    """How a format lists a particle."""
-
     columns: str  # The names of the numbers on its line.
     own_codes: Mapping[int, int] | None = None  # The PDG's for those that the program has made up.
     identify: Callable[[Columns], Columns] | None = None  # For a format with no column `pdg`.
@@ -72,7 +70,6 @@ class Lines:
                 yield line
 
     def next(self) -> str:
-        """A line that must be there."""
         if (line := next(iter(self), None)) is None:
             raise self.error(self.CUT_SHORT)
         return line
@@ -98,7 +95,6 @@ class Lines:
         return values
 
     def error(self, cause: str) -> InputError:
-        """An error at the latest line."""
         return InputError(f"{self.label}, event {self.event}, line {self.number}: {cause}")
 
 

@@ -1,13 +1,12 @@
-"""Tables of measured particles: a row for each particle, or for each event with lists in it.
+"""Tables of particles: a row for each particle, or for each event with lists in it.
 
-An experiment marks what it could not measure by NaN, or by a number such as -1. A particle with no
-mass number gets the usual one for its charge. One with no charge or energy gets NaN in their
-place, and the screen leaves it out.
+A particle that lacks its charge or its energy gets NaN in their place, and the screen drops it.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,17 +17,21 @@ from impaqmd.constants import AMU, MASS
 from impaqmd.errors import InputError
 from impaqmd.files.names import columns_for, listed, listing, matches
 from impaqmd.files.read import open_table
-from impaqmd.files.table import Table, join_tables
+from impaqmd.files.table import Table, join_tables, to_numbers
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import TRACK, Columns, EventBatch, Particles
 from impaqmd.sim.detector.acceptance import USUAL_A
 from impaqmd.sim.detector.analysis import Analysis
-from impaqmd.sim.detector.quantities import ParticleTable
+from impaqmd.sim.detector.quantities import ParticleTable, numbers_or_words
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
-from impaqmd.sim.particle_files.lines import FileBatches
+from impaqmd.sim.particle_files.lines import (
+    BATCH_EVENTS,
+    BATCH_PARTICLES,
+    MOST_PARTICLES,
+    FileBatches,
+)
 from impaqmd.sim.particle_files.screening import check_scale
-from impaqmd.sim.particle_files.tables import OWN, Events, Names, joined_rows, rows_as_events
 from impaqmd.sim.settings import ParticleInput
 
 _EVENT_TYPES: dict[str, type] = {"run": np.int64, "event": np.int64, "reacted": bool}
@@ -47,7 +50,7 @@ _NAMES = {role: (role,) for role in ("mass", "px", "py", "pz", "theta", "phi")} 
     "ncoll": ("ncoll", "collisions"),
     "t_last": ("t_last", "time_last_coll"),
 }
-"""The names that each role is known by, beside those of `files.roles`."""
+"""The names that each role is known by, beside those of `files.names`."""
 _ENERGIES = ("mass", "px", "py", "pz", "ekin")
 _ALTERNATIVES = {  # The sets of roles that can give each, in the order in which we prefer them.
     "identity": (("z", "a"), ("pdg",), ("z",)),
@@ -73,6 +76,14 @@ _SUFFIX = re.compile(
 _ENOUGH = 20  # The fewest angles whose range says anything.
 _LARGEST = {"theta": np.pi + 0.01, "phi": 2 * np.pi + 0.01}  # rad, with room for rounding
 _STRAY = 0.01  # The share of angles that may be too large for radians, as a few odd particles are.
+Names = Mapping[str, str]  # A table's own name for each role.
+OWN = "own "  # It makes a role of a name that expressions use for a column of the particles.
+
+
+class Events(NamedTuple):
+    offsets: NDArray[np.int64]  # As those of `Particles`.
+    values: Columns  # Of the particles, by role.
+    columns: dict[str, Any]  # Of the events. Unless the table has it, `event` is the row.
 
 
 class _Unit(NamedTuple):
@@ -92,7 +103,6 @@ class MeasuredTables:
     _kept_types: list[pa.DataType] = field(default_factory=list)
 
     def read(self, table: Table) -> FileBatches:
-        """The events of one of them."""
         names = _find_columns(table, _pairs(self.options.columns), self.tracked)
         energies = [role for role in _ENERGIES if role in names]
         units = {x: _energy_unit(x, names[x], table.label, self.options.unit) for x in energies}
@@ -135,11 +145,7 @@ class MeasuredTables:
 
     @np.errstate(all="ignore")
     def _of_good_quality(self, particles: Particles, columns: Columns, own: list[str]) -> Particles:
-        """The particles that meet the conditions on the table's own columns.
-
-        The others may hold any numbers, so they go before anything is checked. So do all particles
-        of an event that `--select` is going to leave out for its own columns.
-        """
+        """Those that meet the conditions on the table's own columns. Others may hold anything."""
         collision = Stated().completed_by(self.options)
         cuts = self.analysis.cuts_on(list(columns), own, collision.beam)
         if not cuts:
@@ -238,12 +244,14 @@ def _find_columns(table: Table, given: Names, tracked: bool) -> dict[str, str]:
 
 def _usual_column(table: Table, role: Any) -> str | None:
     """The column that has one of this role's names, perhaps with a unit after it."""
-    if role not in _NAMES:
-        candidates = matches(role, table.names) or columns_for(role, table.names)
-        candidates = [x for x in candidates if _can_have_role(_types(table, [x])[0], role)]
-        if role == "weight" and len(candidates) > 1:
-            raise InputError(f"{table.label} has {listing(candidates)}: add --columns weight=NAME")
-        return candidates[0] if candidates else None
+    if role not in _NAMES:  # A list, or a period in words, only shares such a name.
+        named = matches(role, table.names) or columns_for(role, table.names)
+        kinds = dict(zip(named, _types(table, named) if named else (), strict=True))
+        words = (pa.string(), pa.large_string()) if role == "run" else ()
+        named = [x for x in named if not pa.types.is_nested(kinds[x]) and kinds[x] not in words]
+        if role == "weight" and len(named) > 1:
+            raise InputError(f"{table.label} has {listing(named)}: add --columns weight=NAME")
+        return named[0] if named else None
     if name := next((name for name in _NAMES[role] if matches(name, table.names)), None):
         return table.find(name)
     suffixed = [name for name in table.names if matches(_stem(name), _NAMES[role])]
@@ -254,12 +262,6 @@ def _types(table: Table, names: list[str], kept: Sequence[str] = ()) -> list[pa.
     """Those of the first rows. A `kept` column has one that holds all its values."""
     rows = next(table.batches(names, kept), None)
     return [pa.null() if rows is None else rows[name].type for name in (*names, *kept)]
-
-
-def _can_have_role(kind: pa.DataType, role: str) -> bool:
-    """A list, or a period in words, only shares the name of an event's column."""
-    is_words = kind in (pa.string(), pa.large_string())
-    return not (pa.types.is_nested(kind) or (role == "run" and is_words))
 
 
 def _stem(name: str) -> str:
@@ -309,3 +311,79 @@ def _angle_units(names: Names, parts: Iterator[Events], label: str) -> dict[str,
         example = f"'{unknown[0]} (deg)' or '{unknown[0]} (rad)'"
         raise InputError(f"{label}: write the angles' units in the header, as in {example}")
     return {role: _Unit(size) for role, size in sizes.items()}
+
+
+def rows_as_events(
+    table: Table, lists: Names, numbers: Names, kept: Mapping[str, pa.DataType | None]
+) -> Iterator[Events]:
+    """Each row as an event. Its `kept` columns stay with Arrow, which can have text and gaps."""
+    first = 0
+    for whole in table.batches([*lists.values(), *numbers.values(), *kept]):
+        listed = [name for name in lists.values() if hasattr(whole[name], "value_lengths")]
+        step = BATCH_PARTICLES  # Even batches, whose arrays stay in the processor's cache.
+        if listed:
+            parts = max(len(whole[listed[0]].flatten()) // step, len(whole) // BATCH_EVENTS) + 1
+            step = len(whole) // parts + 1
+        for rows in (whole[start : start + step] for start in range(0, len(whole), step)):
+            places = np.arange(first, first + len(rows))
+            columns = {k: to_numbers(rows[x], x, table.label, first) for k, x in numbers.items()}
+            columns = {"event": columns.pop("event", places).astype(np.int64), **columns}
+            columns |= {x: rows[x].cast(t, safe=False) if t else rows[x] for x, t in kept.items()}
+            lengths = [to_numbers(rows[x].value_lengths(), x, "", finite=False) for x in listed]
+            counts = np.nan_to_num(lengths or [np.ones(len(rows))]).astype(np.int64)
+            if (uneven := np.ptp(counts, axis=0) > 0).any():
+                event = f"event {columns['event'][uneven.argmax()]} of {table.label}"
+                raise InputError(f"{event} has lists of different lengths")
+            values, owner = {}, np.repeat(places, counts[0])
+            for role, name in lists.items():
+                cells = rows[name].flatten() if name in listed else rows[name]
+                if role.startswith(OWN):  # It may hold words, or one value for a whole event.
+                    own = numbers_or_words(cells, name, table.label)
+                    own = own if own.dtype.kind == "U" else own.astype(float)
+                    values[role] = own if name in listed else own[owner - first]
+                elif listed and name not in listed:
+                    raise InputError(f"{table.label}: {name} needs a list for every event")
+                else:
+                    values[role] = to_numbers(cells, name, table.label, owner, finite=False)
+            yield Events(np.r_[0, np.cumsum(counts[0])], values, columns)
+            first += len(rows)
+
+
+def joined_rows(parts: Iterator[Events], label: str) -> Iterator[Events]:
+    """Events of one particle each, joined where they have the same run and number."""
+    identifiers = []  # The runs and numbers of the events so far.
+    rows: dict[str, Any] = {}
+    for part in chain(parts, [None]):
+        if part:
+            of_event, new = list(part.columns), part.values | part.columns
+            rows = {role: _followed(rows[role], x) if rows else x for role, x in new.items()}
+        elif not rows:
+            return
+        keys = np.column_stack([rows[key] for key in ("run", "event") if key in rows])
+        starts = np.r_[0, np.flatnonzero((keys[1:] != keys[:-1]).any(axis=1)) + 1]
+        offsets = starts if part else np.r_[starts, len(keys)]  # The last may go on in the next.
+        if len(keys) - (end := offsets[-1]) > MOST_PARTICLES:
+            event = f"event {keys[-1, -1]} of {label}"
+            raise InputError(f"{event} has over {MOST_PARTICLES:,} particles")
+        values = {role: x[:end] for role, x in rows.items()}
+        rows = {role: x[end:] for role, x in rows.items()}
+        for role in of_event:
+            cells = np.asarray(values[role])
+            first = np.repeat(cells[offsets[:-1]], np.diff(offsets))
+            if (varies := (first != cells) & ((first == first) | (cells == cells))).any():
+                event = f"event {keys[varies.argmax(), -1]} of {label}"
+                raise InputError(f"{role} belongs to an event, but varies within one: {event}")
+        identifiers.append(keys[offsets[:-1]])
+        if end:
+            yield Events(offsets, values, {x: values.pop(x).take(offsets[:-1]) for x in of_event})
+    keys = np.concatenate(identifiers)
+    keys = keys[np.lexsort(keys.T)]
+    if (twice := (keys[1:] == keys[:-1]).all(axis=1)).any():
+        raise InputError(
+            f"{label} has event {keys[twice.argmax(), -1]} in two places: sort the rows by event, "
+            "or add a column run if the numbers start again"
+        )
+
+
+def _followed(old: Any, new: Any) -> Any:
+    return (np.concatenate if isinstance(new, np.ndarray) else pa.concat_arrays)([old, new])

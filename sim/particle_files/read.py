@@ -1,9 +1,8 @@
 """One way to open the particles of any file that `observe` reads."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ import numpy as np
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.files.names import Place, places_of
-from impaqmd.files.read import open_run, open_table, read_run, text_header
+from impaqmd.files.read import open_table, text_header
 from impaqmd.files.run import Run
+from impaqmd.files.table import Table
 from impaqmd.files.text import open_text
 from impaqmd.progress import note
 from impaqmd.sim.base.particles import EventBatch
@@ -48,47 +48,48 @@ def open_particles(
 ) -> Source:
     """The events in files or a DataFrame.
 
-    Those of the columns `keep` that a measured table has join the source's `names`. It also gives
-    those that the `analysis` needs, and loses the particles that fail its conditions on them.
-    `tracked` asks for the particles' positions too, and `seen` for those that a detector saw.
-
-    Example:
-        >>> run = {"projectile": "12C", "target": "12C", "energy": 120, "events": 20, "seed": 1}
-        >>> source = open_particles(impaqmd.simulate(**run, fragments=True))
-        >>> sum(int(batch.particles.a.sum()) for batch in source.batches())
-        480
+    A measured table also gives its columns `keep`, and those that the `analysis` needs. `tracked`
+    asks for the particles' positions too, and `seen` for those that a detector saw.
     """
     options, analysis, places = options or ParticleInput(), analysis or Analysis(), places_of(data)
     if not places and not hasattr(data, "attrs"):
         raise InputError("give one or more files of particles, or a DataFrame")
-    is_text = bool(places) and places[0].kind == "text"
-    ours = any(text_header(place.path) for place in places if place.kind == "text")
-    if not (ours or is_text):
-        first = open_table(places[0] if places else data)
-        is_copy = has_stored_particles(first, "fragment") or has_stored_particles(first, "seen")
-        ours = first.run.is_ours or (is_copy and not options.columns)
-
+    named = {f"{x.path}:{x.inside}" if x.inside else str(x.path): x for x in places}
+    measured = MeasuredTables(places or [data], options, keep, analysis, tracked)
+    files = {x: _read(file, measured) for x, file in (named or {"the DataFrame": data}).items()}
     source: Source
-    if ours and is_text:
-        source = Listed([place.path for place in places], options)
-    elif ours:
+    if any(text_header(place.path) for place in places if place.kind == "text"):
+        source = Listed(open_table(places, particles=True), files, options)
+    elif _is_stored(places[0] if places else data, options):
         source = Stored(open_table(places or data), options, seen)
     else:
-        files = [(str(place.path), place) for place in places] or [("the DataFrame", data)]
-        measured = MeasuredTables([x for _, x in files], options, keep, analysis, tracked)
         if options.frame == "lab" and (name := min(analysis.names & {"theta", "ekin"}, default="")):
             note(f"In an expression, {name} is in the centre of mass: the file's is {name}_lab")
-        source = External([(name, _read(file, measured)) for name, file in files], options)
+        source = External(files, options)
     if seen and not source.detected:
         raise InputError(f"{source.label} does not hold what a detector saw: make it with --seen")
     return source
 
 
+def _is_stored(file: Any, options: ParticleInput) -> bool:
+    """Whether it is one of our event tables, or another program's copy of one."""
+    if isinstance(file, Place) and file.kind == "text":
+        return False
+    table = open_table(file)
+    is_copy = has_stored_particles(table, "fragment") or has_stored_particles(table, "seen")
+    return table.run.is_ours or (is_copy and not options.columns)
+
+
 def _read(file: Any, measured: MeasuredTables) -> FileBatches:
     """The events of one `Place` or DataFrame, by the reader of its format."""
     kind = file.kind if isinstance(file, Place) else None
-    if kind == "text" and (yield from _read_text(file.path, measured.tracked)):
-        return
+    if kind == "text":
+        with open_text(file.path) as text:
+            lines = Lines(text, file.path, measured.tracked)
+            for pattern, events in _READERS.items():
+                if re.match(pattern, lines.first[:200], re.IGNORECASE):
+                    yield from read_batches(events(lines), lines)
+                    return
     table = open_table(file)
     if kind == "root" and not measured.options.columns and mcini.branches(table):
         yield from mcini.read_mcini(table, measured.tracked)
@@ -96,36 +97,25 @@ def _read(file: Any, measured: MeasuredTables) -> FileBatches:
         yield from measured.read(table)
 
 
-def _read_text(path: Path, tracked: bool = False) -> Generator[Any, None, bool]:
-    """The `FileBatches` of a code's text file. At their end, it returns whether it was one."""
-    with open_text(path) as text:
-        lines = Lines(text, path, tracked)
-        for pattern, events in _READERS.items():
-            if re.match(pattern, lines.first[:200], re.IGNORECASE):
-                yield from read_batches(events(lines), lines)
-                return True
-    return False
-
-
 class Listed(Ours):
     """Our own HepMC3 or OSCAR2013 files, which state their whole run."""
 
-    def __init__(self, paths: Sequence[Path], options: ParticleInput) -> None:
-        self._in_lab = {path: text_header(path).get(b"impaqmd_frame") == b"lab" for path in paths}
-        super().__init__(open_run(paths), options, "GeV", "lab" if self._in_lab[paths[0]] else "cm")
-        self.names = self._table.names
+    def __init__(self, table: Table, files: dict[str, FileBatches], options: ParticleInput) -> None:
+        self._files, self.names = files, table.names
+        self._in_lab = [text_header(path).get(b"impaqmd_frame") == b"lab" for path in table.paths]
+        super().__init__(table, options, "GeV", "lab" if self._in_lab[0] else "cm")
 
     def batches(self, names: Sequence[str] = ("event",)) -> Iterator[EventBatch]:
-        screen = Screen()
-        for path, in_lab in self._in_lab.items():
-            count, written = 0, read_run(path).rows
-            for _, batch in _read_text(path):
-                batch = batch._replace(particles=screen.sound_particles(batch, str(path)))
+        screen, parts = Screen(), self._table.parts or [self._table]
+        for part, batches, in_lab in zip(parts, self._files.values(), self._in_lab, strict=True):
+            count = 0
+            for _, batch in batches:
+                batch = batch._replace(particles=screen.sound_particles(batch, part.label))
                 yield self._as_made(batch, names, in_lab)
                 count += batch.size
-            if count != written:
+            if count != part.rows:
                 raise InputError(
-                    f"{path} has {count:,} events, and was written with {written:,}: "
+                    f"{part.label} has {count:,} events, and was written with {part.rows:,}: "
                     "it was cut short or edited; if on purpose, delete its line with impaqmd_frame"
                 )
         screen.report()
@@ -150,16 +140,13 @@ class Listed(Ours):
 
 
 class External(Source):
-    """Other codes' events and measured ones, from named `files`, screened and in our frame.
-
-    They are numbered from 0, unless a table numbers them.
-    """
+    """Other codes' events and measured ones, screened and in our frame."""
 
     beam: AnyBeam | None
 
-    def __init__(self, files: Sequence[tuple[str, FileBatches]], options: ParticleInput) -> None:
-        self.label, self._screen, self._missed = files[0][0], Screen(), 0
-        reactions = self._reactions(files)
+    def __init__(self, files: dict[str, FileBatches], options: ParticleInput) -> None:
+        self.label, self._screen, self._missed = next(iter(files)), Screen(), 0
+        self._files, reactions = files, self._reactions()
         if (first := next(reactions, None)) is None:
             missed = f", but for {self._missed:,} in which the nuclei missed each other"
             raise InputError(f"{self.label} holds no events{missed if self._missed else ''}")
@@ -204,12 +191,10 @@ class External(Source):
         if self._missed:
             note(f"{self._missed:,} event(s) in which the nuclei missed each other are left out")
 
-    def _reactions(
-        self, files: Sequence[tuple[str, FileBatches]]
-    ) -> Iterator[tuple[str, Stated, EventBatch, np.ndarray]]:
+    def _reactions(self) -> Iterator[tuple[str, Stated, EventBatch, np.ndarray]]:
         """The events whose nuclei met, with their sound particles and their places among all."""
         count = 0
-        for label, batches in files:
+        for label, batches in self._files.items():
             for stated, batch in batches:
                 numbers = count + np.flatnonzero(batch.recorded)
                 count += batch.size

@@ -7,7 +7,7 @@ listed, of mass M, must balance the momentum P of those that are.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,6 @@ class _LeftOut:
             self.report()
 
     def report(self) -> None:
-        """Say how many were left out, or refuse."""
         words = f"{self.count:,} of {self.seen:,} {self.what}"
         if _is_common(self.count, self.seen, self.most):
             raise InputError(f"{self.example}, and {words}: {self.cure}")
@@ -78,12 +77,10 @@ class Screen:
         self._assumed = 0
 
     def sound_particles(self, batch: EventBatch, label: str) -> Particles:
-        """The batch's particles that were measured and can exist."""
         particles = batch.particles
 
         def event_of(row: int) -> str:
-            place = np.searchsorted(particles.offsets, row, side="right") - 1
-            return f"event {batch.numbers[place]} of {label} has a particle with"
+            return f"event {batch.numbers[particles.event[row]]} of {label} has a particle with"
 
         missing = np.isnan(np.abs(particles.momentum) @ np.ones(3))
         if particles.pdg is None:
@@ -154,11 +151,7 @@ def lacks_energy(particles: Particles, beam: Beam) -> bool:
 
 def _loads(particles: Particles, beam: Beam) -> dict[str, NDArray[np.float64]]:
     """Each event's charge, nucleons and energy, as shares of the most that it can have."""
-    event, a = particles.event, particles.a
-
-    def total(values: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(event, values, particles.events)
-
+    a, total = particles.a, partial(np.bincount, particles.event, minlength=particles.events)
     ap, at = beam.projectile.a, beam.target.a
     available = np.hypot(MASS * np.array([ap, at]), beam.cm_momentum).sum() - MASS * (ap + at)
     made = 1 + available / (2 * MASS)  # Nucleons that can be made in pairs, or change their charge.

@@ -22,7 +22,7 @@ from impaqmd.sim.detector.apparatus import Apparatus
 from impaqmd.sim.detector.observables import COLUMNS
 from impaqmd.sim.detector.species import tabulated_masses, with_masses
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS, Stated
-from impaqmd.sim.particle_files.tables import rows_as_events
+from impaqmd.sim.particle_files.measured import rows_as_events
 from impaqmd.sim.settings import FrameName, ParticleInput
 from impaqmd.sim.setup.beam import Beam
 
@@ -59,10 +59,7 @@ class Source:
     def apparatus(
         self, acceptance: Any, seed: int | None, analysis: Analysis | None = None
     ) -> Apparatus:
-        """What its particles are to go through: its own detector, unless another is given.
-
-        Its own definitions and conditions on particles are repeated, and the `analysis` follows.
-        """
+        """Its own detector unless another is given, and its own analysis before this one."""
         stored = self.run.settings.get("acceptance")
         own = Detector.load(stored) if stored else None
         detector = own if acceptance is None else Detector.load(acceptance)
@@ -106,10 +103,7 @@ class Source:
         return seed
 
     def incoming_nuclei(self) -> tuple[Particles, float]:
-        """The projectile and the target in their centre-of-mass frame, and its rapidity.
-
-        They have their measured masses if the fragments do, so that energy is conserved.
-        """
+        """The projectile and the target in their centre-of-mass frame, and its rapidity."""
         if (beam := self.beam) is None:
             raise InputError(f"{self.label} does not state its beam: give {BEAM_OPTIONS}")
         a, z = np.array([(x.a, x.z) for x in (beam.projectile, beam.target)], np.int16).T
@@ -163,10 +157,7 @@ class Ours(Source):
 
 
 class Stored(Ours):
-    """An event table's true particles; or, if they are asked for or alone, those that were `seen`.
-
-    A table that another program has copied may have lost its run. Its beam is then the user's.
-    """
+    """An event table's true particles; or, if they are asked for or alone, those that were seen."""
 
     def __init__(self, table: Table, options: ParticleInput, seen: bool = False) -> None:
         super().__init__(table, options, "MeV", "cm")
@@ -186,7 +177,7 @@ class Stored(Ours):
         elif "reaction_plane" not in table.names:
             self.states_plane = False
         self.names = list(dict.fromkeys(["event", *(x for x in table.names if x not in hidden)]))
-        if not table.run.is_ours:
+        if not table.run.is_ours:  # Another program has copied it, so its beam is the user's.
             first = next(table.batches([lists["px"]]), None)
             is_single = first is not None and first[0].flatten().type == pa.float32()
             settings = {"precision": "single" if is_single else "double", "seed": None}

@@ -40,8 +40,6 @@ _PICOBARN = 1e9  # In a millibarn.
 
 
 class _Preamble(NamedTuple):
-    """What is written at the top of a file."""
-
     run: Run
     is_weighted: bool
     pairs: dict[str, str]  # What `files.read.text_header` reads back. No value has a space in it.
@@ -85,10 +83,7 @@ def check_listable(source: Source, output: Path) -> None:
 
 
 def write_events(table: Table, path: Path, label: str, *, lab: bool = False) -> None:
-    """Stream an event table into the draft `path`, showing progress under `label`.
-
-    With `lab`, particles are written in the laboratory, with each event at a random azimuth.
-    """
+    """Stream an event table into the draft `path`, showing progress under `label`."""
     if (writer := _WRITERS.get(output_format(path))) is None:
         copy_table(table, path, label)
         return
@@ -210,12 +205,7 @@ def _cross_section(run: Run) -> str:
 
 
 def _oscar_2013(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
-    """The bytes of the file, piece by piece. Fragments have no positions, and are listed at 0.
-
-    Readers such as SPARKX expect three lines of header, and events that are numbered from 0 without
-    a gap. So our run follows the code's name on the third line, and an event's own number and its
-    reaction plane follow its count of particles.
-    """
+    """Readers such as SPARKX expect three lines of header, and events numbered without a gap."""
     ours = " ".join(f"{name} {value}" for name, value in preamble.pairs.items())
     yield (
         "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n"

@@ -1,1 +1,1 @@
-"""A reader for each form that data come in. Each gives `Bins`, or an `EventSource`."""
+"""A reader for each form that histograms come in."""

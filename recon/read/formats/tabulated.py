@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from impaqmd.errors import InputError
+from impaqmd.errors import InputError, refusing
 from impaqmd.files.names import columns_for, listing, matches, without_unit, word_of
 from impaqmd.files.table import Table, to_numbers
 from impaqmd.recon.read.bins import Bins, Floats, from_rows, is_whole, named_as, span_of
@@ -42,7 +42,6 @@ class _Axis(NamedTuple):
 
 
 def is_plainly_binned(table: Table) -> bool:
-    """Whether the table has a column of contents over a grid."""
     try:
         return any(map(_is_contents, table.names)) and as_bins(table) is not None
     except InputError:
@@ -112,7 +111,6 @@ def _free_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
 
 
 def _content_columns(table: Table, axes: Sequence[_Axis]) -> list[str]:
-    """The column that the user named, or else the free ones that are called like contents."""
     return [table.column] if table.column else [*filter(_is_contents, _free_columns(table, axes))]
 
 
@@ -218,12 +216,10 @@ def _spans(table: Table, rows: pa.RecordBatch, column: str) -> Floats:
             values = to_numbers(cells, column, table.label)
         return np.array([values, values], float)
     spans = []
-    try:
-        for word in cells.fill_null("").to_pylist():
+    for row, word in enumerate(cells.fill_null("").to_pylist(), 1):
+        fault = f"holds {word[:40]!r} in row {row}, where a number or a range must be"
+        with refusing(f"{table.label}: column {column!r} {fault}", with_cause=False):
             spans.append(span_of(word))
-    except ValueError:
-        fault = f"holds {word[:40]!r} in row {len(spans) + 1}, where a number or a range must be"
-        raise InputError(f"{table.label}: column {column!r} {fault}") from None
     return np.transpose(spans)
 
 

@@ -22,7 +22,6 @@ _ANNOTATION = re.compile(r"([A-Za-z][\w()]*)\s*[:=]\s*(.*)")
 
 
 def read_yoda(path: Path, inside: str | None) -> Bins:
-    """The histogram, estimate or scatter at the path `inside`, or the only one."""
     with open_text(path) as file:
         blocks = _OBJECT.findall(file.read())
     objects = {name.strip(): (kind.upper(), text) for kind, name, text in blocks}

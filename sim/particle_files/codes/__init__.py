@@ -1,1 +1,1 @@
-"""The event files of other codes: one file reads, and perhaps writes, each format."""
+"""The readers of other codes' event files."""

@@ -28,7 +28,6 @@ _UNITS = {"GEV": GEV, "MEV": 1.0}
 
 
 def hepmc_events(lines: Lines) -> Iterator[ListedEvent]:
-    """Each with its b and its first weight, where it has them."""
     version, start = 0, 0
     particles, others = list[str](), list[str]()
     for line in chain([lines.first], lines, ["HepMC::"]):

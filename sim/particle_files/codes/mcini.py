@@ -16,7 +16,7 @@ from impaqmd.sim.base.particles import GEV, TRACK, EventBatch, Particles
 from impaqmd.sim.detector.species import identify, tabulated_masses
 from impaqmd.sim.particle_files.collision import Stated
 from impaqmd.sim.particle_files.lines import FileBatches
-from impaqmd.sim.particle_files.tables import Names, rows_as_events
+from impaqmd.sim.particle_files.measured import Names, rows_as_events
 
 _ROLES = ("b", "pdg", "px", "py", "pz", "e")
 _LAYOUTS = (
