@@ -7,15 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from impaqmd.jit import entry, kernel
+from impaqmd.jit import entry
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.nuclei import Shape, System
 
 Real = np.float32
 COLUMNS = ("n_part", "n_coll", "eccentricity_2", "eccentricity_3")
 _POINTS = 1 << 16  # Equally likely places of a nucleon. A draw of 16 bits picks one.
-_RUN = 32  # The inner loops take whole runs of nucleons, and so vectorise with no scalar ending.
-_FAR = Real(1e4)  # Where the dummies that fill up a run lie [fm].
 _MOST_TRIES = 1000  # Draws for each nucleon, after which the hard core is given up.
 
 
@@ -31,10 +29,10 @@ def draw_nuclei(shape: Shape, hard_core: float, count: int, random: np.random.Ge
     turns = random.standard_normal((2, count, 3), np.float32)
     turns[1] = np.cross(*turns)
     turns /= np.linalg.norm(turns, axis=2, keepdims=True)
-    placed = np.empty((count, 2, shape.a), np.float32)
-    work = np.tile(np.arange(shape.a + _RUN, dtype=np.float32), (4, 1))
-    _place(_places(shape), draws, turns, Real(hard_core**2), work, placed)
-    return placed
+    nuclei = np.empty((count, 3, shape.a), np.float32)
+    _place(_places(shape), draws, Real(hard_core), nuclei)
+    turned = turns.swapaxes(0, 1) @ nuclei
+    return turned - turned.mean(axis=2, keepdims=True)
 
 
 def collide(
@@ -47,8 +45,7 @@ def collide(
     angle = Real(2 * np.pi) * random.random(len(b), np.float32)
     shifts = b.astype(np.float32) * np.array([np.cos(angle), np.sin(angle)])
     columns = np.zeros((len(COLUMNS), len(b)), np.float32)
-    work = np.empty((6, max(system.projectile.a, system.target.a) + _RUN), np.float32)
-    _collide(projectiles, targets, shifts, Real(system.range), work, columns)
+    _collide(projectiles, targets, shifts, Real(system.range), columns)
     return columns
 
 
@@ -74,116 +71,59 @@ def _places(shape: Shape) -> Array:
 
 
 @entry
-def _place(
-    places: Array, draws: Array, turns: Array, core_squared: Real, work: Array, placed: Array
-) -> None:
+def _place(places: Array, draws: Array, hard_core: Real, nuclei: Array) -> None:
     """A nucleon that falls within the hard core of an earlier one is drawn again."""
-    size, xs, ys, zs, numbers = placed.shape[2], work[0], work[1], work[2], work[3]
-    for n in range(len(placed)):
-        for j in range(size):
-            k = draws[n, j]
-            xs[j], ys[j], zs[j] = places[k, 0], places[k, 1], places[k, 2]
-        i, tries = 1, size
-        while i < size and tries < _MOST_TRIES * size:
-            x, y, z, earlier, close = xs[i], ys[i], zs[i], Real(i), Real(0)
-            for j in range(_runs(i)):
+    size = nuclei.shape[2]
+    for n in range(len(nuclei)):
+        xs, ys, zs = nuclei[n, 0], nuclei[n, 1], nuclei[n, 2]
+        i, k, tries = 0, draws[n, 0], size
+        while i < size:
+            x, y, z, close = places[k, 0], places[k, 1], places[k, 2], np.int32(0)
+            for j in range(i):
                 dx, dy, dz = xs[j] - x, ys[j] - y, zs[j] - z
-                inside = dx * dx + dy * dy + dz * dz < core_squared
-                close += Real(inside & (numbers[j] < earlier))
-            if close == 0:
-                i += 1
-                continue
-            # A nucleus that has used up its draws goes on with them, shifted.
-            laps, draw = divmod(tries, draws.shape[1])
-            k = np.uint16(draws[n, draw] + 7919 * laps)
-            xs[i], ys[i], zs[i], tries = places[k, 0], places[k, 1], places[k, 2], tries + 1
-        for axis in range(2):
-            ux, uy, uz = turns[axis, n, 0], turns[axis, n, 1], turns[axis, n, 2]
-            row, centre = placed[n, axis], Real(0)
-            for j in range(size):
-                row[j] = ux * xs[j] + uy * ys[j] + uz * zs[j]
-                centre += row[j]
-            for j in range(size):
-                row[j] -= centre / Real(size)
+                close = np.int32(close + (dx * dx + dy * dy + dz * dz < hard_core * hard_core))
+            if close and tries < _MOST_TRIES * size:
+                # A nucleus that has used up its draws goes on with them, shifted.
+                laps, draw = divmod(tries, draws.shape[1])
+                k, tries = np.uint16(draws[n, draw] + 7919 * laps), tries + 1
+            else:
+                xs[i], ys[i], zs[i] = x, y, z
+                i, k = i + 1, draws[n, i + 1]
 
 
 @entry
-def _collide(
-    projectiles: Array, targets: Array, shifts: Array, reach: Real, work: Array, columns: Array
-) -> None:
+def _collide(beams: Array, targets: Array, shifts: Array, reach: Real, columns: Array) -> None:
     """Two nucleons collide if they pass within `reach` of each other."""
-    px, py, p_hits, tx, ty, t_hits = work[0], work[1], work[2], work[3], work[4], work[5]
+    target_hits = np.empty(targets.shape[2], np.float32)
+    participants = np.empty(beams.shape[2] + targets.shape[2], np.complex64)  # As x + iy.
     for n in range(columns.shape[1]):
-        lap, i = divmod(n, len(projectiles))
-        one, other = projectiles[i], targets[(i + lap) % len(targets)]
-        bx, by, zero = shifts[0, n], shifts[1, n], Real(0)
-        p = _gather(one, bx, by, zero, zero, _radius(other) + reach, px, py, p_hits)
-        t = _gather(other, zero, zero, bx, by, _radius(one) + reach, tx, ty, t_hits)
-        collisions = zero
-        for i in range(p):
-            x, y, hits = px[i], py[i], zero
-            for j in range(_runs(t)):
-                dx, dy = tx[j] - x, ty[j] - y
-                hit = Real(dx * dx + dy * dy < reach * reach)
-                t_hits[j] += hit
-                hits += hit
-            p_hits[i] = hits
-            collisions += hits
-        if collisions == 0:
+        lap, k = divmod(n, len(beams))
+        partner = (k + lap) % len(targets)
+        xs, ys, n_part, n_coll, rim = targets[partner, 0], targets[partner, 1], 0, Real(0), 0
+        for j in range(len(xs)):
+            target_hits[j], rim = 0, max(rim, np.int32(xs[j] * xs[j] + ys[j] * ys[j]) + 1)
+        out_of_reach = (np.sqrt(rim) + reach) ** 2
+        for i in range(beams.shape[2]):
+            x, y, hits = beams[k, 0, i] + shifts[0, n], beams[k, 1, i] + shifts[1, n], Real(0)
+            if x * x + y * y < out_of_reach:
+                for j in range(len(xs)):
+                    dx, dy = xs[j] - x, ys[j] - y
+                    hit = Real(dx * dx + dy * dy < reach * reach)
+                    target_hits[j] += hit
+                    hits += hit
+                participants[n_part] = complex(x, y)
+                n_part, n_coll = n_part + (hits > 0), n_coll + hits
+        if n_coll == 0:
             continue
-        a, b = _moments(px, py, p_hits, p, zero, zero), _moments(tx, ty, t_hits, t, zero, zero)
-        participants = a[0] + b[0]
-        x, y = (a[1] + b[1]) / participants, (a[2] + b[2]) / participants
-        a, b = _moments(px, py, p_hits, p, x, y), _moments(tx, ty, t_hits, t, x, y)
-        columns[0, n], columns[1, n] = participants, collisions
-        columns[2, n] = np.hypot(a[3] + b[3], a[4] + b[4]) / (a[5] + b[5] + 1e-30)
-        columns[3, n] = np.hypot(a[6] + b[6], a[7] + b[7]) / (a[8] + b[8] + 1e-30)
-
-
-@kernel
-def _runs(count: int) -> int:
-    """`count`, rounded up to whole runs."""
-    return (count + _RUN - 1) & -_RUN
-
-
-@kernel
-def _radius(nucleus: Array) -> Real:
-    """How far its outermost nucleon lies from the beam's axis."""
-    largest = np.int32(0)
-    for j in range(nucleus.shape[1]):
-        square = nucleus[0, j] * nucleus[0, j] + nucleus[1, j] * nucleus[1, j]
-        largest = max(largest, np.int32(square))
-    return np.sqrt(Real(largest + 1))
-
-
-@kernel
-def _gather(
-    nucleus: Array, x0: Real, y0: Real, x1: Real, y1: Real, radius: Real,
-    xs: Array, ys: Array, hits: Array,
-) -> int:  # fmt: skip
-    """List the nucleons of a nucleus at (x0, y0) that lie within `radius` of (x1, y1)."""
-    count = np.uint64(0)
-    for j in range(nucleus.shape[1]):
-        x, y = nucleus[0, j] + x0, nucleus[1, j] + y0
-        xs[count], ys[count] = x, y
-        count += np.uint64((x - x1) * (x - x1) + (y - y1) * (y - y1) < radius * radius)
-    for j in range(_RUN):
-        xs[count + np.uint64(j)] = ys[count + np.uint64(j)] = _FAR
-    for j in range(len(hits)):
-        hits[j] = 0
-    return np.int64(count)  # type: ignore[return-value]
-
-
-@kernel
-def _moments(xs: Array, ys: Array, hits: Array, count: int, x0: Real, y0: Real) -> tuple:
-    """Sums over participants, with z = x + iy from (x0, y0): 1, z, z^2, |z|^2, z^3 and |z|^3."""
-    n = sx = sy = re2 = im2 = r2 = re3 = im3 = r3 = Real(0)
-    for j in range(_runs(count)):
-        struck = Real(hits[j] > 0)
-        x, y = struck * (xs[j] - x0), struck * (ys[j] - y0)
-        real, imaginary, square = x * x - y * y, x * y + x * y, x * x + y * y
-        n, sx, sy = n + struck, sx + x, sy + y
-        re2, im2, r2 = re2 + real, im2 + imaginary, r2 + square
-        re3, im3 = re3 + (real * x - imaginary * y), im3 + (real * y + imaginary * x)
-        r3 += square * np.sqrt(square)
-    return n, sx, sy, re2, im2, r2, re3, im3, r3
+        for j in range(len(xs)):
+            participants[n_part] = complex(xs[j], ys[j])
+            n_part += target_hits[j] > 0
+        centre = np.complex64(participants[:n_part].sum() / n_part)
+        z2 = z3 = np.complex64(0)
+        r2 = r3 = Real(1e-30)
+        for j in range(n_part):
+            z = participants[j] - centre
+            square = z.real * z.real + z.imag * z.imag
+            z2, z3, r2, r3 = z2 + z * z, z3 + z * z * z, r2 + square, r3 + square * np.sqrt(square)
+        columns[0, n], columns[1, n] = n_part, n_coll
+        columns[2, n], columns[3, n] = abs(z2) / r2, abs(z3) / r3
