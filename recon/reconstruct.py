@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
-from impaqmd.progress import progress
 from impaqmd.recon.base.options import MOST_OBSERVABLES, ReconstructOptions
 from impaqmd.recon.base.provenance import Provenance, provenance_of
 from impaqmd.recon.correct.drift import correct_drift
@@ -98,8 +97,7 @@ def _fit_and_classify(
     # 6. Fit it, sort the events into classes, and find each class's distribution of b.
     method = conventional_result if options.method == "glauber" else bayesian_result
     try:
-        with progress("Fitting", None, unit="fits") as advance:
-            result = method(data, window, options, samples, advance)
+        result = method(data, window, options, samples)
     except np.linalg.LinAlgError:
         raise FitError(
             "the fit found no fluctuations at some b: leave out any observable that has one value "

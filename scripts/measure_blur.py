@@ -60,11 +60,14 @@ class Case(NamedTuple):
     by_blur: RegularGridInterpolator
     """Of shape (2, classes): in mean b [fm], and in the width as a share of it."""
     by_edge: np.ndarray
-    """Their change for each fm by which the edge is wider than the result's."""
-    result: Result
+    """Their change for each fm by which the edge is wider than `edge`."""
+    edge: float
+    classes: pd.DataFrame
+    other_terms: np.ndarray
+    """Of shape (2: down and up, 2, classes): the squared bands, less the blur and the method."""
 
     def errors(self, law: Law, edge: EdgeLaw, change: np.ndarray | float = 0.0) -> np.ndarray:
-        wider = edge(self.traits.energy, self.traits.radius) - self.result.edge.value
+        wider = edge(self.traits.energy, self.traits.radius) - self.edge
         return self.by_blur(law(self.traits, change).T) + wider * self.by_edge
 
 
@@ -98,9 +101,13 @@ def scan(result: Result, run: Run, detector: str) -> Case:
     by_blur = RegularGridInterpolator((BLURS, CORES), errors, bounds_error=False, fill_value=None)
     low, high = (moments(replace(geometry, edge=edge + x), acceptances.T) for x in (-0.1, 0.1))
     traits = traits_of(result, run)
-    row = {"run": str(run), "detector": detector, "observables": " ".join(result.observables)}
+    row = run.row() | {"detector": detector, "observables": " ".join(result.observables)}
     row |= traits._asdict() | {"resolution": traits.resolution * b_max}
-    return Case(row, traits, by_blur, (high - low) / 0.2 / true ** [[0], [1]], result)
+    bands = [
+        [x.band(q).without("blur", "method").errors for x in result.classes] for q in QUANTITIES
+    ]
+    by_edge, other_terms = (high - low) / 0.2 / true ** [[0], [1]], np.moveaxis(bands, 2, 0) ** 2
+    return Case(row, traits, by_blur, by_edge, edge, result.table(), other_terms)
 
 
 def fit_law(cases: list[Case], edge: EdgeLaw | None) -> tuple[Law, EdgeLaw]:
@@ -133,15 +140,11 @@ def fit_law(cases: list[Case], edge: EdgeLaw | None) -> tuple[Law, EdgeLaw]:
 
 def unexplained(case: Case, law: Law, edge: EdgeLaw) -> np.ndarray:
     """Each class's errors in mean b and width beyond the other terms, as shares of its smearing."""
-    table = case.result.table()
+    table = case.classes
     found = case.errors(law, edge, np.array([0, -law.error, law.error]))
     errors, *ends = found * table.true_b_std.to_numpy() ** [[0], [1]]
     explained = np.max([-np.sign(errors) * (end - errors) for end in ends], axis=0).clip(0) ** 2
-    for (q, quantity), (k, item) in product(enumerate(QUANTITIES), enumerate(case.result.classes)):
-        terms = [
-            x for name, x in item.band_terms[quantity].items() if name not in ("blur", "method")
-        ]
-        explained[q, k] += np.square(terms)[:, int(errors[q, k] < 0)].sum()
+    explained += np.where(errors < 0, case.other_terms[1], case.other_terms[0])
     smearing = (table.true_b_std**2 - table.sharp_b_std**2).to_numpy().clip(1e-6)
     return np.sqrt(np.maximum(errors**2 - explained, 0) / smearing)
 
@@ -151,7 +154,7 @@ def beside_best(case: Case, law: Law, edge: EdgeLaw) -> dict:
     default = *law(case.traits), edge(case.traits.energy, case.traits.radius)
 
     def errors(x: np.ndarray) -> np.ndarray:
-        return np.ravel(case.by_blur(x[:2]) + (x[2] - case.result.edge.value) * case.by_edge)
+        return np.ravel(case.by_blur(x[:2]) + (x[2] - case.edge) * case.by_edge)
 
     best = least_squares(errors, np.add(default, 0.1), bounds=(0, np.inf), ftol=1e-3).x
     names = product(("default", "best"), ("blur", "core", "edge"))

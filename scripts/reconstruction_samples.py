@@ -80,6 +80,11 @@ class Run(NamedTuple):
     def __str__(self) -> str:
         return f"{self.seed}: {self.projectile}+{self.target} {self.energy:g}"
 
+    def row(self) -> dict[str, Any]:
+        """What the studies' tables say of it."""
+        physics = {name: self.physics.get(name) for name in ("force", "decay", "clusters")}
+        return {"run": str(self), "energy": self.energy} | physics
+
 
 def draw_physics(force: str, decays: bool, random: np.random.Generator) -> dict[str, Any]:
     """Settings far to either side of the defaults. Most without decay end as usual QMD codes do."""

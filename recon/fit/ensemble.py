@@ -3,7 +3,7 @@
 A better chi-square is not a better b, so the acceptable fits with a pooled periphery count equally.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from operator import attrgetter
@@ -11,6 +11,7 @@ from operator import attrgetter
 import numpy as np
 
 from impaqmd.errors import FitError, InputError
+from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family, Options
 from impaqmd.recon.base.statistics import midranks
@@ -19,13 +20,7 @@ from impaqmd.recon.fit.pile_up import HEAVY_PILE_UP, fit_with_pile_up
 from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.kernel.kernel import from_regressions, to_regressions
 from impaqmd.recon.kernel.parametrisation import Curves, Degrees, PaperCurves
-from impaqmd.recon.spectrum.window import (
-    Spectrum,
-    Window,
-    filled,
-    pooled_spectrum,
-    spectrum_between,
-)
+from impaqmd.recon.spectrum.window import Spectrum, Window, pooled_spectrum, spectrum_between
 
 _FITTED_SHARES = (0.7, 0.55, 0.4)
 """Of all collisions: the first that a kernel describes is used. The rest, where nuclei barely touch
@@ -71,7 +66,7 @@ class Ensemble:
         return [*pooled, *list(self.whole) * len(pooled)]
 
 
-def best_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:
+def best_ensemble(window: Window, options: Options) -> Ensemble:
     """Our method: the periphery pooled, pile-up modelled, and kernels and degrees combined."""
     families = _allowed_families(window, options.kernel)
     window, first = _first_fit(window, families[0], options.degrees)
@@ -79,7 +74,6 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
     if not forms[0].exponential[0] and options.degrees is None:
         forms.append(replace(forms[0], saturating=True))
     fits = [refit(first, family=family, curves=form) for family, form in product(families, forms)]
-    advance(len(fits))
 
     starts = sorted(_acceptable_fits(fits) or fits, key=_akaike)
     if len(window.sample.axes) > 1:  # Fits of several observables are slow.
@@ -88,7 +82,6 @@ def best_ensemble(window: Window, options: Options, advance: Callable[[int], obj
         fit = refit(start, curves=replace(start.likelihood.curves, degrees=degrees))
         if fit.goodness.ndf >= 2:
             fits.append(fit)
-        advance(1)
 
     hopeless = min(map(_akaike, fits)) + _HOPELESS
     fits = [polish(fit) if _akaike(fit) < hopeless else fit for fit in fits]
@@ -120,8 +113,7 @@ def _first_fit(window: Window, family: Family, degrees: Degrees | None) -> tuple
     It settles what the other fits share: how much is pooled, whether there is pile-up, the number
     of nodes, the scale of the chi-square, and the share of collisions beyond an upper limit.
     """
-    tried: list[tuple[Window, KernelFit]] = []
-    penalties = []
+    tried: dict[float, tuple[Window, KernelFit]] = {}  # By how bad each is.
     for k, share in enumerate(_FITTED_SHARES):
         try:
             completed, fit = _fit_share(window, family, degrees, share)
@@ -134,9 +126,9 @@ def _first_fit(window: Window, family: Family, degrees: Degrees | None) -> tuple
             residual = fit.first_goodness.residual + (0 if fit.is_monotonic else 1)
         if (fit.converged and residual < _GOOD_RESIDUAL) or fit.pile_up > HEAVY_PILE_UP:
             return completed, fit
-        tried.append((completed, fit))
-        penalties.append((residual + 0.01) * _POOLING_COST**k)  # Those under 1% are all alike.
-    return tried[np.argmin(penalties)]
+        # Residuals under 1% are all alike.
+        tried.setdefault((residual + 0.01) * _POOLING_COST**k, (completed, fit))
+    return tried[min(tried)]
 
 
 def first_model(
@@ -170,7 +162,7 @@ def _fit_share(
         fit = _add_nodes(rival)
     if likelihood.spectrum.limited:
         window = replace(window, beyond=float(fit.singles[0]))
-        fit = refit(fit, spectrum=filled(fit.likelihood.spectrum, window))
+        fit = refit(fit, spectrum=fit.likelihood.spectrum.filled(window))
     return window, refit(fit, chi2_scale=likelihood.chi2_scale / fit.excess)
 
 
@@ -282,7 +274,7 @@ def _far_knee_fits(window: Window, pooled: KernelFit) -> list[KernelFit]:
     return [fit for fit in fits if fit.converged and fit.cost < _MOST_COST * fit.freedom]
 
 
-def paper_ensemble(window: Window, options: Options, advance: Callable[[int], object]) -> Ensemble:
+def paper_ensemble(window: Window, options: Options) -> Ensemble:
     """The paper's method: Eqs. 9 to 12 at all degrees, under a reduced chi-square of 2."""
     sample = window.sample
     if len(sample.axes) > 2:
@@ -298,14 +290,16 @@ def paper_ensemble(window: Window, options: Options, advance: Callable[[int], ob
 
     by_degrees: dict[tuple[int, int], KernelFit] = {}
     (n_max, m_max), cost = options.degrees or (5, 5), attrgetter("cost")
-    for n, m in product(range(1, n_max + 1), range(min(m_max, 1), m_max + 1)):
-        likelihood = Likelihood(spectrum, "gaussian", replace(curves, degrees=(n, m)))
-        simpler = [by_degrees[key] for key in ((n - 1, m), (n, m - 1)) if key in by_degrees]
-        starts = [min(simpler, key=cost).regressions] if simpler else []
-        if n <= 3 and m <= 2:
-            starts.append(guess)
-        by_degrees[n, m] = polish(min((descend(likelihood, start) for start in starts), key=cost))
-        advance(1)
+    degrees = list(product(range(1, n_max + 1), range(min(m_max, 1), m_max + 1)))
+    with progress("Fitting", len(degrees), unit="fits") as advance:
+        for n, m in degrees:
+            likelihood = Likelihood(spectrum, "gaussian", replace(curves, degrees=(n, m)))
+            simpler = [by_degrees[key] for key in ((n - 1, m), (n, m - 1)) if key in by_degrees]
+            starts = [min(simpler, key=cost).regressions] if simpler else []
+            if n <= 3 and m <= 2:
+                starts.append(guess)
+            by_degrees[n, m] = polish(min((descend(likelihood, x) for x in starts), key=cost))
+            advance(1)
     fits = [by_degrees[n_max, m_max]] if options.degrees else list(by_degrees.values())
     accepted = [fit for fit in fits if fit.converged and fit.goodness.chi2_reduced < PAPER_CHI2]
     simplest = min(accepted, key=lambda fit: len(fit.parameters), default=None)

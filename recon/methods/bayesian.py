@@ -3,8 +3,6 @@
 `--method paper` takes the same steps with none of our additions.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from impaqmd.errors import FitError
@@ -33,21 +31,17 @@ class MisleadingObservable(Exception):
 
 
 def bayesian_result(
-    data: Events | Histogram,
-    window: Window,
-    options: Options,
-    samples: Samples | None,
-    advance: Callable[[int], object],
+    data: Events | Histogram, window: Window, options: Options, samples: Samples | None
 ) -> Result:
-    """`samples` are Glauber collisions, if the nuclei are known. `advance` counts the fits."""
-    paper = options.method == "paper"
+    """`samples` are Glauber collisions, if the nuclei are known."""
+    paper, glauber = options.method == "paper", samples.record if samples else None
 
     # Settle which share of all reactions the window holds.
-    normalisation = normalise(options, data, window, samples.modelled if samples else None)
+    normalisation = normalise(options, data, window, glauber)
     window = anchored(window, normalisation, data, options)
 
     # Fit kernels of several shapes and degrees to the spectrum (Eqs. 9 to 12), and judge them.
-    ensemble = (paper_ensemble if paper else best_ensemble)(window, options, advance)
+    ensemble = (paper_ensemble if paper else best_ensemble)(window, options)
     fit, status = ensemble.preferred, judge(ensemble, normalisation, options)
     if not np.isfinite(fit.cost):
         raise FitError(status)
@@ -95,7 +89,7 @@ def bayesian_result(
         diagnostics=diagnose(ensemble),
         classes=classes,
         fits=summarise_fits(ensemble),
-        glauber=samples.record if samples else None,
+        glauber=glauber,
     )
 
 

@@ -1,7 +1,6 @@
 """`--method glauber`: anchor and classes from a Glauber fit, checked by the Bayesian one."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -46,13 +45,8 @@ def check_options(options: Options) -> None:
 
 
 def conventional_result(
-    data: Events | Histogram,
-    window: Window,
-    options: Options,
-    samples: Samples | None,
-    advance: Callable[[int], object],
+    data: Events | Histogram, window: Window, options: Options, samples: Samples | None
 ) -> Result:
-    """`samples` are the Glauber collisions of the nuclei. `advance` counts the fits."""
     assert samples is not None
     check_minimum_bias(options, data)
     name, axis = window.sample.names[0], window.sample.axes[0]
@@ -66,16 +60,16 @@ def conventional_result(
         window = replace(window, stop=window.sample.bins_within(options.threshold))
 
     if options.has_anchor:
-        normalisation = normalise(options, data, window, samples.modelled)
+        normalisation = normalise(options, data, window, samples.record)
         errors = {"given": normalisation.anchor_error or 0.0}
         share = normalisation.anchor * normalisation.sigma / samples.usual.sigma
         window = replace(window, anchor=share)
-        forms = fit_spectrum(window, samples, max(errors["given"], _MODEL_NOISE), advance)
+        forms = fit_spectrum(window, samples, max(errors["given"], _MODEL_NOISE))
     else:
-        forms = fit_spectrum(window, samples, None, advance)
+        forms = fit_spectrum(window, samples, None)
         errors, share = forms.anchor_errors(), forms.preferred.anchor
         error = math.hypot(*errors.values())
-        normalisation = fitted_normalisation(options, name, samples.modelled, share, error)
+        normalisation = fitted_normalisation(options, name, samples.record, share, error)
     fit, window = forms.preferred, anchored(window, normalisation, data, options)
 
     model = FittedModel(fit, samples, normalisation)
@@ -97,7 +91,7 @@ def conventional_result(
         sorting = model.sort_events(options)
         classes = model.classes(sorting, data)
         try:
-            classes = _cross_checked(classes, sorting, options, samples, advance)
+            classes = _cross_checked(classes, sorting, options, samples)
         except (FitError, InputError) as cause:
             notes.append(f"The Bayesian method gives no cross-check: {cause}.")
     return result_of(
@@ -156,11 +150,7 @@ def _cause_of_refusal(fit: SourceFit, window: Window, scale: float, error: float
 
 
 def _cross_checked(
-    classes: list[CentralityClass],
-    sorting: Sorting,
-    options: Options,
-    samples: Samples,
-    advance: Callable[[int], object],
+    classes: list[CentralityClass], sorting: Sorting, options: Options, samples: Samples
 ) -> list[CentralityClass]:
     """The classes beside the same by `--method best`, with their differences in the bands."""
     if samples.usual.system.is_small:
@@ -184,7 +174,7 @@ def _cross_checked(
         **{name: getattr(options, name) for name in passed_on},
     )
     window = choose_window(spectrum, [False], threshold=told.threshold, upper=told.upper)
-    bayesian, checked = bayesian_result(spectrum, window, told, samples, advance), []
+    bayesian, checked = bayesian_result(spectrum, window, told, samples), []
     if not bayesian.is_usable():
         raise FitError(bayesian.status)
     for item, other in zip(classes, bayesian.classes, strict=True):

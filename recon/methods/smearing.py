@@ -44,11 +44,7 @@ class Smearing:
         if self.options.blur is not None or self.options.method == "paper":
             given = self.options.blur or 0.0
             return Blur(value=given, low=given, high=given, origin="as given")
-        blur, settings = measured_blur(self._traits(kernel)), self.run.settings
-        if "force" in settings and settings.get("decay", "none") == "none":
-            # Our events had no core with the papers' physics, in which nothing decays.
-            return replace(blur, cores=[0.0, 0.0, blur.cores[2]])
-        return blur
+        return measured_blur(self._traits(kernel))
 
     def edge(self, kernel: Kernel, modelled: Width | None) -> Width:
         """As given; else as `modelled` by Glauber or as measured, unless the events end before."""

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
@@ -12,6 +11,7 @@ from impaqmd.files.run import Run
 from impaqmd.options import flag
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import is_count
+from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
 
@@ -40,15 +40,8 @@ class Normalisation:
         return disc_area(self.b_max or 0)
 
 
-class Modelled(NamedTuple):
-    """The Glauber model's cross-section [mb], and its relative error."""
-
-    sigma: float
-    error: float
-
-
 def normalise(
-    options: Options, data: Events | Histogram, window: Window, model: Modelled | None = None
+    options: Options, data: Events | Histogram, window: Window, model: Glauber | None
 ) -> Normalisation:
     """Settle the 100%: from the options, from our own table, or else from the Glauber `model`."""
     check_minimum_bias(options, data)
@@ -87,7 +80,7 @@ def normalise(
         if (anchor := above / sigma) > 1:
             raise InputError(f"--sigma-above exceeds the whole cross-section of {sigma:.0f} mb")
     else:
-        error = model.error if model else _relative(options.sigma_error, sigma)
+        error = _relative(model.sigma_error if model else options.sigma_error, sigma)
 
     if anchor is None and options.threshold is None:
         raise InputError(
@@ -115,7 +108,7 @@ def normalise(
 
 
 def fitted_normalisation(
-    options: Options, name: str, model: Modelled, share: float, error: float
+    options: Options, name: str, model: Glauber, share: float, error: float
 ) -> Normalisation:
     """From the `share` of Glauber's cross-section that a fit finds above the threshold."""
     given = disc_area(options.b_max) if options.b_max else options.sigma
@@ -128,7 +121,7 @@ def fitted_normalisation(
         b_max=disc_radius(sigma),
         threshold=options.threshold,
         anchor=anchor,
-        sigma_error=model.error,
+        sigma_error=model.sigma_error / model.sigma,
         anchor_error=error,
         measured=False,
     )
@@ -144,14 +137,14 @@ def disc_area(radius: float) -> float:
     return math.pi * radius**2 / MB
 
 
-def _disc_statement(sigma: float | None, model: Modelled | None) -> str:
+def _disc_statement(sigma: float | None, model: Glauber | None) -> str:
     """What 100% is, in words, for a cross-section [mb] that may be the Glauber `model`'s."""
     if not sigma:
         whole = "the whole reaction cross-section, which was not given"
         return f"100% is {whole}: b is in units of b_max"
     size = f"{sigma:.0f} mb (b_max = {disc_radius(sigma):.2f} fm)"
     if model:
-        size += f", from the Glauber model, with a standard error of {sigma * model.error:.0f} mb"
+        size += f", from the Glauber model, with a standard error of {model.sigma_error:.0f} mb"
     return f"Centrality is a share of all reactions: 100% is {size}"
 
 

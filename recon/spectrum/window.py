@@ -41,6 +41,13 @@ class Spectrum:
     def fitted(self) -> slice:
         return slice(int(self.limited), None)
 
+    def filled(self, window: "Window") -> "Spectrum":
+        """The same cells, with the pooled content that follows from the window's `beyond`."""
+        contents = self.contents.copy()
+        if self.pooled:
+            contents[-1] = window.total * (1 - window.beyond) - contents[self.fitted][:-1].sum()
+        return replace(self, contents=contents)
+
 
 @dataclass(frozen=True)
 class Window:
@@ -182,15 +189,7 @@ def spectrum_between(window: Window, bounds: Array, slices: int, least: float = 
     precision = np.full(len(measured), usual)
     np.divide(cells.contents, cells.variances, out=precision, where=measured)
     slack = window.slack[cells.bounds[1:]]
-    return filled(Spectrum(cells, cells.contents, precision, limited, pooled, slack), window)
-
-
-def filled(spectrum: Spectrum, window: Window) -> Spectrum:
-    """The same cells, with the pooled content that follows from the window's `beyond`."""
-    contents = spectrum.contents.copy()
-    if spectrum.pooled:
-        contents[-1] = window.total * (1 - window.beyond) - contents[spectrum.fitted][:-1].sum()
-    return replace(spectrum, contents=contents)
+    return Spectrum(cells, cells.contents, precision, limited, pooled, slack).filled(window)
 
 
 def pile_up_shares(window: Window, cells: Cells, purity: Array | None = None) -> Array:

@@ -1,6 +1,5 @@
 """From a spectrum to its anchor: which part, form and pedestal are fitted, and how sure it is."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -73,9 +72,7 @@ class FormFits:
         )
 
 
-def fit_spectrum(
-    window: Window, samples: Samples, anchor_error: float | None, advance: Callable[[int], object]
-) -> FormFits:
+def fit_spectrum(window: Window, samples: Samples, anchor_error: float | None) -> FormFits:
     """Fit the widest part of the spectrum that the model describes, with any evident pedestal.
 
     With an `anchor_error`, the window's anchor is the known share of the model's cross-section.
@@ -83,7 +80,6 @@ def fit_spectrum(
 
     @cache
     def fit_bins(stop: int, most_pedestal: float) -> FormFits:
-        advance(1)
         return FormFits(FittedBins(window, stop, anchor_error, most_pedestal), samples)
 
     def fit_up_to(reach: float, pedestal_fit: SourceFit | None = None) -> FormFits:

@@ -19,7 +19,6 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.nuclei import System
 from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Width
-from impaqmd.recon.spectrum.normalisation import Modelled
 
 _TRIALS = 600_000  # For the system itself: its means are then good to about 0.2%.
 _VARIANT_TRIALS = 120_000  # For a variant, of which only a difference is needed.
@@ -74,11 +73,6 @@ class Samples:
     base: Collisions  # None is moved. With the variants' random numbers, a difference has no noise.
 
     @property
-    def modelled(self) -> Modelled:
-        errors = [variant.sigma / self.base.sigma - 1 for variant in self.variants]
-        return Modelled(self.usual.sigma, math.hypot(*errors, self.usual.system.slow_beam_error))
-
-    @property
     def edge(self) -> Width:
         """The width over which collisions fade out, from how far they reach beyond a disc."""
         value = float(np.sqrt(np.mean(self.usual.b**2) / 2 - self.usual.sigma * MB / np.pi / 4))
@@ -87,8 +81,10 @@ class Samples:
 
     @property
     def record(self) -> Glauber:
-        sigma, error = self.modelled
-        return Glauber(system=self.usual.system, sigma=sigma, sigma_error=sigma * error)
+        system, sigma = self.usual.system, self.usual.sigma
+        errors = [variant.sigma / self.base.sigma - 1 for variant in self.variants]
+        error = math.hypot(*errors, system.slow_beam_error)
+        return Glauber(system=system, sigma=sigma, sigma_error=sigma * error)
 
 
 @lru_cache(maxsize=2)
