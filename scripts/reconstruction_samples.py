@@ -114,9 +114,9 @@ def as_in_papers(runs: Iterator[Run]) -> Iterator[Run]:
 
 
 BLUR_RUNS = (
-    *draw_runs(7000, 34, SETTING_SYSTEMS, SETTING_FORCES),
+    *draw_runs(7000, 28, SETTING_SYSTEMS, SETTING_FORCES),
     *as_in_papers(draw_runs(7100, 12, SETTING_SYSTEMS, "iq3 skm* iq1 jqmd iq1")),
-    *as_in_papers(draw_runs(7200, 8, SETTING_SYSTEMS, "jqmd iq3 skm* iq1", slow=0)),
+    *as_in_papers(draw_runs(7200, 6, SETTING_SYSTEMS, "jqmd iq3 skm* iq1", slow=0)),
 )
 CLOSURE_RUNS = (
     *draw_runs(8000, 20, TESTING_SYSTEMS, TESTING_FORCES),

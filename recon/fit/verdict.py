@@ -1,5 +1,7 @@
 """Whether a fit fixes the result: it must describe the spectrum, which must have a knee."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from impaqmd.recon.base.options import Options
@@ -19,6 +21,7 @@ _FAINT_TAIL = 0.01  # This share of false pairs moves a class by 0.04 fm. Set on
 _MISMEASURED_GAIN = 8.0  # In chi-square. Set on four spectra with true pile-up, which gave up to 2.
 _LEAST_FALL = 1.1  # Of log(observable) with c_b. Set on PHENIX's central selection and our spectra.
 _SMALL_DISC = 8.0  # [fm]. A simulation that is cut inside this b falls less. By hand.
+_HIGH_ANCHOR = 0.95  # That of a threshold which cuts off only grazing collisions. By hand.
 _SHORTEST_END = 0.7  # Its peripheral tail over its plateau. A cut on the observable gives 0.48.
 
 
@@ -26,14 +29,17 @@ def judge(ensemble: Ensemble, normalisation: Normalisation, options: Options) ->
     """`CONVERGED`, or the first reason why the result cannot be used."""
     fit, window, generated = ensemble.preferred, ensemble.window, normalisation.generated
     name, axis = window.sample.names[0], window.sample.axes[0]
-    if reason := odd_shape(window, generated=generated):
-        return reason
+    # Which shapes are odd depends on the ranks. If the anchor is a guess, a high one must agree.
+    has_anchor = normalisation.hundred_percent == 1
+    windows = [window] if has_anchor else [window, replace(window, anchor=_HIGH_ANCHOR)]
+    if all(reasons := [odd_shape(x, generated=generated) for x in windows]):
+        return reasons[0]
     if not np.isfinite(fit.cost):
         return "the fit did not converge from any start"
 
     # Over most of the cross-section, whatever counts participants falls to a small part.
     falls = fit.likelihood.curves.exponential[0] and not axis.rising
-    on_trust = not generated and normalisation.hundred_percent == 1 and window.anchor >= 0.4
+    on_trust = not generated and has_anchor and window.anchor >= 0.4
     if on_trust and falls and not _is_cut_in_b(window, options):
         reach = min(window.anchor, 0.95)
         if (left := window.value_at(reach) / window.value_at(0.01)) >= np.exp(-_LEAST_FALL * reach):
@@ -71,8 +77,9 @@ def judge(ensemble: Ensemble, normalisation: Normalisation, options: Options) ->
             "if some events were measured too high: mend or leave out those events (--select), or "
             "use another observable"
         )
-    if not generated and not axis.rising and (reason := second_knee(window, fit.pile_up)):
-        return reason
+    reasons = [second_knee(x, fit.pile_up) for x in windows]
+    if not generated and not axis.rising and all(reasons):
+        return reasons[0]
 
     # The fit must describe the spectrum: by its chi-square in the paper, and else by its residual.
     if options.method == "paper" and not ensemble.accepted:

@@ -103,6 +103,25 @@ def test_bins_much_wider_than_the_kernel_are_refused_or_harmless(seed):
         assert result.classes[0].b_mean == pytest.approx(table.b[table.n > 1600].mean(), abs=0.1)
 
 
+def test_a_low_threshold_with_its_cross_section_alone_shows_no_second_knee():
+    """The plateau of 40Ca+40Ca at 50 MeV/u rises a little to the grazing collisions' peak."""
+    counts = [115, 445, 778, 950, 1042, 1147, 1116, 1070, 959, 963, 993, 940, 950, 998, 1005, 1016]
+    counts += [1087, 1085, 1026, 825, 634, 441, 231, 107, 51, 19, 7]
+    spectrum = np.array(counts), np.arange(28)
+    told = {"threshold": 3, "sigma_above": 2400, "energy": 50}
+    alone, whole = (
+        impaqmd.reconstruct(spectrum, cuts=[17, 13], sigma=sigma, **told).table().b_mean[:2]
+        for sigma in (None, 2570)
+    )
+    np.testing.assert_allclose(alone, whole, atol=0.15)
+
+
+def test_two_gains_are_refused_with_a_cross_section_alone():
+    n = events(30_000, seed=27).n * np.random.default_rng(4).choice([0.55, 1], 30_000)
+    with pytest.raises(FitError, match="second knee"):
+        impaqmd.reconstruct({"n": n}, threshold=30, sigma_above=2400)
+
+
 def test_an_upper_limit_must_leave_the_knee(table):
     with pytest.raises(FitError, match="cuts off the knee"):
         impaqmd.reconstruct(table, upper=202, **BLIND)

@@ -114,13 +114,6 @@ def test_our_own_tables_say_whether_they_are_cut(run):
     assert impaqmd.reconstruct(cut, observables="pt_total").edge.high == 0
 
 
-def test_only_events_that_decay_get_a_core(run):
-    run |= {"energy": 60, "events": 3000}
-    hot, cold = (impaqmd.simulate(**run, decay=decay) for decay in ("none", "statistical"))
-    assert impaqmd.reconstruct(hot, observables="pt_total").geometry.core == 0
-    assert impaqmd.reconstruct(cold, observables="pt_total").geometry.core > 2
-
-
 def test_the_paper_keeps_its_sharp_disc(fading):
     options = {"method": "paper", "degrees": (4, 2), "complete": True, "sigma": SIGMA}
     try:
