@@ -142,7 +142,6 @@ class Expression:
         return self.holds(lambda name: np.asarray(columns[find_column(name, columns, "the data")]))
 
     def conditions(self) -> list["Expression"]:
-        """The conditions that it joins with `and`, each of which must hold."""
         return [Expression(self._source(node), self.option) for node in _joined(self._tree)]
 
     def _respell(self, match: re.Match[str]) -> str:
@@ -312,7 +311,6 @@ def definitions_of(settings: Mapping[str, Any]) -> dict[str, Definition]:
 
 
 def conditions_of(text: str | None, option: str = "--select") -> list[Expression]:
-    """The conditions that a selection joins with `and`."""
     return [] if text is None or plain(text) == NONE else Expression(text, option).conditions()
 
 

@@ -110,7 +110,10 @@ class DataTable:
         return [round(x, decimals) for x in points.tolist()]
 
     def row_names(self, between: str = "-") -> list[str]:
-        """The point, the name or the bin of each row."""
+        """The point, the name or the bin of each row. A bin around one whole number goes by it."""
+        edges = self.axis.values
+        if self.binned and np.array_equal(edges, np.floor(edges[0]) + 0.5 + np.arange(len(edges))):
+            return [f"{edge + 0.5:z.0f}" for edge in edges[:-1]]
         names = [x if isinstance(x, str) else f"{x:z.15g}" for x in self.places(2 - self.binned)]
         between = " to " if any(name.startswith("-") for name in names) else between
         return [between.join(ends) for ends in pairwise(names)] if self.binned else names
@@ -150,9 +153,13 @@ class DataTable:
         return named
 
     def rows(self) -> list[dict[str, Any]]:
-        """The rows of its CSV file."""
-        columns = {name: x.values.tolist() for name, x in self.flat().items()}
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return rows_of(**{name: x.values for name, x in self.flat().items()})
+
+
+def rows_of(**columns: ArrayLike) -> list[dict[str, Any]]:
+    """A table's rows, from columns that are broadcast against each other."""
+    cells = (x.ravel().tolist() for x in np.broadcast_arrays(*columns.values()))
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
 def with_errors(

@@ -29,8 +29,8 @@ PLANES = {
     "weights of Z": "psi=atan2(sum(Z * sign(y0) * sin(phi)), sum(Z * sign(y0) * cos(phi)))",
 }
 CASES: list[tuple[str, str, float, str, tuple[float, float], int, Any, list[str]]] = [
-    ("58Ni", "64Ni", 52, "iq1", (5, 7.5), 15_000, "indra-fazia", list(PLANES)),
-    ("129Xe", "119Sn", 39, "skm*", (5, 9), 5000, "indra", ["event"]),
+    ("58Ni", "64Ni", 52, "skm*", (5, 7.5), 15_000, "indra-fazia", list(PLANES)),
+    ("129Xe", "119Sn", 39, "sly4", (5, 9), 5000, "indra", ["event"]),
     ("58Ni", "208Pb", 300, "jqmd", (3, 7), 5000, HOLES, ["event"]),
     ("197Au", "197Au", 400, "siii", (4, 9), 4000, HOLES, ["event"]),
     ("112Sn", "112Sn", 400, "stiff", (3, 7), 8000, "microball", ["event"]),

@@ -11,12 +11,12 @@ from impaqmd.expressions import Definition, Scope, Term
 from impaqmd.files.names import matches
 from impaqmd.sim.detector.quantities import ParticleTable
 
-LARGEST_ANGLE = 4 * np.pi  # rad. A column beyond two turns is in degrees, or holds a mark.
+_LARGEST_ANGLE = 4 * np.pi  # rad. A column beyond two turns is in degrees, or holds a mark.
 
 
 def unit_vectors(angles: Floats, name: str) -> Vectors:
     """Along the `angles` [rad] of a column, and 0 where it has no value."""
-    if (largest := np.fmax.reduce(np.abs(angles), initial=0)) > LARGEST_ANGLE:
+    if (largest := np.fmax.reduce(np.abs(angles), initial=0)) > _LARGEST_ANGLE:
         raise InputError(
             f"{name} reaches {largest:.4g}, but must be in radians: convert it with --define, or "
             f"add --marks {name}=VALUE if that value stands for none"

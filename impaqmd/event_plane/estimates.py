@@ -39,8 +39,6 @@ Formula = Callable[[Floats, Floats], Floats]
 
 
 class Values(NamedTuple):
-    """Some numbers, with their errors."""
-
     value: Floats
     statistical: Floats
     nonflow: Floats

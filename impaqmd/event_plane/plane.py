@@ -66,7 +66,6 @@ class EventFits(NamedTuple):
 
 
 def event_fits(block: TrackBlock) -> EventFits:
-    """The fit of each event of a block."""
     m, x, events = block.tracks.m, block.tracks.x, len(block.counts)
     event = np.repeat(np.arange(events), block.counts)
     multiplicity, mass, arm = (np.bincount(event, values, events) for values in (m > 0, m, m * x))

@@ -16,7 +16,7 @@ from impaqmd.expressions import NONE, all_of, conditions_of
 from impaqmd.files.names import listing
 from impaqmd.files.run import Run
 from impaqmd.progress import progress
-from impaqmd.recon.analysis.folding import SortedEvents, position
+from impaqmd.recon.analysis.folding import SortedEvents
 from impaqmd.recon.analysis.simulation import Simulation
 from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import Batch, EventStream, Steps
@@ -65,7 +65,6 @@ class FlowSample:
 
     @property
     def notes(self) -> list[str]:
-        """What reading has left out, or could not do."""
         notes = [*self._notes, *self._stream.notes, *self.events.true_plane.notes]
         if count := self._without_plane:
             notes.append(f"{count:,} events are left out, since {self.column} has no value.")
@@ -118,13 +117,11 @@ class FlowSample:
         whole = whole.combine_chunks()
         table = replace(table, read=lambda names: iter(whole.select(names).to_batches()))
         model = Simulation(result, table, table.label, self._steps, "b", subset=self._conditions)
-        model.require(result.observables)
-        scored = model.scored(lambda part: position(result, part.observables))
-        events = SortedEvents(result.class_table, result.geometry.b_max, *scored)
+        events = SortedEvents(model, result.class_table, result.geometry.b_max)
         rows = np.concatenate([part.rows for _, part in model.parts()])
         label, weight = np.full(len(whole), -1), np.zeros(len(whole))
         label[rows], weight[rows] = np.where(events.weight > 0, events.label, -1), events.weight
-        self._notes += [*model.remarks, *(f"{cause}." for cause in events.unfilled)]
+        self._notes += model.remarks
         return label, weight
 
     def _give_planes(self, block: TrackBlock, batch: Batch) -> None:

@@ -52,8 +52,6 @@ StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
 
 
 class Binning(NamedTuple):
-    """The bins and windows of an analysis."""
-
     species: int  # How many there are.
     z_weighted: int  # The number of the one that is weighted by charge, or -1.
     y_edges: Floats

@@ -50,8 +50,6 @@ class Tracks(NamedTuple):
 
 
 class TrackBlock(NamedTuple):
-    """Whole events."""
-
     tracks: Tracks
     counts: Integers  # How many tracks each event has.
     true: Vectors  # The unit vector along the true plane; or along x, if that is not known.

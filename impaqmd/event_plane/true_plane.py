@@ -9,7 +9,7 @@ refute what the file states.
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.event_plane.chosen import LARGEST_ANGLE
+from impaqmd.event_plane.chosen import unit_vectors
 from impaqmd.event_plane.plane import event_fits
 from impaqmd.event_plane.tracks import TrackBlock
 from impaqmd.files.names import columns_for
@@ -48,9 +48,8 @@ class TruePlane:
         if not self.column:
             return batch
         angles = np.asarray(batch.columns[self.column], float)
-        if not (largest := np.abs(angles).max()) <= LARGEST_ANGLE:
-            cause = f"{self.column} reaches {largest:.4g}, but must be in radians"
-            raise InputError(f"{self._label}: {cause}")
+        if not unit_vectors(angles, self.column).all():
+            raise InputError(f"{self._label}: some events have no value of {self.column}")
         return batch._replace(plane=batch.plane + angles)
 
     def judge(self, block: TrackBlock) -> None:

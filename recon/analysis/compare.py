@@ -13,7 +13,7 @@ from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
-from impaqmd.quantities import DataTable, Quantity
+from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.analysis.estimate import Estimate
 from impaqmd.recon.analysis.figures import LEGEND, Sources, draw_column
 from impaqmd.recon.analysis.folding import fold
@@ -31,6 +31,7 @@ _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Thr
 _OWN_SHARE = 0.3
 """A wrong shape of P(b | class) moves each mean by itself, by this share of what b's errors do."""
 _ROUNDING = 1e-6  # The least relative error of a mean, so that equal constants agree.
+_ERRORS = "A table's errors are one standard deviation: first the statistical, then any from b."
 _VERDICTS = {  # The worst comes first.
     "differs": "differs from the data",
     "too few events": "has too few events to judge every column",
@@ -140,10 +141,13 @@ class Compared(Report):
 
     def summary(self) -> list[Section]:
         tables = self._verdicts() or map(self._numbers, self.units)
-        return [*tables, Section("", self.heading().text)]
+        return [
+            *tables,
+            Section("", [*self.heading().text, *([] if self.simulations else [_ERRORS])]),
+        ]
 
     def sections(self) -> list[Section]:
-        sections = [*self._verdicts(), Section("How to read the figures", [LEGEND])]
+        sections = [*self._verdicts(), Section("How to read the figures", [LEGEND, _ERRORS])]
         for k, name in enumerate(self.units):
             figure = Plot(f"column_{k}", partial(self.plot, name))
             sections.append(replace(self._numbers(name), figure=figure))
@@ -153,14 +157,15 @@ class Compared(Report):
         return [table for name in self.units for table in self._data_tables(name)]
 
     def tables(self) -> dict[str, Rows]:
-        shares = [
-            {"source": label, "column": name, "class": k, "low": low, "high": high, "share": share}
-            for label, source in self._sources
-            for (name, _, edges, _), table in zip(source.columns, source.distributions, strict=True)
-            for k, row in enumerate(table)
-            if row.any()
-            for low, high, share in zip(edges, edges[1:], row[1:] / row.sum(), strict=False)
-        ]
+        shares = []
+        for label, source in self._sources:
+            for (name, _, edges, _), table in zip(
+                source.columns, source.distributions, strict=True
+            ):
+                k = np.flatnonzero(table.any(axis=1))[:, None]
+                bins = {"source": label, "column": name, "class": k, "low": edges[:-1]}
+                share = table[k[:, 0], 1:-1] / table.sum(axis=1)[k]
+                shares += rows_of(**bins, high=edges[1:], share=share)
         return self._rows | {"distributions": shares}
 
     @property
@@ -176,7 +181,8 @@ class Compared(Report):
             for label, mean in means:
                 errors = {"stat": mean.statistical[..., k], "syst": mean.systematic[..., k]}
                 errors = {source: x for source, x in errors.items() if np.any(x > 0)}
-                yield Quantity(label, mean.value[..., k], label, errors=errors, **about)
+                words = label if self.simulations or column.is_histogram else ""
+                yield Quantity(label, mean.value[..., k], words, errors=errors, **about)
 
         ends = [self.classes[0].percentiles[0], *(x.percentiles[1] for x in self.classes)]
         shown = [Quantity("b", b.value, "", r"\langle b\rangle", "fm", errors={"syst": b.error})]
@@ -193,11 +199,9 @@ class Compared(Report):
     def _numbers(self, name: str) -> Section:
         if self.data.column(name).is_histogram:
             return Section(name, ["This is a histogram, whose bins are in compared.csv."])
-        errors = "Errors are one standard deviation: first the statistical, then any from b."
-        return Section(name, table=next(self._data_tables(name)).text(), notes=[errors])
+        return Section(name, table=next(self._data_tables(name)).text())
 
     def _verdicts(self) -> list[Section]:
-        """Each column's agreement, if there are simulations."""
         table = [["simulation", "column", "verdict", "chi2", "means", "worst class", "ratio there"]]
         for x in self._rows["agreement"]:
             worst = self.classes[x["worst_class"]].name, f"{x['ratio']:.3f}"
@@ -249,14 +253,13 @@ class Compared(Report):
     def _measured(self, name: str) -> pd.DataFrame:
         """The data's part of `table`, for one column."""
         column, b, mean = self.data.column(name), self.b[name], self.means(name)
-        cells = {"column": np.array(name), "class": np.arange(len(self.classes))}
+        cells: dict[str, Any] = {"column": name, "class": np.arange(len(self.classes))}
         if column.is_histogram:
             cells |= {"low": column.edges[:-1, None], "high": column.edges[1:, None]}
         cells |= {"b_mean_fm": b.value, "b_error_fm": b.error, "data_mean": mean.value}
         cells |= {"data_error": mean.error, "data_systematic": self.means(name, b.value).systematic}
         cells["data_std"] = self.data.std[self.data.first_row(column) :][: column.rows]
-        shape = column.rows, len(self.classes)
-        return pd.DataFrame({key: np.broadcast_to(x, shape).ravel() for key, x in cells.items()})
+        return pd.DataFrame(rows_of(**cells))
 
 
 def _difference(data: Means, model: Means) -> tuple[Array, Array]:

@@ -41,10 +41,9 @@ class Estimate(NDArrayOperatorsMixin, Printable):
     lie along a further, last axis. An error is statistical if its name begins with statistics."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "value", np.asarray(self.value, float))
-        shape, given = self.value.shape, self.shifts.items()
-        shifts = {name: np.broadcast_to(x, (*shape, np.shape(x)[-1])) for name, x in given}
-        object.__setattr__(self, "shifts", shifts)
+        value, given = np.asarray(self.value, float), self.shifts.items()
+        shifts = {name: np.broadcast_to(x, (*value.shape, np.shape(x)[-1])) for name, x in given}
+        vars(self).update(value=value, shifts=shifts)
 
     @property
     def error(self) -> Array:

@@ -1,11 +1,8 @@
 """A simulation in the classes of the data: with their b, and with the bias of their selection.
 
-At one b, a central class holds the events whose observables fluctuated to the central side. So its
-means differ from those of all events with its b, in the observables and in whatever goes with them.
-We select a simulation alike. Among its events at each b, the most central-looking go to class 0, in
-the share P(class 0 | b) that the result gives, the next to class 1, and so on. Only their order
-counts, so the simulation need not have the scale of the data. Each class is then weighted to its b.
-A selection that the fit's own data did not have comes last, since it gives a class another b.
+Among its events at each b, the most central-looking go to class 0, in the share P(class 0 | b) that
+the result gives, the next to class 1, and so on. Each class is then weighted to its b. A selection
+that the fit's own data did not have comes last, since it gives a class another b.
 """
 
 from dataclasses import replace
@@ -17,7 +14,7 @@ from impaqmd.errors import InputError
 from impaqmd.recon.analysis.estimate import Estimate, own_name
 from impaqmd.recon.analysis.means import Means, Profile
 from impaqmd.recon.analysis.measurement import Measurement
-from impaqmd.recon.analysis.simulation import shuffled_order
+from impaqmd.recon.analysis.simulation import Simulation, shuffled_order
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, midranks
 from impaqmd.recon.classes.table import ClassTable
@@ -32,17 +29,9 @@ _NEAR_EDGE = 0.95  # A simulation that reaches this share of b_max has all react
 
 def fold(data: Measurement, events: Any, label: str = "the simulation") -> Means:
     """The means of a simulation in the classes of the `data`, given any table of its `events`."""
-    simulation, result = data.simulation(events, label, select_last=True), data.result
-    if data.trained:
-        estimates = data.trained.estimates(simulation.table, simulation.stream.steps)
-        b, weights, scores = simulation.scored(lambda part: estimates[part.rows])
-    elif result:
-        simulation.require(result.observables)
-        b, weights, scores = simulation.scored(lambda part: position(result, part.observables))
-    events = SortedEvents(data.classes, data.b_max, b, weights, scores)
-    if len(events.unfilled) == len(data.classes):
-        raise simulation.refusal(events.unfilled[0])
-    simulation.remarks += [f"{cause}." for cause in events.unfilled]
+    simulation = data.simulation(events, label, select_last=True)
+    trained = data.trained and data.trained.estimates(simulation.table, simulation.stream.steps)
+    events = SortedEvents(simulation, data.classes, data.b_max, trained)
 
     columns, (classes, cells) = data.columns, events.factors.shape
     by_class, by_cell = Profile(columns, classes), Profile(columns, cells, brief=True)
@@ -61,11 +50,16 @@ def fold(data: Measurement, events: Any, label: str = "the simulation") -> Means
 
 
 class SortedEvents:
-    """Events with these `b` and `weights`, in classes by `scores` that grow with b."""
+    """A simulation's events in classes: by its result's rule, or by a model's `estimates` of b."""
 
     def __init__(
-        self, classes: ClassTable, b_max: float, b: Array, weights: Array, scores: Array
+        self, simulation: Simulation, classes: ClassTable, b_max: float, estimates: Any = None
     ) -> None:
+        if estimates is None and (result := simulation.result):
+            simulation.require(result.observables)
+            b, weights, scores = simulation.scored(lambda part: _position(result, part.observables))
+        else:
+            b, weights, scores = simulation.scored(lambda part: estimates[part.rows])
         step = step_of(b, classes.b)
         counts, totals = (np.bincount(step, x, STEPS + 1).astype(float) for x in (None, weights))
         in_cell = max(_LEAST_IN_CELL, len(b) / _MOST_CELLS)
@@ -74,13 +68,16 @@ class SortedEvents:
 
         # Each class's share of each cell: as its b asks, and as the events provide.
         wanted = np.zeros((len(classes), cell_of_step[-1] + 1))
-        self.shortfall, self.unfilled = np.zeros(len(classes)), list[str]()
+        self.shortfall, unfilled = np.zeros(len(classes)), list[InputError]()
         for k in range(len(classes)):
             try:
                 factors, self.shortfall[k] = class_weights(classes, k, b_max, counts, totals)
                 wanted[k] = np.bincount(cell_of_step, factors * totals)
             except InputError as error:
-                self.unfilled.append(str(error))
+                unfilled.append(error)
+        if len(unfilled) == len(classes):
+            raise simulation.refusal(unfilled[0])
+        simulation.remarks += [f"{error}." for error in unfilled]
         middles = (np.arange(STEPS + 1) + 0.5) * classes.b[-1] / STEPS
         joint = np.array([np.interp(middles, classes.b, x.fraction * x.density) for x in classes])
         joint[-1] += 1e-5 * joint.max()  # Events beyond the reach of all classes go to the last.
@@ -128,7 +125,7 @@ def class_weights(
     return matching_weights(b, shortened, counts, what, weights), float(shortfall)
 
 
-def position(result: Result, values: Array) -> Array:
+def _position(result: Result, values: Array) -> Array:
     """A number that grows toward the periphery, and puts events in the order of their classes."""
     rule = result.usable_classifier()
     if rule.rule == "centrality":

@@ -119,7 +119,6 @@ class Profile:
         self._distributions = [np.zeros((groups, len(x.edges) + 1)) for x in columns]
 
     def add(self, group: Array, part: Part, hidden_b: Array | float = np.nan) -> None:
-        """Take in events, each with the number of its group."""
         weights, size = part.weights, _BLOCK // len(self._origin)
         variances = weights**2 if part.variances is None else part.variances
         factors = np.array([weights, variances, weights * part.b, weights * hidden_b])

@@ -70,8 +70,8 @@ class Simulation:
         if stream.weights:
             notes.append(f"It is weighted by its column {weights}.")
         if observables or numbers:
-            samples = survey(stream)
-            notes += missing_value_notes(stream.steps, samples, "its events")
+            marked = {name: x for name, x in survey(stream).items() if stream.steps.marks_of(name)}
+            notes += missing_value_notes(stream.steps, marked, "its events")
         # Up to this b [fm], it holds the same kind of events as the data.
         self.reach, why = min([(np.inf, ""), *self._limits_of_b(of_data)])
         self._why_short = f"It is used only up to b = {self.reach:.1f} fm: {why}." if why else ""
@@ -90,7 +90,8 @@ class Simulation:
         if absent := self.steps.lacking(self.table, names):
             raise InputError(
                 f"{self.table.label} has no column for {absent[0]!r}: it has "
-                f"{listing(self.table.names)}; name it with --columns {absent[0]}=ITS_NAME"
+                f"{listing(self.table.names)}; define it with observe, or name it with "
+                f"--columns {absent[0]}=ITS_NAME"
             )
 
     def batches(

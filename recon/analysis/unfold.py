@@ -14,7 +14,7 @@ from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.names import find_column, listed
 from impaqmd.labels import literal
-from impaqmd.quantities import DataTable, Quantity
+from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.analysis.estimate import Estimate
 from impaqmd.recon.analysis.figures import model_look
 from impaqmd.recon.analysis.means import Profile
@@ -73,8 +73,6 @@ def unfold(options: UnfoldOptions) -> "Unfolded":
 
 
 class SimulatedCurve(NamedTuple):
-    """A simulation's mean of one column in bins of b."""
-
     b: Array  # The mean of each bin [fm].
     mean: Array
     error: Array  # The standard error of the mean.
@@ -97,7 +95,6 @@ class Unfolded(Report):
     """Measured columns against the true b, and any simulations beside them."""
 
     curves: dict[str, Curve]
-    """By column."""
     simulations: dict[str, dict[str, SimulatedCurve]]
     """By label, and then by column."""
     units: dict[str, str]
@@ -145,12 +142,13 @@ class Unfolded(Report):
     def tables(self) -> dict[str, Rows]:
         unfolded, band, simulations = [], [], []
         for name, x in self.curves.items():
-            key = {"column": name}
-            unfolded += _rows(key, b_fm=x.b, mean=x.mean, low=x.low, high=x.high)
-            band += _rows(key, b_fm=x.b, **x.terms, kept=x.kept)
+            unfolded += rows_of(column=name, b_fm=x.b, mean=x.mean, low=x.low, high=x.high)
+            band += rows_of(column=name, b_fm=x.b, **x.terms, kept=x.kept)
             for label, curves in self.simulations.items():
                 b, mean, error = curves[name]
-                simulations += _rows({"simulation": label} | key, b_fm=b, mean=mean, error=error)
+                simulations += rows_of(
+                    simulation=label, column=name, b_fm=b, mean=mean, error=error
+                )
         return {"unfolded": unfolded, "band": band, "simulations": simulations}
 
     def _draw(self, axes: Axes, name: str) -> dict[str, Any]:
@@ -184,9 +182,3 @@ class Unfolded(Report):
                 rows = [Quantity(f"{name}: {x}", size, digits=2) for x, size in sizes.items()]
             table += [[row.name, *row.cells()] for row in rows]
         return Section(title, table=table)
-
-
-def _rows(labels: dict[str, str], **columns: Array) -> list[dict[str, Any]]:
-    """A row for each point of the `columns`, with the same `labels` in front."""
-    points = np.transpose(list(columns.values())).tolist()
-    return [labels | dict(zip(columns, point, strict=True)) for point in points]

@@ -12,7 +12,6 @@ _BLOCK = 1 << 17  # Rows. A column of them in double precision takes 1 MB.
 
 
 def blocks(rows: int) -> Iterator[slice]:
-    """Slices that cover `rows` rows."""
     return (slice(start, start + _BLOCK) for start in range(0, rows, _BLOCK))
 
 

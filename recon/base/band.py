@@ -29,12 +29,10 @@ class Band:
         """Each source's move down and up, along the first axis."""
 
     def __getitem__(self, index: Any) -> "Band":
-        """The band around `centre[index]`."""
         terms = {name: [down[index], up[index]] for name, (down, up) in self.terms.items()}
         return Band(self.centre[index], **terms)
 
     def widened(self, **terms: ArrayLike) -> "Band":
-        """The same band with further terms."""
         return Band(self.centre, **(self.terms | terms))
 
     def without(self, *names: str) -> "Band":

@@ -38,8 +38,6 @@ class StepOptions(Checked):
 
 @dataclass(frozen=True, kw_only=True)
 class NuclearShapes(Checked):
-    """Parameters of the Glauber model."""
-
     sigma_nn: Annotated[float | None, Range(5, 500, "mb")] = None
     """The cross-section of two nucleons in the Glauber model [mb]. Default: from the energy."""
     radius: Annotated[Sequence[float] | None, Range(2, 10, "fm")] = None

@@ -18,8 +18,6 @@ _MOST_BYTES = 4e9  # Of more we read a small part, so checksums would take longe
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """A file, as the user named it."""
-
     name: str
     size: int  # In bytes.
     sha256: str | None  # As sha256sum prints it. None if the files together hold more than 4 GB.
@@ -34,7 +32,6 @@ class Provenance:
     values_sha256: str  # Of the observables or bin contents, as little-endian doubles.
 
     def statements(self) -> list[str]:
-        """As lines of text."""
         lines = [f"Command: {self.command}"]
         for x in self.inputs:
             lines.append(f"Input: {x.name}, {x.size} bytes, SHA-256 {x.sha256 or 'not computed'}")

@@ -7,12 +7,12 @@ import numpy as np
 
 from impaqmd.recon.base.arrays import Array, blocks
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def even_numbers(count: int) -> Array:
     """Numbers from 0 to 1, of which any stretch fills that interval more evenly than chance."""
-    return (np.arange(count) + 0.5) * _GOLDEN_RATIO % 1
+    return (np.arange(count) + 0.5) * GOLDEN_RATIO % 1
 
 
 def subsample(values: Array, most: int) -> Array:

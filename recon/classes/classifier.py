@@ -9,10 +9,9 @@ from scipy.cluster.vq import vq
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.base.statistics import group_means
+from impaqmd.recon.base.statistics import GOLDEN_RATIO, group_means
 from impaqmd.recon.kernel.kernel import Kernel
 
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples, modulo 1, fill the unit interval evenly.
 _SPREAD_POINTS = 10_000  # On which K-means first runs, so that they form no lattice. By hand.
 _MOST_ROUNDS = 1000  # Of Lloyd's iteration. It only guards against a cycle between ties.
 _SINGLE_PRECISION = 0.001  # A posterior mean of c_b in 32 bits is off by less than this share.

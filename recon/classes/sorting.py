@@ -93,7 +93,6 @@ class Sorting:
 
 
 def sort(collisions: Singles, options: Options, kernel: Kernel) -> Sorting:
-    """Sort the sample into the classes that the options ask for."""
     classifier = _choose_classes(collisions, options, kernel)
     window, purity = collisions.window, collisions.bin_purity
     if classifier.rule == "cuts":
@@ -119,7 +118,6 @@ def split_window(window: Window, borders: Sequence[float]) -> tuple[Window, Arra
 
 
 def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Classifier:
-    """The classes that the options ask for."""
     window, sample = collisions.window, collisions.window.sample
     upper = options.upper
     given_start = 0 if upper is None else sample.bins_within(upper, inclusive=False)

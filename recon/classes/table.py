@@ -125,7 +125,6 @@ class CentralityClass(Printable):
         return Band(getattr(self, name), **self.band_terms[name])
 
     def with_band(self, name: str, band: Band) -> Self:
-        """The class with a new value and band of one quantity."""
         return replace(self, **_band_fields({name: band}, self.band_terms))
 
     def summary(self) -> list[Section]:
@@ -194,13 +193,11 @@ class ClassTable(Printable, list[CentralityClass]):
         return [{key: value for key, value in row.items() if key in filled} for row in rows]
 
     def table(self) -> "pd.DataFrame":
-        """A row for each class, as in classes.csv."""
         import pandas as pd
 
         return pd.DataFrame(self.rows())
 
     def write_densities(self, folder: Path) -> None:
-        """A b table for each class, class_K.csv."""
         heading = "b_fm" if self.unit == "fm" else "b_over_b_max"
         for k, item in enumerate(self):
             write_b_table(folder / f"class_{k}.csv", self.b, item.density, heading)

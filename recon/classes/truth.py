@@ -47,7 +47,6 @@ class TrueB(NamedTuple):
 
 
 def true_classes(data: Events | Histogram, sorting: Sorting) -> list[TrueB] | None:
-    """The known b of each class, if the data have it."""
     if data.truth is None:
         return None
     count = len(sorting.classifier)

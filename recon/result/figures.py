@@ -18,8 +18,6 @@ from impaqmd.style import COLOURS, GREY, PAGE, Ax, colour, fix_margins, panels, 
 
 
 class FitFigures:
-    """It draws each figure of a result, with these labels."""
-
     def __init__(self, result: Reconstruction, label: Labels) -> None:
         self.result, self.label = result, label
         self.shown, self.classes = result.diagnostics, result.class_table
@@ -36,7 +34,6 @@ class FitFigures:
         return figure
 
     def spectrum(self) -> Figure:
-        """The spectrum with the fit, and the residuals."""
         layout: list[list[Any]] = [["spectrum"], ["residuals"]]
         if len(self.names) > 1:
             layout = [[*row, "cells"] for row in layout]
@@ -77,7 +74,6 @@ class FitFigures:
         return figure
 
     def efficiency(self, rows: Rows) -> Figure:
-        """The trigger's efficiency against the first observable."""
         x, efficiency, low, high = np.array([list(row.values()) for row in rows]).T
         with panels(None) as (figure, (axes,)):
             axes.axhline(1, color=GREY, linewidth=0.5, linestyle=":")

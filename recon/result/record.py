@@ -98,7 +98,6 @@ class Reconstruction:
 
     @cached_property
     def class_table(self) -> ClassTable:
-        """The `classes`, as the list that prints and draws them."""
         return ClassTable(self.classes, self.b, self.b_unit, self.observables, bool(self.pile_up))
 
     @property

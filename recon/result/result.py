@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from impaqmd.command import RejectedFit as RejectedFit
 from impaqmd.errors import InputError
 from impaqmd.expressions import Expression
 from impaqmd.files.store import to_plain, write_json

@@ -52,7 +52,6 @@ def band_name(result: Reconstruction) -> str:
 
 
 def lacking(result: Reconstruction) -> list[str]:
-    """What is missing from the uncertainties."""
     missing = "; ".join(result.band["not_given"] if result.classes else ())
     return [f"Not given, and so not in the bands: {missing}."] if missing else []
 
@@ -131,7 +130,6 @@ def _verdict(fit: FitSummary | SourcesFit) -> list[str]:
 
 
 def _terms(names: Iterable[str]) -> str:
-    """The terms of a band, in words."""
     *first, last = (_BAND_TERMS.get(name, name) for name in names)
     return f"{', '.join(first)}, and {last}" if first else last
 

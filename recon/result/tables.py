@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from impaqmd.quantities import DataTable, Quantity
+from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.result.record import Reconstruction
@@ -93,6 +93,5 @@ def efficiency_rows(result: Reconstruction) -> list[dict[str, float]]:
     odds = anchors / np.maximum(1 - anchors, 0.01)
     depth = 2 * (np.interp(x, *ranking.percentiles) / 100 - anchor) / max(1 - anchor, 0.01)
     efficiencies = (odds[:, None] / odds[0]) ** depth.clip(0) / weights.clip(1e-5)
-    efficiencies = efficiencies.clip(max=efficiencies[0].clip(1))
-    names = ("observable", "efficiency", "low", "high")
-    return [dict(zip(names, row, strict=True)) for row in np.c_[x, efficiencies.T].tolist()]
+    efficiency, low, high = efficiencies.clip(max=efficiencies[0].clip(1))
+    return rows_of(observable=x, efficiency=efficiency, low=low, high=high)

@@ -9,8 +9,9 @@ import pandas as pd
 
 import impaqmd
 from bayesian_samples import EVENTS, FIXED_B, FIXED_EVENTS, fixed_b, minimum_bias
+from impaqmd.command import RejectedFit
 from impaqmd.recon.fit.direct import DirectKernel
-from impaqmd.recon.result.result import RejectedFit, Result
+from impaqmd.recon.result.result import Result
 from samples import PAPERS
 
 FORCE = PAPERS["force"]

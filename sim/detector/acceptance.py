@@ -19,9 +19,7 @@ from impaqmd.report import Printable, Section
 from impaqmd.sim.detector.observables import COLUMNS
 
 Span = tuple[float, float]
-BySpecies = Mapping[Any, float] | float
-"""One number for all particles, or a table whose keys are charges and isotopes, such as
-``{1: 2.0, "2H": 1.5, 3: 4.5}``. A charge holds up to the next one listed."""
+BySpecies = Mapping[Any, float] | float  # Such as {1: 2.0, "2H": 1.5}, or one number for all.
 
 _MOST_CELLS = 10**6  # In one detector, since each takes memory in every thread.
 LARGEST_Z = 200  # No array registers a higher charge.
@@ -49,11 +47,6 @@ class Array:
     """A ring or a wall. Angles are in degrees and energies in MeV/u, both in the laboratory.
 
     docs/guides/detectors.md explains each key. A resolution is a standard deviation.
-
-    Example:
-        >>> ring = Array(theta=(14, 28), cells=10, absent=[3], thresholds={1: 4.0, "d": 2.6})
-        >>> ring.live_cells
-        9
     """
 
     name: Any = ""
@@ -146,7 +139,6 @@ class Array:
 
     @property
     def live_cells(self) -> int:
-        """How many cells work."""
         return math.prod(self.cells or [0]) - len(self.absent)
 
     @property
@@ -269,7 +261,6 @@ class Detector(Printable):
         return sum(array.live_cells for array in self.arrays)
 
     def summary(self) -> list[Section]:
-        """A row for each array, and the trigger."""
         rows = [(x.name or str(k), *_summary_row(x)) for k, x in enumerate(self.arrays, 1)]
         head = ("array", "angles [deg]", "cells", "of 4 pi", "efficiency", "resolves A", "triggers")
         covered = sum(array.solid_angle for array in self.arrays) / (4 * math.pi)

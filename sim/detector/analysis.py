@@ -47,12 +47,9 @@ class Analysis:
     def then(self, later: "Analysis") -> "Analysis":
         """With further conditions, and with definitions that join or replace these."""
         define = {x.name: x.text for x in (*self.definitions, *later.definitions)}
-        old, new = self.settings(), later.settings()
-        return Analysis(
-            list(define.values()),
-            _both(old["select_particles"], new["select_particles"]),
-            _both(old["select"], new["select"]),
-        )
+        particle_cuts = {x.term: x for x in self.particle_cuts + later.particle_cuts}.values()
+        event_cuts = {x.term: x for x in self.event_cuts + later.event_cuts}.values()
+        return Analysis(list(define.values()), all_of(particle_cuts), all_of(event_cuts))
 
     def repeatable(self, columns: Sequence[str], beam: Beam | None) -> "Analysis":
         """What can be done again with stored particles, which have lost a table's own columns.
@@ -124,7 +121,3 @@ def _why_unknown(
         if not matches(name, columns):
             return f"knows no column {name!r}: an event has {listing(columns)}"
     return None
-
-
-def _both(old: str | None, new: str | None) -> str | None:
-    return f"({old}) and ({new})" if old and new and old != new else old or new

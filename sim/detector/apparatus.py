@@ -56,7 +56,6 @@ class Apparatus:
 
     @cached_property
     def response(self) -> Any:
-        """That of its detector."""
         from impaqmd.sim.detector.response import Response  # Numba is slow to import.
 
         return self.detector and Response(self.detector.arrays)
@@ -99,7 +98,6 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
 
 
 def table_rows(batch: EventBatch, apparatus: Apparatus) -> pa.RecordBatch:
-    """A row for each recorded event."""
     observed = observe_batch(batch, apparatus)
     columns = dict(observed.columns)
     if (photons := columns.pop("photon_energy", None)) is not None and apparatus.fragments:

@@ -1,12 +1,7 @@
 """Our own columns of the event table, most of which are definitions such as a user would write.
 
-`multiplicity` and `pt_total` are M and pt_tot of "Bayesian reconstruction of impact parameter
-distributions from two observables for intermediate energy heavy ion collisions". Seven of
-the columns and the spectrum are DATASET2 and DATASET1 of "Application of machine learning in the
-determination of impact parameter in the 132Sn+124Sn system", whose equations are cited.
-
-Only charged particles count, and no column knows the reaction plane, so a detector could measure
-them all. A sum, mean or ratio over no particles is 0.
+docs/reference/columns.md explains them. The equations are those of "Application of machine learning
+in the determination of impact parameter in the 132Sn+124Sn system".
 """
 
 from collections.abc import Collection
@@ -22,8 +17,6 @@ from impaqmd.sim.setup.beam import Beam
 
 
 class Observable(NamedTuple):
-    """One of our columns."""
-
     unit: str
     trend: Literal["falls", "rises"] | None  # As b grows. None if it has a maximum.
     definition: str | None = None  # None for one that no expression can give.

@@ -75,7 +75,6 @@ class Subset:
 
     @cached_property
     def counts(self) -> NDArray[np.int64]:
-        """How many each event has."""
         return self.offsets[1:] - self.offsets[:-1]
 
     def spread(self, of_events: NDArray[Any]) -> NDArray[Any]:
@@ -119,15 +118,12 @@ class ParticleTable:
 
     @np.errstate(all="ignore")  # What has no value becomes NaN.
     def per_event(self, expression: Expression) -> NDArray[Any]:
-        """The value of an expression in each event."""
         return np.asarray(Scope(self._column, None, self._over_particles).value(expression.term))
 
     def holds(self, *conditions: Expression) -> NDArray[np.bool_]:
-        """Which particles meet all these conditions."""
         return self.values_in(self._all, ("and", *(condition.term for condition in conditions)))
 
     def subset(self, condition: Term) -> Subset:
-        """The particles that meet a condition."""
         if condition not in self._subsets:
             is_joined = isinstance(condition, tuple) and condition[0] == "and"
             parts, subset = condition[1:] if is_joined else [condition], self._all

@@ -18,7 +18,6 @@ _NEUTRON_MASS = 939.565  # MeV
 
 
 def nucleus_code(z: Any, a: Any) -> Any:
-    """The PDG code of a nucleus, or of each of many."""
     return NUCLEI + 10**4 * z + 10 * a
 
 

@@ -36,7 +36,7 @@ def test_data_alone_have_their_means_at_the_b_of_the_classes(files, result, trut
     np.testing.assert_allclose(rows[["data_mean", "data_error"]], each.agg(["mean", "sem"]), 1e-5)
     np.testing.assert_allclose(rows.b_mean_fm, result.table().b_mean, 1e-5)
     assert (rows.b_error_fm > 0).all() and (rows.data_systematic > 0).all()
-    assert "each data" in capsys.readouterr().out and not (files / "out/ranking.csv").exists()
+    assert "b [fm]" in capsys.readouterr().out and not (files / "out/ranking.csv").exists()
     loaded = impaqmd.load("out")
     np.testing.assert_allclose(loaded.table().query("column == 'each'").data_mean, each.mean())
     again = impaqmd.compare("result", "data.csv", define="each=energy / (n + 1)")
