@@ -68,7 +68,7 @@ def test_a_detector_is_stored_by_its_content():
         ("[[arrays]]\ntheta = ", "line 2|end of document"),
         ("[[arrays]]\neficiency = 1", "did you mean 'efficiency'"),
         ("[[arrays]]\nefficiency = 90", "from 0 to 1"),
-        ("[[arrays]]\nefficiency = nan", "from 0 to 1"),
+        ("[[arrays]]\nefficiency = nan", "finite"),
         ("[[arrays]]\ntheta = [40, 10]", "lower end first"),
         ("[[arrays]]\ntheta = 40", "theta takes 2 values"),
         ("[[arrays]]\nthresholds = { x = 2 }", "by charge"),
