@@ -156,7 +156,7 @@ class DataTable:
         return rows_of(**{name: x.values for name, x in self.flat().items()})
 
 
-def rows_of(**columns: ArrayLike) -> list[dict[str, Any]]:
+def rows_of(**columns: Any) -> list[dict[str, Any]]:
     """A table's rows, from columns that are broadcast against each other."""
     cells = (x.ravel().tolist() for x in np.broadcast_arrays(*columns.values()))
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]

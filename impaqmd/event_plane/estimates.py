@@ -7,6 +7,7 @@ event go together, and which holds the error of the resolution too.
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -124,7 +125,7 @@ class Estimates:
             return
 
         # The result, and then the result without the recoil in the resolution, and in all.
-        corrected = sum(part.corrected(cells) for part in used)[[0, 1, 1]]
+        corrected = reduce(np.add, (part.corrected(cells) for part in used))[[0, 1, 1]]
         raw, event = _pair(corrected, sums.RAW), _pair(corrected, sums.EVENT).copy()
         event[2] = raw[2]
         self._resolution = self._mean([part.resolution for part in used])

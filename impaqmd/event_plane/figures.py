@@ -12,7 +12,8 @@ from impaqmd import style
 from impaqmd.labels import Labels
 from impaqmd.recon.analysis.figures import model_look
 
-_LARGEST_ERROR = 0.1  # Points that are less certain are left out: their bars would hide the others.
+_ISOTOPE = re.compile(r"^(\d+)([A-Za-z]+)$")
+_LARGEST_ERROR = 0.15  # Points that are less certain are left out: they would hide the others.
 _VIEWS = (
     ("", "v1"),
     ("", "v2"),
@@ -39,16 +40,18 @@ def draw_flow(
     with style.panels(ax, 4 * rows, columns=2 if rows == 1 else 4) as (figure, every_axes):
         if ax is None and rows > 1:
             figure.set_figheight(_ROW_HEIGHT * rows)
+            for above, below in zip(every_axes, every_axes[4:], strict=False):
+                below.sharex(above)
+                below.sharey(above)
         legend: dict[str, Any] = {}
         for k, (name, values) in enumerate(curves.items()):
-            name = label(name, default=re.sub(r"\b(\d+)([A-Z][a-z]?)\b", r"$^{\1}$\2", name))
+            name = " ".join(label(x, default=_ISOTOPE.sub(r"$^{\1}$\2", x)) for x in name.split())
             for axes, (region, v) in zip(every_axes[4 * (k % rows) :], _VIEWS, strict=False):
-                chosen, title = {**values, "region": region}, [regions[region]]
+                chosen = {**values, "region": region}
                 data = _certain(bins, chosen, v)
                 if models:
                     legend["data"] = style.points(axes, data.x, data.y, data.error)
                     legend |= _draw_models(axes, models, chosen, v, label)
-                    title.insert(0, name)
                 else:
                     colour = style.colour(k, len(curves))
                     marker = style.MARKERS[k % len(style.MARKERS)]
@@ -59,7 +62,7 @@ def draw_flow(
                 axes.axhline(0, color=style.GREY, linewidth=0.5)
                 x = label("pt", "MeV/c", "$p_t/A$") if region else label("y0", default="$y_0$")
                 axes.set(xlabel=x, ylabel=label(v, default=f"$v_{v[1]}$"))
-                axes.set_title(", ".join(filter(None, title)), loc="left")
+                axes.set_title(regions[region] or (name if models else ""), loc="left")
         every_axes[0].legend(legend.values(), legend, ncols=2 if len(legend) > 6 else 1)
     return figure
 

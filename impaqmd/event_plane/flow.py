@@ -77,7 +77,7 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
         own = {key: stratum for key, stratum in strata.items() if key[0] == label}
         estimates = Estimates(own, binning.cells, kind, weakest, is_class=bool(titles))
         of_classes[label] = class_tables(estimates, species, binning, with_true)
-    tables = {}
+    tables: dict[str, Any] = {}
     for name in ("by_class", "rapidity", "pt", "planes"):
         rows = pd.concat({label: x[name] for label, x in of_classes.items()}, names=["class"])
         tables[name] = rows.reset_index("class", drop=not titles).reset_index(drop=True)
@@ -97,9 +97,9 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
     if detector := run.settings.get("acceptance"):
         title += f", through {detector.get('name') or 'a detector'}"
     numbers = whole.numbers("true" if kind == "true" else "event")
+    six = {name: Measured(float(x.value), float(x.error)) for name, x in numbers.items()}
     return Flow(
-        **{name: Measured(float(x.value), float(x.error)) for name, x in numbers.items()},
-        **tables,
+        **tables | six,
         plane=sample.column or kind,
         title=title,
         class_titles=titles,

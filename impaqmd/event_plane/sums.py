@@ -193,7 +193,7 @@ def _preferences(units: Vectors) -> Vectors:
 
 def _event_terms(fits: EventFits, rows: Integers, weight: Floats, planes: _Planes) -> EventSums:
     """Holes add an offset to every vector, which is no flow, but hides a preferred direction's."""
-    fits, (true, event, chosen, _) = EventFits(*(x[rows] for x in fits)), planes.units.T
+    fits, (true, event, chosen, _) = EventFits._make(x[rows] for x in fits), planes.units.T
     offset, fitted = fits.vector.mean() * (len(rows) >= plane.FEWEST_FLATTENED), fits.vector != 0
     terms = EventSums(
         events=np.ones(len(rows)),

@@ -212,7 +212,7 @@ class Compared(Report):
     @cached_property
     def _rows(self) -> dict[str, Rows]:
         """Those of `table`, `agreement` and `ranking`."""
-        data, frames, verdicts, ranks = self.data, [], [], []
+        data, frames, verdicts, ranks = self.data, [], [], list[dict[str, Any]]()
         measured = pd.concat(map(self._measured, self.units), ignore_index=True)
         for label, model in self.simulations.items():
             means, (difference, covariance) = model.estimate(), _difference(data, model)
@@ -224,7 +224,7 @@ class Compared(Report):
             frames.append(frame := measured.assign(**{x: y.ravel() for x, y in cells.items()}))
             frame.insert(0, "simulation", label)
 
-            own = [
+            own: list[dict[str, Any]] = [
                 {"simulation": label, "column": name} | self._test(x, covariance, len(self.units))
                 for name, x in frame.groupby("column", sort=False)
             ]
@@ -245,7 +245,9 @@ class Compared(Report):
         chi2 = pulls @ np.linalg.solve(covariance[np.ix_(at, at)] / errors / errors[:, None], pulls)
         p_value = chdtrc(len(at) or np.nan, chi2)
         differs = p_value < _FALSE_ALARM / 3 / tests or abs(worst.deviation) > self.limit
-        row = {"verdict": "too few events" if at.empty else "differs" if differs else "agrees"}
+        row: dict[str, Any] = {
+            "verdict": "too few events" if at.empty else "differs" if differs else "agrees"
+        }
         row |= {"chi2": chi2, "means": len(at), "p_value": p_value}
         row |= {"classes": judged["class"].nunique(), "worst_class": worst["class"]}
         return row | {"ratio": worst.ratio, "deviation": worst.deviation}

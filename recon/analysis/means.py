@@ -134,7 +134,9 @@ class Profile:
             if not (self._brief or column.is_histogram):
                 table, numbers = self._distributions[k], values[:, first_rows[k]]
                 cell = group * table.shape[1] + np.searchsorted(column.edges, numbers, "right")
-                table.flat += np.bincount(cell, factors[0] * valued[:, k], table.size)
+                table += np.bincount(cell, factors[0] * valued[:, k], table.size).reshape(
+                    groups, -1
+                )
         for row in np.flatnonzero(np.isnan(self._origin) & finite.any(axis=0)):
             self._origin[row] = np.median(values[finite[:, row], row])
         values = np.where(finite, values - self._origin, 0)
@@ -145,7 +147,7 @@ class Profile:
         self._powers += [sums[0] @ values, sums[0] @ values**2]
         if not self._brief:
             both = np.hstack([values, valued]) * np.sqrt(factors[1])[:, None]
-            for k in np.flatnonzero(np.bincount(group)):
+            for k in np.flatnonzero(np.bincount(group)).tolist():
                 members = both.compress(group == k, axis=0)
                 self._products[k] += members.T @ members
 

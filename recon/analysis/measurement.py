@@ -226,7 +226,7 @@ class Measurement:
 def _made_with(run: Run, result: Result | None) -> list[Expression]:
     """The conditions by which a table of ours has dropped events, beyond those of a result."""
     of_fit = Run.from_metadata(result.seen.origin).settings if result and result.seen else {}
-    texts = of_fit.get("select"), result and result.options.get("select")
+    texts = of_fit.get("select"), result.options.get("select") if result else None
     usual = [x.term for text in texts for x in conditions_of(text)]
     return [x for x in conditions_of(run.settings.get("select")) if x.term not in usual]
 

@@ -74,7 +74,7 @@ def _shift(
         )
     doubts = np.array([_TREND_DOUBT * unexplained, _DOUBT * shown, _DOUBT * hidden, unseen])
     shift = shown + hidden + (_TREND_SHARE * unexplained).clip(-width, width)
-    return Estimate(shift, {"selection": np.hstack(along_b(doubts, whole / data.b_max))}), source
+    return Estimate(shift, {"selection": np.hstack([*along_b(doubts, whole / data.b_max)])}), source
 
 
 def _note(source: str, shifts: Mapping[str, Array]) -> str:
