@@ -6,7 +6,7 @@ isospin: the projectile's residue in 58Ni+58Ni and 58Ni+64Ni, with 100,000 event
 reactions: 22 columns of three other reactions, each with a force of its own.
 
 The models have the data's physics with another seed, or the force `stiff`. The samples take about
-4 minutes of one core, and are kept and reused. The rest takes a minute.
+6 minutes of one core, and are kept and reused. The rest takes a minute.
 """
 
 import sys
@@ -101,10 +101,13 @@ def isospin() -> None:
     write("selected_b", pd.DataFrame(errors).T.sort_index())
 
     columns = ["nz", "charge", "et_light", "z_bound", "multiplicity"]
-    compared = impaqmd.compare(result, blind, models, columns=columns, select="residues > 0")
-    write("selected_ranking", compared.ranking().set_index("simulation"))
-    compared.set_style(label={"nz": "$N/Z$", "charge": "$Z$"})
-    style.save(compared.plot("nz"), FIGURES / "compared.png")
+    options = {"columns": columns, "select": "residues > 0"}
+    compared = impaqmd.compare(result, blind, models, **options)
+    by_model = impaqmd.compare(trained, blind, models, **options, calibrate=result)
+    rankings = {"reconstruction": compared.ranking(), "trained on stiff": by_model.ranking()}
+    write("selected_ranking", pd.concat(rankings).droplevel(1))
+    compared.set_style(label={"z_bound": r"$Z_\mathrm{bound}$", "charge": "$Z$"})
+    style.save(compared.plot("z_bound"), FIGURES / "compared.png")
     style.save(compared.plot("charge"), FIGURES / "charges.png")
 
     b, rows = np.array([4.0, 5, 6, 7]), {}

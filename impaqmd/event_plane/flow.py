@@ -97,7 +97,7 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
     if detector := run.settings.get("acceptance"):
         title += f", through {detector.get('name') or 'a detector'}"
     numbers = whole.numbers("true" if kind == "true" else "event")
-    six = {name: Measured(float(x.value), float(x.error)) for name, x in numbers.items()}
+    six: dict[str, Any] = {k: Measured(float(x.value), float(x.error)) for k, x in numbers.items()}
     return Flow(
         **tables | six,
         plane=sample.column or kind,
