@@ -31,7 +31,8 @@ class TrainedClasses:
         names = model.features_.names
         rows = PredictionTable(options.data, names, unchecked=options.unchecked, said=options)
         prediction = Prediction(model, rows, options)
-        assert prediction.classes is not None
+        assert prediction.classes is not None and prediction.calibration is not None
+        self._mapped = prediction.calibration.mapped_features
         self.classes, self.table = prediction.classes, rows.source
         pieces = [np.array([b[0], labels], "f4") for _, b, labels, _ in prediction.batches()]
         self._by_row = np.hstack(pieces)
@@ -44,7 +45,7 @@ class TrainedClasses:
         return ClassifiedBatch(batch, labels, b[None])
 
     def estimates(self, table: Table, steps: Steps) -> Array:
-        """The model's own estimate of b for each row of a simulation, which only ranks them."""
+        """For each row of a simulation, the estimate of b that a like event of the data gets."""
         steps = replace(steps, units={**steps.units, **self._model.run_.units})
         stream = self._model.features_.stream(table, steps)
-        return np.concatenate([self._model.estimate(batch.observables) for batch in stream])
+        return np.concatenate([self._model.estimate(self._mapped(x.observables)) for x in stream])

@@ -48,7 +48,7 @@ class Prediction:
         calibrate, classes, percentiles = how.calibrate, how.classes, how.percentiles
         ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
         self._model, self._rows, table = model, rows, rows.source
-        self._calibration: Calibration | None = None
+        self.calibration: Calibration | None = None
         self._borders: Array | None = None
         self.classes: Classes | None = None  # Those that were asked for.
         if calibrate is None:
@@ -60,7 +60,7 @@ class Prediction:
         if classes or percentiles:
             refuse_matched(table.run)
         target = target_of(calibrate, model)
-        self._calibration = calibration = Calibration(model, rows, target)
+        self.calibration = calibration = Calibration(model, rows, target)
         if classes:
             ranks = _ranks_by_kmeans(calibration, classes)
         elif percentiles:
@@ -77,7 +77,7 @@ class Prediction:
 
     def batches(self) -> Stream:
         """Each event's b, with its interval, and its class. A row that is left out gets neither."""
-        model, calibration, table = self._model, self._calibration, self._rows.source
+        model, calibration, table = self._model, self.calibration, self._rows.source
         features, b_range, steps = model.features_, model.b_range_, model.steps_for(table)
         if calibration:
             selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
