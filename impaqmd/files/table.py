@@ -231,6 +231,12 @@ def to_numbers(
     return values
 
 
+def distinct_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """As `np.unique` with its inverse, but unsorted, and quick where few values differ."""
+    encoded = to_arrow(values).dictionary_encode()
+    return np.from_dlpack(encoded.dictionary), np.from_dlpack(encoded.indices)
+
+
 def rows_per_batch(table: pa.Table) -> int:
     """How many rows like these to take at a time: fewer where they hold lists."""
     return min(BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1) + 1)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import AMU, MASS
+from impaqmd.files.table import distinct_values
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base.particles import Columns, Particles
 
@@ -26,7 +27,7 @@ def identify(codes: NDArray[Any], own: Mapping[int, int] | None = None) -> Colum
 
     `own` gives the PDG's code for those that a program has made up.
     """
-    distinct, inverse = np.unique(np.where(np.abs(codes) < 1e15, codes, 0), return_inverse=True)
+    distinct, inverse = distinct_values(np.where(np.abs(codes) < 1e15, codes, 0))
     pdg = [(own or {}).get(code, int(code)) for code in distinct.tolist()]
     a, z = np.array([_mass_number_and_charge(code) for code in pdg], float).reshape(-1, 2).T
     z[distinct % 1 != 0] = np.nan
@@ -59,7 +60,7 @@ def tabulated_masses(a: np.ndarray, z: np.ndarray, pdg: np.ndarray | None = None
     """In MeV: the measured ones of nuclei and, by their codes, of other charged particles."""
     others = 0 if pdg is None else np.where(z != 0, pdg, 0)
     nuclei = nucleus_code(*(np.nan_to_num(x).clip(0, 999).astype(np.int64) for x in (z, a)))
-    distinct, inverse = np.unique(np.where(a > 0, nuclei, others), return_inverse=True)
+    distinct, inverse = distinct_values(np.where(a > 0, nuclei, others))
     return np.array([_mass(code) for code in distinct.tolist()], float)[inverse]
 
 

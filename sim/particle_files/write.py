@@ -22,7 +22,7 @@ from impaqmd.files.names import output_format, places_of
 from impaqmd.files.output import new_file
 from impaqmd.files.read import open_table
 from impaqmd.files.run import KEY, Run, counting_error
-from impaqmd.files.table import Table, join_tables, to_arrow
+from impaqmd.files.table import Table, distinct_values, join_tables, to_arrow
 from impaqmd.files.write import copy_table
 from impaqmd.progress import note, progress
 from impaqmd.sim.base.particles import GEV, EventBatch, Particles
@@ -241,8 +241,8 @@ def _kinematics(particles: Particles) -> list[pa.Array]:
     """Each particle's px, py, pz, energy and mass in GeV, and its PDG code, as text."""
     words = [_to_words(_rounded(x / GEV)) for x in (*particles.momentum.T, particles.energy)]
     for values in (_rounded(particles.mass / GEV), pdg_codes(particles)):
-        encoded = to_arrow(values).dictionary_encode()  # The few distinct ones are formatted once.
-        words.append(encoded.dictionary.cast(pa.string()).take(encoded.indices))
+        distinct, places = distinct_values(values)  # The few distinct ones are formatted once.
+        words.append(_to_words(distinct).take(to_arrow(places)))
     return words
 
 
