@@ -48,13 +48,13 @@ def drawn_settings(count: int, seed: int) -> pd.DataFrame:
 
 
 def experiment(beam: dict[str, Any], seed: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
-    """Events through INDRA without their b, and their reconstruction above a threshold.
+    """Events through INDRA without their b or its scale, and their reconstruction above a threshold.
 
     The cross-section above that threshold is mismeasured by 2%.
     """
     path = sample(**beam, **{"force": "optical"} | settings, seed=seed, acceptance="indra")
     events = impaqmd.read_events(path).drop(columns="b")
-    sigma = events.attrs["impaqmd"]["geometry"]["sigma"] * (events.multiplicity >= 5).mean()
+    sigma = events.attrs["impaqmd"].pop("geometry")["sigma"] * (events.multiplicity >= 5).mean()
     sigma *= np.random.default_rng(seed).normal(1, 0.02)
     scale = {"threshold": 5, "sigma_above": sigma, "sigma_above_error": 0.02 * sigma}
     return impaqmd.reconstruct(events, observables="multiplicity", classes=4, **scale), events
@@ -113,7 +113,7 @@ def coverage() -> None:
 def symmetry() -> None:
     outcomes = []
     for k, truth in drawn_settings(3, 2).iterrows():
-        settings = {"events": 40_000, "define": ISOSPIN, **truth}
+        settings = {"events": 30_000, "define": ISOSPIN, **truth}
         poor = experiment(POOR, 200 + k, **settings)
         rich = experiment(RICH, 250 + k, **settings)
         columns = {"columns": [*COLUMNS, *ISOSPIN], "ratios": list(ISOSPIN)}

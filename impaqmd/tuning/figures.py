@@ -1,6 +1,6 @@
 """The figures of a tuning, each with the words that explain it."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ POSTERIOR = "Each axis spans its prior. The contours of a pair hold 68% and 95% 
 MEANS = (
     "Points are the data, with their statistical and systematic errors. The line is the emulator "
     "of the tuned model, and its band holds the posterior's spread and the errors of the emulator "
-    "and of the classes' b. All are standard errors. Grey is all that the design reached."
+    "and of the classes' b. All are standard errors."
 )
 NARROWING = (
     "How much of each prior's width a column would take away by itself, in percent, with all other "
@@ -26,8 +26,7 @@ _GRID = 50  # Points along each axis of a pair's density.
 
 
 def draw_posterior(draws: pd.DataFrame, ranges: Ranges, label: Labels, ax: Ax) -> Figure:
-    pairs = [(name, name) for name in ranges]
-    pairs += [pair for pair in combinations_with_replacement(ranges, 2) if pair not in pairs]
+    pairs = [*((name, name) for name in ranges), *combinations(ranges, 2)]
     with panels(ax, len(pairs), columns=3) as (figure, every):
         for axes, (x, y) in zip(every, pairs, strict=True):
             axes.set(xlabel=label(x, UNITS[x]), xlim=ranges[x])
@@ -53,7 +52,8 @@ def draw_means(means: pd.DataFrame, label: Labels, ax: Ax) -> Figure:
                 axes.set(xlabel=label(column, unit), ylabel="count per event", yscale="log")
             else:
                 axes.set(xlabel="mean b of the class [fm]", ylabel=label(column, unit))
-                axes.fill_between(rows.b_mean_fm, rows.design_low, rows.design_high, color="0.9")
+                reach = rows.design_low, rows.design_high
+                axes.fill_between(rows.b_mean_fm, *reach, color="0.9", label="whole design")
             curves = [x for _, x in rows.groupby("class")] if is_histogram else [rows]
             for k, curve in enumerate(curves):
                 x, tint = curve.bin if is_histogram else curve.b_mean_fm, colour(k, len(curves))
@@ -62,7 +62,8 @@ def draw_means(means: pd.DataFrame, label: Labels, ax: Ax) -> Figure:
                 axes.fill_between(x, *ends, color=tint, alpha=0.35, linewidth=0)
                 name = curve.centrality.iloc[0] if is_histogram else "tuned model"
                 axes.plot(x, curve.model, color=tint, label=name)
-                points(axes, x, curve.data, error, tint if is_histogram else "black")
+                look = {"colour": tint} if is_histogram else {"label": "data"}
+                points(axes, x, curve.data, error, **look)
             if is_histogram or axes is every[0]:
                 axes.legend()
     return figure

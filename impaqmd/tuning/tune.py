@@ -85,6 +85,8 @@ def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions
     notes = [x for one in reactions for x in (*one.data.notes, *one.simulated[0].notes)]
     if places := listing((means.left_out.column + " at " + means.left_out.centrality).unique()):
         notes.append(f"Some means never vary, or need more --events, and are left out: {places}.")
+    if lost := len(design.points) - len(means.filled):
+        notes.append(f"{lost} design points leave a class empty, and are not used: raise --events.")
     return Tuned(
         draws=posterior,
         ranges=design.ranges,
