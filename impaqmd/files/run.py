@@ -20,6 +20,7 @@ _ALWAYS_STORED = ("version", "settings", "geometry", "ranges", "rows")  # Even i
 _BEAM = ("projectile", "target", "energy")
 _PHYSICS = ["force", "cross_section", "mode", "time", "clusters", "cluster_radius", "decay"]
 _PHYSICS += ["incompressibility", "effective_mass", "medium_factor", "width_factor", "fused_heat"]
+_PHYSICS += ["symmetry_energy", "symmetry_slope", "mass_splitting"]
 """The settings of our generator that move the observables at a given b."""
 _FULL_SPHERE = {"theta": [0, 180], "phi": [0, 360]}
 _IDEAL_ARRAY = _FULL_SPHERE | {"charge": [1, 200], "thresholds": {}, "efficiency": 1}

@@ -87,7 +87,7 @@ def draw(table: pd.DataFrame) -> Figure:
         measured = tin["radius_measured"].iloc[0]
         right.axhspan(0.95 * measured, 1.05 * measured, color="0.9", label="measured ± 5%")
         right.set_ylabel(r"proton radius of $^{112}$Sn [fm]")
-        right.legend(loc="upper left")
+        right.legend(loc="lower right")
         for axis in (left, right):
-            axis.set_xlabel("force")
+            axis.tick_params("x", rotation=45)
     return figure
