@@ -22,7 +22,7 @@ SMASH = "t x y z mass p0 px py pz pdg ID charge ncoll time_last_coll"
 
 def handed_over(b, count):
     """Our own nucleons where our transport ends, as a table, and our fragments' yields."""
-    generator, tables, yields = impaqmd.Generator(BEAM, impaqmd.Model(), seed=3), [], []
+    generator, tables, yields = impaqmd.Generator(BEAM, impaqmd.Model(force="stiff"), 3), [], []
     for first in range(0, count, WIDTH):
         made = generator.history(range(first, first + WIDTH), b, times=[5000])
         for k, system in enumerate(generator._workspace().systems[:WIDTH]):  # One event a lane.
@@ -97,7 +97,7 @@ def test_our_own_nucleons_give_our_own_fragments(central, tmp_path, b):
 
 
 def test_a_plain_spanning_tree_gives_the_very_same_groups(few):
-    model = impaqmd.Model(clusters="mst", decay="none")
+    model = impaqmd.Model(force="stiff", clusters="mst", decay="none")
     ours = impaqmd.Generator(BEAM, model, seed=3).fragments(range(20), 2)
     found = clustered(few, clusters="mst", decay="none")
     assert np.array_equal(np.concatenate(found.fragment_a), ours.a)
