@@ -25,7 +25,7 @@ Collision = tuple[str, str, float]
 HEADLINE = ("112Sn", "112Sn", 120)
 # After each collision come the numbers of Geant4's events and of ours.
 TARGETS = (
-    (("40Ca", "40Ca", 120), 80, 6000, ">= 500"),
+    (("40Ca", "40Ca", 120), 80, 6000, ">= 600"),
     (("12C", "12C", 95), 600, 25_000, ">= 200"),
 )
 UNTUNED = (
@@ -65,8 +65,10 @@ def side_by_side(
 
 
 def headline(size: float) -> Iterator[Row]:
-    theirs, (mine, double) = side_by_side(HEADLINE, 20, 1500, size, {}, {"precision": "double"})
+    variants = {}, {"force": "stiff"}, {"precision": "double"}
+    theirs, (mine, stiff, double) = side_by_side(HEADLINE, 40, 3000, size, *variants)
     yield from _rows(_label(HEADLINE), theirs, mine, ">= 1000")
+    yield "the same, with stiff", theirs / stiff, "x Geant4", ">= 1300"
     yield "the same, in double precision", theirs / double, "x Geant4", ""
     if platform.machine() == "x86_64":
         events = max(round(2000 * size), FEWEST)
