@@ -37,8 +37,7 @@ def measure(run: Run) -> Iterator[dict]:
     """A row for each class of a run, with and without a detector, on 1 to 3 observables."""
     for detector, events in tables(run):
         for names in HITS if detector == "microball" else (*ALONE, *PAIRS, *TRIPLES):
-            case = {"run": str(run), "detector": detector, "observables": " ".join(names)}
-            case["energy"] = run.energy
+            case = run.row() | {"detector": detector, "observables": " ".join(names)}
             try:
                 result = reconstruct(events, names)
             except (FitError, InputError) as error:
@@ -74,6 +73,10 @@ def summarise(classes: pd.DataFrame) -> dict[str, float]:
     errors["central_mean_error"] = errors["mean_error"][found["class"] == 0]
     for name, error in errors.items():
         row |= {f"{name}_median": error.abs().median(), f"{name}_95": error.abs().quantile(0.95)}
+    central = found[found["class"] == 0]
+    row["central_bias"] = errors["central_mean_error"].mean()
+    row["central_covered"] = central.eval("b_mean_low <= true_b_mean <= b_mean_high").mean()
+    row["central_half_band"] = ((central.b_mean_high - central.b_mean_low) / 2).median()
     for name in ("b_mean", "b_std"):
         low, high = found[f"{name}_low"], found[f"{name}_high"]
         row[f"{name}_covered"] = found[f"true_{name}"].between(low, high).mean()
@@ -120,9 +123,7 @@ def main() -> None:
     groups |= {f"detector: {name}": part for name, part in classes.groupby("detector")}
     slow = classes.energy < 70
     groups |= {"below 70 MeV/u": classes[slow], "above 70 MeV/u": classes[~slow]}
-    default = classes.run.str.endswith("stiff")
-    groups |= {"below, default force": classes[slow & default]}
-    groups |= {"above, default force": classes[~slow & default]}
+    groups |= {f"below, decay {name}": part for name, part in classes[slow].groupby("decay")}
     summary = pd.DataFrame({name: summarise(part) for name, part in groups.items()})
     FIGURES.mkdir(parents=True, exist_ok=True)
     classes.to_csv(FIGURES / "closure.csv", index=False, float_format="%.4g")

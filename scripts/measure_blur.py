@@ -31,6 +31,7 @@ from reconstruction_samples import (
     BLUR_RUNS,
     FIGURES,
     HITS,
+    OWN_FORCES,
     PAIRS,
     TRIPLES,
     Run,
@@ -66,9 +67,10 @@ class Case(NamedTuple):
     other_terms: np.ndarray
     """Of shape (2: down and up, 2, classes): the squared bands, less the blur and the method."""
 
-    def errors(self, law: Law, edge: EdgeLaw, change: np.ndarray | float = 0.0) -> np.ndarray:
-        wider = edge(self.traits.energy, self.traits.radius) - self.edge
-        return self.by_blur(law(self.traits, change).T) + wider * self.by_edge
+    def errors(self, lengths: np.ndarray, edge: EdgeLaw) -> np.ndarray:
+        """With the blur and the core along the first axis of `lengths`."""
+        wider = edge(self.traits.energy) - self.edge
+        return self.by_blur(lengths.T) + wider * self.by_edge
 
 
 def measure(run: Run) -> Iterator[Case]:
@@ -110,28 +112,30 @@ def scan(result: Result, run: Run, detector: str) -> Case:
     return Case(row, traits, by_blur, by_edge, edge, result.table(), other_terms)
 
 
-def fit_law(cases: list[Case], edge: EdgeLaw | None) -> tuple[Law, EdgeLaw]:
-    """The law, and the edge if none is given, that make the errors least. Outliers count less.
+def fit_law(cases: list[Case]) -> tuple[Law, EdgeLaw]:
+    """The laws that make the errors least.
 
-    The law's range is the spread of the changes from it that would be best for each case.
+    Our own forces give nuclei a softer surface than the published ones. Each kind is fitted with an
+    edge of its own, and the law's lies halfway between them. The range of the blur is the spread of
+    the changes from its law that would be best for each case.
     """
     sound = [case for case in cases if case.row["observables"] not in SKEWED]
     # A wide kernel leaves larger errors under any law, and must not outweigh the sharp ones.
-    scatter = np.array([[np.hypot(case.row["resolution"], 0.4)] for case in sound])
+    scatter = np.array([[np.hypot(min(case.row["resolution"], 1.6), 0.4)] for case in sound])
 
-    def errors(x: np.ndarray) -> np.ndarray:
-        laws = Law(*x[:9]), edge or EdgeLaw(*x[9:])
-        return np.ravel([case.errors(*laws).ravel() for case in sound] / scatter)
+    def errors(case: Case, x: np.ndarray, change: np.ndarray | float = 0.0) -> np.ndarray:
+        edge = EdgeLaw(x[9] if case.row["force"] in OWN_FORCES else x[10], x[11])
+        return case.errors(Law(*x[:9])(case.traits, change), edge)
 
-    start = [0.25, 0.4, 0.15, 0.4, -1.5, 4, 0.5, 0.6, 0.3] + [1.1, 0.1, 0.1] * (edge is None)
+    def misfit(x: np.ndarray) -> np.ndarray:
+        return np.ravel([errors(case, x).ravel() for case in sound] / scatter)
+
+    start = [0.25, 0.4, 0.15, 0.4, -1.5, 4, 0.5, 0.6, 0.3, 1.1, 0.8, 0.1]
     # An offset over 0.6 leaves no blur, and so no slope to follow.
     most = np.where(np.arange(len(start)) == Law._fields.index("rising_offset"), 0.6, np.inf)
-    fit = least_squares(
-        errors, start, bounds=(-np.inf, most), loss="soft_l1", f_scale=0.2, ftol=1e-4
-    )
-    found = fit.x.round(2)
-    law, edge = Law(*found[:9]), edge or EdgeLaw(*found[9:])
-    tried = (case.errors(law, edge, CHANGES) for case in cases)
+    x = least_squares(misfit, start, bounds=(-np.inf, most), ftol=1e-4).x.round(2)
+    law, edge = Law(*x[:9]), EdgeLaw(x[9:11].mean().round(2), x[11])
+    tried = (errors(case, x, CHANGES) for case in cases)
     best = np.array([CHANGES[np.square(each).sum(axis=(1, 2)).argmin()] for each in tried])
     rising = np.array([case.traits.kind == "rising" for case in cases])
     error = Z95 * np.ptp(np.quantile(best[~rising], [0.16, 0.84])) / 2
@@ -141,7 +145,7 @@ def fit_law(cases: list[Case], edge: EdgeLaw | None) -> tuple[Law, EdgeLaw]:
 def unexplained(case: Case, law: Law, edge: EdgeLaw) -> np.ndarray:
     """Each class's errors in mean b and width beyond the other terms, as shares of its smearing."""
     table = case.classes
-    found = case.errors(law, edge, np.array([0, -law.error, law.error]))
+    found = case.errors(law.with_ranges(case.traits), edge)
     errors, *ends = found * table.true_b_std.to_numpy() ** [[0], [1]]
     explained = np.max([-np.sign(errors) * (end - errors) for end in ends], axis=0).clip(0) ** 2
     explained += np.where(errors < 0, case.other_terms[1], case.other_terms[0])
@@ -151,7 +155,7 @@ def unexplained(case: Case, law: Law, edge: EdgeLaw) -> np.ndarray:
 
 def beside_best(case: Case, law: Law, edge: EdgeLaw) -> dict:
     """A case's row, with the laws' lengths, and those that would have been best for it alone."""
-    default = *law(case.traits), edge(case.traits.energy, case.traits.radius)
+    default = *law(case.traits), edge(case.traits.energy)
 
     def errors(x: np.ndarray) -> np.ndarray:
         return np.ravel(case.by_blur(x[:2]) + (x[2] - case.edge) * case.by_edge)
@@ -163,13 +167,13 @@ def beside_best(case: Case, law: Law, edge: EdgeLaw) -> dict:
 
 def draw(table: pd.DataFrame) -> Figure:
     pairs = table[(table.observables == "multiplicity pt_total") & (table.detector == "none")]
-    pairs, default = pairs.assign(symmetric=pairs.energy * pairs.symmetry), "stiff"
+    pairs = pairs.assign(symmetric=pairs.energy * pairs.symmetry)
     labels = {"energy": "beam energy", "symmetric": "symmetric energy"}
     with style.styled(style.PAGE, 2.5) as figure:
         panels = ("blur", "energy"), ("core", "symmetric"), ("edge", "energy")
         for axes, (name, x) in zip(figure.subplots(1, 3), panels, strict=True):
-            for k, (usual, rows) in enumerate(pairs.groupby(pairs.run.str.endswith(default))):
-                label = "best, default force" if usual else "best, other forces"
+            for k, (decay, rows) in enumerate(pairs.groupby("decay")):
+                label = "best, no decay" if decay == "none" else "best, with decay"
                 axes.plot(rows[x], rows[f"best_{name}"], "^o"[k], ms=3.5, label=label)
             axes.plot(pairs[x], pairs[f"default_{name}"], "k_", ms=6, label="the law")
             axes.set(xscale="log", xlabel=f"{labels[x]} [MeV/u]", ylabel=f"{name} [fm]")
@@ -186,9 +190,9 @@ def main() -> None:
         for run in BLUR_RUNS:
             cases += measure(run)
             advance(1)
-    law, edge = fit_law(cases, None)
+    law, edge = fit_law(cases)
     untold = [case._replace(traits=case.traits._replace(symmetry=None)) for case in cases]
-    laws = {"with nuclei": law, "with energy": fit_law(untold, edge)[0]}
+    laws = {"with nuclei": law, "with energy": fit_law(untold)[0]}
     table = pd.DataFrame([beside_best(case, law, edge) for case in cases])
     left = [unexplained(case, law, edge) for case in cases if case.traits.kind != "rising"]
     method = np.quantile(np.hstack(left), 0.95, axis=1)

@@ -40,6 +40,7 @@ TESTING_SYSTEMS = """48Ca+64Ni 124Xe+124Sn 28Si+40Ca 40Ca+112Sn 70Zn+70Zn 22Ne+8
 86Kr+64Ni 27Al+27Al 108Sn+112Sn 36Ar+48Ti 58Ni+64Ni 40Ar+63Cu"""
 SETTING_FORCES = "optical stiff sm optical iq3 stiff optical skm* jqmd"
 TESTING_FORCES = "optical iq2 stiff sly4 optical hm siii"
+OWN_FORCES = ("optical", "stiff")
 RANGES = {
     "medium_factor": (0.6, 1.5),
     "coalescence_momentum": (150, 240),
@@ -88,7 +89,7 @@ class Run(NamedTuple):
 
 def draw_physics(force: str, decays: bool, random: np.random.Generator) -> dict[str, Any]:
     """Settings far to either side of the defaults. Most without decay end as usual QMD codes do."""
-    ranges = RANGES | (MATTER_RANGES if force in ("optical", "stiff") else {})
+    ranges = RANGES | (MATTER_RANGES if force in OWN_FORCES else {})
     ranges |= OPTICAL_RANGES if force == "optical" else {}
     physics = {name: round(random.uniform(*ends), 2) for name, ends in ranges.items()}
     physics |= {"force": force, "decay": "statistical" if decays else "none"}

@@ -19,9 +19,9 @@ from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Distribution, Geometry
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
-METHOD_ERROR = 0.07
+METHOD_ERROR = 0.1
 """On the mean and the width, as a share of a class's smearing: what the bands need beyond their
-other terms to hold 95% of generated means. scripts/measure_blur.py finds 0.05; raised by hand."""
+other terms to hold 95% of generated means. Measured by scripts/measure_blur.py."""
 _PERIPHERY_FACTOR = 3.0  # The kernel may be this much wider where it is extrapolated. By hand.
 _DERIVATIVE_STEP = 1e-3  # Of the parameters' standard errors: small enough for a linear response.
 _CORRELATION_ERROR = 0.2

@@ -4,12 +4,12 @@ A spectrum can fix none of them. They are measured with our generator, by script
 
     s    = floor + slope min(x, 1) - offset,
     core = core_floor + core_slope x + core_share r - core_flat f + core_offset,
-    edge = width (R / 10 fm)^-power (E / 100 MeV/u)^growth.
+    edge = width (E / 100 MeV/u)^growth.
 
-R is the radius of the whole reaction cross-section, r [fm] the fitted kernel's own resolution in b,
-and f says how flat that kernel already is toward b = 0. x is the square root of 50 MeV/u over the
-beam energy E. In the core, E is that of a symmetric system with the same energy for each nucleon in
-the centre of mass, if the nuclei are known. If E is not known, r stands for x and for min(x, 1).
+r [fm] is the fitted kernel's own resolution in b, and f says how flat that kernel already is toward
+b = 0. x is the square root of 50 MeV/u over the beam energy E. In the core, E is that of a
+symmetric system with the same energy for each nucleon in the centre of mass, if the nuclei are
+known. If E is not known, r stands for x and for min(x, 1).
 The offsets are for sums and rising observables, which show more of their fluctuations at the knee.
 """
 
@@ -25,7 +25,7 @@ from impaqmd.recon.kernel.geometry import REACH, Geometry
 Kind = Literal["count", "sum", "rising"]
 
 ENERGIES = (30.0, 400.0)  # [MeV/u], where the laws were measured. Outside, the nearest is used.
-RADII = (6.7, 16.0)  # Likewise for R [fm].
+RADII = (6.7, 16.0)  # Likewise for R [fm], the radius of the reaction cross-section.
 _ORIGIN = "measured with our generator"
 _BEYOND = 1.5  # A range is this much wider outside where it was measured. By hand.
 _LEAST_SYMMETRIC = 20.0  # [MeV/u]. The lowest symmetric energy of a measured system.
@@ -36,10 +36,13 @@ _COUNT_SPREAD = 1.0  # [fm^2], the least s^2 + r^2 of a count, whose sharp kerne
 _FULL_CORE = 3.2
 """A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
 range of a count's core reaches this far [fm], up to 400 MeV/u. Set on the blur's runs."""
+_CORE_DOUBT = 5.0
+"""How far slow nuclei fuse differs between models whose spectra look alike. So the range of core^2
+is this length [fm] times the core, either way. Set on the blur's runs."""
 _OPAQUE = 800.0
 """The edge widens as the nucleons' cross-section falls. By this energy [MeV/u], pion production has
 brought that back to its size at the typical one. By hand."""
-_EDGE_RANGE = (0.5, 0.2)  # Shares down (to a sharp surface) and up. Set on the blur's runs.
+_EDGE_RANGE = (0.3, 0.5)  # Shares down and up. Set on the blur's runs.
 
 
 class Traits(NamedTuple):
@@ -54,7 +57,7 @@ class Traits(NamedTuple):
 
 
 class Law(NamedTuple):
-    """The coefficients of s and the core, and the 95% range of their common `change`."""
+    """The coefficients of s and the core, and the 95% range of the `change` of s."""
 
     floor: float
     slope: float
@@ -69,7 +72,7 @@ class Law(NamedTuple):
     rising_up: float = 0.0  # The upper end for a rising observable, whose knee may hide a tail.
 
     def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
-        """s and the core [fm], if s^2 + r^2 and core^2 are larger by the share `change`."""
+        """s and the core [fm], if s^2 + r^2 is larger by the share `change`."""
         r = min(traits.resolution * (traits.radius or _TYPICAL_RADIUS), _MOST_RESOLUTION)
         offset = {"count": 0.0, "sum": self.sum_offset, "rising": self.rising_offset}[traits.kind]
         if traits.energy:
@@ -86,28 +89,37 @@ class Law(NamedTuple):
             core += self.core_offset
         elif traits.energy:
             spread = max(spread, _COUNT_SPREAD)
-        squares = np.array([s**2 + change * spread, max(core, 0) ** 2 * (1 + change)])
-        return np.sqrt(squares.clip(0))
+        s = np.sqrt(np.maximum(s**2 + change * spread, 0))
+        return np.array(np.broadcast_arrays(s, max(core, 0)))
+
+    def with_ranges(self, traits: Traits, widening: float = 1.0) -> Array:
+        """s and the core in two rows, each with its value and the two ends of its range [fm]."""
+        up = self.rising_up if traits.kind == "rising" else self.error
+        s, core = self(traits, widening * np.array([0, -self.error, up]))
+        core = np.sqrt((core**2 + _CORE_DOUBT * core * [0, -1, 1]).clip(0))
+        if traits.energy and traits.kind == "count":
+            core[2] = max(
+                core[2], np.interp(traits.energy, [ENERGIES[1], _OPAQUE], [_FULL_CORE, 0])
+            )
+        return np.array([s, core])
 
 
 class EdgeLaw(NamedTuple):
     """The coefficients of the edge [fm]."""
 
     width: float
-    power: float
     growth: float
 
-    def __call__(self, energy: float | None, radius: float) -> float:
+    def __call__(self, energy: float | None) -> float:
         energy = energy or _TYPICAL_ENERGY
         alike = np.interp(energy, [*ENERGIES, _OPAQUE], [*ENERGIES, _TYPICAL_ENERGY])
-        size = np.clip(radius, *RADII) / _TYPICAL_RADIUS
-        return float(self.width * size**-self.power * (alike / _TYPICAL_ENERGY) ** self.growth)
+        return float(self.width * (alike / _TYPICAL_ENERGY) ** self.growth)
 
 
-# Measured by scripts/measure_blur.py. The last was set by hand, on the first 20 of its runs.
-WITH_NUCLEI = Law(0.27, 0.42, 0.18, 0.29, -2.29, 6.07, -0.24, 0.62, 0.62, 0.20, 0.44)
-WITH_ENERGY = Law(0.27, 0.42, 0.18, 0.29, -1.28, 4.55, 0.58, 0.64, 0.07, 0.24, 0.92)
-EDGE = EdgeLaw(1.11, 0.09, 0.13)
+# Measured by scripts/measure_blur.py, but for the last, which was set by hand.
+WITH_NUCLEI = Law(0.36, 0.34, 0.13, 0.26, -4.79, 6.86, 0.72, 0.82, 0.76, 0.37, 1.12)
+WITH_ENERGY = Law(0.35, 0.36, 0.15, 0.28, -3.03, 3.32, 2.90, 0.85, 0.37, 0.33, 1.54)
+EDGE = EdgeLaw(0.96, 0.13)
 WITHOUT_ENERGY = Law(0.30, 0.33, 0.16, 0.46, -1.85, 3.89, 0.00, 0.00, 0.00, 0.53, 3.02)
 
 
@@ -150,15 +162,12 @@ def measured_blur(traits: Traits) -> Blur:
     if traits.energy:
         law = WITH_NUCLEI if traits.symmetry else WITH_ENERGY
     radii, outside = _radii(traits), _ranges_exceeded(traits)
-    changes = np.array([0, -law.error, law.rising_up if traits.kind == "rising" else law.error])
-    changes *= _BEYOND if outside else 1
-    # Shape (possible radii, 2: blur and core, changes).
-    lengths = np.array([law(traits._replace(radius=r), changes) / unit for r, unit in radii])
+    widening = _BEYOND if outside else 1
+    lengths = np.array(  # Shape (possible radii, 2: blur and core, 3: value, low and high).
+        [law.with_ranges(traits._replace(radius=r), widening) / unit for r, unit in radii]
+    )
     ends = [lengths[0, :, 0], lengths.min(axis=(0, 2)), lengths.max(axis=(0, 2))]
     (value, low, high), cores = np.transpose(ends).tolist()
-    if traits.energy and traits.radius and traits.kind == "count":
-        full = np.interp(traits.energy, [ENERGIES[1], _OPAQUE], [_FULL_CORE, 0])
-        cores[2] = max(cores[2], float(full))
     origin = f"{_ORIGIN}, at {ENERGIES[0]:g} to {ENERGIES[1]:g} MeV/u; give --energy to narrow it"
     if traits.energy:
         origin = f"{_ORIGIN}, for {np.clip(traits.energy, *ENERGIES):g} MeV/u"
@@ -172,7 +181,7 @@ def measured_blur(traits: Traits) -> Blur:
 
 
 def measured_edge(traits: Traits) -> Width:
-    widths = [EDGE(traits.energy, radius) / unit for radius, unit in _radii(traits)]
+    widths = [EDGE(traits.energy) / unit for _, unit in _radii(traits)]
     measured = traits.energy and not _ranges_exceeded(traits)
     down, up = np.multiply(_EDGE_RANGE, 1 if measured else _BEYOND)
     low, high = float(min(widths) * (1 - down)), float(max(widths) * (1 + up))
