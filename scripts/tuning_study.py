@@ -48,7 +48,7 @@ def drawn_settings(count: int, seed: int) -> pd.DataFrame:
 
 
 def experiment(beam: dict[str, Any], seed: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
-    """Events through INDRA without their b or its scale, and their reconstruction above a threshold.
+    """Events through INDRA without their b or its scale, and their classes above a threshold.
 
     The cross-section above that threshold is mismeasured by 2%.
     """
