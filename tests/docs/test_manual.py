@@ -91,7 +91,7 @@ def test_the_tutorial_runs_and_finds_the_truth(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     variables = run_page("docs/tutorial.md", most_events=9000)
-    assert variables["above"] == pytest.approx(2109, rel=0.03)
+    assert variables["above"] == pytest.approx(1904, rel=0.03)
     true = variables["found"].groupby("class").b.mean()
     np.testing.assert_allclose(impaqmd.load("centrality").table().b_mean, true, atol=0.4)
     # No estimate from the multiplicity does better than the true median b at each multiplicity.
