@@ -117,9 +117,9 @@ class EdgeLaw(NamedTuple):
 
 
 # Measured by scripts/measure_blur.py, but for the last, which was set by hand.
-WITH_NUCLEI = Law(0.36, 0.34, 0.13, 0.26, -4.79, 6.86, 0.72, 0.82, 0.76, 0.37, 1.12)
-WITH_ENERGY = Law(0.35, 0.36, 0.15, 0.28, -3.03, 3.32, 2.90, 0.85, 0.37, 0.33, 1.54)
-EDGE = EdgeLaw(0.96, 0.13)
+WITH_NUCLEI = Law(0.34, 0.34, 0.14, 0.26, -4.85, 6.81, 0.90, 0.81, 0.79, 0.35, 1.13)
+WITH_ENERGY = Law(0.33, 0.36, 0.16, 0.29, -3.07, 3.38, 2.90, 0.95, 0.52, 0.33, 1.53)
+EDGE = EdgeLaw(0.94, 0.10)
 WITHOUT_ENERGY = Law(0.30, 0.33, 0.16, 0.46, -1.85, 3.89, 0.00, 0.00, 0.00, 0.53, 3.02)
 
 
