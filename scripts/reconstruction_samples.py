@@ -122,6 +122,7 @@ BLUR_RUNS = (
 CLOSURE_RUNS = (
     *draw_runs(8000, 20, TESTING_SYSTEMS, TESTING_FORCES),
     *as_in_papers(draw_runs(8100, 4, TESTING_SYSTEMS, "sly4 iq2 siii")),
+    *draw_runs(8200, 4, "197Au+197Au 124Xe+124Sn 197Au+197Au", TESTING_FORCES, slow=0),
 )
 
 

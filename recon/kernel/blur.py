@@ -25,7 +25,7 @@ from impaqmd.recon.kernel.geometry import REACH, Geometry
 Kind = Literal["count", "sum", "rising"]
 
 ENERGIES = (30.0, 400.0)  # [MeV/u], where the laws were measured. Outside, the nearest is used.
-RADII = (6.7, 16.0)  # Likewise for R [fm], the radius of the reaction cross-section.
+RADII = (6.7, 16.0)  # Radii R [fm] of the cross-section, for which they were set or tested.
 _ORIGIN = "measured with our generator"
 _BEYOND = 1.5  # A range is this much wider outside where it was measured. By hand.
 _LEAST_SYMMETRIC = 20.0  # [MeV/u]. The lowest symmetric energy of a measured system.
