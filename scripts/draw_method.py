@@ -12,7 +12,7 @@ from impaqmd.recon.kernel.geometry import nodes
 from reconstruction_samples import Run, tables
 from samples import ROOT
 
-RUN = Run("48Ca", "64Ni", 140)
+RUN = Run("48Ca", "64Ni", 140, seed=1)
 
 
 def point_at(axes: Axes, text: str, at: tuple[float, float], place: tuple[float, float]) -> None:

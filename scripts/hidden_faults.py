@@ -16,7 +16,7 @@ from impaqmd.errors import FitError, InputError
 from impaqmd.progress import progress
 from reconstruction_samples import CLOSURE_RUNS, FIGURES, Run, tables
 
-RUNS = CLOSURE_RUNS[1::3]
+RUNS = CLOSURE_RUNS[2::4]
 PERCENTILES = [10, 30, 50, 70]
 
 

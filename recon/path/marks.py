@@ -76,7 +76,7 @@ def plain_marks(column: Array, name: str) -> list[float]:
     """The marks of a column whose real values need not lie together, as those of Z_max do not.
 
     Zero is real there, since a mean over no particles may be given so. Any other value that lies
-    apart, but could be real, is refused.
+    apart, but could be real, is refused, unless it is so rare that it may be the end of a tail.
     """
     marks = find_marks(column)
     marks = marks[marks != 0]
@@ -84,11 +84,13 @@ def plain_marks(column: Array, name: str) -> list[float]:
         others = column[np.isfinite(column) & ~np.isin(column, marks)]
         low, high = (others.min(), others.max()) if len(others) else (0, 0)
         if low - _FAR * (high - low) < value < high + _FAR * (high - low) and not value < 0 <= low:
-            raise InputError(
-                f"{name} is {value:.10g} in {np.mean(column == value):.1%} of the events, far from "
-                f'all its other values: add --marks "{name}={value:.10g}" if that stands for no '
-                f'measurement, or --marks "{name}=none" if it is real'
-            )
+            if (share := np.mean(column == value)) >= _LEAST_SHARE:
+                raise InputError(
+                    f"{name} is {value:.10g} in {share:.1%} of the events, far from all its other "
+                    f'values: add --marks "{name}={value:.10g}" if that stands for no measurement, '
+                    f'or --marks "{name}=none" if it is real'
+                )
+            marks = marks[marks != value]
     return list(marks)
 
 

@@ -104,3 +104,11 @@ def test_a_bin_of_noise_that_happens_to_lie_at_minus_one_is_no_mark():
 def test_a_statement_must_name_a_column_and_a_value(statement):
     with pytest.raises(InputError, match="COLUMN=VALUE"):
         read({"n": N}, marks=statement)
+
+
+def test_the_rare_end_of_a_count_with_a_factor_for_each_period_is_real():
+    random = np.random.default_rng(1)
+    column = random.binomial(5, 0.4, 20_000) * random.choice([0.98, 1, 1.01, 1.03], 20_000)
+    column[:5] = 6.04
+    assert list(find_marks(column)) == [6.04]
+    assert plain_marks(column, "n_imf") == []
