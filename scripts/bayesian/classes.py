@@ -93,10 +93,9 @@ def _ten(study: Study, curves: pd.DataFrame) -> Figure:
 def _default(studies: list[Study]) -> Figure:
     with styled(PAGE, 6.0) as figure:
         cases = [(study, k) for k in (5, 10) for study in studies]
-        for axes, (study, k) in zip(figure.subplots(4, sharex=True), cases, strict=True):
+        for axes, (study, k) in zip(figure.subplots(2, 2).flat, cases, strict=True):
             study.best(k).class_table.draw(axes)
-            axes.set_title(f"The default method, {k} classes, {study.energy} MeV/u", loc="right")
-            axes.label_outer()
+            axes.set_title(f"The default method, {k} classes, {study.energy} MeV/u")
     return figure
 
 

@@ -179,7 +179,7 @@ def _at_b(axes: Axes, study: Study, b: float, force: str = FORCE) -> None:
     _ellipses(
         axes, fit.mean[row] / study.maxima, fit.covariance[row] / units, color="black", ls="--"
     )
-    title = rf"{force}, $b$ = {b} fm, $\chi^2_r$ = {fit.chi2_reduced[row]:.1f}"
+    title = f"{force}, $b$ = {b} fm\n" + rf"$\chi^2_r$ = {fit.chi2_reduced[row]:.1f}"
     axes.set(title=title, xlabel=LABELS[0], ylabel=LABELS[1])
 
 

@@ -16,7 +16,7 @@ _LEARNED = ("LightGBMa", "ANNb", "LightGBMb", "best")
 def make(study: Study) -> Iterator[tuple]:
     data = events(study.samples.minimum_bias(1))
     blind, result = data.drop(columns="b"), impaqmd.reconstruct(data.drop(columns="b"))
-    b_max = result.geometry.b_max
+    b_max = data.attrs["impaqmd"]["geometry"]["b_max"]  # That of all events, misses included.
     rank = (data.multiplicity.rank(ascending=False) - 0.5) / len(data)
     found = {"sharp cut on M": pd.DataFrame({"b_mean": b_max * np.sqrt(rank)})}
     found["Bayesian, M and pt"] = result.predict(blind)
