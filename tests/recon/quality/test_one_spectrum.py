@@ -108,6 +108,13 @@ def test_a_central_peak_is_sound_whatever_its_name(name):
     assert result.knee == pytest.approx(2 + 60 * 0.84, rel=0.1)
 
 
+def test_the_peak_of_a_light_beam_that_fuses_is_sound():
+    """Generated 22Ne+89Y at 43 MeV/u, whose second peak lies at a centrality of a third."""
+    contents = [660, 1156, 1031, 857, 644, 586, 600, 738, 824, 1090, 1115, 1026, 760, 501, 262, 108]
+    n = default_rng(1).permutation(np.repeat(np.arange(2, 21), [*contents, 33, 7, 2]))
+    assert impaqmd.reconstruct({"n": n}, complete=True, sigma=3300, energy=43).is_usable()
+
+
 @cache
 def million():
     return np.histogram(events(1_000_000, seed=31).n, np.linspace(0, 280, 201))
