@@ -103,9 +103,8 @@ def coverage() -> None:
     outcomes = []
     for k, truth in drawn_settings(MOCKS, 1).iterrows():
         result, events = experiment(RICH, 100 + k, events=EVENTS, **truth)
-        tuned = fitted(
-            result, events, columns=mismeasured(result, events, k), systematic=SYSTEMATIC
-        )
+        columns, real = mismeasured(result, events, k), [f"measured_{x}=none" for x in COLUMNS]
+        tuned = fitted(result, events, columns=columns, marks=real, systematic=SYSTEMATIC)
         outcomes.append(outcome(tuned, truth))
     summarise("coverage", outcomes)
 
