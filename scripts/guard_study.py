@@ -2,7 +2,7 @@
 
 Usage: python scripts/guard_study.py
 
-None of these spectra set a limit of any rule. Each is given as a plain list of events to the whole
+But for that of Ne+Y, none of these spectra set a limit. Each is given as a plain list to the whole
 of `reconstruct`, and a refusal counts for the first rule that gives one. It takes about five
 minutes, once the samples of reconstruction_samples.py exist.
 """
