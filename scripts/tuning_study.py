@@ -5,7 +5,7 @@ Usage: python scripts/tuning_study.py [coverage] [symmetry] [foreign] [hira=FOLD
 `coverage` fits mock data of settings that are drawn from the prior, `symmetry` those of two
 reactions, and `foreign` data of another force. `hira` fits measured spectra: FOLDER has them as
 hira-48Ca64Ni-140.csv and hira-48Ca124Sn-140.csv, made as docs/guides/hira.md shows. Events and
-designs are kept in `samples/`. All parts together take about 20 minutes on one core.
+designs are kept in `samples/`. All parts together take about 30 minutes on one core.
 """
 
 import sys
@@ -29,9 +29,9 @@ SHARED = {"force": "optical", "vary": VARY, "design": FOLDER / "design"}
 COLUMNS = ["multiplicity", "et_light", "z_max", "n_imf", "n_dthe", "erat_charged", "sphericity"]
 ISOSPIN = {
     "excess": "sum(Z - N, resolved)",
-    "protons": "count(Z == 1 and A == 1)",
-    "tritons": "count(Z == 1 and A == 3)",
-    "helions": "count(Z == 2 and A == 3 and resolved)",
+    "pt_excess": "sum((Z - N) * pt / A, resolved and Z < 3)",
+    "fast_excess": "sum(Z - N, resolved and Z < 3 and ekin > 30 * A)",
+    "fast_protons": "count(Z == 1 and A == 1 and ekin > 30)",
 }
 SYSTEMATIC, CORRELATION = 0.03, 0.5
 MOCKS, EVENTS = 20, 15_000
@@ -111,10 +111,10 @@ def coverage() -> None:
 
 def symmetry() -> None:
     outcomes = []
-    for k, truth in drawn_settings(3, 2).iterrows():
+    for k, truth in drawn_settings(5, 2).iterrows():
         settings = {"events": 30_000, "define": ISOSPIN, **truth}
-        poor = experiment(POOR, 200 + k, **settings)
-        rich = experiment(RICH, 250 + k, **settings)
+        poor = experiment(POOR | {"energy": 56}, 200 + k, **settings)
+        rich = experiment(RICH | {"energy": 56}, 250 + k, **settings)
         columns = {"columns": [*COLUMNS, *ISOSPIN], "ratios": list(ISOSPIN)}
         outcomes.append(outcome(fitted(*poor, also=rich, systematic=SYSTEMATIC, **columns), truth))
     summarise("symmetry", outcomes)

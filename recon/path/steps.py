@@ -31,7 +31,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
-from impaqmd.recon.path.units import bare_name, conversion, same_name, unit_in_name
+from impaqmd.recon.path.units import bare_name, conversion, entry_for, same_name, unit_in_name
 
 LEFT_OUT = {
     "missed": "{:,} events are left out, since their nuclei did not react.",
@@ -239,9 +239,8 @@ class EventStream:
                 self.require(expression.names)
                 self.defined[column] = definition
                 stated = unit or self.units.get(expression.term, "")  # A copy has the same unit.
-            wanted = (x for other, x in steps.units.items() if x and same_name(other, name))
             self.sources[name] = column
-            self.units[name] = next(wanted, unit_in_name(name) or stated)
+            self.units[name] = entry_for(name, steps.units) or unit_in_name(name) or stated
             self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
     def inputs(self, names: Iterable[str]) -> list[str]:
@@ -349,8 +348,7 @@ class EventStream:
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
     """The table's column for a `name`, or else the name of a definition that it can be given."""
-    renamed = steps.names.items() if steps else ()
-    name = next((own for other, own in renamed if same_name(other, name)), name)
+    name = (steps and entry_for(name, steps.names)) or name
     if spellings := [x for x in (name, bare_name(name)) if matches(x, table.names)]:
         return table.find(spellings[0])
     defined = steps.defined_in(table) if steps and steps.define else ()

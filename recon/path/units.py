@@ -2,7 +2,7 @@
 
 import math
 import re
-
+from collections.abc import Mapping
 from impaqmd.errors import InputError
 from impaqmd.files.names import matches, without_unit
 
@@ -28,6 +28,12 @@ def bare_name(name: str) -> str:
 def same_name(one: str, other: str) -> bool:
     """Whether two names differ only in their letter case, their marks between words or a unit."""
     return bool(matches(bare_name(one), [other]) or matches(bare_name(other), [one]))
+
+
+def entry_for(name: str, entries: Mapping[str, str]) -> str:
+    """That of this very name, or else that of the same name in another spelling, or else ""."""
+    alike = (x for other, x in entries.items() if x and same_name(other, name))
+    return entries[name] if name in entries else next(alike, "")
 
 
 def conversion(name: str, stated: str, wanted: str, label: str) -> float:

@@ -233,3 +233,19 @@ def test_a_label_stays_text_in_a_spreadsheet(result, data, tmp_path):
 def test_what_cannot_be_compared_is_refused(result, data, change, message):
     with pytest.raises(InputError, match=message):
         impaqmd.compare(result, data, change(collisions(3000, 2)), columns="apart")
+
+
+def test_columns_that_differ_only_in_letter_case_keep_their_values_and_units(result, data):
+    def with_twins(events):
+        events = events.assign(e=events.energy, E=events.n * 3.0)
+        events.attrs = {}
+        return events.rename(columns={"e": "e [MeV]", "E": "E [GeV]"})
+
+    model = collisions(40_000, 2)
+    found = impaqmd.compare(
+        result, with_twins(data), with_twins(model), columns=["e [MeV]", "E [GeV]"]
+    )
+    assert found.units == {"e [MeV]": "MeV", "E [GeV]": "GeV"}
+    plain = impaqmd.compare(result, data, model, columns=["energy", "n"]).table()
+    factors = np.where(plain.column == "n", 3, 1)
+    np.testing.assert_allclose(found.table().simulation_mean, plain.simulation_mean * factors)
