@@ -33,6 +33,13 @@ ISOSPIN = {
     "fast_excess": "sum(Z - N, resolved and Z < 3 and ekin > 30 * A)",
     "fast_protons": "count(Z == 1 and A == 1 and ekin > 30)",
 }
+NEUTRONS = {
+    "fast_protons": ISOSPIN["fast_protons"],
+    "fast_neutrons": "count(Z == 0 and ekin > 30)",
+    "fast_excess": "sum(N - Z, Z < 3 and ekin > 30 * A)",
+    "slow_excess": "sum(N - Z, Z < 3 and ekin < 20 * A)",
+    "pt_excess": "sum((N - Z) * pt / A, Z < 3)",
+}
 SYSTEMATIC, CORRELATION = 0.03, 0.5
 MOCKS, EVENTS = 20, 15_000
 HIRA = {"64Ni": 1528, "124Sn": 2037}  # The cross-sections [mb] for five hits or more.
@@ -47,12 +54,14 @@ def drawn_settings(count: int, seed: int) -> pd.DataFrame:
     return pd.DataFrame(draws.round(4), columns=list(ranges))
 
 
-def experiment(beam: dict[str, Any], seed: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
-    """Events through INDRA without their b or its scale, and their classes above a threshold.
+def experiment(
+    beam: dict[str, Any], seed: int, acceptance: str | None = "indra", **settings: Any
+) -> tuple[Any, pd.DataFrame]:
+    """Events without their b or its scale, and their classes above a threshold.
 
     The cross-section above that threshold is mismeasured by 2%.
     """
-    path = sample(**beam, **{"force": "optical"} | settings, seed=seed, acceptance="indra")
+    path = sample(**beam, **{"force": "optical"} | settings, seed=seed, acceptance=acceptance)
     events = impaqmd.read_events(path).drop(columns="b")
     sigma = events.attrs["impaqmd"].pop("geometry")["sigma"] * (events.multiplicity >= 5).mean()
     sigma *= np.random.default_rng(seed).normal(1, 0.02)
@@ -110,14 +119,17 @@ def coverage() -> None:
 
 
 def symmetry() -> None:
-    outcomes = []
-    for k, truth in drawn_settings(5, 2).iterrows():
-        settings = {"events": 30_000, "define": ISOSPIN, **truth}
-        poor = experiment(POOR | {"energy": 56}, 200 + k, **settings)
-        rich = experiment(RICH | {"energy": 56}, 250 + k, **settings)
-        columns = {"columns": [*COLUMNS, *ISOSPIN], "ratios": list(ISOSPIN)}
-        outcomes.append(outcome(fitted(*poor, also=rich, systematic=SYSTEMATIC, **columns), truth))
-    summarise("symmetry", outcomes)
+    """With the charged particles that INDRA sees, and with all particles, neutrons included."""
+    cases = ("indra", ISOSPIN, [*ISOSPIN]), (None, NEUTRONS, ["fast_protons", "fast_neutrons"])
+    for acceptance, define, ratios in cases:
+        outcomes, columns = [], {"columns": [*COLUMNS, *define], "ratios": ratios}
+        for k, truth in drawn_settings(5, 2).iterrows():
+            settings = {"events": 30_000, "define": define, **truth}
+            poor = experiment(POOR | {"energy": 56}, 200 + k, acceptance, **settings)
+            rich = experiment(RICH | {"energy": 56}, 250 + k, acceptance, **settings)
+            tuned = fitted(*poor, also=rich, systematic=SYSTEMATIC, **columns)
+            outcomes.append(outcome(tuned, truth))
+        summarise(f"symmetry_{acceptance or 'neutrons'}", outcomes)
 
 
 def foreign() -> None:
