@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+
 from impaqmd.errors import InputError
 from impaqmd.files.names import matches, without_unit
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from impaqmd.files.read import open_run
@@ -40,6 +41,11 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def ratio(one: Callable[[], object], other: Callable[[], object], rounds: int = 15) -> float:
+    """Of their CPU times, taken in turns."""
+    return median(cpu_seconds(one, 1) / cpu_seconds(other, 1) for _ in range(rounds))
 
 
 def clock_seconds(work: Callable[[], object]) -> float:

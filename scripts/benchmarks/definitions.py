@@ -1,7 +1,6 @@
 """What five definitions add to `observe`, and what the same sums take in Awkward."""
 
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import uproot
 
 import impaqmd
-from benchmarks import Row, command_cost, copies, cpu_seconds
+from benchmarks import Row, command_cost, copies, ratio
 from impaqmd.constants import MASS
 from impaqmd.expressions import parse_definitions
 from impaqmd.sim.base.particles import EventBatch
@@ -20,7 +19,6 @@ from impaqmd.sim.particle_files.read import open_particles
 
 BEAM: dict[str, Any] = {"projectile": "58Ni", "target": "64Ni", "energy": 52}
 EVENTS = 20_000
-ROUNDS = 15
 DEFINE = [
     "nz=leading(N / Z, Z, y0 > 0 and resolved)",
     "zf=sum(Z, y0 > 0)",
@@ -65,11 +63,6 @@ def compare(stored: Path) -> list[Row]:
     cost = command_cost("observe", *million, "--define", *DEFINE, "-o", output, "--overwrite")
     rows.append(("observe a million events with five definitions", cost.seconds, "s", "< 30"))
     return [*rows, ("its memory", cost.megabytes, "MB", "< 1000")]
-
-
-def ratio(one: Callable[[], Any], other: Callable[[], Any]) -> float:
-    """Of their CPU times, taken in turns."""
-    return float(np.median([cpu_seconds(one, 1) / cpu_seconds(other, 1) for _ in range(ROUNDS)]))
 
 
 def write_measured(seen: ak.Array, path: Path) -> None:

@@ -3,7 +3,7 @@
 from functools import partial
 
 import impaqmd
-from benchmarks import Row, cpu_seconds
+from benchmarks import Row, ratio
 from impaqmd.sim.detector.acceptance import PRESETS
 
 RUN = {"projectile": "112Sn", "target": "112Sn", "energy": 120, "events": 2000, "seed": 1}
@@ -12,8 +12,7 @@ RUN = {"projectile": "112Sn", "target": "112Sn", "energy": 120, "events": 2000, 
 def measure() -> list[Row]:
     run = partial(impaqmd.simulate, **RUN, workers=1)
     run(acceptance="indra", events=1)
-    bare = cpu_seconds(run)
-    ratios = {name: cpu_seconds(partial(run, acceptance=name)) / bare for name in PRESETS}
+    ratios = {name: ratio(partial(run, acceptance=name), run, 5) for name in PRESETS}
     return [
         (f"Sn+Sn through {name}, over no detector", x, "x", "< 1.1") for name, x in ratios.items()
     ]

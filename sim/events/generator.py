@@ -27,6 +27,7 @@ from impaqmd.sim.transport import crosssections, skyrme
 
 MOMENTUM_UNIT = 263.0  # P_0 of the phase-space distance [MeV/c].
 PERTURBATION = 4e-8  # The farthest in phase space that a perturbative event is moved.
+_threads = threading.local()  # Their workspaces, by precision.
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,7 +80,6 @@ class Generator(Printable):
         self.beam, self.model = beam, model.resolved(beam)
         self.nucleons = beam.projectile.a + beam.target.a
         self.length_unit = sharp_radius(self.nucleons)  # R_0 of the phase-space distance [fm].
-        self._threads = threading.local()
         model, force = self.model, self.model.parameters
         assert model.time and model.dt and model.dt_growth
         steps = time_steps(beam, time=model.time, dt=model.dt, growth=model.dt_growth)
@@ -196,10 +196,10 @@ class Generator(Printable):
         return out
 
     def _workspace(self) -> event.Workspace:
-        """That of this thread."""
-        if not hasattr(self._threads, "work"):
+        """That of this thread. It is large, so all generators of one precision share it."""
+        if self.model.precision not in vars(_threads):
             double = self.model.precision == "double"
-            self._threads.work = event.Workspace(
+            vars(_threads)[self.model.precision] = event.Workspace(
                 batch=batch.allocate(double),
                 systems=system.allocate(double, WIDTH + 1),
                 nuclei=system.allocate(double, 2 * WIDTH),
@@ -207,4 +207,5 @@ class Generator(Printable):
                 decay=chain.workspace(),
                 lanes=records(WIDTH, **event.LANE),
             )
-        return self._threads.work
+        work: event.Workspace = vars(_threads)[self.model.precision]
+        return work
