@@ -12,6 +12,8 @@ from impaqmd.cli.commands import COMMANDS, Option, command_options
 from impaqmd.errors import InputError, refusing
 from impaqmd.options import build, check_spelling
 
+_READERS: dict[Any, list[Any]] = {int: [int, float], float: [float], Path: [Path]}
+
 
 class UsageError(InputError):
     """Words that make no command."""
@@ -102,7 +104,7 @@ def _read(word: str, kind: Any) -> Any:
     """A word as this type, or as it is if it cannot be one. A whole number may be written 1e6."""
     if kind is bool:
         return {"true": True, "false": False}.get(word.lower(), word)
-    for convert in {int: [int, float], float: [float], Path: [Path]}.get(kind, []):
+    for convert in _READERS.get(kind, []):
         with suppress(ValueError):
             return convert(word)
     return word

@@ -6,7 +6,7 @@ get mixed up, and need no record of how far they have got.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
@@ -30,7 +30,8 @@ class Design:
     def __init__(self, options: TuneOptions, beams: Sequence[Mapping[str, Any]]) -> None:
         self._options, varied = options, options.ranges()
         shared = {name: x for name, x in options.physics().items() if name not in varied}
-        recipes = [dict(beam, **shared, events=options.events, fragments=True) for beam in beams]
+        shared |= {"events": options.events, "fragments": True}
+        recipes = [{**beam, **shared} for beam in beams]
         defaults = [Settings(**recipe, seed=options.seed).stored() for recipe in recipes]
         self.ranges = varied | {
             name: (round(value * (1 - NUISANCE[name]), 6), round(value * (1 + NUISANCE[name]), 6))
@@ -48,7 +49,7 @@ class Design:
                 settings = recipe | point | {"seed": int(_hash(key, k), 16)}
                 self._settings[Path(name, f"point-{k:04d}.parquet")] = settings
 
-    def files(self, folder: Path) -> Iterator[Path]:
+    def files(self, folder: Path) -> Generator[Path, None, None]:
         """Each simulation in turn, while the workers make the missing ones that follow."""
         every = {folder / name: settings for name, settings in self._settings.items()}
         missing = {path: _run_of(x) for path, x in every.items() if not path.exists()}

@@ -110,9 +110,9 @@ class FittedMeans:
         distance = np.square((outputs - self.measured.value) / outputs.std(axis=0)).sum(axis=1)
         nearest = self.filled[np.argsort(distance)[: len(distance) // 4]]
         near = [_fitted(table, [x.estimate() for x in points[k]]) for k in nearest]
-        self.noise = sum(x.covariance("statistical") for x in near) / len(near)
+        self.noise = np.mean([x.covariance("statistical") for x in near], axis=0)
         """The covariance of one point's statistics, near the data."""
-        self.of_b = sum(x.covariance("systematic") for x in near) / len(near)
+        self.of_b = np.mean([x.covariance("systematic") for x in near], axis=0)
         """That from the classes' b."""
 
         shares = {x and data[0].column(x).name: y for x, y in options.systematic_errors().items()}
@@ -127,7 +127,7 @@ class FittedMeans:
 def _fitted(table: pd.DataFrame, means: list[Any]) -> Any:
     """The rows of a `table`, from each reaction's `means` as an array or an `Estimate`."""
     if isinstance(means[0], Estimate):  # A final 1 divides all that is no ratio.
-        flat = Estimate.joined([*means, Estimate([1], {})])
+        flat: Any = Estimate.joined([*means, Estimate(np.ones(1), {})])
     else:
         flat = np.concatenate([*map(np.ravel, means), [1]])
     with np.errstate(all="ignore"):

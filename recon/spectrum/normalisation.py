@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 from impaqmd.constants import MB
 from impaqmd.errors import InputError
@@ -11,13 +12,21 @@ from impaqmd.files.run import Run
 from impaqmd.options import flag
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.base.statistics import is_count
-from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.window import Window
 
 _UNKNOWN_ANCHOR = 0.5  # Stands in where no b depends on it: 2 pi b db is the same for any total.
 _AGREEMENT = 0.02  # Between an option's cross-section and a file's: 1% in b. By hand.
 _HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
+
+
+class ModelCrossSection(Protocol):
+    """That of the Glauber model, and its standard error [mb]."""
+
+    @property
+    def sigma(self) -> float: ...
+    @property
+    def sigma_error(self) -> float: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +50,7 @@ class Normalisation:
 
 
 def normalise(
-    options: Options, data: Events | Histogram, window: Window, model: Glauber | None
+    options: Options, data: Events | Histogram, window: Window, model: ModelCrossSection | None
 ) -> Normalisation:
     """Settle the 100%: from the options, from our own table, or else from the Glauber `model`."""
     check_minimum_bias(options, data)
@@ -108,7 +117,7 @@ def normalise(
 
 
 def fitted_normalisation(
-    options: Options, name: str, model: Glauber, share: float, error: float
+    options: Options, name: str, model: ModelCrossSection, share: float, error: float
 ) -> Normalisation:
     """From the `share` of Glauber's cross-section that a fit finds above the threshold."""
     given = disc_area(options.b_max) if options.b_max else options.sigma
@@ -137,7 +146,7 @@ def disc_area(radius: float) -> float:
     return math.pi * radius**2 / MB
 
 
-def _disc_statement(sigma: float | None, model: Glauber | None) -> str:
+def _disc_statement(sigma: float | None, model: ModelCrossSection | None) -> str:
     """What 100% is, in words, for a cross-section [mb] that may be the Glauber `model`'s."""
     if not sigma:
         whole = "the whole reaction cross-section, which was not given"

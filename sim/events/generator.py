@@ -197,9 +197,9 @@ class Generator(Printable):
 
     def _workspace(self) -> event.Workspace:
         """That of this thread. It is large, so all generators of one precision share it."""
-        if self.model.precision not in vars(_threads):
-            double = self.model.precision == "double"
-            vars(_threads)[self.model.precision] = event.Workspace(
+        double = self.model.precision == "double"
+        if (name := "double" if double else "single") not in vars(_threads):
+            vars(_threads)[name] = event.Workspace(
                 batch=batch.allocate(double),
                 systems=system.allocate(double, WIDTH + 1),
                 nuclei=system.allocate(double, 2 * WIDTH),
@@ -207,5 +207,5 @@ class Generator(Printable):
                 decay=chain.workspace(),
                 lanes=records(WIDTH, **event.LANE),
             )
-        work: event.Workspace = vars(_threads)[self.model.precision]
+        work: event.Workspace = vars(_threads)[name]
         return work

@@ -27,8 +27,8 @@ from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
-_RECORDING = ("precision", "acceptance", "seed", "spectrum", "fragments", "seen")
-_RECORDING += ("define", "select_particles", "select")
+_RECORDING = ["precision", "acceptance", "seed", "spectrum", "fragments", "seen"]
+_RECORDING += ["define", "select_particles", "select"]
 _preparing = threading.Lock()
 _generator = lru_cache(maxsize=4)(Generator)
 

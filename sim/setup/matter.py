@@ -183,7 +183,7 @@ class EnergyTerms:
         """Set some parameters so that the property that is named for each is that of `goal`."""
         from scipy.optimize import root
 
-        def changed(values: Any) -> Self:
+        def changed(values: Any) -> Any:
             return replace(self, **dict(zip(properties, values, strict=True)))
 
         def miss(values: Any) -> list[float]:

@@ -8,7 +8,6 @@ functions of the laboratory momentum p in GeV/c. In the medium they are multipli
 with u the mean of the two nucleons' densities over rho0. Kernels read all of this from tables.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -74,7 +73,7 @@ def _fp1(p: Array, share: float = 1.0) -> Array:
     return np.where(p_nn < 1, 1 / (1 + (p_nn / 0.425) ** 5), 0.0)
 
 
-def _medium(name: str, force: Force) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+def _medium(name: str, force: Force) -> tuple[Any, Any]:
     """F_rho and fade. Those of `fitted` have the form of FU3FP1, with the force's constants."""
     return {
         "free": (np.ones_like, np.ones_like),

@@ -101,7 +101,7 @@ def _collide(beams: Array, targets: Array, shifts: Array, reach: Real, columns: 
         partner = (k + lap) % len(targets)
         xs, ys, n_part, n_coll, rim = targets[partner, 0], targets[partner, 1], 0, Real(0), 0
         for j in range(len(xs)):
-            target_hits[j], rim = 0, max(rim, np.int32(xs[j] * xs[j] + ys[j] * ys[j]) + 1)
+            target_hits[j], rim = 0, max(rim, int(np.int32(xs[j] * xs[j] + ys[j] * ys[j])) + 1)
         out_of_reach = (np.sqrt(rim) + reach) ** 2
         for i in range(beams.shape[2]):
             x, y, hits = beams[k, 0, i] + shifts[0, n], beams[k, 1, i] + shifts[1, n], Real(0)
@@ -112,7 +112,7 @@ def _collide(beams: Array, targets: Array, shifts: Array, reach: Real, columns: 
                     target_hits[j] += hit
                     hits += hit
                 participants[n_part] = complex(x, y)
-                n_part, n_coll = n_part + (hits > 0), n_coll + hits
+                n_part, n_coll = n_part + int(hits > 0), n_coll + hits
         if n_coll == 0:
             continue
         for j in range(len(xs)):
