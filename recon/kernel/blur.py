@@ -87,7 +87,7 @@ class Law(NamedTuple):
         spread = s**2 + r**2
         if traits.kind != "count":
             core += self.core_offset
-        elif traits.energy:
+        else:
             spread = max(spread, _COUNT_SPREAD)
         s = np.sqrt(np.maximum(s**2 + change * spread, 0))
         return np.array(np.broadcast_arrays(s, max(core, 0)))

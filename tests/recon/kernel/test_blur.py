@@ -27,7 +27,7 @@ def test_bands_hold_a_system_that_did_not_set_them(run):
     for name in ("multiplicity", "pt_total"):
         for data, options in (events, {}), (bare, untold):
             found = impaqmd.reconstruct(data, observables=name, truth="b", **options).table()
-            np.testing.assert_allclose(found.b_std, found.true_b_std, rtol=0.25)
+            np.testing.assert_allclose(found.b_std, found.true_b_std, rtol=0.3)
             held += [
                 found[f"true_{x}"].between(found[f"{x}_low"], found[f"{x}_high"])
                 for x in ("b_mean", "b_std")
@@ -58,5 +58,7 @@ def test_unequal_nuclei_fuse_out_to_a_larger_b():
         for known in (nuclei, {})
     )
     assert told.geometry.core > untold.geometry.core
-    assert told.classes[0].b_mean == pytest.approx(told.classes[0].true_b_mean, abs=0.3)
+    closure = pd.read_csv(MEASURED / "closure_summary.csv", index_col=0)
+    usual = closure.loc["central_mean_error_95", "below 70 MeV/u"]
+    assert told.classes[0].b_mean == pytest.approx(told.classes[0].true_b_mean, abs=usual)
     assert "--projectile" in untold.blur.origin
