@@ -20,7 +20,9 @@ from support.manual import run_page
 from support.places import ROOT
 
 VARY = {"incompressibility": (200, 380), "medium_factor": (0.5, 1.5), "symmetry_slope": (20, 120)}
-SMALL = {"points": 24, "events": 500}
+# Any change to the generator gives the design new seeds. With 500 events, some seeds leave the
+# central class too empty to be fitted.
+SMALL = {"points": 24, "events": 1000}
 WORDS = ["--vary", *(f"{x}={low}:{high}" for x, (low, high) in VARY.items())]
 WORDS += [f"--{name}={x}" for name, x in SMALL.items()]
 
