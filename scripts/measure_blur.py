@@ -23,7 +23,7 @@ from impaqmd.errors import ImpaqmdError
 from impaqmd.progress import progress
 from impaqmd.recon.classes.bands import Z95
 from impaqmd.recon.classes.posterior import moments
-from impaqmd.recon.kernel.blur import EdgeLaw, Law, Traits
+from impaqmd.recon.kernel.blur import MOST_RESOLUTION, EdgeLaw, Law, Traits
 from impaqmd.recon.kernel.geometry import nodes
 from impaqmd.recon.result.result import Result
 from reconstruction_samples import (
@@ -121,7 +121,8 @@ def fit_law(cases: list[Case]) -> tuple[Law, EdgeLaw]:
     """
     sound = [case for case in cases if case.row["observables"] not in SKEWED]
     # A wide kernel leaves larger errors under any law, and must not outweigh the sharp ones.
-    scatter = np.array([[np.hypot(min(case.row["resolution"], 1.6), 0.4)] for case in sound])
+    resolutions = [min(case.row["resolution"], MOST_RESOLUTION) for case in sound]
+    scatter = np.array([[np.hypot(resolution, 0.4)] for resolution in resolutions])
 
     def errors(case: Case, x: np.ndarray, change: np.ndarray | float = 0.0) -> np.ndarray:
         edge = EdgeLaw(x[9] if case.row["force"] in OWN_FORCES else x[10], x[11])

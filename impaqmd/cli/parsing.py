@@ -12,6 +12,7 @@ from impaqmd.cli.commands import COMMANDS, Option, command_options
 from impaqmd.errors import InputError, refusing
 from impaqmd.options import build, check_spelling
 
+# The conversions that are tried in turn on a word, for each type of option.
 _READERS: dict[Any, list[Any]] = {int: [int, float], float: [float], Path: [Path]}
 
 

@@ -45,7 +45,7 @@ class TrainedClasses:
         return ClassifiedBatch(batch, labels, b[None])
 
     def estimates(self, table: Table, steps: Steps) -> Array:
-        """For each row of a simulation, the estimate of b that a like event of the data gets."""
+        """The model's b for each row of a simulation, its observables mapped as the data's are."""
         steps = replace(steps, units={**steps.units, **self._model.run_.units})
         stream = self._model.features_.stream(table, steps)
         return np.concatenate([self._model.estimate(self._mapped(x.observables)) for x in stream])

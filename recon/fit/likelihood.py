@@ -54,7 +54,7 @@ class Likelihood:
     def split(self, parameters: Array) -> tuple[Array, float]:
         return (parameters[:-1], parameters[-1]) if self.has_pile_up else (parameters, 0.0)
 
-    @np.errstate(all="ignore")  # A kernel that cannot be has no finite cost.
+    @np.errstate(all="ignore")  # Unphysical trial parameters give a cost that is not finite.
     def expected(self, parameters: Array) -> tuple[Array, Array]:
         """Eq. 9: the content of each fitted cell, and its derivatives by the parameters."""
         spectrum, (shape, pile_up) = self.spectrum, self.split(parameters)

@@ -31,7 +31,7 @@ _BEYOND = 1.5  # A range is this much wider outside where it was measured. By ha
 _LEAST_SYMMETRIC = 20.0  # [MeV/u]. The lowest symmetric energy of a measured system.
 _TYPICAL_ENERGY = 100.0  # [MeV/u]. It stands in for an unknown one in the edge.
 _TYPICAL_RADIUS = 10.0  # [fm]. It stands in for R if there is no scale.
-_MOST_RESOLUTION = 1.6  # [fm]. The laws are not carried to a wider kernel. By hand.
+MOST_RESOLUTION = 1.6  # [fm]. The laws are not carried to a wider kernel. By hand.
 _COUNT_SPREAD = 1.0  # [fm^2], the least s^2 + r^2 of a count, whose sharp kernel gives no surer s.
 _FULL_CORE = 3.2
 """A multiplicity levels off where the nuclei break up fully, which a spectrum does not show. So the
@@ -73,7 +73,7 @@ class Law(NamedTuple):
 
     def __call__(self, traits: Traits, change: Array | float = 0.0) -> Array:
         """s and the core [fm], if s^2 + r^2 is larger by the share `change`."""
-        r = min(traits.resolution * (traits.radius or _TYPICAL_RADIUS), _MOST_RESOLUTION)
+        r = min(traits.resolution * (traits.radius or _TYPICAL_RADIUS), MOST_RESOLUTION)
         offset = {"count": 0.0, "sum": self.sum_offset, "rising": self.rising_offset}[traits.kind]
         if traits.energy:
             x = min(50 / min(traits.energy, ENERGIES[1]), 1) ** 0.5

@@ -32,7 +32,7 @@ def same_name(one: str, other: str) -> bool:
 
 
 def entry_for(name: str, entries: Mapping[str, str]) -> str:
-    """That of this very name, or else that of the same name in another spelling, or else ""."""
+    """The entry for the column `name`, or else for another spelling of it, or else no text."""
     alike = (x for other, x in entries.items() if x and same_name(other, name))
     return entries[name] if name in entries else next(alike, "")
 

@@ -21,7 +21,7 @@ _HOW = "--threshold X with --anchor SHARE, --recorded SHARE or --sigma-above MB"
 
 
 class ModelCrossSection(Protocol):
-    """That of the Glauber model, and its standard error [mb]."""
+    """The total cross section of the Glauber model, and its standard error [mb]."""
 
     @property
     def sigma(self) -> float: ...

@@ -196,10 +196,11 @@ class Generator(Printable):
         return out
 
     def _workspace(self) -> event.Workspace:
-        """That of this thread. It is large, so all generators of one precision share it."""
+        """This thread's work arrays. They are large, so generators of one precision share them."""
         double = self.model.precision == "double"
-        if (name := "double" if double else "single") not in vars(_threads):
-            vars(_threads)[name] = event.Workspace(
+        by_precision: dict[bool, event.Workspace] = vars(_threads).setdefault("workspaces", {})
+        if double not in by_precision:
+            by_precision[double] = event.Workspace(
                 batch=batch.allocate(double),
                 systems=system.allocate(double, WIDTH + 1),
                 nuclei=system.allocate(double, 2 * WIDTH),
@@ -207,5 +208,4 @@ class Generator(Printable):
                 decay=chain.workspace(),
                 lanes=records(WIDTH, **event.LANE),
             )
-        work: event.Workspace = vars(_threads)[name]
-        return work
+        return by_precision[double]
