@@ -60,10 +60,11 @@ class Goodness:
         return float(np.sqrt(excess / (events[:-1] if self.pooled else events).sum()))
 
     @property
-    def sure_residual(self) -> float:
-        """The part of the residual that chance cannot explain.
+    def misfit(self) -> str:
+        """How far the fit is off, in words; empty if it describes the spectrum.
 
-        The `slack` is forgiven, and a bin counts as off by 100% at most.
+        Only the part of the residual that chance cannot explain decides. The `slack` is forgiven,
+        and a bin counts as off by 100% at most.
         """
         surplus = np.cumsum(self.contents - self.expected)
         smooth = np.convolve(surplus, [1, 2, 3, 2, 1], "same") / 9  # A comb rides on any misfit.
@@ -73,9 +74,5 @@ class Goodness:
         expected = self.precision * self.expected
         pulls = (events - expected) / np.sqrt(np.maximum(events, expected) + 1e-9)
         excess = pulls @ pulls - len(pulls) - _SURE * np.sqrt(2 * len(pulls))
-        return float(np.sqrt(max(excess, 0) / (events[:-1] if self.pooled else events).sum()))
-
-    @property
-    def misfit(self) -> str:
-        """How far the fit is off, in words; empty if it describes the spectrum."""
-        return f"off by {self.residual:.0%} a bin" if self.sure_residual > _MOST_RESIDUAL else ""
+        sure = np.sqrt(max(excess, 0) / (events[:-1] if self.pooled else events).sum())
+        return f"off by {self.residual:.0%} a bin" if sure > _MOST_RESIDUAL else ""

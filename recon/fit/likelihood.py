@@ -95,19 +95,15 @@ class Likelihood:
         return np.concatenate([cells, np.add.reduceat(cells, np.unique_all(bins).indices)])
 
     @cached_property
-    def row_weights(self) -> Array:
-        cells = self.spectrum.contents[self.spectrum.fitted]
-        is_cell = np.arange(len(self._rows(cells))) < len(cells)
-        return np.where(is_cell, self.later_scale, 1 - self.later_scale)
-
-    @cached_property
     def _weighted_contents(self) -> tuple[Array, Array]:
         """The content of each row, and its weight in the cost."""
         contents = np.maximum(self.spectrum.contents[self.spectrum.fitted], 0)
         precision = self.spectrum.precision[self.spectrum.fitted]
         padded = contents + _STRAYS / precision
         precision = self._rows(padded) / self._rows(padded / precision)
-        return self._rows(contents), self.chi2_scale * self.row_weights * precision
+        is_cell = np.arange(len(precision)) < len(contents)
+        scales = self.chi2_scale * np.where(is_cell, self.later_scale, 1 - self.later_scale)
+        return self._rows(contents), scales * precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,10 +143,11 @@ class KernelFit:
     @property
     def freedom(self) -> float:
         """The degrees of freedom of the cost, in which the later observables may count less."""
-        likelihood, curves = self.likelihood, self.likelihood.curves
-        first = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
-        spent = first + likelihood.later_scale * (len(self.parameters) - first)
-        return max(float(likelihood.row_weights.sum()) - 1 - spent, 1)
+        spectrum, curves = self.likelihood.spectrum, self.likelihood.curves
+        first_parameters = curves.column_degrees[0] + curves.column_degrees[curves.size] + 2
+        first = len(spectrum.cells.bin_centre[spectrum.fitted]) - 1 - first_parameters
+        every = len(spectrum.contents[spectrum.fitted]) - 1 - len(self.parameters)
+        return max(first + self.likelihood.later_scale * (every - first), 1)
 
     @property
     def excess(self) -> float:
