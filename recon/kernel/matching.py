@@ -9,6 +9,7 @@ import numpy as np
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import running_total
 
 STEPS = 2000  # The finest division of the range.
 LEAST = 20  # Events in a cell. Its weight then scatters by under a quarter.
@@ -65,14 +66,12 @@ def matching_weights(
 
 
 def _group_steps(counts: Array, least: int) -> Array:
-    """The cell of each step. A cell ends as soon as it holds `least` events."""
-    cell, held = np.zeros(len(counts), int), 0.0
+    """The cell of each step. A cell ends once it holds `least` events, if as many remain."""
+    below, starts = running_total(counts), [0]
     for k in range(1, len(counts)):
-        held += counts[k - 1]
-        cell[k], held = (cell[k - 1] + 1, 0.0) if held >= least else (cell[k - 1], held)
-    if counts[cell == cell[-1]].sum() < least:
-        return cell.clip(max=max(cell[-1] - 1, 0))
-    return cell
+        if below[k] - below[starts[-1]] >= least and below[-1] - below[k] >= least:
+            starts.append(k)
+    return np.searchsorted(starts, np.arange(len(counts)), "right") - 1
 
 
 def _grid_weights(b: Array, wanted: Array, counts: Array) -> Array | None:

@@ -48,7 +48,6 @@ class Cells:
     bin: Array  # Each cell's bin of the first observable.
     member: Array  # Each point's cell.
     contents: Array
-    variances: Array
     centre: Array  # Shape (cells, observables): the mean of each cell's events.
     bin_centre: Array  # Shape (bins, observables): the same for each bin of the first observable.
     bin_spread: Array
@@ -56,9 +55,9 @@ class Cells:
 
     def locate(self, indices: Sequence[Array]) -> Array:
         """The cell of the points in the given narrow bins."""
-        cell = _first_bin(self.bounds, indices[0])
+        cell = np.searchsorted(self.bounds, indices[0], "right") - 1
         for level, index in zip(self.levels, indices[1:], strict=True):
-            cell = _look_up(level.lookup, cell, index)
+            cell = level.lookup[cell, index]
         return cell
 
     def by_bin(self, values: Array) -> Array:
@@ -151,8 +150,8 @@ def tile(
     """
     size, bins = len(sample.axes), len(bounds) - 1
     per_weight = sample.effective_events / sample.spectrum.sum()
-    member, first = _first_bin(bounds, sample.indices[0]), np.arange(bins)
-    cuts = []
+    first, cuts = np.arange(bins), []
+    member = _look_up(np.repeat(first, np.diff(bounds)), sample.indices[0])
     for k, axis in enumerate(sample.axes[1:], start=1):
         index = sample.indices[k]
         table = np.maximum(histogram((member, index), (len(first), axis.size), sample.weights), 0)
@@ -173,14 +172,8 @@ def tile(
         levels.insert(0, Slices(parent, low, high, lookup, mean[:, :k], spread[:, :k, :k]))
     edges = sample.edges[bounds]
     edges[[0, -1]] = np.sign(edges[-1] - edges[0]) * np.array([-np.inf, np.inf])
-    unweighted = sample.variances is None
-    variances = contents if unweighted else histogram((member,), (len(first),), sample.variances)
     by_bin = _means_and_covariances(moments, sample)
-    return Cells(bounds, edges, tuple(levels), first, member, contents, variances, centre, *by_bin)
-
-
-def _first_bin(bounds: Array, index: Array) -> Array:
-    return _look_up(np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), index)
+    return Cells(bounds, edges, tuple(levels), first, member, contents, centre, *by_bin)
 
 
 def _look_up(table: Array, *indices: Array) -> Array:

@@ -32,10 +32,6 @@ class Axis:
         """Values times this grow with b, away from the central side."""
         return 1 if self.rising else -1
 
-    def outward(self, by_bin: Array) -> Array:
-        """An array over the bins or edges in order from the central side, or back again."""
-        return by_bin[:: self.sign]
-
     def outward_index(self, index: Array) -> Array:
         """Bin numbers counted from the central side, or back again."""
         return index if self.rising else self.size - 1 - index
@@ -86,7 +82,7 @@ class MeasuredSpectrum:
     @property
     def edges(self) -> Array:
         """The first observable's edges, from the central side."""
-        return self.axes[0].outward(self.axes[0].edges)
+        return self.axes[0].edges[:: self.axes[0].sign]
 
     @cached_property
     def spectrum(self) -> Array:
@@ -128,15 +124,12 @@ class MeasuredSpectrum:
         axis = self.axes[0]
         edges = np.union1d(axis.edges, np.clip(borders, axis.edges[0], axis.edges[-1]))
         finer = replace(axis, edges=edges)
-        old = axis.index(finer.centres)
-        part = np.diff(edges) / np.diff(axis.edges)[old]
-        weights, variances = (
-            np.bincount(axis.index(self.values[:, 0]), column, axis.size)[old] * part
-            for column in (self.weights, self.variances)
-        )
         values = finer.centres[:, None]
+        (old,) = self.locate(values)
+        part = np.diff(edges) / np.abs(np.diff(self.edges))[old]
+        weights, variances = self.spectrum[old] * part, self.spectrum_variances[old] * part
         sample = replace(self, axes=(finer,), values=values, weights=weights, variances=variances)
-        return sample, axis.outward(axis.outward_index(old))
+        return sample, old[:: axis.sign]
 
 
 def measure_spectrum(

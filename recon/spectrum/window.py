@@ -8,7 +8,7 @@ import numpy as np
 
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.statistics import running_total, subsample
+from impaqmd.recon.base.statistics import histogram, running_total, subsample
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.spectrum.cells import Cells, spaced_bounds, tile
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum, measure_spectrum
@@ -179,15 +179,16 @@ def spectrum_between(window: Window, bounds: Array, slices: int, least: float = 
 
     Events that a trigger lost need a cell even where none was recorded.
     """
-    size = window.sample.axes[0].size
+    sample, size = window.sample, window.sample.axes[0].size
     limited, pooled = window.start > 0, bool(bounds[-1] < size or window.anchor < 1)
     enclosed, unsliced = [0] * limited + [*bounds] + [size] * pooled, [0] * limited + [-1] * pooled
-    cells = tile(window.sample, np.array(enclosed, int), slices, least, unsliced)
-    usual = window.sample.effective_events / window.sample.spectrum.sum()
-    measured = (cells.variances > 0) & (cells.contents > 0)
-    measured[-1] &= not pooled
-    precision = np.full(len(measured), usual)
-    np.divide(cells.contents, cells.variances, out=precision, where=measured)
+    cells = tile(sample, np.array(enclosed, int), slices, least, unsliced)
+    precision = np.full(len(cells.bin), sample.effective_events / sample.spectrum.sum())
+    if sample.variances is not None:
+        variances = histogram((cells.member,), precision.shape, sample.variances)
+        measured = (variances > 0) & (cells.contents > 0)
+        measured[-1] &= not pooled
+        np.divide(cells.contents, variances, out=precision, where=measured)
     slack = window.slack[cells.bounds[1:]]
     return Spectrum(cells, cells.contents, precision, limited, pooled, slack).filled(window)
 
