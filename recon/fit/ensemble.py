@@ -114,7 +114,9 @@ def _first_fit(window: Window, family: Family, degrees: Degrees | None) -> tuple
     of nodes, the scale of the chi-square, and the share of collisions beyond an upper limit.
     """
     tried: dict[float, tuple[Window, KernelFit]] = {}  # By how bad each is.
-    for k, share in enumerate(_FITTED_SHARES):
+    # Every share beyond the anchor fits the whole window, so only the last of those is tried.
+    repeated = sum(share > window.anchor for share in _FITTED_SHARES[1:])
+    for k, share in enumerate(_FITTED_SHARES[repeated:]):
         try:
             completed, fit = _fit_share(window, family, degrees, share)
         except FitError:  # Too few bins are left.

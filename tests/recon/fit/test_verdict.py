@@ -116,6 +116,16 @@ def test_a_low_threshold_with_its_cross_section_alone_shows_no_second_knee():
     np.testing.assert_allclose(alone, whole, atol=0.15)
 
 
+def test_a_low_threshold_with_its_cross_section_alone_has_its_grazing_peak_pooled():
+    """Generated 40Ca+40Ca at 50 MeV/u. No smooth kernel describes it down to the threshold."""
+    counts = [1610, 3688, 4224, 4270, 3783, 3442, 3040, 2938, 2824, 2755, 2606, 2524, 2413, 2237]
+    counts += [2298, 2318, 2297, 2194, 2029, 1686, 1429, 1183, 940, 651, 378, 161, 65, 15, 1, 1]
+    spectrum = np.array(counts), np.arange(1.5, 32)
+    told = {"threshold": 3, "sigma_above": 3005, "energy": 50, "cuts": [20, 15, 10]}
+    alone, whole = (impaqmd.reconstruct(spectrum, sigma=x, **told) for x in (None, 3088))
+    np.testing.assert_allclose(alone.table().b_mean[:3], whole.table().b_mean[:3], atol=0.15)
+
+
 def test_two_gains_are_refused_with_a_cross_section_alone():
     n = events(30_000, seed=27).n * np.random.default_rng(4).choice([0.55, 1], 30_000)
     with pytest.raises(FitError, match="second knee"):
