@@ -1,7 +1,6 @@
 """b and a class for each event, from a reconstruction or a trained model, streamed row for row."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,6 @@ from impaqmd.command import command
 from impaqmd.errors import InputError
 from impaqmd.files.output import check_folder, new_folder
 from impaqmd.files.write import new_table
-from impaqmd.recon.base.options import DEFAULT_CLASSES
 from impaqmd.recon.load import refuse_options_of_models, result_or_model
 from impaqmd.recon.path.options import ClassifyOptions, PredictOptions
 from impaqmd.recon.result.prediction import PredictionTable
@@ -89,15 +87,11 @@ def classify(options: ClassifyOptions) -> "Classes":
     >>> round(classes[0].b_mean)
     2
     """
-    from impaqmd.recon.learn.predict import Prediction
+    from impaqmd.recon.learn.predict import prediction_with_classes
 
     model = result_or_model(options.model)
     if isinstance(model, Result):
         raise InputError("a reconstruction has its classes already: classify takes a trained model")
-    if options.classes is None and options.percentiles is None:
-        options = replace(options, classes=DEFAULT_CLASSES)
-    names = model.features_.names
-    rows = PredictionTable(options.data, names, unchecked=options.unchecked, said=options)
-    classes = Prediction(model, rows, options).classes
+    classes = prediction_with_classes(model, options.data, options).classes
     assert classes is not None
     return classes

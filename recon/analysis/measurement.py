@@ -52,9 +52,9 @@ class Measurement:
             self.result = result = usable_result(fitted)
             self.classes, stored, table = result.class_table, steps_of(result), self._table(result)
         else:
-            from impaqmd.recon.analysis.trained import TrainedClasses  # It loads scikit-learn.
+            from impaqmd.recon.learn.predict import TrainedClasses  # It loads scikit-learn.
 
-            self.trained = trained = TrainedClasses(fitted, options)
+            self.trained = trained = TrainedClasses(fitted, options.data, options)
             self.result, self.classes = trained.result, trained.classes
             stored, table = trained.steps, trained.table
         self.b_max = self.result.geometry.b_max if self.result else float(self.classes.b[-1])

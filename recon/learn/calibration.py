@@ -303,6 +303,10 @@ class Calibration:
         first, last = self.target.covered
         return (rank - first) / (last - first)
 
+    def labels(self, events: HeldOut, ends: Array) -> Array:
+        """The class of held-out events, for classes that end at these ranks in the data."""
+        return np.searchsorted(self.to_reference(ends), events.ranks)
+
     def posterior(self, level: float) -> Posterior:
         """That of the reference, at knots of its rank, and widened by the error of a rank."""
         reference = self.reference

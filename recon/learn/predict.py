@@ -1,20 +1,21 @@
 """A trained model applied to a table: each event's b and class, and each class's P(b | class)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from impaqmd.errors import InputError
-from impaqmd.expressions import Expression, all_of
+from impaqmd.expressions import Expression, all_of, conditions_of
 from impaqmd.files.names import columns_for
+from impaqmd.files.table import Table
 from impaqmd.progress import note
 from impaqmd.quantities import DataTable
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95, Band
-from impaqmd.recon.base.options import ClassOptions
+from impaqmd.recon.base.options import DEFAULT_CLASSES, ClassOptions
 from impaqmd.recon.base.statistics import Ranks, group_means
 from impaqmd.recon.classes.classifier import kmeans
 from impaqmd.recon.classes.sorting import SAME_SHARE
@@ -25,8 +26,8 @@ from impaqmd.recon.learn.estimator import CURE, Regressor
 from impaqmd.recon.learn.held_out import HeldOut
 from impaqmd.recon.learn.noise import with_resolution
 from impaqmd.recon.path.options import CalibrationOptions
-from impaqmd.recon.path.steps import NONE
-from impaqmd.recon.result.prediction import PredictionTable, Stream
+from impaqmd.recon.path.steps import NONE, Batch, Steps
+from impaqmd.recon.result.prediction import ClassifiedBatch, PredictionTable, Stream, steps_of
 from impaqmd.recon.spectrum.normalisation import check_reach, refuse_matched
 from impaqmd.report import Plot, Report, Rows, Section
 
@@ -47,7 +48,7 @@ class Prediction:
     def __init__(self, model: Regressor, rows: PredictionTable, how: CalibrationOptions) -> None:
         calibrate, classes, percentiles = how.calibrate, how.classes, how.percentiles
         ClassOptions(classes=classes, percentiles=percentiles)  # It refuses what cannot be.
-        self._model, self._rows, table = model, rows, rows.source
+        self._model, self._rows, self.table = model, rows, rows.source
         self.calibration: Calibration | None = None
         self._borders: Array | None = None
         self.classes: Classes | None = None  # Those that were asked for.
@@ -55,10 +56,10 @@ class Prediction:
             if classes or percentiles or how.weights:
                 what = "classes need" if classes or percentiles else "--weights serves to match"
                 raise InputError(f"{what} the data's distribution of b: add --calibrate")
-            rows.refuse("the model", model.run_.other_conditions(table.run), CURE)
+            rows.refuse("the model", model.run_.other_conditions(self.table.run), CURE)
             return
         if classes or percentiles:
-            refuse_matched(table.run)
+            refuse_matched(self.table.run)
         target = target_of(calibrate, model)
         self.calibration = calibration = Calibration(model, rows, target)
         if classes:
@@ -73,22 +74,21 @@ class Prediction:
         last = np.abs(calibration.data_ranks.through - ranks[:, None]).argmin(axis=1)
         self._borders = calibration.data_ranks.values[last]
         if classes or percentiles:
-            self.classes = _model_classes(calibration, calibration.data_ranks.through[last])
+            self.classes = Classes(calibration, calibration.data_ranks.through[last])
 
     def batches(self) -> Stream:
         """Each event's b, with its interval, and its class. A row that is left out gets neither."""
-        model, calibration, table = self._model, self.calibration, self._rows.source
+        model, calibration, table = self._model, self.calibration, self.table
         features, b_range, steps = model.features_, model.b_range_, model.steps_for(table)
+        reacted, first = [], []
         if calibration:
             selections = dict.fromkeys(x.without().select for x in (calibration.steps, steps))
             both = all_of(Expression(x) for x in selections if x)
-            steps = replace(calibration.steps, select=both)
+            steps, first = replace(calibration.steps, select=both), calibration.first
+            reacted = columns_for("reacted", table.names)[:1] if calibration.target.result else []
         # No b depends on a weight. A miss stays in the stream, since it has a b too.
         steps = replace(steps.overridden(self._rows.said), weights=NONE, reactions_only=False)
-        of_result = calibration is not None and calibration.target.result is not None
-        reacted = columns_for("reacted", table.names)[:1] if of_result else []
-        further = [*reacted, *(calibration.first if calibration else ())]
-        stream = features.stream(table, steps, columns=further, keep=self._rows.kept)
+        stream = features.stream(table, steps, columns=reacted + first, keep=self._rows.kept)
         comparison, absurd = model.compatibility_test(), 0
         posterior = (calibration or model.held_out_).posterior(self._rows.level)
         for batch in stream:
@@ -119,12 +119,72 @@ class Prediction:
             note(line)
 
 
+def prediction_with_classes(model: Regressor, data: Any, how: CalibrationOptions) -> Prediction:
+    """Its classes are those that are asked for, or else the usual number of them."""
+    if how.classes is None and how.percentiles is None:
+        how = replace(how, classes=DEFAULT_CLASSES)
+    rows = PredictionTable(data, model.features_.names, unchecked=how.unchecked, said=how)
+    return Prediction(model, rows, how)
+
+
+class TrainedClasses:
+    """The `classes` of the data in `table`, with the calibration's `steps` and any `result`."""
+
+    def __init__(self, model: Regressor, data: Any, how: CalibrationOptions) -> None:
+        if how.calibrate is None:
+            raise InputError("a trained model's classes need --calibrate, such as a reconstruction")
+        self.result = target_of(how.calibrate, model).result
+        if conditions_of(how.select):  # Ranks among a selection would be stretched over all b.
+            how = replace(how, select=None)
+        if self.result and not (how.classes or how.percentiles):
+            how = replace(how, percentiles=self.result.class_table.percentiles[1:].clip(max=100))
+        prediction = prediction_with_classes(model, data, how)
+        assert prediction.classes is not None and prediction.calibration is not None
+        self._model, self._mapped = model, prediction.calibration.mapped_features
+        self.classes, self.table = prediction.classes, prediction.table
+        pieces = [np.array([b[0], labels], "f4") for _, b, labels, _ in prediction.batches()]
+        self._by_row = np.hstack(pieces)
+        own_steps = replace(model.steps_for(self.table), reactions_only=True)
+        self.steps = steps_of(self.result) if self.result else own_steps
+
+    def classify(self, batch: Batch) -> ClassifiedBatch:
+        """A batch of the data, with the class and the mean b of each row."""
+        b, labels = self._by_row[:, batch.start : batch.start + len(batch.rows)]
+        return ClassifiedBatch(batch, labels, b[None])
+
+    def estimates(self, table: Table, steps: Steps) -> Array:
+        """The model's b for each row of a simulation, its observables mapped as the data's are."""
+        steps = replace(steps, units={**steps.units, **self._model.run_.units})
+        stream = self._model.features_.stream(table, steps)
+        return np.concatenate([self._model.estimate(self._mapped(x.observables)) for x in stream])
+
+
 class Classes(ClassTable, Report):
     """Classes of the events that `predict` was given: a list, with the most central first."""
 
-    def __init__(self, classes: Iterable[CentralityClass], b: Array, statement: str) -> None:
-        super().__init__(classes, b)
-        self.statement = statement  # What the classes rest on.
+    def __init__(self, calibration: Calibration, ends: Array) -> None:
+        """From the reference events between the `ends`, which are ranks in the data."""
+        target, reference = calibration.target, calibration.reference
+        super().__init__([], np.linspace(*calibration.model.b_range_, POINTS))
+        percentiles = np.interp([0, *ends, 1], [0, 1], target.percentiles)
+        labels, distributions = calibration.labels(reference, ends), []
+        for k, fraction in enumerate(np.diff(percentiles) / 100):
+            b, weight = reference.b[labels == k], reference.weight[labels == k]
+            if fraction <= 0 or len(b) < _FEWEST_EVENTS:
+                raise InputError(
+                    f"class {k} holds too few events to tell its b: ask for fewer, or wider, "
+                    "classes, or train on more events"
+                )
+            density = _smooth_density(b, weight, self.b, target)
+            distributions.append(Distribution(self.b, density, float(fraction)))
+        band = _band(calibration, ends, means_and_widths(distributions))
+        for k, one in enumerate(distributions):
+            share = {"fraction": one.fraction, "percentiles": percentiles[k : k + 2].tolist()}
+            self.append(CentralityClass.of(band[:, k], cut=None, density=one.density, **share))
+        self.statement = (
+            f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. Lengths are "
+            f"in fm. The 95% bands hold: {', '.join(band.terms).replace('_', '-')}."
+        )
 
     @property
     def distributions(self) -> list[Distribution]:
@@ -180,55 +240,23 @@ def _ranks_by_kmeans(calibration: Calibration, count: int) -> Array:
     return np.interp(in_reference, [0, 1], calibration.target.covered)
 
 
-def _model_classes(calibration: Calibration, ends: Array) -> Classes:
-    """The classes that end at these ranks in the data, from the reference events of those ranks."""
-    target, reference, ranks = calibration.target, calibration.reference, np.r_[0, ends, 1]
-    percentiles: Array = np.interp(np.asarray(ranks), [0, 1], target.percentiles)
-    labels, distributions = _labels(calibration, reference, ranks), []
-    b = np.linspace(*calibration.model.b_range_, POINTS)
-    for k, fraction in enumerate(np.diff(percentiles) / 100):
-        members = labels == k
-        if fraction <= 0 or np.count_nonzero(members) < _FEWEST_EVENTS:
-            raise InputError(
-                f"class {k} holds too few events to tell its b: ask for fewer, or wider, classes, "
-                "or train on more events"
-            )
-        density = _smooth_density(reference.b[members], reference.weight[members], b, target)
-        distributions.append(Distribution(b, density, float(fraction)))
-    band = _band(calibration, ranks, means_and_widths(distributions))
-    classes = []
-    for k, one in enumerate(distributions):
-        share = {"fraction": one.fraction, "percentiles": percentiles[k : k + 2].tolist()}
-        classes.append(CentralityClass.of(band[:, k], cut=None, density=one.density, **share))
-    statement = (
-        f"Calibrated to {target.label}, from {len(reference.b):,} held-out events. Lengths are in "
-        f"fm. The 95% bands hold: {', '.join(band.terms).replace('_', '-')}."
-    )
-    return Classes(classes, b, statement)
-
-
-def _labels(calibration: Calibration, events: HeldOut, ranks: Array) -> Array:
-    """The class of held-out events, for classes that start and end at these ranks in the data."""
-    return np.searchsorted(calibration.to_reference(ranks[1:-1]), events.ranks)
-
-
-def _band(calibration: Calibration, ranks: Array, centre: Array) -> Band:
+def _band(calibration: Calibration, ends: Array, centre: Array) -> Band:
     """Around the `centre` of each class's mean b and width."""
 
-    def moments(events: HeldOut, ranks: Array) -> Array:
-        labels, count = _labels(calibration, events, ranks), len(ranks) - 1
+    def moments(events: HeldOut, at: Array) -> Array:
+        labels, count = calibration.labels(events, at), len(ends) + 1
         mean, square = (group_means(labels, events.b**n, events.weight, count) for n in (1, 2))
         return np.nan_to_num([mean, np.sqrt(np.abs(square - mean**2))])
 
     reference = calibration.reference
-    usual, labels = moments(reference, ranks), _labels(calibration, reference, ranks)
+    usual, labels = moments(reference, ends), calibration.labels(reference, ends)
     events = np.bincount(labels, reference.weight) ** 2 / np.bincount(labels, reference.weight**2)
-    rank_error = np.sqrt(ranks.clip(0, 1) * np.abs(1 - ranks) / calibration.effective_events)
-    of_data = moments(reference, ranks + rank_error) - usual
+    rank_error = np.sqrt(ends * np.abs(1 - ends) / calibration.effective_events)
+    of_data = moments(reference, ends + rank_error) - usual
     of_reference = centre[1] / np.sqrt([events, 2 * events])
     terms = {
         "statistics": Z95 * np.hypot(of_data, of_reference),
-        "fluctuations": moments(with_resolution(reference, _NOISE_ERROR), ranks) - usual,
+        "fluctuations": moments(with_resolution(reference, _NOISE_ERROR), ends) - usual,
     }
     if result := calibration.target.result:
         # The errors of its normalisation scale every b alike.
