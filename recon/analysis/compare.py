@@ -1,4 +1,4 @@
-"""Data and simulations, class by class: the comparison, its verdicts and its tables."""
+"""Data and simulations, class by class: the comparison, its verdicts, tables and figures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,30 +7,40 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, ndtri
 
 from impaqmd.command import command
 from impaqmd.errors import InputError
+from impaqmd.labels import literal
 from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.analysis.estimate import Estimate
-from impaqmd.recon.analysis.figures import LEGEND, Sources, draw_column
+from impaqmd.recon.analysis.figures import model_look
 from impaqmd.recon.analysis.folding import fold
-from impaqmd.recon.analysis.means import Means
+from impaqmd.recon.analysis.means import Column, Means
 from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import CompareOptions
 from impaqmd.recon.analysis.selection import selected_b
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.classes.table import CentralityClass
+from impaqmd.recon.path.units import bare_name
 from impaqmd.report import Plot, Report, Rows, Section
-from impaqmd.style import Ax
+from impaqmd.style import Ax, panels, points
 
 _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Three tests share it.
 _OWN_SHARE = 0.3
 """A wrong shape of P(b | class) moves each mean by itself, by this share of what b's errors do."""
 _ROUNDING = 1e-6  # The least relative error of a mean, so that equal constants agree.
+_MOST_DRAWN = 12  # A figure has room for this many classes' distributions, and models' names.
+_LEGEND = (
+    "On the left is a column's distribution in each class, with the data in grey. Then come the "
+    "classes' means, and any ratios. A histogram has a panel for each class. Error bars are one "
+    "standard deviation. A shaded band shows how far the uncertainty of a class's b could move "
+    "the simulation, at 95%."
+)
 _ERRORS = "A table's errors are one standard deviation: first the statistical, then any from b."
 _VERDICTS = {  # The worst comes first.
     "differs": "differs from the data",
@@ -128,8 +138,54 @@ class Compared(Report):
         The panels are its distributions, its means, and their ratios if there are simulations. A
         histogram has a panel for each class.
         """
-        shown = self.data.column(column) if column else self.data.columns[0]
-        return draw_column(shown, self._sources, self.b[shown.name], self.classes, self.label, ax)
+        meant = self.data.column(column) if column else self.data.columns[0]
+        classes, sources, b = self.classes, self._sources, self.b[meant.name]
+        title = self.label(meant.name, meant.unit, literal(bare_name(meant.name)))
+        means = [source.estimate(meant.name) for _, source in sources]
+        shown = np.linspace(0, len(classes) - 1, min(len(classes), _MOST_DRAWN)).round().astype(int)
+        some = f"{len(shown)} of the {len(classes)} classes" if len(shown) < len(classes) else ""
+        count = len(shown) if meant.is_histogram else min(len(sources) + 1, 3)
+        with panels(ax, count, columns=3) as (figure, every_axes):
+            if meant.is_histogram:
+                centres = (meant.edges[1:] + meant.edges[:-1]) / 2
+                top = np.nanmax(means[0].value) or 1
+                bottom = max(means[0].value.min(initial=top, where=means[0].value > 0), 1e-5 * top)
+                for axes, k in zip(every_axes, shown, strict=True):
+                    heading = rf"{classes[k].name}, $\langle b\rangle$ = {b.value[k]:.1f} fm"
+                    axes.set_title(heading + (some and f"\n{some}"))
+                    axes.set(xlabel=title, ylabel="count per event and bin", yscale="log")
+                    handles = _overlay(axes, centres, [mean[:, k] for mean in means])
+                    axes.set_ylim(bottom / 2, 3 * top)
+            else:
+                spectra, axes, *ratios = every_axes
+                self._draw_distributions(spectra, meant, shown[::-1])
+                spectra.set(xlabel=title, ylabel=some)
+                handles = _overlay(axes, b.value, means, b.error)
+                axes.set(xlabel=f"mean {self.label('b', 'fm', '$b$')}", ylabel=f"mean {title}")
+                for panel in ratios:
+                    measured = np.where(means[0].value != 0, means[0].value, np.nan)
+                    _overlay(panel, b.value, [mean / measured for mean in means])
+                    panel.set(xlabel=axes.get_xlabel(), ylabel="simulation / data")
+            names = [literal(name) for name, _ in sources]
+            if len(names) > _MOST_DRAWN + 1:  # Their colours run along a scale.
+                handles, names = [*handles[:2], handles[-1]], [*names[:2], f"to {names[-1]}"]
+            axes.legend(handles, names)
+        return figure
+
+    def _draw_distributions(self, axes: Axes, column: Column, classes: Array) -> None:
+        """A row for each of the `classes`, from the bottom up."""
+        edges, j = column.edges, list(self.units).index(column.name)
+        for row, k in enumerate(classes):
+            counts = np.array([source.distributions[j][k] for _, source in self._sources])
+            density = counts[:, 1:-1] / np.diff(edges) / (counts.sum(axis=1)[:, None] + 1e-300)
+            measured, *models = row + 0.9 * density / (density.max() or 1)
+            axes.stairs(measured, edges, baseline=row, fill=True, color="0.75", linewidth=0)
+            for i, y in enumerate(models):
+                axes.stairs(y, edges, baseline=None, linewidth=0.8, **model_look(i, len(models)))
+        axes.set_yticks(np.arange(len(classes)) + 0.4, [self.classes[k].name for k in classes])
+        axes.tick_params(axis="y", length=0)
+        axes.set_ylim(-0.1, len(classes))
+        axes.locator_params(axis="x", nbins=5, integer=bool(np.all(edges % 1 == 0.5)))
 
     def heading(self) -> Section:
         lines = [
@@ -140,14 +196,12 @@ class Compared(Report):
         return Section("Means by centrality class", [*lines, *self.notes])
 
     def summary(self) -> list[Section]:
-        tables = self._verdicts() or map(self._numbers, self.units)
-        return [
-            *tables,
-            Section("", [*self.heading().text, *([] if self.simulations else [_ERRORS])]),
-        ]
+        if self.simulations:
+            return [*self._verdicts(), Section("", self.heading().text)]
+        return [*map(self._numbers, self.units), Section("", [*self.heading().text, _ERRORS])]
 
     def sections(self) -> list[Section]:
-        sections = [*self._verdicts(), Section("How to read the figures", [LEGEND, _ERRORS])]
+        sections = [*self._verdicts(), Section("How to read the figures", [_LEGEND, _ERRORS])]
         for k, name in enumerate(self.units):
             figure = Plot(f"column_{k}", partial(self.plot, name))
             sections.append(replace(self._numbers(name), figure=figure))
@@ -159,17 +213,15 @@ class Compared(Report):
     def tables(self) -> dict[str, Rows]:
         shares = []
         for label, source in self._sources:
-            for (name, _, edges, _), table in zip(
-                source.columns, source.distributions, strict=True
-            ):
-                k = np.flatnonzero(table.any(axis=1))[:, None]
-                bins = {"source": label, "column": name, "class": k, "low": edges[:-1]}
+            for column, table in zip(source.columns, source.distributions, strict=True):
+                k, edges = np.flatnonzero(table.any(axis=1))[:, None], column.edges
+                bins = {"source": label, "column": column.name, "class": k, "low": edges[:-1]}
                 share = table[k[:, 0], 1:-1] / table.sum(axis=1)[k]
                 shares += rows_of(**bins, high=edges[1:], share=share)
         return self._rows | {"distributions": shares}
 
     @property
-    def _sources(self) -> Sources:
+    def _sources(self) -> list[tuple[str, Means]]:
         return [("data", self.data), *self.simulations.items()]
 
     def _data_tables(self, name: str) -> Iterator[DataTable]:
@@ -245,10 +297,8 @@ class Compared(Report):
         chi2 = pulls @ np.linalg.solve(covariance[np.ix_(at, at)] / errors / errors[:, None], pulls)
         p_value = chdtrc(len(at) or np.nan, chi2)
         differs = p_value < _FALSE_ALARM / 3 / tests or abs(worst.deviation) > self.limit
-        row: dict[str, Any] = {
-            "verdict": "too few events" if at.empty else "differs" if differs else "agrees"
-        }
-        row |= {"chi2": chi2, "means": len(at), "p_value": p_value}
+        verdict = "too few events" if at.empty else "differs" if differs else "agrees"
+        row = {"verdict": verdict, "chi2": chi2, "means": len(at), "p_value": p_value}
         row |= {"classes": judged["class"].nunique(), "worst_class": worst["class"]}
         return row | {"ratio": worst.ratio, "deviation": worst.deviation}
 
@@ -262,6 +312,18 @@ class Compared(Report):
         cells |= {"data_error": mean.error, "data_systematic": self.means(name, b.value).systematic}
         cells["data_std"] = self.data.std[self.data.first_row(column) :][: column.rows]
         return pd.DataFrame(rows_of(**cells))
+
+
+def _overlay(axes: Axes, x: Array, means: list[Estimate], x_error: Any = None) -> list[Any]:
+    """The first `means` as data, and the others as simulations. It returns the legend's handles."""
+    data, *models = means
+    handles = [points(axes, x, data.value, data.statistical, xerr=x_error)]
+    for k, model in enumerate(models):
+        look, mean, band = model_look(k, len(models)), model.value, Z95 * model.systematic
+        handles.append(axes.errorbar(x, mean, model.statistical, elinewidth=0.6, **look))
+        low = mean**2 / (mean + band + 1e-300) if axes.get_yscale() == "log" else mean - band
+        axes.fill_between(x, low, mean + band, color=look["color"], alpha=0.2, linewidth=0)
+    return handles
 
 
 def _difference(data: Means, model: Means) -> tuple[Array, Array]:

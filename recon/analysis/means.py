@@ -13,6 +13,7 @@ from scipy.sparse import csc_array
 from impaqmd.files.names import find_column
 from impaqmd.recon.analysis.estimate import Estimate, own_name
 from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.statistics import histogram
 
 FEWEST_EVENTS = 30  # With fewer, the error of a mean is too uncertain to judge by.
 _FEWEST_COUNTS = 10  # Likewise for the counts that the smaller sample should have in a bin.
@@ -132,11 +133,9 @@ class Profile:
         valued = finite[:, first_rows].astype(float)
         for k, column in enumerate(self._columns):
             if not (self._brief or column.is_histogram):
-                table, numbers = self._distributions[k], values[:, first_rows[k]]
-                cell = group * table.shape[1] + np.searchsorted(column.edges, numbers, "right")
-                table += np.bincount(cell, factors[0] * valued[:, k], table.size).reshape(
-                    groups, -1
-                )
+                table = self._distributions[k]
+                bins = np.searchsorted(column.edges, values[:, first_rows[k]], "right")
+                table += histogram((group, bins), table.shape, factors[0] * valued[:, k])
         for row in np.flatnonzero(np.isnan(self._origin) & finite.any(axis=0)):
             self._origin[row] = np.median(values[finite[:, row], row])
         values = np.where(finite, values - self._origin, 0)
