@@ -156,3 +156,20 @@ def test_a_trained_model_gives_classes_and_the_b_of_a_subset(result, data, truth
         impaqmd.compare(model, data)
     with pytest.raises(InputError, match="--percentiles is for trained models"):
         impaqmd.compare(result, data, percentiles=[10])
+
+
+def test_a_simulations_features_are_mapped_onto_the_trainings_as_the_datas_are(data):
+    def in_channels(events):
+        return events.eval("apart = 100 * apart + 500")
+
+    model = impaqmd.train(collisions(12_000, 3), model="lightgbm", features=["n", "apart"])
+    simulation = collisions(20_000, 2)
+    plain, mapped = (
+        impaqmd.compare(model, read(data), read(simulation), calibrate="training", columns="apart")
+        for read in (pd.DataFrame, in_channels)
+    )
+    # The trees have never seen such values. Unmapped, `apart` would not sort the simulation, whose
+    # classes would lack the bias of being selected on it.
+    wanted, means = (x.table().simulation_mean for x in (plain, mapped))
+    np.testing.assert_allclose((means - 500) / 100, wanted, atol=0.15)
+    assert mapped.agrees == {"simulation 1": True}
