@@ -108,8 +108,11 @@ class ReweightOptions(FileOutput, StepOptions):
 
 def by_label(simulations: Any, truth: str = "b") -> dict[str, Any]:
     """Simulations by their labels, from one table, a list of them or a mapping from labels."""
-    if isinstance(simulations, Mapping) and not matches(truth, list(map(str, simulations))):
-        return {str(label): table for label, table in simulations.items()}
+    if isinstance(simulations, Mapping):
+        # A table may be a mapping too. Its `truth` is then a column, and not a path or a table.
+        b = next((x for key, x in simulations.items() if matches(truth, [str(key)])), "")
+        if isinstance(b, str | os.PathLike | Mapping) or hasattr(b, "columns"):
+            return {str(label): table for label, table in simulations.items()}
     tables = simulations if isinstance(simulations, list | tuple) else [simulations]
     whole = [
         str(table) if isinstance(table, str | os.PathLike) else f"simulation {k + 1}"

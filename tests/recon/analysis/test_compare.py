@@ -211,6 +211,16 @@ def test_the_command_writes_one_report(files, capsys, refusal):
     assert "--overwrite" in refusal(*words)
 
 
+def test_a_label_may_be_named_like_the_column_of_b(files, result, data):
+    model = collisions(8000, 2)
+    columns = {name: model[name].to_numpy() for name in model}
+    for given in model, columns, "model.parquet":
+        compared = impaqmd.compare(result, data, {"A": model, "B": given}, columns="n")
+        assert list(compared.agrees) == ["A", "B"]
+    for table in columns, dict(model):
+        assert list(impaqmd.compare(result, data, table, columns="n").agrees) == ["simulation 1"]
+
+
 def test_a_label_stays_text_in_a_spreadsheet(result, data, tmp_path):
     compared = impaqmd.compare(result, data, {"=1+1": collisions(8000, 2)}, columns="apart")
     compared.save(tmp_path / "out")
