@@ -12,7 +12,7 @@ A fluctuation that moves all features along their common ridge, as the nucleons'
 exactly like another b. So its change cannot be measured, and is taken to follow what can be.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -161,16 +161,14 @@ def widening(
     return np.interp(reference.ranks, _KNOTS, factors)
 
 
-def _fit_lines(parts: Array, along: Array, weight: Array) -> list[_Line]:
+def _fit_lines(parts: Array, along: Array, weight: Array) -> Iterator[_Line]:
     """One at each of the `_KNOTS` of the rank of `along`."""
     ranks = _ranks([along, *parts.T], weight).T
-    lines = []
     for knot in _KNOTS:
         near = weight * np.exp(-(((ranks[:, 0] - knot) / _WINDOW) ** 2) / 2)
         whole = np.cov(ranks.T, aweights=near, ddof=0)
         slope = whole[0, 1:] / (whole[0, 0] + 1e-9)
-        lines.append(_Line(slope, whole[1:, 1:] - np.outer(slope, whole[0, 1:])))
-    return lines
+        yield _Line(slope, whole[1:, 1:] - np.outer(slope, whole[0, 1:]))
 
 
 def _change_at_knot(data: _Line, usual: _Line, true: _Line) -> tuple[float, float]:

@@ -137,7 +137,8 @@ class TrainedClasses:
         if conditions_of(how.select):  # Ranks among a selection would be stretched over all b.
             how = replace(how, select=None)
         if self.result and not (how.classes or how.percentiles):
-            how = replace(how, percentiles=self.result.class_table.percentiles[1:].clip(max=100))
+            ends = [min(item.percentiles[1], 100) for item in self.result.classes]
+            how = replace(how, percentiles=ends)
         prediction = prediction_with_classes(model, data, how)
         assert prediction.classes is not None and prediction.calibration is not None
         self._model, self._mapped = model, prediction.calibration.mapped_features
