@@ -41,7 +41,7 @@ RULES = {
     "coarse bins": "ends abruptly, or",
     "no knee": "has no knee, where",
     "heavy pile-up": "pile-up.* hides it",
-    "false tail": "pile-up does not describe",
+    "false tail": "not that of pile-up",
     "central selection": "central selection",
     "misfit": "no fit describes",
     "no direction": "keeps its direction",
