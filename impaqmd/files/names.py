@@ -63,9 +63,10 @@ def word_of(name: str) -> str:
 
 
 def matches(name: str, names: Collection[str]) -> list[str]:
-    """Those of `names` that `name` means: as written, or else in any case, or else less a unit."""
+    """Those of `names` that `name` means: as written, or else in any case. Each may add a unit."""
     return (
         [other for other in names if other == name]
+        or [other for other in names if other.startswith(name) and without_unit(other) == name]
         or [other for other in names if plain(other) == plain(name)]
         or [other for other in names if word_of(other) == plain(name)]
     )

@@ -15,6 +15,7 @@ from impaqmd.recon.base.options import Contents
 from impaqmd.recon.path.marks import MOST_MARKED, as_statements, extremes, plain_marks, stated_marks
 from impaqmd.recon.path.repeats import RepeatFinder
 from impaqmd.recon.path.steps import LEFT_OUT, Batch, EventStream, Steps, column_of
+from impaqmd.recon.path.units import twins_among
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.read.reader import open_data
 
@@ -41,7 +42,7 @@ def read(
     if conditions:
         raise InputError("the data are a histogram, and --correct-for needs a list of events")
     steps.refuse_for_histogram()
-    return replace(table, marks=steps.marks or ())
+    return replace(table, marks=steps.marks or (), twins=twins_among(table.names))
 
 
 def gather(
@@ -98,6 +99,7 @@ def gather(
         run=table.run,
         notes=stream.notes,
         marks=stream.steps.marks or (),
+        twins=stream.steps.twins,
         defined=list(stream.defined),
         missed=stream.count["missed"],
         runs=repeats.numbers("run"),
@@ -143,7 +145,7 @@ def _survey(stream: EventStream) -> dict[str, Array]:
     computed = [x for x, y in stream.defined.items() if not isinstance(y.expression.term, str)]
     stream.repeated, statements = repeats.repeated(), list(steps.marks or ())
     for name, column, values, outliers in zip(names, columns, sample, ends, strict=True):
-        marks = stated_marks(steps.marks, name)
+        marks = stated_marks(steps.marks, name, steps.twins)
         is_ours = set(stream.inputs([name])) <= set(table.run.units)  # Those have no marks.
         if not is_ours and marks != [] and column not in computed:
             looked_at = np.append(values, outliers)

@@ -3,7 +3,7 @@
 A mark lies apart from all real values. It is also either repeated, or one of the usual ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -94,7 +94,9 @@ def plain_marks(column: Array, name: str) -> list[float]:
     return list(marks)
 
 
-def stated_marks(statements: Sequence[str] | None, name: str) -> list[float] | None:
+def stated_marks(
+    statements: Sequence[str] | None, name: str, twins: Set[str] = frozenset()
+) -> list[float] | None:
     """The marks of one column in the option `marks`, or None if that does not mention it."""
     marks: list[float] | None = None
     for statement in statements or ():
@@ -105,7 +107,7 @@ def stated_marks(statements: Sequence[str] | None, name: str) -> list[float] | N
             column = ""
         if not column:
             raise InputError(f"--marks takes COLUMN=VALUE or COLUMN=none, not {statement!r}")
-        if same_name(column, name):
+        if same_name(column, name, twins):
             marks = (marks or []) + values if values else []
     return marks
 
@@ -120,7 +122,7 @@ def without_marks(
 ) -> Events | Histogram:
     """A spectrum less a few marked events. Many are refused, since they may be part of the 100%."""
     for k, name in enumerate(data.names):
-        if (stated := stated_marks(data.marks, name)) == []:
+        if (stated := stated_marks(data.marks, name, data.twins)) == []:
             continue
         if isinstance(data, Events):
             weights, columns = data.weights, list(data.values.T)

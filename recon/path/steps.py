@@ -5,7 +5,7 @@ nobody stated, and repeated events, show only in the whole table, so `gather.py`
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import product
@@ -31,7 +31,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.path.marks import stated_marks
-from impaqmd.recon.path.units import bare_name, conversion, entry_for, same_name, unit_in_name
+from impaqmd.recon.path.units import bare_name, conversion, same_name, twins_among, unit_in_name
 
 LEFT_OUT = {
     "missed": "{:,} events are left out, since their nuclei did not react.",
@@ -46,6 +46,8 @@ class Steps(StepOptions):
     """All that is done to a table's rows. A result or a model keeps its own."""
 
     select_if_present: str | None = None  # Conditions that are skipped where a column is lacking.
+    reselected: Set[str] = frozenset()  # The columns of a later selection, as it spells them.
+    twins: Set[str] = frozenset()  # Columns that only their spelling tells apart, such as Z and z.
     names: Mapping[str, str] = field(default_factory=dict)  # The table's own, where they differ.
     units: Mapping[str, str] = field(default_factory=dict)  # Those that columns are converted to.
     correction: Correction | None = None
@@ -67,15 +69,25 @@ class Steps(StepOptions):
         marks = [*(self.marks or ()), *(options.marks or ())]
         define = [x.text for x in (self.definitions | definitions_of(vars(options))).values()]
         steps = replace(replace(self, **Steps.of(options).stored()), marks=marks, define=define)
-        if names := [name for new in conditions_of(options.select) for name in new.names]:
-            return replace(steps, select_if_present=self.without(*names).select)
+        if names := {name for new in conditions_of(options.select) for name in new.names}:
+            # Only a table shows whether another spelling means the same column.
+            others = all_of(x for x in conditions_of(self.select) if names.isdisjoint(x.names))
+            return replace(steps, select_if_present=others, reselected=names)
         return steps if conditions_of(steps.select) else replace(steps, select=None)
 
     def without(self, *columns: str) -> Self:
         """These steps, less the selection's conditions on any of the `columns`."""
-        conditions = conditions_of(self.select)
-        kept = [x for x in conditions if not any(same_name(*y) for y in product(x.names, columns))]
+        kept = [x for x in conditions_of(self.select) if not self.overlap(x.names, columns)]
         return replace(self, select=all_of(kept))
+
+    def overlap(self, names: Iterable[str], others: Iterable[str]) -> bool:
+        """Whether one of the `names` means the same column as one of the `others`."""
+        return any(same_name(*pair, self.twins) for pair in product(names, others))
+
+    def entry_for(self, name: str, entries: Mapping[str, str]) -> str:
+        """The entry for the column `name`, or else for another spelling of it, or else no text."""
+        alike = (x for other, x in entries.items() if x and same_name(other, name, self.twins))
+        return entries[name] if name in entries else next(alike, "")
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
@@ -83,7 +95,7 @@ class Steps(StepOptions):
 
     def defined_in(self, table: Table) -> dict[str, Definition]:
         """The definitions of the columns that a table lacks and can give, each after its inputs."""
-        usable, own = dict[str, Definition](), Steps(names=self.names)
+        usable, own = dict[str, Definition](), Steps(names=self.names, twins=self.twins)
 
         def is_ready(definition: Definition) -> bool:
             return all(matches(x, usable) for x in own.lacking(table, definition.expression.names))
@@ -109,7 +121,7 @@ class Steps(StepOptions):
         return [name for name in names if column_of(table, name, self) is None]
 
     def marks_of(self, name: str) -> list[float]:
-        return stated_marks(self.marks, name) or []
+        return stated_marks(self.marks, name, self.twins) or []
 
     def refuse_for_histogram(self) -> None:
         for option, said in (("--select", self.select), ("--weights", self.weights)):
@@ -197,6 +209,7 @@ class EventStream:
     def __post_init__(self) -> None:
         """Find the columns that each step needs, so that a lack is refused before any reading."""
         table, steps = self.table, self.steps
+        self.steps = steps = replace(steps, twins=steps.twins | twins_among(table.names))
         self.count = Counter[str]()  # Of the latest pass: rows, kept, and those left out, by cause.
         self.sources: dict[str, str] = {}  # The table's column for each name that is read.
         self.units: dict[str, str] = {}  # The unit that each is given in.
@@ -209,7 +222,8 @@ class EventStream:
         names = dict.fromkeys(name for part in table.parts or [table] for name in part.names)
         self._reacted = columns_for("reacted", names)[:1] if steps.reactions_only else []
 
-        optional = conditions_of(steps.select_if_present)
+        optional, later = conditions_of(steps.select_if_present), steps.reselected
+        optional = [x for x in optional if not steps.overlap(set(x.names) - later, later)]
         self._skipped = [x for x in optional if steps.lacking(table, x.names)]
         text = all_of(x for x in conditions_of(steps.select) + optional if x not in self._skipped)
         self.selection = Expression(text) if text else None
@@ -240,7 +254,7 @@ class EventStream:
                 self.defined[column] = definition
                 stated = unit or self.units.get(expression.term, "")  # A copy has the same unit.
             self.sources[name] = column
-            self.units[name] = entry_for(name, steps.units) or unit_in_name(name) or stated
+            self.units[name] = steps.entry_for(name, steps.units) or unit_in_name(name) or stated
             self.factors[name] = conversion(name, stated, self.units[name], table.label)
 
     def inputs(self, names: Iterable[str]) -> list[str]:
@@ -348,8 +362,9 @@ class EventStream:
 
 def column_of(table: Table, name: str, steps: Steps | None = None) -> str | None:
     """The table's column for a `name`, or else the name of a definition that it can be given."""
-    name = (steps and entry_for(name, steps.names)) or name
-    if spellings := [x for x in (name, bare_name(name)) if matches(x, table.names)]:
+    name = (steps and steps.entry_for(name, steps.names)) or name
+    spellings = [x for x in (name, bare_name(name)) if matches(x, table.names)]
+    if spellings and same_name(table.find(spellings[0]), name, steps.twins if steps else set()):
         return table.find(spellings[0])
     defined = steps.defined_in(table) if steps and steps.define else ()
     return next(iter(matches(bare_name(name), defined)), None)

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Set
 
 from impaqmd.errors import InputError
-from impaqmd.files.names import matches, without_unit
+from impaqmd.files.names import matches, without_unit, word_of
 
 _ENERGIES = {"ev": 1e-6, "kev": 1e-3, "mev": 1.0, "gev": 1e3, "tev": 1e6}
 _SIZES = {  # Of the units of each kind of quantity. With c = 1, a momentum is an energy.
@@ -26,15 +27,16 @@ def bare_name(name: str) -> str:
     return without_unit(name) if unit_in_name(name) else name
 
 
-def same_name(one: str, other: str) -> bool:
-    """Whether two names differ only in their letter case, their marks between words or a unit."""
-    return bool(matches(bare_name(one), [other]) or matches(bare_name(other), [one]))
+def twins_among(names: Collection[str]) -> set[str]:
+    """The columns that only their spelling tells apart, such as `Z` and `z`, less their units."""
+    uses = Counter(map(word_of, names))
+    return {without_unit(name) for name in names if uses[word_of(name)] > 1}
 
 
-def entry_for(name: str, entries: Mapping[str, str]) -> str:
-    """The entry for the column `name`, or else for another spelling of it, or else no text."""
-    alike = (x for other, x in entries.items() if x and same_name(other, name))
-    return entries[name] if name in entries else next(alike, "")
+def same_name(one: str, other: str, twins: Set[str]) -> bool:
+    """Whether names differ only in letter case, marks between words or a unit, and are no twins."""
+    are_alike = matches(bare_name(one), [other]) or matches(bare_name(other), [one])
+    return bool(are_alike) and len({without_unit(one), without_unit(other)} & twins) < 2
 
 
 def conversion(name: str, stated: str, wanted: str, label: str) -> float:

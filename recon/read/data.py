@@ -1,6 +1,6 @@
 """What every reader gives the reconstruction: a list of events, or a histogram."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ class _Observed:
     run: Run = FOREIGN
     notes: list[str] = field(default_factory=list)  # What the user should know of the reading.
     marks: Sequence[str] = ()  # The values taken for no measurement, as the option has them.
+    twins: Set[str] = frozenset()  # Columns that only their spelling tells apart, such as Z and z.
 
     def index(self, name: str) -> int:
         return position(name, self.names, self.aliases)

@@ -1,5 +1,7 @@
 """How stored steps are repeated, and what names and units mean."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import role_of
 from impaqmd.recon.base.options import StepOptions
 from impaqmd.recon.path.gather import read
+from impaqmd.recon.path.marks import without_marks
 from impaqmd.recon.path.steps import EventStream, Steps
 from impaqmd.recon.read.reader import open_events
 
@@ -33,6 +36,31 @@ def only_batch(table, steps, *names):
 def test_a_later_selection_replaces_only_the_conditions_on_its_columns(stored, later, rows):
     steps = Steps(select=stored).overridden(StepOptions(select=later))
     assert list(np.flatnonzero(only_batch(TABLE, steps, ["n"]).kept)) == rows
+
+
+@pytest.mark.parametrize("vertex", ["z", "z (cm)"])
+def test_a_later_selection_tells_apart_columns_that_differ_only_in_case(vertex):
+    table = {"Z": [1, 1, 6, 6], vertex: [0, 5, 0, 5]}
+    steps = Steps(select="Z > 2").overridden(StepOptions(select="z < 2"))
+    assert list(only_batch(table, steps, ["Z"]).kept) == [False, False, True, False]
+
+
+@pytest.mark.parametrize("vertex", ["z", "z (cm)"])
+def test_marks_tell_apart_columns_that_differ_only_in_case(vertex):
+    values = np.arange(400) % 20
+    table = pd.DataFrame({"Z": values[::-1], vertex: values})
+    columns = only_batch(table, Steps(marks=["Z=7"]), [], ["Z", "z"]).columns
+    assert np.isnan(columns["Z"]).sum() == 20 and not np.isnan(columns["z"]).any()
+    events = read(table, observables="z", marks="Z=7", contents="events")
+    events = without_marks(events, threshold=None, upper=None, rising=False)
+    assert events.values[:, 0].tolist() == list(values)
+
+
+def test_a_simulation_does_not_stand_in_with_a_column_that_the_data_tell_apart():
+    of_data = EventStream(open_events({"Z": [6], "z": [0]}), Steps(), ["Z"]).steps
+    steps = replace(of_data, select_if_present="z < 2", names={"Z": "Z"})
+    stream = EventStream(open_events({"Z": [1, 6]}), steps, ["Z"])
+    assert next(iter(stream)).kept.all() and "there is no z" in stream.notes[-1]
 
 
 def test_steps_are_read_back_as_they_were_stored():
