@@ -20,10 +20,7 @@ def write_b_table(file: Path, b: Any, density: Any, name: str = "b_fm") -> None:
 
 def read_b_table(source: Any) -> dict[str, list[float]]:
     """The points of a b table, from a file or from anything with named columns."""
-    from impaqmd.files.read import (
-        memory_table,  # These are slow to load.
-        open_table,
-    )
+    from impaqmd.files.read import memory_table, open_table  # These are slow to load.
 
     table = memory_table("b_table", source) if hasattr(source, "keys") else open_table(str(source))
     where, names = table.label, table.names

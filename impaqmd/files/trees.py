@@ -6,7 +6,7 @@ RNTuple, so that the ROOT of any laboratory reads it.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import count
@@ -37,18 +37,16 @@ def open_root(path: Path) -> Iterator[Any]:
         yield file
 
 
-def choose_in_root(
-    file: Any, path: Path, inside: str | None, classes: tuple[str, ...]
-) -> tuple[str, list[str]]:
-    """The object that `inside` names, or the only one of these classes; and all that are."""
+def choose_in_root(file: Any, path: Path, inside: str | None, classes: tuple[str, ...]) -> str:
+    """The object that `inside` names, or the only one of these classes."""
     kinds = file.classnames(cycle=False)
     inside = inside or (TREE if KEY in kinds and TREE in kinds else None)
     names = [name for name, kind in kinds.items() if kind.startswith(classes)]
     if inside in kinds and inside not in names:
         raise InputError(f"{path}:{inside} is a {kinds[inside]}, not one of {', '.join(classes)}")
     if inside and inside.partition(";")[0] in names and inside in file:  # It may name a cycle.
-        return inside, names
-    return choose_object(path, inside, names), names
+        return inside
+    return choose_object(path, inside, names)
 
 
 def root_table(path: Path, inside: str | None) -> Table:
@@ -62,7 +60,7 @@ def root_table(path: Path, inside: str | None) -> Table:
             yield from tree_table(file[name], f"{path}:{name}").batches(names)
 
     with open_root(path) as file:
-        name, _ = choose_in_root(file, path, inside, TREES)
+        name = choose_in_root(file, path, inside, TREES)
         table = replace(tree_table(file[name], f"{path}:{name}"), read=read, paths=[path])
         if name != TREE or KEY not in file:
             return table
@@ -84,7 +82,19 @@ def tree_table(tree: Any, label: str) -> Table:
     columns = {short[x] if uses[short[x]] == 1 else x.replace("/", "."): x for x in paths}
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return _read_branches(tree, {name: columns[name] for name in names}, label)
+        with _refusing_damage(label):
+            branches = {name: tree[columns[name]] for name in names}
+            # Steps end where the file's own blocks do, so that few are unpacked twice.
+            if hasattr(tree, "common_entry_offsets"):
+                ends = branches[names[0]].entry_offsets
+            else:
+                ends = [cluster.num_first_entry for cluster in tree.cluster_summaries]
+            start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
+            for end in map(int, [*ends, entries]):
+                if end - start >= step or start < end == entries:
+                    table = pa.table({x: _read_column(branches[x], start, end) for x in names})
+                    start, step = end, rows_per_batch(table)
+                    yield from table.to_batches(step)
 
     return Table(label, tuple(columns), read, rows=int(tree.num_entries), of_events=True)
 
@@ -95,7 +105,7 @@ def write_tree(
     """As `write_table`. The lists `fragment_*` share the counter `nfragment`."""
     import uproot
 
-    types, rows = {field.name: _branch_type(field) for field in schema}, 0
+    types = {field.name: _branch_type(field) for field in schema}
 
     def counter_of(column: str) -> str:
         name = "n" + re.sub(r"^(fragment|seen)_.*", r"\1", column)
@@ -106,31 +116,12 @@ def write_tree(
         tree = file.mktree(TREE, types, title="Events of impaqmd", counter_name=counter_of)
         for group in grouped(batches, _BASKETS_BYTES):
             tree.extend({name: _to_awkward(name, group[name].combine_chunks()) for name in types})
-            rows += len(group)
         if (run := final_run()).is_ours:
-            file[KEY] = to_footer(replace(run, rows=rows))[KEY]
+            file[KEY] = to_footer(replace(run, rows=tree.num_entries))[KEY]
 
 
 def _is_split(branch: Any) -> bool:
     return bool(getattr(branch, "branches", None)) and hasattr(branch.interpretation, "subbranches")
-
-
-def _read_branches(tree: Any, paths: Mapping[str, str], label: str) -> Iterator[pa.RecordBatch]:
-    """The branches at these paths, as named columns. No other branch is read."""
-    with _refusing_damage(label):
-        branches = {name: tree[path] for name, path in paths.items()}
-        # Steps end where the file's own blocks do, so that few are unpacked twice.
-        if hasattr(tree, "common_entry_offsets"):
-            ends = next(iter(branches.values())).entry_offsets
-        else:
-            ends = [cluster.num_first_entry for cluster in tree.cluster_summaries]
-        start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
-        for end in map(int, [*ends, entries]):
-            if end - start >= step or start < end == entries:
-                columns = {name: _read_column(x, start, end) for name, x in branches.items()}
-                table = pa.table(columns)
-                start, step = end, rows_per_batch(table)
-                yield from table.to_batches(step)
 
 
 def _read_column(branch: Any, start: int, stop: int) -> pa.Array:

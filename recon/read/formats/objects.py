@@ -20,11 +20,11 @@ _FULL = {"f4": 2**24, "i4": 2**31 - 1, "i2": 2**15 - 1, "i1": 2**7 - 1}
 def read_root(path: Path, inside: str | None, truth: str | None) -> Table | Bins:
     """The object named `inside`, or the only one. `truth` may name a second histogram."""
     with open_root(path) as file:
-        name, names = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
+        name = choose_in_root(file, path, inside, (*_HISTOGRAMS, *TREES))
         if file.classname_of(name).startswith(TREES):
             return root_table(path, name)
         bins = root_histogram(file[name], f"{path}:{name}")
-        if truth and truth != name and truth in names and not matches(truth, bins.names):
+        if truth and truth in {*file.keys(cycle=False)} - {name} and not matches(truth, bins.names):
             return replace(bins, with_truth=root_histogram(file[truth], f"{path}:{truth}"))
         return bins
 
