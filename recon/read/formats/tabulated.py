@@ -65,7 +65,7 @@ def as_bins(
     is_named = table.names[0] != "1" and not (is_declared or _axes_with_edges(table))
     if is_named and not all(matches(name, table.names) for name in wanted):
         return None  # The path defines such a column for each event, or refuses its name.
-    axes = _named_axes(table, wanted, is_declared) if wanted else _likeliest_axes(table)
+    axes = _named_axes(table, wanted) if wanted else _likeliest_axes(table)
     if _content_columns(table, axes) and not _is_grid(table, axes, has_contents=True):
         # Perhaps it has more axes than are wanted.
         further = [x for x in _likeliest_axes(table) if x.low in _free_columns(table, axes)]
@@ -153,14 +153,13 @@ def _likeliest_axes(table: Table) -> list[_Axis]:
     return [_Axis(name, name) for name in (measured or columns)[:_MOST_AXES]]
 
 
-def _named_axes(table: Table, names: Sequence[str], is_declared: bool) -> list[_Axis]:
+def _named_axes(table: Table, names: Sequence[str]) -> list[_Axis]:
     """The axes that the user names, and then any other pairs of edges."""
     pairs, axes = _axes_with_edges(table), []
-    may_be_label = len(names) == 1 and (is_declared or pairs or table.names[0] == "1")
     for name in names:
         if pair := next((axis for axis in pairs if matches(name, axis)), None):
             axes.append(pair._replace(name=name) if matches(name, [pair.low, pair.high]) else pair)
-        elif may_be_label and not matches(name, table.names):
+        elif len(names) == 1 and not matches(name, table.names):
             return _likeliest_axes(table)  # The name is a label for an axis that has none.
         else:
             axes.append(_Axis(table.find(name), table.find(name)))
