@@ -133,13 +133,9 @@ class Expression:
         """Its value in each row. `words` gives the columns that are compared with text."""
         return np.asarray(Scope(numbers, words).value(self.term))
 
-    def holds(self, numbers: Lookup, words: Lookup | None = None) -> NDArray[np.bool_]:
-        """Which rows meet it as a condition. A missing value is NaN, which meets no comparison."""
-        return is_true(self.evaluate(numbers, words))
-
     def holds_in(self, columns: Mapping[str, Any]) -> NDArray[np.bool_]:
-        """As `holds`, for arrays by their names, which may differ in letter case."""
-        return self.holds(lambda name: np.asarray(columns[find_column(name, columns, "the data")]))
+        """Which rows meet it as a condition. The names of the arrays may differ in letter case."""
+        return is_true(self.evaluate(lambda name: columns[find_column(name, columns, "the data")]))
 
     def conditions(self) -> list["Expression"]:
         return [Expression(self._source(node), self.option) for node in _joined(self._tree)]

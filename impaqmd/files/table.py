@@ -15,7 +15,7 @@ from impaqmd.errors import InputError
 from impaqmd.files.names import find_column
 from impaqmd.files.run import FOREIGN, Run, join_runs
 
-Rows = NDArray[Any] | None  # Indices into a batch, or None for all of it.
+Rows = NDArray[Any] | slice  # Indices into a batch, or the slice that takes all of it.
 _LARGEST_FEATURE = 1e15  # Its square, summed over many events, still fits in single precision.
 BATCH_ROWS = 1 << 18  # The most rows in a batch, of a table in memory or in a ROOT file.
 _BATCH_BYTES = 8 << 20  # The largest such batch, where its rows hold lists.
@@ -68,11 +68,11 @@ class Table:
             self.notes = [note for part in self.parts for note in part.notes]
 
     def numbers(
-        self, batch: pa.RecordBatch, name: str, rows: Rows = None, finite: bool = True
+        self, batch: pa.RecordBatch, name: str, rows: Rows = np.s_[:], finite: bool = True
     ) -> NDArray[Any]:
         """A column of the latest batch, or its chosen `rows`, as `to_numbers` gives it."""
-        cells = batch[name] if rows is None else batch[name].take(rows)
-        places = self._first_row + (0 if rows is None else rows)
+        cells = batch[name] if isinstance(rows, slice) else batch[name].take(rows)
+        places = self._first_row + (0 if isinstance(rows, slice) else rows)
         return to_numbers(cells, name, self._file, places, finite)
 
     def whole(self, names: Sequence[str]) -> dict[str, list[float]]:
@@ -90,13 +90,11 @@ class Table:
             raise InputError(f"{self.label} has no events")
         return [max(len(_flatten_lists(batch[name][:1])[0]), 1) for name in names]
 
-    def matrix(
-        self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: Rows = None
-    ) -> NDArray[np.float32]:
-        """As `numbers`, for several columns of known `widths`, side by side."""
-        blocks, places = [], self._first_row + (0 if rows is None else rows)
+    def matrix(self, batch: pa.RecordBatch, widths: Mapping[str, int], rows: Rows) -> NDArray[Any]:
+        """As `numbers`, for several columns of known `widths`, side by side in single precision."""
+        blocks, places = [], self._first_row + (0 if isinstance(rows, slice) else rows)
         for name, width in widths.items():
-            lists = batch[name] if rows is None else batch[name].take(rows)
+            lists = batch[name] if isinstance(rows, slice) else batch[name].take(rows)
             cells, lengths = _flatten_lists(lists)
             if len(cells) != width * len(lists) or any(len(np.unique(x)) > 1 for x in lengths):
                 where = f"{self._file}: column {name!r}"

@@ -78,7 +78,7 @@ def gather(
         if truth:
             pieces["truth"] = true_b(table, batch, others[-1])
         if conditions:
-            by_column = [_kept_numbers(table, batch, x) for x in others[: len(conditions)]]
+            by_column = [table.numbers(batch.rows, x, batch.at) for x in others[: len(conditions)]]
             pieces["conditions"] = np.array(by_column, float).T
         start, stop = stop, stop + len(pieces["values"])
         for name, piece in pieces.items():  # Growing in place never holds the table twice.
@@ -136,7 +136,7 @@ def _survey(stream: EventStream) -> dict[str, Array]:
     sample, stride, ends = np.empty((len(names), 0)), 1, [np.empty(0)] * len(names)
     for batch in stream.whole_pass():
         repeats.add(batch)
-        stored = [_kept_numbers(table, batch, name, finite=False) for name in columns]
+        stored = [table.numbers(batch.rows, name, batch.at, finite=False) for name in columns]
         ends = [np.union1d(old, extremes(x)) for old, x in zip(ends, stored, strict=True)]
         sample = np.hstack([sample, [values[::stride] for values in stored]])
         while sample.shape[1] > 2 * _SAMPLED:
@@ -172,12 +172,7 @@ def _find_marks_of_inputs(stream: EventStream) -> list[str]:
 
 
 def true_b(table: Table, batch: Batch, column: str) -> Array:
-    b = _kept_numbers(table, batch, column).astype(float)
+    b = table.numbers(batch.rows, column, batch.at).astype(float)
     if b.min(initial=0) < 0:
         raise InputError(f"{table.label}: column {column!r} is negative, and no b can be")
     return b
-
-
-def _kept_numbers(table: Table, batch: Batch, column: str, finite: bool = True) -> Array:
-    rows = None if batch.kept.all() else np.flatnonzero(batch.kept)
-    return table.numbers(batch.rows, column, rows, finite)

@@ -19,13 +19,13 @@ from impaqmd.expressions import (
     NONE,
     Definition,
     Expression,
-    Lookup,
     all_of,
     conditions_of,
     definitions_of,
+    is_true,
 )
 from impaqmd.files.names import columns_for, listing, matches, plain
-from impaqmd.files.table import Table, to_arrow
+from impaqmd.files.table import Rows, Table, to_arrow
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import StepOptions
@@ -144,7 +144,7 @@ class Batch(NamedTuple):
     weight: Array  # It is 0 where a row is not kept.
 
     @property
-    def at(self) -> Array | slice:
+    def at(self) -> Rows:
         """The kept rows, as an index. It copies nothing if all are kept."""
         return slice(None) if self.kept.all() else np.flatnonzero(self.kept)
 
@@ -183,7 +183,7 @@ class EventStream:
             kept[~passes] = False
 
         for name, definition in self.defined.items():
-            rows = rows.append_column(name, self._evaluate(definition.expression, rows))
+            rows = rows.append_column(name, self._defined_column(definition.expression, rows))
         for column in self._reacted:
             keep_only(self.table.numbers(rows, column) != 0, "missed")
         if self.selection:
@@ -193,7 +193,7 @@ class EventStream:
         if self.repeated is not None:
             keep_only(~self.repeated[start : start + len(rows)], "repeated")
 
-        at = None if kept.all() else np.flatnonzero(kept)
+        at = slice(None) if kept.all() else np.flatnonzero(kept)
         weight = self._weights(rows, at, kept)
         observables = uncorrected = self._observables(rows, at)
         columns = {name: self._values(rows, name) for name in self.columns}
@@ -266,23 +266,23 @@ class EventStream:
         return [column for column in columns if column not in self.defined]
 
     def meets(self, condition: Expression, rows: pa.RecordBatch) -> Array:
-        return condition.holds(*self._lookups(rows))
+        return is_true(self._evaluate(condition, rows))
 
-    def _evaluate(self, expression: Expression, rows: pa.RecordBatch) -> pa.Array:
+    def _defined_column(self, expression: Expression, rows: pa.RecordBatch) -> pa.Array:
         """A column that only gets another name stays as it is, even if it holds lists or text."""
         copied = expression.term
         if copied in self.sources and self.factors[copied] == 1 and not self._has_marks(copied):
             return rows[self.sources[copied]]
-        return to_arrow(expression.evaluate(*self._lookups(rows)))
+        return to_arrow(self._evaluate(expression, rows))
 
     def _has_marks(self, name: str) -> bool:
         """Whether a column, or one that it is made of, has values that stand for none."""
         inputs = self.inputs([name]) if self.defined else ()
         return any(map(self.steps.marks_of, [name, *inputs]))
 
-    def _lookups(self, rows: pa.RecordBatch) -> tuple[Lookup, Lookup]:
-        """The columns as numbers, and as words."""
-        return partial(self._values, rows), lambda name: rows[self.sources[name]].to_numpy(False)
+    def _evaluate(self, expression: Expression, rows: pa.RecordBatch) -> Array:
+        numbers = partial(self._values, rows)
+        return expression.evaluate(numbers, lambda name: rows[self.sources[name]].to_numpy(False))
 
     def _values(self, rows: pa.RecordBatch, name: str) -> Array:
         """A column in its unit, with NaN for no value."""
@@ -291,26 +291,22 @@ class EventStream:
             values = np.where(np.isin(values, marks), np.nan, values)
         return values if self.factors[name] == 1 else values * np.float64(self.factors[name])
 
-    def _observables(self, rows: pa.RecordBatch, at: Array | None) -> Array:
+    def _observables(self, rows: pa.RecordBatch, at: Rows) -> Array:
         """Only the kept rows, which are `at` these places, must hold numbers."""
         columns = [self.sources[name] for name in self.observables]
         factors = np.repeat([self.factors[name] for name in self.observables], self.widths or 1)
         if self.widths:
-            widths = dict(zip(columns, self.widths, strict=True))
-            values: Array = self.table.matrix(rows, widths, at)
+            values: Array = np.zeros((len(rows), len(factors)), np.float32)
+            values[at] = self.table.matrix(rows, dict(zip(columns, self.widths, strict=True)), at)
         else:
-            values = np.empty((len(rows) if at is None else len(at), len(columns)), order="F")
+            values = np.zeros((len(rows), len(columns)), order="F")
             for k, column in enumerate(columns):
-                values[:, k] = self.table.numbers(rows, column, at)
+                values[at, k] = self.table.numbers(rows, column, at)
         if np.any(factors != 1):
             values *= factors
-        if at is None:
-            return values
-        whole = np.zeros_like(values, shape=(len(rows), values.shape[1]))
-        whole[at] = values
-        return whole
+        return values
 
-    def _weights(self, rows: pa.RecordBatch, at: Array | None, kept: Array) -> Array:
+    def _weights(self, rows: pa.RecordBatch, at: Rows, kept: Array) -> Array:
         table, weights = self.table, kept.astype(float)
         for column in self._unused_weights:
             values = table.numbers(rows, column, at, finite=False)
@@ -319,7 +315,7 @@ class EventStream:
                 advice = f"add --weights {column}, or --weights none to count every event once"
                 raise InputError(f"{table.label} has a column {column}: {advice}")
         if name := self.weights:
-            weights[kept] = table.numbers(rows, self.sources[name], at)
+            weights[at] = table.numbers(rows, self.sources[name], at)
             if weights.min(initial=0) < 0:
                 raise InputError(f"{table.label}: {name!r} is negative, as no weight can be")
         return weights
