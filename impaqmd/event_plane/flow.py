@@ -1,7 +1,7 @@
 """The flow of particles in the classes of a reconstruction, which needs both halves."""
 
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,13 @@ import pandas as pd
 from impaqmd.command import command
 from impaqmd.constants import MASS
 from impaqmd.errors import InputError
-from impaqmd.event_plane.estimates import Estimates, PlaneKind, class_tables
+from impaqmd.event_plane.estimates import Estimates, Method, PlaneKind
 from impaqmd.event_plane.options import FlowOptions
 from impaqmd.event_plane.result import Flow, Measured
 from impaqmd.event_plane.sample import FlowSample
 from impaqmd.event_plane.sums import BINS, Binning
 from impaqmd.event_plane.tracks import FERMI_ENERGY, Z_WEIGHTED, target_y0
 from impaqmd.recon.analysis.options import by_label
-from impaqmd.recon.load import result_or_model
-from impaqmd.recon.result.result import Result
 from impaqmd.sim.setup.beam import Beam
 
 _WEAKEST = 0.5  # Below this resolution, what is not flow can make or hide the whole of the plane.
@@ -38,9 +36,12 @@ def flow(options: FlowOptions) -> Flow:
         >>> value > 3 * error, sorted(set(result.rapidity.species))
         (True, ['d', 'p'])
     """
-    result = None if options.classes is None else result_or_model(options.classes)
-    if not isinstance(result, Result | None):
-        raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
+    result = None
+    if options.classes is not None:
+        from impaqmd.recon.load import Result, result_or_model  # They are slow to import.
+
+        if not isinstance(result := result_or_model(options.classes), Result):
+            raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")
     data = FlowSample(options, result, is_model=False)
     # A model goes through the data's detector. What else is said of their file does not hold.
     of_models: dict[str, Any] = dict.fromkeys(("columns", "unit", "frame", "seed"))
@@ -72,17 +73,17 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
     elif options.plane not in (None, kind):  # A model may lack the data's plane.
         notes.append(f"It has no {options.plane} plane, so it is measured about the event plane.")
 
-    of_classes, species = {}, options.names_of_species
+    method, species, of_classes = Method(kind, with_true, weakest), options.names_of_species, {}
     for label in dict.fromkeys(label for label, _ in strata):
         own = {key: stratum for key, stratum in strata.items() if key[0] == label}
-        estimates = Estimates(own, binning.cells, kind, weakest, is_class=bool(titles))
-        of_classes[label] = class_tables(estimates, species, binning, with_true)
+        estimates = Estimates(own, binning.cells, method, is_class=bool(titles))
+        of_classes[label] = estimates.tables(species, binning)
     tables: dict[str, Any] = {}
     for name in ("by_class", "rapidity", "pt", "planes"):
         rows = pd.concat({label: x[name] for label, x in of_classes.items()}, names=["class"])
         tables[name] = rows.reset_index("class", drop=not titles).reset_index(drop=True)
 
-    whole = Estimates(strata, BINS, kind, weakest, is_class=False)
+    whole = Estimates(strata, BINS, method, is_class=False)
     if not titles and (used := whole.used).events < events:
         notes.append(
             f"The results are of the events with {used.low} to {used.high} charged nuclei, where "
@@ -96,8 +97,8 @@ def _measure(sample: FlowSample, options: FlowOptions, binning: Binning, titles:
         title += f" of {run.projectile} + {run.target} at {run.energy:g} MeV/u"
     if detector := run.settings.get("acceptance"):
         title += f", through {detector.get('name') or 'a detector'}"
-    numbers = whole.numbers("true" if kind == "true" else "event")
-    six: dict[str, Any] = {k: Measured(float(x.value), float(x.error)) for k, x in numbers.items()}
+    row, names = whole.summary(), [x.name for x in fields(Flow) if x.type is Measured]
+    six: dict[str, Any] = {x: Measured(float(row[x]), float(row[f"{x}_error"])) for x in names}
     return Flow(
         **tables | six,
         plane=sample.column or kind,
@@ -140,9 +141,9 @@ def _binning(options: FlowOptions, beam: Beam) -> Binning:
         z_weighted=species.index(Z_WEIGHTED) if Z_WEIGHTED in species else -1,
         y_edges=np.array(options.y_bins or y_edges.round(9)),
         pt_edges=np.array(options.pt_bins or _round_step(reach / 12) * np.arange(13)),
-        v1_window=float(options.v1_window),
-        v2_window=float(options.v2_window),
-        px_window=float(options.px_window),
+        v1_window=options.v1_window,
+        v2_window=options.v2_window,
+        px_window=options.px_window,
     )
 
 

@@ -10,7 +10,7 @@ from impaqmd.errors import InputError
 from impaqmd.event_plane.chosen import unit_vectors
 from impaqmd.event_plane.observed import MOMENTUM, ObservedEvents
 from impaqmd.event_plane.options import FlowOptions
-from impaqmd.event_plane.sums import Binning, Stratum, StratumKey, sum_blocks
+from impaqmd.event_plane.sums import Binning, Strata, sum_blocks
 from impaqmd.event_plane.tracks import Floats, Integers, TrackBlock
 from impaqmd.expressions import NONE, all_of, conditions_of
 from impaqmd.files.names import listing
@@ -70,7 +70,7 @@ class FlowSample:
             notes.append(f"{count:,} events are left out, since {self.column} has no value.")
         return notes
 
-    def sums(self, binning: Binning) -> dict[StratumKey, Stratum]:
+    def sums(self, binning: Binning) -> Strata:
         """Read the events. Repeats show only at the end, and if there are any it reads again."""
         repeats, beam = RepeatFinder(self._stream), self.events.beam
         nucleons = beam.projectile.a + beam.target.a

@@ -8,7 +8,7 @@ numbers need. Events are dealt to the groups in turn, for the jackknife.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,8 +47,6 @@ ALONG_X = 15  # Three cells of protons: x0^0 to x0^2.
 ALONG_Z = 18  # Likewise for y0.
 LIGHT = 21  # Two cells of light charged particles: A, and A times the side.
 BINS = 23  # From here on, each species has its bins in y0, and then those in pt of each region.
-
-StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
 
 
 class Binning(NamedTuple):
@@ -90,14 +88,17 @@ class Stratum(NamedTuple):
     comes, and the system gives no memory to the rows that are never touched."""
 
     events: Floats  # Shape (groups, fields of `EventSums`).
-    values: Floats  # Shape (rows, groups, terms). A cell below BINS has the row of its own number.
+    values: Floats  # Shape (rows, groups, terms).
     rows: Integers  # The row of each cell, or -1. One more element counts the rows in use.
 
-    @classmethod
-    def empty(cls, cells: int) -> Self:
-        rows = np.r_[:BINS, [-1] * (cells - BINS), BINS]
-        events = np.zeros((GROUPS, len(EventSums._fields)))
-        return cls(events, np.zeros((cells, GROUPS, _TERMS)), rows)
+
+StratumKey = tuple[int, int]  # The class, and the slice of multiplicity.
+Strata = dict[StratumKey, Stratum]
+
+
+def _empty_stratum(cells: int) -> Stratum:
+    events = np.zeros((GROUPS, len(EventSums._fields)))
+    return Stratum(events, np.zeros((cells, GROUPS, _TERMS)), np.r_[[-1] * cells, 0])
 
 
 def total(strata: Iterable[Stratum], cells: int) -> Floats:
@@ -109,11 +110,9 @@ def total(strata: Iterable[Stratum], cells: int) -> Floats:
     return added.transpose(1, 0, 2)
 
 
-def sum_blocks(
-    blocks: Iterable[TrackBlock], binning: Binning, nucleons: int
-) -> dict[StratumKey, Stratum]:
+def sum_blocks(blocks: Iterable[TrackBlock], binning: Binning, nucleons: int) -> Strata:
     """The sums of the events that have a class. Both nuclei together have these `nucleons`."""
-    strata: dict[StratumKey, Stratum] = defaultdict(lambda: Stratum.empty(binning.cells))
+    strata: Strata = defaultdict(lambda: _empty_stratum(binning.cells))
     done = 0
     for block in blocks:
         fits, used, stops = plane.event_fits(block), block.label >= 0, np.cumsum(block.counts)
@@ -127,10 +126,11 @@ def sum_blocks(
             ends = np.cumsum([len(rows) for rows in similar.values()])[:-1]
             parts = np.split(np.column_stack([block.true[alike], flat, chosen, other]), ends)
             for (key, rows), units in zip(similar.items(), parts, strict=True):
-                planes = _Planes(units, _preferences(units), flatten, float(nucleons))
-                terms = _event_terms(fits, rows, block.weight[rows], planes)
-                np.add.at(strata[key].events, group[rows], np.transpose(terms))
-                _add_events(strata[key], binning, block, stops, group, fits, rows, planes)
+                means = _preferences(units)
+                events = _Events(rows, stops[rows], group[rows], units, means, flatten, nucleons)
+                terms = _event_terms(fits, block.weight[rows], events)
+                np.add.at(strata[key].events, events.groups, np.transpose(terms))
+                _add_events(strata[key], binning, block, fits, events)
     return dict(sorted(strata.items()))
 
 
@@ -171,13 +171,16 @@ def _similar_events(
         yield strong, True
 
 
-class _Planes(NamedTuple):
-    """The planes of some events: the true one, the event plane, the user's and another event's."""
+class _Events(NamedTuple):
+    """Those of a block that belong to one stratum."""
 
-    units: Vectors  # Shape (events, 4).
+    rows: Integers  # Their places in the block.
+    stops: Integers  # Where their tracks end.
+    groups: Integers
+    units: Vectors  # Columns for the true plane, the event plane, the user's and another event's.
     means: Vectors  # Their `_preferences`.
     flatten: Vectors  # The map that `flattening` gave for the event plane.
-    nucleons: float  # Those that take up a particle's recoil.
+    nucleons: int  # Those that take up a particle's recoil.
 
 
 def _preferences(units: Vectors) -> Vectors:
@@ -191,17 +194,18 @@ def _preferences(units: Vectors) -> Vectors:
     return means * (len(units) >= plane.FEWEST_FLATTENED)
 
 
-def _event_terms(fits: EventFits, rows: Integers, weight: Floats, planes: _Planes) -> EventSums:
+def _event_terms(fits: EventFits, weight: Floats, events: _Events) -> EventSums:
     """Holes add an offset to every vector, which is no flow, but hides a preferred direction's."""
-    fits, (true, event, chosen, _) = EventFits._make(x[rows] for x in fits), planes.units.T
+    rows, (true, event, chosen, _) = events.rows, events.units.T
+    fits = EventFits._make(x[rows] for x in fits)
     offset, fitted = fits.vector.mean() * (len(rows) >= plane.FEWEST_FLATTENED), fits.vector != 0
     terms = EventSums(
         events=np.ones(len(rows)),
         weight=np.ones(len(rows)),
         fitted=fitted,
         power=fitted * np.abs(fits.vector - offset) ** 2,
-        information=fits.information * (1 - abs(planes.means[1, 0]) ** 2),
-        recoil=fits.recoil(planes.nucleons),
+        information=fits.information * (1 - abs(events.means[1, 0]) ** 2),
+        recoil=fits.recoil(events.nucleons),
         **{x: getattr(fits, x) for x in ("multiplicity", "residual", "freedom", "lever")},
         **{f"true_{n}": ((event / true) ** n).real for n in (1, 2)},
         **{f"chosen_{n}": ((chosen / true) ** n).real for n in (1, 2)},
@@ -211,21 +215,14 @@ def _event_terms(fits: EventFits, rows: Integers, weight: Floats, planes: _Plane
 
 @entry
 def _add_events(
-    stratum: Stratum,
-    binning: Binning,
-    block: TrackBlock,
-    stops: Integers,
-    group: Integers,
-    fits: EventFits,
-    events: Integers,
-    planes: _Planes,
+    stratum: Stratum, binning: Binning, block: TrackBlock, fits: EventFits, events: _Events
 ) -> None:
-    """Add some `events` of a block, whose `planes` are in that order and whose tracks `stop`."""
-    tracks, (units, means, flatten, nucleons), (_, values, rows) = block.tracks, planes, stratum
+    """Add the particles of these `events` to their `stratum`."""
+    (rows, stops, groups, units, means, flatten, nucleons), tracks = events, block.tracks
     shares, terms = np.empty(BINS), np.ones(_TERMS)
-    for k, event in enumerate(events):
-        weight, own = block.weight[event], group[event]
-        for i in range(stops[event] - block.counts[event], stops[event]):
+    for k, event in enumerate(rows):
+        weight, group = block.weight[event], groups[k]
+        for i in range(stops[k] - block.counts[event], stops[k]):
             plain, mended, terms[LEVER] = plane_of_others(fits, event, tracks, i, nucleons)
             momentum, chosen = tracks.pt[i], complex(tracks.chosen[i])
             pt = np.float64(math.sqrt(momentum.real**2 + momentum.imag**2))
@@ -241,13 +238,13 @@ def _add_events(
             _fill_shares(shares, binning, tracks, i, pt)
             for cell in range(BINS):
                 if shares[cell]:
-                    _add(values[cell, own], weight * shares[cell], terms)
+                    _add(stratum, cell, group, weight * shares[cell], terms)
             for species in range(binning.species if pt > 0 else 0):
                 if tracks.species[i] >> species & 1:
                     share = weight * (tracks.z[i] if species == binning.z_weighted else 1)
                     for cell in _bins_of(binning, species, tracks, i, pt):
-                        if cell >= BINS:
-                            _add(values[_row_of(rows, cell), own], share, terms)
+                        if cell >= 0:
+                            _add(stratum, cell, group, share, terms)
 
 
 @formula
@@ -309,16 +306,12 @@ def _bins_of(binning: Binning, species: int, tracks: Tracks, i: int, pt: float) 
 
 
 @formula
-def _row_of(rows: Integers, cell: int) -> int:
-    """A cell that has no row yet gets the next one."""
+def _add(stratum: Stratum, cell: int, group: int, weight: float, terms: Floats) -> None:
+    """Add a particle to one cell. A cell that has no row yet gets the next one."""
+    _, values, rows = stratum
     if rows[cell] < 0:
         rows[cell] = rows[-1]
         rows[-1] += 1
-    return rows[cell]
-
-
-@formula
-def _add(sums: Floats, weight: float, terms: Floats) -> None:
-    """Add a particle to one cell."""
+    sums = values[rows[cell], group]
     for k in range(len(terms)):
         sums[k] += terms[k] * (weight if k >= WEIGHT else 1.0)
