@@ -38,7 +38,8 @@ def flow(options: FlowOptions) -> Flow:
     """
     result = None
     if options.classes is not None:
-        from impaqmd.recon.load import Result, result_or_model  # They are slow to import.
+        from impaqmd.recon.load import result_or_model  # These are slow to import.
+        from impaqmd.recon.result.result import Result
 
         if not isinstance(result := result_or_model(options.classes), Result):
             raise InputError("--classes takes a result of impaqmd reconstruct, not a trained model")

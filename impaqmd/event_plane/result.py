@@ -1,5 +1,6 @@
 """What `impaqmd.flow` returns: its numbers and tables, as text, as figures and as a report."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from impaqmd.quantities import DataTable, Quantity, with_errors
 from impaqmd.report import Plot, Report, Section
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from impaqmd.style import Ax
@@ -26,6 +28,11 @@ _SHOWN = {  # The columns that are printed and exported: their plain names, symb
     "px_slope": ("px/A slope", "d(p_x/A)/dy_0", "MeV/c"),
 }
 _Y0 = "y0 is the rapidity in the centre-of-mass frame, over the projectile's."
+_ISOTOPE = re.compile(r"^(\d+)([A-Za-z]+)$")
+_LARGEST_ERROR = 0.15  # Points that are less certain are left out: they would hide the others.
+_VIEWS = ("", "v1"), ("", "v2"), ("forward", "v1"), ("mid", "v2")
+"""The four panels. One that names a region of y0 is against pt."""
+_ROW_HEIGHT = 1.7  # Of a row of four panels [inch].
 
 
 class Measured(NamedTuple):
@@ -93,30 +100,33 @@ class Flow(Report):
         one `class_`, it shows each species. Lines are about the true plane. With models they are
         the models, and each class or species has four panels of its own.
         """
-        from impaqmd.event_plane.figures import draw_flow
-
         present, titles = ", ".join(self.species), self.class_titles
         if species is not None and species not in self.species:
             raise InputError(f"there is no flow of {species!r}: the species are {present}")
         if class_ is not None and class_ not in range(len(titles)):
             raise InputError(f"there is no class {class_}: this analysis has {len(titles)}")
         shown = [species] if species else self.species
-        curves: dict[str, dict[str, Any]] = {name: {"species": name} for name in shown}
-        if titles:
-            pairs = (
-                product(shown[:1], range(len(titles)))
-                if class_ is None
-                else product(shown, [class_])
-            )
-            curves = {f"{x} {titles[k]}": {"species": x, "class": k} for x, k in pairs}
-        models = {label: model._bins for label, model in self.models.items()}
-        return draw_flow(self._bins, models, curves, self.v2_window, self.label, ax)
+        if titles and class_ is None:
+            return self._draw(list(product(shown[:1], range(len(titles)))), ax)
+        return self._draw(list(product(shown, [class_ or 0])), ax)
 
     def plot_resolution(self, *, ax: "Ax" = None) -> "Figure":
-        """The event plane's resolution against the multiplicity."""
-        from impaqmd.event_plane.figures import draw_resolution
+        """The event plane's resolution against the multiplicity. Lines are from the true plane."""
+        from impaqmd import style
 
-        return draw_resolution(self.planes, self.label, ax)
+        table = self.planes.sort_values("multiplicity")
+        with style.panels(ax) as (figure, (axes,)):
+            for n in (1, 2):
+                name, colour = f"resolution_{n}", style.colour(n - 1)
+                errors, text = table[f"{name}_error"], self.label(name, default=f"$R_{n}$")
+                style.points(axes, table.multiplicity, table[name], errors, colour, label=text)
+                weak = table[~table.resolved]
+                axes.plot(weak.multiplicity, weak[name], "o", color=colour, mfc="white", zorder=3)
+                if f"{name}_true" in table:
+                    axes.plot(table.multiplicity, table[f"{name}_true"].abs(), color=colour)
+            axes.set(xlabel="charged nuclei in the event", ylabel="resolution of the event plane")
+            axes.legend()
+        return figure
 
     def heading(self) -> Section:
         plane = {"event": "the event plane", "true": "the true plane"}.get(self.plane, self.plane)
@@ -150,10 +160,9 @@ class Flow(Report):
                 axis = Quantity("pt", edges, symbol="p_t/A", unit="MeV/c")
             columns = []
             for label, flow in {"": self, **self.models}.items():
-                bins = flow._bins[(flow._bins.species == species) & (flow._bins.region == region)]
-                for k, part in bins.groupby(bins.get("class", 0 * bins.particles)):
-                    words = f"{label} {self.class_titles[k] if self.class_titles else ''}".strip()
-                    columns += _quantities(part.set_index("low").reindex(edges[:-1]), words)
+                for k, part in flow._bins_of(species, region).groupby("class"):
+                    part = part.set_index("low").reindex(edges[:-1])
+                    columns += _quantities(part, self._in_class(label, k))
             name = f"{species}_pt_{region}" if region else f"{species}_rapidity"
             where = f"pt/A in the {region} region of y0" if region else "y0"
             text = f"Flow of {species} against {where}. {_Y0}"
@@ -188,23 +197,30 @@ class Flow(Report):
     def _bins(self) -> pd.DataFrame:
         """The rows of `rapidity`, whose region is empty, and of `pt`, from `low` to `high`.
 
-        Their `v1_true` has the event plane's sense.
+        With no classes they are of class 0. Their `v1_true` has the event plane's sense.
         """
         tables = self.rapidity.assign(region=""), self.pt
         edges = {f"{axis}_{end}": end for axis in ("y0", "pt") for end in ("low", "high")}
         bins = pd.concat([x.rename(columns=edges) for x in tables], ignore_index=True)
+        bins["class"] = bins.get("class", 0)
         if "v1_true" in bins:
-            row = np.searchsorted(self.by_class["class"], bins["class"]) if self.class_titles else 0
+            row = np.searchsorted(self.by_class.get("class", [0]), bins["class"])
             bins["v1_true"] *= np.sign(self.by_class.resolution_1_true.to_numpy()[row])
         return bins
+
+    def _bins_of(self, species: str, region: str) -> pd.DataFrame:
+        return self._bins[(self._bins.species == species) & (self._bins.region == region)]
+
+    def _in_class(self, words: str, k: int) -> str:
+        """The `words`, and then the title of any class `k`."""
+        return f"{words} {self.class_titles[k]}".strip() if self.class_titles else words
 
     def _summary_table(self) -> DataTable:
         """A row for each class, and then for each class of each model."""
         flows = {"": self, **self.models}
-        rows = pd.concat({label: x.by_class for label, x in flows.items()}, names=["model"])
-        titles = [self.class_titles[k] for k in rows["class"]] if self.class_titles else []
-        pairs = zip(rows.index.get_level_values("model"), titles or [""] * len(rows), strict=True)
-        names = Quantity("class", np.array([" ".join(x).strip() or "all" for x in pairs]), "class")
+        rows = pd.concat({label: x.by_class for label, x in flows.items()})
+        pairs = zip(rows.index.get_level_values(0), rows.get("class", 0 * rows.events), strict=True)
+        names = Quantity("class", np.array([self._in_class(*x) or "all" for x in pairs]), "class")
         columns = [Quantity("events", rows.events.to_numpy(), "events"), *_quantities(rows, "")]
         return DataTable("flow", self.heading().text[0], names, columns)
 
@@ -220,6 +236,58 @@ class Flow(Report):
             [words, *(f"{(x**2).mean() ** 0.5:.2f}" for x in both)] for words, both in pulls.items()
         ]
         return [["distance over error, root mean square", "v1", "v2"], *rows]
+
+    def _draw(self, curves: Sequence[tuple[str, int]], ax: "Ax") -> "Figure":
+        """The `curves` are pairs of a species and a class."""
+        from impaqmd import style
+
+        label, window, legend = self.label, f"{self.v2_window:g}", dict[str, Any]()
+        regions = {"forward": f"$y_0 > {window}$", "mid": rf"$|y_0| \leq {window}$"}
+        rows = len(curves) if self.models and curves else 1
+        with style.panels(ax, 4 * rows, columns=2 if rows == 1 else 4) as (figure, every_axes):
+            if ax is None and rows > 1:
+                figure.set_figheight(_ROW_HEIGHT * rows)
+                for above, below in zip(every_axes, every_axes[4:], strict=False):
+                    below.sharex(above)
+                    below.sharey(above)
+            for k, curve in enumerate(curves):
+                words = self._in_class(*curve).split()
+                name = " ".join(label(x, default=_ISOTOPE.sub(r"$^{\1}$\2", x)) for x in words)
+                colour, marker = style.colour(k, len(curves)), style.MARKERS[k % len(style.MARKERS)]
+                for axes, (region, v) in zip(every_axes[4 * (k % rows) :], _VIEWS, strict=False):
+                    x, y, error, true = self._points(*curve, region, v)
+                    if self.models:
+                        legend["data"] = style.points(axes, x, y, error)
+                        legend |= self._draw_models(axes, *curve, region, v)
+                    else:
+                        legend[name] = style.points(axes, x, y, error, colour, fmt=marker)
+                        axes.plot(x, true, color=colour, linewidth=0.8)
+                    axes.axhline(0, color=style.GREY, linewidth=0.5)
+                    along = label("pt", "MeV/c", "$p_t/A$") if region else label("y0", "", "$y_0$")
+                    axes.set(xlabel=along, ylabel=label(v, default=f"$v_{v[1]}$"))
+                    axes.set_title(regions.get(region, name if self.models else ""), loc="left")
+            every_axes[0].legend(legend.values(), legend, ncols=2 if len(legend) > 6 else 1)
+        return figure
+
+    def _draw_models(self, axes: "Axes", species: str, class_: int, region: str, v: str) -> dict:
+        """Lines with bands of one standard error. It returns the legend's handles."""
+        from impaqmd.recon.analysis.figures import model_look
+
+        handles = {}
+        for k, (name, model) in enumerate(self.models.items()):
+            x, y, error, _ = model._points(species, class_, region, v)
+            look = model_look(k, len(self.models))
+            (handles[self.label(name)],) = axes.plot(x, y, **look)
+            axes.fill_between(x, y - error, y + error, color=look["color"], alpha=0.2, linewidth=0)
+        return handles
+
+    def _points(self, species: str, class_: int, region: str, v: str) -> np.ndarray:
+        """The bins' centres, `v`, its error and its true value, with gaps where it is uncertain."""
+        bins = self._bins_of(species, region)
+        rows = bins[bins["class"] == class_]
+        error, true = rows[f"{v}_error"], rows.get(f"{v}_true", np.full(len(rows), np.nan))
+        points = [(rows.low + rows.high) / 2, rows[v], error, true]
+        return np.where(error < _LARGEST_ERROR, points, np.nan)
 
 
 def _quantities(rows: pd.DataFrame, words: str) -> list[Quantity]:

@@ -15,7 +15,7 @@ from flow_study import HOLES, pulls, shuffled
 from impaqmd import InputError, flow
 from impaqmd.cli import main
 from impaqmd.constants import MASS
-from impaqmd.event_plane import observed
+from impaqmd.event_plane import sample
 from impaqmd.event_plane.chosen import angles_of_others
 from impaqmd.expressions import parse_definitions
 from impaqmd.sim.base.particles import Particles
@@ -271,7 +271,7 @@ def test_only_the_multiplicities_with_a_plane_are_used():
 
 def test_blocks_do_not_matter(niobium, monkeypatch):
     whole = flow(niobium, plane="event", acceptance=HOLES).table().iloc[0]
-    monkeypatch.setattr(observed, "BLOCK", 20_000)
+    monkeypatch.setattr(sample, "BLOCK", 20_000)
     parts = flow(niobium, plane="event", acceptance=HOLES).table().iloc[0]
     assert parts.events == whole.events and parts.proton_yield == whole.proton_yield
     assert parts.v1_slope == pytest.approx(whole.v1_slope, abs=0.5 * whole.v1_slope_error)
