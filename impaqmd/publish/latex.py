@@ -76,9 +76,8 @@ def _of_errors(columns: Sequence[Quantity], kinds: set[tuple[str, ...]]) -> str:
     """What the caption says of the uncertainties, given the `kinds` of them that columns have."""
     bands = {(column.band_name,) for column in columns}
     if len(kinds) != 1:
-        return "Statistical (stat) and systematic (syst) errors are standard errors." * bool(
-            kinds - bands
-        )
+        said = "Statistical (stat) and systematic (syst) errors are standard errors."
+        return said if kinds - bands else ""
     (sources,) = kinds
     if sources in bands:
         return f"Each uncertainty in the table is a {sources[0]}."

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import binom
+from scipy.stats import binom, gaussian_kde
 
+from impaqmd.labels import literal
 from impaqmd.options import check_spelling
 from impaqmd.quantities import DataTable, Quantity
 from impaqmd.report import Plot, Report, Section
-from impaqmd.style import Ax
-from impaqmd.tuning import figures
+from impaqmd.style import COLOURS, Ax, colour, panels, points
 from impaqmd.tuning.options import UNITS
 
 _LEAST_P_VALUE = 0.01  # A right model is refused more rarely still, since it has been fitted.
@@ -22,9 +23,20 @@ _RIM = 0.02  # The density at an edge is taken over this share of the range.
 _AT_EDGE = 0.4  # With this share of a Gaussian's peak there, a tenth of the Gaussian is cut off.
 _CHANCE = 0.005  # Held-out points that fall outside their intervals less likely than this fail.
 _LEVELS = (0.68, 0.95)
-CAVEAT = (
+_GRID = 50  # Points along each axis of a pair's density.
+_CAVEAT = (
     "These are the settings of this model, with its other settings as they were. Transport codes "
     "differ, and another would find other values in the same data."
+)
+_POSTERIOR = "Each axis spans its prior. The contours of a pair hold 68% and 95% of the posterior."
+_MEANS = (
+    "Points are the data, with their statistical and systematic errors. The line is the emulator "
+    "of the tuned model, and its band holds the posterior's spread and the errors of the emulator "
+    "and of the classes' b. All are standard errors."
+)
+_NARROWING = (
+    "How much of each prior's width a column would take away by itself, in percent, with all other "
+    "parameters free. Columns that do little alone can do much together."
 )
 
 
@@ -107,23 +119,71 @@ class Tuned(Report):
     def plot(self, *names: str, ax: Ax = None) -> Figure:
         """The posterior of some parameters, by default the varied ones, and of each pair."""
         check_spelling(names, self.ranges, "parameter")
-        ranges = {name: self.ranges[name] for name in names or self.varied}
-        return figures.draw_posterior(self.draws, ranges, self.label, ax)
+        names = tuple(dict.fromkeys(names or self.varied))
+        pairs = [*((name, name) for name in names), *combinations(names, 2)]
+        with panels(ax, len(pairs), columns=3) as (figure, every):
+            for axes, (x, y) in zip(every, pairs, strict=True):
+                axes.set(xlabel=self.label(x, UNITS[x]), xlim=self.ranges[x])
+                if x == y:
+                    axes.hist(self.draws[x], 40, density=True, color=COLOURS[0])
+                    axes.set(ylabel="posterior density", yticks=[])
+                    continue
+                density = gaussian_kde(sample := self.draws[[x, y]].to_numpy().T)
+                grid = np.meshgrid(*np.linspace(sample.min(axis=1), sample.max(axis=1), _GRID).T)
+                heights = density(np.reshape(grid, (2, -1))).reshape(_GRID, _GRID)
+                levels = [*np.quantile(density(sample[:, :1000]), [0.05, 0.32]), np.inf]
+                axes.contourf(*grid, heights, levels, colors=[(COLOURS[0], 0.35), COLOURS[0]])
+                axes.set(ylabel=self.label(y, UNITS[y]), ylim=self.ranges[y])
+        return figure
 
     def plot_means(self, *, ax: Ax = None) -> Figure:
         """The data beside the tuned model, with a panel for each column of each reaction."""
-        return figures.draw_means(self.means, self.label, ax)
+        groups = self.means.groupby(["reaction", "column", "unit"], sort=False)
+        with panels(ax, len(groups), columns=3) as (figure, every):
+            for axes, ((reaction, column, unit), rows) in zip(every, groups, strict=True):
+                axes.set_title(literal(reaction.replace(" over ", "\nover ")))
+                title = self.label(column, unit)
+                if is_histogram := rows.bin.notna().any():
+                    axes.set(xlabel=title, ylabel="count per event", yscale="log")
+                else:
+                    axes.set(xlabel="mean b of the class [fm]", ylabel=title)
+                    reach = rows.design_low, rows.design_high
+                    axes.fill_between(rows.b_mean_fm, *reach, color="0.9", label="whole design")
+                curves = [x for _, x in rows.groupby("class")] if is_histogram else [rows]
+                for k, curve in enumerate(curves):
+                    x, tint = curve.bin if is_histogram else curve.b_mean_fm, colour(k, len(curves))
+                    error = np.hypot(curve.data_statistical, curve.data_systematic)
+                    ends = curve.model - curve.model_error, curve.model + curve.model_error
+                    axes.fill_between(x, *ends, color=tint, alpha=0.35, linewidth=0)
+                    name = curve.centrality.iloc[0] if is_histogram else "tuned model"
+                    axes.plot(x, curve.model, color=tint, label=name)
+                    look = {"colour": tint} if is_histogram else {"label": "data"}
+                    points(axes, x, curve.data, error, **look)
+                if is_histogram or axes is every[0]:
+                    axes.legend()
+        return figure
 
     def plot_narrowing(self, *, ax: Ax = None) -> Figure:
         """Which column constrains which parameter."""
-        return figures.draw_narrowing(self.narrowing, self.label, ax)
+        narrowing, (rows, columns) = self.narrowing, self.narrowing.shape
+        with panels(ax) as (figure, (axes,)):
+            if ax is None:
+                figure.set_size_inches(2 + 0.35 * columns, 1.3 + 0.22 * rows)
+            axes.imshow(narrowing, cmap="Blues", vmin=0, vmax=1.5, aspect="auto")
+            for (row, column), share in np.ndenumerate(narrowing):
+                axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center")
+            names = list(map(self.label, narrowing.columns))
+            axes.set_xticks(range(columns), names, rotation=40, ha="right")
+            axes.set_yticks(range(rows), list(map(self.label, narrowing.index)))
+            axes.set_title("narrowing of the prior [%]")
+        return figure
 
     def heading(self) -> Section:
         lines = [self.status[0].upper() + self.status[1:] + "."]
         if self.is_usable():
             inside = self.table().loc[self.varied, ["held_out_68", "held_out_95"]].mean()
             check = "In {} held-out simulations, the 68% and 95% intervals held {:.0%} and {:.0%}."
-            lines += [check.format(len(self.ranks), *inside), *self.warnings(), CAVEAT]
+            lines += [check.format(len(self.ranks), *inside), *self.warnings(), _CAVEAT]
         return Section("The generator, tuned to data", [*lines, *self.notes])
 
     def summary(self) -> list[Section]:
@@ -131,20 +191,19 @@ class Tuned(Report):
         return [Section("", table=shown), Section("", self.heading().text)]
 
     def sections(self) -> list[Section]:
-        means = Plot("means", self.plot_means)
-        fit = Section("Data and model", [figures.MEANS], self._agreement(), means)
+        fit = Section("Data and model", [_MEANS], self._agreement(), Plot("means", self.plot_means))
         if not self.is_usable():
             return [fit]
         numbers, narrowing = self._parameters(self.ranges), Plot("narrowing", self.plot_narrowing)
-        about = [numbers.description, figures.POSTERIOR]
+        about = [numbers.description, _POSTERIOR]
         posterior = Section("The posterior", about, numbers.text(), Plot("posterior", self.plot))
-        return [posterior, fit, Section("What constrains what", [figures.NARROWING], (), narrowing)]
+        return [posterior, fit, Section("What constrains what", [_NARROWING], (), narrowing)]
 
     def data_tables(self) -> Iterator[DataTable]:
         if self.is_usable():
             yield self._parameters(self.ranges)
-        panels = self.means.groupby(["reaction", "column", "unit"], sort=False)
-        for k, ((reaction, column, unit), rows) in enumerate(panels):
+        groups = self.means.groupby(["reaction", "column", "unit"], sort=False)
+        for k, ((reaction, column, unit), rows) in enumerate(groups):
             places = rows.centrality + rows.bin.map(", {:g}".format).replace(", nan", "")
             errors = {"stat": rows.data_statistical.values, "syst": rows.data_systematic.values}
             data = Quantity("data", rows.data, "data", unit=unit, column=column, errors=errors)
