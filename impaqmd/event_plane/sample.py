@@ -133,8 +133,7 @@ class ObservedEvents:
         """A detector has turned each event by `turn`, which a column's angles do not know of."""
         seen, turn = seen.where(seen.recorded), turn[seen.recorded]
         block, name = TrackBlock.of(seen, self.beam, self._species), self._options.column
-        if name:
-            block.chosen[:] = 1 if self.is_defined else np.exp(1j * turn)
+        block.chosen[:] = 1 if self.is_defined else np.exp(1j * turn)
         if self.is_defined:
             table = ParticleTable(seen.particles, self.beam, seen.columns)
             angles = angles_of_others(table, name, self._apparatus.analysis.definitions)
@@ -206,6 +205,8 @@ class FlowSample:
                 block = self.events.tracks._replace(label=label, weight=weight)
                 if self.column:
                     self._give_planes(block, batch)
+                else:
+                    block.chosen[:] = 0
                 true_plane.judge(block)
                 # If all true planes point one way, flattening would take the flow itself away.
                 if true_plane.is_known and abs(block.true.mean()) > _ONE_DIRECTION:

@@ -481,3 +481,12 @@ def test_models_lie_over_the_data_and_the_folder_is_exported(tmp_path):
     assert loaded.plot().axes[0].get_legend().texts[-1].get_text() == "weak"
     impaqmd.export(tmp_path / "out", tmp_path / "flow.tex")
     assert "weak" in (tmp_path / "flow.tex").read_text()
+
+
+def test_a_model_that_lacks_the_plane_is_measured_as_it_would_be_alone():
+    table = turned_table(conserving(600, 30, 170))
+    model = impaqmd.observe(table.drop(columns="reaction_plane"), **GIVEN, fragments=True)
+    data = table.assign(wall=table.reaction_plane)
+    beside = flow(data, **GIVEN, plane="wall", simulations={"model": model}).models["model"]
+    assert beside.rapidity.v1_shuffled.notna().all()
+    pd.testing.assert_frame_equal(beside.rapidity, flow(model).rapidity)
