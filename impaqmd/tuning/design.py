@@ -2,7 +2,8 @@
 
 Each is an event table with its fragments and no detector, so it serves any detector and any
 columns. A reaction has a folder, named by a hash of all that decides its events. So designs never
-get mixed up, and need no record of how far they have got.
+get mixed up, and need no record of how far they have got. A simulation's seed follows only the
+user's seed, the reaction and the point, so that another release draws the same random numbers.
 """
 
 import json
@@ -44,9 +45,9 @@ class Design:
         self._settings = {}  # By their files. The reactions of one point follow each other.
         for k, point in enumerate(self.points.to_dict("records")):
             for recipe, stored in zip(recipes, defaults, strict=True):
-                key = _hash(CODE, stored, in_order)
-                name = "{projectile}+{target}-{energy:g}-".format(**stored) + key
-                settings = recipe | point | {"seed": int(_hash(key, k), 16)}
+                reaction = "{projectile}+{target}-{energy:g}".format(**stored)
+                name = f"{reaction}-{_hash(CODE, stored, in_order)}"
+                settings = recipe | point | {"seed": int(_hash(options.seed, reaction, k), 16)}
                 self._settings[Path(name, f"point-{k:04d}.parquet")] = settings
 
     def files(self, folder: Path) -> Generator[Path, None, None]:

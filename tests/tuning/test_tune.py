@@ -20,8 +20,7 @@ from support.manual import run_page
 from support.places import ROOT
 
 VARY = {"incompressibility": (200, 380), "medium_factor": (0.5, 1.5), "symmetry_slope": (20, 120)}
-# Any change to the generator gives the design new seeds. With 500 events, some seeds leave the
-# central class too empty to be fitted.
+# With 500 events, some seeds leave the central class too empty to be fitted.
 SMALL = {"points": 24, "events": 1000}
 WORDS = ["--vary", *(f"{x}={low}:{high}" for x, (low, high) in VARY.items())]
 WORDS += [f"--{name}={x}" for name, x in SMALL.items()]
@@ -126,6 +125,22 @@ def test_a_stopped_design_is_continued_with_the_same_events(guide, tmp_path):
     assert list(design.files(folder)) == files
     assert [x.stat().st_mtime_ns for x in files[:-1]] == times
     pd.testing.assert_frame_equal(pd.read_parquet(files[-1]), before)
+
+
+def test_other_code_gets_its_own_folder_and_the_same_seeds(tmp_path, monkeypatch):
+    def first_point(**options):
+        given = {"vary": VARY, "points": 24, "events": 100, "workers": 1} | options
+        beam = {"projectile": "12C", "target": "12C", "energy": 140}
+        design = Design(TuneOptions("result", "data", **given), [beam])
+        with contextlib.closing(design.files(tmp_path)) as files:
+            return next(files)
+
+    before, other_seed = first_point(), first_point(seed=1)
+    monkeypatch.setattr("impaqmd.tuning.design.CODE", "another release")
+    after = first_point()
+    assert after.parent != before.parent
+    pd.testing.assert_frame_equal(pd.read_parquet(after), pd.read_parquet(before))
+    assert not pd.read_parquet(other_seed).b.equals(pd.read_parquet(before).b)
 
 
 def test_edges_priors_and_narrow_intervals_are_named(guide):
