@@ -110,7 +110,10 @@ class Tuned(Report):
                 lines.append(f"{name} is {row.verdict} of its range: widen it, or quote a limit.")
             held = np.rint([row.held_out_68 * tried, row.held_out_95 * tried])
             if binom.cdf(held, tried, _LEVELS).min() < _CHANCE:
-                lines.append(f"The intervals of {name} are too narrow there: raise --points.")
+                lines.append(
+                    f"The intervals of {name} are too narrow, since they missed too many held-out "
+                    "truths: before you quote them, repeat the command with twice the --points."
+                )
         own = table.verdict.drop(self.varied)
         if names := ", ".join(own.index[own.str.contains("edge")]):
             lines.append(f"The model's own {names} reached an edge: --vary gives a wider range.")

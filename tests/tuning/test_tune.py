@@ -158,6 +158,7 @@ def test_edges_priors_and_narrow_intervals_are_named(guide):
         "incompressibility is at the upper edge" in text and "symmetry_slope only repeats" in text
     )
     assert re.findall(r"intervals of (\w+) are too narrow", text) == ["medium_factor"]
+    assert "repeat the command with twice the --points" in text
     assert "medium_factor is at" not in text and re.search("own width_factor.* an edge", text)
 
 
