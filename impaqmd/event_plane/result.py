@@ -33,6 +33,7 @@ _LARGEST_ERROR = 0.15  # Points that are less certain are left out: they would h
 _VIEWS = ("", "v1"), ("", "v2"), ("forward", "v1"), ("mid", "v2")
 """The four panels. One that names a region of y0 is against pt."""
 _ROW_HEIGHT = 1.7  # Of a row of four panels [inch].
+_Curve = tuple[str, int]  # A species and a class.
 
 
 class Measured(NamedTuple):
@@ -237,8 +238,7 @@ class Flow(Report):
         ]
         return [["distance over error, root mean square", "v1", "v2"], *rows]
 
-    def _draw(self, curves: Sequence[tuple[str, int]], ax: "Ax") -> "Figure":
-        """The `curves` are pairs of a species and a class."""
+    def _draw(self, curves: Sequence[_Curve], ax: "Ax") -> "Figure":
         from impaqmd import style
 
         label, window, legend = self.label, f"{self.v2_window:g}", dict[str, Any]()
@@ -255,10 +255,10 @@ class Flow(Report):
                 name = " ".join(label(x, default=_ISOTOPE.sub(r"$^{\1}$\2", x)) for x in words)
                 colour, marker = style.colour(k, len(curves)), style.MARKERS[k % len(style.MARKERS)]
                 for axes, (region, v) in zip(every_axes[4 * (k % rows) :], _VIEWS, strict=False):
-                    x, y, error, true = self._points(*curve, region, v)
+                    x, y, error, true = self._points(curve, region, v)
                     if self.models:
                         legend["data"] = style.points(axes, x, y, error)
-                        legend |= self._draw_models(axes, *curve, region, v)
+                        legend |= self._draw_models(axes, curve, region, v)
                     else:
                         legend[name] = style.points(axes, x, y, error, colour, fmt=marker)
                         axes.plot(x, true, color=colour, linewidth=0.8)
@@ -269,20 +269,21 @@ class Flow(Report):
             every_axes[0].legend(legend.values(), legend, ncols=2 if len(legend) > 6 else 1)
         return figure
 
-    def _draw_models(self, axes: "Axes", species: str, class_: int, region: str, v: str) -> dict:
+    def _draw_models(self, axes: "Axes", curve: _Curve, region: str, v: str) -> dict[str, Any]:
         """Lines with bands of one standard error. It returns the legend's handles."""
         from impaqmd.recon.analysis.figures import model_look
 
         handles = {}
         for k, (name, model) in enumerate(self.models.items()):
-            x, y, error, _ = model._points(species, class_, region, v)
+            x, y, error, _ = model._points(curve, region, v)
             look = model_look(k, len(self.models))
             (handles[self.label(name)],) = axes.plot(x, y, **look)
             axes.fill_between(x, y - error, y + error, color=look["color"], alpha=0.2, linewidth=0)
         return handles
 
-    def _points(self, species: str, class_: int, region: str, v: str) -> np.ndarray:
+    def _points(self, curve: _Curve, region: str, v: str) -> np.ndarray:
         """The bins' centres, `v`, its error and its true value, with gaps where it is uncertain."""
+        species, class_ = curve
         bins = self._bins_of(species, region)
         rows = bins[bins["class"] == class_]
         error, true = rows[f"{v}_error"], rows.get(f"{v}_true", np.full(len(rows), np.nan))

@@ -75,7 +75,8 @@ class ObservedEvents:
         self._apparatus = source.apparatus(options.acceptance, plain.seed, analysis)
         definitions = self._apparatus.analysis.definitions
         self.is_defined = needs_particles(options.column, definitions)
-        if needs_particles(options.column, definitions_of(settings).values()) > self.is_defined:
+        was_defined = needs_particles(options.column, definitions_of(settings).values())
+        if was_defined and not self.is_defined:
             cause = f"{source.label} lacks the columns that {options.column} was made of"
             raise InputError(f"{cause}, so no particle can be left out of it: give the original")
 
