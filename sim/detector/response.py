@@ -1,24 +1,31 @@
 """How arrays respond to the particles of each event: which cells fire, and what they measure."""
 
 from collections.abc import Sequence
+from math import cos, floor, isnan, radians, sin, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from impaqmd.jit import entry
+from impaqmd.jit import Record, entry, formula
 from impaqmd.sim.base.kinematics import normal_pair
 from impaqmd.sim.base.particles import Columns, Particles
-from impaqmd.sim.base.streams import Purpose, first_uniforms, start, uniform
+from impaqmd.sim.base.streams import Purpose, Stream, first_uniforms, start, uniform
 from impaqmd.sim.detector.acceptance import TABLES, USUAL_A, Array, species
 
 Floats = NDArray[np.float64]
+Direction = tuple[float, float, float]
 
 _PURPOSE = int(Purpose.DETECTOR)
 _STREAMS_PER_EVENT = 2**20  # An event's first random stream turns it; its particles have the next.
 _RANGE_POWER = 1.7
 """A range in matter goes as A/Z^2 times (E/A) to this power. Against the Bethe formula for 5 to
 14 cm of CsI, the energies so found are within 2% for H and He, and 4% for carbon."""
+_NUMBERS = ("efficiency", "charge_limit", "mass_limit", "angular_resolution", "in_trigger")
+_PAIRS = ("charge", "cells", "pitches", "widths")
+_KEYS = [(name, float) for name in _NUMBERS] + [(name, float, 2) for name in _PAIRS]
+_KEYS += [("bounds", float, (2, 2)), ("is_wall", int), ("first_cell", int)]
+"""An `Array` as a record. A key that is not given is NaN, and meets no comparison."""
 
 
 class Signals(NamedTuple):
@@ -39,11 +46,26 @@ class Signals(NamedTuple):
         return seen, {"hits": np.diff(ends).astype(np.int32)}
 
 
+class _Incoming(NamedTuple):
+    """The charged particles, in the laboratory."""
+
+    z: NDArray[np.int64]
+    kind: NDArray[np.intp]  # The column of the tables that holds for each.
+    energy: Floats  # MeV/u
+    angles: Floats  # The `_angles` about the beam and, if there are walls, about the vertical.
+    streams: NDArray[np.int64]  # Of random numbers.
+
+
 class Response:
     """A detector's arrays, with their keys as tables in which many particles look up theirs."""
 
     def __init__(self, arrays: Sequence[Array]) -> None:
-        self.arrays = arrays
+        arrays = sorted(arrays, key=lambda array: -array.efficiency)  # The best is tried first.
+        records = [tuple(getattr(array, key[0], 0) for key in _KEYS) for array in arrays]
+        self._arrays = np.array(records, _KEYS)
+        self._arrays["first_cell"][1:] = np.cumsum([x.live.size for x in arrays[:-1]])
+        self._live = np.concatenate([array.live.ravel() for array in arrays])
+        self._has_cells = any(array.live_cells for array in arrays)
         listed = [_code(*species(key)) for x in arrays for t in TABLES for key in getattr(x, t)]
         # A table has a row for each array. A column holds from its code up to that of the next.
         self._codes = np.unique([0, *listed, *(code + 1 for code in listed)])
@@ -64,31 +86,31 @@ class Response:
         lab = particles._replace(track=None, excitation=None, spin=None).take(charged)
         lab = lab.rotated(plane).boosted(rapidity)
         first = events.astype(np.int64) * _STREAMS_PER_EVENT + 1 - particles.offsets[:-1]
-        chance, energy_error, charge_error, *pairs = _draws(seed, first[lab.event] + charged)
-        z, a, kinetic = np.abs(lab.z), lab.a.clip(1), lab.kinetic_energy
+        z, a, kinetic = np.abs(lab.z, dtype=np.int64), lab.a.clip(1), lab.kinetic_energy
         energy, kind = kinetic / a, self._column_of(z, lab.a)
 
         # Which particles fire a cell, and which of those are identified.
-        k, cell, centre = self._struck_cells(lab.momentum, z, kind, energy)
+        keys, (px, py, pz) = self._arrays, lab.momentum.T
+        angles = [_angles(px, py, pz), *([_angles(pz, px, py)] if keys["is_wall"].any() else [])]
+        incoming = _Incoming(z, kind, energy, np.array(angles), first[lab.event] + charged)
+        k, cell, measures = _fire(keys, self._live, self._tables["thresholds"], incoming, seed)
+        energy_error, charge_error, *direction = measures
         table = {name: x.take(k * len(self._codes) + kind) for name, x in self._tables.items()}
-        fires = (k >= 0) & (chance < self._key("efficiency")[k])
         proton = self._tables["punch_through"][k, self._column_of(1, 1)]
         by_range = np.where(lab.a > 0, proton * (z / a * z) ** (1 / _RANGE_POWER), np.inf)
         most = table["punch_through"]
         stops = energy <= np.where(np.isinf(most), by_range, most)
-        cell = np.where(fires & (cell >= 0), cell * lab.events + lab.event, -1)
-        reported, deposit = _share_cells(cell, z, kinetic, stops)
-        identified = fires & reported & stops & (energy >= table["charge_thresholds"])
-        identified &= ~(z > self._key("charge_limit")[k])
+        reported, deposit = _share_cells(cell, lab.event, z, kinetic, stops)
+        identified = (k >= 0) & reported & stops & (energy >= table["charge_thresholds"])
+        identified &= ~(z > keys["charge_limit"][k])
 
         # What is measured of them.
         measured_z = np.rint(z + charge_error * table["charge_resolution"]).clip(1).astype(np.int16)
         resolved = (measured_z == z) & (energy >= table["mass_thresholds"])
-        resolved = (lab.a == 0) | (resolved & ~(z > self._key("mass_limit")[k]))
+        resolved = (lab.a == 0) | (resolved & ~(z > keys["mass_limit"][k]))
         measured_a = np.where(resolved, lab.a, np.take(USUAL_A, measured_z, mode="clip"))
         mass = np.where(resolved, lab.mass, lab.mass / a * measured_a)
         deposit *= (1 + energy_error * table["energy_resolution"]).clip(0)
-        direction = self._directions(lab.momentum, k, centre, pairs)
         measured = lab._replace(
             a=measured_a.astype(np.int16),
             z=np.where(resolved, lab.z, np.sign(lab.z) * measured_z).astype(np.int16),
@@ -98,71 +120,12 @@ class Response:
             pdg=None if lab.pdg is None else np.where(lab.a > 0, 0, lab.pdg),
             resolved=resolved if lab.resolved is None else resolved & lab.resolved,
         )
-        hit = reported & (cell >= 0) if self._key("live_cells").any() else None
-        in_trigger = self._key("in_trigger")[k] > 0
+        hit = reported & (cell >= 0) if self._has_cells else None
+        in_trigger = keys["in_trigger"][k] > 0
         return Signals(measured.boosted(-rapidity), plane, identified, hit, in_trigger)
 
     def _column_of(self, z: Any, a: Any) -> Any:
         return np.searchsorted(self._codes, _code(z, a), "right") - 1
-
-    def _key(self, name: str) -> Floats:
-        """This key of each array. One that is not given is NaN, and meets no comparison."""
-        return np.array([getattr(array, name) for array in self.arrays], float)
-
-    def _struck_cells(
-        self, momentum: Floats, z: np.ndarray, kind: np.ndarray, energy: Floats
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
-        """The first of the most efficient arrays that a particle could fire, and the cell, or -1.
-
-        The two angles of the cell's centre come last.
-        """
-        struck, cells = np.full((2, len(z)), -1)
-        centres, first_cell = np.full((2, len(z)), np.nan), 0
-        px, py, pz = momentum.T
-        about_beam = _angles(px, py, pz)
-        about_vertical = _angles(pz, px, py) if self._key("is_wall").any() else about_beam
-        for k, array in sorted(enumerate(self.arrays), key=lambda pair: -pair[1].efficiency):
-            (top, bottom), (left, right) = array.bounds
-            polar, azimuth = about_vertical if array.is_wall else about_beam
-            rows = np.flatnonzero((top <= polar) & (polar <= bottom))
-            along = azimuth[rows] - left
-            along -= 360 * np.floor(along / 360)
-            rows, along = rows[along <= right - left], along[along <= right - left]
-            fires = (struck[rows] < 0) & (array.charge[0] <= z[rows]) & (z[rows] <= array.charge[1])
-            fires &= energy[rows] >= self._tables["thresholds"][k, kind[rows]]
-            if array.cells:
-                angles, pitches = np.array([polar[rows] - top, along]), np.c_[list(array.pitches)]
-                place = np.minimum(np.floor(angles / pitches), np.c_[list(array.cells)] - 1)
-                centre = (place + 0.5) * pitches
-                fires &= (np.abs(angles - centre) <= np.c_[list(array.widths)] / 2 + 1e-9).all(0)
-                cell = (place[0] * array.cells[1] + place[1]).astype(np.intp)
-                fires &= array.live.take(cell)
-                cells[rows[fires]] = first_cell + cell[fires]
-                centres[:, rows[fires]] = centre[:, fires] + [[top], [left]]
-                first_cell += array.live.size
-            struck[rows[fires]] = k
-        return struck, cells, centres
-
-    def _directions(self, momentum: Floats, k: np.ndarray, centre: Floats, pairs: Any) -> Floats:
-        """Unit vectors, drawn evenly over the cell, or else smeared about the true direction."""
-        (up, across, *errors), resolution = pairs, self._key("angular_resolution")[k]
-        height, width = self._key("widths").T.take(k, axis=1)
-        top, bottom = np.cos(np.radians([centre[0] - height / 2, centre[0] + height / 2]))
-        cos, azimuth = bottom + up * (top - bottom), np.radians(centre[1] + (across - 0.5) * width)
-        sin = np.sqrt(1 - cos * cos)
-        x, y = sin * np.cos(azimuth), sin * np.sin(azimuth)
-        directions = np.where(self._key("is_wall")[k], [y, cos, x], [x, y, cos])
-
-        rows = np.flatnonzero((k >= 0) & (np.isnan(cos) | (resolution >= 0)))
-        polar, azimuth = np.radians(_angles(*momentum[rows].T))
-        outward, sideways = np.take(errors, rows, 1) * np.radians(np.fmax(resolution[rows], 0))
-        radial = np.sin(polar) + outward * np.cos(polar)
-        directions[:, rows] = [
-            radial * np.cos(azimuth) - sideways * np.sin(azimuth),
-            radial * np.sin(azimuth) + sideways * np.cos(azimuth),
-            np.cos(polar) - outward * np.sin(polar),
-        ] / np.sqrt(1 + outward**2 + sideways**2)
-        return directions
 
 
 def azimuths(seed: int, events: NDArray[np.int64]) -> Floats:
@@ -171,34 +134,99 @@ def azimuths(seed: int, events: NDArray[np.int64]) -> Floats:
 
 
 @entry
-def _draws(seed: int, streams: NDArray[np.int64]) -> Floats:
-    """Of each stream: a uniform number and two normal ones, and then two of either kind."""
-    stream, numbers = np.empty(1, np.uint64), np.empty((7, len(streams)))
-    for i in range(len(streams)):
-        start(stream, seed, streams[i], _PURPOSE)
-        numbers[0, i] = uniform(stream)
-        numbers[1, i], numbers[2, i] = normal_pair(stream)
-        fork = stream[0]  # A particle uses one of the last two pairs.
-        numbers[3, i], numbers[4, i] = uniform(stream), uniform(stream)
-        stream[0] = fork
-        numbers[5, i], numbers[6, i] = normal_pair(stream)
-    return numbers
+def _fire(
+    arrays: np.ndarray, live: np.ndarray, thresholds: Floats, incoming: _Incoming, seed: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64], Floats]:
+    """The array and the cell that each particle fires, or -1, and five rows of what they measure.
+
+    Those are normal errors of its energy and of its charge, and its direction as a unit vector.
+    """
+    count, stream = len(incoming.z), np.empty(1, np.uint64)
+    fired, cells, measures = np.full(count, -1), np.full(count, -1), np.zeros((5, count))
+    for i in range(count):
+        k, cell, polar, azimuth = _struck_cell(arrays, live, thresholds, incoming, i)
+        start(stream, seed, incoming.streams[i], _PURPOSE)
+        if k < 0 or uniform(stream) >= arrays[k].efficiency:
+            continue
+        fired[i], cells[i], resolution = k, cell, arrays[k].angular_resolution
+        measures[0, i], measures[1, i] = normal_pair(stream)
+        if cell >= 0 and isnan(resolution):
+            direction = _drawn_over_cell(arrays[k], polar, azimuth, stream)
+        else:
+            polar, azimuth = incoming.angles[0, 0, i], incoming.angles[0, 1, i]
+            direction = _smeared(polar, azimuth, 0.0 if isnan(resolution) else resolution, stream)
+        measures[2, i], measures[3, i], measures[4, i] = direction
+    return fired, cells, measures
 
 
+@formula
+def _struck_cell(
+    arrays: np.ndarray, live: np.ndarray, thresholds: Floats, incoming: _Incoming, i: int
+) -> tuple[int, int, float, float]:
+    """The first array that particle i could fire and its cell, or -1, and that cell's centre."""
+    for k in range(len(arrays)):
+        array = arrays[k]
+        (top, bottom), (left, right) = array.bounds
+        polar, azimuth = incoming.angles[array.is_wall, 0, i], incoming.angles[array.is_wall, 1, i]
+        if not (top <= polar <= bottom and array.charge[0] <= incoming.z[i] <= array.charge[1]):
+            continue
+        down, along = polar - top, (azimuth - left) % 360
+        if along > right - left or incoming.energy[i] < thresholds[k, incoming.kind[i]]:
+            continue
+        if isnan(array.cells[0]):
+            return k, -1, polar, azimuth
+        (height, width), (rows, columns) = array.pitches, array.cells
+        row, column = min(floor(down / height), rows - 1), min(floor(along / width), columns - 1)
+        y, x = (row + 0.5) * height, (column + 0.5) * width
+        into_gap = max(abs(down - y) - array.widths[0] / 2, abs(along - x) - array.widths[1] / 2)
+        cell = int(array.first_cell + row * columns + column)
+        if into_gap <= 1e-9 and live[cell]:
+            return k, cell, top + y, left + x
+    return -1, -1, 0.0, 0.0
+
+
+@formula
+def _drawn_over_cell(array: Record, polar: float, azimuth: float, stream: Stream) -> Direction:
+    """A direction drawn evenly over the cell whose centre has these angles [degrees]."""
+    height, width = array.widths
+    top, bottom = cos(radians(polar - height / 2)), cos(radians(polar + height / 2))
+    z = bottom + uniform(stream) * (top - bottom)
+    azimuth = radians(azimuth + (uniform(stream) - 0.5) * width)
+    x, y = sqrt(1 - z * z) * cos(azimuth), sqrt(1 - z * z) * sin(azimuth)
+    return (y, z, x) if array.is_wall else (x, y, z)
+
+
+@formula
+def _smeared(polar: float, azimuth: float, resolution: float, stream: Stream) -> Direction:
+    """The direction at these angles, with a normal error along each of two axes [degrees]."""
+    polar, azimuth, (outward, sideways) = radians(polar), radians(azimuth), normal_pair(stream)
+    outward, sideways = outward * radians(resolution), sideways * radians(resolution)
+    radial, length = sin(polar) + outward * cos(polar), sqrt(1 + outward**2 + sideways**2)
+    return (
+        (radial * cos(azimuth) - sideways * sin(azimuth)) / length,
+        (radial * sin(azimuth) + sideways * cos(azimuth)) / length,
+        (cos(polar) - outward * sin(polar)) / length,
+    )
+
+
+@entry
 def _share_cells(
-    cell: np.ndarray, z: np.ndarray, kinetic: Floats, stops: np.ndarray
+    cell: np.ndarray, event: np.ndarray, z: np.ndarray, kinetic: Floats, stops: np.ndarray
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Which particles are reported, and with what energy [MeV]. Those in no cell have -1.
 
     A cell reports its particle of highest charge, and then of highest energy, and credits it with
     the energy of all that stop in the cell.
     """
-    _, group, sizes = np.unique(cell, return_inverse=True, return_counts=True)
-    shared = np.flatnonzero((sizes[group] > 1) & (cell >= 0))
-    shared = shared[np.lexsort([-kinetic[shared], -z[shared], cell[shared]])]
-    reported, deposit = np.ones(len(cell), bool), kinetic * stops
-    reported[shared[1:]] = np.diff(cell[shared]) != 0
-    return reported, np.where(cell < 0, deposit, np.bincount(group, deposit)[group])
+    reported, deposit = np.ones(len(cell), np.bool_), kinetic * stops
+    leaders = np.full(cell.max() + 1 if len(cell) else 0, -1)  # Of each cell, in its latest event.
+    for i in np.flatnonzero(cell >= 0):
+        j, leaders[cell[i]] = leaders[cell[i]], i
+        if j >= 0 and event[j] == event[i]:
+            leader, hidden = (i, j) if (z[i], kinetic[i]) > (z[j], kinetic[j]) else (j, i)
+            leaders[cell[i]], reported[hidden] = leader, False
+            deposit[leader] += deposit[hidden]
+    return reported, deposit
 
 
 def _angles(x: Floats, y: Floats, z: Floats) -> Floats:
