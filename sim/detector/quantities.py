@@ -19,7 +19,6 @@ from impaqmd.sim.detector.species import pdg_codes
 from impaqmd.sim.setup.beam import Beam
 
 _DECIMALS = 11  # The boosts from the laboratory and back must not move 14 degrees across a cut.
-_FEW = 0.3  # A quantity that a smaller share of the particles needs is computed for those alone.
 
 # Once so large a block was freed, glibc stops handing a batch's arrays back to the system, from
 # which the next batch would have to fetch them again. That saves a third of the time.
@@ -125,13 +124,9 @@ class ParticleTable:
 
     def subset(self, condition: Term) -> Subset:
         if condition not in self._subsets:
-            is_joined = isinstance(condition, tuple) and condition[0] == "and"
-            parts, subset = condition[1:] if is_joined else [condition], self._all
-            # What is still to be computed waits until the other parts have left fewer particles.
-            costly = list(filter(self._is_costly, parts))
-            for stage in filter(None, ([x for x in parts if x not in costly], costly)):
-                subset = subset.where(is_true(self.values_in(subset, ("and", *stage))))
-            self._subsets[condition] = subset
+            self._subsets[condition] = self._all.where(
+                is_true(self.values_in(self._all, condition))
+            )
         return self._subsets[condition]
 
     @np.errstate(all="ignore")
@@ -179,11 +174,6 @@ class ParticleTable:
             self._reduced[term] = getattr(self, function)(self.subset(condition), *operands)
         return self._reduced[term]
 
-    def _is_costly(self, term: Term) -> bool:
-        if isinstance(term, tuple):
-            return any(map(self._is_costly, term[1:]))
-        return term in _DERIVED and term not in self._all.quantities
-
     def _column(self, name: str) -> NDArray[Any]:
         """One of the events' columns. A stored table's own columns are Arrow arrays."""
         values = self.columns[find_column(name, self.columns, "an event")]
@@ -199,16 +189,15 @@ class ParticleTable:
         return subset.quantities[name]
 
     def _computed(self, subset: Subset, name: str) -> NDArray[Any]:
-        is_few = subset.offsets[-1] < _FEW * self._all.offsets[-1]
-        is_new = name not in self._all.quantities
-        if name in _DERIVED and is_new and (is_few or subset.rows is None):
-            return _DERIVED[name](partial(self._quantity, subset), self.beam)
-        own: Any = self.particles.own
-        if name not in (*_GIVEN, *_DERIVED, *(() if own is None else own.dtype.names)):
-            return subset.spread(self._column(name))
         if subset.rows is not None:
             return self._quantity(self._all, name).take(subset.rows)
-        return _GIVEN[name](self.particles) if name in _GIVEN else own[name]
+        if name in _GIVEN:
+            return _GIVEN[name](self.particles)
+        if name in _DERIVED:
+            return _DERIVED[name](partial(self._quantity, subset), self.beam)
+        own: Any = self.particles.own
+        is_own = own is not None and name in own.dtype.names
+        return own[name] if is_own else subset.spread(self._column(name))
 
 
 def numbers_or_words(cells: pa.Array, name: str, where: str) -> NDArray[Any]:
