@@ -80,10 +80,6 @@ class Particles(NamedTuple):
         px, py, pz = self.momentum.T
         return (px * px + py * py + pz * pz) / (self.mass + self.energy)
 
-    def rapidity(self, axis: int = 2) -> NDArray[np.float64]:
-        """Rapidity along the beam, or along x for `axis` = 0."""
-        return np.arctanh(self.momentum[:, axis] / self.energy)
-
     def where(self, chosen: NDArray[np.bool_]) -> Self:
         """The same events, with the chosen particles alone."""
         return self.take(np.flatnonzero(chosen))
