@@ -8,7 +8,6 @@ import json
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -27,8 +26,6 @@ from impaqmd.sim.setup.beam import Beam
 from impaqmd.sim.setup.model import Model
 
 CODE = fingerprint(__name__)
-_RECORDING = ["precision", "acceptance", "seed", "spectrum", "fragments", "seen"]
-_RECORDING += ["define", "select_particles", "select"]
 _preparing = threading.Lock()
 _generator = lru_cache(maxsize=4)(Generator)
 
@@ -47,8 +44,7 @@ def make_chunk(settings: Mapping[str, Any], first: int, stop: int) -> Chunk:
     """Generate events `first` up to `stop` of the run with these resolved settings."""
     generator = generator_for(settings)
     start = time.perf_counter()
-    recording = json.dumps({name: settings.get(name) for name in _RECORDING})
-    apparatus = _apparatus(generator.beam, recording)
+    apparatus = _apparatus(json.dumps(settings))
 
     events = np.arange(first, stop, dtype=np.int64)
     history = generator.history(events, geometry.impact_parameters(settings, events))
@@ -83,11 +79,9 @@ def _beam(settings: Mapping[str, Any]) -> Beam:
 
 
 @lru_cache(maxsize=4)
-def _apparatus(beam: Beam, recording: str) -> Apparatus:
-    """From the settings `_RECORDING`, as JSON."""
-    settings = json.loads(recording)
-    dtype = np.float64 if settings.pop("precision") == "double" else np.float32
-    detector = settings.pop("acceptance")
-    analysis = Analysis(*(settings.pop(field.name) for field in fields(Analysis)))
-    detector = Detector.load(detector) if detector else None
-    return Apparatus(beam, detector, dtype=dtype, analysis=analysis, **settings)
+def _apparatus(settings_as_json: str) -> Apparatus:
+    settings = json.loads(settings_as_json)
+    detector = settings["acceptance"] and Detector.load(settings["acceptance"])
+    dtype = np.float64 if settings["precision"] == "double" else np.float32
+    own = {name: settings[name] for name in ("seed", "spectrum", "fragments", "seen")}
+    return Apparatus(_beam(settings), detector, dtype=dtype, analysis=Analysis.of(settings), **own)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from itertools import islice, takewhile
 from typing import Any
@@ -38,7 +39,7 @@ class Cluster(Pool):
     def __init__(self, scheduler: Any) -> None:
         self.call, self.owned = _caller(), isinstance(scheduler, str)
         self.tasks, self.fetched = deque[Any](), deque[Chunk]()
-        self.orders = deque[tuple[str, int, int]]()  # The settings and events of each task.
+        self.orders = deque[Callable[[], Any]]()  # Each submits its task, if need be once more.
         self.workers, self.counted = 0, -_CENSUS_SECONDS
         self.client = _connect(scheduler) if self.owned else scheduler
         if not isinstance(self.client, distributed.Client):
@@ -56,9 +57,10 @@ class Cluster(Pool):
         return max(self.workers, 1)
 
     def submit(self, settings: Mapping[str, Any], first: int, stop: int) -> None:
-        self.orders.append((json.dumps(settings), first, stop))
+        task = self.call, "_make_chunk", IDENTITY, json.dumps(settings), first, stop
+        self.orders.append(partial(self.client.submit, *task, pure=False, priority=-first))
         with _one_line_failures():
-            self.tasks.append(self._task(*self.orders[-1]))
+            self.tasks.append(self.orders[-1]())
 
     def oldest(self) -> Chunk:
         if not self.fetched:
@@ -68,10 +70,6 @@ class Cluster(Pool):
         self.orders.popleft()
         return self.fetched.popleft()
 
-    def _task(self, settings: str, first: int, stop: int) -> Any:
-        arguments = "_make_chunk", IDENTITY, settings, first, stop
-        return self.client.submit(self.call, *arguments, pure=False, priority=-first)
-
     def _fetch(self, resubmissions: int) -> list[Chunk]:
         """The oldest chunk. One round trip also brings the finished ones that follow."""
         ready = takewhile(lambda task: task.status == "finished", islice(self.tasks, 1, _FETCH))
@@ -80,7 +78,7 @@ class Cluster(Pool):
         except distributed.KilledWorker:
             if not resubmissions:
                 raise
-            self.tasks[0] = self._task(*self.orders[0])
+            self.tasks[0] = self.orders[0]()
             return self._fetch(resubmissions - 1)
 
     def close(self) -> None:
