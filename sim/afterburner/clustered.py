@@ -7,7 +7,9 @@ Nuclei that came through whole are all but cold, so they show how much to take f
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +18,12 @@ from impaqmd.constants import MASS
 from impaqmd.errors import InputError
 from impaqmd.progress import note
 from impaqmd.sim.afterburner import nucleons as afterburner
-from impaqmd.sim.afterburner.equal_time import at_one_time
 from impaqmd.sim.base import system
 from impaqmd.sim.base.particles import EventBatch, Particles
 from impaqmd.sim.clusters import final_state, primaries
 from impaqmd.sim.clusters.decay import chain as decay
 from impaqmd.sim.clusters.masses import MAX_N, MAX_Z
+from impaqmd.sim.detector.quantities import Subset
 from impaqmd.sim.detector.species import pdg_codes, with_masses
 from impaqmd.sim.options import Afterburning
 from impaqmd.sim.particle_files.collision import BEAM_OPTIONS
@@ -38,6 +40,13 @@ _WHOLE = 0.97  # The share of its nucleons that such a nucleus keeps.
 _WARM = 0.5  # MeV/u: the excitation that it may truly have.
 _SCATTER = 12.0  # MeV: how much one nucleon's energy scatters in a nucleus drawn at random.
 _SETTINGS = ("clusters", "cluster_radius", "decay", "force")  # The options that a `Model` has.
+_LINK = 3.0  # fm: nucleons so close to each other belong to one nucleus.
+_MOMENT = 0.01  # fm/c: times that differ by less are the same.
+_LAST_STEP = 0.5
+"""A nucleon within this time [fm/c] of the latest is listed at the end, and not at a collision.
+That covers times with four digits, and a boost whose velocity differs from ours by 0.002."""
+
+Floats = NDArray[np.float64]
 
 
 class Clustered(Source):
@@ -167,7 +176,7 @@ class Clustered(Source):
                 f"event {numbers[k]} has {protons[k]} protons and {neutrons[k]} neutrons: "
                 f"--clusters takes up to {MAX_Z} and {MAX_N}, and {MOST_NUCLEONS} in all"
             )
-        now, r, last = at_one_time(nucleons, self._to_cm, self._frames)
+        now, r, last = _at_one_time(nucleons, self._to_cm, self._frames)
         if (farthest := np.abs(r).max(initial=0)) > _FARTHEST:
             raise InputError(
                 f"event {numbers[event[np.abs(r).argmax() // 3]]} has a nucleon {farthest:.3g} fm "
@@ -181,3 +190,74 @@ class Clustered(Source):
         state = np.vstack([r.T, nucleons.momentum.T, tag, freed])
         order = np.argsort(2 * event + (nucleons.z == 0), kind="stable")
         return afterburner.Nucleons(nucleons.offsets, protons, now, state.take(order, axis=1))
+
+
+def _at_one_time(
+    nucleons: Particles, to_cm: float, frames: Sequence[float]
+) -> tuple[Floats, Floats, Floats]:
+    """Each event's time, each nucleon's position then, and the time of its last collision or NaN.
+
+    A list may hold each nucleon at the time of its last collision, and one time in the laboratory
+    is many times in the centre-of-mass frame. So each nucleon is carried forward to the event's
+    latest time. A free one flies on a straight line. The nucleons of a nucleus, which are listed
+    close together at one time, all move with its velocity, since their own Fermi motion would
+    dissolve it.
+
+    "At one time" holds in the frame in which the code ran, and the list may have been boosted
+    since. We find that frame from the list itself, so that the fragments do not depend on the
+    boost.
+
+    Adding the rapidity `to_cm` took the momenta to the centre-of-mass frame, and the `track` is yet
+    to follow. Adding one of `frames` would lead from there to a frame in which a code may run.
+    """
+    assert nucleons.track is not None
+    t, x, y, z, _, last = nucleons.track.T
+    event, energy = nucleons.event, nucleons.energy
+    latest = partial(Subset(None, nucleons.offsets).reduce, np.maximum, empty=-np.inf)
+    time, along = _boost(t, z, to_cm)
+    code_time, code_z = t, z
+    if np.any(t < latest(t)[event] - _MOMENT):
+        code_frame = _frame_of_code(nucleons, time, along, [*frames, -to_cm])
+        code_time, code_z = _boost(time, along, code_frame[event])
+    end = latest(code_time)[event]
+    frozen_out = code_time < end - _LAST_STEP
+
+    flown = np.where(np.isnan(last) & frozen_out, 0.0, t - last)
+    listed_energy = math.cosh(to_cm) * energy - math.sinh(to_cm) * nucleons.momentum[:, 2]
+    flown *= energy / listed_energy  # The same proper time.
+    now, r = latest(time), np.column_stack([x, y, along])
+    if np.any((wait := now[event] - time) > _MOMENT):
+        moment = np.where(frozen_out, code_time, end)
+        places = np.column_stack([x, y, code_z, moment * (_LINK / _MOMENT), event * 2 * _LINK])
+        r += wait[:, None] * _velocities(places, nucleons.momentum, energy)
+    return now, r, time - flown
+
+
+def _boost(t: Floats, z: Floats, rapidity: Any) -> tuple[Floats, Floats]:
+    cosh, sinh = np.cosh(rapidity), np.sinh(rapidity)
+    return cosh * t + sinh * z, cosh * z + sinh * t
+
+
+def _frame_of_code(nucleons: Particles, t: Floats, z: Floats, frames: Sequence[float]) -> Floats:
+    """For each event, the one of `frames` in which most nucleons share their time with another."""
+    event, shared = nucleons.event, []
+    for rapidity in frames:
+        times = _boost(t, z, rapidity)[0]
+        steps = np.diff(times[np.lexsort([times, event])])
+        is_shared = (steps < _MOMENT) & (np.diff(event) == 0)
+        shared.append(np.bincount(event[1:], is_shared, nucleons.events))
+    return np.take(frames, np.argmax(shared, axis=0))
+
+
+def _velocities(places: Floats, momentum: Floats, energy: Floats) -> Floats:
+    """That of its nucleus for each nucleon that is in one, and its own for any other."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    pairs = KDTree(places, balanced_tree=False).query_pairs(_LINK, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(places),) * 2)
+    _, group = connected_components(links, directed=False)
+    *summed, total = (np.bincount(group, x)[group] for x in (*momentum.T, energy))
+    bound = np.bincount(group)[group] > primaries.LIGHT
+    return np.where(bound, summed / total, momentum.T / energy).T
