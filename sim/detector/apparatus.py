@@ -87,7 +87,8 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     if analysis.particle_cuts:
         table = ParticleTable(seen.where(table.holds(*analysis.particle_cuts)), beam, batch.columns)
     table.columns |= our_columns(table, COLUMNS if observables else analysis.ours, dtype)
-    table.columns |= (spectra(table) if apparatus.spectrum else {}) | hits
+    table.columns |= spectra(table) if apparatus.spectrum else {}
+    table.columns |= hits if "hits" in apparatus.observables else {}
     for name, _, expression in analysis.definitions:
         values = table.per_event(expression)
         with np.errstate(over="ignore"):

@@ -23,7 +23,7 @@ _RANGE_POWER = 1.7
 14 cm of CsI, the energies so found are within 2% for H and He, and 4% for carbon."""
 _NUMBERS = ("efficiency", "charge_limit", "mass_limit", "angular_resolution", "in_trigger")
 _PAIRS = ("charge", "cells", "pitches", "widths")
-_KEYS = [(name, float) for name in _NUMBERS] + [(name, float, 2) for name in _PAIRS]
+_KEYS: list[Any] = [(name, float) for name in _NUMBERS] + [(name, float, 2) for name in _PAIRS]
 _KEYS += [("bounds", float, (2, 2)), ("is_wall", int), ("first_cell", int)]
 """An `Array` as a record. A key that is not given is NaN, and meets no comparison."""
 
@@ -34,14 +34,12 @@ class Signals(NamedTuple):
     particles: Particles  # The charged ones, in the frame and order given, and as measured.
     plane: Floats  # The angle [rad] by which each event was turned.
     identified: NDArray[np.bool_]
-    hit: NDArray[np.bool_] | None  # Whether a cell reports it, if there are cells.
+    hit: NDArray[np.bool_]  # Whether a cell reports it.
     in_trigger: NDArray[np.bool_]  # Whether its array counts towards the trigger.
 
     def seen(self, among: Any = True) -> tuple[Particles, Columns]:
         """Those `among` the particles that are identified, and the `hits` that they all make."""
         seen = self.particles.where(self.identified & among)
-        if self.hit is None:
-            return seen, {}
         ends = np.searchsorted(np.flatnonzero(self.hit & among), self.particles.offsets)
         return seen, {"hits": np.diff(ends).astype(np.int32)}
 
@@ -65,7 +63,6 @@ class Response:
         self._arrays = np.array(records, _KEYS)
         self._arrays["first_cell"][1:] = np.cumsum([x.live.size for x in arrays[:-1]])
         self._live = np.concatenate([array.live.ravel() for array in arrays])
-        self._has_cells = any(array.live_cells for array in arrays)
         listed = [_code(*species(key)) for x in arrays for t in TABLES for key in getattr(x, t)]
         # A table has a row for each array. A column holds from its code up to that of the next.
         self._codes = np.unique([0, *listed, *(code + 1 for code in listed)])
@@ -86,7 +83,7 @@ class Response:
         lab = particles._replace(track=None, excitation=None, spin=None).take(charged)
         lab = lab.rotated(plane).boosted(rapidity)
         first = events.astype(np.int64) * _STREAMS_PER_EVENT + 1 - particles.offsets[:-1]
-        z, a, kinetic = np.abs(lab.z, dtype=np.int64), lab.a.clip(1), lab.kinetic_energy
+        z, a, kinetic = np.abs(lab.z).astype(np.int64), lab.a.clip(1), lab.kinetic_energy
         energy, kind = kinetic / a, self._column_of(z, lab.a)
 
         # Which particles fire a cell, and which of those are identified.
@@ -120,8 +117,7 @@ class Response:
             pdg=None if lab.pdg is None else np.where(lab.a > 0, 0, lab.pdg),
             resolved=resolved if lab.resolved is None else resolved & lab.resolved,
         )
-        hit = reported & (cell >= 0) if self._has_cells else None
-        in_trigger = keys["in_trigger"][k] > 0
+        hit, in_trigger = reported & (cell >= 0), keys["in_trigger"][k] > 0
         return Signals(measured.boosted(-rapidity), plane, identified, hit, in_trigger)
 
     def _column_of(self, z: Any, a: Any) -> Any:

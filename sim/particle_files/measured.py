@@ -125,8 +125,8 @@ class MeasuredTables:
             if "event" not in names:
                 raise InputError(f"{table.label} has no column event: add --columns event=NAME")
             parts = joined_rows(parts, table.label)
-        collision = Stated().completed_by(self.options)
-        cuts = self.analysis.cuts_on(list({"event", *numbers, *kept}), own, collision.beam)
+        given = Stated().completed_by(self.options)
+        cuts = self.analysis.cuts_on(list({"event", *numbers, *kept}), own, given.beam)
         for offsets, values, columns in parts:
             columns |= {role: columns[role].astype(_EVENT_TYPES[role]) for role in numbers}
             if "reaction_plane" in columns:
@@ -137,14 +137,10 @@ class MeasuredTables:
                 kind = np.dtype([(name, x.dtype) for name, x in record.items()])
                 values["own"] = np.rec.fromarrays([*record.values()], kind)
             particles = Particles.of_columns(offsets, values)
-            if (
-                cuts
-            ):  # Particles that fail a condition on the table's own columns may hold anything.
+            if cuts:  # What fails a condition on the table's own columns may hold any numbers.
                 with np.errstate(all="ignore"):
-                    in_cm = particles.boosted(collision.to_cm)
-                particles = particles.where(
-                    ParticleTable(in_cm, collision.beam, columns).holds(*cuts)
-                )
+                    in_cm = ParticleTable(particles.boosted(given.to_cm), given.beam, columns)
+                particles = particles.where(in_cm.holds(*cuts))
             check_scale(particles, table.label)
             events = columns["event"] if "event" in names else columns.pop("event")
             yield Stated(is_aligned=False), EventBatch.of(particles, events, columns)
