@@ -23,6 +23,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """From the palette of Okabe and Ito."""
 MARKERS = ("o", "s", "^", "D", "v")
 GREY = "#777777"
+_DASHES = "-", "--", ":", "-."  # They tell models apart in black and white.
 _LUMA = np.array([0.30, 0.59, 0.11])  # How light red, green and blue look.
 _LIGHTEST = 0.55  # A lighter line or letter is hard to see on white.
 _LEFT = 0.68  # The margin of a panel [inch], for a title of two lines or numbers of six digits.
@@ -127,6 +128,11 @@ def colour(k: int, count: int = len(COLOURS)) -> str:
         return COLOURS[k % len(COLOURS)]
     shade = np.array(mpl.colormaps["turbo"](0.03 + 0.94 * k / (count - 1))[:3])
     return to_hex(tuple(shade * min(_LIGHTEST / (shade @ _LUMA), 1)))
+
+
+def model_look(k: int, count: int) -> dict[str, Any]:
+    """The line of the k-th of so many simulations."""
+    return {"color": colour(k, count), "linestyle": _DASHES[k % len(_DASHES)]}
 
 
 def points(

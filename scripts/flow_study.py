@@ -47,7 +47,7 @@ def shuffled(events: Any, detector: Any) -> pd.DataFrame:
     assert source.beam is not None
     apparatus = Apparatus(source.beam, impaqmd.Detector.load(detector), seed=1)
     for batch in source.batches():
-        seen = observe_batch(batch, apparatus, observables=False)
+        seen = observe_batch(batch, apparatus, ours=())
         lab = seen.particles.boosted(source.beam.cm_rapidity)
         px, py, pz = lab.momentum.T
         columns = {

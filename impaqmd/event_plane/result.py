@@ -271,7 +271,7 @@ class Flow(Report):
 
     def _draw_models(self, axes: "Axes", curve: _Curve, region: str, v: str) -> dict[str, Any]:
         """Lines with bands of one standard error. It returns the legend's handles."""
-        from impaqmd.recon.analysis.figures import model_look
+        from impaqmd.style import model_look
 
         handles = {}
         for k, (name, model) in enumerate(self.models.items()):

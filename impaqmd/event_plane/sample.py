@@ -114,7 +114,7 @@ class ObservedEvents:
 
         for batch in source.batches([name for name in self._passed if matches(name, own)]):
             batch = self.true_plane.stated_in(batch)
-            seen = observe_batch(batch, self._apparatus, any(x in self._made for x in names))
+            seen = observe_batch(batch, self._apparatus, [x for x in names if x in self._made])
             if not seen.recorded.any():
                 continue
             columns: dict[str, Any] = seen.columns | batch.columns

@@ -17,7 +17,6 @@ from impaqmd.errors import InputError
 from impaqmd.labels import literal
 from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.analysis.estimate import Estimate
-from impaqmd.recon.analysis.figures import model_look
 from impaqmd.recon.analysis.folding import fold
 from impaqmd.recon.analysis.means import Column, Means
 from impaqmd.recon.analysis.measurement import Measurement
@@ -28,7 +27,7 @@ from impaqmd.recon.base.band import Z95
 from impaqmd.recon.classes.table import CentralityClass
 from impaqmd.recon.path.units import bare_name
 from impaqmd.report import Plot, Report, Rows, Section
-from impaqmd.style import Ax, panels, points
+from impaqmd.style import Ax, model_look, panels, points
 
 _FALSE_ALARM = 0.05  # The chance that a right simulation is said to differ. Three tests share it.
 _OWN_SHARE = 0.3

@@ -26,7 +26,6 @@ from impaqmd.files.names import find_column, listed
 from impaqmd.labels import literal
 from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.analysis.estimate import Estimate, along_b, errors_of_b, own_name
-from impaqmd.recon.analysis.figures import model_look
 from impaqmd.recon.analysis.means import Profile
 from impaqmd.recon.analysis.measurement import Measurement
 from impaqmd.recon.analysis.options import UnfoldOptions
@@ -42,7 +41,7 @@ from impaqmd.recon.path.units import bare_name
 from impaqmd.recon.result.prediction import Estimator, posteriors
 from impaqmd.recon.result.result import Result
 from impaqmd.report import Plot, Printable, Report, Rows, Section
-from impaqmd.style import Ax, panels
+from impaqmd.style import Ax, model_look, panels
 
 _SLICES = 60  # Even steps of the events' estimated b, each far narrower than the estimate's error.
 _STEP = 0.25  # Between the points of a curve [fm].

@@ -3,7 +3,7 @@
 source > detector > trigger > --select-particles > observables > --define > --select > rows
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -61,12 +61,14 @@ class Apparatus:
         return self.detector and Response(self.detector.arrays)
 
 
-def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = True) -> EventBatch:
+def observe_batch(
+    batch: EventBatch, apparatus: Apparatus, ours: Collection[str] = COLUMNS
+) -> EventBatch:
     """The events as the apparatus sees them, with `recorded` false where they fail a condition.
 
     A detector turns each event to a random azimuth, and gives the particles that it identifies,
     as it measures them. Their momenta are still in the centre-of-mass frame. The defined columns
-    join the batch's own. So do our `observables`, or else only those that are named.
+    join the batch's own. So do the observables that are among `ours`, or that the analysis needs.
     """
     beam, detector, dtype = apparatus.beam, apparatus.detector, apparatus.dtype
     analysis, recorded, plane = apparatus.analysis, batch.recorded, batch.plane
@@ -86,7 +88,7 @@ def observe_batch(batch: EventBatch, apparatus: Apparatus, observables: bool = T
     table = ParticleTable(seen, beam, batch.columns)
     if analysis.particle_cuts:
         table = ParticleTable(seen.where(table.holds(*analysis.particle_cuts)), beam, batch.columns)
-    table.columns |= our_columns(table, COLUMNS if observables else analysis.ours, dtype)
+    table.columns |= our_columns(table, [*ours, *analysis.ours], dtype)
     table.columns |= spectra(table) if apparatus.spectrum else {}
     table.columns |= hits if "hits" in apparatus.observables else {}
     for name, _, expression in analysis.definitions:
