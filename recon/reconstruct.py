@@ -11,12 +11,10 @@ from threadpoolctl import threadpool_limits
 from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.options import MOST_OBSERVABLES, ReconstructOptions
-from impaqmd.recon.base.provenance import Provenance, provenance_of
 from impaqmd.recon.correct.drift import correct_drift
-from impaqmd.recon.glauber.model.record import system_of
+from impaqmd.recon.glauber.model.nuclei import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
 from impaqmd.recon.methods.bayesian import MisleadingObservable, bayesian_result
-from impaqmd.recon.methods.conventional import check_options as check_glauber_options
 from impaqmd.recon.methods.conventional import conventional_result
 from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.marks import without_marks
@@ -25,6 +23,7 @@ from impaqmd.recon.quality.direction import directions
 from impaqmd.recon.quality.reference import reference_sample
 from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.result.percentiles import PercentileScale
+from impaqmd.recon.result.record import Provenance, provenance_of
 from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.window import FEWEST_EVENTS, choose_window
 
@@ -65,10 +64,8 @@ def reconstruct(options: ReconstructOptions) -> Result:
     if system and system.is_small and options.method == "best":
         notes += ["With so light a nucleus, fluctuations hide the knee: the Glauber fit is used."]
         options = replace(options, method="glauber")
-    if options.method == "glauber":
-        check_glauber_options(options)
-        if len(data.names) > 1:
-            notes += [f"A Glauber fit takes one observable, and so only {data.names[0]} is used."]
+    if options.method == "glauber" and len(data.names) > 1:
+        notes += [f"A Glauber fit takes one observable, and so only {data.names[0]} is used."]
         while len(data.names) > 1:
             data = data.without(1)
     samples = samples_of(system) if system else None

@@ -179,6 +179,21 @@ class Options(StepOptions, NuclearShapes, ClassOptions):
                 raise InputError(f"{flag(name)} needs {flag(needed[0])}")
         if self.method == "paper" and (self.blur or self.kernel not in (None, "gaussian")):
             raise InputError("--method paper has a Gaussian kernel and no blur: use --method best")
+        if self.method != "glauber":
+            return
+        if self.projectile is None:
+            raise InputError("--method glauber needs the nuclei: add --projectile and --target")
+        if self.threshold is None and not self.complete:
+            raise InputError(
+                "a Glauber fit needs --threshold X, a value of the observable from which on the "
+                "trigger loses no events, or else --complete"
+            )
+        if self.sigma_error is not None and not self.has_anchor:
+            raise InputError(
+                "with a fitted anchor, b does not depend on --sigma: leave out its error"
+            )
+        if len(self.observables or ()) > 1:
+            raise InputError("a Glauber fit takes one observable: name only that")
 
     def given(self) -> dict[str, Any]:
         """The options that have a value, as a result stores them."""

@@ -1,22 +1,27 @@
-"""From sorted events to the classes that a result lists, with 95% bands on mean b and width."""
+"""From sorted events to the classes that a result lists, with 95% bands on mean b and width.
+
+Any known b scores the finished classes here, and moves none of their numbers.
+"""
 
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from impaqmd.recon.base.arrays import Array
+from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.band import Z95, Band, envelope
-from impaqmd.recon.base.options import Options
+from impaqmd.recon.base.statistics import histogram, running_total
 from impaqmd.recon.classes.posterior import class_acceptance, moments, sharp_cut, statistical_shifts
 from impaqmd.recon.classes.sorting import Sorting
 from impaqmd.recon.classes.table import CentralityClass, means_and_widths
-from impaqmd.recon.classes.truth import TrueB
 from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Distribution, Geometry
+from impaqmd.recon.read.data import Events, Histogram
+from impaqmd.recon.spectrum.measured import finite_edges
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 METHOD_ERROR = 0.1
@@ -30,6 +35,59 @@ where the kernel fits exactly. It and the next three were set by hand, on the cl
 _CORRELATION_ERROR_PER_RESIDUAL = 2  # How that error grows with the fit's residual.
 _MOST_CORRELATION_ERROR = 0.6  # Where it stops growing.
 _MOST_DOUBT = 0.45  # The share of a class's smearing by which an observable may move its mean b.
+_BINS = 2000  # Of the known b. Each is below 0.01 fm wide, so binning moves no score.
+_SHOWN_BINS = 50  # Of the known b in a figure.
+
+
+class TrueB(NamedTuple):
+    """The known b of one class, as a histogram."""
+
+    edges: Array
+    contents: Array
+
+    def scores(self, ours: Distribution, sharp: Distribution) -> dict[str, Any]:
+        """The fields of a `CentralityClass` that score two estimates, if it has events."""
+        if self.contents.sum() <= 0:
+            return {}
+        centres = (self.edges[1:] + self.edges[:-1]) / 2
+        mean = np.average(centres, weights=self.contents)
+        shown = np.linspace(0, ours.b[-1], _SHOWN_BINS + 1)
+        return {
+            "true_b_mean": float(mean),
+            "true_b_std": float(np.sqrt(np.average((centres - mean) ** 2, weights=self.contents))),
+            "wasserstein": self._wasserstein_distance(ours),
+            "sharp_wasserstein": self._wasserstein_distance(sharp),
+            "true_density": np.diff(self._cumulative(shown)) / np.diff(shown),
+        }
+
+    def _cumulative(self, b: Array) -> Array:
+        below = running_total(self.contents)
+        return np.interp(b, self.edges, below / below[-1])
+
+    def _wasserstein_distance(self, other: Distribution) -> float:
+        b = np.union1d(self.edges, other.b)
+        gap = self._cumulative(b) - np.interp(b, other.b, other.cumulative)
+        return float(np.trapezoid(np.abs(gap), b))
+
+
+def true_classes(data: Events | Histogram, sorting: Sorting) -> list[TrueB] | None:
+    if data.truth is None:
+        return None
+    count = len(sorting.classifier)
+    if isinstance(data, Events):
+        b = data.truth
+        edges = np.linspace(0, float(b.max()) or 1.0, _BINS + 1)
+        bins = indices_by_block(len(b), _BINS, lambda at: np.minimum(b[at] / edges[1], _BINS - 1))
+        table = histogram((sorting.labels, bins), (count + 1, _BINS), data.weights)
+        return [TrueB(edges, row) for row in table[:count]]
+    # The sample's bins are the histogram's, or even parts of them.
+    sample, (edges, contents) = sorting.singles.window.sample, data.truth
+    axes = zip(data.edges, sample.values.T, strict=True)
+    bin_of_point = tuple(np.searchsorted(finite_edges(axis), x) - 1 for axis, x in axes)
+    whole = data.contents[bin_of_point]
+    part_of_bin = np.asarray(sample.weights) / np.where(whole == 0, np.inf, whole)
+    members = (sorting.labels == np.arange(count)[:, None]) * part_of_bin
+    return [TrueB(finite_edges(edges), row) for row in members @ contents[bin_of_point]]
 
 
 def bayesian_classes(
@@ -81,17 +139,10 @@ def bayesian_classes(
     cases = [(geometry, table) for table in acceptances]
     cases += [(end, mean) for ends in variants.values() for end in ends]
     densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
-    distributions = [geometry.distribution(row) for row in mean]
-    return describe_classes(
-        sorting,
-        normalisation,
-        geometry,
-        acceptances=mean,
-        distributions=distributions,
-        density_ranges=np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1),
-        band=Band(means_and_widths(distributions), **terms),
-        truth=truth,
-    )
+    ranges = np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)
+    curves = [geometry.distribution(row) for row in mean]
+    band = Band(means_and_widths(curves), **terms)
+    return describe_classes(sorting, normalisation, geometry, mean, curves, ranges, band, truth)
 
 
 def _doubts_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
@@ -113,29 +164,13 @@ def misleading_observable(sorting: Sorting, fit: KernelFit) -> int | None:
     return 1 + int(worst_class.argmax()) if np.linalg.norm(worst_class) > _MOST_DOUBT else None
 
 
-def not_given(normalisation: Normalisation, options: Options, counted: bool) -> list[str]:
-    """What the bands lack, because the user or the data did not give it."""
-    missing = []
-    if not counted:
-        missing.append("statistics: the data have neither an event count nor errors (--events)")
-    if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
-        option = "--sigma-above-error" if options.sigma_above else "--sigma-error"
-        missing.append(f"the error of the cross-section ({option})")
-    if options.anchor and normalisation.anchor_error is None:
-        missing.append("the error of the anchor (--anchor-error)")
-    if options.recorded and normalisation.anchor_error is None:
-        missing.append("the error of the recorded share (--recorded-error)")
-    return missing
-
-
 def describe_classes(
     sorting: Sorting,
     normalisation: Normalisation,
     geometry: Geometry,
-    *,
     acceptances: Array,
     distributions: Sequence[Distribution],
-    density_ranges: Array,
+    density_ranges: Array | Sequence[Array],
     band: Band,
     truth: Sequence[TrueB] | None,
 ) -> list[CentralityClass]:

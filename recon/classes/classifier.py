@@ -1,18 +1,16 @@
 """The rule that gives an event its class, 0 for the most central: cuts, or K-means (Eq. 13)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.cluster.vq import vq
 
-from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
-from impaqmd.recon.base.statistics import GOLDEN_RATIO, group_means
+from impaqmd.recon.base.statistics import group_means
 from impaqmd.recon.kernel.kernel import Kernel
 
-_SPREAD_POINTS = 10_000  # On which K-means first runs, so that they form no lattice. By hand.
 _MOST_ROUNDS = 1000  # Of Lloyd's iteration. It only guards against a cycle between ties.
 _SINGLE_PRECISION = 0.001  # A posterior mean of c_b in 32 bits is off by less than this share.
 
@@ -90,44 +88,6 @@ class Classifier:
             squares = (f"pow(({name} - {x:.7g}) / {unit:#.7g}, 2)" for name, x, unit in parts)
             lines.append(f"class {k}: {' + '.join(squares)}")
         return lines
-
-
-def by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
-    """Classes that end at the user's cuts. A last cut at the threshold leaves no rest."""
-    if np.any(np.diff(limits.sign * np.array(cuts)) <= 0):
-        order = "rise, as the observable does" if limits.rising else "fall"
-        raise InputError(f"--cuts come most central first, so they must {order}")
-    outside = np.array(cuts)[~limits.inside(np.array(cuts))]
-    if len(outside):
-        raise InputError(f"the cut {outside[0]:g} lies beyond the threshold or the upper limit")
-    return replace(limits, rule="cuts", borders=[float(c) for c in cuts if c != limits.threshold])
-
-
-def by_kmeans(
-    limits: Classifier, points: Array, *, widths: Array, weights: Array, scale: Array, count: int
-) -> Classifier:
-    """Eq. 13, on `points` that stand for small groups of events, from central to peripheral.
-
-    `widths` is each group's extent in the first observable.
-    """
-    if len(np.unique(points, axis=0)) < count:
-        raise InputError(f"the data have too few different values for {count} classes")
-    # On a lattice the iteration stalls at many places, so it first runs on groups spread over
-    # their widths. No seed enters.
-    copies = -(-_SPREAD_POINTS // len(points))
-    spread, shares = np.repeat(points, copies, axis=0), np.repeat(weights, copies)
-    spread[:, 0] += np.repeat(widths, copies) * (np.arange(len(spread)) * GOLDEN_RATIO % 1 - 0.5)
-    # The starts lie along the ridge, halfway between even steps of rank and of the observable.
-    rank = np.cumsum(shares) / shares.sum()
-    along = np.abs(spread[:, 0] - spread[-1, 0])
-    position = (rank + 1 - np.minimum(along / along[np.searchsorted(rank, 0.01)], 1)) / 2
-    starts = np.searchsorted(np.maximum.accumulate(position), (np.arange(count) + 0.5) / count)
-    centres, _ = kmeans(spread / scale, shares, spread[np.minimum(starts, len(spread) - 1)] / scale)
-    centres, labels = kmeans(points / scale, weights, centres)
-    centres = centres[np.argsort(group_means(labels, rank[::copies], weights))] * scale
-    if points.shape[1] == 1:
-        return replace(limits, rule="cuts", borders=list((centres[1:, 0] + centres[:-1, 0]) / 2))
-    return replace(limits, rule="kmeans", centres=centres, scale=scale)
 
 
 def kmeans(points: Array, weights: Array, starts: Array) -> tuple[Array, Array]:

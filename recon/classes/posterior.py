@@ -1,6 +1,5 @@
 """Eq. 18 for every class, averaged over the acceptable fits, and what makes it uncertain."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.options import Family
 from impaqmd.recon.base.statistics import group_means, midranks
 from impaqmd.recon.classes.sorting import Singles, Sorting
+from impaqmd.recon.fit.ensemble import Ensemble
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.kernel.families import cumulative
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights, nodes
@@ -82,36 +82,29 @@ def balance(table: Array, shares: Array) -> Array:
     return scaled
 
 
-def combined_kernel(
-    singles: Singles, fits: Sequence[KernelFit], preferred: KernelFit, *, balanced: bool
-) -> Kernel:
+def combined_kernel(singles: Singles, ensemble: Ensemble, *, balanced: bool) -> Kernel:
     """The mean of the acceptable kernels, in the preferred family: what single events are given."""
-    sample = singles.window.sample
+    sample, fits = singles.window.sample, ensemble.members
     continued = {fit: _continue_into_periphery(singles, fit) for fit in dict.fromkeys(fits)}
     regressions = np.mean([continued[fit] for fit in fits], axis=0)
     mean, covariance = from_regressions(regressions, len(sample.names))
     covariance *= 1 + 1e-10 * np.eye(len(sample.names))  # So that rounding leaves it definite.
     kernel = Kernel(
         names=sample.names,
-        family=preferred.likelihood.family,
+        family=ensemble.preferred.likelihood.family,
         mean=mean,
         covariance=covariance,
         integer=tuple(axis.integer for axis in sample.axes),
     )
-    if not balanced:
-        return kernel
-    return _with_correction(kernel, singles, fits, continued, preferred.likelihood.curves.reach)
+    return _with_correction(kernel, singles, ensemble, continued) if balanced else kernel
 
 
 def _with_correction(
-    kernel: Kernel,
-    singles: Singles,
-    fits: Sequence[KernelFit],
-    continued: dict[KernelFit, Array],
-    reach: float,
+    kernel: Kernel, singles: Singles, ensemble: Ensemble, continued: dict[KernelFit, Array]
 ) -> Kernel:
     """The kernel with factors that give it the fits' mean P(x1 | c_b), as the classes have it."""
     cells, ranks, size = singles.cells, _bin_ranks(singles), len(kernel.names)
+    reach = ensemble.preferred.likelihood.curves.reach
     # A step of the correction also ends where the periphery starts, and at the window's ends.
     inside = cells.by_bin(singles.inside * 1.0) > 0
     changes = np.diff([np.floor(_CORRECTED_STEPS * np.sqrt(ranks)), ranks > reach, inside])
@@ -124,16 +117,12 @@ def _with_correction(
         below = cumulative(family, edges, regressions[0], np.exp(regressions[size]))
         return np.abs(np.diff(below, axis=0))
 
-    tables = {
-        fit: _share_out_periphery(
-            by_step(fit.likelihood.family, fit.regressions),
-            by_step(fit.likelihood.family, regressions),
-            pooled,
-        )
-        for fit, regressions in continued.items()
-    }
+    tables = {}
+    for fit, regressions in continued.items():
+        fitted, onward = (by_step(fit.likelihood.family, x) for x in (fit.regressions, regressions))
+        tables[fit] = _share_out_periphery(fitted, onward, pooled)
     shares = np.add.reduceat(cells.by_bin(singles.share), starts)
-    wanted = balance(np.mean([tables[fit] for fit in fits], axis=0), shares)
+    wanted = balance(np.mean([tables[fit] for fit in ensemble.members], axis=0), shares)
     log_factors = np.log((wanted + _RARE) / (by_step(kernel.family, kernel.regressions) + _RARE))
     # The outer two steps are open, so their factors are placed just outside the inner edges.
     inner, tiny = edges[1:-1], 1e-9 * np.ptp(singles.window.sample.edges) * np.sign(edges[-1])

@@ -8,8 +8,14 @@ import numpy as np
 from impaqmd.errors import InputError
 from impaqmd.recon.base.arrays import Array, indices_by_block
 from impaqmd.recon.base.options import DEFAULT_CLASSES, Options
-from impaqmd.recon.base.statistics import histogram, running_total, weighted_quantile
-from impaqmd.recon.classes.classifier import Classifier, by_cuts, by_kmeans
+from impaqmd.recon.base.statistics import (
+    GOLDEN_RATIO,
+    group_means,
+    histogram,
+    running_total,
+    weighted_quantile,
+)
+from impaqmd.recon.classes.classifier import Classifier, kmeans
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import singles_and_pairs
 from impaqmd.recon.kernel.kernel import Kernel
@@ -22,6 +28,7 @@ _FINE_GRID = {1: (500, 1), 2: (200, 16), 3: (100, 7), 4: (64, 5)}
 """Bins of the first observable and slices of the others, by the number of observables. By hand."""
 _FEWEST_IN_CELL = 3  # Events in a cell of that grid. By hand.
 _LEVELS = 30_000  # Steps of sqrt(c_b) at which a class may end. They fit into 16 bits.
+_SPREAD_POINTS = 10_000  # On which K-means first runs, so that they form no lattice. By hand.
 SAME_SHARE = 1e-4  # Percentiles that differ by less than this share of all collisions are one.
 LEAST_PURITY = 0.1  # Classes end where a smaller share of events is single collisions. By hand.
 _PAST_THE_PEAK = 0.95
@@ -64,10 +71,8 @@ def singles(window: Window, purity: Array, cuts: Sequence[float] = ()) -> Single
     bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
     spectrum = spectrum_between(window, bounds, slices, _FEWEST_IN_CELL)
     cells, inside = spectrum.cells, np.ones(len(spectrum.contents), bool)
-    if spectrum.limited:
-        inside[0] = False
-    if spectrum.pooled:
-        inside[-1] = False
+    inside[0] &= not spectrum.limited
+    inside[-1] &= not spectrum.pooled
     cell_purity = purity[np.minimum(cells.bounds[cells.bin], len(purity) - 1)]
     share = np.maximum(cells.contents, 0) * cell_purity * inside
     share *= (window.anchor - window.beyond) / share.sum()
@@ -127,11 +132,28 @@ def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Cl
         rule="cuts", rising=sample.axes[0].rising, threshold=options.threshold, upper=upper
     )
     if options.cuts:
-        return by_cuts(limits, options.cuts)
+        return _by_cuts(limits, options.cuts)
     if options.percentiles:
         return _by_percentiles(collisions, limits, np.array(options.percentiles) / 100, kernel)
-    usable = collisions.inside & (collisions.share > 0)
-    points, weights = collisions.cells.centre[usable], collisions.share[usable]
+    return _by_kmeans(collisions, limits, options)
+
+
+def _by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
+    """Classes that end at the user's cuts. A last cut at the threshold leaves no rest."""
+    if np.any(np.diff(limits.sign * np.array(cuts)) <= 0):
+        order = "rise, as the observable does" if limits.rising else "fall"
+        raise InputError(f"--cuts come most central first, so they must {order}")
+    outside = np.array(cuts)[~limits.inside(np.array(cuts))]
+    if len(outside):
+        raise InputError(f"the cut {outside[0]:g} lies beyond the threshold or the upper limit")
+    return replace(limits, borders=[float(c) for c in cuts if c != limits.threshold])
+
+
+def _by_kmeans(collisions: Singles, limits: Classifier, options: Options) -> Classifier:
+    """Eq. 13, on the centres of the cells, which run from central to peripheral."""
+    window, sample, cells = collisions.window, collisions.window.sample, collisions.cells
+    usable, count = collisions.inside & (collisions.share > 0), options.classes or DEFAULT_CLASSES
+    points, weights = cells.centre[usable], collisions.share[usable]
     if options.method == "paper":  # Each observable is in units of its largest value.
         scale = np.abs(sample.values).max(axis=0).astype(float)
     else:  # It is in units of its range from 1% to 99% of the events.
@@ -139,11 +161,27 @@ def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Cl
         scale = np.where(high > low, high - low, 1.0)
         if limits.rising and window.anchor > _PAST_THE_PEAK:
             points[:, 0] = np.minimum(points[:, 0], window.value_at(_PAST_THE_PEAK))
-    widths = np.abs(np.diff(sample.edges[collisions.cells.bounds]))[collisions.cells.bin[usable]]
-    count = options.classes or DEFAULT_CLASSES
-    classifier = by_kmeans(limits, points, widths=widths, weights=weights, scale=scale, count=count)
-    cuts = [_round_border(sample, border) for border in classifier.borders]
-    return replace(classifier, borders=cuts)
+    if len(np.unique(points, axis=0)) < count:
+        raise InputError(f"the data have too few different values for {count} classes")
+
+    # On a lattice the iteration stalls at many places, so it first runs on copies of the points
+    # that are spread over their cells' widths in the first observable. No seed enters.
+    copies = -(-_SPREAD_POINTS // len(points))
+    spread, shares = np.repeat(points, copies, axis=0), np.repeat(weights, copies)
+    widths = np.abs(np.diff(sample.edges[cells.bounds]))[cells.bin[usable]]
+    spread[:, 0] += np.repeat(widths, copies) * (np.arange(len(spread)) * GOLDEN_RATIO % 1 - 0.5)
+    # The starts lie along the ridge, halfway between even steps of rank and of the observable.
+    rank = np.cumsum(shares) / shares.sum()
+    along = np.abs(spread[:, 0] - spread[-1, 0])
+    position = (rank + 1 - np.minimum(along / along[np.searchsorted(rank, 0.01)], 1)) / 2
+    starts = np.searchsorted(np.maximum.accumulate(position), (np.arange(count) + 0.5) / count)
+    centres, _ = kmeans(spread / scale, shares, spread[np.minimum(starts, len(spread) - 1)] / scale)
+    centres, labels = kmeans(points / scale, weights, centres)
+    centres = centres[np.argsort(group_means(labels, rank[::copies], weights))] * scale
+    if len(sample.axes) > 1:
+        return replace(limits, rule="kmeans", centres=centres, scale=scale)
+    middles = (centres[1:, 0] + centres[:-1, 0]) / 2
+    return replace(limits, borders=[_round_border(sample, border) for border in middles])
 
 
 def _by_percentiles(

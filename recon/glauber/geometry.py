@@ -28,9 +28,6 @@ class RankedCollisions:
 
     def __init__(self, collisions: Collisions, order: Order) -> None:
         self.collisions, self.order, self._rows = collisions, order, np.argsort(-order(collisions))
-        geometry = [getattr(collisions, name.removesuffix("_mean")) for name in GEOMETRY]
-        columns = collisions.b, collisions.b**2, *geometry
-        self._running_sums = np.array([running_total(column[self._rows]) for column in columns])
 
     def _spans(self, nodes: int, sigma: float) -> tuple[Array, Array]:
         """The first collision of each node, and the one after its last."""
@@ -47,7 +44,10 @@ class RankedCollisions:
     def means(self, acceptances: Array, sigma: float) -> dict[str, Array]:
         """`b_mean`, `b_std` and each of `GEOMETRY`, for each class."""
         starts, stops = self._spans(acceptances.shape[1], sigma)
-        by_node = (self._running_sums[:, stops] - self._running_sums[:, starts]) / (stops - starts)
+        geometry = [getattr(self.collisions, name.removesuffix("_mean")) for name in GEOMETRY]
+        columns = self.collisions.b, self.collisions.b**2, *geometry
+        sums = (running_total(column.take(self._rows)) for column in columns)
+        by_node = np.array([x[stops] - x[starts] for x in sums]) / (stops - starts)
         b, b_squared, *geometry = by_node @ _node_shares(acceptances).T
         moments = {"b_mean": b, "b_std": np.sqrt(b_squared - b**2)}
         return moments | dict(zip(GEOMETRY, geometry, strict=True))

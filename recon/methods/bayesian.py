@@ -7,10 +7,9 @@ import numpy as np
 
 from impaqmd.errors import FitError
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable
+from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable, true_classes
 from impaqmd.recon.classes.posterior import combined_kernel
 from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
-from impaqmd.recon.classes.truth import true_classes
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
 from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble, paper_ensemble
 from impaqmd.recon.fit.goodness import CONVERGED
@@ -48,7 +47,7 @@ def bayesian_result(
 
     # Take out the pile-up, and average the acceptable kernels.
     collisions = singles(*without_pile_up(ensemble.window, fit))
-    kernel = combined_kernel(collisions, ensemble.members, fit, balanced=not paper)
+    kernel = combined_kernel(collisions, ensemble, balanced=not paper)
 
     # Add what no spectrum shows: how nucleon positions blur b, and how reactions fade out.
     smearing = Smearing(window, data.run, options, normalisation)
@@ -75,12 +74,11 @@ def bayesian_result(
         data,
         window,
         options,
+        fit.goodness,
         sorting,
         _notes(ensemble, options),
         status=status,
         normalisation=normalisation,
-        chi2_reduced=fit.goodness.chi2_reduced,
-        residual=fit.goodness.residual,
         knee=float(kernel.mean[0, 0]),
         pile_up=fit.pile_up,
         blur=blur,

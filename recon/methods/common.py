@@ -5,8 +5,8 @@ from typing import Any
 
 from impaqmd.errors import InputError
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import not_given
 from impaqmd.recon.classes.sorting import Sorting
+from impaqmd.recon.fit.goodness import Goodness
 from impaqmd.recon.quality.direction import check_crowding, check_turning
 from impaqmd.recon.quality.stability import check_steady
 from impaqmd.recon.read.data import Events, Histogram
@@ -42,14 +42,24 @@ def result_of(
     data: Events | Histogram,
     window: Window,
     options: Options,
+    goodness: Goodness,
     sorting: Sorting | None,
     notes: list[str],
     **fitted: Any,
 ) -> Result:
     """The result with these `fitted` fields, and with those that every method fills alike."""
-    sample, classes = window.sample, fitted["classes"]
+    sample, classes, scale = window.sample, fitted["classes"], fitted["normalisation"]
+    not_given = []  # What the bands lack, because the user or the data did not give it.
     if not sample.counted:
-        notes, fitted["chi2_reduced"] = [_NOT_COUNTED, *notes], None
+        notes.insert(0, _NOT_COUNTED)
+        not_given.append("statistics: the data have neither an event count nor errors (--events)")
+    if scale.b_max and scale.sigma_error is None and not scale.generated:
+        option = "--sigma-above-error" if options.sigma_above else "--sigma-error"
+        not_given.append(f"the error of the cross-section ({option})")
+    if options.anchor and scale.anchor_error is None:
+        not_given.append("the error of the anchor (--anchor-error)")
+    if options.recorded and scale.anchor_error is None:
+        not_given.append("the error of the recorded share (--recorded-error)")
     if share := fitted["pile_up"]:
         note = f"Pile-up of {share:.2%} is fitted to the tail past the knee"
         if sorting and (upper := sorting.classifier.upper) is not None:
@@ -58,16 +68,16 @@ def result_of(
             f"{note}. If your rate cannot give so much, that tail holds mismeasured events, which "
             "smear the central classes beyond their bands."
         )
+    included = list(classes[0].band_terms["b_mean"]) if classes else []
     return Result(
         **fitted,
         method=options.method,
         observables=sample.names,
         units=list(data.units) or [""] * len(sample.names),
         rising=[name for name, axis in zip(sample.names, sample.axes, strict=True) if axis.rising],
-        band={
-            "included": list(classes[0].band_terms["b_mean"]) if classes else [],
-            "not_given": not_given(fitted["normalisation"], options, sample.counted),
-        },
+        chi2_reduced=goodness.chi2_reduced if sample.counted else None,
+        residual=goodness.residual,
+        band={"included": included, "not_given": not_given},
         notes=[*data.notes, *notes],
         options=replace(options, marks=data.marks).given(),
         classifier=sorting.classifier if sorting else None,

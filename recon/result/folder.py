@@ -15,8 +15,7 @@ from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.quality import reference
 from impaqmd.recon.result.percentiles import PercentileScale
 from impaqmd.recon.result.prediction import seen_events
-from impaqmd.recon.result.result import FORMAT, Result
-from impaqmd.recon.result.statements import of_fit
+from impaqmd.recon.result.result import FORMAT, Result, about_fit
 
 _LARGEST = 1e100  # No stored number is larger, so that the product of any three is finite.
 
@@ -35,7 +34,7 @@ def _build(stored: dict[str, Any]) -> Result:
         if not all(_consistency_checks(result)):
             raise ValueError("its parts do not fit together")
         result = _with_ranking(result)
-    result.summary(), result.statements(), of_fit(result)  # They read all that a report would.
+    result.summary(), result.statements(), about_fit(result)  # They read all that a report would.
     return result
 
 

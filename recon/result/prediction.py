@@ -125,8 +125,11 @@ def _classify(result: Reconstruction, batch: Batch, estimator: "Estimator") -> t
     label, numbers = np.full(len(values), -1, np.int16), np.full((5, len(values)), np.nan, "f4")
     label[order], inside = classes, classes >= 0
     numbers[:3, order[inside]] = estimator(ordered.T.compress(inside, axis=1).T)
-    numbers[3, order] = ranking.percentile(ordered[:, 0], inside, centrality)
-    numbers[4, order] = ranking.weight(batch.uncorrected[order, 0])
+    numbers[3, order] = np.interp(ordered[:, 0], *ranking.percentiles)
+    if ranking.by_centrality is not None and centrality is not None:
+        numbers[3, order[inside]] = np.interp(centrality[inside], *ranking.by_centrality)
+    measured = batch.uncorrected[order, 0]
+    numbers[4, order] = 1 if ranking.weights is None else np.interp(measured, *ranking.weights)
     return label, numbers
 
 

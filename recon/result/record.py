@@ -1,6 +1,8 @@
-"""What a reconstruction found: the fields of a result, as result.json stores them."""
+"""What a reconstruction found and was made from: the fields that result.json stores."""
 
-from collections.abc import Sequence
+import hashlib
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,19 +10,69 @@ from typing import Any
 import numpy as np
 
 from impaqmd.errors import FitError
+from impaqmd.files.names import places_of
+from impaqmd.options import flag
+from impaqmd.progress import progress
+from impaqmd.quantities import BAND
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.provenance import Provenance
 from impaqmd.recon.classes.classifier import Classifier
 from impaqmd.recon.classes.table import CentralityClass, ClassTable
 from impaqmd.recon.correct.correction import Correction
 from impaqmd.recon.fit.diagnostics import Diagnostics, FitSummary
 from impaqmd.recon.fit.goodness import CONVERGED
-from impaqmd.recon.glauber.model.record import Glauber
+from impaqmd.recon.glauber.model.samples import Glauber
 from impaqmd.recon.kernel.blur import SHARP, Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Geometry
 from impaqmd.recon.kernel.kernel import Kernel
 from impaqmd.recon.quality.reference import ReferenceSample
 from impaqmd.recon.spectrum.normalisation import Normalisation
+
+_MOST_BYTES = 4e9  # Of more we read a small part, so checksums would take longer than the fit.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    name: str
+    size: int  # In bytes.
+    sha256: str | None  # As sha256sum prints it. None if the files together hold more than 4 GB.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """The inputs of a result, and the command that makes it again."""
+
+    command: str  # With a config file's options. For data in memory, it is the call in Python.
+    inputs: Sequence[Input]
+    values_sha256: str  # Of the observables or bin contents, as little-endian doubles.
+
+    def statements(self) -> list[str]:
+        lines = [f"Command: {self.command}"]
+        for x in self.inputs:
+            lines.append(f"Input: {x.name}, {x.size} bytes, SHA-256 {x.sha256 or 'not computed'}")
+        return [*lines, f"SHA-256 of the values that were read: {self.values_sha256}"]
+
+
+def provenance_of(data: Any, values: Array, options: Mapping[str, Any]) -> Provenance:
+    """Of the `values` that were read from `data` to be reconstructed with these `options`."""
+    places = places_of(data)
+    sizes = {place.path: place.path.stat().st_size for place in places}
+    inputs, is_small = [], sum(sizes.values()) <= _MOST_BYTES
+    with progress("Checksums", len(sizes), unit="files") as advance:
+        for path, size in sizes.items():
+            with path.open("rb") as file:
+                sha256 = hashlib.file_digest(file, "sha256").hexdigest() if is_small else None
+            inputs.append(Input(name=str(path), size=size, sha256=sha256))
+            advance(1)
+    words = [f"{path}:{inside}" if inside else str(path) for path, inside, _ in places]
+    for name, value in options.items():
+        words += [flag(name), *([] if value is True else map(str, np.ravel(value).tolist()))]
+    arguments = (f"{name}={np.asarray(value).tolist()!r}" for name, value in options.items())
+    call = f"impaqmd.reconstruct({', '.join(['data', *arguments])})"
+    return Provenance(
+        command=shlex.join(["impaqmd", "reconstruct", *words]) if places else call,
+        inputs=inputs,
+        values_sha256=hashlib.sha256(np.ascontiguousarray(values, "<f8").data).hexdigest(),
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,19 +87,6 @@ class Ranking:
     weights: Array | None = None
     """The first observable as it was measured, and the inverse of the trigger's efficiency, which
     is 1 at the threshold. None if no event lay beyond it, or if the 100% ends there."""
-
-    def percentile(self, first: Array, inside: Array, centrality: Array | None) -> Array:
-        """Of events with these values, of which some are `inside` the range of the classes."""
-        by_first = np.interp(first, *self.percentiles)
-        if self.by_centrality is None or centrality is None:
-            return by_first
-        return np.where(inside, np.interp(centrality, *self.by_centrality), by_first)
-
-    def weight(self, measured: Array) -> Array:
-        """Of events with these uncorrected values of the first observable."""
-        if self.weights is None:
-            return np.ones(len(measured))
-        return np.interp(measured, *self.weights)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -104,6 +143,10 @@ class Reconstruction:
     def b_unit(self) -> str:
         """ "fm", or "b_max" if no cross-section was given."""
         return "fm" if self.normalisation.b_max else "b_max"
+
+    @property
+    def band_name(self) -> str:
+        return "range" if self.method == "paper" else BAND
 
     @property
     def geometry(self) -> Geometry:

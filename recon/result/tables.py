@@ -9,7 +9,6 @@ from impaqmd.quantities import DataTable, Quantity, rows_of
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.band import Z95
 from impaqmd.recon.result.record import Reconstruction
-from impaqmd.recon.result.statements import band_name
 
 
 def observable(result: Reconstruction, values: Array, k: int = 0, words: str = "") -> Quantity:
@@ -21,7 +20,7 @@ def observable(result: Reconstruction, values: Array, k: int = 0, words: str = "
 def classes(result: Reconstruction) -> DataTable:
     """The table of classes, whose cuts and centroids are named by the observables."""
     rule, table = result.usable_classifier(), result.class_table.data_table()
-    columns = {x.name: replace(x, band_name=band_name(result)) for x in table.columns}
+    columns = {x.name: replace(x, band_name=result.band_name) for x in table.columns}
     if cut := columns.get("cut"):
         named = observable(result, cut.values, words="up to" if rule.rising else "down to")
         columns["cut"] = replace(named, name="cut", digits=cut.digits)

@@ -8,8 +8,7 @@ import numpy as np
 
 from impaqmd.errors import FitError
 from impaqmd.recon.glauber.fit.sources import FittedBins, SourceFit, fit_form, source_forms
-from impaqmd.recon.glauber.model.record import SourcesFit
-from impaqmd.recon.glauber.model.samples import Samples
+from impaqmd.recon.glauber.model.samples import Samples, SourcesFit
 from impaqmd.recon.spectrum.window import KNEE_RANK, Window
 
 _REACHES = (0.8, 0.7, 0.6, 0.5, 0.4, 0.3)
@@ -45,13 +44,13 @@ class FormFits:
         """The relative standard errors of the fitted anchor, by their source."""
         fit, last, samples = self.preferred, self.fits[-1], self._samples
         free = replace(last, form=self._free_form, values=last.values | {"power": 1}).minimised()
-        added_error = np.sqrt(max(free.error("anchor") ** 2 - fit.error("anchor") ** 2, 0))
+        added_error = np.sqrt(max(free.errors["anchor"] ** 2 - fit.errors["anchor"] ** 2, 0))
         base, *variants = (
             replace(fit, collisions=collisions).minimised().anchor
             for collisions in (samples.base, *samples.variants)
         )
         errors = {
-            "fit": fit.error("anchor") / fit.anchor,
+            "fit": fit.errors["anchor"] / fit.anchor,
             "sources": np.hypot(added_error, free.anchor - fit.anchor) / fit.anchor,
             "nuclei": np.linalg.norm(np.divide(variants, base) - 1),
             # Either fit is taken to be right half the time.
@@ -64,7 +63,7 @@ class FormFits:
         """What a result keeps. `scale` is the model's cross-section over the result's 100%."""
         return SourcesFit(
             sources=fit.form.text,
-            parameters={name: [value, fit.error(name)] for name, value in fit.reported.items()},
+            parameters={name: [value, fit.errors[name]] for name, value in fit.reported.items()},
             anchor=fit.anchor * scale,
             chi2_reduced=fit.goodness.chi2_reduced if fit.bins.window.sample.counted else None,
             accepted=fit in self._accepted,

@@ -271,14 +271,16 @@ class SourceFit:
             slack=self.bins.window.slack[self.bins.bounds[1:]],
         )
 
-    def error(self, name: str) -> float:
-        """The standard error of the anchor, the pile-up or what is reported, scaled by a misfit."""
+    @cached_property
+    def errors(self) -> dict[str, float]:
+        """The standard errors of the anchor, the pile-up and all `reported`, scaled by a misfit."""
         assert self.covariance is not None
         steps = (self.values | {key: value + 1e-5} for key, value in self.values.items())
         fits = [self, *(replace(self, values=values) for values in steps)]
         here, *moved = ({"anchor": x.anchor, "pile_up": x.pile_up, **x.reported} for x in fits)
-        slope = np.array([there[name] - here[name] for there in moved]) / 1e-5
-        return float(np.sqrt(slope @ self.covariance @ slope * max(self.cost / self.ndf, 1)))
+        slopes = np.array([[there[name] - here[name] for there in moved] for name in here]) / 1e-5
+        variances = np.vecdot(slopes @ self.covariance, slopes) * max(self.cost / self.ndf, 1)
+        return dict(zip(here, np.sqrt(variances).tolist(), strict=True))
 
     def minimised(self) -> "SourceFit":
         """The fit at the nearest minimum of the cost."""

@@ -11,10 +11,11 @@ import numpy as np
 
 from impaqmd.constants import MASS, MB
 from impaqmd.errors import InputError
+from impaqmd.files.run import Run
 from impaqmd.nuclide import Nuclide
 from impaqmd.options import within
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.base.options import NuclearShapes
+from impaqmd.recon.base.options import NuclearShapes, Options
 
 LOWEST_ENERGY = 100.0  # MeV/u: below it, the model is used only with a given --sigma-nn.
 TOO_SLOW = (
@@ -221,6 +222,29 @@ class System:
         at = f"{self.energy:g} MeV/u" if self.energy < 2e4 else f"sqrt(s_NN) = {sqrt_s:.4g} GeV"
         names = f"{self.projectile.name} + {self.target.name}"
         return f"{names} at {at}, with sigma_NN = {self.sigma_nn:g} mb"
+
+
+def system_of(options: Options, run: Run) -> tuple[System | None, list[str]]:
+    """The nuclei that a reconstruction is told, if the model holds for them, and notes on that."""
+    if options.projectile is None or options.target is None:
+        return None, []
+    names = sorted(str(Nuclide.named(name)) for name in (options.projectile, options.target))
+    if run.projectile and run.target and sorted([run.projectile, run.target]) != names:
+        raise InputError(
+            f"these events are {run.projectile} + {run.target}: correct --projectile and --target"
+        )
+    energy = beam_energy(options.energy or (None if options.sqrt_s else run.energy), options.sqrt_s)
+    if energy >= LOWEST_ENERGY or options.sigma_nn:
+        system = System.of(options.projectile, options.target, energy, options)
+        return system, system.warnings
+    has_scale = options.sigma or options.b_max or options.sigma_above or run.geometry
+    if has_scale and options.method != "glauber":
+        return None, [f"There is no Npart or Ncoll: {TOO_SLOW}. Add --sigma-nn MB to have them."]
+    other = "use --method best" if has_scale else "give the reaction cross-section with --sigma MB"
+    raise InputError(
+        f"{TOO_SLOW}: at {energy:g} MeV/u, {other}, or add --sigma-nn MB to use the model "
+        "all the same"
+    )
 
 
 def beam_energy(energy: float | None, sqrt_s: float | None) -> float:

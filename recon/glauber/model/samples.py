@@ -1,11 +1,13 @@
 """Many Glauber collisions of one system, for averages, and the same with its parameters moved.
 
 They need not be independent, so nuclei are used many times, and b is spread evenly. They always
-come from the same seed, and are kept in the cache folder, beside the compiled code.
+come from the same seed, and are kept in the cache folder, beside the compiled code. A result keeps
+only the record `Glauber`.
 """
 
 import hashlib
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -17,7 +19,6 @@ from impaqmd.constants import MB
 from impaqmd.fingerprint import fingerprint, recall, remember
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.glauber.model.nuclei import System
-from impaqmd.recon.glauber.model.record import Glauber
 from impaqmd.recon.kernel.blur import Width
 
 _TRIALS = 600_000  # For the system itself: its means are then good to about 0.2%.
@@ -28,6 +29,41 @@ _EDGE_RANGE = 0.25
 """The model's parameters move the edge by 7%. This also holds a tail that is not Gaussian, and
 other ways to decide whether two nucleons collide. By hand."""
 _NCOLL_STEP = 0.03  # Collisions whose Ncoll differs by less than this share are alike to the fit.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourcesFit:
+    """One form of the sources, fitted to the spectrum."""
+
+    sources: str
+    parameters: dict[str, Sequence[float]]
+    """Each with its standard error. A source has the mean `mu`, and `fano` times that as variance.
+    Where `fano` is above 1, `k` is that of the negative binomial."""
+    anchor: float
+    chi2_reduced: float | None
+    accepted: bool
+    preferred: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlauberFit:
+    """The conventional fit."""
+
+    forms: Sequence[SourcesFit]
+    fitted_from: float  # The lowest value of the observable in the fit.
+    anchor_errors: dict[str, float]  # Relative standard errors, by their source.
+    efficiency: float  # The recorded events, over those that a perfect trigger would have recorded.
+    empty: float  # For a count: the share of all collisions in which it is 0.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Glauber:
+    """The model behind a result's Npart and Ncoll."""
+
+    system: System
+    sigma: float  # mb
+    sigma_error: float  # mb, one standard error.
+    fit: GlauberFit | None = None
 
 
 @dataclass(frozen=True, eq=False)
