@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 from impaqmd.command import command
 from impaqmd.errors import FitError, InputError
 from impaqmd.recon.base.options import MOST_OBSERVABLES, ReconstructOptions
+from impaqmd.recon.classes.bands import MisleadingObservable
 from impaqmd.recon.correct.drift import correct_drift
 from impaqmd.recon.glauber.model.nuclei import system_of
 from impaqmd.recon.glauber.model.samples import Samples, samples_of
-from impaqmd.recon.methods.bayesian import MisleadingObservable, bayesian_result
+from impaqmd.recon.methods.bayesian import bayesian_result
 from impaqmd.recon.methods.conventional import conventional_result
 from impaqmd.recon.path.gather import read
 from impaqmd.recon.path.marks import without_marks

@@ -21,7 +21,7 @@ from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.kernel.blur import Blur, Width, geometries
 from impaqmd.recon.kernel.geometry import Distribution, Geometry
 from impaqmd.recon.read.data import Events, Histogram
-from impaqmd.recon.spectrum.measured import finite_edges
+from impaqmd.recon.spectrum.measured import MeasuredSpectrum, finite_edges
 from impaqmd.recon.spectrum.normalisation import Normalisation
 
 METHOD_ERROR = 0.1
@@ -37,6 +37,10 @@ _MOST_CORRELATION_ERROR = 0.6  # Where it stops growing.
 _MOST_DOUBT = 0.45  # The share of a class's smearing by which an observable may move its mean b.
 _BINS = 2000  # Of the known b. Each is below 0.01 fm wide, so binning moves no score.
 _SHOWN_BINS = 50  # Of the known b in a figure.
+
+
+class MisleadingObservable(Exception):
+    """The observable with this index parts classes whose b the fit cannot tell apart."""
 
 
 class TrueB(NamedTuple):
@@ -70,23 +74,25 @@ class TrueB(NamedTuple):
         return float(np.trapezoid(np.abs(gap), b))
 
 
-def true_classes(data: Events | Histogram, sorting: Sorting) -> list[TrueB] | None:
+def true_classes(
+    data: Events | Histogram, sample: MeasuredSpectrum, labels: Array, count: int
+) -> list[TrueB] | None:
+    """Any known b of `count` classes, from the `labels` of the points of the data's `sample`."""
     if data.truth is None:
         return None
-    count = len(sorting.classifier)
     if isinstance(data, Events):
         b = data.truth
         edges = np.linspace(0, float(b.max()) or 1.0, _BINS + 1)
         bins = indices_by_block(len(b), _BINS, lambda at: np.minimum(b[at] / edges[1], _BINS - 1))
-        table = histogram((sorting.labels, bins), (count + 1, _BINS), data.weights)
+        table = histogram((labels, bins), (count + 1, _BINS), data.weights)
         return [TrueB(edges, row) for row in table[:count]]
     # The sample's bins are the histogram's, or even parts of them.
-    sample, (edges, contents) = sorting.singles.window.sample, data.truth
+    edges, contents = data.truth
     axes = zip(data.edges, sample.values.T, strict=True)
     bin_of_point = tuple(np.searchsorted(finite_edges(axis), x) - 1 for axis, x in axes)
     whole = data.contents[bin_of_point]
     part_of_bin = np.asarray(sample.weights) / np.where(whole == 0, np.inf, whole)
-    members = (sorting.labels == np.arange(count)[:, None]) * part_of_bin
+    members = (labels == np.arange(count)[:, None]) * part_of_bin
     return [TrueB(finite_edges(edges), row) for row in members @ contents[bin_of_point]]
 
 
@@ -116,7 +122,7 @@ def bayesian_classes(
     terms = {"models": envelope(by_fit, centre)}
     if not as_in_paper:
         terms["models"] = np.maximum(Z95 * np.std(by_fit, axis=0), terms["models"])
-        if sorting.singles.window.sample.counted:
+        if sorting.sample.counted:
             moved = mean + _DERIVATIVE_STEP * statistical_shifts(sorting, preferred)
             slopes = (moments(geometry, moved) - centre[:, None]) / _DERIVATIVE_STEP
             terms["statistics"] = Z95 * np.linalg.norm(slopes, axis=1)
@@ -129,7 +135,7 @@ def bayesian_classes(
         ring_widths = means_and_widths(sharp_cuts)[1]
         smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
         terms["method"] = METHOD_ERROR * smearing
-        doubt = np.linalg.norm(_doubts_across_ridge(sorting, preferred), axis=1)
+        doubt = _doubt_across_ridge(sorting, preferred)
         if doubt.any():
             terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
         # Every b goes as the square root of the cross-section that the threshold keeps.
@@ -145,8 +151,8 @@ def bayesian_classes(
     return describe_classes(sorting, normalisation, geometry, mean, curves, ranges, band, truth)
 
 
-def _doubts_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
-    """How far each later observable may move each class's mean b, in units of its smearing.
+def _doubt_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
+    """How far the later observables may move each class's mean b, in units of its smearing.
 
     A spectrum barely shows how the fluctuations across its ridge go with b. So the further a class
     lies from the ridge, and the worse the kernel fits, the less is known of its b.
@@ -154,14 +160,11 @@ def _doubts_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
     shares = sorting.members[:-1] * sorting.singles.share
     distances = shares @ sorting.singles.cells.normal_scores() / shares.sum(axis=1, keepdims=True)
     error = _CORRELATION_ERROR + _CORRELATION_ERROR_PER_RESIDUAL * fit.goodness.residual
-    return min(error, _MOST_CORRELATION_ERROR) * np.abs(distances)
-
-
-def misleading_observable(sorting: Sorting, fit: KernelFit) -> int | None:
-    """The observable, if any, that parts classes whose b the fit cannot tell apart."""
-    doubts = _doubts_across_ridge(sorting, fit)
-    worst_class = doubts[np.linalg.norm(doubts, axis=1).argmax()]
-    return 1 + int(worst_class.argmax()) if np.linalg.norm(worst_class) > _MOST_DOUBT else None
+    by_observable = min(error, _MOST_CORRELATION_ERROR) * np.abs(distances)
+    doubt = np.linalg.norm(by_observable, axis=1)
+    if doubt.max() > _MOST_DOUBT:
+        raise MisleadingObservable(1 + int(by_observable[doubt.argmax()].argmax()))
+    return doubt
 
 
 def describe_classes(

@@ -1,7 +1,7 @@
 """A sample sorted into classes, after the fit has told collisions from pile-up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from impaqmd.recon.classes.classifier import Classifier, kmeans
 from impaqmd.recon.fit.likelihood import KernelFit
 from impaqmd.recon.fit.pile_up import singles_and_pairs
 from impaqmd.recon.kernel.kernel import Kernel
-from impaqmd.recon.spectrum.cells import Cells, spaced_bounds
+from impaqmd.recon.spectrum.cells import spaced_bounds
 from impaqmd.recon.spectrum.measured import MeasuredSpectrum
 from impaqmd.recon.spectrum.normalisation import check_reach
 from impaqmd.recon.spectrum.window import Window, spectrum_between
@@ -36,19 +36,6 @@ _PAST_THE_PEAK = 0.95
 is no class of its own. By hand."""
 
 
-@dataclass(frozen=True)
-class Singles:
-    """The single collisions of a window, in cells much smaller than a class."""
-
-    window: Window
-    cells: Cells
-    share: Array
-    """Of all collisions, in each cell. They sum to 1, with those that the trigger lost."""
-    purity: Array  # The share of each cell's events that are single collisions.
-    bin_purity: Array  # The same for each narrow bin of the first observable.
-    inside: Array  # Which cells lie in the window.
-
-
 def without_pile_up(window: Window, fit: KernelFit) -> tuple[Window, Array]:
     """The window that ends where pile-up takes over, and the purity of each narrow bin."""
     spectrum, size = fit.likelihood.spectrum, window.sample.axes[0].size
@@ -62,55 +49,52 @@ def without_pile_up(window: Window, fit: KernelFit) -> tuple[Window, Array]:
     return narrower, np.repeat(purity, np.diff(cells.bounds))
 
 
-def singles(window: Window, purity: Array, cuts: Sequence[float] = ()) -> Singles:
-    """Share out the collisions over fine cells, whose bins also end at `cuts`."""
-    sample = window.sample
-    bins, slices = _FINE_GRID[len(sample.axes)]
-    bounds = spaced_bounds(sample, window.start, window.stop, bins, 1e-9)
-    at_cuts = np.array([sample.bins_within(cut) for cut in cuts], int)
-    bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
-    spectrum = spectrum_between(window, bounds, slices, _FEWEST_IN_CELL)
-    cells, inside = spectrum.cells, np.ones(len(spectrum.contents), bool)
-    inside[0] &= not spectrum.limited
-    inside[-1] &= not spectrum.pooled
-    cell_purity = purity[np.minimum(cells.bounds[cells.bin], len(purity) - 1)]
-    share = np.maximum(cells.contents, 0) * cell_purity * inside
-    share *= (window.anchor - window.beyond) / share.sum()
-    share[0] += window.beyond
-    share[-1] += 1 - window.anchor
-    return Singles(window, cells, share, cell_purity, purity, inside)
+class Singles:
+    """The single collisions of a window, in cells much smaller than a class.
+
+    `bin_purity` is the share of the events that are single collisions, in each narrow bin of the
+    first observable. The cells' bins also end at any `cuts`.
+    """
+
+    def __init__(self, window: Window, bin_purity: Array, cuts: Sequence[float] = ()) -> None:
+        self.window, self.bin_purity, sample = window, bin_purity, window.sample
+        bins, slices = _FINE_GRID[len(sample.axes)]
+        bounds = spaced_bounds(sample, window.start, window.stop, bins, 1e-9)
+        at_cuts = np.array([sample.bins_within(cut) for cut in cuts], int)
+        bounds = np.union1d(bounds, np.clip(at_cuts, window.start, window.stop))
+        spectrum = spectrum_between(window, bounds, slices, _FEWEST_IN_CELL)
+        self.cells = cells = spectrum.cells
+        self.inside = np.ones(len(cells.bin), bool)  # Which cells lie in the window.
+        self.inside[0] &= not spectrum.limited
+        self.inside[-1] &= not spectrum.pooled
+        self.purity = bin_purity[np.minimum(cells.bounds[cells.bin], len(bin_purity) - 1)]
+        self.share = np.maximum(cells.contents, 0) * self.purity * self.inside
+        """Of all collisions, in each cell. They sum to 1, with those that the trigger lost."""
+        self.share *= (window.anchor - window.beyond) / self.share.sum()
+        self.share[0] += window.beyond
+        self.share[-1] += 1 - window.anchor
 
 
-@dataclass(frozen=True)
 class Sorting:
-    """Classes, and how the cells of single collisions share out over them."""
+    """The classes that the `options` ask for, and how the single collisions share out over them."""
 
-    classifier: Classifier
-    singles: Singles
-    labels: Array  # The class of each point of `singles.window.sample`.
-    members: Array  # Shape (classes + 1, cells): each cell's share in each class, and last in none.
-
-    @property
-    def ranks(self) -> Array:
+    def __init__(self, singles: Singles, options: Options, kernel: Kernel) -> None:
+        self.classifier = classifier = _choose_classes(singles, options, kernel)
+        window, purity = singles.window, singles.bin_purity
+        if classifier.rule == "cuts":
+            if not options.cuts:  # Borders that we chose may lie within a histogram's bins.
+                window, old_bins = split_window(window, classifier.borders)
+                purity = purity[old_bins]
+            singles = Singles(window, purity, classifier.borders)
+        self.singles, self.sample = singles, window.sample
+        self.labels = classifier.label(self.sample.values, kernel)  # The class of each point.
+        self.members = _membership(singles, self.labels, len(classifier))
+        shares = self.members[:-1] @ singles.share
+        empty = np.flatnonzero(shares <= 0)
+        if len(empty):
+            raise InputError(f"class {empty[0]} holds no events: ask for fewer, or wider, classes")
+        self.ranks = np.minimum(window.beyond + running_total(shares), 1)
         """The share of all collisions on the central side of each class, and of the last's end."""
-        shares = self.members[:-1] @ self.singles.share
-        return np.minimum(self.singles.window.beyond + running_total(shares), 1)
-
-
-def sort(collisions: Singles, options: Options, kernel: Kernel) -> Sorting:
-    classifier = _choose_classes(collisions, options, kernel)
-    window, purity = collisions.window, collisions.bin_purity
-    if classifier.rule == "cuts":
-        if not options.cuts:  # Borders that we chose may lie within a histogram's bins.
-            window, old_bins = split_window(window, classifier.borders)
-            purity = purity[old_bins]
-        collisions = singles(window, purity, classifier.borders)
-    labels = classifier.label(window.sample.values, kernel)
-    members = _membership(collisions, labels, len(classifier))
-    empty = np.flatnonzero(members[:-1] @ collisions.share <= 0)
-    if len(empty):
-        raise InputError(f"class {empty[0]} holds no events: ask for fewer, or wider, classes")
-    return Sorting(classifier, collisions, labels, members)
 
 
 def split_window(window: Window, borders: Sequence[float]) -> tuple[Window, Array]:
@@ -122,8 +106,8 @@ def split_window(window: Window, borders: Sequence[float]) -> tuple[Window, Arra
     return replace(window, sample=sample, start=start, stop=stop), old_bins
 
 
-def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Classifier:
-    window, sample = collisions.window, collisions.window.sample
+def _choose_classes(singles: Singles, options: Options, kernel: Kernel) -> Classifier:
+    window, sample = singles.window, singles.window.sample
     upper = options.upper
     given_start = 0 if upper is None else sample.bins_within(upper, inclusive=False)
     if window.start > given_start:  # Pile-up has ended the window sooner.
@@ -134,8 +118,8 @@ def _choose_classes(collisions: Singles, options: Options, kernel: Kernel) -> Cl
     if options.cuts:
         return _by_cuts(limits, options.cuts)
     if options.percentiles:
-        return _by_percentiles(collisions, limits, np.array(options.percentiles) / 100, kernel)
-    return _by_kmeans(collisions, limits, options)
+        return _by_percentiles(singles, limits, np.array(options.percentiles) / 100, kernel)
+    return _by_kmeans(singles, limits, options)
 
 
 def _by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
@@ -149,11 +133,11 @@ def _by_cuts(limits: Classifier, cuts: Sequence[float]) -> Classifier:
     return replace(limits, borders=[float(c) for c in cuts if c != limits.threshold])
 
 
-def _by_kmeans(collisions: Singles, limits: Classifier, options: Options) -> Classifier:
+def _by_kmeans(singles: Singles, limits: Classifier, options: Options) -> Classifier:
     """Eq. 13, on the centres of the cells, which run from central to peripheral."""
-    window, sample, cells = collisions.window, collisions.window.sample, collisions.cells
-    usable, count = collisions.inside & (collisions.share > 0), options.classes or DEFAULT_CLASSES
-    points, weights = cells.centre[usable], collisions.share[usable]
+    window, sample, cells = singles.window, singles.window.sample, singles.cells
+    usable, count = singles.inside & (singles.share > 0), options.classes or DEFAULT_CLASSES
+    points, weights = cells.centre[usable], singles.share[usable]
     if options.method == "paper":  # Each observable is in units of its largest value.
         scale = np.abs(sample.values).max(axis=0).astype(float)
     else:  # It is in units of its range from 1% to 99% of the events.
@@ -185,17 +169,17 @@ def _by_kmeans(collisions: Singles, limits: Classifier, options: Options) -> Cla
 
 
 def _by_percentiles(
-    collisions: Singles, limits: Classifier, shares: Array, kernel: Kernel
+    singles: Singles, limits: Classifier, shares: Array, kernel: Kernel
 ) -> Classifier:
     """Classes that end as near to these `shares` of all collisions as the data's values allow."""
-    window, sample = collisions.window, collisions.window.sample
+    window, sample = singles.window, singles.window.sample
     check_reach(shares[-1], window.anchor)
     shares = shares[(shares > 0) & (shares < window.anchor - SAME_SHARE)]
     if len(sample.axes) > 1:
-        borders = _centrality_borders(collisions, shares, kernel)
+        borders = _centrality_borders(singles, shares, kernel)
         return replace(limits, rule="centrality", borders=borders)
-    edges = sample.edges[collisions.cells.bounds]
-    ranks = running_total(collisions.share)
+    edges = sample.edges[singles.cells.bounds]
+    ranks = running_total(singles.share)
     if sample.axes[0].continuous or (sample.binned and not sample.axes[0].integer):
         return replace(limits, borders=[float(f"{x:.6g}") for x in np.interp(shares, ranks, edges)])
     nearest = np.abs(ranks - shares[:, None]).argmin(axis=1)
@@ -203,16 +187,16 @@ def _by_percentiles(
     return replace(limits, borders=[_round_border(sample, edge) for edge in edges[nearest]])
 
 
-def _centrality_borders(collisions: Singles, shares: Array, kernel: Kernel) -> list[float]:
+def _centrality_borders(singles: Singles, shares: Array, kernel: Kernel) -> list[float]:
     """The posterior means of c_b within which the given shares of all collisions lie."""
-    window, cells = collisions.window, collisions.cells
+    window, cells = singles.window, singles.cells
     sample = window.sample
     levels = indices_by_block(
         len(sample.values),
         _LEVELS,
         lambda rows: np.sqrt(kernel.mean_centrality(sample.values[rows])) * _LEVELS,
     )
-    purity = (collisions.purity * collisions.inside).astype(np.float32)[cells.member]
+    purity = (singles.purity * singles.inside).astype(np.float32)[cells.member]
     weights = purity if sample.weights is None else purity * sample.weights
     below = running_total(histogram((levels,), (_LEVELS + 1,), weights))
     ranks = window.beyond + below / below[-1] * (window.anchor - window.beyond)
@@ -228,12 +212,12 @@ def _round_border(sample: MeasuredSpectrum, border: float, *, central_side: bool
     return float(np.floor(border) if axis.rising == central_side else np.ceil(border))
 
 
-def _membership(collisions: Singles, labels: Array, count: int) -> Array:
-    """`Sorting.members`, from the class of each point of the sample."""
-    cells, sample = collisions.cells, collisions.window.sample
+def _membership(singles: Singles, labels: Array, count: int) -> Array:
+    """Each cell's share in each class, and last in none, of shape (classes + 1, cells)."""
+    cells, sample = singles.cells, singles.window.sample
     shape = (count + 1, len(cells.bin))
-    table = np.abs(histogram((labels, cells.member), shape, sample.weights)) * collisions.inside
-    table[-1, ~collisions.inside] = 1
+    table = np.abs(histogram((labels, cells.member), shape, sample.weights)) * singles.inside
+    table[-1, ~singles.inside] = 1
     # An empty cell goes with the one before it.
     filled = np.flatnonzero(table.sum(axis=0) > 0)
     nearest = filled[np.maximum(np.searchsorted(filled, np.arange(len(cells.bin)), "right") - 1, 0)]

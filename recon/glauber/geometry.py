@@ -23,6 +23,10 @@ _SMOOTHING = 0.25  # fm, for a histogram of b: half the width of the narrowest c
 _OF_B_ALONE = ("blur", "edge", "nuclei")  # These terms of b's band move no collision.
 
 
+def by_participants(collisions: Collisions) -> Array:
+    return collisions.n_part + 1e-4 * collisions.n_coll
+
+
 class RankedCollisions:
     """Collisions in an order. Where a `sigma` [mb] is asked for, it is the 100% of the nodes."""
 
@@ -92,18 +96,19 @@ def with_geometry(
     samples: Samples,
     normalisation: Normalisation,
     ranked: RankedCollisions | None = None,
+    errors: dict[str, Array] | None = None,
 ) -> list[CentralityClass]:
     """The classes with their Npart, Ncoll, overlap and eccentricities.
 
-    Unless a Glauber fit has `ranked` the collisions, their participants order them.
+    Unless a Glauber fit has `ranked` the collisions, with these `errors`, Npart orders them.
     """
     acceptances, sigma = np.array([item.acceptance for item in classes]), normalisation.sigma
     by_b = None
     if ranked is None:
-        ranked = RankedCollisions(samples.usual, lambda x: x.n_part + 1e-4 * x.n_coll)
+        ranked = RankedCollisions(samples.usual, by_participants)
         by_b = RankedCollisions(samples.usual, lambda x: -x.b).means(acceptances, sigma)
     means, more_central = ranked.means(acceptances, sigma), ranked.means(acceptances, 0.96 * sigma)
-    errors = parameter_errors(samples, ranked.order, acceptances, normalisation)
+    errors = errors or parameter_errors(samples, ranked.order, acceptances, normalisation)
     passed_over = _OF_B_ALONE if normalisation.measured else (*_OF_B_ALONE, "cross_section")
     described = []
     for k, item in enumerate(classes):

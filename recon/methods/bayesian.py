@@ -7,9 +7,9 @@ import numpy as np
 
 from impaqmd.errors import FitError
 from impaqmd.recon.base.options import Options
-from impaqmd.recon.classes.bands import bayesian_classes, misleading_observable, true_classes
+from impaqmd.recon.classes.bands import bayesian_classes, true_classes
 from impaqmd.recon.classes.posterior import combined_kernel
-from impaqmd.recon.classes.sorting import singles, sort, without_pile_up
+from impaqmd.recon.classes.sorting import Singles, Sorting, without_pile_up
 from impaqmd.recon.fit.diagnostics import diagnose, summarise_fits
 from impaqmd.recon.fit.ensemble import Ensemble, best_ensemble, paper_ensemble
 from impaqmd.recon.fit.goodness import CONVERGED
@@ -23,10 +23,6 @@ from impaqmd.recon.read.data import Events, Histogram
 from impaqmd.recon.result.result import Result
 from impaqmd.recon.spectrum.normalisation import normalise
 from impaqmd.recon.spectrum.window import Window
-
-
-class MisleadingObservable(Exception):
-    """The observable with this index parts classes whose b the fit cannot tell apart."""
 
 
 def bayesian_result(
@@ -46,7 +42,7 @@ def bayesian_result(
         raise FitError(status)
 
     # Take out the pile-up, and average the acceptable kernels.
-    collisions = singles(*without_pile_up(ensemble.window, fit))
+    collisions = Singles(*without_pile_up(ensemble.window, fit))
     kernel = combined_kernel(collisions, ensemble, balanced=not paper)
 
     # Add what no spectrum shows: how nucleon positions blur b, and how reactions fade out.
@@ -58,16 +54,14 @@ def bayesian_result(
     # Sort the events into classes. The paper shows those of a rejected fit too.
     sorting, classes = None, []
     if status == CONVERGED or paper:
-        sorting = sort(collisions, options, kernel)
-        if not paper and (misleading := misleading_observable(sorting, fit)) is not None:
-            raise MisleadingObservable(misleading)
+        sorting = Sorting(collisions, options, kernel)
 
         # Bayes's theorem gives each class its distribution of b (Eq. 18).
-        truth = true_classes(data, sorting)
+        truth = true_classes(data, sorting.sample, sorting.labels, len(sorting.classifier))
         classes = bayesian_classes(
             ensemble, sorting, normalisation, blur=blur, edge=edge, truth=truth, as_in_paper=paper
         )
-        if samples:
+        if samples and options.projectile:  # A Glauber fit's cross-check names no nuclei.
             classes = with_geometry(classes, samples, normalisation)
 
     return result_of(

@@ -17,13 +17,18 @@ from impaqmd.recon.base.band import Z95, Band
 from impaqmd.recon.base.options import Options
 from impaqmd.recon.classes.bands import describe_classes, true_classes
 from impaqmd.recon.classes.posterior import moments
-from impaqmd.recon.classes.sorting import LEAST_PURITY, Sorting, singles, sort, split_window
-from impaqmd.recon.classes.table import CentralityClass, means_and_widths
+from impaqmd.recon.classes.sorting import LEAST_PURITY, Singles, Sorting, split_window
+from impaqmd.recon.classes.table import MOMENTS, CentralityClass, means_and_widths
 from impaqmd.recon.fit.diagnostics import Diagnostics, shown_spectrum
 from impaqmd.recon.fit.goodness import CONVERGED
 from impaqmd.recon.glauber.fit.anchor import fit_spectrum
 from impaqmd.recon.glauber.fit.sources import SourceFit, spectrum_peak
-from impaqmd.recon.glauber.geometry import RankedCollisions, parameter_errors, with_geometry
+from impaqmd.recon.glauber.geometry import (
+    RankedCollisions,
+    by_participants,
+    parameter_errors,
+    with_geometry,
+)
 from impaqmd.recon.glauber.model.samples import GlauberFit, Samples
 from impaqmd.recon.kernel.blur import Blur, geometries
 from impaqmd.recon.kernel.geometry import Distribution, Geometry, node_weights
@@ -87,7 +92,7 @@ def conventional_result(
         empty=float(model.shares([0.5, -np.inf])[0]) if axis.integer else 0.0,
         efficiency=min(recorded, 1.0),
     )
-    status = _cause_of_refusal(fit, window, scale, math.hypot(*errors.values())) or CONVERGED
+    status = _cause_of_refusal(fit, window, scale, normalisation.anchor_error or 0) or CONVERGED
     pile_up = fit.pile_up if fit.pile_up > 2 * fit.errors["pile_up"] else 0.0
     notes = _fit_notes(model, record, recorded)
     sorting, classes = None, []
@@ -195,7 +200,7 @@ class FittedModel:
         beyond = scale * fit.share_before(start) if start else 0.0
         window = replace(window, start=start, beyond=beyond)
         if options.threshold is None:
-            return sort(singles(window, purity), options, kernel)
+            return Sorting(Singles(window, purity), options, kernel)
         collisions = fit.total * (1 - fit.pile_up) / scale
         whole = self._extrapolate(window, total=collisions / purity[-1])
         purity = np.pad(purity, (0, whole.stop - window.stop), "edge")
@@ -208,14 +213,14 @@ class FittedModel:
         elif options.percentiles and options.percentiles[-1] > 100 * window.anchor:
             *others, last = options.percentiles
             last_alone = Options(percentiles=[last], upper=options.upper)
-            sorting = sort(singles(whole, purity), last_alone, kernel)
+            sorting = Sorting(Singles(whole, purity), last_alone, kernel)
             whole, purity = sorting.singles.window, sorting.singles.bin_purity
             end = min([end, *(sorting.classifier.borders or [0.0])])
             options = replace(options, percentiles=others, cuts=None if others else [end])
         stop = whole.sample.bins_within(end)
         anchor = 1 - whole.sample.spectrum[stop:] @ purity[stop:] / collisions
-        classified = singles(replace(whole, stop=stop, anchor=float(anchor)), purity)
-        return sort(classified, replace(options, threshold=end), kernel)
+        classified = Singles(replace(whole, stop=stop, anchor=float(anchor)), purity)
+        return Sorting(classified, replace(options, threshold=end), kernel)
 
     def _extrapolate(self, window: Window, total: float) -> Window:
         """A window on all events, of weight `total`: beyond the threshold, those of the fit."""
@@ -267,14 +272,13 @@ class FittedModel:
             for density, stretch in zip(densities, stretches, strict=True)
         ]
         # Known b belongs to the measured events, and not to the extrapolated spectrum.
-        measured = split_window(self._window, sorting.classifier.borders)[0]
-        labels = sorting.classifier.label(measured.sample.values)
-        measured_singles = replace(sorting.singles, window=measured)
-        truth = true_classes(data, replace(sorting, singles=measured_singles, labels=labels))
+        rule = sorting.classifier
+        measured = split_window(self._window, rule.borders)[0].sample
+        truth = true_classes(data, measured, rule.label(measured.values), len(rule))
         classes = describe_classes(
             sorting, normalisation, geometry, acceptances, distributions, envelopes, band, truth
         )
-        return with_geometry(classes, self._samples, normalisation, self._ranked)
+        return with_geometry(classes, self._samples, normalisation, self._ranked, errors)
 
 
 def _cross_checked(
@@ -283,7 +287,7 @@ def _cross_checked(
     """The classes beside the same by `--method best`, with their differences in the bands."""
     if samples.usual.system.is_small:
         raise FitError("so light a nucleus leaves the spectrum no knee")
-    sample, rule = sorting.singles.window.sample, sorting.classifier
+    sample, rule = sorting.sample, sorting.classifier
     spectrum = Histogram(
         names=sample.names,
         edges=(sample.axes[0].edges,),
@@ -305,8 +309,12 @@ def _cross_checked(
     bayesian, checked = bayesian_result(spectrum, window, told, samples), []
     if not bayesian.is_usable():
         raise FitError(bayesian.status)
-    for item, other in zip(classes, bayesian.classes, strict=True):
-        values = {name: getattr(other, name) for name in item.band_terms}
+    acceptances = np.array([other.acceptance for other in bayesian.classes])
+    ranked = RankedCollisions(samples.usual, by_participants)
+    means = ranked.means(acceptances, bayesian.normalisation.sigma)
+    means |= {name: np.array([getattr(x, name) for x in bayesian.classes]) for name in MOMENTS}
+    for k, item in enumerate(classes):
+        values = {name: float(column[k]) for name, column in means.items()}
         for name, value in values.items():
             band = item.band(name)
             item = item.with_band(name, band.widened(cross_check=value - band.centre))

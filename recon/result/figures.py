@@ -88,7 +88,16 @@ class FitFigures:
         shown, result = self.shown, self.result
         x, width = _centres(shown.edges), np.abs(np.diff(shown.edges))
         y, error, fitted = shown.contents / width, shown.errors / width, np.isfinite(shown.expected)
-        for label, (part, look) in self._parts(x, fitted).items():
+        threshold, outward = result.normalisation.threshold, np.sign(x[-1] - x[0])
+        central = np.arange(len(x)) < fitted.argmax()
+        lost = ~fitted & (outward * (x - (np.nan if threshold is None else threshold)) > 0)
+        parts: list[tuple[str, Array, dict[str, Any]]] = [  # By the use that the fit made of them.
+            ("data", fitted, {}),
+            ("fitted as one sum", ~(fitted | central | lost), {"markerfacecolor": "white"}),
+            ("past the threshold", lost, {"colour": "0.6"}),
+            ("past the upper limit", central, {"colour": "0.6", "fmt": "s"}),
+        ]
+        for label, part, look in parts:
             if np.any(at := part & (y > 0)):
                 points(axes, x[at], y[at], error[at], label=label, **look)
         axes.plot(x, shown.expected / width, color=COLOURS[1], label="fit", zorder=3)
@@ -106,19 +115,6 @@ class FitFigures:
         if np.ptp(np.log10(axes.get_ylim())) > 2:  # Ticks are most of the time that drawing takes.
             axes.minorticks_off()
         axes.legend(frameon=True, edgecolor="none")
-
-    def _parts(self, x: Array, fitted: Array) -> dict[str, tuple[Array, dict[str, Any]]]:
-        """The bins at `x` by the use that the fit made of them, with the look of their points."""
-        threshold, outward = self.result.normalisation.threshold, np.sign(x[-1] - x[0])
-        central = np.arange(len(x)) < fitted.argmax()
-        lost = ~fitted & (outward * (x - (np.nan if threshold is None else threshold)) > 0)
-        grey = {"colour": "0.6"}
-        return {
-            "data": (fitted, {}),
-            "fitted as one sum": (~(fitted | central | lost), {"markerfacecolor": "white"}),
-            "past the threshold": (lost, grey),
-            "past the upper limit": (central, grey | {"fmt": "s"}),
-        }
 
     def draw_plane(self, axes: Axes) -> None:
         """The events in the first two observables, coloured by class, under contours of Eq. 9."""

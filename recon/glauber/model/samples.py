@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self
 
 import numpy as np
 
@@ -66,25 +65,15 @@ class Glauber:
     fit: GlauberFit | None = None
 
 
-@dataclass(frozen=True, eq=False)
 class Collisions:
-    """Equally likely collisions, in the order of their b."""
+    """Those `trials` of `_collide` in which the nuclei met: equally likely, in the order of b."""
 
-    system: System
-    sigma: float  # mb
-    b: Array
-    n_part: Array
-    n_coll: Array
-    eccentricity_2: Array
-    eccentricity_3: Array
-
-    @classmethod
-    def among(cls, system: System, trials: Array) -> Self:
-        """Those of the `trials`, as `_collide` gives them, in which the nuclei did not miss."""
+    def __init__(self, system: System, trials: Array) -> None:
         hit = np.flatnonzero(trials[0])
-        sigma = np.pi * system.b_limit**2 / MB * len(hit) / trials.shape[1]
-        b = _even_b(system, trials.shape[1])
-        return cls(system, sigma, b[hit], *trials.take(hit, axis=1).astype(float))
+        self.system, self.b = system, _even_b(system, trials.shape[1])[hit]
+        self.sigma = np.pi * system.b_limit**2 / MB * len(hit) / trials.shape[1]  # mb
+        columns = trials.take(hit, axis=1).astype(float)
+        self.n_part, self.n_coll, self.eccentricity_2, self.eccentricity_3 = columns
 
     @property
     def overlap(self) -> Array:
@@ -136,7 +125,7 @@ def samples_of(system: System) -> Samples:
             remember(name, stored)
     columns = np.frombuffer(stored, np.float16, offset=len(key)).reshape(4, -1)
     parts = np.hsplit(columns, np.cumsum([trials for _, trials in cases[:-1]]))
-    usual, base, *variants = map(Collisions.among, [x for x, _ in cases], parts)
+    usual, base, *variants = map(Collisions, [x for x, _ in cases], parts)
     return Samples(usual, variants, base)
 
 
