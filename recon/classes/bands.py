@@ -113,6 +113,7 @@ def bayesian_classes(
     """
     geometry, variants = geometries(normalisation.b_max, blur, edge)
     preferred = ensemble.preferred
+    doubt = np.zeros(0) if as_in_paper else _doubt_across_ridge(sorting, preferred)
     integrate = cache(partial(class_acceptance, sorting, preferred, balanced=not as_in_paper))
     acceptances = [integrate(fit) for fit in ensemble.members]
     centre = moments(geometry, mean := np.mean(acceptances, axis=0))
@@ -135,7 +136,6 @@ def bayesian_classes(
         ring_widths = means_and_widths(sharp_cuts)[1]
         smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
         terms["method"] = METHOD_ERROR * smearing
-        doubt = _doubt_across_ridge(sorting, preferred)
         if doubt.any():
             terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
         # Every b goes as the square root of the cross-section that the threshold keeps.
@@ -155,7 +155,8 @@ def _doubt_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:
     """How far the later observables may move each class's mean b, in units of its smearing.
 
     A spectrum barely shows how the fluctuations across its ridge go with b. So the further a class
-    lies from the ridge, and the worse the kernel fits, the less is known of its b.
+    lies from the ridge, and the worse the kernel fits, the less is known of its b. If too little is
+    known, the observable that is most to blame is raised as a `MisleadingObservable`.
     """
     shares = sorting.members[:-1] * sorting.singles.share
     distances = shares @ sorting.singles.cells.normal_scores() / shares.sum(axis=1, keepdims=True)
