@@ -118,6 +118,7 @@ def _fit_and_classify(
     seen = reference_sample(window.sample, data.run)
     if isinstance(data, Events) and data.defined:
         seen.origin["defined"] = data.defined
+    seen.origin["twins"] = sorted(data.twins)
     result = replace(result, seen=seen, correction=correction, provenance=provenance)
     if not result.is_usable():
         return result  # `command` saves its report, which shows why, and raises a `RejectedFit`.

@@ -19,6 +19,7 @@ from impaqmd.recon.learn.learners import MODELS
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps
+from impaqmd.recon.path.units import twins_among
 from impaqmd.recon.quality.reference import origin_of
 from impaqmd.recon.read.reader import open_events
 
@@ -46,7 +47,8 @@ def train(options: TrainOptions) -> Regressor:
             f"{table.label} does not say which of its columns a detector measures: name those to "
             "learn from with --features"
         )
-    steps = Steps.of(options, reactions_only=False)  # A miss has a b too, and a model can tell it.
+    # A miss has a b too, and a model can tell it.
+    steps = Steps.of(options, reactions_only=False, twins=twins_among(table.names))
     features = Features.of(table, names or model.default_features(table), steps)
     if (table.rows or 0) * sum(features.widths) > _MOST_VALUES and options.select is None:
         raise InputError(

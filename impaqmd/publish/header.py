@@ -45,7 +45,9 @@ def write_header(result: Report, path: Path, namespace: str) -> None:
 
     def variable(column: str, kind: str = "double") -> str:
         """The code for a column's value. One that is new, and not defined, becomes an argument."""
-        column = (matches(column, [*variables, *defined]) or [column])[0]
+        if "twins" in seen.origin:  # Otherwise Z and z may be two columns, and get two arguments.
+            alike = [name for name in [*variables, *defined] if steps.overlap([name], [column])]
+            column = (matches(column, alike) or [column])[0]
         if column not in variables:
             code = column in defined and _cpp(defined[column].expression.term, variable, kind)
             # With its place before it, a name is unlike any other, and is no keyword or macro.

@@ -146,9 +146,11 @@ def bayesian_classes(
     cases += [(end, mean) for ends in variants.values() for end in ends]
     densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
     ranges = np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)
-    curves = [geometry.distribution(row) for row in mean]
-    band = Band(means_and_widths(curves), **terms)
-    return describe_classes(sorting, normalisation, geometry, mean, curves, ranges, band, truth)
+    distributions = [geometry.distribution(row) for row in mean]
+    band = Band(means_and_widths(distributions), **terms)
+    return describe_classes(
+        sorting, normalisation, geometry, mean, distributions, ranges, band, truth
+    )
 
 
 def _doubt_across_ridge(sorting: Sorting, fit: KernelFit) -> Array:

@@ -12,9 +12,9 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # It loads `ndimage`, which is slow to import, on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import cho_solve_banded, cholesky_banded
-from scipy.ndimage import median_filter
 from scipy.special import chndtr, xlogy
 
 from impaqmd.errors import InputError
@@ -282,7 +282,7 @@ def _outliers(names: Sequence[str], curve: GainCurve) -> tuple[dict[int, str], A
     """The runs that are bad for their gain, and all whose gain stands apart from the scatter."""
     if not curve.grid.discrete or len(curve.grid.points) < _FEWEST_RUNS:
         return {}, np.zeros(len(curve.grid.points), bool)
-    off = curve.logs - median_filter(curve.logs, (1, 5), mode="mirror")
+    off = curve.logs - scipy.ndimage.median_filter(curve.logs, (1, 5), mode="mirror")
     beyond = np.abs(off) - 3 * curve.errors
     apart = beyond > _SCATTERS * np.median(np.abs(np.diff(curve.logs)), axis=1, keepdims=True)
     reasons = {

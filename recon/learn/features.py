@@ -159,7 +159,7 @@ def unstated_marks(
     `learned`, as its held-out parts show.
     """
     for name, part, place in features.single_numbers():
-        if name not in features.names or stated_marks(steps.marks, name) == []:
+        if name not in features.names or stated_marks(steps.marks, name, steps.twins) == []:
             continue
         column, plain = x[:, place], USUAL_MARKS
         lowest, highest = column.min(), column.max()

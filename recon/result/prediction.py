@@ -50,7 +50,8 @@ class ClassifiedBatch(NamedTuple):
 def steps_of(result: Reconstruction) -> Steps:
     """The steps that a result's own data took."""
     units = dict(zip(result.observables, result.units, strict=False))
-    return Steps.of(result.options, units=units, correction=result.correction)
+    twins = set(result.seen.origin.get("twins", ())) if result.seen else set()
+    return Steps.of(result.options, units=units, twins=twins, correction=result.correction)
 
 
 def classify_events(

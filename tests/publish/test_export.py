@@ -149,6 +149,28 @@ def test_the_header_selects_as_predict_does(tmp_path):
 
 
 @needs_compiler
+def test_the_header_tells_apart_columns_that_differ_only_in_case(tmp_path):
+    random = np.random.default_rng(0)
+    events = pd.DataFrame({"Z": random.poisson(200 * np.exp(-3 * random.random(20_000)))})
+    events = events.assign(z=random.normal(0, 5, len(events)), Tag=random.integers(0, 9, 20_000))
+    told = {"complete": True, "b_max": 12, "select": "z < 4 and Tag > 0 and tag < 8"}
+    result = impaqmd.reconstruct(events, observables="Z", **told)
+    header = impaqmd.export(result, tmp_path / "twins.h", namespace="s").read_text()
+    assert re.findall(r'is "(\w+)"', header) == ["Z", "z", "Tag"]
+    calls = [f"s::centrality_class({x.Z}, {x.z}, {x.Tag})" for x in events[:200].itertuples()]
+    body = f'const int k[] = {{{", ".join(calls)}}}; for (int x : k) std::printf("%d ", x);'
+    source = f'#include "twins.h"\n#include <cstdio>\nint main() {{ {body} }}'
+    labels = np.array(subprocess.check_output([compiled(tmp_path, source)]).split(), int)
+    np.testing.assert_array_equal(labels, impaqmd.predict(result, events)["class"][:200])
+    with pytest.raises(impaqmd.InputError, match="no column 'z'"):
+        impaqmd.predict(result, events.drop(columns="z"))
+
+    del result.seen.origin["twins"]  # As in a result of 0.4.0.
+    header = impaqmd.export(result, tmp_path / "earlier.h").read_text()
+    assert re.findall(r'is "(\w+)"', header) == ["Z", "z", "Tag", "tag"]
+
+
+@needs_compiler
 @pytest.mark.parametrize("number", [1, 2])
 def test_results_of_earlier_versions(number, tmp_path):
     file = STORED / f"result-format-{number}.json"

@@ -64,6 +64,11 @@ def test_a_selection_needs_its_column_but_not_the_truth_or_the_numbers_of_events
     assert impaqmd.predict(model, fresh, select="none").b_mean.notna().all()
 
 
+def test_a_condition_on_a_column_that_is_spelt_like_the_truth_is_kept():
+    table = linear.events(4000, 1).assign(B=np.arange(4000) % 2)  # Such as a magnet's polarity.
+    assert impaqmd.train(table, **QUICK, select="B == 1 and b < 9").steps_.select == "B == 1"
+
+
 def test_a_selected_training_calibrates_the_same_selection_of_all_data(fresh):
     model = impaqmd.train(linear.events(20_000, 31), **QUICK, select="n > 110")
     rows, chosen = impaqmd.predict(model, fresh, calibrate="training"), fresh.n > 110
