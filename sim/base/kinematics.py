@@ -17,7 +17,7 @@ from impaqmd.sim.base.streams import Stream, uniform
 
 
 @kernel
-def _point_in_disc(stream: Stream) -> tuple[float, float, float]:
+def point_in_disc(stream: Stream) -> tuple[float, float, float]:
     """A point (x, y) drawn evenly from the unit disc, and x^2 + y^2."""
     for _ in range(64):  # all fail once in 1e42 calls
         x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
@@ -30,7 +30,7 @@ def _point_in_disc(stream: Stream) -> tuple[float, float, float]:
 @kernel
 def isotropic(stream: Stream) -> Triple:
     """A unit vector in a random direction (Marsaglia, 1972)."""
-    x, y, disc = _point_in_disc(stream)
+    x, y, disc = point_in_disc(stream)
     stretch = 2 * math.sqrt(1 - disc)
     return triple(x * stretch, y * stretch, 1 - 2 * disc)
 
@@ -38,7 +38,7 @@ def isotropic(stream: Stream) -> Triple:
 @kernel
 def normal_pair(stream: Stream) -> tuple[float, float]:
     """Two independent normal deviates of mean 0 and variance 1, by the polar method."""
-    x, y, disc = _point_in_disc(stream)
+    x, y, disc = point_in_disc(stream)
     stretch = math.sqrt(-2 * math.log(disc) / disc)
     return x * stretch, y * stretch
 

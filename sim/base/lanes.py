@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, extending, types
 from numba.core import cgutils, imputils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from impaqmd.jit import FASTMATH
@@ -30,6 +31,8 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
+
+lowest_bit: Callable[[int], int] = trailing_zeros  # The position of the lowest bit that is set.
 
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
@@ -133,9 +136,10 @@ def _of_columns(result: Any, emit: Callable[..., Any], *kinds: Any) -> Any:
     return result(*kinds), lower
 
 
-def _componentwise(emit: Callable[..., Any], *kinds: Any) -> Any:
-    """The same for one that applies `emit` to each component."""
-    return _of_columns(_common(*kinds), lambda b, *columns: [emit(b, *x) for x in columns], *kinds)
+def _componentwise(emit: Callable[..., Any], *kinds: Any, result: Any = None) -> Any:
+    """The same for one that applies `emit` to each component. By default it keeps their type."""
+    result = result or _common(*kinds)
+    return _of_columns(result, lambda b, *columns: [emit(b, *x) for x in columns], *kinds)
 
 
 def _define(functions: Sequence[Any], emit: Callable[..., Any], result: Any = None) -> None:
@@ -156,11 +160,11 @@ def _define(functions: Sequence[Any], emit: Callable[..., Any], result: Any = No
                 lower_builtin(function, left, right)(lower)
 
 
-_define([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=FASTMATH))
-_define([operator.sub, operator.isub], lambda builder, a, b: builder.fsub(a, b, flags=FASTMATH))
-_define([operator.mul, operator.imul], lambda builder, a, b: builder.fmul(a, b, flags=FASTMATH))
-_define([operator.truediv], lambda builder, a, b: builder.fdiv(a, b, flags=FASTMATH))
-_define([operator.and_], lambda builder, a, b: builder.and_(a, b))
+_define([operator.add, operator.iadd], ir.IRBuilder.fadd)  # Numba adds the flags of fast math.
+_define([operator.sub, operator.isub], ir.IRBuilder.fsub)
+_define([operator.mul, operator.imul], ir.IRBuilder.fmul)
+_define([operator.truediv], ir.IRBuilder.fdiv)
+_define([operator.and_], ir.IRBuilder.and_)
 _define([operator.lt], lambda builder, a, b: builder.fcmp_ordered("<", a, b), _MASK)
 _define([operator.le], lambda builder, a, b: builder.fcmp_ordered("<=", a, b), _MASK)
 _define([operator.gt], lambda builder, a, b: builder.fcmp_ordered(">", a, b), _MASK)
@@ -209,8 +213,8 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, *columns: Any) -> list[Any]:
-        x, y, z = (builder.fmul(*column, flags=FASTMATH) for column in columns)
-        return [builder.fadd(builder.fadd(x, y, flags=FASTMATH), z, flags=FASTMATH)]
+        x, y, z = (builder.fmul(*column) for column in columns)
+        return [builder.fadd(builder.fadd(x, y), z)]
 
     return _of_columns(_common(a, b).element, emit, a, b)
 
@@ -236,26 +240,20 @@ def components(_: Any, a: Any) -> Any:
     return result(a), lambda c, b, s, args: c.make_tuple(b, result, _parts(c, b, args[0], a, a))
 
 
-@intrinsic
-def total(_: Any, a: Any) -> Any:
-    """The sum over the lanes, in float64."""
+def _reduction(name: str, *start: float) -> Any:
+    def function(_: Any, a: Any) -> Any:
+        def emit(builder: Any, x: Any) -> Any:
+            real = x.type.element
+            value = _call(builder, f"vector.reduce.{name}", real, *map(real, start), x)
+            return builder.fpext(value, ir.DoubleType())
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = _parts(context, builder, args[0], a, a)
-        real = parts[0].type.element
-        sums = [_call(builder, "vector.reduce.fadd", real, real(-0.0), part) for part in parts]
-        dtype = _element(a).dtype
-        return _join(builder, [context.cast(builder, s, dtype, types.float64) for s in sums])
+        return _componentwise(emit, a, result=_like(a, types.float64))
 
-    return _like(a, types.float64)(a), lower
+    return intrinsic(function)
 
 
-@intrinsic
-def largest(_: Any, a: Any) -> Any:
-    """The maximum over the lanes."""
-
-    name = "vector.reduce.fmax"
-    return a.dtype(a), lambda c, b, s, args: _call(b, name, args[0].type.element, args[0])
+total = _reduction("fadd", -0.0)  # The sum over the lanes, in float64.
+largest = _reduction("fmax")  # Their maximum, likewise.
 
 
 @intrinsic
@@ -263,12 +261,6 @@ def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer whose bit k is lane k."""
     packed = ir.IntType(WIDTH)
     return types.int64(mask), lambda c, b, s, args: b.zext(b.bitcast(args[0], packed), _INT64)
-
-
-@intrinsic
-def lowest_bit(_: Any, number: Any) -> Any:
-    """The position of the lowest bit set in a non-zero integer."""
-    return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.true_bit)
 
 
 def _addresses(context: Any, builder: Any, kind: Any, args: Any, unit: Any) -> list[Any]:
@@ -360,40 +352,53 @@ def zeros(_: Any, array: Any) -> Any:
     return kind(array), lambda context, *_: context.get_constant_null(kind)
 
 
-class BlocksType(types.SimpleIteratorType):
-    """The iterator that `blocks` gives."""
+class LoopType(types.SimpleIteratorType):
+    """An iterator over integers. It holds one integer that changes, and one that is fixed."""
+
+    turn: Callable[..., tuple[Any, Any, Any]]
+    """From those two, it emits whether the loop goes on, its value, and the first one's next."""
 
 
-_BLOCKS = BlocksType("blocks", types.int64)
-
-
-@register_model(BlocksType)
-class _BlocksModel(models.StructModel):
-    def __init__(self, manager: Any, kind: BlocksType) -> None:
-        members = [("next", types.EphemeralPointer(types.int64)), ("stop", types.int64)]
+@register_model(LoopType)
+class _LoopModel(models.StructModel):
+    def __init__(self, manager: Any, kind: LoopType) -> None:
+        members = [("changing", types.EphemeralPointer(types.int64)), ("fixed", types.int64)]
         super().__init__(manager, kind, members)
 
 
-@intrinsic
-def blocks(_: Any, first: Any, stop: Any) -> Any:
-    """`range(first, stop, WIDTH)` for short loops: it is quick to set up, and is not unrolled."""
+@lower_builtin("iternext", LoopType)
+@imputils.iternext_impl(imputils.RefType.UNTRACKED)
+def _take_turn(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    changing, fixed = cgutils.unpack_tuple(builder, args[0])
+    goes_on, value, following = signature.args[0].turn(builder, builder.load(changing), fixed)
+    result.set_valid(goes_on)
+    result.yield_(value)
+    builder.store(following, changing)
+
+
+def _loop(turn: Callable[..., tuple[Any, Any, Any]]) -> Any:
+    """A compiled function of those two integers, which gives the iterator with this `turn`."""
+    kind = LoopType(turn.__name__, types.int64)
+    kind.turn = turn
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        iterator = context.make_helper(builder, _BLOCKS)
-        iterator.next, iterator.stop = cgutils.alloca_once_value(builder, args[0]), args[1]
-        return iterator._getvalue()
+        return _join(builder, [cgutils.alloca_once_value(builder, args[0]), args[1]])
 
-    return _BLOCKS(types.int64, types.int64), lower
+    return intrinsic(lambda _, changing, fixed: (kind(types.int64, types.int64), lower))
 
 
-@lower_builtin("iternext", BlocksType)
-@imputils.iternext_impl(imputils.RefType.UNTRACKED)
-def _next_block(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    iterator = context.make_helper(builder, _BLOCKS, args[0])
-    start = builder.load(iterator.next)
-    result.set_valid(builder.icmp_signed("<", start, iterator.stop))
-    result.yield_(start)
-    builder.store(builder.add(start, _INT64(WIDTH)), iterator.next)
+@_loop
+def blocks(builder: Any, first: Any, stop: Any) -> tuple[Any, Any, Any]:
+    """`range(first, stop, WIDTH)` for short loops: it is quick to set up, and is not unrolled."""
+    return builder.icmp_signed("<", first, stop), first, builder.add(first, _INT64(WIDTH))
+
+
+@_loop
+def marked_slots(builder: Any, marks: Any, block: Any) -> tuple[Any, Any, Any]:
+    """The slots of the block that starts at `block`, whose lanes are set in the `bits` `marks`."""
+    slot = builder.add(block, builder.cttz(marks, cgutils.true_bit))
+    others = builder.and_(marks, builder.sub(marks, _INT64(1)))
+    return builder.icmp_signed("!=", marks, _INT64(0)), slot, others
 
 
 def _float_format(kind: LanesType) -> tuple[Callable[[int], Any], int, int]:

@@ -40,6 +40,7 @@ from impaqmd.sim.base.lanes import WIDTH, blocks, dot, get, load, put, store, tr
 from impaqmd.sim.base.streams import Stream
 from impaqmd.sim.base.system import FIELD_SLOTS
 from impaqmd.sim.clusters.decay.chain import Products, decay, empty_products
+from impaqmd.sim.clusters.decay.nuclides import Nucleus
 from impaqmd.sim.clusters.masses import atomic_mass, ground_mass
 from impaqmd.sim.clusters.primaries import LIGHT, Primaries, add, excitation
 from impaqmd.sim.setup.beam import Beam
@@ -175,8 +176,7 @@ def _grow(primaries: Primaries, seed: int) -> int:
             marked = get(primaries.links[seed], block // WIDTH)
             for k in range(1, size):
                 marked &= get(primaries.links[get(members, k)], block // WIDTH)
-            while marked:
-                j, marked = block + lanes.lowest_bit(marked), marked & (marked - 1)
+            for j in lanes.marked_slots(marked, block):
                 alike = protons if get(primaries.z, j) == 1 else size - protons
                 if get(primaries.a, j) == 1 and alike < min(size, 2):
                     dp = get(primaries.p, j) - get(primaries.p, seed)
@@ -361,7 +361,7 @@ def release(
         if a < rules.smallest:
             heat = spin = 0.0
         if rules.decays:
-            n, radiated = decay(tables, work, stream, z, a, heat, spin, p, out.products, n)
+            n, radiated = decay(tables, work, stream, Nucleus(z, a, heat, spin), p, out.products, n)
             photons += radiated
         else:
             put(out.products.a, n, a)

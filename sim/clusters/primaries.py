@@ -77,7 +77,7 @@ def add_group(
     If they are few, add the lone nucleons and the light clusters among them. Their potential energy
     is found in `part`, with no other nucleon near.
     """
-    members, protons, share, potential = system.order, 0, 0.0, 0.0
+    members, protons, share, potential = system.order, lanes.whole(0), 0.0, 0.0
     r, p, free = triple(0.0, 0.0, 0.0), triple(0.0, 0.0, 0.0), 0.0
     for k in range(size):
         i = get(members, k)
@@ -142,9 +142,7 @@ def find_groups(
                 neutrons = species_of(system, i) + species_of(system, j)
                 near = dot(dr, dr) <= get(rules.radii2, neutrons)
                 linked = near & (dot(dp, dp) <= rules.momentum2)
-                marked = lanes.bits(linked & (load(free, j) != 0.0))
-                while marked:
-                    k, marked = j + lanes.lowest_bit(marked), marked & (marked - 1)
+                for k in lanes.marked_slots(lanes.bits(linked & (load(free, j) != 0.0)), j):
                     put(free, k, 0.0)
                     put(members, size, k)
                     size += 1

@@ -24,7 +24,7 @@ from impaqmd.constants import MASS
 from impaqmd.jit import Record, formula, kernel
 from impaqmd.sim.base import lanes
 from impaqmd.sim.base.batch import Batch, unpack
-from impaqmd.sim.base.kinematics import energy, nearest_image
+from impaqmd.sim.base.kinematics import energy, nearest_image, point_in_disc
 from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import (
@@ -78,8 +78,7 @@ def _enqueue(system: System, hits: int, since: int, box: float | None) -> None:
     for k in range(hits):
         hit = get(system.hits, k)
         i, block, marked = hit >> 32, hit >> 16 & 0xFFFF, hit & 0xFFFF
-        while marked:
-            j, marked = block + lanes.lowest_bit(marked), marked & (marked - 1)
+        for j in lanes.marked_slots(marked, block):
             dr = nearest_image(get(system.middle, i) - get(system.middle, j), box)
             dw = get(system.flight, i) - get(system.flight, j)
             bucket = min(max(int((1 - dot(dr, dw) / dot(dw, dw)) * (BUCKETS / 2)), 0), BUCKETS - 1)
@@ -118,12 +117,6 @@ def _find_hits(system: System, scattering: Record, i: int, hits: int, box: float
     return hits
 
 
-@formula
-def _largest_components(values: Triple) -> Triple:
-    x, y, z = lanes.components(values)
-    return triple(lanes.largest(x), lanes.largest(y), lanes.largest(z))
-
-
 @kernel
 def search(system: System, scattering: Record, box: float | None) -> None:
     """Queue the encounters of this step."""
@@ -135,25 +128,23 @@ def search(system: System, scattering: Record, box: float | None) -> None:
         low = lanes.maximum(low, lanes.where(target, span - load(middle, j), -FAR))
         put(system.open, j // lanes.WIDTH, lanes.bits(target))
     reach = math.sqrt(crosssections.largest_distance2(scattering, False, 0.0))
-    top, bottom = _largest_components(high) + reach, _largest_components(low) + reach
+    top, bottom = lanes.largest(high) + reach, lanes.largest(low) + reach
     for j in blocks(0, stop):
         span, tag = lanes.absolute(load(system.flight, j)), load(system.tag, j)
         outside = lanes.maximum(load(middle, j) - top, 0.0 - load(middle, j) - bottom) - span
         x, y, z = lanes.components(outside)
         inside = lanes.maximum(lanes.maximum(x, y), z) < 0.0
         near = lanes.bits(inside & (lanes.absolute(tag - PROJECTILE) < 0.5))
-        while near:  # the projectile's nucleons that come into that box
-            lane, near = lanes.lowest_bit(near), near & (near - 1)
-            hits = _find_hits(system, scattering, j + lane, hits, box)
+        for i in lanes.marked_slots(near, j):  # the projectile's nucleons that come into that box
+            hits = _find_hits(system, scattering, i, hits, box)
 
     for j in blocks(0, stop):
         put(system.open, j // lanes.WIDTH, _ALL)
     for j in blocks(0, stop):
         scattered = lanes.bits(load(system.tag, j) > 0.0)
-        while scattered:  # Each is closed in its turn, so that a pair counts once.
-            lane, scattered = lanes.lowest_bit(scattered), scattered & (scattered - 1)
-            put(system.open, j // lanes.WIDTH, get(system.open, j // lanes.WIDTH) & ~(1 << lane))
-            hits = _find_hits(system, scattering, j + lane, hits, box)
+        for i in lanes.marked_slots(scattered, j):  # Each is closed, so that a pair counts once.
+            put(system.open, j // lanes.WIDTH, get(system.open, j // lanes.WIDTH) & ~(1 << (i - j)))
+            hits = _find_hits(system, scattering, i, hits, box)
 
     system.queued = 0
     for bucket in range(BUCKETS):
@@ -161,12 +152,6 @@ def search(system: System, scattering: Record, box: float | None) -> None:
     _enqueue(system, hits, lanes.whole(0), box)
     for j in blocks(0, stop):
         put(system.open, j // lanes.WIDTH, _ALL)
-
-
-@kernel
-def search_again(system: System, scattering: Record, i: int, since: int, box: float | None) -> None:
-    """Queue what nucleon i, just scattered, meets from bucket `since` to the end of the step."""
-    _enqueue(system, _find_hits(system, scattering, i, lanes.whole(0), box), since, box)
 
 
 @formula
@@ -214,10 +199,7 @@ def scattering_cosine(stream: Stream, steepness: float, backward: float) -> floa
 @formula
 def deflect(stream: Stream, q: Triple, cosine: float) -> Triple:
     """`q` turned through an angle, at a random azimuth."""
-    a = b = disc = 0.0
-    while not 0 < disc < 1:
-        a, b = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
-        disc = a * a + b * b
+    a, b, disc = point_in_disc(stream)
     # Two unit vectors across q: Duff et al., J. Comput. Graph. Tech. 6, 1.
     length = math.sqrt(dot(q, q))
     x, y, z = lanes.components(q * (1 / length))
@@ -312,5 +294,6 @@ def collide(
                 put(system.tag, one, SLOTS + system.collisions)
                 put(system.freed, one, get(batch.now, lane))
                 put(batch.p, one * lanes.WIDTH + lane, get(system.p, one))
-            for one in (i, j):
-                search_again(system, scattering, one, bucket, box)
+            for one in (i, j):  # Queue what they meet on their new courses, from now on.
+                hits = _find_hits(system, scattering, one, lanes.whole(0), box)
+                _enqueue(system, hits, bucket, box)

@@ -86,11 +86,8 @@ def _nearest_partner(system: System, rules: Record, seed: int) -> int:
     r, p = cluster_mean(system, seed, system.r), get(system.p, seed)
     velocity, best, least = p * (1 / energy(p)), -1, 1.0
     for j in blocks(0, system.start[STOP]):
-        near = bits(
-            _separation(rules, load(system.r, j) - r, load(system.p, j) - p, velocity) < 1.0
-        )
-        while near:
-            k, near = j + lanes.lowest_bit(near), near & (near - 1)
+        dr, dp = load(system.r, j) - r, load(system.p, j) - p
+        for k in lanes.marked_slots(bits(_separation(rules, dr, dp, velocity) < 1.0), j):
             other, other_z, other_a = cluster_of(system, k)
             protons, neutrons = z + other_z, a - z + other_a - other_z
             if other != lowest and 1 <= protons <= 2 and 1 <= neutrons <= 2:
@@ -125,10 +122,8 @@ def form_clusters(batch: Batch, lane: int, system: System, field: Record, rules:
     for j in blocks(0, system.start[STOP]):
         u, density = load(system.u, j), rules.formation_density
         leaves = (u <= density) & (load(system.last_u, j) > density)
-        seeds = bits(leaves & (load(system.tag, j) > 0.0))
         store(system.last_u, j, u)
-        while seeds:
-            seed, seeds = j + lanes.lowest_bit(seeds), seeds & (seeds - 1)
+        for seed in lanes.marked_slots(bits(leaves & (load(system.tag, j) > 0.0)), j):
             partner = _nearest_partner(system, rules, seed)
             while partner >= 0:
                 _bind(batch, lane, system, field, seed, partner)

@@ -128,9 +128,9 @@ def _draw_partition(tables: Record, work: Record, stream: Stream, parent: Nucleu
         store(work.weight, k, weight)
         work.block_weight[k // WIDTH] = total(weight)
         summed += total(weight)
-    block, target = pick(work.block_weight, -(-count // WIDTH), summed * uniform(stream))
+    block, target = pick(work.block_weight[: -(-count // WIDTH)], summed * uniform(stream))
     skip = block * WIDTH
-    lane, _ = pick(work.weight[skip:], min(WIDTH, count - skip), target)
+    lane, _ = pick(work.weight[skip : min(skip + WIDTH, count)], target)
     return whole(tables.partition_set[first + skip + lane])
 
 

@@ -126,25 +126,15 @@ def _step(
 
 @kernel
 def decay(
-    tables: Record,
-    work: Record,
-    stream: Stream,
-    z: int,
-    a: int,
-    excitation: float,
-    spin: float,
-    momentum: Triple,
-    out: Products,
-    n: int,
+    tables: Record, work: Record, stream: Stream, parent: Nucleus, p: Triple, out: Products, n: int
 ) -> tuple[int, float]:
-    """Decay a nucleus of mass `ground_mass` + `excitation` [MeV] and of `spin` [hbar].
+    """Decay a nucleus of mass `ground_mass` + its excitation, and of momentum `p` [MeV/c].
 
-    Its products, at most `a`, are written to `out` from row `n` on. Return the next free row, and
-    the energy that photons took in the frame where the nucleus has `momentum` [MeV/c]. That energy
-    is negative where a nucleus outside the mass table was too cold to leave it unaided.
+    Its products, at most A, are written to `out` from row `n` on. Return the next free row, and
+    the energy that photons took in the frame where the nucleus has `p`. That energy is negative
+    where a nucleus outside the mass table was too cold to leave it unaided.
     """
-    top, photons = whole(0), 0.0
-    parent, p = Nucleus(whole(z), whole(a), float(excitation), max(float(spin), 0.0)), momentum
+    top, photons, a = whole(0), 0.0, parent.a
     while True:
         end = top
         limit = tables.threshold[parent.z, parent.a - parent.z]
@@ -173,8 +163,8 @@ def _decay_each(
     for k in range(count):
         start(stream, seed, k, Purpose.DECAY.value)
         z, a, excitation, spin = nuclei[:4, k]
-        p = get(nuclei[4:], k)
-        n, photons[k] = decay(tables, work, stream, whole(z), whole(a), excitation, spin, p, out, n)
+        parent, p = Nucleus(whole(z), whole(a), excitation, spin), get(nuclei[4:], k)
+        n, photons[k] = decay(tables, work, stream, parent, p, out, n)
         ends[k] = n
     return ends, photons
 

@@ -206,14 +206,14 @@ def _draw_energy(stream: Stream, heat: float, a_d: float, beta: float) -> float:
 @kernel
 def emit(tables: Record, work: Record, stream: Stream, parent: Nucleus, target: float) -> Split:
     """Emit a particle. `target` is drawn evenly from zero to what `widths` has just returned."""
-    j, _ = nuclides.pick(work.width, CHANNELS, target)
+    j, _ = nuclides.pick(work.width[:], target)
     z, a, heat = PART_Z[j], PART_A[j], np.float64(work.heat[j])
     a_d, beta = np.float64(work.density[j]), np.float64(tables.beta[parent.a, j])
     level = 0.0
     if a > 4:
         population = tables.part_population[work.temperature_bin, j]
         target = uniform(stream) * tables.part_states[work.temperature_bin, j]
-        state, _ = nuclides.pick(population, len(population), target)
+        state, _ = nuclides.pick(population, target)
         level = np.float64(tables.part_level[j, state])
         level = level if level < heat else 0.0
     x = _draw_energy(stream, heat - level, a_d, max(beta, 0.0))

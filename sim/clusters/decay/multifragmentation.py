@@ -228,7 +228,7 @@ def _draw_partition(tables: Record, work: Record, stream: Stream, z: int, a: int
     work.a[0], work.a[heaviest] = work.a[heaviest], work.a[0]
     for row in range(1, size):
         k = work.a[row]
-        step, _ = pick(work.charge_weight[k], _WINDOW, uniform(stream) * work.charge_sum[k])
+        step, _ = pick(work.charge_weight[k], uniform(stream) * work.charge_sum[k])
         work.z[row] = work.lowest_z[k] + step
         z -= work.z[row]
     work.z[0], k = z, work.a[0]

@@ -69,13 +69,13 @@ def mass_of(tables: Record, nucleus: Nucleus) -> float:
 
 
 @kernel
-def pick(weights: NDArray[np.float32], size: int, target: float) -> tuple[int, float]:
+def pick(weights: NDArray[np.float32], target: float) -> tuple[int, float]:
     """The entry in which the running sum passes `target`, and what is left of `target` there.
 
     It is never an entry of weight zero, unless all are.
     """
     last = 0
-    for k in range(size):
+    for k in range(len(weights)):
         if weights[k] > 0:
             last = k
             if target < weights[k]:
