@@ -15,24 +15,25 @@ from numpy.typing import ArrayLike, NDArray
 from impaqmd.sim.base.streams import Purpose, first_uniforms
 
 
-def is_minimum_bias(settings: Mapping[str, Any]) -> bool:
-    """Whether the settings choose no impact parameters."""
-    return all(settings[name] is None for name in ("b", "b_range", "b_table"))
+def _distribution(settings: Mapping[str, Any]) -> tuple[str, Any, Any]:
+    """Its kind, its points [fm] and its density at each. Minimum bias has None for the points."""
+    if settings["b"] is not None:
+        return "fixed", [settings["b"]], [1.0]
+    if table := settings["b_table"]:
+        return "table", table["b_fm"], table["density"]
+    weight, points = settings["b_weight"], settings["b_range"]
+    return weight, points, points if weight == "geometric" else [1.0, 1.0]
 
 
 def impact_parameters(
     settings: Mapping[str, Any], events: NDArray[np.int64]
 ) -> NDArray[np.float64] | None:
     """b [fm] of these events, for resolved settings; None for minimum bias."""
-    if is_minimum_bias(settings):
+    weight, points, density = _distribution(settings)
+    if points is None:
         return None
-    if settings["b"] is not None:
-        return np.full(len(events), settings["b"])
-    if table := settings["b_table"]:
-        points, density = table["b_fm"], table["density"]
-    else:
-        points = settings["b_range"]
-        density = points if settings["b_weight"] == "geometric" else [1.0, 1.0]
+    if weight == "fixed":
+        return np.full(len(events), points[0])
     shares = first_uniforms(settings["seed"], events, int(Purpose.GEOMETRY))
     return quantile(points, density, shares)
 
@@ -54,12 +55,7 @@ def quantile(
 
 def summary(settings: Mapping[str, Any], b_limit: float) -> dict[str, Any]:
     """The `geometry` of an event table's metadata. Minimum bias draws b up to `b_limit`."""
-    if is_minimum_bias(settings):
+    weight, points, _ = _distribution(settings)
+    if points is None:
         return {"weight": "geometric", "b_min": 0.0, "b_limit": b_limit}
-    if settings["b"] is not None:
-        weight, points = "fixed", [settings["b"]]
-    elif settings["b_table"]:
-        weight, points = "table", settings["b_table"]["b_fm"]
-    else:
-        weight, points = settings["b_weight"], settings["b_range"]
     return {"weight": weight, "b_min": points[0], "b_max": points[-1]}

@@ -24,11 +24,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impaqmd.constants import MASS
-from impaqmd.jit import Record, formula, kernel, record
+from impaqmd.jit import Record, kernel, record
 from impaqmd.nuclide import Nuclide
 from impaqmd.sim.base import lanes
 from impaqmd.sim.base.kinematics import isotropic, normal_pair
-from impaqmd.sim.base.lanes import Triple, blocks, dot, get, load, put, store, triple, zeros
+from impaqmd.sim.base.lanes import blocks, dot, get, load, put, store, triple, zeros
 from impaqmd.sim.base.streams import Stream, uniform
 from impaqmd.sim.base.system import STOP, System, clear, size_of, slot_of
 from impaqmd.sim.transport.skyrme import add_rearrangement, kinetic_energy, potential_energy
@@ -57,17 +57,12 @@ def recipe(nuclide: Nuclide, spread: float) -> Record:
     )
 
 
-@formula
-def _point_in_unit_cube(stream: Stream) -> Triple:
-    n = int(uniform(stream) * 2**51)  # 17 bits for each axis
-    return (triple(n >> 34, n >> 17 & 0x1FFFF, n & 0x1FFFF) + 0.5) * 2.0**-16 - 1
-
-
 @kernel
 def _fill_unit_sphere(stream: Stream, points: NDArray[np.floating], start: int, end: int) -> None:
     """Fill a range of `points`."""
     while start < end:
-        point = _point_in_unit_cube(stream)
+        n = int(uniform(stream) * 2**51)  # 17 bits for each axis of the cube around the sphere
+        point = (triple(n >> 34, n >> 17 & 0x1FFFF, n & 0x1FFFF) + 0.5) * 2.0**-16 - 1
         put(points, start, point)
         start += dot(point, point) < 1
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from impaqmd.errors import InputError
 from impaqmd.options import Checked, Range, build, choice, within
 from impaqmd.sim.setup.beam import Beam
-from impaqmd.sim.setup.forces import FORCES, Force
-from impaqmd.sim.setup.matter import NuclearMatter
+from impaqmd.sim.setup.forces import FORCES, Force, NuclearMatter
 
 SHORTEST_STEP = 0.05  # In fm/c. Shorter steps would only take longer.
 LONGEST_STEP = 5.0  # fm/c, in which a nucleon at the Fermi level crosses a packet's width.

@@ -8,6 +8,7 @@ functions of the laboratory momentum p in GeV/c. In the medium they are multipli
 with u the mean of the two nucleons' densities over rho0. Kernels read all of this from tables.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from impaqmd.sim.setup.forces import Force
 from impaqmd.sim.transport import pauli
 
 Array = NDArray[np.float64]
+Factor = Callable[[Array], Array]  # F_rho as a function of u, or the fade as one of p.
 
 POINTS = 2048  # The length of the tables. They reach 4 GeV/c and 8 rho0, beyond any pair's values.
 MOMENTUM_STEP = 2.0  # Of the tables, in MeV/c.
@@ -73,9 +75,9 @@ def _fp1(p: Array, share: float = 1.0) -> Array:
     return np.where(p_nn < 1, 1 / (1 + (p_nn / 0.425) ** 5), 0.0)
 
 
-def _medium(name: str, force: Force) -> tuple[Any, Any]:
+def _medium(name: str, force: Force) -> tuple[Factor, Factor]:
     """F_rho and fade. Those of `fitted` have the form of FU3FP1, with the force's constants."""
-    return {
+    media: dict[str, tuple[Factor, Factor]] = {
         "free": (np.ones_like, np.ones_like),
         "reduced": (lambda u: np.maximum(1 - 0.2 * u, 0), np.ones_like),
         "fu3fp1": (_fu3, _fp1),
@@ -84,7 +86,8 @@ def _medium(name: str, force: Force) -> tuple[Any, Any]:
             partial(_fu3, floor=force.medium_floor),
             lambda p: 1 / (1 + (1000 * _relative_momentum(p) / force.medium_momentum) ** 6),
         ),
-    }[name]
+    }
+    return media[name]
 
 
 def tables(

@@ -38,8 +38,7 @@ from impaqmd.sim.base.elementary import LOG2_E, exp2, log2
 from impaqmd.sim.base.kinematics import energy, nearest_image
 from impaqmd.sim.base.lanes import Lanes, Triple, blocks, dot, fma, get, load, store, total, zeros
 from impaqmd.sim.base.system import FAR, NEUTRON, PROTON, SLOTS, STOP, System, species_of
-from impaqmd.sim.setup.forces import Force
-from impaqmd.sim.setup.matter import SYMMETRY_POWER
+from impaqmd.sim.setup.forces import SYMMETRY_POWER, Force
 
 _POINT_LIKE = 16.0  # The value of s beyond which nothing is left of the softening.
 _TINY = 1e-12  # The floor of s and of u, so that forces are finite at no distance and no density.

@@ -150,7 +150,8 @@ def decay(
         if end == 0:
             return n, photons
         top = end - 1
-        parent, p = flight.nucleus_at(work, top), get(work.momentum, top)
+        parent = Nucleus(work.z[top], work.a[top], work.excitation[top], work.spin[top])
+        p = get(work.momentum, top)
 
 
 @entry

@@ -79,12 +79,6 @@ def _contact(rest: NDArray[np.int64]) -> NDArray[np.float64]:
     return 1.12 * (d + j) - 0.86 * (1 / d + 1 / j)
 
 
-def radius(rest: NDArray[np.int64]) -> NDArray[np.float64]:
-    """R [fm] of each channel, for daughters of `rest` nucleons."""
-    d = np.cbrt(rest)
-    return _by_size(1.5 * d, 1.5 * (d + np.cbrt(PART_A)), _contact(rest) + 2.85)
-
-
 def tabulate() -> dict[str, Any]:
     """The fields of `chain.tables` for evaporation. Most are indexed [parent's Z or A, channel]."""
     charge = (np.arange(MAX_Z + 1)[:, None] - PART_Z).clip(0)
@@ -99,15 +93,15 @@ def tabulate() -> dict[str, Any]:
     rest = (a - PART_A).clip(1)
     d = np.cbrt(rest)
     c_neutron = np.where(PART_Z == 0, 0.76 + 2.2 / d, 1.0)
-    area = c_neutron * AMU * PART_A * rest / (PART_A + rest) * radius(rest) ** 2 / (np.pi * HBAR**2)
+    radius = _by_size(1.5 * d, 1.5 * (d + np.cbrt(PART_A)), _contact(rest) + 2.85)  # R [fm]
+    orbit = AMU * PART_A * rest / (PART_A + rest) * radius**2 / HBAR**2  # mu R^2 / hbar^2
     # Each pair counts once, under its lighter part. Two equal masses are met in either order.
-    area *= (1 + np.sign(a - 2 * PART_A)) / 2
+    area = c_neutron * orbit / np.pi * (1 + np.sign(a - 2 * PART_A)) / 2
 
     binding = binding_energies()
     daughters = np.full((MAX_Z + 1 + _MARGIN, _ROW), -CLOSED, np.float32)
     daughters[_MARGIN:, _MARGIN:] = binding
     daughters[_MARGIN, _MARGIN + 2 :] = daughters[_MARGIN + 2 :, _MARGIN] = -CLOSED
-    orbit = AMU * PART_A * rest / (PART_A + rest) * radius(rest) ** 2 / HBAR**2
     levels = np.zeros((CHANNELS, max(map(len, LEVELS.values())), 2))
     for j, nuclide in enumerate(zip(PART_Z, PART_A, strict=True)):
         levels[j, : len(LEVELS[nuclide])] = LEVELS[nuclide]

@@ -1,6 +1,5 @@
 """The stack of nuclei that wait for their turn to decay, and how several of them fly apart.
 
-
 Fragments that fill phase space evenly have Gaussian momenta of a variance in proportion to their
 mass. Their total momentum is taken away, and one common factor gives them the right energy.
 
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from impaqmd.constants import AMU, E2, HBAR
-from impaqmd.jit import Record, formula, kernel
+from impaqmd.jit import Record, kernel
 from impaqmd.sim.base import lanes
 from impaqmd.sim.base.kinematics import boost, isotropic, normal_pair
 from impaqmd.sim.base.lanes import Triple, blocks, dot, get, load, put, store, triple, zeros
@@ -48,12 +47,6 @@ def place(tables: Record, work: Record, row: int, nucleus: Nucleus) -> float:
     work.z[row], work.a[row], work.excitation[row], work.spin[row] = nucleus
     work.mass[row] = mass_of(tables, nucleus)
     return work.mass[row]
-
-
-@formula
-def nucleus_at(work: Record, row: int) -> Nucleus:
-    """The inverse of `place`."""
-    return Nucleus(work.z[row], work.a[row], work.excitation[row], work.spin[row])
 
 
 @kernel
