@@ -31,8 +31,10 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Numba compiles a kernel anew for each literal or narrow integer. Passing this avoids that."""
+switch: Callable[[bool], bool] = np.bool_  # type: ignore[assignment]
+"""The same for True and False."""
 
-lowest_bit: Callable[[int], int] = trailing_zeros  # The position of the lowest bit that is set.
+lowest_bit: Any = trailing_zeros  # The position of the lowest bit that is set in an integer.
 
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)

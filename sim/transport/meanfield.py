@@ -137,13 +137,13 @@ def evaluate(batch: Batch, field: Record) -> None:
         at -= 2 * (last - first)
         # Each call has a constant switch, so that its loop is compiled without a branch.
         if field.logarithmic:
-            _add_drifts(batch, field, n, at, logarithmic=True)
+            _add_drifts(batch, field, n, at, logarithmic=lanes.switch(True))
         elif field.momentum_dependent:
-            _add_drifts(batch, field, n, at, logarithmic=False)
+            _add_drifts(batch, field, n, at, logarithmic=lanes.switch(False))
         if n < batch.proton_spans:
-            _add_forces(batch, field, n, at, charged=True)
+            _add_forces(batch, field, n, at, charged=lanes.switch(True))
         else:
-            _add_forces(batch, field, n, at, charged=False)
+            _add_forces(batch, field, n, at, charged=lanes.switch(False))
     _scale(batch.force, batch.stop, field.overlap / (2 * field.variance))
     _scale(batch.drift, batch.stop, 2 * field.overlap)
 
