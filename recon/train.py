@@ -14,7 +14,7 @@ from impaqmd.options import choice
 from impaqmd.progress import note
 from impaqmd.recon.learn.estimator import Regressor
 from impaqmd.recon.learn.features import Features, unstated_marks
-from impaqmd.recon.learn.held_out import Labelled, effective_events
+from impaqmd.recon.learn.held_out import LabelledEvents, effective_events
 from impaqmd.recon.learn.learners import MODELS
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
@@ -63,7 +63,7 @@ def train(options: TrainOptions) -> Regressor:
     for line in read.notes:
         note(line)
     weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
-    events = Labelled(read.values, read.truth, weight)
+    events = LabelledEvents(read.values, read.truth, weight)
     steps, marked = replace(steps, marks=read.marks), np.zeros(len(weight), bool)
     for mark, rows in unstated_marks(features, events.x, steps):
         if (share := np.average(rows, weights=weight)) <= _RARE_MARK:
@@ -91,7 +91,7 @@ def _new_model(options: TrainOptions) -> Regressor:
     return model.set_params(**{name: x for name, x in settings.items() if x is not None})
 
 
-def _check_events(events: Labelled, table: Table, truth: str) -> None:
+def _check_events(events: LabelledEvents, table: Table, truth: str) -> None:
     if (count := effective_events(events.weight)) < _FEWEST_EVENTS * (1 - 1e-9):
         cause = f"they are worth {count:.0f}, and training needs {_FEWEST_EVENTS}"
         raise InputError(f"too few events in {table.label}: {cause}")

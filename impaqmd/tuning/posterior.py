@@ -23,7 +23,7 @@ _HELD_OUT = 10  # each without this many points, or without an eighth of a small
 _CHECK_DRAWS = 300  # They place a truth in its posterior to 3%.
 
 
-class Likelihood:
+class MeansLikelihood:
     """From the `outputs` (points, means) at a `design`, whose statistical covariance is `noise`."""
 
     def __init__(self, design: Array, outputs: Array, noise: Array) -> None:
@@ -62,7 +62,7 @@ class Likelihood:
         order = random.permutation(points)[: _FOLDS * min(_HELD_OUT, points // 8)]
         for held in np.split(order, _FOLDS):
             others = np.delete(np.arange(points), held)
-            blind = Likelihood(self.design[others], self.outputs[others], self.noise)
+            blind = MeansLikelihood(self.design[others], self.outputs[others], self.noise)
             for truth, means in zip(self.design[held], self.outputs[held], strict=True):
                 mock = random.multivariate_normal(means, covariance, check_valid="ignore")
                 draws = blind.posterior(mock, covariance + self.noise, _CHECK_DRAWS, random)

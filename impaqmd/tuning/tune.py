@@ -19,7 +19,7 @@ from impaqmd.progress import progress
 from impaqmd.tuning.design import Design
 from impaqmd.tuning.emulator import Array
 from impaqmd.tuning.options import TuneOptions
-from impaqmd.tuning.posterior import Likelihood, whitening_of
+from impaqmd.tuning.posterior import MeansLikelihood, whitening_of
 from impaqmd.tuning.reactions import FittedMeans, MeasuredReaction
 from impaqmd.tuning.result import Tuned
 
@@ -62,7 +62,7 @@ def _fit(design: Design, reactions: list[MeasuredReaction], options: TuneOptions
     means, random = FittedMeans(reactions, options), np.random.default_rng(options.seed)
     low, high = np.transpose(list(design.ranges.values()))
     scaled = (design.points.to_numpy()[means.filled] - low) / (high - low)
-    likelihood = Likelihood(scaled, means.outputs, means.noise)
+    likelihood = MeansLikelihood(scaled, means.outputs, means.noise)
     errors = means.measured.covariance() + means.systematic + means.of_b  # But the emulator's.
     draws = likelihood.posterior(means.measured.value, errors, _DRAWS, random)
     posterior = pd.DataFrame(low + draws * (high - low), columns=list(design.ranges))

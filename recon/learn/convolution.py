@@ -18,7 +18,7 @@ from numpy.random import Generator
 
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
-from impaqmd.recon.learn.held_out import Labelled
+from impaqmd.recon.learn.held_out import LabelledEvents
 
 SIZE = 5  # Cells of a filter's side, as in the paper.
 DROPOUT = (0.3, 0.3, 0.5)  # The share of units lost after each convolution and after the average.
@@ -92,7 +92,7 @@ def outputs(weights: Weights, images: Array) -> Array:
 
 
 def epochs(
-    events: Labelled, filters: int, count: int, rate: float, random: Generator
+    events: LabelledEvents, filters: int, count: int, rate: float, random: Generator
 ) -> Iterator[Weights]:
     """The weights after each of `count` epochs of Adam, whose `rate` falls along a cosine."""
     images, wanted, importance = (x.astype(np.float32, copy=False) for x in events)

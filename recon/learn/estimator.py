@@ -26,7 +26,7 @@ from impaqmd.quantities import DataTable, Quantity
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.base.statistics import group_means, is_count, subsample
 from impaqmd.recon.learn.features import SEVEN, Features
-from impaqmd.recon.learn.held_out import HeldOut, Labelled, mean_errors, split, without_gaps
+from impaqmd.recon.learn.held_out import HeldOut, LabelledEvents, mean_errors, split, without_gaps
 from impaqmd.recon.learn.options import MOST_ROUNDS
 from impaqmd.recon.path.steps import Steps, column_of
 from impaqmd.recon.quality.compatibility import CompatibilityTest
@@ -80,7 +80,9 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
     kind: ClassVar[str]  # Its name for `--model`.
 
     @abstractmethod
-    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned: ...
+    def _learn(
+        self, training: LabelledEvents, held: LabelledEvents, random: Generator
+    ) -> Learned: ...
 
     @abstractmethod
     def _estimate(self, state: State, x: Array) -> Array: ...
@@ -109,12 +111,17 @@ class Regressor(Report, RegressorMixin, BaseEstimator):
         weight = check_array(weight, ensure_2d=False, dtype=float)
         if weight.shape != b.shape or weight.min() < 0 or np.count_nonzero(weight) < 5:
             raise InputError("each event needs a weight, with none negative and five above zero")
-        events = Labelled(x, b.astype(float), weight)
+        events = LabelledEvents(x, b.astype(float), weight)
         origin = origin_of(table.run if table else FOREIGN, len(b))
         return self.fit_events(events, features, origin, Steps(), named=table is not None)
 
     def fit_events(
-        self, data: Labelled, features: Features, origin: dict[str, Any], steps: Steps, named: bool
+        self,
+        data: LabelledEvents,
+        features: Features,
+        origin: dict[str, Any],
+        steps: Steps,
+        named: bool,
     ) -> Self:
         """As `fit`, for events that have been read already."""
         whole("rounds", self.rounds, 1, MOST_ROUNDS)
@@ -338,9 +345,9 @@ def _checksum(stored: dict[str, Any]) -> str:
     return sha256(json.dumps(to_plain(stored), sort_keys=True).encode()).hexdigest()
 
 
-def _refuse_copies_of_b(events: Labelled, features: Features) -> None:
+def _refuse_copies_of_b(events: LabelledEvents, features: Features) -> None:
     """No observable orders events exactly as b does."""
-    some = Labelled(*(subsample(array, 2000) for array in events))
+    some = LabelledEvents(*(subsample(array, 2000) for array in events))
     some = some.rows(np.argsort(some.b))
     steps = np.sign(np.diff(features.totals(some.x), axis=0))[np.diff(some.b) > 0]
     for name, net in zip(features.parts, steps.sum(axis=0), strict=True):

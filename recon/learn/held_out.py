@@ -29,18 +29,20 @@ def effective_events(weight: Array) -> float:
     return float(weight.sum() ** 2 / max(weight @ weight, 1e-300))
 
 
-class Labelled(NamedTuple):
+class LabelledEvents(NamedTuple):
     """Events with known b [fm]."""
 
     x: Array  # Shape (events, all widths of the features).
     b: Array
     weight: Array
 
-    def rows(self, chosen: Array) -> "Labelled":
-        return Labelled(self.x[chosen], self.b[chosen], self.weight[chosen])
+    def rows(self, chosen: Array) -> "LabelledEvents":
+        return LabelledEvents(self.x[chosen], self.b[chosen], self.weight[chosen])
 
 
-def split(events: Labelled, share: float, random: Generator) -> tuple[Labelled, Labelled]:
+def split(
+    events: LabelledEvents, share: float, random: Generator
+) -> tuple[LabelledEvents, LabelledEvents]:
     """Training and held-out events. The latter are spread evenly over b, so both have one P(b)."""
     order = random.permutation(len(events.b))
     order = order[np.argsort(events.b[order], kind="stable")]
@@ -112,7 +114,7 @@ class HeldOut:
         return Posterior(self.estimate[knots], self.ranks[knots], rising, *rest)
 
 
-def mean_errors(estimate: Array, events: Labelled | HeldOut) -> tuple[float, float]:
+def mean_errors(estimate: Array, events: LabelledEvents | HeldOut) -> tuple[float, float]:
     """The mean absolute error (the paper's Eq. 5) and the root mean square error [fm]."""
     mean, square = (np.average(abs(estimate - events.b) ** n, 0, events.weight) for n in (1, 2))
     return float(mean), float(np.sqrt(square))
@@ -136,7 +138,7 @@ class Posterior(NamedTuple):
         return curves.take(knot, axis=1) + (place - knot) * slopes.take(knot, axis=1)
 
 
-def without_gaps(events: Labelled, random: Generator, *, strict: bool) -> Labelled:
+def without_gaps(events: LabelledEvents, random: Generator, *, strict: bool) -> LabelledEvents:
     """Events at a few values of b, spread over the b between. If `strict`, other gaps are refused.
 
     A learner would otherwise find the nearest of those values, with an interval of no width. Each
@@ -159,14 +161,14 @@ def without_gaps(events: Labelled, random: Generator, *, strict: bool) -> Labell
     return events
 
 
-def _fill_grid(events: Labelled, grid: Array, random: Generator) -> Labelled:
+def _fill_grid(events: LabelledEvents, grid: Array, random: Generator) -> LabelledEvents:
     middles = (grid[1:] + grid[:-1]) / 2
     cell, edges = np.searchsorted(middles, events.b), np.r_[grid[0], middles, grid[-1]]
     b = random.uniform(edges[cell], edges[cell + 1])
     # The outer cells have one side only. Half of their weight keeps an even grid flat.
     weight = events.weight * np.where((cell == 0) | (cell == len(middles)), 0.5, 1)
     x = [_move_feature(column, cell, b, grid, random) for column in events.x.T]
-    return Labelled(np.column_stack(x), b, weight)
+    return LabelledEvents(np.column_stack(x), b, weight)
 
 
 def _move_feature(column: Array, cell: Array, b: Array, grid: Array, random: Generator) -> Array:

@@ -21,7 +21,7 @@ from impaqmd.options import whole
 from impaqmd.progress import progress
 from impaqmd.recon.base.arrays import Array
 from impaqmd.recon.learn.estimator import FORMAT, Curve, Learned, Regressor, State
-from impaqmd.recon.learn.held_out import Labelled, mean_errors
+from impaqmd.recon.learn.held_out import LabelledEvents, mean_errors
 
 _TREE_PATIENCE = 30  # Trees without a gain, after which training stops. By hand.
 _ANN_PATIENCE = 8  # Epochs without a gain, after which training stops. By hand.
@@ -56,7 +56,7 @@ class LightGBMRegressor(Regressor):
     learning_rate: float = 0.1
     leaves: int = 16
 
-    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
+    def _learn(self, training: LabelledEvents, held: LabelledEvents, random: Generator) -> Learned:
         lightgbm = _import("lightgbm", _NEEDS_OPENMP)
         settings = {
             "learning_rate": self.learning_rate,
@@ -102,7 +102,9 @@ def _import(module: str, needs: str) -> Any:
         raise ImpaqmdError(needs) from None
 
 
-def _stop_early(model: Regressor, states: Iterable[State], held: Labelled, wait: int) -> Learned:
+def _stop_early(
+    model: Regressor, states: Iterable[State], held: LabelledEvents, wait: int
+) -> Learned:
     """The best of the `states`, once `wait` rounds have not lowered the held-out error."""
     best, curve, since = State(), Curve(), 0
     for state in states:
@@ -130,12 +132,12 @@ class ANNRegressor(Regressor):
     learning_rate: float = 0.002
     layers: Sequence[int] = (64, 64)
 
-    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
+    def _learn(self, training: LabelledEvents, held: LabelledEvents, random: Generator) -> Learned:
         # The matrices are small: threads would cost more than they gain.
         with threadpool_limits(1):
             return _stop_early(self, self._epochs(training, random), held, _ANN_PATIENCE)
 
-    def _epochs(self, training: Labelled, random: Generator) -> Iterator[State]:
+    def _epochs(self, training: LabelledEvents, random: Generator) -> Iterator[State]:
         """The running mean of the weights, which is steadier than those of one step."""
         from sklearn.neural_network import MLPRegressor
 
@@ -211,7 +213,7 @@ class CNNRegressor(Regressor):
     def default_features(self, table: Table) -> Sequence[str]:
         return ["charge_spectrum" if "charge_spectrum" in table.names else "spectrum"]
 
-    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
+    def _learn(self, training: LabelledEvents, held: LabelledEvents, random: Generator) -> Learned:
         width = training.x.shape[1]
         if math.isqrt(width) ** 2 != width or width < _SMALLEST_SIDE**2:
             raise InputError(
@@ -220,7 +222,7 @@ class CNNRegressor(Regressor):
             )
         return _stop_early(self, self._epochs(training, random), held, self.rounds)
 
-    def _epochs(self, training: Labelled, random: Generator) -> Iterator[State]:
+    def _epochs(self, training: LabelledEvents, random: Generator) -> Iterator[State]:
         some = training.rows(random.permutation(len(training.b))[:_SCALING_EVENTS])
         # One wild cell, in training or later, must not decide the answer.
         low, high = np.quantile(some.x.min(axis=1), 0.01), np.quantile(some.x.max(axis=1), 0.99)
@@ -228,7 +230,7 @@ class CNNRegressor(Regressor):
         unit = np.float32(some.x.clip(*limits).std() or 1)
         state = {"limits": limits, "unit": unit, "b": np.array([0, 1])}
         wanted = (training.b - training.b.mean()) / (training.b.std() or 1)
-        images = Labelled(_images(state, training.x), wanted, training.weight)
+        images = LabelledEvents(_images(state, training.x), wanted, training.weight)
         network = _import("impaqmd.recon.learn.convolution", _NEEDS_JAX)
         filters = whole("filters", self.filters, 1, 256)
         for weights in network.epochs(images, filters, self.rounds, self.learning_rate, random):
@@ -269,7 +271,7 @@ class BestRegressor(Regressor):
         network = ANNRegressor(rounds=-(-self.rounds // 20))
         return [LightGBMRegressor(rounds=self.rounds, learning_rate=0.06), *[network] * _NETWORKS]
 
-    def _learn(self, training: Labelled, held: Labelled, random: Generator) -> Learned:
+    def _learn(self, training: LabelledEvents, held: LabelledEvents, random: Generator) -> Learned:
         """The curve is that of the trees, and then of the whole."""
         learned = [member._learn(training, held, random) for member in self._members()]
         state = {f"{k}_{name}": x for k, (own, _) in enumerate(learned) for name, x in own.items()}

@@ -81,7 +81,7 @@ Names = Mapping[str, str]  # A table's own name for each role.
 OWN = "own "  # It makes a role of a name that expressions use for a column of the particles.
 
 
-class Events(NamedTuple):
+class EventRows(NamedTuple):
     offsets: NDArray[np.int64]  # As those of `Particles`.
     values: Columns  # Of the particles, by role.
     columns: dict[str, Any]  # Of the events. Unless the table has it, `event` is the row.
@@ -294,7 +294,7 @@ def _written_angle_unit(name: str) -> float | None:
     return _ANGLES[match[0].lower()] if match else None
 
 
-def _angle_units(names: Names, parts: Iterator[Events], label: str) -> dict[str, _Unit]:
+def _angle_units(names: Names, parts: Iterator[EventRows], label: str) -> dict[str, _Unit]:
     """Where an angle's unit is not written, values beyond the range of radians prove degrees.
 
     Many within it stand for radians, but not beside degrees, since a forward detector has such too.
@@ -317,7 +317,7 @@ def _angle_units(names: Names, parts: Iterator[Events], label: str) -> dict[str,
 
 def rows_as_events(
     table: Table, lists: Names, numbers: Names, kept: Mapping[str, pa.DataType | None]
-) -> Iterator[Events]:
+) -> Iterator[EventRows]:
     """Each row as an event. Its `kept` columns stay with Arrow, which can have text and gaps."""
     first = 0
     for whole in table.batches([*lists.values(), *numbers.values(), *kept]):
@@ -347,11 +347,11 @@ def rows_as_events(
                     raise InputError(f"{table.label}: {name} needs a list for every event")
                 else:
                     values[role] = to_numbers(cells, name, table.label, owner, finite=False)
-            yield Events(np.r_[0, np.cumsum(counts[0])], values, columns)
+            yield EventRows(np.r_[0, np.cumsum(counts[0])], values, columns)
             first += len(rows)
 
 
-def joined_rows(parts: Iterator[Events], label: str) -> Iterator[Events]:
+def joined_rows(parts: Iterator[EventRows], label: str) -> Iterator[EventRows]:
     """Events of one particle each, joined where they have the same run and number."""
     identifiers = []  # The runs and numbers of the events so far.
     rows: dict[str, Any] = {}
@@ -377,7 +377,9 @@ def joined_rows(parts: Iterator[Events], label: str) -> Iterator[Events]:
                 raise InputError(f"{role} belongs to an event, but varies within one: {event}")
         identifiers.append(keys[offsets[:-1]])
         if end:
-            yield Events(offsets, values, {x: values.pop(x).take(offsets[:-1]) for x in of_event})
+            yield EventRows(
+                offsets, values, {x: values.pop(x).take(offsets[:-1]) for x in of_event}
+            )
     keys = np.concatenate(identifiers)
     keys = keys[np.lexsort(keys.T)]
     if (twice := (keys[1:] == keys[:-1]).all(axis=1)).any():

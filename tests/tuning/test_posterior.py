@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from impaqmd.tuning.emulator import draw_design
-from impaqmd.tuning.posterior import Likelihood, sample
+from impaqmd.tuning.posterior import MeansLikelihood, sample
 
 
 def test_a_narrow_correlated_gaussian_and_a_free_parameter():
@@ -39,7 +39,7 @@ def means_of(x):
 def likelihood_of(seed, stated=0.02):
     design = draw_design(dict.fromkeys("abcd", (0, 1)), 80, seed).to_numpy()
     outputs = means_of(design) + np.random.default_rng(seed).normal(0, 0.02, (80, 8))
-    return Likelihood(design, outputs, stated**2 * np.eye(8))
+    return MeansLikelihood(design, outputs, stated**2 * np.eye(8))
 
 
 def test_exact_data_get_the_errors_of_the_emulator():
