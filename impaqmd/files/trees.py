@@ -7,9 +7,10 @@ RNTuple, so that the ROOT of any laboratory reads it.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -81,20 +82,30 @@ def tree_table(tree: Any, label: str) -> Table:
     # A column has its branch's short name, or its dotted path where the short name recurs.
     columns = {short[x] if uses[short[x]] == 1 else x.replace("/", "."): x for x in paths}
 
+    def steps(names: Sequence[str]) -> Iterator[pa.Table]:
+        branches = {name: tree[columns[name]] for name in names}
+        # Steps end where the file's own blocks do, so that few are unpacked twice.
+        if hasattr(tree, "common_entry_offsets"):
+            ends = branches[names[0]].entry_offsets
+        else:
+            ends = [cluster.num_first_entry for cluster in tree.cluster_summaries]
+        start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
+        for end in map(int, [*ends, entries]):
+            if end - start >= step or start < end == entries:
+                table = pa.table({x: _read_column(branches[x], start, end) for x in names})
+                start, step = end, rows_per_batch(table)
+                yield table
+
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        with _refusing_damage(label):
-            branches = {name: tree[columns[name]] for name in names}
-            # Steps end where the file's own blocks do, so that few are unpacked twice.
-            if hasattr(tree, "common_entry_offsets"):
-                ends = branches[names[0]].entry_offsets
-            else:
-                ends = [cluster.num_first_entry for cluster in tree.cluster_summaries]
-            start, step, entries = 0, _FIRST_ROWS, int(tree.num_entries)
-            for end in map(int, [*ends, entries]):
-                if end - start >= step or start < end == entries:
-                    table = pa.table({x: _read_column(branches[x], start, end) for x in names})
-                    start, step = end, rows_per_batch(table)
-                    yield from table.to_batches(step)
+        """The next step is unpacked while one is used. Many callers want only the first."""
+        with _refusing_damage(label), ThreadPoolExecutor(1) as unpacker:
+            tables = steps(names)
+            for table in islice(tables, 1):
+                yield from table.to_batches(rows_per_batch(table))
+            coming = unpacker.submit(next, tables, None)
+            while (table := coming.result()) is not None:
+                coming = unpacker.submit(next, tables, None)
+                yield from table.to_batches(rows_per_batch(table))
 
     return Table(label, tuple(columns), read, rows=int(tree.num_entries), of_events=True)
 
