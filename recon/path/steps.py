@@ -296,15 +296,19 @@ class EventStream:
         columns = [self.sources[name] for name in self.observables]
         factors = np.repeat([self.factors[name] for name in self.observables], self.widths or 1)
         if self.widths:
-            values: Array = np.zeros((len(rows), len(factors)), np.float32)
-            values[at] = self.table.matrix(rows, dict(zip(columns, self.widths, strict=True)), at)
+            widths = dict(zip(columns, self.widths, strict=True))
+            values: Array = self.table.matrix(rows, widths, at)
         else:
-            values = np.zeros((len(rows), len(columns)), order="F")
+            values = np.empty((len(rows if isinstance(at, slice) else at), len(columns)), order="F")
             for k, column in enumerate(columns):
-                values[at, k] = self.table.numbers(rows, column, at)
+                values[:, k] = self.table.numbers(rows, column, at)
         if np.any(factors != 1):
             values *= factors
-        return values
+        if len(values) == len(rows):
+            return values
+        whole = np.zeros_like(values, shape=(len(rows), values.shape[1]))
+        whole[at] = values
+        return whole
 
     def _weights(self, rows: pa.RecordBatch, at: Rows, kept: Array) -> Array:
         table, weights = self.table, kept.astype(float)
