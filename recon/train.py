@@ -19,7 +19,6 @@ from impaqmd.recon.learn.learners import MODELS
 from impaqmd.recon.learn.options import TrainOptions
 from impaqmd.recon.path.gather import gather
 from impaqmd.recon.path.steps import Steps
-from impaqmd.recon.path.units import twins_among
 from impaqmd.recon.quality.reference import origin_of
 from impaqmd.recon.read.reader import open_events
 
@@ -47,8 +46,7 @@ def train(options: TrainOptions) -> Regressor:
             f"{table.label} does not say which of its columns a detector measures: name those to "
             "learn from with --features"
         )
-    # A miss has a b too, and a model can tell it.
-    steps = Steps.of(options, reactions_only=False, twins=twins_among(table.names))
+    steps = Steps.of(options, reactions_only=False)  # A miss has a b too, and a model can tell it.
     features = Features.of(table, names or model.default_features(table), steps)
     if (table.rows or 0) * sum(features.widths) > _MOST_VALUES and options.select is None:
         raise InputError(
@@ -64,7 +62,7 @@ def train(options: TrainOptions) -> Regressor:
         note(line)
     weight = np.ones(len(read.truth)) if read.weights is None else read.weights / read.weights.max()
     events = LabelledEvents(read.values, read.truth, weight)
-    steps, marked = replace(steps, marks=read.marks), np.zeros(len(weight), bool)
+    steps, marked = replace(steps, marks=read.marks, twins=read.twins), np.zeros(len(weight), bool)
     for mark, rows in unstated_marks(features, events.x, steps):
         if (share := np.average(rows, weights=weight)) <= _RARE_MARK:
             note(f"{mark} stands for no value in {share:.2%} of the events. They are left out.")
