@@ -176,7 +176,7 @@ class Flow(Report):
         )
         sections = [replace(self.summary()[0], title="Summary", notes=[others])]
         lines = "the models" if self.models else "about the true plane"
-        caption = f"{_Y0} Standard errors are drawn up to 0.15. Any lines are {lines}."
+        caption = f"{_Y0} Standard errors are drawn up to {_LARGEST_ERROR}. Any lines are {lines}."
         if self.plane != "true":
             text = (
                 "The resolution says how well the event plane finds the true one. Open points are "

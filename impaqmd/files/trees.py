@@ -82,9 +82,9 @@ def tree_table(tree: Any, label: str) -> Table:
     # A column has its branch's short name, or its dotted path where the short name recurs.
     columns = {short[x] if uses[short[x]] == 1 else x.replace("/", "."): x for x in paths}
 
-    def steps(names: Sequence[str]) -> Iterator[pa.Table]:
+    def parts(names: Sequence[str]) -> Iterator[pa.Table]:
         branches = {name: tree[columns[name]] for name in names}
-        # Steps end where the file's own blocks do, so that few are unpacked twice.
+        # Parts end where the file's own blocks do, so that few are unpacked twice.
         if hasattr(tree, "common_entry_offsets"):
             ends = branches[names[0]].entry_offsets
         else:
@@ -97,9 +97,12 @@ def tree_table(tree: Any, label: str) -> Table:
                 yield table
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The next step is unpacked while one is used. Many callers want only the first."""
+        """A thread unpacks each part while the one before it is in use.
+
+        It starts only after the first, which is all that a look at the columns' types needs.
+        """
         with _refusing_damage(label), ThreadPoolExecutor(1) as unpacker:
-            tables = steps(names)
+            tables = parts(names)
             for table in islice(tables, 1):
                 yield from table.to_batches(rows_per_batch(table))
             coming = unpacker.submit(next, tables, None)

@@ -113,7 +113,6 @@ def bayesian_classes(
     """
     geometry, variants = geometries(normalisation.b_max, blur, edge)
     preferred = ensemble.preferred
-    doubt = np.zeros(0) if as_in_paper else _doubt_across_ridge(sorting, preferred)
     integrate = cache(partial(class_acceptance, sorting, preferred, balanced=not as_in_paper))
     acceptances = [integrate(fit) for fit in ensemble.members]
     centre = moments(geometry, mean := np.mean(acceptances, axis=0))
@@ -136,6 +135,7 @@ def bayesian_classes(
         ring_widths = means_and_widths(sharp_cuts)[1]
         smearing = np.sqrt(np.maximum(centre[1] ** 2 - ring_widths**2, 0))
         terms["method"] = METHOD_ERROR * smearing
+        doubt = _doubt_across_ridge(sorting, preferred)
         if doubt.any():
             terms["correlation"] = np.outer([1, 0.5], doubt * smearing)
         # Every b goes as the square root of the cross-section that the threshold keeps.
@@ -145,11 +145,16 @@ def bayesian_classes(
     cases = [(geometry, table) for table in acceptances]
     cases += [(end, mean) for ends in variants.values() for end in ends]
     densities = np.array([[g.distribution(row).density for row in table] for g, table in cases])
-    ranges = np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1)
     distributions = [geometry.distribution(row) for row in mean]
-    band = Band(means_and_widths(distributions), **terms)
     return describe_classes(
-        sorting, normalisation, geometry, mean, distributions, ranges, band, truth
+        sorting,
+        normalisation,
+        geometry,
+        acceptances=mean,
+        distributions=distributions,
+        density_ranges=np.stack([densities.min(axis=0), densities.max(axis=0)], axis=1),
+        band=Band(means_and_widths(distributions), **terms),
+        truth=truth,
     )
 
 
@@ -174,6 +179,7 @@ def describe_classes(
     sorting: Sorting,
     normalisation: Normalisation,
     geometry: Geometry,
+    *,
     acceptances: Array,
     distributions: Sequence[Distribution],
     density_ranges: Array | Sequence[Array],

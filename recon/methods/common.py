@@ -48,18 +48,8 @@ def result_of(
     **fitted: Any,
 ) -> Result:
     """The result with these `fitted` fields, and with those that every method fills alike."""
-    sample, classes, scale = window.sample, fitted["classes"], fitted["normalisation"]
-    not_given = []  # What the bands lack, because the user or the data did not give it.
-    if not sample.counted:
-        notes.insert(0, _NOT_COUNTED)
-        not_given.append("statistics: the data have neither an event count nor errors (--events)")
-    if scale.b_max and scale.sigma_error is None and not scale.generated:
-        option = "--sigma-above-error" if options.sigma_above else "--sigma-error"
-        not_given.append(f"the error of the cross-section ({option})")
-    if options.anchor and scale.anchor_error is None:
-        not_given.append("the error of the anchor (--anchor-error)")
-    if options.recorded and scale.anchor_error is None:
-        not_given.append("the error of the recorded share (--recorded-error)")
+    sample, classes = window.sample, fitted["classes"]
+    notes = [*notes] if sample.counted else [_NOT_COUNTED, *notes]
     if share := fitted["pile_up"]:
         note = f"Pile-up of {share:.2%} is fitted to the tail past the knee"
         if sorting and (upper := sorting.classifier.upper) is not None:
@@ -69,6 +59,7 @@ def result_of(
             "smear the central classes beyond their bands."
         )
     included = list(classes[0].band_terms["b_mean"]) if classes else []
+    not_given = _not_given(fitted["normalisation"], options, sample.counted)
     return Result(
         **fitted,
         method=options.method,
@@ -82,3 +73,18 @@ def result_of(
         options=replace(options, marks=data.marks).given(),
         classifier=sorting.classifier if sorting else None,
     )
+
+
+def _not_given(normalisation: Normalisation, options: Options, counted: bool) -> list[str]:
+    """What the bands lack, because the user or the data did not give it."""
+    missing = []
+    if not counted:
+        missing.append("statistics: the data have neither an event count nor errors (--events)")
+    if normalisation.b_max and normalisation.sigma_error is None and not normalisation.generated:
+        option = "--sigma-above-error" if options.sigma_above else "--sigma-error"
+        missing.append(f"the error of the cross-section ({option})")
+    if options.anchor and normalisation.anchor_error is None:
+        missing.append("the error of the anchor (--anchor-error)")
+    if options.recorded and normalisation.anchor_error is None:
+        missing.append("the error of the recorded share (--recorded-error)")
+    return missing

@@ -276,7 +276,14 @@ class FittedModel:
         measured = split_window(self._window, rule.borders)[0].sample
         truth = true_classes(data, measured, rule.label(measured.values), len(rule))
         classes = describe_classes(
-            sorting, normalisation, geometry, acceptances, distributions, envelopes, band, truth
+            sorting,
+            normalisation,
+            geometry,
+            acceptances=acceptances,
+            distributions=distributions,
+            density_ranges=envelopes,
+            band=band,
+            truth=truth,
         )
         return with_geometry(classes, self._samples, normalisation, self._ranked, errors)
 

@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,13 @@ _POWERS = 10.0 ** np.arange(23)  # The powers of ten that are exact in double pr
 _LAST_EVENT = 2**31 - 1  # HepMC counts events in 32 bits.
 _LONGEST_VALUE = 100_000  # HepMC3 reads lines of 262,144 characters, and doubles each backslash.
 _PICOBARN = 1e9  # In a millibarn.
+
+
+class _Preamble(NamedTuple):
+    run: Run
+    is_weighted: bool
+    pairs: dict[str, str]  # What `files.read.text_header` reads back. No value has a space in it.
+    nuclei: Particles  # The projectile and the target, in the frame of the file.
 
 
 @command(MergeOptions)
@@ -82,15 +89,18 @@ def write_events(table: Table, path: Path, label: str, *, lab: bool = False) -> 
         return
     source = Stored(table, ParticleInput())
     check_listable(source, path)
-    _, rapidity = source.incoming_nuclei()
+    nuclei, rapidity = source.incoming_nuclei()
+    if lab:
+        nuclei = nuclei.boosted(rapidity)
+        nuclei.momentum[1] = 0  # The target is at rest to the last bit.
     columns = [name for name in ("event", "b", "weight", "reacted") if name in source.names]
     run = json.dumps(source.run.to_metadata(), separators=(",", ":")).replace(" ", "\\u0020")
-    # `files.read.text_header` reads these back. No value has a space in it.
     pairs = {f"{KEY}_frame": "lab" if lab else "cm", f"{KEY}_columns": ",".join(columns), KEY: run}
+    preamble = _Preamble(source.run, "weight" in columns, pairs, nuclei)
     batches = _batches_to_write(source, columns, rapidity if lab else None, label)
     # At its fastest level, gzip already leaves a third of the text.
     with gzip.open(path, "wb", 1) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        file.writelines(writer(source, pairs, batches))
+        file.writelines(writer(preamble, batches))
 
 
 def _batches_to_write(
@@ -151,24 +161,20 @@ def check_event_number(event: int) -> None:
         raise InputError(f"HepMC3 numbers events up to {_LAST_EVENT:,}, not {event:,}: {cure}")
 
 
-def _hepmc3(source: Source, pairs: dict[str, str], batches: Iterable[EventBatch]) -> Iterator[Any]:
+def _hepmc3(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
     """The bytes of the file. The two nuclei meet in one vertex, and every particle leaves it."""
     header = ["HepMC::Version 3.02.05\nHepMC::Asciiv3-START_EVENT_LISTING\n"]
-    if "weight" in source.names:
+    if preamble.is_weighted:
         header.append("W weight\n")
     header.append(f"T impaqmd\\|{__version__}\\|Nuclear fragments\n")
-    for name, value in pairs.items():
+    for name, value in preamble.pairs.items():
         for k, start in enumerate(range(0, len(value), _LONGEST_VALUE)):
             piece = value[start : start + _LONGEST_VALUE].replace("\\", "\\\\")
             header.append(f"A {name}{k or ''} {piece}\n")
     yield "".join(header).encode()
-    incoming, rapidity = source.incoming_nuclei()
-    if pairs[f"{KEY}_frame"] == "lab":
-        incoming = incoming.boosted(rapidity)
-        incoming.momentum[1] = 0  # The target is at rest to the last bit.
-    nuclei = zip(*(x.to_pylist() for x in _kinematics(incoming)), strict=True)
+    nuclei = zip(*(x.to_pylist() for x in _kinematics(preamble.nuclei)), strict=True)
     beams = "".join(f"P {k} 0 {x[5]} {' '.join(x[:5])} 4\n" for k, x in enumerate(nuclei, 1))
-    sigma = "" if "weight" in source.names else _cross_section(source.run)
+    sigma = "" if preamble.is_weighted else _cross_section(preamble.run)
     for batch in batches:
         check_event_number(batch.numbers.max())
         heads = []
@@ -198,9 +204,9 @@ def _cross_section(run: Run) -> str:
     return f"A 0 GenCrossSection {sigma:.8e} {error:.2e} {run.rows} {trials}\n"
 
 
-def _oscar_2013(_: Source, pairs: dict[str, str], batches: Iterable[EventBatch]) -> Iterator[Any]:
+def _oscar_2013(preamble: _Preamble, batches: Iterable[EventBatch]) -> Iterator[Any]:
     """Readers such as SPARKX expect three lines of header, and events numbered without a gap."""
-    ours = " ".join(f"{name} {value}" for name, value in pairs.items())
+    ours = " ".join(f"{name} {value}" for name, value in preamble.pairs.items())
     yield (
         "#!OSCAR2013 particle_lists t x y z mass p0 px py pz pdg ID charge\n"
         "# Units: fm fm fm fm GeV GeV GeV GeV GeV none none e\n"

@@ -155,6 +155,18 @@ def search(system: System, scattering: Record, box: float | None) -> None:
 
 
 @formula
+def _next_encounter(system: System, bucket: int) -> tuple[int, int]:
+    """Take a pair from a bucket, or (-1, -1). Pairs with a member scattered since are dropped."""
+    while get(system.heads, bucket) >= 0:
+        entry = system.queue[get(system.heads, bucket)]
+        i, j = get(entry, 0), get(entry, 1)
+        put(system.heads, bucket, get(entry, 3))
+        if max(get(system.tag, i), get(system.tag, j)) <= SLOTS + get(entry, 2):
+            return i, j
+    return -1, -1
+
+
+@formula
 def _point_of(system: System, i: int) -> Triple:
     return collision_point(get(system.r, i), get(system.offset, i), get(system.u, i))
 
@@ -267,12 +279,11 @@ def collide(
     if system.queued == 0:
         return
     for bucket in range(BUCKETS):
-        while get(system.heads, bucket) >= 0:
-            entry = system.queue[get(system.heads, bucket)]
-            i, j = get(entry, 0), get(entry, 1)
-            put(system.heads, bucket, get(entry, 3))
-            scattered_since = max(get(system.tag, i), get(system.tag, j)) > SLOTS + get(entry, 2)
-            if scattered_since or not _attempt(system, field, scattering, i, j, box):
+        while True:
+            i, j = _next_encounter(system, bucket)
+            if i < 0:
+                break
+            if not _attempt(system, field, scattering, i, j, box):
                 continue
             system.collisions += 1
             for one in (i, j):

@@ -192,7 +192,7 @@ def test_a_trigger_that_never_fires_gives_a_file_without_events(carbon, tmp_path
 
 
 def test_a_run_that_is_stopped_while_it_writes_continues(words, tmp_path, monkeypatch):
-    def stopped(source, pairs, batches):
+    def stopped(run, batches):
         yield b"HepMC::"
         raise KeyboardInterrupt
 
